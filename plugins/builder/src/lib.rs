@@ -1,0 +1,214 @@
+//! What `object-builder` and `array-builder` share: their common options, grouping, and the
+//! document that they insert into. It exports no plugin itself.
+
+mod groups;
+mod values;
+
+use groups::Groups;
+use jsonmill_sdk::json::{Place, Pointer, Scanner, text};
+use jsonmill_sdk::prelude::*;
+use schemars::JsonSchema;
+use serde::Deserialize;
+pub use values::{ValueOptions, ValueWriter};
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Options {
+    /// `create` makes a new value; `insert` puts it into the document in `base`. Default: `create`.
+    mode: Option<Mode>,
+    /// The column to write. Default: `json` for an object, `array` for an array.
+    output: Option<String>,
+    /// Its type. Default: `json`.
+    output_type: Option<OutputType>,
+    /// Indent the text by two. Needs `output_type = "string"`.
+    #[serde(default)]
+    pretty: bool,
+    /// Give one row for each run of rows with equal values in these columns.
+    #[serde(default)]
+    pub group_by: Vec<String>,
+    /// Further columns to take from each group's first row.
+    #[serde(default)]
+    keep: Vec<String>,
+    /// insert: the column that holds the document. Default: `json`.
+    base: Option<String>,
+    /// insert: a JSON Pointer to the place in it. A last token `-` appends to an array.
+    pub pointer: Option<String>,
+}
+
+#[derive(PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Mode {
+    Create,
+    Insert,
+}
+
+#[derive(PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum OutputType {
+    Json,
+    String,
+}
+
+impl Options {
+    pub fn inserts(&self) -> bool {
+        self.mode == Some(Mode::Insert)
+    }
+}
+
+/// The object or array being built.
+pub trait Content: Clone {
+    /// Starts afresh. `existing` is what stands at the pointer, and may be refused.
+    fn start(&mut self, existing: Option<Node>) -> Result<()>;
+
+    /// Takes a row in. If that fails, nothing changes.
+    fn add(&mut self, row: &Row) -> Result<()>;
+
+    /// About how much has been taken in.
+    fn bytes(&self) -> usize;
+
+    /// The compact JSON of all that was taken in.
+    fn finish(&mut self) -> &str;
+}
+
+/// Drives a [`Content`] row by row or group by group, and writes the result.
+#[derive(Clone)]
+pub struct Builder<C> {
+    content: C,
+    target: Option<(DocumentColumn, Pointer)>,
+    /// The base's text before and after the value.
+    around: (String, String),
+    groups: Option<Groups>,
+    /// The group being read.
+    group: Option<Group>,
+    pretty: bool,
+    as_string: bool,
+    port: Port,
+}
+
+#[derive(Clone)]
+struct Group {
+    origin: Origin,
+    /// Why all its rows are rejected.
+    refusal: Option<Error>,
+    has_rows: bool,
+}
+
+impl<C: Content> Builder<C> {
+    /// With `always_groups`, all rows are one group unless `group_by` says otherwise.
+    pub fn plan(
+        content: C,
+        options: Options,
+        output: &str,
+        always_groups: bool,
+        plan: &mut Plan,
+    ) -> Result<Self> {
+        let output = options.output.as_deref().unwrap_or(output);
+        let as_string = options.output_type == Some(OutputType::String);
+        if options.pretty && !as_string {
+            return Err(Error::option("pretty", "`pretty` needs `output_type = \"string\"`"));
+        }
+        let target = match (options.inserts(), &options.base, &options.pointer) {
+            (true, base, pointer) => {
+                let pointer = Pointer::parse(pointer.as_deref().unwrap_or(""))
+                    .map_err(|problem| Error::option("pointer", problem))?;
+                Some((plan.document(base.as_deref().unwrap_or("json"))?, pointer))
+            }
+            (false, None, None) => None,
+            (false, base, _) => {
+                let key = if base.is_some() { "base" } else { "pointer" };
+                return Err(Error::option(key, format!("`{key}` needs `mode = \"insert\"`")));
+            }
+        };
+        let (groups, columns) = if always_groups || !options.group_by.is_empty() {
+            let (groups, columns) = Groups::plan(&options.group_by, &options.keep, output, plan)?;
+            (Some(groups), columns)
+        } else {
+            options.keep.iter().try_for_each(|column| plan.field(column).map(drop))?;
+            (None, Columns::input())
+        };
+        let port =
+            plan.port("output", columns.with(output, if as_string { Type::String } else { Type::Json }))?;
+        Ok(Builder {
+            content,
+            target,
+            around: Default::default(),
+            groups,
+            group: None,
+            pretty: options.pretty,
+            as_string,
+            port,
+        })
+    }
+
+    #[inline]
+    pub fn row(&mut self, row: &Row, out: &mut Output) -> Result<()> {
+        let Some(groups) = &mut self.groups else {
+            self.start(row)?;
+            self.content.add(row)?;
+            return self.write(None, out);
+        };
+        if groups.is_new(row)? {
+            self.end_group(out)?;
+            self.group =
+                Some(Group { origin: row.origin(), refusal: self.start(row).err(), has_rows: false });
+        }
+        let Some(group) = &mut self.group else { return Ok(()) };
+        group.refusal.clone().map_or_else(|| self.content.add(row), Err)?;
+        group.has_rows = true;
+        // Rejecting only the later rows would leave a value that looks whole, so this fails the job.
+        out.settings().check_size(self.content.bytes() as u64).map_err(Error::fail)
+    }
+
+    pub fn finish(&mut self, out: &mut Output) -> Result<()> {
+        if self.groups.as_ref().is_some_and(Groups::is_single) && self.target.is_none() {
+            if self.group.is_none() {
+                self.content.start(None)?;
+            }
+            self.group
+                .get_or_insert(Group { origin: Origin::default(), refusal: None, has_rows: true })
+                .has_rows = true;
+        }
+        self.end_group(out)
+    }
+
+    fn start(&mut self, row: &Row) -> Result<()> {
+        self.groups.iter_mut().for_each(|groups| groups.begin(row));
+        let Some((column, pointer)) = &self.target else { return self.content.start(None) };
+        let (mut base, compacted) = (row.document(*column)?.node()?, &mut None);
+        if !base.is_compact() {
+            base = compacted
+                .insert(
+                    Scanner::new().with_depth(usize::MAX).scan_owned(base.compact()).map_err(Error::fail)?,
+                )
+                .root();
+        }
+        let Place { before, existing, after, .. } =
+            pointer.place(base).map_err(|problem| Error::reject(Code::BAD_TARGET, problem))?;
+        self.around = (before, after);
+        self.content.start(existing)
+    }
+
+    fn end_group(&mut self, out: &mut Output) -> Result<()> {
+        match self.group.take() {
+            Some(group) if group.has_rows => self.write(Some(group.origin), out).map_err(Error::fail),
+            _ => Ok(()),
+        }
+    }
+
+    fn write(&mut self, origin: Option<Origin>, out: &mut Output) -> Result<()> {
+        let (mut json, spliced, mut indented) = (self.content.finish(), &mut None, String::new());
+        if self.target.is_some() {
+            json = spliced.insert([&self.around.0, json, &self.around.1].concat());
+        }
+        if self.pretty {
+            text::write_pretty(&mut indented, json, 0);
+            json = &indented;
+        }
+        let mut row = match origin {
+            Some(origin) => out.held_row(self.port, origin),
+            None => out.row(self.port),
+        };
+        self.groups.iter().flat_map(Groups::kept).try_for_each(|value| row.push(value))?;
+        row.push(if self.as_string { Value::String(json) } else { Value::Json(JsonText::trusted(json)) })?;
+        row.end()
+    }
+}

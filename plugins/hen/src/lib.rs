@@ -1,0 +1,154 @@
+//! The `hen` step: nested JSON to related tables.
+
+mod spec;
+mod spec_file;
+mod tree;
+mod walk;
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use jsonmill_sdk::json::Segment;
+use jsonmill_sdk::prelude::*;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use spec::{InlineTable, Organization, Spec, Structure};
+use tree::Tree;
+
+/// Turns nested JSON into related tables: a port for each table, a row for each match of its driver.
+///
+/// In a field's path, `$` is the record and `@` the driver's match. The segments that a field shares
+/// with the driver stand for the current match, so `$.orders[*].id` is this row's own order.
+#[derive(Deserialize, JsonSchema)]
+struct Options {
+    /// A .hen file that defines the tables.
+    spec: Option<String>,
+    /// The tables by name, in place of `spec`.
+    tables: Option<IndexMap<String, InlineTable>>,
+    /// Input columns to put before the fields of every table.
+    #[serde(default)]
+    keep: Vec<String>,
+    /// The column that holds the JSON. Default: `json`.
+    column: Option<String>,
+}
+
+#[derive(Clone)]
+struct Hen {
+    column: DocumentColumn,
+    structure: Option<Structure>,
+    /// The path to the records, if the document is not one itself.
+    records: Option<Path>,
+    tree: Arc<Tree>,
+}
+
+impl Step for Hen {
+    type Options = Options;
+
+    fn plan(options: Options, plan: &mut Plan) -> Result<Self> {
+        let spec = match (&options.spec, options.tables) {
+            (Some(path), None) => spec_file::read(path, &plan.read_file(path)?)?,
+            (None, Some(tables)) => Spec::from(tables),
+            _ => return Err(Error::option("spec", "give either `spec` or `tables`")),
+        };
+        let in_array = spec.json_dataset_organization == Some(Organization::ArrayOfJsonValues);
+        Ok(Hen {
+            column: plan.document(options.column.as_deref().unwrap_or("json"))?,
+            structure: spec.json_record_structure,
+            records: in_array
+                .then(|| Path::new(vec![Segment::wildcard()], jsonmill_sdk::json::Ending::Value)),
+            tree: Arc::new(Tree::new(&spec, &options.keep, plan)?),
+        })
+    }
+
+    fn row(&mut self, row: &Row, out: &mut Output) -> Result<()> {
+        let (document, number) = (row.document(self.column)?, row.origin().record());
+        let take = |record: Document, out: &mut Output| match self.structure {
+            Some(wanted) if record.kind() != wanted.kind() => {
+                let (wanted, found) = (wanted.kind().name(), record.kind().name());
+                let message = format!(
+                    "`jsonRecordStructure` asks for a JSON {wanted}, but the record is of type {found}"
+                );
+                out.reject_part(Error::reject(Code::BAD_STRUCTURE, message), record)
+            }
+            _ => self.tree.walk(record, number, out),
+        };
+        match &self.records {
+            None => take(document, out),
+            Some(records) if document.kind() == Kind::Array => {
+                document.for_each(records, out, take).map(drop)
+            }
+            Some(_) => {
+                let message = format!(
+                    "ARRAY_OF_JSON_VALUES needs an array, but the document is of type {}",
+                    document.kind().name()
+                );
+                Err(Error::reject(Code::BAD_STRUCTURE, message))
+            }
+        }
+    }
+
+    fn finish(&mut self, out: &mut Output) -> Result<()> {
+        self.tree.warnings().iter().for_each(|warning| out.warn(warning));
+        Ok(())
+    }
+}
+
+fn examples() -> Vec<Example> {
+    let options = r#"
+        [tables.tags]
+        each = "$.store[*].tags[*]"
+        fields = { ticket = "$.store[*].id", position = "@~", tag = "@" }"#;
+    let example = Example::new("a child table with its parent's id", options)
+        .input(r#"{"json": {"store": [{"id": 7, "tags": ["hall", "light"]}]}}"#)
+        .output(
+            "tags",
+            r#"{"ticket": 7, "position": 0, "tag": "hall"} {"ticket": 7, "position": 1, "tag": "light"}"#,
+        );
+    vec![example]
+}
+
+register!("hen", Hen, examples);
+
+#[cfg(test)]
+mod tests {
+    use jsonmill_sdk::testing::{examples, run};
+
+    fn table(options: &str, json: &str) -> jsonmill_sdk::testing::Ports {
+        run("hen", &format!("[tables.t]\n{options}"), &format!(r#"{{"json":{json}}}"#)).unwrap()
+    }
+
+    #[test]
+    fn examples_hold() {
+        examples();
+    }
+
+    #[test]
+    fn outer_keeps_the_fields_above_the_last_wildcard() {
+        let options =
+            "each = '$.a[*].b.c[*]'\nouter = true\nfields = { id = '$.a[*].b.id', at = '@~', c = '@' }";
+        let ports = table(options, r#"{"a":[{"b":{"id":1,"c":null}},{},{"b":{"id":3,"c":[9]}}]}"#);
+        let wanted = [
+            r#"{"id":1,"at":null,"c":null}"#,
+            r#"{"id":null,"at":null,"c":null}"#,
+            r#"{"id":3,"at":0,"c":9}"#,
+        ];
+        assert_eq!(ports.rows("t"), wanted);
+    }
+
+    #[test]
+    fn shared_segments_bind_however_they_are_spelled() {
+        let options = r#"each = "$['a'][1:]..c"
+            fields = { id = "a.*.id", c = "$.a[*]..c", all = "$.a[*].b.*", record = "record()" }"#;
+        let ports = table(options, r#"{"a":[{"id":1,"c":0},{"id":2,"b":{"c":5}}]}"#);
+        assert_eq!(ports.rows("t"), [r#"{"id":2,"c":5,"all":[5],"record":1}"#]);
+    }
+
+    #[test]
+    fn a_field_that_never_matches_gets_a_warning_with_the_fix() {
+        let ports = table("each = '$.a[*]'\nfields = { id = '$.id' }", r#"{"a":[{"id":1}]}"#);
+        assert_eq!(
+            ports.warnings(),
+            ["table `t`: the field `id` (`$.id`) matched nothing; did you mean `@.id`?"]
+        );
+    }
+}

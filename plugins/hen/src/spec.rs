@@ -1,0 +1,140 @@
+//! Table definitions, as a .hen file and as a job file spell them.
+
+use indexmap::IndexMap;
+use jsonmill_sdk::ShortOr;
+use jsonmill_sdk::prelude::*;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Spec {
+    #[allow(dead_code, reason = "a label for people")]
+    dataset_name: Option<String>,
+    pub json_record_structure: Option<Structure>,
+    pub json_dataset_organization: Option<Organization>,
+    pub table_definitions: Vec<Table>,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum Structure {
+    JsonObject,
+    JsonArray,
+}
+
+impl Structure {
+    pub fn kind(self) -> Kind {
+        match self {
+            Structure::JsonObject => Kind::Object,
+            Structure::JsonArray => Kind::Array,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum Organization {
+    SingletonJsonValue,
+    ArrayOfJsonValues,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Table {
+    pub table_name: String,
+    pub table_driver_specification: String,
+    pub field_definitions: Vec<Field>,
+    #[serde(default)]
+    pub outer: bool,
+    #[serde(default)]
+    pub primary_key: Vec<String>,
+    pub parent_table: Option<String>,
+    #[serde(skip)]
+    pub place: Place,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Field {
+    pub field_name: String,
+    pub field_specification_string: String,
+    pub field_type: Option<Type>,
+    pub field_format: Option<String>,
+    #[serde(default)]
+    pub required: bool,
+    #[serde(skip)]
+    pub place: Place,
+}
+
+/// The file and line of a definition. An inline one has none: the host finds it in the job file.
+#[derive(Default)]
+pub struct Place(pub Option<(String, usize)>);
+
+impl Place {
+    pub fn mark(&self, error: Error) -> Error {
+        match &self.0 {
+            Some((file, line)) => Error::option("spec", format!("{file}, line {line}: {error}")),
+            None => error,
+        }
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct InlineTable {
+    /// The driver: a path with one match for each row.
+    each: String,
+    /// The columns in order, each a path or a table. The path `record()` gives the record's number.
+    fields: IndexMap<String, ShortOr<InlineField>>,
+    /// Give one row for a parent under which the driver's last wildcard finds nothing.
+    #[serde(default)]
+    outer: bool,
+    /// The fields that tell the rows apart. SQLite declares them as the primary key.
+    #[serde(default)]
+    primary_key: Vec<String>,
+    /// The table whose key fields this one has too. SQLite declares that as a foreign key.
+    parent_table: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct InlineField {
+    /// Where the value lies.
+    path: String,
+    /// The column's type. Without one, the value stays JSON.
+    r#type: Option<Type>,
+    /// How a date or timestamp is spelled: strftime, `unix` or `unix_ms`.
+    format: Option<String>,
+    /// Reject the row if the value is null.
+    #[serde(default)]
+    required: bool,
+}
+
+impl From<IndexMap<String, InlineTable>> for Spec {
+    fn from(tables: IndexMap<String, InlineTable>) -> Spec {
+        let field = |(field_name, field)| {
+            let InlineField { path, r#type, format, required } = match field {
+                ShortOr::Short(path) => InlineField { path, r#type: None, format: None, required: false },
+                ShortOr::Full(field) => field,
+            };
+            let place = Place::default();
+            Field {
+                field_name,
+                field_specification_string: path,
+                field_type: r#type,
+                field_format: format,
+                required,
+                place,
+            }
+        };
+        let table = |(table_name, table): (String, InlineTable)| Table {
+            table_name,
+            table_driver_specification: table.each,
+            field_definitions: table.fields.into_iter().map(field).collect(),
+            outer: table.outer,
+            primary_key: table.primary_key,
+            parent_table: table.parent_table,
+            place: Place::default(),
+        };
+        Spec { table_definitions: tables.into_iter().map(table).collect(), ..Spec::default() }
+    }
+}

@@ -1,0 +1,142 @@
+//! Reads a .hen file in either of its forms. Both become the same JSON, with a line for each value.
+
+use std::collections::HashMap;
+
+use jsonmill_sdk::json::{Key, Scanned};
+use jsonmill_sdk::prelude::*;
+use jsonmill_sdk::{did_you_mean, read_options};
+use serde_json::{Value as Json, json};
+
+use crate::spec::{Place, Spec};
+
+const TABLES: &str = "tableDefinitions";
+const FIELDS: &str = "fieldDefinitions";
+const OF_FILE: [&str; 3] = ["datasetName", "jsonRecordStructure", "jsonDatasetOrganization"];
+const OF_TABLE: [&str; 5] = ["tableName", "tableDriverSpecification", "outer", "primaryKey", "parentTable"];
+const OF_FIELD: [&str; 5] = ["fieldName", "fieldSpecificationString", "fieldType", "fieldFormat", "required"];
+
+/// The line of each value, by its JSON Pointer.
+type Lines = HashMap<String, usize>;
+type Parsed<T> = Result<T, (usize, String)>;
+
+pub fn read(file: &str, text: &str) -> Result<Spec> {
+    let place = |line| Place(Some((file.to_owned(), line)));
+    let text = text.replace("\r\n", "\n");
+    let lines =
+        text.split(['\n', '\r']).map(|line| if line.trim_start().starts_with('#') { "" } else { line });
+    let text = lines.collect::<Vec<_>>().join("\n");
+    let parsed = if text.trim_start().starts_with('{') { read_json(&text) } else { read_lines(&text) };
+    let (json, lines) = parsed.map_err(|(line, problem)| place(line).mark(Error::fail(problem)))?;
+    let line_of = |pointer: String| place(lines.get(&pointer).copied().unwrap_or(1));
+    let mut spec: Spec = read_options(json).map_err(|error| {
+        line_of(error.option_path().iter().flat_map(|key| ["/", key]).collect()).mark(error)
+    })?;
+    for (number, table) in spec.table_definitions.iter_mut().enumerate() {
+        table.place = line_of(format!("/{TABLES}/{number}/tableDriverSpecification"));
+        for (position, field) in table.field_definitions.iter_mut().enumerate() {
+            field.place = line_of(format!("/{TABLES}/{number}/{FIELDS}/{position}/fieldSpecificationString"));
+        }
+    }
+    Ok(spec)
+}
+
+fn read_json(text: &str) -> Parsed<(Json, Lines)> {
+    let scanned = Scanned::parse(text).map_err(|error| {
+        let (line, column) = error.position(text.as_bytes());
+        (line, format!("invalid JSON at column {column}: {}", error.fault))
+    })?;
+    let json = text.parse().map_err(|error: serde_json::Error| (error.line(), error.to_string()))?;
+    let (mut lines, mut line, mut counted) = (Lines::new(), 1, 0);
+    for node in scanned.root().descendants() {
+        line += text[counted..node.span().start].matches('\n').count();
+        counted = node.span().start;
+        let keys =
+            std::iter::successors(Some(node), |node| node.parent()).filter_map(Node::key).map(Key::to_json);
+        let pointer = keys.fold(String::new(), |inner, key| format!("/{}{inner}", key.trim_matches('"')));
+        if lines.insert(pointer, line).is_some() {
+            return Err((line, format!("`{}` is given twice", node.name().unwrap_or_default())));
+        }
+    }
+    Ok((json, lines))
+}
+
+fn read_lines(text: &str) -> Parsed<(Json, Lines)> {
+    let mut file = LineForm { json: json!({ TABLES: [] }), lines: Lines::new(), table: None, field: None };
+    for (line, number) in text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()) {
+        let known = || OF_FILE.into_iter().chain(OF_TABLE).chain(OF_FIELD);
+        let named = line.split_once(':').map(|(name, value)| (name.trim(), value));
+        let directive = named
+            .and_then(|(name, value)| Some((known().find(|known| known.eq_ignore_ascii_case(name))?, value)));
+        let result = match (directive, named) {
+            (Some((key, value)), _) => file.set(key, value.trim(), number),
+            (_, Some((name, value))) if [TABLES, FIELDS].contains(&name) && value.trim().is_empty() => Ok(()),
+            (_, Some((name, value)))
+                if !name.contains(char::is_whitespace) && value.starts_with([' ', '\t']) =>
+            {
+                Err(format!("unknown directive `{name}`{}", did_you_mean(name, known())))
+            }
+            _ => split_field(line.trim()).and_then(|(name, path)| {
+                file.set("fieldName", name, number)?;
+                file.set("fieldSpecificationString", path, number)
+            }),
+        };
+        result.map_err(|problem| (number, problem))?;
+    }
+    Ok((file.json, file.lines))
+}
+
+/// A name may hold spaces if its path starts with `$` or `@`.
+fn split_field(line: &str) -> Result<(&str, &str), String> {
+    let spaces = || line.match_indices([' ', '\t']).map(|(at, _)| at);
+    let at = spaces().find(|at| line[at + 1..].starts_with(['$', '@'])).or(spaces().next());
+    let at = at.ok_or_else(|| format!("expected `directive: value` or `name path`, but found `{line}`"))?;
+    Ok((line[..at].trim(), line[at..].trim()))
+}
+
+struct LineForm {
+    json: Json,
+    lines: Lines,
+    /// Pointers to the definitions being read.
+    table: Option<String>,
+    field: Option<String>,
+}
+
+impl LineForm {
+    fn append(&mut self, list: String, item: Json, line: usize) -> Option<String> {
+        let items = self.json.pointer_mut(&list)?.as_array_mut()?;
+        items.push(item);
+        let pointer = format!("{list}/{}", items.len() - 1);
+        self.lines.insert(pointer.clone(), line);
+        Some(pointer)
+    }
+
+    fn set(&mut self, key: &str, value: &str, line: usize) -> Result<(), String> {
+        if key == "tableName" {
+            (self.table, self.field) = (self.append(format!("/{TABLES}"), json!({ FIELDS: [] }), line), None);
+        } else if key == "fieldName" {
+            let table = self
+                .table
+                .as_ref()
+                .ok_or("expected a directive such as `tableName:`; a title needs a `#` before it")?;
+            self.field = self.append(format!("{table}/{FIELDS}"), json!({}), line);
+        }
+        let owner = match key {
+            _ if OF_FILE.contains(&key) => "",
+            _ if OF_TABLE.contains(&key) => {
+                self.table.as_ref().ok_or(format!("`{key}` must follow a `tableName:`"))?
+            }
+            _ => self.field.as_ref().ok_or(format!("`{key}` must follow a field"))?,
+        };
+        if self.lines.insert(format!("{owner}/{key}"), line).is_some() {
+            return Err(format!("`{key}` is given twice"));
+        }
+        if let Some(owner) = self.json.pointer_mut(owner) {
+            owner[key] = match key {
+                "primaryKey" => value.split(',').map(str::trim).collect(),
+                "outer" | "required" => value.to_lowercase().into(),
+                _ => value.into(),
+            };
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,122 @@
+//! Members and leaves as columns: `mode = "flatten"`, and the attributes of an exploded match.
+
+use std::ops::ControlFlow;
+
+use indexmap::IndexMap;
+use jsonmill_sdk::NewRow;
+use jsonmill_sdk::json::{Children, Key, Segment};
+use jsonmill_sdk::prelude::*;
+
+use crate::options::Options;
+
+#[derive(Clone)]
+pub struct Flatten {
+    recursive: bool,
+    prefix: String,
+}
+
+/// The children of a container. A repeated key has its first place and its last value.
+enum Members<'a> {
+    All(Children<'a>),
+    Distinct(std::vec::IntoIter<Node<'a>>),
+}
+
+impl<'a> Members<'a> {
+    fn of(container: Node<'a>) -> Self {
+        if !container.repeats_key() {
+            return Members::All(container.children());
+        }
+        let by_name: IndexMap<_, _> = container.children().map(|member| (member.name(), member)).collect();
+        Members::Distinct(Vec::from_iter(by_name.into_values()).into_iter())
+    }
+
+    fn next(&mut self) -> Option<Node<'a>> {
+        match self {
+            Members::All(children) => children.next(),
+            Members::Distinct(members) => members.next(),
+        }
+    }
+}
+
+impl Flatten {
+    pub fn new(options: &Options) -> Flatten {
+        Flatten {
+            recursive: options.recursive.unwrap_or(false),
+            prefix: options.prefix.clone().unwrap_or_default(),
+        }
+    }
+
+    pub fn row(&self, document: Document, port: Port, out: &mut Output) -> Result<()> {
+        if !document.kind().is_container() {
+            out.warn("a document is no object or array, and so gives no columns");
+        }
+        let container = self.load(document, out)?;
+        let mut row = out.row(port);
+        self.write(container, &[], &mut row)?;
+        row.end()
+    }
+
+    /// Counts a large value's columns first, so that one with too many is never loaded.
+    pub fn load<'a>(&self, document: Document<'a>, out: &Output) -> Result<Node<'a>> {
+        let mut room = out.settings().columns;
+        if document.in_memory().is_none() && self.count(document, 0, &mut room)?.is_break() {
+            let message =
+                format!("more than {} columns; raise `columns` under [limits]", out.settings().columns);
+            return Err(Error::reject(Code::LIMIT, message));
+        }
+        document.node()
+    }
+
+    fn count(&self, value: Document, depth: usize, room: &mut usize) -> Result<ControlFlow<()>> {
+        const DEEPEST: usize = 100;
+        let splits = value.kind().is_container() && depth < if self.recursive { DEEPEST } else { 1 };
+        if splits && value.length() != Some(0) {
+            return value
+                .visit(&[Segment::wildcard()], value, &mut |child| self.count(child, depth + 1, room));
+        }
+        Ok(room.checked_sub(1).map(|left| *room = left).map_or(ControlFlow::Break(()), ControlFlow::Continue))
+    }
+
+    /// Adds the columns of `container`, less its members named in `except`.
+    pub fn write(&self, container: Node, except: &[&str], row: &mut NewRow) -> Result<()> {
+        let mut name = String::with_capacity(64) + &self.prefix;
+        let mut enclosing = Vec::new();
+        // The members being read, the length of their container's name, and whether that is a member.
+        let (mut members, mut stem, mut in_member) = (Members::of(container), name.len(), false);
+        loop {
+            let Some(child) = members.next() else {
+                let Some(outer) = enclosing.pop() else { return Ok(()) };
+                (members, stem, in_member) = outer;
+                continue;
+            };
+            name.truncate(stem);
+            let dot = if enclosing.is_empty() { "" } else { "." };
+            let key = child.name();
+            match (&key, child.key()) {
+                (Some(key), _) if enclosing.is_empty() && except.contains(&&**key) => continue,
+                (Some(key), _) => name.extend([dot, key]),
+                (_, Some(Key::Index(index))) => {
+                    name.extend(if in_member { ["", "{"] } else { [dot, "array{"] });
+                    Value::Integer(index as i64).write_text(&mut name);
+                    name.push('}');
+                }
+                _ => {}
+            }
+            if self.recursive && child.children().len() > 0 {
+                enclosing.push((members, stem, in_member));
+                (members, stem, in_member) = (Members::of(child), name.len(), key.is_some());
+            } else {
+                row.member(&name, child).map_err(offer_prefix)?;
+            }
+        }
+    }
+}
+
+fn offer_prefix(error: Error) -> Error {
+    match error.code() {
+        Some(code) if code == Code::NAME_CLASH => {
+            Error::reject(code, format!("{error}; set `prefix` to tell them apart"))
+        }
+        _ => error,
+    }
+}

@@ -1,0 +1,174 @@
+//! Recognises GeoJSON and EsriJSON features, collections and geometries.
+
+mod esri;
+mod rings;
+
+use std::borrow::Cow;
+
+use jsonmill_sdk::prelude::*;
+
+use crate::options::Format;
+
+const GEOMETRY_TYPES: [&str; 7] =
+    ["Point", "MultiPoint", "LineString", "MultiLineString", "Polygon", "MultiPolygon", "GeometryCollection"];
+
+#[derive(Clone)]
+pub struct Reader {
+    pub format: Format,
+    pub allow_projected: bool,
+}
+
+/// What a collection says for all its features.
+#[derive(Clone, Copy, Default)]
+pub struct Collection {
+    has_z: bool,
+    has_m: bool,
+}
+
+pub struct Feature<'a> {
+    /// GeoJSON, compact.
+    pub geometry: Option<Cow<'a, str>>,
+    pub id: Option<Node<'a>>,
+    pub properties: Option<Node<'a>>,
+    /// The members that the format defines.
+    pub defined: &'static [&'static str],
+}
+
+fn small<'a>(object: Document<'a>, name: &str) -> Result<Option<Node<'a>>> {
+    Ok(object.get(name)?.and_then(Document::in_memory).filter(|value| value.kind() != Kind::Null))
+}
+
+fn object<'a>(feature: Node<'a>, name: &str) -> Result<Option<Node<'a>>> {
+    match feature.get(name).filter(|value| value.kind() != Kind::Null) {
+        Some(value) if value.kind() != Kind::Object => {
+            Err(Error::reject(Code::BAD_STRUCTURE, format!("`{name}` must be an object or null")))
+        }
+        found => Ok(found),
+    }
+}
+
+fn geojson_type(object: Document<'_>) -> Result<Cow<'_, str>> {
+    Ok(small(object, "type")?.and_then(Node::as_str).unwrap_or_default())
+}
+
+impl Reader {
+    /// The array of features, if `found` is a collection.
+    pub fn collection<'a>(
+        &self,
+        found: Document<'a>,
+        out: &mut Output,
+    ) -> Result<Option<(Document<'a>, Collection)>> {
+        if self.format == Format::GeoJson && geojson_type(found)? != "FeatureCollection" {
+            return Ok(None);
+        }
+        let Some(features) = found.get("features")?.filter(|features| features.kind() == Kind::Array) else {
+            return Ok(None);
+        };
+        self.check_reference(found)?;
+        let flag = |name| Ok::<_, Error>(small(found, name)?.and_then(Node::as_bool) == Some(true));
+        if flag("exceededTransferLimit")? {
+            out.warn("the server set `exceededTransferLimit`: more features exist than this page holds");
+        }
+        Ok(Some((features, Collection { has_z: flag("hasZ")?, has_m: flag("hasM")? })))
+    }
+
+    /// `None`, with a warning, if `found` is neither a feature nor a geometry.
+    pub fn feature<'a>(
+        &self,
+        found: Document<'a>,
+        within: Collection,
+        out: &mut Output,
+    ) -> Result<Option<Feature<'a>>> {
+        let (feature, name) = match self.format {
+            Format::EsriJson => (self.esri_feature(found, within, out)?, "EsriJSON"),
+            _ => (self.geojson_feature(found)?, "GeoJSON"),
+        };
+        if feature.is_none() {
+            out.warn(&format!(
+                "a match is no {name} feature, collection or geometry, and goes on as plain JSON"
+            ));
+        }
+        Ok(feature)
+    }
+
+    fn geojson_feature<'a>(&self, found: Document<'a>) -> Result<Option<Feature<'a>>> {
+        let is_geometry = |value| Ok::<_, Error>(GEOMETRY_TYPES.contains(&&*geojson_type(value)?));
+        let feature = if geojson_type(found)? == "Feature" {
+            let feature = found.node()?;
+            let geometry = object(feature, "geometry")?;
+            if let Some(geometry) = geometry {
+                if !is_geometry(geometry.into())? {
+                    return Err(Error::reject(Code::BAD_VALUE, "`geometry` has no GeoJSON geometry type"));
+                }
+                self.check_reference(geometry.into())?;
+            }
+            let (id, properties) = (feature.get("id"), object(feature, "properties")?);
+            let defined = &["type", "id", "geometry", "properties", "bbox"];
+            Feature { geometry: geometry.map(Node::compact), id, properties, defined }
+        } else if is_geometry(found)? {
+            let defined = &["type", "coordinates", "geometries", "bbox"];
+            Feature { geometry: Some(found.node()?.compact()), id: None, properties: None, defined }
+        } else {
+            return Ok(None);
+        };
+        self.check_reference(found).map(|()| Some(feature))
+    }
+
+    fn esri_feature<'a>(
+        &self,
+        found: Document<'a>,
+        within: Collection,
+        out: &mut Output,
+    ) -> Result<Option<Feature<'a>>> {
+        let has_any = |names: &[&str]| {
+            names.iter().try_fold(false, |any, name| Ok::<_, Error>(any || found.get(name)?.is_some()))
+        };
+        let (shape, properties, defined): (_, _, &[&str]) = if has_any(&["attributes", "geometry"])? {
+            (
+                object(found.node()?, "geometry")?,
+                object(found.node()?, "attributes")?,
+                &["attributes", "geometry"],
+            )
+        } else if has_any(&esri::MEMBERS[..esri::MARKS])? {
+            (Some(found.node()?), None, &esri::MEMBERS)
+        } else {
+            return Ok(None);
+        };
+        let mut geometry = None;
+        if let Some(shape) = shape {
+            self.check_reference(shape.into())?;
+            geometry = esri::to_geojson(shape, within, out)?.map(Cow::Owned);
+        }
+        let named = |id: &str| {
+            let members = properties?.children();
+            members.filter(|member| member.name().is_some_and(|name| name.eq_ignore_ascii_case(id))).last()
+        };
+        let id = ["OBJECTID", "FID"].into_iter().filter_map(named).find(|id| id.kind() != Kind::Null);
+        Ok(Some(Feature { geometry, id, properties, defined }))
+    }
+
+    /// Refuses Esri's `spatialReference`, or the `crs` of GeoJSON before RFC 7946, unless it is WGS 84.
+    fn check_reference(&self, owner: Document) -> Result<()> {
+        let is_esri = self.format == Format::EsriJson;
+        let stated = small(owner, if is_esri { "spatialReference" } else { "crs" })?;
+        let Some(reference) = stated.filter(|_| !self.allow_projected) else { return Ok(()) };
+        let names = match is_esri {
+            true => ["wkid", "latestWkid", "wkt"].map(|name| reference.get(name)),
+            false => ["name", "code", "href"].map(|name| reference.get("properties")?.get(name)),
+        };
+        let names: Vec<_> = names.into_iter().flatten().filter(|name| name.kind() != Kind::Null).collect();
+        let is_wgs84 = |name: &Node| {
+            matches!(name.source().trim_matches('"').rsplit([':', '/']).next(), Some("4326" | "CRS84"))
+        };
+        match names.first() {
+            Some(name) if !names.iter().any(is_wgs84) => {
+                let message = format!(
+                    "the spatial reference is {}, not 4326, and nothing is reprojected; `allow_projected = true` keeps the coordinates",
+                    name.source()
+                );
+                Err(Error::reject(Code::BAD_VALUE, message))
+            }
+            _ => Ok(()),
+        }
+    }
+}

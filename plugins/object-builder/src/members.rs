@@ -1,0 +1,107 @@
+//! The object being built.
+
+use std::collections::{HashMap, HashSet};
+
+use jsonmill_builder::Content;
+use jsonmill_sdk::json::{Key, text};
+use jsonmill_sdk::prelude::*;
+
+use crate::mapping::Mapping;
+
+#[derive(Clone)]
+pub struct Members {
+    mappings: Vec<Mapping>,
+    /// Whether the mappings alone can give one key twice.
+    may_repeat: bool,
+    /// If not, and nothing is merged in, one row's text is the object and the rest below is unused.
+    merges: bool,
+    text: String,
+    /// Of each member in `text`: its start, its value's start, and its end.
+    spans: Vec<[usize; 3]>,
+    merged: Vec<String>,
+    /// By the key as [`text::quote`] spells it, with its colon.
+    places: HashMap<String, usize>,
+    merged_bytes: usize,
+}
+
+impl Members {
+    pub fn new(mappings: Vec<Mapping>, grouped: bool) -> Members {
+        let may_repeat = grouped
+            || mappings.iter().filter_map(Mapping::fixed_key).collect::<HashSet<_>>().len() < mappings.len();
+        let (text, spans, merged, places) = Default::default();
+        Members { mappings, may_repeat, merges: false, text, spans, merged, places, merged_bytes: 0 }
+    }
+
+    fn merge_row(&mut self) {
+        for &[start, value, end] in &self.spans {
+            let (key, member) = (&self.text[start..value], self.text[start..end].to_owned());
+            self.merged_bytes += member.len();
+            match self.places.get(key) {
+                Some(&place) => self.merged_bytes -= std::mem::replace(&mut self.merged[place], member).len(),
+                None => {
+                    self.places.insert(key.to_owned(), self.merged.len());
+                    self.merged.push(member);
+                }
+            }
+        }
+    }
+}
+
+impl Content for Members {
+    #[inline]
+    fn start(&mut self, existing: Option<Node>) -> Result<()> {
+        self.merges = self.may_repeat || existing.is_some();
+        self.merged.clear();
+        self.places.clear();
+        self.merged_bytes = 0;
+        let Some(object) = existing else { return Ok(()) };
+        if object.kind() != Kind::Object {
+            let message = format!(
+                "{} is of type {}, and members need an object",
+                object.location(),
+                object.kind().name()
+            );
+            return Err(Error::reject(Code::BAD_TARGET, message));
+        }
+        for member in object.children() {
+            let Some(Key::Name(key)) = member.key() else { continue };
+            self.places.insert(text::quote(&text::unquote(key)) + ":", self.merged.len());
+            self.merged.push([key, ":", member.source()].concat());
+            self.merged_bytes += key.len() + 1 + member.source().len();
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn add(&mut self, row: &Row) -> Result<()> {
+        self.spans.clear();
+        self.text.clear();
+        self.text.push('{');
+        for mapping in &self.mappings {
+            let start = self.text.len();
+            if let Some(value) = mapping.write(row, &mut self.text)? {
+                self.spans.push([start, value, self.text.len()]);
+                self.text.push(',');
+            }
+        }
+        if self.merges {
+            self.merge_row();
+        }
+        Ok(())
+    }
+
+    fn bytes(&self) -> usize {
+        self.merged_bytes
+    }
+
+    #[inline]
+    fn finish(&mut self) -> &str {
+        if self.merges {
+            self.text = format!("{{{}", self.merged.join(","));
+        } else if !self.spans.is_empty() {
+            self.text.pop();
+        }
+        self.text.push('}');
+        &self.text
+    }
+}
