@@ -1,0 +1,239 @@
+//! The command line.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::job::file::{InputFormat, OutputFormat};
+use crate::{JobOptions, RunOptions};
+
+/// Nested JSON to tables, and tables to nested JSON.
+#[derive(Parser)]
+#[command(name = "jsonmill", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub plugins: Plugins,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Plugins")]
+pub struct Plugins {
+    /// Load a plugin library, or all in a folder
+    #[arg(long = "plugin", value_name = "PATH", global = true)]
+    pub paths: Vec<PathBuf>,
+    /// Use only loaded plugins, and run-if
+    #[arg(long, global = true)]
+    pub no_builtin_plugins: bool,
+    /// Say in full why a library was refused
+    #[arg(long, global = true)]
+    pub verbose: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a job
+    Run {
+        #[command(flatten)]
+        job: JobArgs,
+        /// Files to read in place of the first input's path
+        files: Vec<String>,
+        #[command(flatten)]
+        work: Work,
+        #[command(flatten)]
+        telling: Telling,
+    },
+    /// Check a job, and print each step's ports and columns
+    Check {
+        #[command(flatten)]
+        job: JobArgs,
+        /// Files to read in place of the first input's path
+        files: Vec<String>,
+        /// Print a Mermaid flowchart
+        #[arg(long)]
+        graph: bool,
+    },
+    /// Show the first rows at a step, and write no output
+    Peek {
+        #[command(flatten)]
+        job: JobArgs,
+        /// An input, STEP or STEP.PORT
+        port: String,
+        /// Files to read in place of the first input's path
+        files: Vec<String>,
+        /// How many rows to show
+        #[arg(short = 'n', long, default_value = "10")]
+        rows: NonZeroUsize,
+    },
+    /// Run each folder's job.toml in a scratch copy, and compare its out/ with expected/
+    Test {
+        /// Folders with a job.toml, or folders of such folders
+        #[arg(required = true, value_name = "DIR")]
+        folders: Vec<PathBuf>,
+        /// Replace expected/ by what the job writes
+        #[arg(long)]
+        update: bool,
+        #[command(flatten)]
+        work: Work,
+    },
+    /// Print each match of a JSONPath as a line of compact JSON
+    Query {
+        path: String,
+        /// Default: standard input
+        files: Vec<String>,
+        /// Allow RFC 9535 alone
+        #[arg(long)]
+        strict: bool,
+        #[command(flatten)]
+        reading: Reading,
+    },
+    /// Print a typed .hen file that covers all of the data
+    Infer {
+        #[arg(required = true)]
+        files: Vec<String>,
+        #[command(flatten)]
+        reading: Reading,
+        #[command(flatten)]
+        work: Work,
+    },
+    /// Turn JSON into linked tables, with no job file
+    Tabulate(Tabulate),
+    /// List, show, start and check plugins
+    #[command(subcommand)]
+    Plugin(PluginCommand),
+    /// Print the JSON Schema of job files, with the options of the loaded plugins
+    Schema,
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct Tabulate {
+    #[arg(required = true)]
+    pub files: Vec<String>,
+    /// A folder, or a .sqlite or .xlsx file
+    #[arg(short, long, value_name = "DEST")]
+    pub output: String,
+    /// The format of the files in a folder [default: csv]
+    #[arg(long)]
+    pub format: Option<OutputFormat>,
+    /// Take the tables from this file rather than infer them
+    #[arg(long, value_name = "FILE")]
+    pub hen: Option<String>,
+    /// Write bad records here and go on, rather than fail
+    #[arg(long, value_name = "FILE")]
+    pub rejects: Option<String>,
+    #[command(flatten)]
+    pub reading: Reading,
+    #[command(flatten)]
+    pub work: Work,
+    #[command(flatten)]
+    pub telling: Telling,
+}
+
+#[derive(Subcommand)]
+pub enum PluginCommand {
+    /// List the plugins that are loaded, and where each comes from
+    List,
+    /// Show a plugin's options and examples
+    Show { name: String },
+    /// Write a new plugin crate in the folder NAME
+    New {
+        name: String,
+        /// Where the SDK is: a path or a git URL
+        #[arg(long, value_name = "PATH|URL")]
+        sdk: Option<String>,
+    },
+    /// Run a library's examples, and try it on hard input
+    Check {
+        library: PathBuf,
+        #[arg(long, hide = true)]
+        in_process: bool,
+    },
+}
+
+#[derive(Args)]
+pub struct JobArgs {
+    /// The job file
+    pub job: PathBuf,
+    /// Override a variable of the job
+    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = variable)]
+    pub variables: Vec<(String, String)>,
+}
+
+fn variable(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("expected NAME=VALUE")
+}
+
+/// How a command without a job file reads its files.
+#[derive(Args)]
+pub struct Reading {
+    /// json, jsonl or json5 [default: by the extension, or json]
+    #[arg(long, value_name = "FORMAT", hide_possible_values = true)]
+    pub input_format: Option<InputFormat>,
+    /// The files' encoding [default: UTF-8, or what a byte order mark says]
+    #[arg(long)]
+    pub encoding: Option<String>,
+    /// Raise a limit: depth, columns or record_bytes
+    #[arg(long = "limit", value_name = "NAME=VALUE", value_parser = variable)]
+    pub limits: Vec<(String, String)>,
+}
+
+#[derive(Args)]
+pub struct Work {
+    /// How many threads to use [default: all cores]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    pub threads: Option<u16>,
+    /// The most records in one batch [default: 8192]
+    #[arg(long, value_name = "N")]
+    pub batch_rows: Option<NonZeroUsize>,
+    /// The size above which a document stays on disk; for testing plugins [default: 1048576]
+    #[arg(long, value_name = "N", hide_short_help = true)]
+    pub document_bytes: Option<NonZeroUsize>,
+}
+
+#[derive(Args)]
+pub struct Telling {
+    /// Write the summary as JSON, also after a failure
+    #[arg(long, value_name = "FILE")]
+    pub report: Option<PathBuf>,
+    /// Fail, and publish nothing, if there is a warning
+    #[arg(long)]
+    pub deny_warnings: bool,
+    /// Print errors alone
+    #[arg(short, long)]
+    pub quiet: bool,
+}
+
+impl Plugins {
+    pub fn options(&self) -> JobOptions {
+        JobOptions {
+            plugins: self.paths.clone(),
+            no_builtin_plugins: self.no_builtin_plugins,
+            ..JobOptions::default()
+        }
+    }
+}
+
+impl JobArgs {
+    pub fn load(&self, files: &[String], options: JobOptions) -> crate::Result<crate::Job> {
+        crate::Job::load(
+            &self.job,
+            &JobOptions { variables: self.variables.clone(), files: files.to_vec(), ..options },
+        )
+    }
+}
+
+impl Work {
+    pub fn options(&self) -> RunOptions {
+        let default = RunOptions::default();
+        RunOptions {
+            threads: self.threads.map_or(default.threads, usize::from),
+            batch_rows: self.batch_rows.map_or(default.batch_rows, usize::from),
+            document_bytes: self.document_bytes.map_or(default.document_bytes, usize::from),
+            ..default
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! `jsonmill plugin check`: a library's examples at several batch sizes and thread counts, and on
+//! input that its author may not have thought of.
+
+use std::path::Path;
+use std::process::Command;
+use std::sync::mpsc::channel;
+use std::time::{Duration, Instant};
+
+use jsonmill_sdk::host::protocol::Description;
+use jsonmill_sdk::host::sample::{Sample, write_rows};
+use jsonmill_sdk::host::{Array, Batch, Builder};
+use jsonmill_sdk::{Type, Value};
+use serde_json::json;
+
+use super::{Session, print};
+use crate::plugins::Registry;
+use crate::{Control, Error, Feed, Job, JobOptions, Result, RunOptions, Tap, TapAt, Wiring};
+
+const TIME_LIMIT: Duration = Duration::from_secs(120);
+
+/// Runs the checks in a child process, so that a crash is reported rather than shared.
+pub fn supervise(library: &Path, session: &Session) -> Result<()> {
+    let failed = |error| Error::run(format!("can't start the checks: {error}"));
+    let mut command = Command::new(std::env::current_exe().map_err(failed)?);
+    command.args(crate::plugins::VERBOSE.load(std::sync::atomic::Ordering::Relaxed).then_some("--verbose"));
+    let (mut child, started) = (
+        command.args(["plugin", "check", "--in-process", "--"]).arg(library).spawn().map_err(failed)?,
+        Instant::now(),
+    );
+    let problem = loop {
+        match child.try_wait().map_err(failed)? {
+            // The child has said why already.
+            Some(status) if matches!(status.code(), Some(0..=2)) => {
+                std::process::exit(status.code().unwrap_or(1))
+            }
+            Some(status) => break format!("crashed ({status})"),
+            None if started.elapsed() < TIME_LIMIT && !session.control.is_cancelled() => {
+                std::thread::sleep(Control::POLL)
+            }
+            None => {
+                child.kill().and_then(|()| child.wait()).map_err(failed)?;
+                session.control.check()?;
+                break format!("gave no answer in {} s", TIME_LIMIT.as_secs());
+            }
+        }
+    };
+    print("\n")?;
+    Err(Error::run(format!("{} {problem} while loading, or in the last check above", library.display())))
+}
+
+type Ports = Vec<(String, Vec<String>)>;
+
+struct Trial<'a> {
+    options: &'a JobOptions,
+    plugin: &'a Description,
+    sample: &'a Sample,
+}
+
+pub fn check(library: &Path) -> Result<()> {
+    let options = JobOptions {
+        plugins: vec![library.to_owned()],
+        no_builtin_plugins: true,
+        only_given_plugins: true,
+        ..JobOptions::default()
+    };
+    let registry = Registry::load(&options, &[])?;
+    let plugins: Vec<_> = registry
+        .entries()
+        .filter(|entry| entry.library.is_some())
+        .map(|entry| &entry.plugin.description)
+        .collect();
+    if plugins.is_empty() {
+        return Err(Error::job(format!("{} registers no plugin", library.display())));
+    }
+    let (mut passed, mut failed) = (0, 0);
+    let mut run = |title: String, check: &dyn Fn() -> Result<()>| {
+        print(&format!("{title} ... "))?;
+        let result = check();
+        *if result.is_ok() { &mut passed } else { &mut failed } += 1;
+        print(&result.map_or_else(|error| format!("FAILED\n  {error}\n"), |()| "ok\n".to_owned()))
+    };
+    for plugin in plugins {
+        let has_examples = || {
+            (!plugin.examples.is_empty())
+                .then_some(())
+                .ok_or_else(|| Error::run("pass some to `register!`: the checks start from them"))
+        };
+        run(format!("{}: declares examples", plugin.name), &has_examples)?;
+        for example in &plugin.examples {
+            let sample = Sample::new(example)
+                .map_err(|error| Error::run(format!("{}: a malformed example: {error}", plugin.name)))?;
+            let (trial, rows) = (Trial { options: &options, plugin, sample: &sample }, &sample.inputs[0].2);
+            let mut run = |what: &str, check: &dyn Fn() -> Result<()>| {
+                run(format!("{}: {}: {what}", plugin.name, sample.title), check)
+            };
+            run("gives its rows", &|| {
+                [(1, 1000), (1, 1), (4, 1), (2, 2)]
+                    .iter()
+                    .try_for_each(|&work| sample.compare(&trial.run(rows, work)?).map_err(Error::run))
+            })?;
+            run("gives the same on any threads", &|| trial.is_steady(rows))?;
+            run("takes no rows", &|| trial.run(&rows.take(&[]), (2, 1)).map(drop))?;
+            run("takes nulls", &|| {
+                trial.survives(rows, |column| Some(Array::nulls(column.column_type(), rows.rows())))
+            })?;
+            run("takes broken JSON", &|| {
+                ["{\"a\":", "", "[1,]x", "7"]
+                    .iter()
+                    .try_for_each(|text| trial.survives(rows, |column| filled(column, text)))
+            })?;
+        }
+    }
+    print(&format!("{passed} passed, {failed} failed\n"))?;
+    if failed == 0 {
+        Ok(())
+    } else {
+        Err(Error::run(format!("{} fails {failed} of its checks", library.display())))
+    }
+}
+
+/// A column of text or JSON like this one, with `text` in every row.
+fn filled(column: &Array, text: &str) -> Option<Array> {
+    let mut builder = Some(column.column_type())
+        .filter(|to| matches!(to, Type::Json | Type::String))
+        .map(Builder::new)?
+        .unchecked();
+    (0..column.0.rows).for_each(|_| _ = builder.push(Value::String(text)));
+    Some(builder.finish())
+}
+
+impl Trial<'_> {
+    fn run(&self, rows: &Batch, (threads, batch_rows): (usize, usize)) -> Result<Ports> {
+        let job = |taps| {
+            let (mut step, mut inputs, mut feeds) = (self.sample.options.clone(), Vec::new(), Vec::new());
+            (step["name"], step["use"], step["from"]) =
+                ("step".into(), self.plugin.name.as_str().into(), "input0".into());
+            for (number, (option, schema, own)) in self.sample.inputs.iter().enumerate() {
+                let (all, name) = (if number == 0 { rows } else { own }, format!("input{number}"));
+                let batches: Vec<_> = Vec::from_iter(0..all.rows() as u32)
+                    .chunks(batch_rows)
+                    .map(|rows| Ok(all.take(rows)))
+                    .collect();
+                feeds.push(Feed::Rows(schema.clone(), Box::new(batches.into_iter())));
+                if number > 0 {
+                    step[option] = name.as_str().into();
+                }
+                inputs.push(json!({ "name": name }));
+            }
+            let job =
+                Job::from_json(json!({ "input": inputs, "step": [step], "rejects": {} }), self.options)?;
+            job.plan(Wiring { feeds, taps, thorough: true, ..Wiring::default() })
+        };
+        let first = job(Vec::new())?;
+        let ports = first.steps().flat_map(|step| &first.ports[step.ports.clone()]);
+        let (taps, receivers): (Vec<_>, Vec<_>) = ports
+            .map(|port| {
+                let (sender, batches) = channel();
+                let receive = Box::new(move |batch| sender.send(batch).is_ok());
+                (Tap { at: TapAt::Port(Some(port.label.clone())), columns: None, receive }, (port, batches))
+            })
+            .unzip();
+        crate::run(job(taps)?, &RunOptions { threads, ..RunOptions::default() }).error.map_or(Ok(()), Err)?;
+        Ok(receivers
+            .into_iter()
+            .map(|(port, batches)| {
+                (
+                    port.name.clone(),
+                    batches.try_iter().flat_map(|batch| write_rows(&port.schema, &batch)).collect(),
+                )
+            })
+            .collect())
+    }
+
+    /// A step that keeps state without saying so shows it once several instances share the rows.
+    fn is_steady(&self, rows: &Batch) -> Result<()> {
+        let many = rows.take(&Vec::from_iter((0..rows.rows() as u32).flat_map(|row| [row; 400])));
+        match self.run(&many, (1, 1000))? == self.run(&many, (4, 3))? {
+            true => Ok(()),
+            false => Err(Error::run(
+                "the rows differ between 1 and 4 threads; a step with state must call `plan.in_order()`",
+            )),
+        }
+    }
+
+    /// Rejecting such rows is fine, but failing the job is not.
+    fn survives(&self, rows: &Batch, replace: impl Fn(&Array) -> Option<Array>) -> Result<()> {
+        for (index, replaced) in
+            rows.columns.iter().enumerate().filter_map(|(index, column)| Some((index, replace(column)?)))
+        {
+            let mut rows = rows.clone();
+            rows.columns[index] = replaced;
+            self.run(&rows, (2, 2))?;
+        }
+        Ok(())
+    }
+}

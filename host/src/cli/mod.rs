@@ -1,0 +1,132 @@
+//! The commands. Data goes to standard output, and all else to standard error.
+
+mod args;
+mod conformance;
+mod peek;
+mod query;
+mod scaffold;
+mod schema;
+mod session;
+mod tabulate;
+
+use std::io::Write;
+use std::process::ExitCode;
+use std::sync::atomic::Ordering;
+
+use args::{Cli, Command, PluginCommand, Work};
+use clap::{CommandFactory, Parser};
+use session::Session;
+
+use crate::plugins::Registry;
+use crate::{Error, ErrorKind, JobOptions, Result, scenario};
+
+pub fn main() -> ExitCode {
+    let Cli { command, plugins } = Cli::parse();
+    crate::plugins::VERBOSE.store(plugins.verbose, Ordering::Relaxed);
+    let session = Session::start();
+    let Err(error) = Error::catch(|| execute(command, plugins.options(), &session)) else {
+        return ExitCode::SUCCESS;
+    };
+    tell(&format!("error: {error}\n"));
+    ExitCode::from(match error.kind {
+        ErrorKind::Run => 1,
+        ErrorKind::Job => 2,
+        ErrorKind::Cancelled => session.signal_status(),
+    })
+}
+
+/// Unlike `eprint!`, it doesn't panic when standard error is closed.
+fn tell(text: &str) {
+    let _ = std::io::stderr().write_all(text.as_bytes());
+}
+
+/// `false` if the reader has gone, which is no error.
+fn try_print(bytes: &[u8]) -> Result<bool> {
+    let mut stdout = std::io::stdout().lock();
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+            Err(Error::writing("standard output", error))
+        }
+        written => Ok(written.is_ok()),
+    }
+}
+
+fn print(text: &str) -> Result<()> {
+    try_print(text.as_bytes()).map(drop)
+}
+
+fn execute(command: Command, options: JobOptions, session: &Session) -> Result<()> {
+    match command {
+        Command::Run { job, files, work, telling } => {
+            let plan = job.load(&files, options).and_then(|loaded| loaded.plan(session.wiring()));
+            let report = session.run(plan, &work, &telling, Some(&job.job))?;
+            if !telling.quiet && !report.inputs.is_empty() {
+                tell(&report.summary());
+            }
+            report.error.map_or(Ok(()), Err)
+        }
+        Command::Check { job, files, graph } => {
+            let plan = job.load(&files, options)?.plan(session.wiring())?;
+            plan.inputs
+                .iter()
+                .filter_map(|(input, _)| input.missing.as_ref())
+                .for_each(|missing| tell(&format!("note: {missing}\n")));
+            print(&if graph { plan.graph() } else { plan.outline() })
+        }
+        Command::Peek { job, port, files, rows } => {
+            peek::peek(job.load(&files, options)?, port, rows.get(), session)
+        }
+        Command::Test { folders, update, work } => test(&folders, &options, &work, update, session),
+        Command::Query { path, files, strict, reading } => {
+            query::query(&path, strict, &files, &reading, session)
+        }
+        Command::Infer { files, reading, work } => tabulate::infer(&files, &reading, &work, session),
+        Command::Tabulate(arguments) => tabulate::tabulate(&arguments, options, session),
+        Command::Plugin(PluginCommand::List) => {
+            let registry = Registry::load(&options, &[])?;
+            let rows = registry.entries().map(|entry| {
+                let plugin = &entry.plugin.description;
+                vec![plugin.name.clone(), plugin.version.clone(), entry.origin(), plugin.summary()]
+            });
+            print(&peek::align(rows.collect(), "  "))
+        }
+        Command::Plugin(PluginCommand::Show { name }) => print(&jsonmill_sdk::host::manual(
+            &Registry::load(&options, &[])?.get(&name).map_err(Error::job)?.plugin.description,
+        )),
+        Command::Plugin(PluginCommand::New { name, sdk }) => scaffold::create(&name, sdk.as_deref()),
+        Command::Plugin(PluginCommand::Check { library, in_process: true }) => conformance::check(&library),
+        Command::Plugin(PluginCommand::Check { library, .. }) => conformance::supervise(&library, session),
+        Command::Schema => print(&format!("{:#}\n", schema::job_schema(&Registry::load(&options, &[])?))),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "jsonmill", &mut script);
+            try_print(&script).map(drop)
+        }
+    }
+}
+
+fn test(
+    folders: &[std::path::PathBuf],
+    options: &JobOptions,
+    work: &Work,
+    update: bool,
+    session: &Session,
+) -> Result<()> {
+    let scenarios = folders.iter().map(|folder| scenario::find(folder)).collect::<Result<Vec<_>>>()?.concat();
+    let mut failed = 0;
+    for folder in &scenarios {
+        session.control.check()?;
+        let result = scenario::run(folder, options, &work.options(), update);
+        failed += usize::from(result.is_err());
+        print(&match result {
+            Ok(()) => format!("{} {}\n", if update { "updated" } else { "ok" }, folder.display()),
+            Err(error) => format!("FAILED {}\n{error}\n", folder.display()),
+        })?;
+    }
+    print(&format!("{} passed, {failed} failed\n", scenarios.len() - failed))?;
+    if failed == 0 {
+        Ok(())
+    } else {
+        Err(Error::run(format!("{failed} of {} scenarios failed", scenarios.len())))
+    }
+}

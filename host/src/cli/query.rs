@@ -1,0 +1,91 @@
+//! `jsonmill query`: each match of a path, as a line.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use jsonmill_json::Path;
+use jsonmill_sdk::host::{Raw, open_document, with_scanner};
+use jsonmill_sdk::{Conversion, Document};
+
+use super::args::Reading;
+use super::{Session, try_print};
+use crate::engine::place;
+use crate::input::Reader;
+use crate::{Error, Result, RunOptions};
+
+pub fn query(text: &str, strict: bool, files: &[String], reading: &Reading, session: &Session) -> Result<()> {
+    let path = if strict { Path::parse_strict(text) } else { Path::parse(text) };
+    let path = path.map_err(|error| Error::job(format!("invalid path `{text}`: {error}")))?;
+    let piped = ["-".to_owned()];
+    let plan = reading.plan(if files.is_empty() { &piped } else { files }, session)?;
+    let (input, context, settings) =
+        (&plan.inputs[0].0, RunOptions::default().context(&plan), Arc::new(plan.settings.clone()));
+    input.missing.clone().map_or(Ok(()), Err)?;
+
+    let (mut reader, mut lines) =
+        (Reader::new(input, &context), Lines { text: String::new(), scratch: String::new(), is_read: true });
+    while lines.is_read
+        && let Some(chunk) = reader.next()?
+    {
+        let decoded = chunk.decode(input);
+        let mut flaw = decoded.refusals.into_iter().next().map(|refusal| (refusal.origin, refusal.error));
+        for (batch, row) in
+            decoded.batch.iter().flat_map(|batch| (0..batch.rows()).map(move |row| (batch, row)))
+        {
+            if flaw.as_ref().is_some_and(|flaw| flaw.0 < batch.origins[row]) {
+                break;
+            }
+            let printed = match batch.columns[0].raw(row) {
+                Raw::Text(text) => with_scanner(settings.depth, |scanner| {
+                    lines.add(
+                        scanner
+                            .scan(text)
+                            .map_err(|error| jsonmill_sdk::Error::invalid_json(error, text))?
+                            .into(),
+                        &path,
+                    )
+                }),
+                Raw::Document(handle) => {
+                    open_document(handle, &settings, |document| lines.add(document, &path))
+                }
+                Raw::Null => Ok(()),
+            };
+            flaw = printed.err().map(|error| (batch.origins[row], error)).or(flaw);
+        }
+        lines.flush()?;
+        if let Some((origin, error)) = flaw.filter(|_| lines.is_read) {
+            return Err(Error::run(format!("{}: {error}", place(&plan, origin).unwrap_or_default())));
+        }
+    }
+    Ok(())
+}
+
+struct Lines {
+    text: String,
+    scratch: String,
+    is_read: bool,
+}
+
+impl Lines {
+    fn add(&mut self, document: Document, path: &Path) -> jsonmill_sdk::Result<()> {
+        let untyped = Conversion::untyped();
+        let mut write = |found: Document| {
+            let cell = found.ended(path.ending());
+            if cell.is_match() {
+                untyped.apply(cell, &mut self.scratch)?.write_json(&mut self.text);
+                self.text.push('\n');
+            }
+            if self.text.len() > 1 << 18 {
+                self.flush().map_err(jsonmill_sdk::Error::fail)?;
+            }
+            Ok(if self.is_read { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+        };
+        document.visit(path.segments(), document, &mut write).map(drop)
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.is_read &= try_print(self.text.as_bytes())?;
+        self.text.clear();
+        Ok(())
+    }
+}

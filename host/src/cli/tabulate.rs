@@ -1,0 +1,196 @@
+//! `jsonmill infer` and `jsonmill tabulate`: tables with no job file.
+
+use std::io::Write;
+use std::path::Path;
+
+use serde_json::{Value as Json, json};
+
+use super::args::{Reading, Tabulate, Work};
+use super::{Session, peek::align, print, tell};
+use crate::engine::REJECTS_ADVICE;
+use crate::infer::Inference;
+use crate::job::file::{InputFormat, OutputFormat, extension, format_name};
+use crate::output::{Staged, format_of};
+use crate::{Error, Job, JobOptions, Plan, Report, Result, input};
+
+const NAME_LENGTH: usize = 100;
+const SHEET_NAME_LENGTH: usize = 31;
+const ADVICE: &str = "to set such records aside and go on, add --rejects FILE";
+
+impl Reading {
+    /// A job that reads the files as JSON.
+    fn job(&self, files: &[String]) -> Result<Json> {
+        let by_name = |file: &String| {
+            Some(input::format_of(file)).filter(|format| file != "-" && *format != InputFormat::Text)
+        };
+        let format = self
+            .input_format
+            .or(files.iter().any(|file| by_name(file).is_none()).then_some(InputFormat::Json));
+        if let Some(other) = format
+            .or(files.first().and_then(by_name))
+            .filter(|format| !format_name(format).starts_with("json"))
+        {
+            return Err(Error::job(format!(
+                "this command reads JSON; {} needs a job file, or set --input-format",
+                format_name(other)
+            )));
+        }
+        let limits: serde_json::Map<_, _> =
+            self.limits.iter().map(|(name, value)| (name.clone(), value.as_str().into())).collect();
+        Ok(
+            json!({ "input": [{ "path": files, "format": format.map(format_name), "encoding": self.encoding }], "limits": limits }),
+        )
+    }
+
+    pub fn plan(&self, files: &[String], session: &Session) -> Result<Plan> {
+        Job::from_json(self.job(files)?, &JobOptions { only_given_plugins: true, ..JobOptions::default() })?
+            .plan(session.wiring())
+    }
+}
+
+/// The first file's name without its extensions.
+fn dataset_name(files: &[String]) -> String {
+    let name = Path::new(&files[0]).file_name().unwrap_or_default().to_string_lossy();
+    let stem = name
+        .split('.')
+        .next()
+        .filter(|stem| stem.contains(char::is_alphanumeric) && !stem.contains(['*', '?', '[']));
+    stem.unwrap_or("records").to_owned()
+}
+
+pub fn infer(files: &[String], reading: &Reading, work: &Work, session: &Session) -> Result<()> {
+    let plan = reading.plan(files, session)?;
+    let inference = Inference { plan: &plan, options: &work.options(), skips_bad_records: false };
+    print(
+        &session
+            .with_progress(plan.input_bytes(), true, || inference.tables(&dataset_name(files), NAME_LENGTH))?
+            .to_hen(),
+    )
+}
+
+/// A named temporary file that a signal removes too.
+fn temporary(mut content: impl std::io::Read) -> Result<(Staged, String)> {
+    let (staged, mut file) = Staged::create(
+        "a temporary file",
+        &std::env::temp_dir().join(format!("jsonmill-{}", std::process::id())),
+    )?;
+    #[cfg(unix)]
+    file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600)).map_err(Error::spooling)?;
+    std::io::copy(&mut content, &mut file).and_then(|_| file.flush()).map_err(Error::spooling)?;
+    let path = staged.temporary.display().to_string();
+    Ok((staged, path))
+}
+
+fn output(arguments: &Tabulate) -> Result<(Json, OutputFormat)> {
+    let destination = arguments.output.replace('{', "{{").replace('}', "}}");
+    let by_name = format_of(&arguments.output).filter(|_| !Path::new(&arguments.output).is_dir());
+    let format = arguments.format.or(by_name).unwrap_or(OutputFormat::Csv);
+    let path = match (format, by_name) {
+        (OutputFormat::Sqlite | OutputFormat::Xlsx, _) if by_name.is_none_or(|named| named == format) => {
+            destination
+        }
+        (_, None) if extension(&arguments.output).1.is_none() => {
+            format!("{}/{{port}}.{}", destination.trim_end_matches('/'), format_name(format))
+        }
+        _ => {
+            return Err(Error::job(
+                "there may be several tables, so -o takes a folder (with --format), a .sqlite file or a .xlsx file",
+            ));
+        }
+    };
+    Ok((json!([{ "from": "tables.*", "path": path, "format": format_name(format) }]), format))
+}
+
+pub fn tabulate(arguments: &Tabulate, options: JobOptions, session: &Session) -> Result<()> {
+    let Tabulate { reading, work, telling, .. } = arguments;
+    let (mut files, mut temporaries, mut renamed) = (arguments.files.clone(), Vec::new(), Vec::new());
+    let mut plan = || {
+        let (output, format) = output(arguments)?;
+        let mut spec = arguments.hen.clone();
+        if spec.is_none() {
+            // Inferring reads the data once more, which a pipe doesn't allow.
+            let is_pipe = |file: &str| {
+                file == "-"
+                    || Path::new(file).metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
+            };
+            for file in files.iter_mut().filter(|file| is_pipe(file)) {
+                let (staged, path) = match file.as_str() {
+                    "-" => temporary(std::io::stdin()),
+                    pipe => {
+                        temporary(std::fs::File::open(pipe).map_err(|error| Error::reading(pipe, error))?)
+                    }
+                }?;
+                temporaries.push(staged);
+                renamed.push((path.clone(), std::mem::replace(file, path)));
+            }
+            let (plan, name_length) = (
+                reading.plan(&files, session)?,
+                if format == OutputFormat::Xlsx { SHEET_NAME_LENGTH } else { NAME_LENGTH },
+            );
+            let inference = Inference {
+                plan: &plan,
+                options: &work.options(),
+                skips_bad_records: arguments.rejects.is_some(),
+            };
+            let tables = session.with_progress(plan.input_bytes(), !telling.quiet, || {
+                inference.tables(&dataset_name(&arguments.files), name_length)
+            });
+            let advise = |error: Error| {
+                if error.message.contains(", line ") {
+                    Error { message: format!("{error}\n  {ADVICE}"), ..error }
+                } else {
+                    error
+                }
+            };
+            let (staged, path) = temporary(tables.map_err(advise)?.to_hen().as_bytes())?;
+            temporaries.push(staged);
+            spec = Some(path);
+        }
+        let mut job = reading.job(&files)?;
+        job["step"] = json!([{ "name": "tables", "use": "hen", "spec": spec }]);
+        job["output"] = output;
+        job["rejects"] = arguments.rejects.as_ref().map(|path| json!({ "path": path })).into();
+        Job::from_json(job, &options)?.plan(session.wiring())
+    };
+    let plan = plan();
+    let joins = plan.as_ref().map(joins).unwrap_or_default();
+    let report = session.run(plan, work, telling, None)?;
+    if let Some(error) = report.error {
+        let message = renamed.iter().fold(error.message, |message, (path, name)| {
+            message.replace(path, if name == "-" { "standard input" } else { name })
+        });
+        return Err(Error { message: message.replace(REJECTS_ADVICE, ADVICE), ..error });
+    } else if !telling.quiet {
+        tell(&summary(&report, joins, &arguments.output));
+    }
+    Ok(())
+}
+
+/// For each table: its name, its number of columns, and how it joins.
+fn joins(plan: &Plan) -> Vec<[String; 3]> {
+    let ports: Vec<_> = plan.steps().flat_map(|step| &step.plan.layout.ports).collect();
+    let describe = |port: &&jsonmill_sdk::host::protocol::PortLayout| {
+        let parent = ports.iter().find(|parent| Some(&parent.name) == port.parent.as_ref());
+        let join = parent.map(|parent| format!("{} on {}", parent.name, parent.key.join(", ")));
+        [port.name.clone(), port.columns.len().to_string(), join.unwrap_or_default()]
+    };
+    ports.iter().map(describe).collect()
+}
+
+fn summary(report: &Report, joins: Vec<[String; 3]>, destination: &str) -> String {
+    let count = joins.len();
+    let mut rows = vec![["table", "rows", "columns", "joins"].map(str::to_owned).to_vec()];
+    rows.extend(
+        joins
+            .into_iter()
+            .zip(&report.outputs)
+            .map(|([name, columns, join], output)| vec![name, output.rows.to_string(), columns, join]),
+    );
+    let (tables, rejected) =
+        (if count == 1 { "table" } else { "tables" }, crate::report::rows(report.rejected));
+    format!(
+        "{}{}{count} {tables} in {destination}; {rejected} rejected\n",
+        align(rows, "  "),
+        report.remarks()
+    )
+}

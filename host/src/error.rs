@@ -1,0 +1,66 @@
+use std::fmt::{self, Display};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a command did not succeed, in words for the user.
+#[derive(Clone, Debug)]
+pub struct Error {
+    pub kind: ErrorKind,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// The job, a file that it names, a plugin library or the command line is wrong. No row has flowed.
+    Job,
+    /// The run failed.
+    Run,
+    /// The run was told to stop.
+    Cancelled,
+}
+
+impl Error {
+    pub fn job(message: impl Display) -> Error {
+        Error { kind: ErrorKind::Job, message: message.to_string() }
+    }
+
+    pub fn run(message: impl Display) -> Error {
+        Error { kind: ErrorKind::Run, message: message.to_string() }
+    }
+
+    pub fn cancelled() -> Error {
+        Error { kind: ErrorKind::Cancelled, message: "the run was interrupted".to_owned() }
+    }
+
+    pub(crate) fn reading(file: impl Display, cause: impl Display) -> Error {
+        Error::run(format!("can't read {file}: {cause}"))
+    }
+
+    pub(crate) fn writing(file: impl Display, cause: impl Display) -> Error {
+        Error::run(format!("can't write {file}: {cause}"))
+    }
+
+    pub(crate) fn spooling(cause: impl Display) -> Error {
+        Error::run(format!(
+            "can't use a temporary file in {} (set TMPDIR to move it): {cause}",
+            std::env::temp_dir().display()
+        ))
+    }
+
+    /// Keeps a fault of our own or of a library from tearing down other threads' work.
+    pub(crate) fn catch<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+        std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+            let text =
+                panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+            Err(Error::run(format!("internal error: {}", text.unwrap_or("no message"))))
+        })
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}

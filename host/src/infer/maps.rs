@@ -1,0 +1,63 @@
+//! Tells an object that is a map, whose keys are data, from one whose keys are field names.
+
+use jsonmill_json::Kind;
+
+use super::shape::{MOST_COLUMNS, Shape};
+
+/// Numbers, dates, UUIDs and hashes.
+fn looks_like_id(key: &str) -> bool {
+    let is_numeric = key.starts_with(|first: char| first.is_ascii_digit())
+        && key.chars().all(|c| c.is_ascii_digit() || "-_.:/TZ+ ".contains(c));
+    is_numeric || (key.len() >= 16 && key.chars().all(|c| c.is_ascii_hexdigit() || c == '-'))
+}
+
+impl Shape {
+    fn children(&self) -> impl Iterator<Item = &Shape> {
+        self.members.values().chain(self.items.as_deref())
+    }
+
+    /// How many places, this one included, pass the test.
+    fn count(&self, test: fn(&Shape) -> bool) -> usize {
+        usize::from(test(self)) + self.children().map(|child| child.count(test)).sum::<usize>()
+    }
+
+    /// The columns that it takes in its own table.
+    fn columns(&self) -> usize {
+        self.members.values().map(Shape::columns).sum::<usize>().max(1)
+    }
+
+    pub fn find_maps(&mut self) {
+        if !self.members.is_empty() && self.is_map() {
+            self.make_map();
+        }
+        self.members.values_mut().for_each(Shape::find_maps);
+        if self.columns() > MOST_COLUMNS {
+            self.make_map();
+        }
+        self.items.iter_mut().for_each(|items| items.find_maps());
+    }
+
+    fn is_map(&self) -> bool {
+        let keys = self.members.len();
+        // Fields come in most objects; the keys of a map are spread thinly over them.
+        let filled: u64 = self.members.values().map(|member| member.values).sum();
+        let is_sparse = filled * 5 <= self.objects * keys as u64;
+        let has_ids = self.members.keys().all(|key| looks_like_id(key) && (keys > 1 || key.len() >= 6));
+        if !has_ids && keys < 12 {
+            return false;
+        }
+        let mut merged = Shape::default();
+        self.members.values().for_each(|member| merged.merge(member.clone()));
+        if merged.varies() {
+            return has_ids && keys >= 100;
+        }
+        // The values may hold maps of their own, whose keys would make them all look different.
+        merged.find_maps();
+        let places = self.members.values().map(|member| member.count(|_| true)).sum::<usize>();
+        let has_one_shape = merged.count(|_| true) * keys <= 2 * places
+            && merged.count(Shape::varies) * 4 <= merged.count(|_| true);
+        let holds_containers =
+            merged.kinds().first().is_some_and(|&kind| kind == Kind::Object || kind == Kind::Array);
+        has_ids || (has_one_shape && (holds_containers || (keys >= 50 && (is_sparse || self.objects == 1))))
+    }
+}

@@ -1,0 +1,110 @@
+//! Finds the tables in JSON by reading all of it.
+
+mod maps;
+mod shape;
+mod tables;
+
+use jsonmill_abi::DocumentRef;
+use jsonmill_json::Kind;
+use jsonmill_sdk::host::{Raw, protocol::Failure, with_scanner};
+use shape::{DEEPEST, Shape};
+pub use tables::Tables;
+
+use crate::engine::place;
+use crate::input::{Chunk, Reader};
+use crate::parallel::map_in_order;
+use crate::{Error, Plan, Result, RunOptions};
+
+pub struct Inference<'a> {
+    /// A plan of one JSON input.
+    pub plan: &'a Plan,
+    pub options: &'a RunOptions,
+    /// Passes over records that a run would reject.
+    pub skips_bad_records: bool,
+}
+
+impl Inference<'_> {
+    /// `name` is that of the records' table, and no table's name is longer than `name_length`.
+    pub fn tables(&self, name: &str, name_length: usize) -> Result<Tables> {
+        let (input, context) = (&self.plan.inputs[0].0, self.options.context(self.plan));
+        input.missing.clone().map_or(Ok(()), Err)?;
+        let (mut reader, mut all, mut records) = (Reader::new(input, &context), Shape::default(), 0);
+        let next = || {
+            reader.next().inspect(|chunk| records += chunk.as_ref().map_or(0, |chunk| chunk.framed.records()))
+        };
+        map_in_order(
+            context.threads,
+            next,
+            |chunk| self.observe_chunk(chunk),
+            |shape| Ok(all.absorb(shape)),
+        )?;
+        if all.kinds().is_empty() {
+            return Err(Error::run("the input holds no JSON to make tables of"));
+        }
+        all.find_maps();
+        Ok(Tables::of(&all, name, records > 1, name_length))
+    }
+
+    fn observe_chunk(&self, chunk: Chunk) -> Result<Shape> {
+        let decoded = chunk.decode(&self.plan.inputs[0].0);
+        let mut flaws: Vec<_> =
+            decoded.refusals.into_iter().map(|refusal| (refusal.origin, refusal.error)).collect();
+        let mut shape = Shape::default();
+        for (batch, row) in
+            decoded.batch.iter().flat_map(|batch| (0..batch.rows()).map(move |row| (batch, row)))
+        {
+            let observed = match batch.columns[0].raw(row) {
+                Raw::Text(text) => with_scanner(self.plan.settings.depth, |scanner| {
+                    let root =
+                        scanner.scan(text).map_err(|error| jsonmill_sdk::Error::invalid_json(error, text))?;
+                    Ok(shape.observe(root, 0))
+                }),
+                Raw::Document(document) => match Failure::check(&document.failure()) {
+                    Ok(()) => Ok(shape.absorb(self.observe_large(document, 0)?)),
+                    flaw => flaw,
+                },
+                Raw::Null => Ok(()),
+            };
+            flaws.extend(observed.err().map(|error| (batch.origins[row], error)));
+        }
+        match flaws.into_iter().min_by_key(|flaw| flaw.0).filter(|_| !self.skips_bad_records) {
+            Some((origin, error)) => {
+                Err(Error::run(format!("{}: {error}", place(self.plan, origin).unwrap_or_default())))
+            }
+            None => Ok(shape),
+        }
+    }
+
+    fn observe_large(&self, document: &DocumentRef, depth: usize) -> Result<Shape> {
+        let extent = document.extent();
+        let mut shape = Shape::container(if extent.is_object { Kind::Object } else { Kind::Array }, depth);
+        let mut start = 0;
+        while start < extent.parts && depth < DEEPEST {
+            let part = document.part(start);
+            if let Some(nested) = part.nested.as_ref().into_option() {
+                let name = extent.is_object.then(|| jsonmill_json::text::unquote(&part.key));
+                shape.absorb_child(name.as_deref(), self.observe_large(nested, depth + 1)?);
+                start += 1;
+                continue;
+            }
+            let mut runs = start
+                ..(start..extent.parts)
+                    .find(|&part| document.part(part).nested.is_some())
+                    .unwrap_or(extent.parts);
+            start = runs.end;
+            let observe_run = |part| {
+                self.plan.control.check()?;
+                let (text, mut run) =
+                    (document.read_part(part).into_result().map_err(Error::run)?, Shape::default());
+                with_scanner(usize::MAX, |scanner| {
+                    scanner.scan(text.as_ref()).map(|root| run.observe(root, depth)).map_err(Error::run)
+                })?;
+                Ok(run)
+            };
+            let threads = self.options.threads.min(runs.clone().count());
+            map_in_order(threads, || Ok(runs.next()), observe_run, |run| Ok(shape.absorb(run)))?;
+        }
+        shape.make_one();
+        Ok(shape)
+    }
+}

@@ -1,0 +1,197 @@
+//! Finds the header of a CSV file, and from it the separator.
+
+use std::cmp::Reverse;
+
+use super::csv::cells;
+use super::flaw::NOT_UTF8;
+use super::records::{Dialect, Splitter};
+use super::window::Window;
+use crate::{Error, Result};
+
+const DELIMITERS: [u8; 4] = *b",;\t|";
+/// How many records are looked at. Titles, the header and a row or two must be among them.
+const SAMPLE: usize = 24;
+
+pub struct Header {
+    pub delimiter: u8,
+    pub terminator: u8,
+    pub line: u64,
+    /// Where the rows start.
+    pub data_offset: u64,
+    pub data_line: u64,
+    pub names: Vec<String>,
+    /// Empty cells after the last name, which rows may have too.
+    pub padding: usize,
+    /// Title lines that were found above it.
+    pub titles: usize,
+    /// For each name, the input's column; and the input's columns that this file lacks.
+    pub columns: Vec<usize>,
+    pub absent: Vec<usize>,
+}
+
+pub struct Search {
+    /// The separators to try, the likeliest first.
+    pub delimiters: Vec<u8>,
+    pub skip_rows: Option<u64>,
+    pub record_bytes: usize,
+}
+
+struct Record<'a> {
+    bytes: &'a [u8],
+    cells: usize,
+    filled: usize,
+    line: u64,
+    end: usize,
+    next_line: u64,
+}
+
+impl Search {
+    pub fn delimiters(named: Option<u8>, is_tsv: bool) -> Vec<u8> {
+        named.or(is_tsv.then_some(b'\t')).map_or(DELIMITERS.to_vec(), |only| vec![only])
+    }
+
+    /// Reads on, but takes nothing from the window. `None` for an empty file.
+    pub fn find(&self, window: &mut Window) -> Result<Option<Header>> {
+        loop {
+            window.grow()?;
+            let bytes = window.bytes();
+            let is_complete = window.ended && window.damage.is_none();
+            if let Some(header) = self
+                .decide(bytes, is_complete, window.ended)
+                .map_err(|problem| Error::reading(&window.name, problem))?
+            {
+                return Ok(Some(header));
+            } else if window.ended {
+                return window
+                    .damage
+                    .take()
+                    .map_or(Ok(None), |damage| Err(Error::reading(&window.name, damage)));
+            } else if bytes.len() > self.record_bytes.min(64 << 20) {
+                let problem = format!(
+                    "no header ends within {} bytes (`record_bytes` under [limits], at most 64 MiB here)",
+                    bytes.len()
+                );
+                return Err(Error::reading(&window.name, problem));
+            }
+        }
+    }
+
+    fn decide(&self, bytes: &[u8], is_complete: bool, ended: bool) -> Result<Option<Header>, String> {
+        let terminator = if is_carriage_return_only(bytes) { b'\r' } else { b'\n' };
+        // Excel's own way to name the separator.
+        let (declared, skipped) = match bytes {
+            [b's', b'e', b'p', b'=', delimiter @ 1..128, b'\r' | b'\n', ..] => (Some([*delimiter]), 1),
+            _ => (None, 0),
+        };
+        let delimiters = declared.as_ref().map_or(&self.delimiters[..], |only| only);
+        let skipped = self.skip_rows.unwrap_or(skipped);
+        let samples = delimiters
+            .iter()
+            .map(|&delimiter| (delimiter, sample(bytes, delimiter, terminator, skipped, is_complete)));
+        let samples: Vec<_> = samples.filter(|(_, records)| !records.is_empty()).collect();
+
+        // The earliest record with several filled cells, if the rows below it have that separator too.
+        let candidates = samples.iter().filter_map(|(delimiter, records)| {
+            let at = records
+                .iter()
+                .position(|record| record.filled > 1)
+                .filter(|&at| at == 0 || self.skip_rows.is_none())?;
+            let below = &records[at + 1..];
+            let is_credible = if at == 0 {
+                below.iter().any(|row| row.cells > 1)
+            } else {
+                below.first().is_some_and(|row| row.cells > 1)
+            };
+            let fitting = below.iter().filter(|row| row.cells == records[at].cells).count();
+            // A header such as `,name` has one filled cell too, but no title starts with an empty one.
+            let is_unnamed_index = at == 1
+                && records[0].cells == 2
+                && records[0].bytes[0] == *delimiter
+                && records[1].cells == 2;
+            let at = if is_unnamed_index { 0 } else { at };
+            (is_credible || below.is_empty()).then_some((
+                (records[at].line, Reverse((fitting, records[at].filled))),
+                *delimiter,
+                records,
+                at,
+            ))
+        });
+        let plain = || {
+            let widest =
+                samples.iter().min_by_key(|(_, records)| (records[0].line, Reverse(records[0].cells)))?;
+            (ended || widest.1[0].filled > 1 || widest.1.len() == SAMPLE || bytes.len() > 1 << 20)
+                .then_some((widest.0, &widest.1, 0))
+        };
+        let best = candidates
+            .min_by_key(|candidate| candidate.0)
+            .map(|(_, delimiter, records, at)| (delimiter, records, at));
+        let Some((delimiter, records, titles)) = best.or_else(plain) else { return Ok(None) };
+
+        let record = &records[titles];
+        let at_line = |problem: &str| format!("line {}: {problem}", record.line);
+        let text = std::str::from_utf8(record.bytes).ok().filter(|text| !text.contains('\0'));
+        let text = text.ok_or_else(|| at_line(&format!("the header has {NOT_UTF8}")))?;
+        let mut names = cells(text, delimiter)
+            .map(|cell| Ok(cell?.text().into_owned()))
+            .collect::<Result<Vec<_>, &str>>()
+            .map_err(at_line)?;
+        let padding = names.iter().rev().take_while(|name| name.trim().is_empty()).count();
+        names.truncate(names.len() - padding);
+        for (index, name) in names.iter_mut().enumerate().filter(|(_, name)| name.trim().is_empty()) {
+            *name = format!("column_{}", index + 1);
+        }
+        let (line, data_offset, data_line) = (record.line, record.end as u64, record.next_line);
+        let (columns, absent) = Default::default();
+        Ok(Some(Header {
+            delimiter,
+            terminator,
+            line,
+            data_offset,
+            data_line,
+            names,
+            padding,
+            titles,
+            columns,
+            absent,
+        }))
+    }
+}
+
+/// Old Macs end lines with a carriage return alone. The first line break outside quotes tells.
+fn is_carriage_return_only(bytes: &[u8]) -> bool {
+    let mut quoted = false;
+    let first = bytes.iter().position(|&byte| {
+        quoted ^= byte == b'"';
+        !quoted && matches!(byte, b'\r' | b'\n')
+    });
+    first
+        .and_then(|at| Some((bytes[at], *bytes[at..].iter().find(|&&byte| byte != b'\r')?)))
+        .is_some_and(|pair| pair.0 == b'\r' && pair.1 != b'\n')
+}
+
+/// The first whole records that aren't empty, after `skipped` lines.
+fn sample(bytes: &[u8], delimiter: u8, terminator: u8, skipped: u64, is_complete: bool) -> Vec<Record<'_>> {
+    let dialect = Dialect::Csv { delimiter, terminator };
+    let (mut records, mut at, mut line) = (Vec::new(), 0, 1);
+    while at < bytes.len() && records.len() < SAMPLE {
+        let mut splitter = Splitter::new(dialect);
+        let end = if line <= skipped {
+            memchr::memchr(terminator, &bytes[at..])
+        } else {
+            splitter.end(&bytes[at..])
+        };
+        let Some(end) = end.map(|end| at + end).or(is_complete.then_some(bytes.len())) else { break };
+        let record = bytes[at..end].strip_suffix(b"\r").unwrap_or(&bytes[at..end]);
+        let (next, next_line) = (bytes.len().min(end + 1), line + splitter.lines + 1);
+        if line > skipped && !dialect.is_empty(record) {
+            let text = String::from_utf8_lossy(record);
+            let count = |(all, filled), cell: Result<super::csv::Cell, _>| {
+                (all + 1, filled + usize::from(cell.is_ok_and(|cell| cell.is_filled())))
+            };
+            let (cells, filled) = cells(&text, delimiter).fold((0, 0), count);
+            records.push(Record { bytes: record, cells, filled, line, end: next, next_line });
+        }
+        (at, line) = (next, next_line);
+    }
+    records
+}

@@ -1,0 +1,196 @@
+//! Formats with one record a line: `jsonl`, `text`, and `csv`, whose quoted cells may span lines.
+
+use super::chunk::{Framed, Span};
+use super::flaw::Position;
+use super::index::index;
+use super::stream::Stream;
+use super::window::{CHUNK_BYTES, Window, blank_length};
+use super::{Context, SHOWN_BYTES};
+use crate::{Error, Result};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Dialect {
+    Text,
+    JsonLines,
+    Csv { delimiter: u8, terminator: u8 },
+}
+
+/// Finds the end of one record, which may come in several pieces.
+pub struct Splitter {
+    dialect: Dialect,
+    quoted: bool,
+    /// Whether a quote at the start of the next piece would open a quoted cell, or go on with one.
+    at_cell_start: bool,
+    /// Line breaks inside the record.
+    pub lines: u64,
+}
+
+impl Splitter {
+    pub fn new(dialect: Dialect) -> Splitter {
+        Splitter { dialect, quoted: false, at_cell_start: true, lines: 0 }
+    }
+
+    /// The offset of the line break that ends the record.
+    #[inline]
+    pub fn end(&mut self, bytes: &[u8]) -> Option<usize> {
+        let Dialect::Csv { delimiter, terminator } = self.dialect else {
+            return memchr::memchr(b'\n', bytes);
+        };
+        let mut from = 0;
+        loop {
+            let found = memchr::memchr2(b'"', terminator, &bytes[from..]).map(|at| from + at);
+            let passed = &bytes[from..found.unwrap_or(bytes.len())];
+            if let Some(&last) = passed.iter().rev().find(|&&byte| byte != b' ' || delimiter == b' ') {
+                self.at_cell_start = last == delimiter;
+            }
+            let at = found?;
+            match (bytes[at] == b'"', self.quoted) {
+                (false, false) => return Some(at),
+                (false, true) => self.lines += 1,
+                // A doubled quote closes the cell and opens it again.
+                (true, true) => (self.quoted, self.at_cell_start) = (false, true),
+                (true, false) => self.quoted = self.at_cell_start,
+            }
+            from = at + 1;
+        }
+    }
+}
+
+impl Dialect {
+    #[inline]
+    pub fn is_empty(self, record: &[u8]) -> bool {
+        match self {
+            Dialect::Text => false,
+            Dialect::JsonLines => blank_length(record) == record.len(),
+            Dialect::Csv { delimiter, .. } => {
+                record.iter().all(|&byte| byte == delimiter || byte.is_ascii_whitespace())
+            }
+        }
+    }
+}
+
+pub struct Records {
+    window: Window,
+    dialect: Dialect,
+    line: u64,
+    /// A refused record is passed over only when the job goes on, so that refusing is quick.
+    refused: Option<Splitter>,
+}
+
+impl Records {
+    pub fn new(window: Window, dialect: Dialect, line: u64) -> Records {
+        Records { window, dialect, line, refused: None }
+    }
+
+    pub fn next(&mut self, context: &Context) -> Result<Option<Framed>> {
+        if let Some(mut splitter) = self.refused.take() {
+            let found = self.window.skip_until(u64::MAX, |bytes| splitter.end(bytes))?;
+            self.pass_end(found, &splitter)?;
+        }
+        // A pipe may already have given whole records, and must not be waited for then.
+        if !self.window.is_pipe() {
+            self.window.fill(CHUNK_BYTES)?;
+        }
+        let most = if self.dialect == Dialect::JsonLines {
+            context.threshold
+        } else {
+            context.settings.record_bytes.min(1 << 20)
+        };
+        loop {
+            let (spans, used) = self.split(most, context.batch_rows);
+            if !spans.is_empty() {
+                return Ok(Some(Framed::Spans(self.window.take(used, 0)?, spans)));
+            }
+            self.window.skip(used)?;
+            if used > 0 {
+                continue;
+            } else if self.window.bytes().len() > most {
+                match self.long_record(context)? {
+                    None => continue,
+                    framed => return Ok(framed),
+                }
+            } else if self.window.ended {
+                let damaged = self
+                    .window
+                    .damage
+                    .take()
+                    .map(|damage| Framed::damaged(damage, self.window.bytes(), self.line));
+                self.window.skip(self.window.bytes().len())?;
+                return Ok(damaged);
+            }
+            self.window.grow()?;
+        }
+    }
+
+    /// The whole records of at most `most` bytes that start the window, and the bytes that they use.
+    fn split(&mut self, most: usize, batch_rows: usize) -> (Vec<Span>, usize) {
+        let bytes = self.window.bytes();
+        let is_complete = self.window.ended && self.window.damage.is_none();
+        let (mut spans, mut at) = (Vec::with_capacity(256), 0);
+        while at < bytes.len().min(CHUNK_BYTES) && spans.len() < batch_rows {
+            let mut splitter = Splitter::new(self.dialect);
+            let Some(end) =
+                splitter.end(&bytes[at..]).map(|end| at + end).or(is_complete.then_some(bytes.len()))
+            else {
+                break;
+            };
+            let record = bytes[at..end].strip_suffix(b"\r").unwrap_or(&bytes[at..end]);
+            if record.len() > most {
+                break;
+            } else if !self.dialect.is_empty(record) {
+                spans.push(Span { bytes: at..at + record.len(), line: self.line });
+            }
+            self.line += splitter.lines + 1;
+            at = bytes.len().min(end + 1);
+        }
+        (spans, at)
+    }
+
+    fn pass_end(&mut self, found: bool, splitter: &Splitter) -> Result<()> {
+        self.line += splitter.lines + 1;
+        self.window.skip(usize::from(found))
+    }
+
+    /// Measures the record without holding it. A JSON container then stays on disk; anything else is
+    /// read whole. `None` if it is blank.
+    fn long_record(&mut self, context: &Context) -> Result<Option<Framed>> {
+        let head = self.window.bytes()[..self.window.bytes().len().min(SHOWN_BYTES + 1)].to_vec();
+        let (backing, start, line) = (self.window.keep()?, self.window.position, self.line);
+        let (limit, mut splitter) = (context.settings.record_bytes as u64, Splitter::new(self.dialect));
+        let found = self.window.skip_until(limit + 1, |bytes| splitter.end(bytes))?;
+        self.window.stop_keeping();
+        let name = self.window.name.clone();
+        let read = |offset, length: u64| {
+            backing.read(offset, length as usize).map_err(|error| Error::reading(&name, error))
+        };
+        let mut length = self.window.position - start;
+        length -= u64::from(length > 0 && read(length - 1, 1)?[0] == b'\r');
+        if length > limit {
+            self.refused = Some(splitter);
+            return Ok(Some(Framed::refused(context.settings.too_large(), &head, line)));
+        }
+        self.pass_end(found, &splitter)?;
+        if !found && let Some(damage) = self.window.damage.take() {
+            return Ok(Some(Framed::damaged(damage, &head, line)));
+        }
+        let blank = blank_length(&head);
+        if self.dialect == Dialect::JsonLines
+            && matches!(head.get(blank), Some(b'{' | b'['))
+            && (blank as u64) < length
+        {
+            let stream = Stream::Plain {
+                file: backing.file.clone(),
+                offset: backing.start + blank as u64,
+                end: Some(backing.start + length),
+            };
+            let mut window = Window::new(&name, stream, &context.control);
+            window.fill(CHUNK_BYTES)?;
+            let document =
+                index(&mut window, &mut Position { line, column: blank as u64 + 1 }, true, context)?;
+            return Ok(Some(Framed::Document(document, line)));
+        }
+        let record = read(0, length)?;
+        Ok((!self.dialect.is_empty(&record))
+            .then(|| Framed::Spans(record, vec![Span { bytes: 0..length as usize, line }])))
+    }
+}

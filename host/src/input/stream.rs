@@ -1,0 +1,183 @@
+//! A file or pipe as plain UTF-8 bytes: decompressed, decoded, and never blocking past a cancel.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Cursor, Read, Seek};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
+use std::time::Duration;
+
+use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
+
+use crate::Control;
+
+const GZIP: &[u8] = b"\x1F\x8B";
+const ZSTD: &[u8] = b"\x28\xB5\x2F\xFD";
+/// pzstd starts its files with a frame to skip.
+const ZSTD_SKIPPABLE: &[u8] = b"\x50\x2A\x4D\x18";
+const MARKS: [&[u8]; 3] = [b"\xEF\xBB\xBF", b"\xFF\xFE", b"\xFE\xFF"];
+const BLOCK_BYTES: usize = 128 << 10;
+
+pub enum Stream {
+    /// The bytes of a file from `offset` to `end`, which can be read again later.
+    Plain { file: Arc<File>, offset: u64, end: Option<u64> },
+    /// Another thread reads, so that a silent pipe holds up no one, and inflating runs beside the rest.
+    Pumped { blocks: Receiver<io::Result<Vec<u8>>>, current: Cursor<Vec<u8>>, is_pipe: bool },
+}
+
+type Bytes = Box<dyn Read + Send>;
+
+impl Stream {
+    /// `None` is standard input.
+    pub fn open(
+        path: Option<&Path>,
+        encoding: Option<&'static Encoding>,
+        control: &Arc<Control>,
+    ) -> io::Result<Stream> {
+        let regular = path.filter(|path| path.is_file()).map(File::open).transpose()?;
+        if let Some(mut file) = regular.as_ref().filter(|_| encoding.is_none_or(|encoding| encoding == UTF_8))
+        {
+            let head = read_head(&mut file, &[GZIP, ZSTD, ZSTD_SKIPPABLE, MARKS[0], MARKS[1], MARKS[2]])?;
+            let offset = if head.starts_with(MARKS[0]) { 3 } else { 0 };
+            let plain =
+                ![GZIP, ZSTD, ZSTD_SKIPPABLE, MARKS[1], MARKS[2]].iter().any(|magic| head.starts_with(magic));
+            file.seek(io::SeekFrom::Start(if plain { offset } else { 0 }))?;
+            if plain {
+                return Ok(Stream::Plain { file: Arc::new(file.try_clone()?), offset, end: None });
+            }
+        }
+        let (is_pipe, path, control) = (regular.is_none(), path.map(Path::to_owned), control.clone());
+        let (sender, blocks) = sync_channel(8);
+        let pump = move || {
+            let raw: Bytes = match (regular, path) {
+                (Some(file), _) => Box::new(file),
+                (None, Some(path)) => Box::new(File::open(path)?),
+                (None, None) => Box::new(io::stdin()),
+            };
+            decode(decompress(Box::new(Counted(raw, control)))?, encoding)
+        };
+        std::thread::Builder::new().spawn(move || {
+            let mut text = pump().map_err(|error| sender.send(Err(error))).ok()?;
+            let mut block = vec![0; BLOCK_BYTES];
+            loop {
+                match text.read(&mut block) {
+                    Ok(0) => return Some(()),
+                    Ok(read) => sender.send(Ok(block[..read].to_vec())).ok()?,
+                    Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                    Err(error) => return sender.send(Err(error)).ok(),
+                }
+            }
+        })?;
+        Ok(Stream::Pumped { blocks, current: Cursor::default(), is_pipe })
+    }
+
+    pub fn from_bytes(bytes: Vec<u8>) -> Stream {
+        Stream::Pumped { blocks: sync_channel(0).1, current: Cursor::new(bytes), is_pipe: false }
+    }
+
+    pub fn is_pipe(&self) -> bool {
+        matches!(self, Stream::Pumped { is_pipe: true, .. })
+    }
+
+    /// As `Read::read`, but `None` if nothing came in time.
+    pub fn read(
+        &mut self,
+        buffer: &mut [u8],
+        patience: Duration,
+        control: &Control,
+    ) -> io::Result<Option<usize>> {
+        match self {
+            Stream::Plain { file, offset, end: None } => {
+                let read = (&**file).read(buffer)?;
+                *offset += read as u64;
+                control.count_bytes(read);
+                Ok(Some(read))
+            }
+            Stream::Plain { file, offset, end: Some(end) } => {
+                let length = buffer.len().min((*end - *offset) as usize);
+                crate::spool::read_at(file, *offset, &mut buffer[..length])?;
+                *offset += length as u64;
+                Ok(Some(length))
+            }
+            Stream::Pumped { blocks, current, .. } => {
+                if current.fill_buf()?.is_empty() {
+                    match blocks.recv_timeout(patience) {
+                        Ok(block) => *current = Cursor::new(block?),
+                        Err(RecvTimeoutError::Timeout) => return Ok(None),
+                        Err(RecvTimeoutError::Disconnected) => {}
+                    }
+                }
+                current.read(buffer).map(Some)
+            }
+        }
+    }
+}
+
+struct Counted(Bytes, Arc<Control>);
+
+impl Read for Counted {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).inspect(|&read| self.1.count_bytes(read))
+    }
+}
+
+/// Reads only as far as it takes to tell, since a pipe's first line may be one byte long.
+fn read_head(from: &mut impl Read, magics: &[&[u8]]) -> io::Result<Vec<u8>> {
+    let mut head = Vec::new();
+    while magics.iter().any(|magic| magic.len() > head.len() && magic.starts_with(&head))
+        && from.take(1).read_to_end(&mut head)? > 0
+    {}
+    Ok(head)
+}
+
+fn decompress(mut raw: Bytes) -> io::Result<Bytes> {
+    let head = read_head(&mut raw, &[GZIP, ZSTD, ZSTD_SKIPPABLE])?;
+    let whole = BufReader::with_capacity(BLOCK_BYTES, Cursor::new(head.clone()).chain(raw));
+    Ok(match &head[..] {
+        GZIP => Box::new(flate2::bufread::MultiGzDecoder::new(whole)),
+        ZSTD | ZSTD_SKIPPABLE => Box::new(zstd::Decoder::with_buffer(whole)?),
+        _ => Box::new(whole),
+    })
+}
+
+fn decode(mut bytes: Bytes, named: Option<&'static Encoding>) -> io::Result<Bytes> {
+    let mut head = read_head(&mut bytes, &MARKS)?;
+    let marked = Encoding::for_bom(&head).inspect(|_| head.clear()).map(|mark| mark.0);
+    let whole = Cursor::new(head).chain(bytes);
+    Ok(match marked.or(named).filter(|&encoding| encoding != UTF_8) {
+        Some(encoding) => {
+            let decoder = Some(encoding.new_decoder_without_bom_handling());
+            Box::new(Strict { from: BufReader::with_capacity(BLOCK_BYTES, Box::new(whole)), decoder })
+        }
+        None => Box::new(whole),
+    })
+}
+
+/// Decodes to UTF-8, but writes the byte 0xFF for a malformed sequence where encoding_rs_io would
+/// write U+FFFD. That one record then fails the UTF-8 check like any other.
+struct Strict {
+    from: BufReader<Bytes>,
+    decoder: Option<Decoder>,
+}
+
+impl Read for Strict {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while let Some(decoder) = &mut self.decoder {
+            let source = self.from.fill_buf()?;
+            let (last, room) = (source.is_empty(), buffer.len() - 1);
+            let (result, read, mut written) =
+                decoder.decode_to_utf8_without_replacement(source, &mut buffer[..room], last);
+            self.from.consume(read);
+            if let DecoderResult::Malformed(..) = result {
+                buffer[written] = 0xFF;
+                written += 1;
+            } else if last {
+                self.decoder = None;
+            }
+            if written > 0 {
+                return Ok(written);
+            }
+        }
+        Ok(0)
+    }
+}

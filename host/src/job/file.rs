@@ -1,0 +1,226 @@
+//! The keys of a job file. The doc comments here are what `jsonmill schema` gives to editors.
+
+use indexmap::IndexMap;
+use jsonmill_sdk::Type;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value as Json};
+
+/// A jsonmill job: rows flow from inputs through steps to outputs.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct JobFile {
+    /// Plugin libraries, or folders of them. They are native code and run with your rights.
+    pub plugins: Vec<String>,
+    /// Version requirements by plugin name, as Cargo reads them.
+    pub requires: IndexMap<String, String>,
+    /// Variables and their defaults, for `${name}` in strings and `$.name` in `run-if`.
+    pub vars: Map<String, Json>,
+    /// Where rows come from. Inputs are read in turn.
+    pub input: Vec<Input>,
+    /// What happens to the rows.
+    pub step: Vec<Step>,
+    /// Where rows go. Without one, the last step's first port goes to standard output.
+    pub output: Vec<Output>,
+    /// Where rejected rows go. Without it, the first one fails the job.
+    pub rejects: Option<Rejects>,
+    /// Raises or lowers the limits.
+    pub limits: Limits,
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(untagged)]
+#[schemars(inline)]
+pub enum OneOrMore {
+    One(String),
+    More(Vec<String>),
+}
+
+impl OneOrMore {
+    pub fn as_slice(&self) -> &[String] {
+        match self {
+            OneOrMore::One(one) => std::slice::from_ref(one),
+            OneOrMore::More(more) => more,
+        }
+    }
+}
+
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Input {
+    /// What `from` calls it. Default: `input`.
+    pub name: Option<String>,
+    /// A file, a glob, a list of them, or `-` for standard input.
+    pub path: Option<OneOrMore>,
+    /// Default: by the extension; `jsonl` for `-`, and `json` for an unknown one.
+    pub format: Option<InputFormat>,
+    /// The name of the one column of a JSON or text format. Default: `json`, or `line`.
+    pub column: Option<String>,
+    /// Adds a column of this name, with the file's path.
+    pub file_column: Option<String>,
+    /// Adds a column of this name, with the line on which the row starts.
+    pub line_column: Option<String>,
+    /// Adds a column of this name, with the row's number in the input.
+    pub record_column: Option<String>,
+    /// Such as `windows-1252`. Default: UTF-8, or what a byte order mark says.
+    pub encoding: Option<String>,
+    /// csv: the separator. Default: found from the header.
+    pub delimiter: Option<String>,
+    /// csv: how many lines stand above the header. Default: title lines are found.
+    pub skip_rows: Option<u64>,
+    /// csv: the decimal mark, `.` or `,`.
+    pub decimal: Option<String>,
+    /// csv: types by column name. Default: `string`.
+    pub types: Option<IndexMap<String, ColumnType>>,
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(untagged, deny_unknown_fields)]
+pub enum ColumnType {
+    Plain(Type),
+    Formatted {
+        /// The column's type.
+        r#type: Type,
+        /// How a date or timestamp is spelled: strftime, `unix` or `unix_ms`.
+        format: Option<String>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum InputFormat {
+    Json,
+    Jsonl,
+    Json5,
+    Csv,
+    Tsv,
+    Parquet,
+    Arrow,
+    Text,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Step {
+    /// The plugin to run. All keys but these four are its options.
+    pub r#use: String,
+    /// What `from` calls it. Default: the value of `use`.
+    pub name: Option<String>,
+    /// An input, `step`, `step.port`, or a list of these to merge. Default: the step above.
+    pub from: Option<OneOrMore>,
+    /// Reserved.
+    #[allow(dead_code, reason = "kept from the plugins for later use")]
+    pub host: Option<Reserved>,
+    #[serde(flatten)]
+    pub options: Map<String, Json>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Reserved {}
+
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Output {
+    /// A file, or `-` for standard output. `{port}` and `{column}` in it give several files.
+    pub path: String,
+    /// An input, `step`, `step.port`, `step.*`, or a list to merge. Default: the last step.
+    pub from: Option<OneOrMore>,
+    /// Default: by the extension; `jsonl` for `-`.
+    pub format: Option<OutputFormat>,
+    /// The columns to write, in order. Default: all.
+    pub columns: Option<Vec<String>>,
+    /// Columns to leave out.
+    pub drop: Option<Vec<String>>,
+    /// json and jsonl: write this column's value alone.
+    pub value: Option<String>,
+    /// json and geojson: indent by two.
+    pub pretty: Option<bool>,
+    /// csv and tsv: add a byte order mark, and keep text from being read as a formula.
+    pub excel: Option<bool>,
+    /// csv: the separator. Default: `,`.
+    pub delimiter: Option<String>,
+    /// jsonl, csv and tsv: write the file as the job runs, rather than when it has succeeded.
+    pub live: Option<bool>,
+    /// Fail the job if fewer rows arrive.
+    pub min_rows: Option<u64>,
+    /// sqlite and xlsx: the table or sheet. It may hold `{port}`. Default: the port's name.
+    pub table: Option<String>,
+    /// sqlite: what happens to a table that exists. Default: `replace`.
+    pub if_exists: Option<IfExists>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum OutputFormat {
+    Csv,
+    Tsv,
+    Jsonl,
+    Json,
+    Geojson,
+    Parquet,
+    Arrow,
+    Sqlite,
+    Xlsx,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum IfExists {
+    Replace,
+    Append,
+}
+
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Rejects {
+    /// A JSON Lines file. Without it, rejected rows are only counted.
+    pub path: Option<String>,
+    /// More rejected rows than this fail the job.
+    pub max: Option<u64>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Limits {
+    /// Levels of nesting. Default: 1,000.
+    #[schemars(range(min = 1))]
+    pub depth: Option<usize>,
+    /// Columns in a port. Default: 10,000.
+    #[schemars(range(min = 1))]
+    pub columns: Option<usize>,
+    /// Bytes of one line, CSV record or value that must be held whole. Default: 1 GiB.
+    #[schemars(range(min = 1, max = 4_000_000_000u64))]
+    pub record_bytes: Option<usize>,
+    /// Bytes that a step such as `sort` may hold before it spills to disk. Default: 48 MiB.
+    #[schemars(range(min = 1))]
+    pub memory_bytes: Option<usize>,
+}
+
+/// A format's name in job files.
+pub fn format_name(format: impl std::fmt::Debug) -> String {
+    format!("{format:?}").to_lowercase()
+}
+
+/// A path's extension in lower case, and whether `.gz` or `.zst` follows it.
+pub fn extension(path: &str) -> (String, Option<Compression>) {
+    let lower = path.to_lowercase();
+    let endings = [(".gz", Compression::Gzip), (".zst", Compression::Zstd), (".zstd", Compression::Zstd)];
+    let compressed = endings.iter().find_map(|(ending, kind)| Some((lower.strip_suffix(ending)?, *kind)));
+    let stem = compressed.map_or(&*lower, |found| found.0);
+    (stem.rsplit_once('.').map_or("", |split| split.1).to_owned(), compressed.map(|found| found.1))
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Compression {
+    Gzip,
+    Zstd,
+}
+
+/// One ASCII character that can separate cells.
+pub fn delimiter(text: &str) -> Result<u8, &'static str> {
+    match text.as_bytes() {
+        b"\\t" | b"tab" => Ok(b'\t'),
+        &[byte] if !b"\"\r\n".contains(&byte) && !byte.is_ascii_alphanumeric() => Ok(byte),
+        _ => Err("`delimiter` must be one ASCII character, and no letter, digit, quote or line break"),
+    }
+}

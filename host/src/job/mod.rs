@@ -1,0 +1,97 @@
+//! A job file, read and expanded but not yet checked against its inputs and plugins.
+
+pub mod file;
+mod source;
+mod variables;
+
+use std::path::{Path, PathBuf};
+
+use file::JobFile;
+use jsonmill_sdk::{Settings, read_options};
+use serde_json::Value as Json;
+pub use source::{Location, Source};
+
+use crate::plugins::Registry;
+use crate::{Error, Result};
+
+/// What the command line or the caller adds to a job file.
+#[derive(Clone, Debug, Default)]
+pub struct JobOptions {
+    /// Names and values that override the job's variables.
+    pub variables: Vec<(String, String)>,
+    /// Replace the first input's `path`. They start at the current folder.
+    pub files: Vec<String>,
+    /// Plugin libraries, or folders of them.
+    pub plugins: Vec<PathBuf>,
+    pub no_builtin_plugins: bool,
+    /// Loads `plugins` alone, and none that the job or the environment names.
+    pub only_given_plugins: bool,
+    /// Where the job's own `plugins` start, if that is not its folder.
+    pub plugin_folder: Option<PathBuf>,
+}
+
+/// A job, with the plugins that it can use.
+pub struct Job {
+    pub(crate) file: JobFile,
+    pub(crate) source: Source,
+    pub(crate) settings: Settings,
+    pub(crate) registry: Registry,
+    pub(crate) files: Vec<String>,
+}
+
+impl Job {
+    pub fn load(path: &Path, options: &JobOptions) -> Result<Job> {
+        let unreadable = |cause: &dyn std::fmt::Display| {
+            Error::job(format!("can't read the job {}: {cause}", path.display()))
+        };
+        let bytes = std::fs::read(path).map_err(|error| unreadable(&error))?;
+        let text = String::from_utf8(bytes).map_err(|_| unreadable(&"its encoding is not UTF-8"))?;
+        Job::parse(&path.display().to_string(), &text, path.parent().unwrap_or(Path::new("")), options)
+    }
+
+    /// Reads a job's text. `name` is for messages, and its relative paths start at `folder`.
+    pub fn parse(name: &str, text: &str, folder: &Path, options: &JobOptions) -> Result<Job> {
+        let (mut source, mut json) = Source::parse(name, text)?;
+        variables::expand(&mut json, &options.variables, &mut source)?;
+        Job::new(json, source, folder, options)
+    }
+
+    /// A job that a command has put together. Nothing in it is expanded.
+    pub(crate) fn from_json(json: Json, options: &JobOptions) -> Result<Job> {
+        Job::new(json, Source::default(), Path::new(""), options)
+    }
+
+    fn new(json: Json, source: Source, folder: &Path, options: &JobOptions) -> Result<Job> {
+        let file: JobFile = read_options(json).map_err(|error| source.root().refuse(error))?;
+        let mut settings = Settings::default();
+        settings.folder = folder.to_owned();
+        settings.variables = Json::Object(file.vars.clone()).to_string();
+        settings.depth = file.limits.depth.unwrap_or(settings.depth);
+        settings.columns = file.limits.columns.unwrap_or(settings.columns);
+        settings.record_bytes = file.limits.record_bytes.unwrap_or(settings.record_bytes);
+        settings.memory_bytes = file.limits.memory_bytes.unwrap_or(settings.memory_bytes);
+
+        let named: Vec<_> = file
+            .plugins
+            .iter()
+            .map(|path| options.plugin_folder.as_deref().unwrap_or(folder).join(path))
+            .collect();
+        let registry = Registry::load(options, &named)?;
+        for (name, requirement) in &file.requires {
+            registry
+                .require(name, requirement)
+                .map_err(|problem| source.root().at("requires").at(name).error(problem))?;
+        }
+        Ok(Job { file, source, settings, registry, files: options.files.clone() })
+    }
+
+    /// Whether it has a `[rejects]` section, and whether that writes a file or sets `max`.
+    pub fn rejects(&self) -> Option<bool> {
+        self.file.rejects.as_ref().map(|rejects| rejects.path.is_some() || rejects.max.is_some())
+    }
+
+    /// Lets any number of rows be rejected, and writes them nowhere.
+    pub fn discard_rejects(&mut self) {
+        self.file.rejects = Some(file::Rejects::default());
+    }
+}

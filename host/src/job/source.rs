@@ -1,0 +1,156 @@
+//! The text of a job file, kept so that any later error can show its line.
+
+use std::fmt::Display;
+use std::ops::Range;
+
+use serde_json::Value as Json;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+use unicode_width::UnicodeWidthStr;
+
+use crate::{Error, Result};
+
+#[derive(Default)]
+pub struct Source {
+    name: String,
+    text: String,
+    /// In document order, parents first.
+    entries: Vec<Entry>,
+}
+
+struct Entry {
+    path: Vec<String>,
+    key: Option<Range<usize>>,
+    value: Range<usize>,
+    /// A string's value, once variables are expanded.
+    string: Option<String>,
+}
+
+/// A table, key or item of the job file.
+#[derive(Clone)]
+pub struct Location<'a> {
+    source: &'a Source,
+    path: Vec<String>,
+}
+
+impl Source {
+    pub fn parse(name: &str, text: &str) -> Result<(Source, Json)> {
+        let text = text.trim_start_matches('\u{FEFF}');
+        let mut source = Source { name: name.to_owned(), text: text.to_owned(), entries: Vec::new() };
+        let table = DeTable::parse(text)
+            .map_err(|error| source.render(format!("invalid TOML: {}", error.message()), error.span()))?;
+        let root = Spanned::new(table.span(), DeValue::Table(table.into_inner()));
+        let json = source.convert(&root, None, &mut Vec::new())?;
+        Ok((source, json))
+    }
+
+    fn convert(
+        &mut self,
+        value: &Spanned<DeValue>,
+        key: Option<Range<usize>>,
+        path: &mut Vec<String>,
+    ) -> Result<Json> {
+        let string = value.get_ref().as_str().map(str::to_owned);
+        self.entries.push(Entry { path: path.clone(), key, value: value.span(), string });
+        let mut child = |name: String, key, value| {
+            path.push(name.clone());
+            let json = self.convert(value, key, path);
+            path.pop();
+            json.map(|json| (name, json))
+        };
+        let json = match value.get_ref() {
+            DeValue::String(text) => Some(text.as_ref().into()),
+            DeValue::Integer(integer) => {
+                i64::from_str_radix(integer.as_str(), integer.radix()).ok().map(Json::from)
+            }
+            DeValue::Float(float) => {
+                float.as_str().parse().ok().and_then(serde_json::Number::from_f64).map(Json::Number)
+            }
+            DeValue::Boolean(value) => Some((*value).into()),
+            DeValue::Datetime(instant) => Some(instant.to_string().into()),
+            DeValue::Array(items) => {
+                let items =
+                    items.iter().enumerate().map(|(index, item)| Ok(child(index.to_string(), None, item)?.1));
+                Some(items.collect::<Result<_>>()?)
+            }
+            DeValue::Table(table) => {
+                let members = table
+                    .iter()
+                    .map(|(key, value)| child(key.get_ref().to_string(), Some(key.span()), value));
+                Some(Json::Object(members.collect::<Result<_>>()?))
+            }
+        };
+        json.ok_or_else(|| {
+            self.render("this number is out of range; write it as a string", Some(value.span()))
+        })
+    }
+
+    pub fn root(&self) -> Location<'_> {
+        Location { source: self, path: Vec::new() }
+    }
+
+    pub(super) fn note_expansion(&mut self, path: &[String], text: &str) {
+        self.entries
+            .iter_mut()
+            .filter(|entry| entry.path == path)
+            .for_each(|entry| entry.string = Some(text.to_owned()));
+    }
+
+    fn render(&self, message: impl Display, span: Option<Range<usize>>) -> Error {
+        const SHOWN: usize = 120;
+        let Some(span) = span else { return Error::job(message) };
+        let at = self.text.floor_char_boundary(span.start);
+        let line_start = self.text[..at].rfind('\n').map_or(0, |end| end + 1);
+        let line_end = self.text[at..].find(['\r', '\n']).map_or(self.text.len(), |end| at + end);
+        let (number, column) =
+            (self.text[..at].matches('\n').count() + 1, self.text[line_start..at].chars().count() + 1);
+        let start = self.text.ceil_char_boundary(at.saturating_sub(SHOWN).max(line_start));
+        let end = self.text.floor_char_boundary(line_end.min(at + SHOWN));
+        let shown = |range: Range<usize>| self.text[range].replace('\t', " ");
+        let marked = shown(at..self.text.floor_char_boundary(span.end.clamp(at, end))).width().max(1);
+        let (margin, indent) = (" ".repeat(number.to_string().len()), " ".repeat(shown(start..at).width()));
+        let (name, line, marks) = (&self.name, shown(start..end), "^".repeat(marked));
+        Error::job(format!(
+            "{message}\n{margin}--> {name}:{number}:{column}\n{margin} |\n{number} | {line}\n{margin} | {indent}{marks}"
+        ))
+    }
+}
+
+impl<'a> Location<'a> {
+    pub fn at(&self, key: impl Display) -> Location<'a> {
+        Location { source: self.source, path: self.path.iter().cloned().chain([key.to_string()]).collect() }
+    }
+
+    /// An error that shows this place, or the nearest one around it that the file spells out.
+    pub fn error(&self, message: impl Display) -> Error {
+        self.error_about(message, None)
+    }
+
+    /// An error from planning, which may name an option within this place, or only the option's text.
+    pub fn refuse(&self, error: jsonmill_sdk::Error) -> Error {
+        let failure = jsonmill_sdk::host::failure(error);
+        failure
+            .option
+            .iter()
+            .fold(self.clone(), |place, key| place.at(key))
+            .error_about(failure.message, failure.text.as_deref())
+    }
+
+    pub fn error_about(&self, message: impl Display, text: Option<&str>) -> Error {
+        let entries = &self.source.entries;
+        let inside = || entries.iter().filter(|entry| entry.path.starts_with(&self.path) && text.is_some());
+        let by_key =
+            |entry: &Entry| entry.key.clone().filter(|_| entry.path.last().map(String::as_str) == text);
+        let own_key = inside().next().and_then(by_key);
+        let named = |entry: &&Entry| {
+            entry.string.as_deref() == text
+                && !matches!(&entry.path[..], [_, _, key] if key == "name" || key == "use")
+        };
+        let by_value = || inside().find(named).map(|entry| entry.value.clone());
+        let around =
+            entries.iter().filter(|entry| !entry.path.is_empty() && self.path.starts_with(&entry.path));
+        let nearest = around.max_by_key(|entry| entry.path.len()).map(|entry| entry.value.clone());
+        self.source
+            .render(message, own_key.or_else(by_value).or_else(|| inside().find_map(by_key)).or(nearest))
+    }
+}

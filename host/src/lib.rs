@@ -1,0 +1,29 @@
+//! The jsonmill host: a [`Job`] is checked into a [`Plan`], and [`run`] gives a [`Report`].
+//!
+//! This library serves the `jsonmill` binary and the Python package. Those two and the job file are
+//! the stable interfaces; the Rust items here may change in any release.
+
+pub mod arrow;
+pub mod cli;
+mod control;
+mod engine;
+mod error;
+mod infer;
+mod input;
+mod job;
+mod output;
+mod parallel;
+mod plan;
+mod plugins;
+mod report;
+mod run_if;
+pub mod scenario;
+mod spool;
+
+pub use control::Control;
+pub use engine::{RunOptions, run};
+pub use error::{Error, ErrorKind, Result};
+pub use input::Feed;
+pub use job::{Job, JobOptions};
+pub use plan::{Plan, Tap, TapAt, Wiring};
+pub use report::Report;

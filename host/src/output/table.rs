@@ -1,0 +1,215 @@
+//! Spooled rows as a table: all their columns, and a type that holds each one's values exactly.
+
+use indexmap::IndexMap;
+use jsonmill_json::{Decimal, Kind};
+use jsonmill_sdk::host::{Schema, with_scanner};
+use jsonmill_sdk::{Field, JsonText, Type, Value};
+
+use crate::arrow::Storage;
+use crate::spool::Spool;
+use crate::{Control, Error, Result};
+
+/// The float that reads back as exactly this number, if there is one.
+pub fn exact_float(digits: &str) -> Option<f64> {
+    let float: f64 = digits.parse().ok().filter(|float: &f64| float.is_finite())?;
+    let is_short = digits.len() <= 15 && !digits.contains(['e', 'E']);
+    (is_short || Decimal::parse(&format!("{float:e}")) == Decimal::parse(digits)).then_some(float)
+}
+
+/// The integer that is spelled just so.
+pub fn plain_integer(digits: &str) -> Option<i64> {
+    digits.parse().ok().filter(|_| digits != "-0")
+}
+
+/// What the values of one column have been.
+#[derive(Clone, Copy, Default)]
+pub struct Profile {
+    /// One bit for each [`Kind`].
+    kinds: u8,
+    has_non_integer: bool,
+    has_non_float: bool,
+    whole_digits: i64,
+    scale: i64,
+}
+
+impl Profile {
+    fn note(&mut self, json: &str, counts_digits: bool) {
+        let kind = Kind::of(json);
+        self.kinds |= 1 << kind as u8;
+        if kind == Kind::Number {
+            let integer = plain_integer(json);
+            self.has_non_integer |= integer.is_none();
+            self.has_non_float = self.has_non_float
+                || integer.is_none_or(|integer| integer.unsigned_abs() > 1 << 53)
+                    && exact_float(json).is_none();
+            if let Some(number) = counts_digits.then(|| Decimal::parse(json)).flatten() {
+                (self.whole_digits, self.scale) =
+                    (self.whole_digits.max(number.magnitude()), self.scale.max(number.scale()));
+            }
+        }
+    }
+
+    fn merge(&mut self, other: Profile) {
+        self.kinds |= other.kinds;
+        self.has_non_integer |= other.has_non_integer;
+        self.has_non_float |= other.has_non_float;
+        (self.whole_digits, self.scale) =
+            (self.whole_digits.max(other.whole_digits), self.scale.max(other.scale));
+    }
+
+    fn storage(self, field: &Field) -> Storage {
+        const DECIMAL_DIGITS: i64 = 38;
+        let only = |kind: Kind| self.kinds & !1 == 1 << kind as u8;
+        Storage::As(match field.declared_type() {
+            Some(Type::BigNumber) if self.whole_digits.saturating_add(self.scale) <= DECIMAL_DIGITS => {
+                return Storage::Decimal(DECIMAL_DIGITS as u8, self.scale as i8);
+            }
+            Some(Type::BigNumber) if !self.has_non_float => Type::Number,
+            Some(declared) => declared,
+            None if only(Kind::Number) && !self.has_non_integer => Type::Integer,
+            None if only(Kind::Number) && !self.has_non_float => Type::Number,
+            None if only(Kind::Boolean) => Type::Boolean,
+            None if only(Kind::String) || self.kinds <= 1 => Type::String,
+            None => Type::Json,
+        })
+    }
+}
+
+/// The columns that some rows had.
+#[derive(Default)]
+pub struct Survey {
+    fixed: Vec<Profile>,
+    /// By first appearance.
+    open: IndexMap<String, Profile, foldhash::fast::RandomState>,
+}
+
+impl Survey {
+    pub fn new(schema: &Schema) -> Survey {
+        Survey { fixed: vec![Profile::default(); schema.fields.len()], ..Survey::default() }
+    }
+
+    pub fn width(&self) -> usize {
+        self.fixed.len() + self.open.len()
+    }
+
+    /// Rows tend to have the same members in the same order, so `guess` is tried first.
+    #[inline]
+    fn find(&self, name: &str, guess: usize) -> Option<usize> {
+        if self.open.get_index(guess).is_some_and(|known| known.0 == name) {
+            Some(guess)
+        } else {
+            self.open.get_index_of(name)
+        }
+    }
+
+    pub fn note_row<'a>(
+        &mut self,
+        mut values: impl Iterator<Item = Value<'a>>,
+        schema: &Schema,
+        is_typed: bool,
+    ) {
+        for ((profile, field), value) in self.fixed.iter_mut().zip(&schema.fields).zip(&mut values) {
+            match value {
+                Value::BigNumber(digits) if is_typed => profile.note(digits, true),
+                Value::Json(json) if is_typed && field.declared_type().is_none() => {
+                    profile.note(json.as_str(), false)
+                }
+                _ => {}
+            }
+        }
+        let Some(Value::Json(members)) = values.next() else { return };
+        with_scanner(usize::MAX, |scanner| {
+            let mut next = 0;
+            for member in scanner.scan(members.as_str()).into_iter().flat_map(|object| object.children()) {
+                let name = member.name().unwrap_or_default();
+                let index = self
+                    .find(&name, next)
+                    .unwrap_or_else(|| self.open.insert_full(name.into_owned(), Profile::default()).0);
+                if is_typed {
+                    self.open[index].note(member.source(), false);
+                }
+                next = index + 1;
+            }
+        });
+    }
+
+    pub fn merge(&mut self, later: Survey) {
+        self.fixed.resize(later.fixed.len(), Profile::default());
+        self.fixed.iter_mut().zip(later.fixed).for_each(|(profile, later)| profile.merge(later));
+        later.open.into_iter().for_each(|(name, later)| self.open.entry(name).or_default().merge(later));
+    }
+}
+
+pub struct Table<'a> {
+    pub columns: Vec<(Field, Storage)>,
+    schema: &'a Schema,
+    survey: &'a Survey,
+}
+
+/// The spooled rows of one file.
+pub struct Blocks<'a> {
+    pub spool: &'a Spool,
+    pub blocks: Vec<(u64, usize)>,
+    pub control: &'a Control,
+}
+
+impl Blocks<'_> {
+    pub fn read(&self) -> impl Iterator<Item = Result<Vec<u8>>> + Send {
+        self.blocks
+            .iter()
+            .map(|&(offset, length)| self.control.check().and_then(|()| self.spool.read(offset, length)))
+    }
+}
+
+impl<'a> Table<'a> {
+    pub fn new(schema: &'a Schema, survey: &'a Survey) -> Table<'a> {
+        let fixed = schema
+            .fields
+            .iter()
+            .cloned()
+            .zip(survey.fixed.iter().copied().chain(std::iter::repeat(Profile::default())));
+        let all = fixed.chain(survey.open.iter().map(|(name, profile)| (Field::new(name, None), *profile)));
+        Table {
+            columns: all.map(|(field, profile)| (field.clone(), profile.storage(&field))).collect(),
+            schema,
+            survey,
+        }
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> + Clone {
+        self.columns.iter().map(|column| column.0.name())
+    }
+
+    pub fn rows(&self, blocks: &Blocks, mut each: impl FnMut(&[Value]) -> Result<()>) -> Result<()> {
+        blocks.read().try_for_each(|block| self.rows_of(&block?, &mut each))
+    }
+
+    /// Gives each row with one value for each column.
+    pub fn rows_of(&self, mut block: &[u8], mut each: impl FnMut(&[Value]) -> Result<()>) -> Result<()> {
+        let (fixed, mut row) = (self.schema.fields.len(), Vec::with_capacity(self.columns.len()));
+        with_scanner(usize::MAX, |scanner| {
+            while !block.is_empty() {
+                let mut next = || Value::unpack(&mut block).ok_or_else(|| Error::spooling("it was damaged"));
+                row.clear();
+                (0..fixed).try_for_each(|_| next().map(|value| row.push(value)))?;
+                row.resize(self.columns.len(), Value::Null);
+                if self.schema.open
+                    && let Value::Json(members) = next()?
+                {
+                    let (members, mut guess) = (members.as_str(), 0);
+                    for member in scanner.scan(members).map_err(Error::spooling)?.children() {
+                        let Some(index) = self.survey.find(&member.name().unwrap_or_default(), guess) else {
+                            continue;
+                        };
+                        if member.kind() != Kind::Null {
+                            row[fixed + index] = Value::Json(JsonText::trusted(&members[member.span()]));
+                        }
+                        guess = index + 1;
+                    }
+                }
+                each(&row)?;
+            }
+            Ok(())
+        })
+    }
+}

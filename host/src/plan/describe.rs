@@ -1,0 +1,96 @@
+//! A plan as text, for `jsonmill check`.
+
+use super::{Node, Plan, Port, label};
+
+impl Port {
+    fn columns(&self) -> String {
+        let fixed =
+            self.schema.fields.iter().map(|field| format!("{} {}", field.name(), field.column_type().name()));
+        let all: Vec<_> = fixed
+            .chain(self.schema.open.then(|| "and the columns that the data decides".to_owned()))
+            .collect();
+        all.join(", ")
+    }
+}
+
+impl Plan {
+    /// Each input, step and output, with its ports and their columns.
+    pub fn outline(&self) -> String {
+        let mut lines = Vec::new();
+        for (input, port) in &self.inputs {
+            let files = match &input.files[..] {
+                [] => "no file yet".to_owned(),
+                [only] => only.name.clone(),
+                [first, rest @ ..] => format!("{} and {} more", first.name, rest.len()),
+            };
+            lines.extend([
+                format!("input `{}`: {files}", input.name),
+                format!("  {}", self.ports[*port].columns()),
+            ]);
+        }
+        for node in &self.nodes {
+            let sources: Vec<_> = node.sources().iter().map(|&port| &*self.ports[port].label).collect();
+            match node {
+                Node::Merge(_) => {}
+                Node::Output(output) => lines.push(format!("output {}, from {}", output.label, sources[0])),
+                Node::Step(step) => {
+                    lines.push(format!(
+                        "{}, from {}",
+                        label(&step.name, &step.plugin),
+                        sources.join(" and ")
+                    ));
+                    let shown = step
+                        .ports
+                        .clone()
+                        .filter(|&port| port != step.rejected_port() || self.ports[port].is_read);
+                    lines.extend(
+                        shown.map(|port| {
+                            format!("  {}: {}", self.ports[port].name, self.ports[port].columns())
+                        }),
+                    );
+                }
+            }
+        }
+        lines.join("\n") + "\n"
+    }
+
+    /// A Mermaid flowchart.
+    pub fn graph(&self) -> String {
+        let escape = |text: &str| -> String {
+            text.chars()
+                .map(|c| {
+                    if c.is_control() || "\"#<>&`|".contains(c) {
+                        format!("#{};", c as u32)
+                    } else {
+                        c.into()
+                    }
+                })
+                .collect()
+        };
+        let mut lines = vec!["flowchart LR".to_owned()];
+        let mut tails = vec![String::new(); self.ports.len()];
+        for (number, (input, port)) in self.inputs.iter().enumerate() {
+            lines.push(format!("input{number}([\"{}\"])", escape(&input.name)));
+            tails[*port] = format!("input{number} -->");
+        }
+        for (number, node) in self.nodes.iter().enumerate() {
+            lines.push(match node {
+                Node::Merge(_) => format!("node{number}((\"+\"))"),
+                Node::Step(step) if step.name == step.plugin => {
+                    format!("node{number}[\"{}\"]", escape(&step.name))
+                }
+                Node::Step(step) => {
+                    format!("node{number}[\"{} ({})\"]", escape(&step.name), escape(&step.plugin))
+                }
+                Node::Output(output) => format!("node{number}[(\"{}\")]", escape(&output.label)),
+            });
+            lines.extend(node.sources().iter().map(|&port| format!("{} node{number}", tails[port])));
+            for port in node.ports() {
+                let caption = format!("|\"{}\"|", escape(&self.ports[port].name));
+                tails[port] =
+                    format!("node{number} -->{}", if let Node::Step(_) = node { &caption } else { "" });
+            }
+        }
+        lines.join("\n    ") + "\n"
+    }
+}

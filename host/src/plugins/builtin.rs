@@ -1,0 +1,6 @@
+//! Links the standard plugins in. They register themselves, and the host knows nothing else of them.
+
+use {
+    jsonmill_array_builder as _, jsonmill_hen as _, jsonmill_json_query as _, jsonmill_object_builder as _,
+    jsonmill_rows as _, jsonmill_tokenize as _,
+};

@@ -1,0 +1,199 @@
+//! The `run-if` step. It is part of the host, but uses nothing that a plugin can't.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use jsonmill_sdk::did_you_mean;
+use jsonmill_sdk::json::{Answer, Filter, Question, Scanned, Scanner, Segment, text};
+use jsonmill_sdk::prelude::*;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+pub const NAME: &str = "run-if";
+
+/// Sends each row to the port `then` or `else`, and skips the branch that gets none.
+///
+/// A skipped step doesn't run, and a skipped output is neither created nor touched.
+#[derive(Deserialize, JsonSchema)]
+struct Options {
+    /// A JSONPath filter expression, in which `@` is the row and `$` the job's variables.
+    when: String,
+    /// `false` makes it a plain filter, whose empty outputs are written. Default: true.
+    skip: Option<bool>,
+    /// `reject` makes it an assertion: the other rows are rejected as `no_match`.
+    r#else: Option<Else>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Else {
+    Reject,
+}
+
+#[derive(Clone)]
+struct RunIf {
+    when: String,
+    filter: Arc<Filter>,
+    variables: Arc<Scanned>,
+    /// For each question of the filter: the document that it is about, or else it is about `object`.
+    subjects: Vec<Option<DocumentColumn>>,
+    /// The other columns that the filter names, each with its key in quotes.
+    members: Vec<(String, Column)>,
+    open: Option<Column>,
+    object: String,
+    scanner: Scanner,
+    then: Port,
+    otherwise: Option<Port>,
+}
+
+impl Step for RunIf {
+    type Options = Options;
+
+    fn plan(options: Options, plan: &mut Plan) -> Result<Self> {
+        let wrong = |problem: String| Error::option("when", problem);
+        let filter =
+            Filter::parse(&options.when).map_err(|error| wrong(format!("invalid condition: {error}")))?;
+        let variables = Scanned::parse(&plan.settings().variables).map_err(Error::fail)?;
+        if let Some(name) = filter
+            .root_paths()
+            .filter_map(|path| path.first()?.as_name())
+            .find(|name| variables.root().get(name).is_none())
+        {
+            let near = did_you_mean(name, variables.root().children().filter_map(Node::name));
+            return Err(wrong(format!(
+                "`$` holds the job's variables (the row is `@`), and none is named `{name}`{near}"
+            )));
+        }
+        let (mut subjects, mut names, mut documents, mut open) = (Vec::new(), Vec::new(), Vec::new(), None);
+        for question in filter.questions() {
+            let Some(name) = question.segments.first().and_then(Segment::as_name) else {
+                names.extend(plan.fields().iter().map(|field| field.name().to_owned()));
+                open = plan.open_columns(&[]);
+                subjects.push(None);
+                continue;
+            };
+            let hint = if plan.field("json").is_ok() {
+                format!(" (in the document it is `@.json.{name}`)")
+            } else {
+                String::new()
+            };
+            let field = plan.field(name).map_err(|error| wrong(format!("{error}{hint}")))?;
+            let known = documents.iter().find(|(known, _)| *known == field).map(|(_, column)| *column);
+            subjects.push(match (field.column_type(), known) {
+                (Type::Json, None) => {
+                    Some(plan.document(name).inspect(|column| documents.push((field, *column)))?)
+                }
+                (Type::Json, known) => known,
+                _ => {
+                    names.push(name.to_owned());
+                    None
+                }
+            });
+        }
+        let names: indexmap::IndexSet<_> = names.into_iter().collect();
+        let members =
+            names.iter().map(|name| Ok((text::quote(name), plan.column(name)?))).collect::<Result<_>>()?;
+        let branch = || {
+            if options.skip == Some(false) { Columns::input() } else { Columns::input().skip_when_empty() }
+        };
+        let then = plan.port("then", branch())?;
+        let otherwise = Some(plan.port("else", branch())?).filter(|_| options.r#else.is_none());
+        let (filter, variables, scanner) =
+            (Arc::new(filter), Arc::new(variables), Scanner::new().with_depth(usize::MAX));
+        Ok(RunIf {
+            when: options.when,
+            filter,
+            variables,
+            subjects,
+            members,
+            open,
+            object: String::new(),
+            scanner,
+            then,
+            otherwise,
+        })
+    }
+
+    fn row(&mut self, row: &Row, out: &mut Output) -> Result<()> {
+        let RunIf { object, scanner, .. } = self;
+        object.clear();
+        // Beside the row stands a null, for columns that hold no document.
+        object.push_str("[null,{");
+        for (key, column) in &self.members {
+            object.extend([key, ":"]);
+            row.get(*column).write_json(object);
+            object.push(',');
+        }
+        if let Some(Value::Json(members)) = self.open.map(|column| row.get(column)) {
+            object.push_str(text::inside_quotes(members.as_str()));
+        }
+        object.truncate(object.trim_end_matches(',').len());
+        object.push_str("}]");
+        let pair = scanner.scan(object).map_err(Error::fail)?;
+        let (Some(null), Some(whole_row)) = (pair.at(0), pair.at(1)) else { return Ok(()) };
+
+        let (root, count) = (self.variables.root(), self.subjects.len());
+        let mut copies = vec![None; count];
+        let mut answers = Vec::with_capacity(count);
+        for ((question, subject), copy) in self.filter.questions().iter().zip(&self.subjects).zip(&mut copies)
+        {
+            let (start, segments) = match subject.map(|column| row.document(column)) {
+                None => (whole_row.into(), &question.segments[..]),
+                Some(Err(error)) if error.code() == Some(Code::MISSING_JSON) => {
+                    (null.into(), &question.segments[1..])
+                }
+                Some(document) => (document?, &question.segments[1..]),
+            };
+            answers.push(answer(question, start, segments, root, copy)?);
+        }
+        match (self.filter.holds(&answers, root), self.otherwise) {
+            (true, _) => out.pass(self.then),
+            (false, Some(otherwise)) => out.pass(otherwise),
+            (false, None) => Err(Error::reject(Code::NO_MATCH, format!("`{}` doesn't hold", self.when))),
+        }
+    }
+}
+
+fn examples() -> Vec<Example> {
+    let example = Example::new("guard against an empty array", "when = 'length(@.json.items) > 0'")
+        .input(r#"{"json": {"items": [1]}} {"json": {"items": []}}"#)
+        .output("then", r#"{"json": {"items": [1]}}"#)
+        .output("else", r#"{"json": {"items": []}}"#);
+    vec![example]
+}
+
+register!("run-if", RunIf, examples);
+
+/// Answers without loading a large container, unless it is compared with another query's value.
+fn answer<'a>(
+    question: &Question,
+    start: Document<'a>,
+    segments: &[Segment],
+    root: Node,
+    copy: &'a mut Option<Scanned>,
+) -> Result<Answer<'a>> {
+    let is_opaque = |found: Document| found.in_memory().is_none() && !question.needs_contents;
+    if segments.iter().all(Segment::is_singular) {
+        return Ok(match start.follow(segments)? {
+            Some(found) if is_opaque(found) => Answer::Container(found.length().unwrap_or(0)),
+            Some(found) => Answer::One(found.node()?),
+            None => Answer::Count(0),
+        });
+    }
+    let (mut count, mut length) = (0, 0);
+    let _ = start.visit(segments, root.into(), &mut |found| {
+        count += 1;
+        if count == 1 && is_opaque(found) {
+            length = found.length().unwrap_or(0);
+        } else if count == 1 {
+            let source = found.node()?.source().to_owned();
+            *copy = Some(Scanner::new().with_depth(usize::MAX).scan_owned(source).map_err(Error::fail)?);
+        }
+        Ok(ControlFlow::Continue(()))
+    })?;
+    Ok(match (count, copy) {
+        (1, Some(only)) => Answer::One(only.root()),
+        (1, None) => Answer::Container(length),
+        _ => Answer::Count(count),
+    })
+}
