@@ -5,6 +5,7 @@
 
 pub mod arrow;
 pub mod cli;
+pub mod cluster;
 mod control;
 mod engine;
 mod error;
@@ -25,5 +26,5 @@ pub use engine::{RunOptions, run};
 pub use error::{Error, ErrorKind, Result};
 pub use input::Feed;
 pub use job::{Job, JobOptions};
-pub use plan::{Plan, Tap, TapAt, Wiring};
+pub use plan::{Plan, Resume, Tap, TapAt, Wiring};
 pub use report::Report;

@@ -42,6 +42,7 @@ struct RunIf {
     open: Option<Column>,
     object: String,
     scanner: Scanner,
+    warnings: Vec<String>,
     then: Port,
     otherwise: Option<Port>,
 }
@@ -65,6 +66,7 @@ impl Step for RunIf {
             )));
         }
         let (mut subjects, mut names, mut documents, mut open) = (Vec::new(), Vec::new(), Vec::new(), None);
+        let mut warnings = Vec::new();
         for question in filter.questions() {
             let Some(name) = question.segments.first().and_then(Segment::as_name) else {
                 names.extend(plan.fields().iter().map(|field| field.name().to_owned()));
@@ -78,6 +80,9 @@ impl Step for RunIf {
                 String::new()
             };
             let field = plan.field(name).map_err(|error| wrong(format!("{error}{hint}")))?;
+            if field.column_type() == Type::String && question.meets_number {
+                warnings.push(format!("`{name}` is text, which no number equals or exceeds; give it a type, as in `types = {{ {name} = \"number\" }}`"));
+            }
             let known = documents.iter().find(|(known, _)| *known == field).map(|(_, column)| *column);
             subjects.push(match (field.column_type(), known) {
                 (Type::Json, None) => {
@@ -109,6 +114,7 @@ impl Step for RunIf {
             open,
             object: String::new(),
             scanner,
+            warnings,
             then,
             otherwise,
         })
@@ -151,6 +157,11 @@ impl Step for RunIf {
             (false, Some(otherwise)) => out.pass(otherwise),
             (false, None) => Err(Error::reject(Code::NO_MATCH, format!("`{}` doesn't hold", self.when))),
         }
+    }
+
+    fn finish(&mut self, out: &mut Output) -> Result<()> {
+        self.warnings.iter().for_each(|warning| out.warn(warning));
+        Ok(())
     }
 }
 

@@ -101,12 +101,35 @@ impl Error {
     /// Rejects `text` for a syntax error, naming the line and column within it.
     #[cold]
     pub fn invalid_json(error: SyntaxError, text: &str) -> Error {
-        match error.position(text.as_bytes()) {
-            (1, column) => Error::syntax(error.fault, format_args!("column {column}")),
-            (line, column) => {
-                Error::syntax(error.fault, format_args!("line {line}, column {column} of the value"))
+        let place = match error.position(text.as_bytes()) {
+            (1, column) => format!("column {column}"),
+            (line, column) => format!("line {line}, column {column} of the value"),
+        };
+        Error::syntax(error.fault, place).with_syntax_hint(text.as_bytes(), error.offset)
+    }
+
+    /// Names the likely cause of a syntax error at `offset`, if it is a common one.
+    #[doc(hidden)]
+    pub fn with_syntax_hint(mut self, text: &[u8], offset: usize) -> Error {
+        let (before, rest) = text.split_at(offset.min(text.len()));
+        let hint = match (before.trim_ascii(), rest) {
+            _ if self.code() != Some(Code::INVALID_JSON) => "",
+            _ if rest.starts_with(b"NaN") || rest.starts_with(b"Infinity") => {
+                " (JSON has no NaN or Infinity)"
             }
-        }
+            (b"{" | b"[", []) => " (a document of several lines needs the format json)",
+            ([.., b'}' | b']'], [b'{' | b'[', ..]) if before.ends_with(b"\r") => {
+                " (lines that end in CR alone need the format json)"
+            }
+            (_, [b'/', b'/' | b'*', ..] | [b'\'', ..])
+            | ([.., b','], [b'}' | b']', ..])
+            | ([.., b'{'], [b'a'..=b'z', ..]) => {
+                " (the format json5 allows comments, trailing commas, single quotes and bare keys)"
+            }
+            _ => "",
+        };
+        self.0.message += hint;
+        self
     }
 
     #[doc(hidden)]

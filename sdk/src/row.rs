@@ -13,7 +13,7 @@ pub struct Row<'a> {
 
 impl<'a> Row<'a> {
     /// The value of a column. JSON is valid and compact: a row with broken JSON never gets here.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, column: Column) -> Value<'a> {
         self.columns[column.read].get(self.index)
     }

@@ -76,10 +76,10 @@ pub fn import(
         .map(|(number, field)| {
             let conversion =
                 conversions.get(number).cloned().flatten().unwrap_or_else(|| field.column_type().into());
-            let source = position(field).map(|at| (schema.field(at), batch.column(at)));
+            let source = position(field).map(|at| batch.column(at));
             // JSON text is checked by the step that first reads it, as it is when it comes from a file.
             let is_raw = field.column_type() == Type::Json
-                && source.is_some_and(|(_, array)| array.data_type().is_string());
+                && source.is_some_and(|array| array.data_type().is_string());
             let builder = Builder::new(field.column_type());
             (field, source, conversion, is_raw, if is_raw { builder.unchecked() } else { builder })
         })
@@ -87,7 +87,7 @@ pub fn import(
     let (mut rows, mut text, mut converted) = (0, String::new(), String::new());
     for row in 0..batch.num_rows() {
         let result = columns.iter_mut().try_for_each(|(field, source, conversion, is_raw, builder)| {
-            let value = source.map_or(Ok(Value::Null), |(own, array)| read(own, array, row, &mut text));
+            let value = source.map_or(Ok(Value::Null), |array| read(array, row, &mut text));
             let value = value.and_then(|value| match value {
                 Value::String(json) if *is_raw => Ok(Value::Json(JsonText::trusted(json))),
                 _ => conversion.apply(value, &mut converted),
@@ -121,12 +121,7 @@ fn lossy<T>(problem: &str) -> Result<T> {
     Err(Error::reject(Code::BAD_VALUE, problem))
 }
 
-fn read<'a>(
-    field: &ArrowField,
-    array: &'a dyn ArrowArray,
-    row: usize,
-    text: &'a mut String,
-) -> Result<Value<'a>> {
+fn read<'a>(array: &'a dyn ArrowArray, row: usize, text: &'a mut String) -> Result<Value<'a>> {
     macro_rules! at {
         ($type:ty) => {
             array.as_primitive::<$type>().value(row)
@@ -205,7 +200,7 @@ fn read<'a>(
             Value::String(text)
         }
         DataType::Dictionary(..) => downcast_dictionary_array!(
-            array => return array.key(row).map_or(Ok(Value::Null), |key| read(field, array.values(), key, text)),
+            array => return array.key(row).map_or(Ok(Value::Null), |key| read(array.values(), key, text)),
             _ => Value::Null
         ),
         _ => {
@@ -218,7 +213,7 @@ fn read<'a>(
 
 fn write_json(field: &ArrowField, array: &dyn ArrowArray, row: usize, out: &mut String) -> Result<()> {
     let (mut text, mut converted) = (String::new(), String::new());
-    let value = read(field, array, row, &mut text)?;
+    let value = read(array, row, &mut text)?;
     let to = if extension(field) == JSON_EXTENSION { Some(Type::Json) } else { value.column_type() };
     Conversion::new(to, None)?.apply(value, &mut converted).map(|value| value.write_json(out))
 }
@@ -249,9 +244,7 @@ fn write_nested(array: &dyn ArrowArray, row: usize, out: &mut String) -> Result<
             return list(['{', '}'], entries.len(), &|index, out| {
                 write_string(
                     out,
-                    &read(&entries.fields()[0], entries.column(0), index, &mut String::new())?
-                        .text()
-                        .unwrap_or_default(),
+                    &read(entries.column(0), index, &mut String::new())?.text().unwrap_or_default(),
                 );
                 out.push(':');
                 write_json(&entries.fields()[1], entries.column(1), index, out)

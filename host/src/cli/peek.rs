@@ -13,9 +13,7 @@ use crate::{Error, Job, Result, RunOptions, Tap, TapAt, Wiring};
 const CELL_WIDTH: usize = 48;
 
 pub fn peek(mut job: Job, port: String, count: usize, session: &Session) -> Result<()> {
-    if job.rejects().is_some() {
-        job.discard_rejects();
-    }
+    job.rejects_mut().into_iter().for_each(|rejects| rejects.path = None);
     let ((sender, batches), mut wanted) = (channel(), count);
     let receive = Box::new(move |batch: jsonmill_sdk::host::Batch| {
         let rows = batch.rows().min(wanted);

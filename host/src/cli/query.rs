@@ -17,7 +17,7 @@ pub fn query(text: &str, strict: bool, files: &[String], reading: &Reading, sess
     let path = if strict { Path::parse_strict(text) } else { Path::parse(text) };
     let path = path.map_err(|error| Error::job(format!("invalid path `{text}`: {error}")))?;
     let piped = ["-".to_owned()];
-    let plan = reading.plan(if files.is_empty() { &piped } else { files }, session)?;
+    let plan = reading.plan(if files.is_empty() { &piped } else { files }, &[], session)?;
     let (input, context, settings) =
         (&plan.inputs[0].0, RunOptions::default().context(&plan), Arc::new(plan.settings.clone()));
     input.missing.clone().map_or(Ok(()), Err)?;

@@ -1,7 +1,7 @@
 //! `jsonmill infer` and `jsonmill tabulate`: tables with no job file.
 
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value as Json, json};
 
@@ -42,9 +42,13 @@ impl Reading {
         )
     }
 
-    pub fn plan(&self, files: &[String], session: &Session) -> Result<Plan> {
-        Job::from_json(self.job(files)?, &JobOptions { only_given_plugins: true, ..JobOptions::default() })?
-            .plan(session.wiring())
+    /// `copies` stand in for the files of their names.
+    pub fn plan(&self, files: &[String], copies: &[(String, PathBuf)], session: &Session) -> Result<Plan> {
+        Job::from_json(
+            self.job(files)?,
+            &JobOptions { only_given_plugins: true, shipped: copies.to_vec(), ..JobOptions::default() },
+        )?
+        .plan(session.wiring())
     }
 }
 
@@ -59,7 +63,7 @@ fn dataset_name(files: &[String]) -> String {
 }
 
 pub fn infer(files: &[String], reading: &Reading, work: &Work, session: &Session) -> Result<()> {
-    let plan = reading.plan(files, session)?;
+    let plan = reading.plan(files, &[], session)?;
     let inference = Inference { plan: &plan, options: &work.options(), skips_bad_records: false };
     print(
         &session
@@ -101,9 +105,9 @@ fn output(arguments: &Tabulate) -> Result<(Json, OutputFormat)> {
     Ok((json!([{ "from": "tables.*", "path": path, "format": format_name(format) }]), format))
 }
 
-pub fn tabulate(arguments: &Tabulate, options: JobOptions, session: &Session) -> Result<()> {
+pub fn tabulate(arguments: &Tabulate, mut options: JobOptions, session: &Session) -> Result<()> {
     let Tabulate { reading, work, telling, .. } = arguments;
-    let (mut files, mut temporaries, mut renamed) = (arguments.files.clone(), Vec::new(), Vec::new());
+    let (files, mut temporaries) = (&arguments.files, Vec::new());
     let mut plan = || {
         let (output, format) = output(arguments)?;
         let mut spec = arguments.hen.clone();
@@ -113,7 +117,7 @@ pub fn tabulate(arguments: &Tabulate, options: JobOptions, session: &Session) ->
                 file == "-"
                     || Path::new(file).metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
             };
-            for file in files.iter_mut().filter(|file| is_pipe(file)) {
+            for file in files.iter().filter(|file| is_pipe(file)) {
                 let (staged, path) = match file.as_str() {
                     "-" => temporary(std::io::stdin()),
                     pipe => {
@@ -121,10 +125,10 @@ pub fn tabulate(arguments: &Tabulate, options: JobOptions, session: &Session) ->
                     }
                 }?;
                 temporaries.push(staged);
-                renamed.push((path.clone(), std::mem::replace(file, path)));
+                options.shipped.push((file.clone(), path.into()));
             }
             let (plan, name_length) = (
-                reading.plan(&files, session)?,
+                reading.plan(files, &options.shipped, session)?,
                 if format == OutputFormat::Xlsx { SHEET_NAME_LENGTH } else { NAME_LENGTH },
             );
             let inference = Inference {
@@ -146,7 +150,7 @@ pub fn tabulate(arguments: &Tabulate, options: JobOptions, session: &Session) ->
             temporaries.push(staged);
             spec = Some(path);
         }
-        let mut job = reading.job(&files)?;
+        let mut job = reading.job(files)?;
         job["step"] = json!([{ "name": "tables", "use": "hen", "spec": spec }]);
         job["output"] = output;
         job["rejects"] = arguments.rejects.as_ref().map(|path| json!({ "path": path })).into();
@@ -156,10 +160,7 @@ pub fn tabulate(arguments: &Tabulate, options: JobOptions, session: &Session) ->
     let joins = plan.as_ref().map(joins).unwrap_or_default();
     let report = session.run(plan, work, telling, None)?;
     if let Some(error) = report.error {
-        let message = renamed.iter().fold(error.message, |message, (path, name)| {
-            message.replace(path, if name == "-" { "standard input" } else { name })
-        });
-        return Err(Error { message: message.replace(REJECTS_ADVICE, ADVICE), ..error });
+        return Err(Error { message: error.message.replace(REJECTS_ADVICE, ADVICE), ..error });
     } else if !telling.quiet {
         tell(&summary(&report, joins, &arguments.output));
     }

@@ -6,12 +6,13 @@
 use std::sync::Mutex;
 
 use jsonmill_sdk::host::{Array, Batch, Builder};
+use jsonmill_sdk::{Conversion, Type};
 
 use super::{Engine, Wave};
-use crate::Result;
 use crate::parallel::lock;
 use crate::plan::{Merge, Timing};
 use crate::spool::Queue;
+use crate::{Error, Result};
 
 const BATCH_BYTES: usize = 1 << 20;
 
@@ -35,21 +36,41 @@ impl Cursor<'_> {
     }
 }
 
+/// Only a column that an open port's data decided can have another type than the merged one.
+fn with_type(column: &Array, to: Type) -> jsonmill_sdk::Result<Array> {
+    if column.column_type() == to {
+        return Ok(column.clone());
+    }
+    let (conversion, mut builder, mut scratch) = (Conversion::from(to), Builder::new(to), String::new());
+    for row in 0..column.0.rows {
+        builder.push(conversion.apply(column.get(row), &mut scratch)?);
+    }
+    Ok(builder.finish())
+}
+
 impl Engine<'_> {
     pub(super) fn merge(&self, index: usize, merge: &Merge, wave: &mut Wave) -> Result<()> {
         let (port, state) = (&self.plan.ports[merge.port], &self.states[index]);
         let aligned = merge.sources.iter().map(|(source, projection, places)| {
-            let own = projection.apply(wave.batches[*source].as_ref()?);
-            let column = |(at, to)| match places.get(at) {
-                Some(&Some(place)) => Array::clone(&own.columns[place]),
-                _ => Array::nulls(to, own.rows()),
+            let Some(own) = wave.batches[*source].as_ref().map(|batch| projection.apply(batch)) else {
+                return Ok(None);
             };
-            Some(Batch {
-                columns: port.schema.types().enumerate().map(column).collect(),
+            let column = |(at, to): (usize, Type)| match places.get(at) {
+                Some(&Some(place)) => with_type(&own.columns[place], to).map_err(|error| {
+                    Error::run(format!(
+                        "can't merge the column `{}` of {}: {error}",
+                        port.schema.fields[at].name(),
+                        port.label
+                    ))
+                }),
+                _ => Ok(Array::nulls(to, own.rows())),
+            };
+            Ok(Some(Batch {
+                columns: port.schema.types().enumerate().map(column).collect::<Result<_>>()?,
                 origins: own.origins,
-            })
+            }))
         });
-        let aligned: Vec<_> = aligned.collect();
+        let aligned = aligned.collect::<Result<Vec<_>>>()?;
 
         self.order.wait_turn(wave.ticket, index)?;
         let mut queues = lock(&state.merge);

@@ -96,7 +96,7 @@ impl Engine<'_> {
                 Ok(())
             }
             Prepared::Piece(piece) => {
-                payload.pieces.push((index, piece));
+                payload.pieces.push((index, *piece));
                 Ok(())
             }
             Prepared::Pause => {

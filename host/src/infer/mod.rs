@@ -36,7 +36,10 @@ impl Inference<'_> {
             context.threads,
             next,
             |chunk| self.observe_chunk(chunk),
-            |shape| Ok(all.absorb(shape)),
+            |shape| {
+                all.absorb(shape);
+                Ok(())
+            },
         )?;
         if all.kinds().is_empty() {
             return Err(Error::run("the input holds no JSON to make tables of"));
@@ -57,10 +60,14 @@ impl Inference<'_> {
                 Raw::Text(text) => with_scanner(self.plan.settings.depth, |scanner| {
                     let root =
                         scanner.scan(text).map_err(|error| jsonmill_sdk::Error::invalid_json(error, text))?;
-                    Ok(shape.observe(root, 0))
+                    shape.observe(root, 0);
+                    Ok(())
                 }),
                 Raw::Document(document) => match Failure::check(&document.failure()) {
-                    Ok(()) => Ok(shape.absorb(self.observe_large(document, 0)?)),
+                    Ok(()) => {
+                        shape.absorb(self.observe_large(document, 0)?);
+                        Ok(())
+                    }
                     flaw => flaw,
                 },
                 Raw::Null => Ok(()),
@@ -102,7 +109,15 @@ impl Inference<'_> {
                 Ok(run)
             };
             let threads = self.options.threads.min(runs.clone().count());
-            map_in_order(threads, || Ok(runs.next()), observe_run, |run| Ok(shape.absorb(run)))?;
+            map_in_order(
+                threads,
+                || Ok(runs.next()),
+                observe_run,
+                |run| {
+                    shape.absorb(run);
+                    Ok(())
+                },
+            )?;
         }
         shape.make_one();
         Ok(shape)

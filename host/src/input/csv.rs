@@ -177,9 +177,14 @@ impl Table {
                     _ => Value::Null,
                 })
             }
-            (true, false) if text.contains(',') => conversion.apply(text, scratch).map_err(|error| {
-                Error::reject(Code::BAD_VALUE, format!("{error}; for decimal commas, set `decimal = \",\"`"))
-            }),
+            (true, false) if text.contains(',') && !text.contains('.') => {
+                conversion.apply(text, scratch).map_err(|error| {
+                    Error::reject(
+                        Code::BAD_VALUE,
+                        format!("{error}; for decimal commas, set `decimal = \",\"`"),
+                    )
+                })
+            }
             _ => conversion.apply(text, scratch),
         }
     }

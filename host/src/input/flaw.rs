@@ -6,8 +6,7 @@ use jsonmill_sdk::{Code, Error, Settings};
 
 use super::window::count_lines;
 
-pub const NOT_UTF8: &str =
-    "bytes that aren't valid in the file's encoding; set the input's `encoding`, such as \"windows-1252\"";
+pub const NOT_UTF8: &str = "bytes that aren't valid in the file's encoding; set the input's `encoding`, such as \"windows-1252\" or \"utf-16le\"";
 
 pub enum Flaw {
     Syntax(Fault),

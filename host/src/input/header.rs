@@ -2,6 +2,8 @@
 
 use std::cmp::Reverse;
 
+use jsonmill_json::Decimal;
+
 use super::csv::cells;
 use super::flaw::NOT_UTF8;
 use super::records::{Dialect, Splitter};
@@ -11,6 +13,9 @@ use crate::{Error, Result};
 const DELIMITERS: [u8; 4] = *b",;\t|";
 /// How many records are looked at. Titles, the header and a row or two must be among them.
 const SAMPLE: usize = 24;
+const MOST_CELLS: usize = 1 << 16;
+/// After this many lines of one cell, a pipe is not waited for any longer.
+const MOST_TITLES: usize = 3;
 
 pub struct Header {
     pub delimiter: u8,
@@ -40,9 +45,21 @@ struct Record<'a> {
     bytes: &'a [u8],
     cells: usize,
     filled: usize,
+    numbers: usize,
     line: u64,
     end: usize,
     next_line: u64,
+}
+
+impl Record<'_> {
+    /// One lower-case word directly above the next line is the header of one column, and no title.
+    fn is_column_name(&self, next: &Record) -> bool {
+        let is_word = self.bytes.iter().all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(byte));
+        is_word
+            && !self.bytes[0].is_ascii_uppercase()
+            && !self.bytes[0].is_ascii_digit()
+            && next.line == self.next_line
+    }
 }
 
 impl Search {
@@ -109,7 +126,9 @@ impl Search {
                 && records[0].bytes[0] == *delimiter
                 && records[1].cells == 2;
             let at = if is_unnamed_index { 0 } else { at };
-            (is_credible || below.is_empty()).then_some((
+            let is_title_credible = at == 0
+                || !(records[0].is_column_name(&records[1]) || records[at].numbers == records[at].filled);
+            (is_title_credible && (is_credible || below.is_empty())).then_some((
                 (records[at].line, Reverse((fitting, records[at].filled))),
                 *delimiter,
                 records,
@@ -119,7 +138,10 @@ impl Search {
         let plain = || {
             let widest =
                 samples.iter().min_by_key(|(_, records)| (records[0].line, Reverse(records[0].cells)))?;
-            (ended || widest.1[0].filled > 1 || widest.1.len() == SAMPLE || bytes.len() > 1 << 20)
+            let (first, more) = widest.1.split_first()?;
+            let is_one_column =
+                more.len() > MOST_TITLES || more.first().is_some_and(|next| first.is_column_name(next));
+            (ended || first.filled > 1 || is_one_column || bytes.len() > 1 << 20)
                 .then_some((widest.0, &widest.1, 0))
         };
         let best = candidates
@@ -185,11 +207,11 @@ fn sample(bytes: &[u8], delimiter: u8, terminator: u8, skipped: u64, is_complete
         let (next, next_line) = (bytes.len().min(end + 1), line + splitter.lines + 1);
         if line > skipped && !dialect.is_empty(record) {
             let text = String::from_utf8_lossy(record);
-            let count = |(all, filled), cell: Result<super::csv::Cell, _>| {
-                (all + 1, filled + usize::from(cell.is_ok_and(|cell| cell.is_filled())))
-            };
-            let (cells, filled) = cells(&text, delimiter).fold((0, 0), count);
-            records.push(Record { bytes: record, cells, filled, line, end: next, next_line });
+            let all: Vec<_> = cells(&text, delimiter).take(MOST_CELLS).collect();
+            let filled = || all.iter().flatten().filter(|cell| cell.is_filled());
+            let numbers = filled().filter(|cell| Decimal::parse(cell.text().trim()).is_some()).count();
+            let (cells, filled) = (all.len(), filled().count());
+            records.push(Record { bytes: record, cells, filled, numbers, line, end: next, next_line });
         }
         (at, line) = (next, next_line);
     }

@@ -12,7 +12,7 @@ use super::chunk::Added;
 use super::columnar::Columnar;
 use super::header::Search;
 use super::reader::Framer;
-use super::{Feed, Input, Shape, csv, format_of, resolve};
+use super::{Feed, Input, InputFile, Shape, csv, format_of, resolve};
 use crate::job::Location;
 use crate::job::file::{self, ColumnType, InputFormat, format_name};
 use crate::parallel::lock;
@@ -26,6 +26,20 @@ fn family(format: InputFormat) -> InputFormat {
         InputFormat::Arrow => InputFormat::Parquet,
         other => other,
     }
+}
+
+/// The copies that stand in for the files that `path` matches.
+fn shipped(path: &str, settings: &Settings) -> Option<Vec<InputFile>> {
+    let pattern = glob::Pattern::new(path).ok();
+    let options = glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() };
+    let is_match = |name: &str| {
+        name == path || pattern.as_ref().is_some_and(|pattern| pattern.matches_with(name, options))
+    };
+    let copies = settings.shipped.iter().filter(|file| is_match(&file.0));
+    Some(Vec::from_iter(
+        copies.map(|(name, copy)| InputFile { name: name.clone(), path: Some(copy.clone()) }),
+    ))
+    .filter(|files| !files.is_empty())
 }
 
 impl Input {
@@ -46,6 +60,9 @@ impl Input {
             ];
             let found =
                 spellings.iter().find_map(|label| Encoding::for_label_no_replacement(label.as_bytes()));
+            // The web's table takes ASCII for windows-1252, which would let any byte through.
+            let found =
+                if label.to_lowercase().ends_with("ascii") { Some(encoding_rs::UTF_8) } else { found };
             found.ok_or_else(|| {
                 place.at("encoding").error(format!(
                     "unknown encoding `{label}`; name one such as \"windows-1252\" or \"utf-16le\""
@@ -100,7 +117,7 @@ impl Input {
             _ => (given, Default::default()),
         };
         for path in spelled {
-            match resolve(path, &folder) {
+            match shipped(path, &self.settings).map_or_else(|| resolve(path, &folder), Ok) {
                 Ok(files) => self.files.extend(files),
                 Err(error) if error.kind == crate::ErrorKind::Job => {
                     return Err(place.at("path").error(error));

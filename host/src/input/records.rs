@@ -8,6 +8,8 @@ use super::window::{CHUNK_BYTES, Window, blank_length};
 use super::{Context, SHOWN_BYTES};
 use crate::{Error, Result};
 
+const LENIENT_BYTES: u64 = 16 << 20;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Dialect {
     Text,
@@ -87,10 +89,7 @@ impl Records {
             let found = self.window.skip_until(u64::MAX, |bytes| splitter.end(bytes))?;
             self.pass_end(found, &splitter)?;
         }
-        // A pipe may already have given whole records, and must not be waited for then.
-        if !self.window.is_pipe() {
-            self.window.fill(CHUNK_BYTES)?;
-        }
+        self.window.top_up()?;
         let most = if self.dialect == Dialect::JsonLines {
             context.threshold
         } else {
@@ -165,19 +164,17 @@ impl Records {
         };
         let mut length = self.window.position - start;
         length -= u64::from(length > 0 && read(length - 1, 1)?[0] == b'\r');
+        let head = &head[..head.len().min(length as usize)];
         if length > limit {
             self.refused = Some(splitter);
-            return Ok(Some(Framed::refused(context.settings.too_large(), &head, line)));
+            return Ok(Some(Framed::refused(context.settings.too_large(), head, line)));
         }
         self.pass_end(found, &splitter)?;
         if !found && let Some(damage) = self.window.damage.take() {
-            return Ok(Some(Framed::damaged(damage, &head, line)));
+            return Ok(Some(Framed::damaged(damage, head, line)));
         }
-        let blank = blank_length(&head);
-        if self.dialect == Dialect::JsonLines
-            && matches!(head.get(blank), Some(b'{' | b'['))
-            && (blank as u64) < length
-        {
+        let blank = blank_length(head);
+        if self.dialect == Dialect::JsonLines && matches!(head.get(blank), Some(b'{' | b'[')) {
             let stream = Stream::Plain {
                 file: backing.file.clone(),
                 offset: backing.start + blank as u64,
@@ -187,7 +184,10 @@ impl Records {
             window.fill(CHUNK_BYTES)?;
             let document =
                 index(&mut window, &mut Position { line, column: blank as u64 + 1 }, true, context)?;
-            return Ok(Some(Framed::Document(document, line)));
+            // A broken line of modest size goes on as text, which a lenient step may yet read.
+            if document.failure().is_empty() || length > LENIENT_BYTES {
+                return Ok(Some(Framed::Document(document, line)));
+            }
         }
         let record = read(0, length)?;
         Ok((!self.dialect.is_empty(&record))

@@ -44,7 +44,7 @@ impl Values {
         if self.given_up {
             return Ok(None);
         }
-        self.window.fill(CHUNK_BYTES)?;
+        self.window.top_up()?;
         loop {
             let (spans, used, flaw) = self.split(context);
             if !spans.is_empty() {
@@ -110,7 +110,9 @@ impl Values {
         }
         let mut place = self.position;
         place.pass(&self.window.bytes()[..offset]);
-        let error = flaw.explain(place, self.window.damage.take(), &context.settings);
+        let error = flaw
+            .explain(place, self.window.damage.take(), &context.settings)
+            .with_syntax_hint(self.window.bytes(), offset);
         Ok(Framed::Document(broken(error, self.window.bytes()), self.position.line))
     }
 

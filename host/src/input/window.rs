@@ -134,14 +134,21 @@ impl Window {
                 }
                 Ok(None) => {}
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error)
+                    if error.kind() == io::ErrorKind::UnexpectedEof && error.raw_os_error().is_none() =>
+                {
+                    let damage = "the compressed data is truncated, so the rest of the file is lost";
+                    (self.ended, self.damage) = (true, Some(damage.to_owned()));
+                }
                 Err(error) if error.raw_os_error().is_some() => {
                     return Err(Error::reading(&self.name, error));
                 }
+                // A checksum comes last, so the rows that have flowed can't be trusted either.
                 Err(error) => {
-                    let damage = format!(
-                        "the compressed data is truncated or damaged ({error}), so the rest of the file is lost"
-                    );
-                    (self.ended, self.damage) = (true, Some(damage));
+                    return Err(Error::reading(
+                        &self.name,
+                        format!("the compressed data is damaged ({error})"),
+                    ));
                 }
             }
             if first_came.is_some_and(|instant| instant.elapsed() >= GATHERING) {
@@ -149,6 +156,11 @@ impl Window {
             }
         }
         Ok(())
+    }
+
+    /// Fills a chunk from a file. A pipe may have given whole records already, so it isn't waited for.
+    pub fn top_up(&mut self) -> Result<()> {
+        if self.is_pipe() { Ok(()) } else { self.fill(CHUNK_BYTES) }
     }
 
     /// Reads more than is here now, unless the stream has ended.

@@ -28,6 +28,10 @@ pub struct JobOptions {
     pub only_given_plugins: bool,
     /// Where the job's own `plugins` start, if that is not its folder.
     pub plugin_folder: Option<PathBuf>,
+    /// Copies that stand in for the job's files, as on a cluster, by their paths as the job spells them.
+    pub shipped: Vec<(String, PathBuf)>,
+    /// Stands in for the process's environment in `${env:NAME}`.
+    pub environment: Option<Vec<(String, String)>>,
 }
 
 /// A job, with the plugins that it can use.
@@ -52,7 +56,7 @@ impl Job {
     /// Reads a job's text. `name` is for messages, and its relative paths start at `folder`.
     pub fn parse(name: &str, text: &str, folder: &Path, options: &JobOptions) -> Result<Job> {
         let (mut source, mut json) = Source::parse(name, text)?;
-        variables::expand(&mut json, &options.variables, &mut source)?;
+        variables::expand(&mut json, options, &mut source)?;
         Job::new(json, source, folder, options)
     }
 
@@ -65,6 +69,7 @@ impl Job {
         let file: JobFile = read_options(json).map_err(|error| source.root().refuse(error))?;
         let mut settings = Settings::default();
         settings.folder = folder.to_owned();
+        settings.shipped.clone_from(&options.shipped);
         settings.variables = Json::Object(file.vars.clone()).to_string();
         settings.depth = file.limits.depth.unwrap_or(settings.depth);
         settings.columns = file.limits.columns.unwrap_or(settings.columns);
@@ -85,13 +90,8 @@ impl Job {
         Ok(Job { file, source, settings, registry, files: options.files.clone() })
     }
 
-    /// Whether it has a `[rejects]` section, and whether that writes a file or sets `max`.
-    pub fn rejects(&self) -> Option<bool> {
-        self.file.rejects.as_ref().map(|rejects| rejects.path.is_some() || rejects.max.is_some())
-    }
-
-    /// Lets any number of rows be rejected, and writes them nowhere.
-    pub fn discard_rejects(&mut self) {
-        self.file.rejects = Some(file::Rejects::default());
+    /// The `[rejects]` section, for a caller that must not write its file.
+    pub fn rejects_mut(&mut self) -> Option<&mut file::Rejects> {
+        self.file.rejects.as_mut()
     }
 }

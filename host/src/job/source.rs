@@ -63,9 +63,7 @@ impl Source {
             DeValue::Integer(integer) => {
                 i64::from_str_radix(integer.as_str(), integer.radix()).ok().map(Json::from)
             }
-            DeValue::Float(float) => {
-                float.as_str().parse().ok().and_then(serde_json::Number::from_f64).map(Json::Number)
-            }
+            DeValue::Float(float) => crate::output::exact_float(float.as_str()).map(Json::from),
             DeValue::Boolean(value) => Some((*value).into()),
             DeValue::Datetime(instant) => Some(instant.to_string().into()),
             DeValue::Array(items) => {
@@ -81,7 +79,10 @@ impl Source {
             }
         };
         json.ok_or_else(|| {
-            self.render("this number is out of range; write it as a string", Some(value.span()))
+            self.render(
+                "this number doesn't fit 64 bits exactly; write it as a string, with a `type`",
+                Some(value.span()),
+            )
         })
     }
 

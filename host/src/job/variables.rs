@@ -1,15 +1,29 @@
 //! `${name}` and `${env:NAME}` in a job's strings. They expand after parsing, so a value can never
 //! change the job's structure.
 
+use std::env::VarError;
+
 use jsonmill_sdk::did_you_mean;
 use serde_json::{Map, Value as Json};
 
-use super::Source;
+use super::{JobOptions, Source};
 use crate::{Error, Result};
 
-type Variables = Map<String, Json>;
+struct Variables<'a> {
+    declared: Map<String, Json>,
+    environment: Option<&'a [(String, String)]>,
+}
 
-pub fn expand(job: &mut Json, overrides: &[(String, String)], source: &mut Source) -> Result<()> {
+impl Variables<'_> {
+    fn environment(&self, name: &str) -> Result<String, VarError> {
+        let given =
+            |all: &[(String, String)]| all.iter().find(|pair| pair.0 == name).map(|pair| pair.1.clone());
+        self.environment.map_or_else(|| std::env::var(name), |all| given(all).ok_or(VarError::NotPresent))
+    }
+}
+
+pub fn expand(job: &mut Json, options: &JobOptions, source: &mut Source) -> Result<()> {
+    let overrides = &options.variables;
     let declared = job["vars"].as_object().cloned().unwrap_or_default();
     if let Some((name, _)) = overrides.iter().find(|(name, _)| !declared.contains_key(name)) {
         return Err(Error::job(format!(
@@ -17,7 +31,7 @@ pub fn expand(job: &mut Json, overrides: &[(String, String)], source: &mut Sourc
             did_you_mean(name, declared.keys())
         )));
     }
-    let mut variables = Variables::new();
+    let mut variables = Variables { declared: Map::new(), environment: options.environment.as_deref() };
     for (name, mut value) in declared {
         match overrides.iter().rfind(|given| given.0 == name) {
             Some((_, text)) => {
@@ -29,11 +43,11 @@ pub fn expand(job: &mut Json, overrides: &[(String, String)], source: &mut Sourc
             }
             None => expand_value(&mut value, &variables, &mut vec!["vars".to_owned(), name.clone()], source)?,
         }
-        variables.insert(name, value);
+        variables.declared.insert(name, value);
     }
     for (key, value) in job.as_object_mut().into_iter().flatten() {
         match value {
-            Json::Object(declared) if key == "vars" => declared.clone_from(&variables),
+            Json::Object(declared) if key == "vars" => declared.clone_from(&variables.declared),
             _ => expand_value(value, &variables, &mut vec![key.clone()], source)?,
         }
     }
@@ -94,16 +108,16 @@ fn expand_text(mut rest: &str, variables: &Variables) -> Result<String, String> 
         }
         let (name, after) =
             after.split_once('}').ok_or("`${` has no closing `}`; write `$${` for a plain one")?;
-        text += &match (name.strip_prefix("env:"), variables.get(name)) {
+        text += &match (name.strip_prefix("env:"), variables.declared.get(name)) {
             (Some(name), _) => {
-                std::env::var(name).map_err(|error| format!("can't expand `{name}`: {error}"))?
+                variables.environment(name).map_err(|error| format!("can't expand `{name}`: {error}"))?
             }
             (_, Some(Json::String(value))) => value.clone(),
             (_, Some(value)) => value.to_string(),
             _ => {
                 return Err(format!(
                     "the variable `{name}` is not declared under [vars]{}",
-                    did_you_mean(name, variables.keys())
+                    did_you_mean(name, variables.declared.keys())
                 ));
             }
         };
@@ -117,7 +131,8 @@ fn expand_text(mut rest: &str, variables: &Variables) -> Result<String, String> 
 
 #[test]
 fn values_are_not_expanded_again() {
-    let variables = Variables::from_iter([("a".to_owned(), "${b}".into()), ("n".to_owned(), 7.into())]);
+    let declared = Map::from_iter([("a".to_owned(), "${b}".into()), ("n".to_owned(), 7.into())]);
+    let variables = Variables { declared, environment: None };
     assert_eq!(expand_text("$.x ${a} $${a} ${n}", &variables).unwrap(), "$.x ${b} ${a} 7");
     assert!(expand_text("${b}", &variables).is_err() && expand_text("${a", &variables).is_err());
 }

@@ -77,19 +77,27 @@ impl Dialect {
         }
     }
 
-    fn write_text(self, out: &mut String, mut text: &str) {
+    fn write_text(self, out: &mut String, text: &str) {
         let is_formula = self.excel
             && text.starts_with(['=', '+', '-', '@', '\t', '\r'])
             && Decimal::parse(text).is_none();
         let special = |byte| (byte == self.delimiter) | (byte == b'"') | (byte == b'\n') | (byte == b'\r');
         let needs_quotes = text.is_empty() || any(text.as_bytes(), special);
-        out.extend(needs_quotes.then_some('"').into_iter().chain(is_formula.then_some('\'')));
-        while needs_quotes && let Some(at) = memchr::memchr(b'"', text.as_bytes()) {
-            out.push_str(&text[..=at]);
+        if needs_quotes {
             out.push('"');
-            text = &text[at + 1..];
         }
-        out.push_str(text);
-        out.extend(needs_quotes.then_some('"'));
+        if is_formula {
+            out.push('\'');
+        }
+        let mut written = 0;
+        for at in memchr::memchr_iter(b'"', if needs_quotes { text.as_bytes() } else { b"" }) {
+            out.push_str(&text[written..=at]);
+            // The quote starts the next piece too, which doubles it.
+            written = at;
+        }
+        out.push_str(&text[written..]);
+        if needs_quotes {
+            out.push('"');
+        }
     }
 }

@@ -26,7 +26,7 @@ pub use plan::{Wanted, format_of};
 pub use prepare::{Piece, Prepared, bounded_slices};
 pub use publish::Publisher;
 pub use sink::{Sink, Staged, remove_staged_files};
-pub use table::plain_integer;
+pub use table::{exact_float, plain_integer};
 use template::Template;
 use text::TextFormat;
 pub use writer::Writer;

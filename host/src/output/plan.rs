@@ -220,7 +220,7 @@ impl Output {
             return Err(place.at("live").error("a live output can't be compressed"));
         }
         let label = if is_stdout {
-            "standard output".to_owned()
+            "(standard output)".to_owned()
         } else {
             path.with(|column| format!("{{{column}}}"), str::to_owned)
         };

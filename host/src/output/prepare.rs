@@ -13,7 +13,7 @@ use crate::Result;
 const PIECE_BYTES: usize = 4 << 20;
 
 pub enum Prepared {
-    Piece(Piece),
+    Piece(Box<Piece>),
     /// This row of the batch can't be written.
     Refused(usize, jsonmill_sdk::Error),
     /// What has been handed over should be written before more is made.
@@ -181,5 +181,5 @@ impl Output {
 
 fn hand_over(only: Piece, files: impl Iterator<Item = (String, Piece)>, receive: Receiver) -> Result<()> {
     let pieces = files.map(|(file, piece)| Piece { file, ..piece }).chain([only]);
-    pieces.filter(|piece| piece.rows > 0).try_for_each(|piece| receive(Prepared::Piece(piece)))
+    pieces.filter(|piece| piece.rows > 0).try_for_each(|piece| receive(Prepared::Piece(Box::new(piece))))
 }

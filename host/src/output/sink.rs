@@ -1,10 +1,14 @@
 //! Where bytes go: a stream, or a hidden file beside its destination that replaces it in one step.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+
+use flate2::Crc;
+use flate2::write::DeflateEncoder;
 
 use crate::job::file::Compression;
 use crate::parallel::lock;
@@ -69,9 +73,14 @@ impl Drop for Staged {
 
 type Stream = Box<dyn Write + Send>;
 
+const GZIP_HEADER: &[u8] = b"\x1F\x8B\x08\0\0\0\0\0\0\xFF";
+
+// `GzEncoder` can't be reset, and glibc doesn't reuse the aligned state of a new one for each file.
+thread_local!(static DEFLATER: Cell<Option<DeflateEncoder<Stream>>> = const { Cell::new(None) });
+
 enum Encoder {
     Plain(BufWriter<Stream>),
-    Gzip(flate2::write::GzEncoder<Stream>),
+    Gzip(DeflateEncoder<Stream>, Crc),
     Zstd(zstd::Encoder<'static, Stream>),
 }
 
@@ -82,11 +91,16 @@ pub struct Sink {
 }
 
 impl Sink {
-    fn new(stream: Stream, compression: Option<Compression>, staged: Option<Staged>) -> io::Result<Sink> {
+    fn new(mut stream: Stream, compression: Option<Compression>, staged: Option<Staged>) -> io::Result<Sink> {
         let encoder = match compression {
             None => Encoder::Plain(BufWriter::with_capacity(16 << 10, stream)),
             Some(Compression::Gzip) => {
-                Encoder::Gzip(flate2::write::GzEncoder::new(stream, flate2::Compression::new(3)))
+                stream.write_all(GZIP_HEADER)?;
+                let mut deflater = DEFLATER.take().unwrap_or_else(|| {
+                    DeflateEncoder::new(Box::new(io::sink()), flate2::Compression::new(3))
+                });
+                deflater.reset(stream)?;
+                Encoder::Gzip(deflater, Crc::new())
             }
             Some(Compression::Zstd) => {
                 let mut encoder = zstd::Encoder::new(stream, 0)?;
@@ -130,7 +144,9 @@ impl Sink {
     fn compress_block(&mut self) -> io::Result<()> {
         match &mut self.encoder {
             Encoder::Plain(_) => {}
-            Encoder::Gzip(encoder) => encoder.write_all(&self.block)?,
+            Encoder::Gzip(encoder, checksum) => {
+                encoder.write_all(&self.block).map(|()| checksum.update(&self.block))?
+            }
             Encoder::Zstd(encoder) => encoder.write_all(&self.block)?,
         }
         self.block.clear();
@@ -141,7 +157,13 @@ impl Sink {
         self.compress_block()?;
         match self.encoder {
             Encoder::Plain(mut stream) => stream.flush()?,
-            Encoder::Gzip(encoder) => encoder.finish()?.flush()?,
+            Encoder::Gzip(mut deflater, checksum) => {
+                let mut stream = deflater.reset(Box::new(io::sink()))?;
+                DEFLATER.set(Some(deflater));
+                stream
+                    .write_all([checksum.sum(), checksum.amount()].map(u32::to_le_bytes).as_flattened())
+                    .and_then(|()| stream.flush())?;
+            }
             Encoder::Zstd(encoder) => encoder.finish()?.flush()?,
         }
         Ok(self.staged)

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use jsonmill_json::Kind;
+use jsonmill_json::{Decimal, Kind};
 use jsonmill_sdk::host::Schema;
 use jsonmill_sdk::{Field, Type, Value};
 use rusqlite::{Connection, OpenFlags, Statement, types::Null};
@@ -45,6 +45,7 @@ fn check_columns<'a>(names: impl Iterator<Item = &'a str>) -> Result<(), String>
 pub struct Target {
     pub table: String,
     appends: bool,
+    key: Vec<String>,
     /// Its keys, as SQL.
     constraints: Vec<String>,
 }
@@ -69,8 +70,8 @@ impl Target {
             !key.is_empty() && key.iter().all(|name| schema.fields.iter().any(|field| field.name() == name))
         };
         let own = layout(wanted.port);
-        let primary =
-            own.map(|own| &own.key).filter(is_written).map(|key| format!("PRIMARY KEY ({})", listed(key)));
+        let key = own.map(|own| &own.key).filter(is_written);
+        let primary = key.map(|key| format!("PRIMARY KEY ({})", listed(key)));
         let parent = wanted
             .siblings
             .iter()
@@ -79,7 +80,12 @@ impl Target {
             let key = listed(layout(port).map(|parent| &parent.key).filter(is_written)?);
             Some(format!("FOREIGN KEY ({key}) REFERENCES {} ({key})", quoted(&table_of(port))))
         });
-        Ok(Target { table, appends, constraints: primary.into_iter().chain(foreign).collect() })
+        Ok(Target {
+            table,
+            appends,
+            key: key.cloned().unwrap_or_default(),
+            constraints: primary.into_iter().chain(foreign).collect(),
+        })
     }
 
     pub fn write(&self, database: &mut Database, file: &str, table: &Table, blocks: &Blocks) -> Result<()> {
@@ -87,31 +93,61 @@ impl Target {
             |cause: &dyn std::fmt::Display| Error::writing(format!("{file} ({})", self.table), cause);
         check_columns(table.names()).map_err(|problem| failed(&problem))?;
         let (connection, name) = (database.connection()?, quoted(&self.table));
-        let columns = table
-            .columns
-            .iter()
-            .map(|(field, _)| format!("{} {}", quoted(field.name()), declared(field)).trim_end().to_owned());
-        // SQLite has no table without columns.
-        let columns: Vec<_> = columns
-            .chain(table.columns.is_empty().then(|| quoted("_empty")))
-            .chain(self.constraints.iter().cloned())
-            .collect();
+        let columns = table.columns.iter().map(|(field, _)| {
+            // A lone INTEGER key would be the rowid, for which SQLite makes up a number in place of null.
+            let is_key = self.key.iter().any(|name| name == field.name());
+            let declared = if is_key {
+                declared(field).replace("INTEGER", "INT") + " NOT NULL"
+            } else {
+                declared(field).to_owned()
+            };
+            format!("{} {}", quoted(field.name()), declared.trim()).trim_end().to_owned()
+        });
+        let columns: Vec<_> = columns.chain(self.constraints.iter().cloned()).collect();
         let drop = if self.appends { String::new() } else { format!("DROP TABLE IF EXISTS {name};") };
         connection
             .execute_batch(&format!("{drop} CREATE TABLE IF NOT EXISTS {name} ({})", columns.join(", ")))
             .map_err(|error| failed(&error))?;
-        let values = match table.columns.len() {
-            0 => "DEFAULT VALUES".to_owned(),
-            count => format!("({}) VALUES ({})", listed(table.names()), vec!["?"; count].join(", ")),
-        };
+        let values =
+            format!("({}) VALUES ({})", listed(table.names()), vec!["?"; table.columns.len()].join(", "));
+        let numeric = numeric_columns(connection, &self.table, table).map_err(|error| failed(&error))?;
         let mut insert =
             connection.prepare(&format!("INSERT INTO {name} {values}")).map_err(|error| failed(&error))?;
         table.rows(blocks, |row| {
+            if let Some(&at) = numeric.iter().find(|&&at| is_text_like_number(row[at])) {
+                let (column, text) = (table.columns[at].0.name(), row[at].text().unwrap_or_default());
+                return Err(failed(&format!("the table's column `{column}` would turn the text `{text}` into a number; give it a `type`")));
+            }
             let mut cells = row.iter().zip(&table.columns).zip(1..);
             let bound = cells.try_for_each(|((value, column), at)| bind(&mut insert, at, *value, column));
-            bound.and_then(|()| insert.raw_execute()).map(|_| ()).map_err(|error| failed(&error))
+            bound.and_then(|()| insert.raw_execute()).map(|_| ()).map_err(|error| {
+                let key = table.names().zip(row).filter(|(name, _)| self.key.iter().any(|own| own == name));
+                let key: String = key.map(|(name, value)| format!(", with {name} {}", value.text().unwrap_or("null".into()))).collect();
+                failed(&format!("{error}{key}"))
+            })
         })
     }
+}
+
+/// The columns that a table from before has declared so that SQLite converts their text.
+fn numeric_columns(connection: &Connection, name: &str, table: &Table) -> rusqlite::Result<Vec<usize>> {
+    let mut query = connection.prepare(
+        "SELECT name FROM pragma_table_info(?) WHERE type LIKE '%INT%'
+            OR NOT (type IN ('', 'ANY') OR type LIKE '%CHAR%' OR type LIKE '%CLOB%' OR type LIKE '%TEXT%' OR type LIKE '%BLOB%')",
+    )?;
+    let names = query.query_map([name], |row| row.get(0))?.collect::<rusqlite::Result<Vec<String>>>()?;
+    Ok(names.iter().filter_map(|name| table.names().position(|own| own.eq_ignore_ascii_case(name))).collect())
+}
+
+/// Whether converting it would change how it reads, as for `007`.
+fn is_text_like_number(value: Value) -> bool {
+    let is_text = matches!(value, Value::String(_))
+        || matches!(value, Value::Json(json) if json.kind() == Kind::String);
+    is_text
+        && value.text().is_some_and(|text| {
+            Decimal::parse(text.trim()).is_some()
+                && plain_integer(&text).is_none_or(|integer| integer.to_string() != text)
+        })
 }
 
 /// A column whose cells vary gets no type, since SQLite would then turn the text `007` into 7.

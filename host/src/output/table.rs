@@ -176,6 +176,13 @@ impl<'a> Table<'a> {
         }
     }
 
+    /// Parquet and SQLite have no table without columns.
+    pub fn with_some_column(mut self) -> Self {
+        self.columns
+            .extend(self.columns.is_empty().then(|| (Field::new("_empty", None), Storage::As(Type::String))));
+        self
+    }
+
     pub fn names(&self) -> impl Iterator<Item = &str> + Clone {
         self.columns.iter().map(|column| column.0.name())
     }

@@ -89,7 +89,9 @@ impl TextFormat {
             return Ok(());
         }
         let start = out.len();
-        out.extend(self.is_list.then_some(','));
+        if self.is_list {
+            out.push(',');
+        }
         match self.indent {
             None => self.write_json(out, columns, row).inspect_err(|_| out.truncate(start))?,
             Some(level) => {
@@ -99,7 +101,9 @@ impl TextFormat {
                 write_pretty(out, scratch, level);
             }
         }
-        out.extend((!self.is_list).then_some('\n'));
+        if !self.is_list {
+            out.push('\n');
+        }
         Ok(())
     }
 

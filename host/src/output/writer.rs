@@ -119,7 +119,7 @@ impl Writer {
         }
         piece.survey.into_iter().for_each(|survey| self.survey.merge(survey));
         if self.survey.width() > plan.settings.columns {
-            return Err(Error::writing(&output.label, plan.settings.too_wide().context("its rows together")));
+            return Err(Error::writing(&output.label, plan.settings.too_wide().context("counting all rows")));
         }
         match &output.format {
             Format::Xlsx(_) => xlsx::check_size(file.rows, self.survey.width())
@@ -158,6 +158,11 @@ impl Writer {
                 .for_each(|file| _ = self.files.entry(file.to_owned()).or_default()),
         }
         let table = Table::new(&output.schema, &self.survey);
+        let table = if matches!(output.format, Format::Parquet | Format::Sqlite(_)) {
+            table.with_some_column()
+        } else {
+            table
+        };
         for (name, file) in &self.files {
             let (blocks, path) = (
                 Blocks { spool: &self.spool, blocks: file.blocks(&self.spool)?, control: &plan.control },
@@ -213,7 +218,8 @@ fn write_file(
                 let (mut text, mut scratch) = (String::with_capacity(block.len()), String::new());
                 table
                     .rows_of(&block, |row| {
-                        Ok(dialect.write_row(&mut text, row.iter().copied(), &mut scratch))
+                        dialect.write_row(&mut text, row.iter().copied(), &mut scratch);
+                        Ok(())
                     })
                     .map(|()| text)
             };

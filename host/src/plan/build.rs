@@ -4,8 +4,8 @@ use jsonmill_sdk::host::protocol::{self, Order, Request, Source};
 use jsonmill_sdk::host::{Projection, Rejected, Schema};
 use jsonmill_sdk::{Field, did_you_mean};
 
-use super::{Merge, Node, Plan, Port, Step, TapAt, Timing, Wiring};
-use crate::input::{Batches, Feed, Input};
+use super::{Merge, Node, Plan, Port, Resume, Step, TapAt, Timing, Wiring};
+use crate::input::{Feed, Input};
 use crate::job::Location;
 use crate::job::file::{self, OneOrMore};
 use crate::output::{self, Output, Wanted};
@@ -197,10 +197,6 @@ impl Builder<'_> {
                 let lacking = own.iter_mut().zip(&schema.fields).filter(|(own, _)| own.is_none());
                 let mut except = Vec::new();
                 for (own, field) in lacking {
-                    if field.column_type() != jsonmill_sdk::Type::Json {
-                        let (name, label) = (field.name(), &port.label);
-                        return Err(place.error(format!("can't merge the column `{name}`: in the open port `{label}` it would be json; give it a type there with `select`")));
-                    }
                     except.push(field.name().to_owned());
                     *own = Some(Source::Member(field.name().to_owned()));
                 }
@@ -242,7 +238,7 @@ impl Builder<'_> {
         &mut self,
         step: &file::Step,
         place: &Location,
-        resume: &mut Option<(String, Batches)>,
+        resume: &mut Option<Resume>,
         thorough: bool,
     ) -> Result<()> {
         let (name, entry) = (
@@ -251,7 +247,8 @@ impl Builder<'_> {
         );
         let mut sources = vec![self.source(step.from.as_ref().map(OneOrMore::as_slice), &place.at("from"))?];
         if let Some((_, batches)) = resume.take_if(|resumed| resumed.0 == *name) {
-            let feed = Feed::Rows(self.plan.ports[sources[0]].schema.clone(), batches);
+            let schema = &self.plan.ports[sources[0]].schema;
+            let feed = Feed::Rows(schema.clone(), batches(schema));
             sources[0] = self.add_input(&file::Input::default(), place, &[], Some(feed))?;
         }
         let mut names = vec![String::new()];

@@ -26,12 +26,15 @@ pub struct Wiring {
     /// Replace the files of the first inputs.
     pub feeds: Vec<Feed>,
     /// Replaces the rows that the named step reads.
-    pub resume: Option<(String, Batches)>,
+    pub resume: Option<Resume>,
     /// If there is one, no output is written, and only what leads to a tap runs.
     pub taps: Vec<Tap>,
     /// Checks every byte that a plugin emits.
     pub thorough: bool,
 }
+
+/// A step's name, and what gives its rows once their columns are known.
+pub type Resume = (String, Box<dyn FnOnce(&Schema) -> Batches + Send>);
 
 /// Hands rows to the caller.
 pub struct Tap {

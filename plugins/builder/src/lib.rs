@@ -207,8 +207,10 @@ impl<C: Content> Builder<C> {
             Some(origin) => out.held_row(self.port, origin),
             None => out.row(self.port),
         };
-        self.groups.iter().flat_map(Groups::kept).try_for_each(|value| row.push(value))?;
-        row.push(if self.as_string { Value::String(json) } else { Value::Json(JsonText::trusted(json)) })?;
+        if let Some(groups) = &self.groups {
+            groups.kept().try_for_each(|value| row.push(value))?;
+        }
+        if self.as_string { row.push(json) } else { row.push(JsonText::trusted(json)) }?;
         row.end()
     }
 }

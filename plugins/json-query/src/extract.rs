@@ -85,8 +85,15 @@ impl Extract {
         let mut row = out.row(self.port);
         let mut result = Ok(());
         for query in &self.queries {
+            // The later queries still run after an error, or they would look unmatched.
+            if let ([Part::Value(slot)], Ok(())) = (&query.parts[..], &result)
+                && let Some(node) = found.node(*slot)
+            {
+                query.matched.note(|| true);
+                result = row.push(node);
+                continue;
+            }
             let cell = match &query.parts[..] {
-                [Part::Value(slot)] => Ok(found.get(*slot)),
                 [part] => part.evaluate(&found, document, query.wants_scalar, &mut self.scratch)?,
                 parts => join(parts, &found, document, &mut self.joined, &mut self.scratch)?,
             };
@@ -95,7 +102,6 @@ impl Extract {
                 failed.push(&query.label);
                 Value::Null.into()
             });
-            // The later queries still run, or a rejected row would make them look unmatched.
             result = result.and_then(|()| row.push(cell));
         }
         result.and_then(|()| row.end())?;

@@ -175,7 +175,9 @@ impl Computed {
             };
             // A date may be given in the column's format, or as ISO 8601.
             let packed = pack(&conversion).or_else(|_| pack(&Conversion::new(conversion.target(), None)?));
-            packed.map_err(|error| Error::fail(format!("`{name}`: {error}")).about(name))?;
+            packed.map_err(|error| {
+                Error::fail(format!("the `value` or `default` of `{name}`: {error}")).about(name)
+            })?;
         }
         Ok(Computed { name: name.to_owned(), source, conversion, fallback })
     }

@@ -155,7 +155,7 @@ fn spilled_runs_merge_stably() {
     }
     assert!(sorter.runs.len() > 10);
     let (mut sorted, mut wanted) = (Vec::new(), pairs);
-    sorter.drain(|value| Ok(sorted.extend_from_slice(value))).unwrap();
+    sorter.drain(|value| Ok(sorted.write_all(value)?)).unwrap();
     wanted.sort_by_key(|pair| pair.1);
     assert_eq!(sorted, wanted.iter().flat_map(|pair| pair.2.to_le_bytes()).collect::<Vec<_>>());
 }

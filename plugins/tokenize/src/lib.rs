@@ -8,7 +8,7 @@ use serde::Deserialize;
 /// Gives one row for each element at a path.
 ///
 /// A path of names and indexes gives the elements of the array that it finds, or else the one value.
-/// Any other path gives its matches, unsplit. Nothing found, null and `[]` count as missing.
+/// Any other path gives its matches, unsplit. Finding nothing, null or `[]` counts as missing.
 #[derive(Deserialize, JsonSchema)]
 struct Options {
     /// A JSONPath.
@@ -77,12 +77,22 @@ impl Step for Tokenize {
         if let Some(text) = self.path_column.map(|column| row.get(column).text().unwrap_or_default())
             && text != self.path.0
         {
+            if text.is_empty() {
+                return Err(Error::reject(Code::INVALID_PATH, "the row's path is null or empty"));
+            }
             let path = parse_path(&text).map_err(|error| Error::reject(Code::INVALID_PATH, error))?;
             self.path = (text.into_owned(), path);
         }
         let path = &self.path.1;
         let emit = |found: Document, out: &mut Output| {
-            out.emit(self.port, [found.ended(path.ending())]).or_else(|error| out.reject_part(error, found))
+            let written = match path.ending() {
+                Ending::Value => {
+                    let mut row = out.row(self.port);
+                    row.push(found).and_then(|()| row.end())
+                }
+                ending => out.emit(self.port, [found.ended(ending)]),
+            };
+            written.or_else(|error| out.reject_part(error, found))
         };
         let count = if path.is_singular() {
             match (document.follow(path.segments())?, path.ending()) {

@@ -146,7 +146,7 @@ impl<'a> Node<'a> {
     }
 
     /// What kind of value this is.
-    #[inline]
+    #[inline(always)]
     pub fn kind(self) -> Kind {
         match self.entry().flags & 7 {
             0 => Kind::Null,
@@ -165,13 +165,13 @@ impl<'a> Node<'a> {
     }
 
     /// The value exactly as written.
-    #[inline]
+    #[inline(always)]
     pub fn source(self) -> &'a str {
         &self.text[self.span()]
     }
 
     /// Whether [`source`](Self::source) is known to hold no white space between tokens.
-    #[inline]
+    #[inline(always)]
     pub fn is_compact(self) -> bool {
         self.tape.compact || !self.kind().is_container()
     }
@@ -261,17 +261,24 @@ impl<'a> Node<'a> {
     }
 
     /// For members only. Skips the checks that slicing a `str` costs.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn name_bytes(self) -> Cow<'a, [u8]> {
         let entry = self.entry();
         if entry.flags & Entry::KEY_ESCAPED != 0 {
-            return self.name().unwrap_or_default().into_owned().into_bytes().into();
+            return Node::unescaped_name(self.text, entry).into();
         }
         self.text.as_bytes()[entry.key as usize..][..entry.key_length as usize].into()
     }
 
+    #[cold]
+    fn unescaped_name(text: &str, entry: &Entry) -> Vec<u8> {
+        text::unquote(&text[entry.key as usize - 1..][..entry.key_length as usize + 2])
+            .into_owned()
+            .into_bytes()
+    }
+
     /// Where the value stands in its parent. The root has no key.
-    #[inline]
+    #[inline(always)]
     pub fn key(self) -> Option<Key<'a>> {
         let entry = self.entry();
         let key = entry.key as usize;

@@ -79,17 +79,21 @@ pub fn inside_quotes(quoted: &str) -> &str {
 /// Appends the text of a JSON string, given with its quotes.
 pub fn write_unquoted(out: &mut String, quoted: &str) {
     let mut rest = inside_quotes(quoted);
-    while let Some(at) = find_special(rest.as_bytes()) {
+    loop {
+        // Escapes come in runs, as in any text outside ASCII that was written with `\u`.
+        while rest.starts_with('\\') {
+            let (character, length) = unescape(rest.as_bytes());
+            out.push(character);
+            rest = rest.get(length..).unwrap_or_default();
+        }
+        let Some(at) = find_special(rest.as_bytes()).filter(|&at| at > 0) else { return out.push_str(rest) };
         out.push_str(&rest[..at]);
-        let (character, length) = unescape(&rest.as_bytes()[at..]);
-        out.push(character);
-        rest = rest.get(at + length..).unwrap_or_default();
+        rest = &rest[at..];
     }
-    out.push_str(rest);
 }
 
 /// The character that the escape at the start of `bytes` stands for, and the escape's length.
-#[inline]
+#[inline(always)]
 pub fn unescape(bytes: &[u8]) -> (char, usize) {
     let unit = |at: usize| bytes.get(at..at + 6).and_then(code_unit).unwrap_or(0);
     let simple = match bytes.get(1) {
@@ -111,7 +115,7 @@ pub fn unescape(bytes: &[u8]) -> (char, usize) {
 }
 
 /// The value of the six bytes `\uXXXX`.
-#[inline]
+#[inline(always)]
 pub(crate) fn code_unit(escape: &[u8]) -> Option<u32> {
     static HEX: [u32; 256] = {
         let mut table = [1 << 16; 256];
@@ -125,7 +129,8 @@ pub(crate) fn code_unit(escape: &[u8]) -> Option<u32> {
         table
     };
     let &[b'\\', b'u', a, b, c, d] = escape else { return None };
-    let unit = [a, b, c, d].iter().fold(0, |unit, &digit| unit << 4 | HEX[usize::from(digit)]);
+    let [a, b, c, d] = [a, b, c, d].map(|digit| HEX[usize::from(digit)]);
+    let unit = a << 12 | b << 8 | c << 4 | d;
     (unit <= 0xFFFF).then_some(unit)
 }
 

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use jsonmill_json::{Ending, Path, PathSet, Resolved};
+use jsonmill_json::{Ending, Node, Path, PathSet, Resolved};
 
 use super::Document;
 use crate::value::Content;
@@ -37,6 +37,11 @@ enum Place {
 /// What an [`Extractor`] found in one document.
 pub struct Extracted<'a> {
     resolved: Option<Resolved<'a>>,
+    rare: Option<Box<Rare<'a>>>,
+}
+
+/// Boxed, so that the common case has little to move and nothing to free.
+struct Rare<'a> {
     /// By path, when the document is large.
     followed: Vec<Option<Document<'a>>>,
     lists: Vec<(String, usize)>,
@@ -65,24 +70,29 @@ impl Extractor {
     }
 
     /// Follows every path from the top of `document`.
-    #[inline]
+    #[inline(always)]
     pub fn extract<'a>(&self, document: Document<'a>) -> Result<Extracted<'a>> {
         self.extract_from(document, document)
     }
 
     /// Follows every path from `start`. In filters, `$` is `root`.
-    #[inline]
+    #[inline(always)]
     pub fn extract_from<'a>(&self, start: Document<'a>, root: Document<'_>) -> Result<Extracted<'a>> {
-        let (mut followed, mut lists) = (Vec::new(), Vec::new());
-        if start.in_memory().is_none() {
-            let follow =
-                |path: &Path| if path.is_singular() { start.follow(path.segments()) } else { Ok(None) };
-            followed = self.paths.iter().map(follow).collect::<Result<_>>()?;
-        }
-        for &path in &self.lists {
-            lists.push(self.list(&self.paths[path], start, root)?);
-        }
-        Ok(Extracted { resolved: start.in_memory().map(|node| self.set.resolve(node)), followed, lists })
+        let rare = match start.in_memory() {
+            Some(_) if self.lists.is_empty() => None,
+            _ => Some(self.extract_rare(start, root)?),
+        };
+        Ok(Extracted { resolved: start.in_memory().map(|node| self.set.resolve(node)), rare })
+    }
+
+    fn extract_rare<'a>(&self, start: Document<'a>, root: Document<'_>) -> Result<Box<Rare<'a>>> {
+        let follow = |path: &Path| if path.is_singular() { start.follow(path.segments()) } else { Ok(None) };
+        let followed = self.paths.iter().filter(|_| start.in_memory().is_none()).map(follow);
+        let lists = self.lists.iter().map(|&path| self.list(&self.paths[path], start, root));
+        Ok(Box::new(Rare {
+            followed: followed.collect::<Result<_>>()?,
+            lists: lists.collect::<Result<_>>()?,
+        }))
     }
 
     fn list(&self, path: &Path, start: Document<'_>, root: Document<'_>) -> Result<(String, usize)> {
@@ -99,7 +109,7 @@ impl Extractor {
 
 impl<'a> Document<'a> {
     /// What a path with this ending gives for this match: the value, its key or its length.
-    #[inline]
+    #[inline(always)]
     pub fn ended(self, ending: Ending) -> Cell<'a> {
         match ending {
             Ending::Key => self.key().into(),
@@ -109,17 +119,31 @@ impl<'a> Document<'a> {
     }
 }
 
-impl Extracted<'_> {
+impl<'a> Extracted<'a> {
+    /// The common case of [`get`](Self::get): a value that a singular path found in memory. Trying
+    /// this first makes a loop over many fields faster, since a node needs no more telling apart.
+    #[inline(always)]
+    pub fn node(&self, slot: Slot) -> Option<Node<'a>> {
+        match (slot.place, slot.ending) {
+            (Place::Singular(place), Ending::Value) => self.resolved.as_ref()?.get(place),
+            _ => None,
+        }
+    }
+
     /// What one path found.
     #[inline]
     pub fn get(&self, slot: Slot) -> Cell<'_> {
-        let found = match (slot.place, &self.resolved) {
-            (Place::Singular(place), Some(resolved)) => resolved.get(place).map(Document::from),
-            (Place::Singular(_), None) => self.followed[slot.path],
-            (Place::List(place), _) => {
-                return Cell(Content::Matches(&self.lists[place].0, self.lists[place].1));
+        let found = match (slot.place, &self.resolved, &self.rare) {
+            (Place::Singular(place), Some(resolved), _) => resolved.get(place).map(Document::from),
+            (Place::Singular(_), None, Some(rare)) => rare.followed[slot.path],
+            (Place::List(place), _, Some(rare)) => {
+                return Cell(Content::Matches(&rare.lists[place].0, rare.lists[place].1));
             }
+            (.., None) => None,
         };
-        found.map(|found| found.ended(slot.ending)).into()
+        match found {
+            Some(found) => found.ended(slot.ending),
+            None => Cell(Content::Missing),
+        }
     }
 }

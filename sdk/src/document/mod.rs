@@ -143,7 +143,7 @@ impl<'a> Document<'a> {
     }
 
     /// As [`for_each`](Self::for_each), for a part of a path. In its filters, `$` is `root`.
-    #[inline]
+    #[inline(always)]
     pub fn for_each_from(
         self,
         segments: &[Segment],

@@ -107,7 +107,11 @@ struct Guarded<S>(Option<S>);
 
 impl<S> Guarded<S> {
     fn close(&mut self) -> Delivery {
-        let failure = guard(|| Ok(drop(self.0.take()))).err().map(|error| *error.0);
+        let dropped = guard(|| {
+            drop(self.0.take());
+            Ok(())
+        });
+        let failure = dropped.err().map(|error| *error.0);
         Delivery { notes: Notes { failure, ..Notes::default() }.encode(), ..Delivery::default() }
     }
 }

@@ -46,13 +46,13 @@ impl Builder {
     }
 
     /// The value must be null or of the column's type.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, value: Value<'_>) -> usize {
         self.push_from(value, &[])
     }
 
     /// Text that is a slice of one of `sources` is not copied. Pass them to `finish_with` too.
-    #[inline]
+    #[inline(always)]
     pub fn push_from(&mut self, value: Value<'_>, sources: &[Text]) -> usize {
         let word = match value {
             Value::String(text) | Value::BigNumber(text) => return self.push_text(text, sources),

@@ -20,7 +20,41 @@ pub struct Projection {
 struct Search {
     source: usize,
     slot: usize,
-    seen: AtomicBool,
+    /// One for each name that the job gave.
+    sightings: Vec<Sighting>,
+}
+
+struct Sighting {
+    name: String,
+    exact: AtomicBool,
+    alike: AtomicBool,
+}
+
+impl Sighting {
+    fn new(name: &str) -> Sighting {
+        Sighting { name: name.to_owned(), exact: AtomicBool::new(false), alike: AtomicBool::new(false) }
+    }
+
+    /// The member that the name means, given the one of exactly that name.
+    fn find<'a>(&self, object: Node<'a>, exact: Option<Node<'a>>) -> Option<Node<'a>> {
+        let found = exact.or_else(|| alike(object, &self.name))?;
+        let seen = if exact.is_some() { &self.exact } else { &self.alike };
+        if !seen.load(Ordering::Relaxed) {
+            seen.store(true, Ordering::Relaxed);
+        }
+        Some(found)
+    }
+
+    fn warning(&self) -> Option<String> {
+        match [&self.exact, &self.alike].map(|seen| seen.load(Ordering::Relaxed)) {
+            [false, false] => Some(format!("no row had a column `{}`", self.name)),
+            [true, true] => Some(format!(
+                "some rows spell `{}` in another case, and that was taken for the same column",
+                self.name
+            )),
+            _ => None,
+        }
+    }
 }
 
 /// The one member whose name differs from `name` only by case or outer spaces.
@@ -35,12 +69,16 @@ impl Projection {
         let sources: Vec<_> = sources.into_iter().collect();
         let mut names = PathSet::default();
         let searches = sources.iter().enumerate().filter_map(|(index, source)| {
-            let slot = match source {
-                Source::Member(name) => names.add(&[Segment::name(name)])?,
-                Source::Members { .. } if *source != Source::all_members() => 0,
+            let (slot, named) = match source {
+                Source::Member(name) => (names.add(&[Segment::name(name)])?, std::slice::from_ref(name)),
+                Source::Members { except, .. } if *source != Source::all_members() => (0, &except[..]),
                 _ => return None,
             };
-            Some(Search { source: index, slot, seen: AtomicBool::new(slot == 0) })
+            Some(Search {
+                source: index,
+                slot,
+                sightings: named.iter().map(|name| Sighting::new(name)).collect(),
+            })
         });
         let searches = searches.collect();
         Projection { sources, names, searches, any_rows: AtomicBool::new(false) }
@@ -73,17 +111,14 @@ impl Projection {
                 let resolved = self.names.resolve(object);
                 for (search, builder) in self.searches.iter().zip(&mut builders) {
                     let found = match &self.sources[search.source] {
-                        Source::Members { except, replaced } => {
-                            write_without(&mut kept, object, except, replaced);
+                        Source::Members { replaced, .. } => {
+                            write_without(&mut kept, object, &search.sightings, replaced);
                             builder.push_text(&kept, &[]);
                             continue;
                         }
-                        Source::Member(name) => resolved.get(search.slot).or_else(|| alike(object, name)),
+                        Source::Member(_) => search.sightings[0].find(object, resolved.get(search.slot)),
                         Source::Column(_) => None,
                     };
-                    if found.is_some() && !search.seen.load(Ordering::Relaxed) {
-                        search.seen.store(true, Ordering::Relaxed);
-                    }
                     match found.filter(|member| member.kind() != Kind::Null) {
                         Some(member) => builder.push_text(member.source(), hidden.texts()),
                         None => builder.push(Value::Null),
@@ -94,17 +129,15 @@ impl Projection {
         builders.iter_mut().map(|builder| builder.finish_with(hidden.texts())).collect()
     }
 
-    /// A warning for each named column that rows came without, every one of them.
+    /// A warning for each named column that no row had, or that rows spelled in several ways.
     pub fn warnings(&self) -> impl Iterator<Item = String> {
-        let unseen = self.searches.iter().filter(|search| !search.seen.load(Ordering::Relaxed));
-        let unseen = unseen.filter(|_| self.any_rows.load(Ordering::Relaxed));
-        let names = unseen.filter_map(|search| self.sources[search.source].clone().into_member());
-        names.map(|name| format!("no row had a column `{name}`"))
+        let searches = self.searches.iter().filter(|_| self.any_rows.load(Ordering::Relaxed));
+        searches.flat_map(|search| &search.sightings).filter_map(Sighting::warning)
     }
 }
 
-fn write_without(out: &mut String, object: Node<'_>, except: &[String], replaced: &[String]) {
-    let named = except.iter().filter_map(|name| object.get(name).or_else(|| alike(object, name)));
+fn write_without(out: &mut String, object: Node<'_>, except: &[Sighting], replaced: &[String]) {
+    let named = except.iter().filter_map(|named| named.find(object, object.get(&named.name)));
     let left_out: Vec<_> =
         named.chain(replaced.iter().filter_map(|name| object.get(name))).map(Node::span).collect();
     out.clear();

@@ -72,10 +72,11 @@ impl<'a> Output<'a> {
                 sources.push(text.clone());
             }
         }
+        let rows = call.columns.first().filter(|_| call.shapes.len() <= 8).map_or(0, |column| column.0.rows);
         let mut out = Output {
             host: host.sabi_reborrow_mut(),
             call,
-            ports: call.shapes.iter().map(PortRows::new).collect(),
+            ports: call.shapes.iter().map(|shape| PortRows::new(shape, rows)).collect(),
             rejects: Rejects::default(),
             notes: Notes::default(),
             waiting_bytes: 0,
@@ -96,10 +97,12 @@ impl<'a> Output<'a> {
 
     /// Writes one row: a value for each column that the port declared [`with`](crate::Columns::with).
     /// For values of several Rust types, use [`row`](Self::row).
-    #[inline]
+    #[inline(always)]
     pub fn emit<'v>(&mut self, port: Port, values: impl IntoIterator<Item: Into<Cell<'v>>>) -> Result<()> {
         let mut row = self.row(port);
-        values.into_iter().try_for_each(|value| row.push(value))?;
+        for value in values {
+            row.push(value)?;
+        }
         row.end()
     }
 
@@ -110,7 +113,7 @@ impl<'a> Output<'a> {
     }
 
     /// Starts a row that comes from the row at hand.
-    #[inline]
+    #[inline(always)]
     pub fn row(&mut self, port: Port) -> NewRow<'_, 'a> {
         NewRow::new(self, port, None)
     }

@@ -24,19 +24,19 @@ pub struct NewRow<'o, 'a> {
 }
 
 impl<'o, 'a> NewRow<'o, 'a> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(out: &'o mut Output<'a>, port: Port, held: Option<Origin>) -> Self {
         NewRow { shape: &out.call.shapes[port.0], out, port: port.0, held, written: 0, members: 0 }
     }
 
     /// Writes the next column, converting the value to that column's type. The error rejects the row.
-    #[inline]
+    #[inline(always)]
     pub fn push<'v>(&mut self, value: impl Into<Cell<'v>>) -> Result<()> {
         self.push_cell(value.into()).map(drop)
     }
 
     /// As [`push`](Self::push), but a null is rejected as `missing_value`.
-    #[inline]
+    #[inline(always)]
     pub fn push_required<'v>(&mut self, value: impl Into<Cell<'v>>) -> Result<()> {
         if self.push_cell(value.into())? {
             return Ok(());
@@ -51,19 +51,27 @@ impl<'o, 'a> NewRow<'o, 'a> {
         let Some((_, conversion)) = self.shape.written.get(self.written) else {
             return Err(self.miscounted());
         };
-        // The commonest cell by far: a span that stays JSON.
-        if let (Content::Document(Document(Size::Small(node))), None) = (cell.0, conversion.target())
-            && node.is_compact()
-            && node.kind() != Kind::Null
-        {
-            let builder = &mut self.out.ports[self.port].builders[self.written];
-            self.out.waiting_bytes += builder.push_text(node.source(), &self.out.sources);
-            self.written += 1;
-            return Ok(true);
-        }
-        self.push_converted(cell)
+        // Cells that need no conversion stay in registers; handing them to a call costs more than all else.
+        let text = match (cell.0, conversion.target()) {
+            (Content::Document(Document(Size::Small(node))), None)
+                if node.is_compact() && node.kind() != Kind::Null =>
+            {
+                node.source()
+            }
+            (Content::Value(Value::Json(json)), None | Some(Type::Json)) if json.kind() != Kind::Null => {
+                json.0
+            }
+            (Content::Value(Value::String(text)), Some(Type::String)) => text,
+            _ => return self.push_converted(cell),
+        };
+        self.out.call.settings.check_size(text.len() as u64)?;
+        let builder = &mut self.out.ports[self.port].builders[self.written];
+        self.out.waiting_bytes += builder.push_text(text, &self.out.sources);
+        self.written += 1;
+        Ok(true)
     }
 
+    #[inline(never)]
     fn push_converted(&mut self, cell: Cell<'_>) -> Result<bool> {
         let (name, conversion) = &self.shape.written[self.written];
         let Output { ports, scratch, sources, waiting_bytes, call, .. } = &mut *self.out;
@@ -148,7 +156,7 @@ impl<'o, 'a> NewRow<'o, 'a> {
     }
 
     /// Completes the row.
-    #[inline]
+    #[inline(always)]
     pub fn end(mut self) -> Result<()> {
         if self.written != self.shape.written.len() {
             return Err(self.miscounted());

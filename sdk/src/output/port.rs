@@ -10,6 +10,8 @@ use crate::host::Builder;
 use crate::plan::PortShape;
 use crate::{Document, JsonText, Type, Value};
 
+const RESERVED_CELLS: usize = 1 << 15;
+
 pub struct PortRows {
     pub rows: usize,
     pub parents: Vec<u32>,
@@ -22,9 +24,12 @@ pub struct PortRows {
 }
 
 impl PortRows {
-    pub fn new(shape: &PortShape) -> PortRows {
+    /// `rows` is a guess.
+    pub fn new(shape: &PortShape, rows: usize) -> PortRows {
         let types = shape.written.iter().map(|(_, conversion)| conversion.target().unwrap_or(Type::Json));
-        let builders = types.chain(shape.open.as_ref().map(|_| Type::Json)).map(Builder::new).collect();
+        let mut builders: Vec<_> =
+            types.chain(shape.open.as_ref().map(|_| Type::Json)).map(Builder::new).collect();
+        builders.iter_mut().for_each(|builder| builder.reserve(rows.min(RESERVED_CELLS / (shape.width + 1))));
         let (parents, origins, members, member_hashes) = Default::default();
         PortRows { rows: 0, parents, origins, builders, members, member_hashes }
     }

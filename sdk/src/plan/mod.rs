@@ -132,8 +132,7 @@ impl Plan {
         let unreadable = |problem: &dyn std::fmt::Display| {
             Error::fail(format!("can't read {path}: {problem}")).about(path)
         };
-        let bytes =
-            std::fs::read(self.settings.job_folder().join(path)).map_err(|error| unreadable(&error))?;
+        let bytes = std::fs::read(self.settings.locate(path)).map_err(|error| unreadable(&error))?;
         let text = String::from_utf8(bytes).map_err(|_| unreadable(&"its encoding is not UTF-8"))?;
         self.layout.files.push(path.to_owned());
         Ok(text.trim_start_matches('\u{FEFF}').to_owned())

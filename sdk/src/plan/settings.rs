@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 pub struct Settings {
     #[doc(hidden)]
     pub folder: PathBuf,
+    /// Copies that stand in for files, as on a cluster, by their paths as the job spells them.
+    #[doc(hidden)]
+    pub shipped: Vec<(String, PathBuf)>,
     /// Where to spill.
     pub temporary_folder: PathBuf,
     /// The job's variables, as a JSON object.
@@ -27,6 +30,7 @@ impl Default for Settings {
     fn default() -> Self {
         Settings {
             folder: PathBuf::new(),
+            shipped: Vec::new(),
             temporary_folder: std::env::temp_dir(),
             variables: "{}".to_owned(),
             depth: jsonmill_json::DEFAULT_DEPTH,
@@ -41,6 +45,14 @@ impl Settings {
     /// Where the job's relative paths start.
     pub fn job_folder(&self) -> &Path {
         &self.folder
+    }
+
+    /// The file that the job means by `path`. On a cluster that is the shipped copy.
+    pub fn locate(&self, path: &str) -> PathBuf {
+        self.shipped
+            .iter()
+            .find(|file| file.0 == path)
+            .map_or_else(|| self.folder.join(path), |file| file.1.clone())
     }
 
     /// Rejects a value of this many bytes if it is too large to hold whole.

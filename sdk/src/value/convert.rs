@@ -100,7 +100,10 @@ impl Conversion {
             _ => true,
         };
         match (value, self.to) {
-            _ if !sound => Err(Error::reject(Code::BAD_VALUE, format!("{value:?} is out of range"))),
+            (Value::Date(_) | Value::Timestamp(_), _) if !sound => {
+                Err(Error::reject(Code::BAD_VALUE, "the year lies outside 0 to 9999"))
+            }
+            _ if !sound => Err(self.refusal(&value.text().unwrap_or_default(), Type::Number)),
             (Value::String(text), Some(_)) => self.convert_text(text.into(), scratch),
             (Value::BigNumber(digits), Some(Type::BigNumber)) => self.convert_text(digits.into(), scratch),
             _ if value.column_type() == self.to => Ok(value),

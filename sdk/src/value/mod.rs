@@ -148,7 +148,7 @@ impl<'a> Value<'a> {
     }
 
     /// Appends [`text`](Self::text). Null adds nothing.
-    #[inline]
+    #[inline(always)]
     pub fn write_text(self, out: &mut String) {
         match self {
             Value::Null => {}
@@ -163,7 +163,7 @@ impl<'a> Value<'a> {
     }
 
     /// Appends the value as compact JSON. A date or timestamp becomes a string.
-    #[inline]
+    #[inline(always)]
     pub fn write_json(self, out: &mut String) {
         match self {
             Value::Null => out.push_str("null"),
@@ -205,13 +205,13 @@ pub(crate) enum Content<'a> {
 
 impl<'a> Cell<'a> {
     /// Whether a path found anything, be it JSON's `null`.
-    #[inline]
+    #[inline(always)]
     pub fn is_match(self) -> bool {
         !matches!(self.0, Content::Missing | Content::Matches(_, 0))
     }
 
     /// The part of a document that a singular path found.
-    #[inline]
+    #[inline(always)]
     pub fn document(self) -> Option<Document<'a>> {
         if let Content::Document(document) = self.0 { Some(document) } else { None }
     }

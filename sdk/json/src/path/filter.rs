@@ -54,6 +54,8 @@ pub struct Question {
     pub segments: Vec<Segment>,
     /// Whether it is compared with another query, so that [`Answer::Container`] won't do.
     pub needs_contents: bool,
+    /// Whether it is compared with a number that the filter spells out.
+    pub meets_number: bool,
 }
 
 /// What a [`Question`] found.

@@ -56,7 +56,11 @@ impl<'t> Parser<'t> {
 
     pub fn close(&mut self, token: &str) -> Parsed<()> {
         self.blank();
-        if self.eat(token) { Ok(()) } else { self.fail(format!("expected `{token}`")) }
+        match self.eat(token) {
+            true => Ok(()),
+            false if self.rest.starts_with('=') => self.end(),
+            false => self.fail(format!("expected `{token}`")),
+        }
     }
 
     pub fn take_while(&mut self, wanted: impl Fn(char) -> bool) -> &'t str {
@@ -70,6 +74,7 @@ impl<'t> Parser<'t> {
         match self.rest.chars().next() {
             None => Ok(()),
             Some('=') => self.fail("unexpected `=` (comparison is `==`)"),
+            Some(_) if self.rest.trim_start().starts_with('+') => self.fail("JSONPath has no `+`"),
             Some(other) => self.fail(format!("unexpected `{other}`")),
         }
     }

@@ -4,7 +4,7 @@ use super::filter::{Expression, Operand, Query};
 use super::parse::{LENGTH_CALL, Parsed, Parser};
 use super::pattern::Pattern;
 use super::{Question, Segment};
-use crate::{Scanned, text};
+use crate::{Kind, Scanned, text};
 
 const MOST_NESTING: usize = 32;
 
@@ -83,10 +83,12 @@ impl Parser<'_> {
     }
 
     fn note_compared(&mut self, left: &Operand, right: &Operand) {
-        if let (Operand::Value(left), Operand::Value(right), 0) = (left, right, self.filters) {
-            for query in [left, right].into_iter().filter(|query| query.relative) {
-                self.questions[query.number].needs_contents = true;
-            }
+        for pair in [(left, right), (right, left)].into_iter().filter(|_| self.filters == 0) {
+            let (Operand::Value(Query { relative: true, number, .. }), other) = pair else { continue };
+            let question = &mut self.questions[*number];
+            question.needs_contents = matches!(other, Operand::Value(_));
+            question.meets_number =
+                matches!(other, Operand::Literal(literal) if literal.root().kind() == Kind::Number);
         }
     }
 
@@ -154,7 +156,11 @@ impl Parser<'_> {
             self.root_paths.push(segments.clone());
         } else if self.filters == 0 {
             number = self.questions.len();
-            self.questions.push(Question { segments: segments.clone(), needs_contents: false });
+            self.questions.push(Question {
+                segments: segments.clone(),
+                needs_contents: false,
+                meets_number: false,
+            });
         }
         Ok(Query { relative, segments, number })
     }

@@ -7,9 +7,8 @@ use foldhash::HashMap;
 use super::Segment;
 use crate::{Kind, Node};
 
-/// Up to this many names, comparing lengths beats hashing.
-const FEW_NAMES: usize = 12;
-const INLINE_SLOTS: usize = 24;
+const INLINE_SLOTS: usize = 16;
+const SEVERAL: u8 = u8::MAX;
 
 /// A tree of singular paths that share their common starts.
 #[derive(Clone, Debug)]
@@ -24,8 +23,8 @@ pub struct PathSet {
 struct Slot {
     names: Vec<(Box<[u8]>, usize)>,
     by_name: HashMap<Box<[u8]>, usize>,
-    /// One bit for each name's length, modulo 64.
-    lengths: u64,
+    /// By [`bucket`]: 0 for no name, one more than the place of the only name, or [`SEVERAL`].
+    buckets: Vec<u8>,
     /// Sorted.
     indexes: Vec<(i64, usize)>,
 }
@@ -34,7 +33,7 @@ struct Slot {
 pub struct Resolved<'a> {
     start: Node<'a>,
     inline: [u32; INLINE_SLOTS],
-    spilled: Vec<u32>,
+    spilled: Box<[u32]>,
 }
 
 const MISSING: u32 = u32::MAX;
@@ -63,7 +62,9 @@ impl PathSet {
             }
             slot.by_name.insert(name.into(), fresh);
             slot.names.push((name.into(), fresh));
-            slot.lengths |= 1 << (name.len() % 64);
+            slot.buckets.resize(256, 0);
+            let bucket = &mut slot.buckets[bucket(name)];
+            *bucket = u8::try_from(slot.names.len()).ok().filter(|_| *bucket == 0).unwrap_or(SEVERAL);
         } else if let Some(index) = segment.as_index() {
             match slot.indexes.binary_search_by_key(&index, |known| known.0) {
                 Ok(at) => return slot.indexes[at].1,
@@ -78,24 +79,32 @@ impl PathSet {
     }
 
     /// Follows every path from `start`.
+    #[inline(always)]
     pub fn resolve<'a>(&self, start: Node<'a>) -> Resolved<'a> {
-        let spilled =
-            if self.slots.len() > INLINE_SLOTS { vec![MISSING; self.slots.len()] } else { Vec::new() };
-        let mut resolved = Resolved { start, inline: [MISSING; INLINE_SLOTS], spilled };
-        let found =
-            if resolved.spilled.is_empty() { &mut resolved.inline[..] } else { &mut resolved.spilled };
+        let mut resolved = Resolved { start, inline: [MISSING; INLINE_SLOTS], spilled: Box::default() };
+        if self.slots.len() > INLINE_SLOTS {
+            resolved.spilled = vec![MISSING; self.slots.len()].into();
+            self.fill(start, &mut resolved.spilled);
+        } else if self.branches.is_empty() {
+            resolved.inline[0] = start.index;
+        } else {
+            self.fill(start, &mut resolved.inline);
+        }
+        resolved
+    }
+
+    fn fill(&self, start: Node<'_>, found: &mut [u32]) {
         found[0] = start.index;
         for &branch in &self.branches {
             if found[branch] != MISSING {
                 self.slots[branch].find_children(start.moved_to(found[branch]), found);
             }
         }
-        resolved
     }
 }
 
 impl Slot {
-    #[inline]
+    #[inline(always)]
     fn find_children(&self, node: Node<'_>, found: &mut [u32]) {
         match node.kind() {
             Kind::Object => {
@@ -121,23 +130,45 @@ impl Slot {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn named(&self, name: &[u8]) -> Option<usize> {
-        if self.lengths >> (name.len() % 64) & 1 == 0 {
-            None
-        } else if self.names.len() <= FEW_NAMES {
-            let alike =
-                |known: &[u8]| known.len() == name.len() && known.first() == name.first() && known == name;
-            self.names.iter().find(|known| alike(&known.0)).map(|known| known.1)
-        } else {
-            self.by_name.get(name).copied()
+        match *self.buckets.get(bucket(name))? {
+            0 => None,
+            SEVERAL => self.by_name.get(name).copied(),
+            only => self
+                .names
+                .get(usize::from(only) - 1)
+                .filter(|known| is_same(&known.0, name))
+                .map(|known| known.1),
         }
     }
 }
 
+/// Cheap, and enough to tell most names of one object apart.
+#[inline(always)]
+fn bucket(name: &[u8]) -> usize {
+    (name.len() * 37 + name.last().map_or(0, |&last| usize::from(last))) % 256
+}
+
+/// Most names are too short to be worth a call to `memcmp`.
+#[inline(always)]
+fn is_same(left: &[u8], right: &[u8]) -> bool {
+    left.len() == right.len()
+        && match left.len() {
+            0..4 => left.iter().zip(right).all(|(left, right)| left == right),
+            4..8 => {
+                left.first_chunk::<4>() == right.first_chunk() && left.last_chunk::<4>() == right.last_chunk()
+            }
+            8..=16 => {
+                left.first_chunk::<8>() == right.first_chunk() && left.last_chunk::<8>() == right.last_chunk()
+            }
+            _ => left == right,
+        }
+}
+
 impl<'a> Resolved<'a> {
     /// The match of the path that was given this slot.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, slot: usize) -> Option<Node<'a>> {
         let index = *if self.spilled.is_empty() { self.inline.get(slot) } else { self.spilled.get(slot) }?;
         (index != MISSING).then(|| self.start.moved_to(index))

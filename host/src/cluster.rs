@@ -1,0 +1,151 @@
+//! Decides how a job runs on the partitions of a table, or why it can't.
+//!
+//! The job is cut before each grouping step. Between the stages the cluster brings equal keys
+//! together, and rows travel packed, so that no type is lost on the way.
+
+use std::path::PathBuf;
+
+use jsonmill_abi::Origin;
+use jsonmill_sdk::host::protocol::Order;
+use jsonmill_sdk::host::{Batch, Builder, Projection, Schema};
+use jsonmill_sdk::{Type, Value};
+
+use crate::plan::{Node, Step, label};
+use crate::{Error, Plan, Result};
+
+/// What a cluster needs to know of a plan whose first input is its table.
+pub struct Stages {
+    /// The grouping steps on the way to the tap, each with the columns that it groups by.
+    pub groupings: Vec<(String, Vec<String>)>,
+    /// What the executors need: each file as the job spells it, and where it is.
+    pub files: Vec<(String, PathBuf)>,
+    pub libraries: Vec<PathBuf>,
+}
+
+fn refuse<T>(what: &str, why: &str) -> Result<T> {
+    Err(Error::job(format!("{what} can't run on partitions: {why}")))
+}
+
+impl Plan {
+    pub fn stages(&self) -> Result<Stages> {
+        // By port: the stage in which it has rows, or `None` if they come from files alone.
+        let mut stages = vec![None; self.ports.len()];
+        let (table, port) = &self.inputs[0];
+        if table.numbers_rows() {
+            return refuse(
+                "`file_column`, `line_column` or `record_column`",
+                "add such a column to the table instead",
+            );
+        }
+        stages[*port] = Some(0);
+        let mut groupings = Vec::new();
+        for node in self.nodes.iter().filter(|node| self.is_needed(node)) {
+            let sources: Vec<_> = node.sources().iter().map(|&port| stages[port]).collect();
+            let stage = match node {
+                Node::Merge(merge) if sources.iter().any(|stage| *stage != sources[0]) => {
+                    let merge = format!("the merge of {}", self.ports[merge.port].label);
+                    return refuse(
+                        &merge,
+                        "its ports come from different inputs or groupings; take each alone and union them",
+                    );
+                }
+                Node::Output(output) if sources[0].is_none() => {
+                    return refuse(&output.label, "it doesn't come from the job's first input");
+                }
+                Node::Output(output) if output.schema.open => {
+                    return refuse(&output.label, "the data decides its columns; list them in `columns`");
+                }
+                Node::Step(step) => {
+                    let is_grouping = check_step(step, &sources)?;
+                    groupings
+                        .extend(is_grouping.then(|| (step.name.clone(), step.plan.layout.group_by.clone())));
+                    if is_grouping { Some(groupings.len()) } else { sources[0] }
+                }
+                _ => sources[0],
+            };
+            node.ports().for_each(|port| stages[port] = stage);
+        }
+
+        let read = self.steps().flat_map(|step| &step.plan.layout.files);
+        let mut files: Vec<_> =
+            read.map(|file| (file.clone(), self.settings.job_folder().join(file))).collect();
+        for (input, port) in &self.inputs[1..] {
+            let not_at_hand = |why: &str| {
+                refuse(&format!("input `{}`", input.name), &format!("its table isn't at hand: {why}"))
+            };
+            if let Some(missing) = input.missing.as_ref().filter(|_| self.ports[*port].is_needed) {
+                return not_at_hand(&missing.message);
+            }
+            for file in &input.files {
+                match &file.path {
+                    Some(path) if path.is_file() => files.push((file.name.clone(), path.clone())),
+                    _ => return not_at_hand("a pipe can be read only once"),
+                }
+            }
+        }
+        let libraries = self
+            .plugins
+            .iter()
+            .map(|plugin| PathBuf::from(&plugin.origin))
+            .filter(|origin| origin.is_absolute());
+        Ok(Stages { groupings, files, libraries: libraries.collect() })
+    }
+}
+
+/// Gives whether the step needs its groups brought together.
+fn check_step(step: &Step, sources: &[Option<usize>]) -> Result<bool> {
+    let (name, layout) = (label(&step.name, &step.plugin), &step.plan.layout);
+    match layout.order {
+        _ if sources[1..].iter().any(Option::is_some) => refuse(
+            &name,
+            "its table isn't at hand, since it comes from the partitioned rows; read it from a file, or join in the cluster",
+        ),
+        _ if sources[0].is_none() => Ok(false),
+        _ if layout.numbers_records => {
+            refuse(&name, "it numbers the records, and each partition would start at 1")
+        }
+        Order::RowWise => Ok(false),
+        Order::Holding if !layout.group_by.is_empty() => Ok(true),
+        _ => refuse(
+            &name,
+            "it needs all rows together, and a partition has only some; do that part in the cluster, or group the rows",
+        ),
+    }
+}
+
+/// Packs the rows that leave a stage.
+pub struct Packer {
+    keys: Projection,
+}
+
+impl Packer {
+    pub fn new(schema: &Schema, group_by: &[String]) -> Result<Packer> {
+        let keys = group_by.iter().map(|name| schema.find(name).map(|found| found.0).map_err(Error::job));
+        Ok(Packer { keys: Projection::new(keys.collect::<Result<Vec<_>>>()?) })
+    }
+
+    /// Shows each row's origin, key and values to `each`.
+    pub fn pack(&self, batch: &Batch, mut each: impl FnMut(Origin, &[u8], &[u8])) {
+        let (keys, mut key, mut values) = (self.keys.apply(batch), Vec::new(), Vec::new());
+        for (row, &origin) in batch.origins.iter().enumerate() {
+            key.clear();
+            values.clear();
+            keys.columns.iter().for_each(|column| column.get(row).write_key(&mut key));
+            batch.columns.iter().for_each(|column| column.get(row).pack(&mut values));
+            each(origin, &key, &values);
+        }
+    }
+}
+
+/// Rows that a [`Packer`] packed, each with its place in the table, which it keeps as its line.
+pub fn unpack<'a>(types: &[Type], rows: impl Iterator<Item = (u64, &'a [u8])>) -> Batch {
+    let (mut builders, mut origins) = (Vec::from_iter(types.iter().copied().map(Builder::new)), Vec::new());
+    for (line, values) in rows {
+        origins.push(Origin { line, ..Origin::default() });
+        builders
+            .iter_mut()
+            .zip(Value::unpack_all(values))
+            .for_each(|(builder, value)| _ = builder.push(value));
+    }
+    Batch { origins: origins.into(), columns: builders.iter_mut().map(Builder::finish).collect() }
+}
