@@ -1,0 +1,132 @@
+//! A third party's plugin with state and two ports: it splits each user's events into sessions.
+
+use std::collections::BTreeMap;
+
+use jsonmill_sdk::prelude::*;
+
+/// Splits each user's events into sessions, wherever they pause for too long.
+///
+/// Users may be mixed, but the events of one user must come in the order of time.
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+struct Options {
+    /// The column that tells users apart.
+    user: String,
+    /// The column with the event's time.
+    time: String,
+    /// A longer pause starts a new session. Default: 30.
+    gap_minutes: Option<u32>,
+}
+
+#[derive(Clone)]
+struct Sessionize {
+    user: Column,
+    time: Column,
+    gap_micros: i64,
+    events: Port,
+    sessions: Port,
+    /// The latest session of each user.
+    open: BTreeMap<Vec<u8>, Session>,
+}
+
+#[derive(Clone)]
+struct Session {
+    origin: Origin,
+    /// Packed, since a value doesn't outlive its row.
+    user: Vec<u8>,
+    number: i64,
+    start: i64,
+    end: i64,
+    events: i64,
+}
+
+impl Session {
+    fn write(&self, port: Port, out: &mut Output) -> Result<()> {
+        let mut row = out.held_row(port, self.origin);
+        row.push(Value::unpack_all(&self.user).next())?;
+        row.push(self.number)?;
+        row.push(Value::Timestamp(self.start))?;
+        row.push(Value::Timestamp(self.end))?;
+        row.push(self.events)?;
+        row.end()
+    }
+}
+
+impl Step for Sessionize {
+    type Options = Options;
+
+    fn plan(options: Options, plan: &mut Plan) -> Result<Self> {
+        let user = plan.field(&options.user)?;
+        plan.hold_groups(std::slice::from_ref(&user));
+        let summary = Columns::new()
+            .with(user.name(), user.conversion())
+            .with("session", Type::Integer)
+            .with("start", Type::Timestamp)
+            .with("end", Type::Timestamp)
+            .with("events", Type::Integer);
+        Ok(Sessionize {
+            user: plan.column(&options.user)?,
+            time: plan.column(&options.time)?,
+            gap_micros: i64::from(options.gap_minutes.unwrap_or(30)) * 60_000_000,
+            events: plan.port("events", Columns::input().with("session", Type::Integer))?,
+            sessions: plan.port("sessions", summary)?,
+            open: BTreeMap::new(),
+        })
+    }
+
+    fn row(&mut self, row: &Row, out: &mut Output) -> Result<()> {
+        let Value::Timestamp(time) =
+            Conversion::from(Type::Timestamp).apply(row.get(self.time), &mut String::new())?
+        else {
+            return Err(Error::reject(Code::MISSING_VALUE, "the event has no time"));
+        };
+        let (mut key, mut user) = (Vec::new(), Vec::new());
+        row.get(self.user).write_key(&mut key);
+        row.get(self.user).pack(&mut user);
+        let first = Session { origin: row.origin(), user, number: 1, start: time, end: time, events: 0 };
+        let session = self.open.entry(key).or_insert_with(|| first.clone());
+        if time < session.end {
+            return Err(Error::reject(
+                Code::new("out_of_order"),
+                "the event is older than the one before it",
+            ));
+        }
+        if time - session.end > self.gap_micros {
+            session.write(self.sessions, out)?;
+            *session = Session { number: session.number + 1, ..first };
+        }
+        session.end = time;
+        session.events += 1;
+        out.emit(self.events, [session.number])
+    }
+
+    fn finish(&mut self, out: &mut Output) -> Result<()> {
+        self.open.values().try_for_each(|session| session.write(self.sessions, out))
+    }
+}
+
+fn examples() -> Vec<Example> {
+    let example = Example::new("an hour's pause ends a session", "user = 'id'\ntime = 'at'")
+        .input(r#"{"id": 7, "at": "2026-01-31 09:00"}"#)
+        .input(r#"{"id": 7, "at": "2026-01-31 10:00"}"#)
+        .output(
+            "events",
+            r#"{"id": 7, "at": "2026-01-31 09:00", "session": 1}
+               {"id": 7, "at": "2026-01-31 10:00", "session": 2}"#,
+        );
+    vec![example]
+}
+
+register!("sessionize", Sessionize, examples);
+
+#[test]
+fn examples_hold() {
+    jsonmill_sdk::testing::examples();
+}
+
+#[test]
+fn an_event_out_of_order_is_rejected() {
+    let rows = r#"{"id": 7, "at": "2026-01-31 10:00"} {"id": 7, "at": "2026-01-31 09:00"}"#;
+    let ports = jsonmill_sdk::testing::run("sessionize", "user = 'id'\ntime = 'at'", rows).unwrap();
+    assert_eq!(ports.rows("sessions").len(), 1);
+    assert_eq!(ports.reject_codes(), ["out_of_order"]);
+}

@@ -1,0 +1,267 @@
+//! Columns in Arrow's layouts, over counted memory that either side may own.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use abi_stable::StableAbi;
+use abi_stable::std_types::RVec;
+
+use crate::DocumentRef;
+
+/// An immutable, counted slice. The side that made it frees it, on whichever thread drops it last.
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct Shared<T> {
+    items: *const T,
+    length: usize,
+    owner: *const (),
+    retain: unsafe extern "C" fn(*const ()),
+    release: unsafe extern "C" fn(*const ()),
+}
+
+// SAFETY: the items are never written, and every owner is `Send + Sync` behind an atomic count.
+unsafe impl<T: Sync> Send for Shared<T> {}
+// SAFETY: as above.
+unsafe impl<T: Sync> Sync for Shared<T> {}
+
+impl<T> Shared<T> {
+    fn new<O: Send + Sync + 'static>(owner: O, items: impl FnOnce(&O) -> &[T]) -> Self {
+        unsafe extern "C" fn retain<O>(owner: *const ()) {
+            // SAFETY: `owner` came from `Arc::<O>::into_raw`, and the caller holds a count.
+            unsafe { Arc::increment_strong_count(owner.cast::<O>()) }
+        }
+        unsafe extern "C" fn release<O>(owner: *const ()) {
+            // SAFETY: as above, and the caller gives its count up.
+            unsafe { Arc::decrement_strong_count(owner.cast::<O>()) }
+        }
+        let owner = Arc::new(owner);
+        let items = items(&owner);
+        let (items, length) = (items.as_ptr(), items.len());
+        Shared {
+            items,
+            length,
+            owner: Arc::into_raw(owner).cast(),
+            retain: retain::<O>,
+            release: release::<O>,
+        }
+    }
+}
+
+impl<T: Send + Sync + 'static> From<Vec<T>> for Shared<T> {
+    fn from(items: Vec<T>) -> Self {
+        Shared::new(items, Vec::as_slice)
+    }
+}
+
+impl<T> Deref for Shared<T> {
+    type Target = [T];
+
+    #[inline]
+    fn deref(&self) -> &[T] {
+        // SAFETY: the slice was borrowed from the owner, which this count keeps alive and unchanged.
+        unsafe { std::slice::from_raw_parts(self.items, self.length) }
+    }
+}
+
+impl<T> Clone for Shared<T> {
+    fn clone(&self) -> Self {
+        // SAFETY: `self` holds a count, and the function was made for this owner.
+        unsafe { (self.retain)(self.owner) };
+        Shared { ..*self }
+    }
+}
+
+impl<T> Drop for Shared<T> {
+    fn drop(&mut self) {
+        // SAFETY: gives up the count that `self` holds, once.
+        unsafe { (self.release)(self.owner) }
+    }
+}
+
+/// Counted UTF-8 text.
+#[repr(transparent)]
+#[derive(StableAbi, Clone)]
+pub struct Text(Shared<u8>);
+
+impl Text {
+    /// Shares the text that `owner` holds.
+    pub fn new(owner: impl AsRef<str> + Send + Sync + 'static) -> Text {
+        Text(Shared::new(owner, |owner| owner.as_ref().as_bytes()))
+    }
+
+    /// Shares the bytes that `owner` holds, if `check` finds text in them. It runs once.
+    pub fn checked<O: Send + Sync + 'static>(
+        owner: O,
+        check: impl FnOnce(&O) -> Option<&str>,
+    ) -> Option<Text> {
+        let mut valid = false;
+        let bytes =
+            Shared::new(owner, |owner| check(owner).inspect(|_| valid = true).unwrap_or_default().as_bytes());
+        valid.then(|| Text(bytes))
+    }
+
+    /// The bytes, for checking a plugin that was not built with the SDK.
+    pub fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl AsRef<str> for Text {
+    #[inline]
+    fn as_ref(&self) -> &str {
+        // SAFETY: both constructors take the bytes from a `str`.
+        unsafe { std::str::from_utf8_unchecked(&self.0) }
+    }
+}
+
+/// One text value, as in Arrow's `Utf8View`: up to 12 bytes in place, or a span of a [`Text`].
+///
+/// One addition: a length of `u32::MAX` stands for one of the column's documents.
+#[repr(C, align(16))]
+#[derive(StableAbi, Clone, Copy, Default)]
+pub struct View {
+    length: u32,
+    data: [u8; 12],
+}
+
+/// What a [`View`] stands for.
+pub enum Viewed<'a> {
+    /// Short text, held in the view.
+    Inline(&'a str),
+    /// The number of a text, and the bytes within it.
+    Span(usize, std::ops::Range<usize>),
+    /// The number of a document.
+    Document(usize),
+}
+
+impl View {
+    /// Longer text must lie in a buffer.
+    pub const INLINE: usize = 12;
+
+    #[inline]
+    fn from_bits(length: u32, bits: u128) -> View {
+        let bytes = bits.to_le_bytes();
+        View { length, data: std::array::from_fn(|at| bytes[at]) }
+    }
+
+    /// A view of `text`. Unless that is short, it must lie at `offset` in the text numbered `buffer`.
+    #[inline]
+    pub fn new(text: &str, buffer: u32, offset: u32) -> View {
+        let (bytes, length) = (text.as_bytes(), text.len());
+        // Two overlapping loads, where a copy of unknown length would be a call.
+        let bits = match (bytes.first_chunk::<4>(), bytes.last_chunk::<4>()) {
+            (Some(&head), _) if length > View::INLINE => {
+                u128::from(u32::from_le_bytes(head)) | u128::from(buffer) << 32 | u128::from(offset) << 64
+            }
+            (Some(&head), Some(&tail)) => {
+                let head = bytes
+                    .first_chunk()
+                    .map_or(u32::from_le_bytes(head).into(), |&head| u64::from_le_bytes(head));
+                u128::from(head) | u128::from(u32::from_le_bytes(tail)) << ((length - 4) * 8)
+            }
+            _ => bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u128::from(byte)),
+        };
+        View::from_bits(u32::try_from(length).unwrap_or(u32::MAX), bits)
+    }
+
+    /// A view of the document with this number.
+    pub fn document(number: u32) -> View {
+        View::from_bits(u32::MAX, u128::from(number) << 32)
+    }
+
+    /// What it stands for.
+    #[inline]
+    pub fn get(&self) -> Viewed<'_> {
+        let word = |at: usize| u32::from_le_bytes(std::array::from_fn(|byte| self.data[at + byte])) as usize;
+        match self.data.get(..self.length as usize) {
+            // SAFETY: only `new` makes a short view, from all of a `str`.
+            Some(inline) => Viewed::Inline(unsafe { std::str::from_utf8_unchecked(inline) }),
+            None if self.length == u32::MAX => Viewed::Document(word(4)),
+            None => Viewed::Span(word(4), word(8)..word(8) + self.length as usize),
+        }
+    }
+}
+
+/// A column's values, in the one layout that its type has.
+#[repr(u8)]
+#[derive(StableAbi, Clone)]
+pub enum Values {
+    /// `boolean`: one bit each, lowest first.
+    Bits(Shared<u8>),
+    /// `date`: days since 1970.
+    Int32(Shared<i32>),
+    /// `integer`, and `timestamp` as microseconds since 1970.
+    Int64(Shared<i64>),
+    /// `number`.
+    Float64(Shared<f64>),
+    /// `string`, `bignumber` and `json`.
+    Views(Shared<View>),
+}
+
+/// One column of a batch.
+#[repr(C)]
+#[derive(StableAbi, Clone)]
+pub struct Column {
+    /// From 0: `string`, `integer`, `number`, `bignumber`, `boolean`, `date`, `timestamp`, `json`.
+    pub type_tag: u32,
+    /// [`Column::CHECKED`] or not. Unknown bits are ignored.
+    pub flags: u32,
+    /// How many values it has.
+    pub rows: usize,
+    /// One bit a row, lowest first, set where it is not null. Empty if none is.
+    pub validity: RVec<u8>,
+    /// The values.
+    pub values: Values,
+    /// The texts that the views point into.
+    pub texts: RVec<Text>,
+    /// The documents that the views stand for.
+    pub documents: RVec<DocumentRef>,
+}
+
+impl Column {
+    /// Every view of text in this `json` column is valid and compact, and none is `null`.
+    pub const CHECKED: u32 = 1;
+}
+
+/// Which source record a row comes from. Origins order as the records were read.
+#[repr(C)]
+#[derive(StableAbi, Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Origin {
+    /// The input's place in the job.
+    pub input: u32,
+    /// The file's place in that input.
+    pub file: u32,
+    /// The record's number in that input, from 1. It is 0 for a row that comes from no record.
+    pub record: u64,
+    /// The line on which the record starts, from 1. It is 0 in a format without lines.
+    pub line: u64,
+}
+
+/// Rows on their way into a plugin.
+#[repr(C)]
+#[derive(StableAbi, Clone)]
+pub struct Batch {
+    /// One for each row.
+    pub origins: Shared<Origin>,
+    /// The columns that the plan reads, in its order.
+    pub columns: RVec<Column>,
+}
+
+/// Rows on their way out of one port.
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct Emission {
+    /// The port's place in the plan, or [`Emission::REJECTED`].
+    pub port: u32,
+    /// If the port passes input columns on: for each row, the input row to take them from.
+    pub parents: RVec<u32>,
+    /// Otherwise: each row's origin.
+    pub origins: RVec<Origin>,
+    /// The columns that the plugin makes, in the port's order.
+    pub columns: RVec<Column>,
+}
+
+impl Emission {
+    /// Has parents and three columns: the code, the message, and any `json` in place of the document.
+    pub const REJECTED: u32 = u32::MAX;
+}

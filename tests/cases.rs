@@ -1,0 +1,123 @@
+//! The cases in cases/*.toml, each run in several ways, and the whole messages in diagnostics/.
+//!
+//! With `UPDATE_DIAGNOSTICS=1`, the messages are written rather than compared.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+
+use jsonmill_tests::{Outcome, Sandbox, built, files};
+use libtest_mimic::{Arguments, Trial};
+use serde::Deserialize;
+use serde_json::Value as Json;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Case {
+    name: String,
+    /// The text of job.toml.
+    job: String,
+    /// Default: `run job.toml`.
+    args: Option<Vec<String>>,
+    /// Files to create, as text and as hex.
+    files: BTreeMap<String, String>,
+    hex: BTreeMap<String, String>,
+    stdin: String,
+    exit: i32,
+    stdout: Option<String>,
+    /// Texts that standard error holds, in any case.
+    stderr: Vec<String>,
+    /// Files and their exact text.
+    expect: BTreeMap<String, String>,
+    absent: Vec<String>,
+    /// For a JSON Lines file or `-`: members that each of its rows has.
+    rows: BTreeMap<String, Vec<String>>,
+}
+
+#[derive(Deserialize)]
+struct Cases {
+    case: Vec<Case>,
+}
+
+impl Case {
+    fn run(&self, flags: &[&str]) {
+        let sandbox = Sandbox::with(&[("job.toml", &self.job), (".stdin", &self.stdin)]);
+        self.files.iter().for_each(|(name, text)| sandbox.write(name, text));
+        for (name, hex) in &self.hex {
+            sandbox.write(
+                name,
+                Vec::from_iter(
+                    (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap()),
+                ),
+            );
+        }
+        let arguments = self
+            .args
+            .as_ref()
+            .map_or(vec!["run", "job.toml"], |given| given.iter().map(String::as_str).collect());
+        let mut command = sandbox.command(&arguments);
+        command
+            .args(flags.iter().filter(|_| arguments[0] == "run"))
+            .stdin(fs::File::open(sandbox.path(".stdin")).unwrap());
+        let outcome = Outcome::of(&mut command);
+
+        let context = format!("with {flags:?}: {}", outcome.stderr);
+        let read = |name: &str| if name == "-" { outcome.stdout.clone() } else { sandbox.read(name) };
+        assert_eq!(outcome.status, Some(self.exit), "{context}");
+        self.stdout.iter().for_each(|wanted| assert_eq!(&outcome.stdout, wanted, "{context}"));
+        self.stderr.iter().for_each(|text| {
+            assert!(outcome.stderr.to_lowercase().contains(&text.to_lowercase()), "no `{text}` {context}")
+        });
+        self.expect.iter().for_each(|(name, wanted)| assert_eq!(&read(name), wanted, "{name} {context}"));
+        self.absent.iter().for_each(|name| assert!(!sandbox.path(name).exists(), "{name} exists {context}"));
+        for (name, wanted) in &self.rows {
+            assert_eq!(read(name).lines().count(), wanted.len(), "{name} {context}");
+            for (row, members) in read(name).lines().zip(wanted) {
+                let (row, members): (Json, Json) = (row.parse().unwrap(), members.parse().unwrap());
+                members
+                    .as_object()
+                    .unwrap()
+                    .iter()
+                    .for_each(|(key, value)| assert_eq!(row.get(key), Some(value), "{row} {context}"));
+            }
+        }
+    }
+}
+
+fn check_message(job: &Path) {
+    let sandbox = Sandbox::with(&[("job.toml", &fs::read_to_string(job).unwrap())]);
+    sandbox.write("in.jsonl", "{\"id\":1,\"items\":[{\"sku\":\"a\",\"qty\":2}]}\n{\"id\":2,\"items\":[{\"sku\":\"b\",\"qty\":\"few\"}]}\n");
+    sandbox.write("broken.json", "{\"id\": 1}\n{\n  \"id\": 2,,\n}\n");
+    sandbox.write(
+        "wrong.hen",
+        "tableName: items\ntableDriverSpecification: $.items[*]\nsku @.sku\nfieldTyp: string\n",
+    );
+    let (message, golden) = (sandbox.run(&["--quiet", "--deny-warnings"]).stderr, job.with_extension("txt"));
+    if std::env::var_os("UPDATE_DIAGNOSTICS").is_some() {
+        fs::write(&golden, &message).unwrap();
+    }
+    assert_eq!(message, fs::read_to_string(golden).unwrap());
+}
+
+fn main() {
+    let mut trials = Vec::new();
+    let stem = |file: &Path| file.file_stem().unwrap().display().to_string();
+    for file in files("tests/cases", "toml") {
+        for case in toml::from_str::<Cases>(&fs::read_to_string(&file).unwrap()).unwrap().case {
+            trials.push(Trial::test(format!("{}: {}", stem(&file), case.name), move || {
+                case.run(&[]);
+                case.run(&["--threads", "1", "--batch-rows", "1"]);
+                case.run(&["--threads", "4", "--batch-rows", "2", "--document-bytes", "4"]);
+                case.run(&["--no-builtin-plugins", "--plugin", built().to_str().unwrap()]);
+                Ok(())
+            }));
+        }
+    }
+    for job in files("tests/diagnostics", "toml") {
+        trials.push(Trial::test(format!("diagnostics: {}", stem(&job)), move || {
+            check_message(&job);
+            Ok(())
+        }));
+    }
+    libtest_mimic::run(&Arguments::from_args(), trials).exit();
+}

@@ -1,0 +1,9 @@
+//! End-to-end tests that need more than a case in ../cases can say.
+
+mod boundary;
+mod commands;
+mod failures;
+mod order;
+mod plugins;
+mod public_data;
+mod tabulate;

@@ -1,0 +1,106 @@
+//! Plugins as their authors and users meet them.
+
+use std::path::{Path, PathBuf};
+
+use jsonmill_tests::{Outcome, Sandbox, built, cargo, library, project};
+
+/// Builds a crate outside the workspace. All such builds share one target folder.
+fn build(folder: &Path, command: &str) -> (Outcome, PathBuf) {
+    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("plugins");
+    (
+        Outcome::of(cargo(folder).arg(command).env("CARGO_TARGET_DIR", &target)).succeeds(),
+        target.join("debug"),
+    )
+}
+
+fn faulty() -> String {
+    library(&built().join("examples"), "faulty")
+}
+
+fn faulty_job(fault: &str) -> Sandbox {
+    let job = format!(
+        "[[input]]\npath = 'in.jsonl'\n[[step]]\nname = 'mine'\nuse = 'faulty'\npanic_in = '{fault}'\n[[output]]\npath = 'out.csv'"
+    );
+    Sandbox::with(&[("job.toml", &job), ("in.jsonl", "1\n2\n"), ("out.csv", "old\n")])
+}
+
+#[test]
+fn a_new_plugin_builds_passes_its_test_and_runs() {
+    let sandbox = Sandbox::with(&[]);
+    sandbox.jsonmill(&["plugin", "new", "word-count", "--sdk", project().to_str().unwrap()]).succeeds();
+    let source = sandbox.read("word-count/src/lib.rs");
+    assert!(source.lines().count() <= 30 && !source.contains("unsafe"));
+    std::fs::copy(project().join("Cargo.lock"), sandbox.path("word-count/Cargo.lock")).unwrap();
+    let (output, folder) = build(&sandbox.path("word-count"), "build");
+    assert!(!output.stderr.contains("warning"), "{}", output.stderr);
+    assert!(build(&sandbox.path("word-count"), "test").0.stdout.contains("1 passed"));
+    sandbox.write(
+        &library(Path::new("word-count/target/debug"), "word_count"),
+        std::fs::read(library(&folder, "word_count")).unwrap(),
+    );
+    sandbox.jsonmill(&["test", "word-count"]).succeeds();
+    sandbox.jsonmill(&["plugin", "check", &library(&folder, "word_count")]).succeeds();
+}
+
+#[test]
+fn the_example_plugin_conforms_and_gives_its_tables() {
+    let crate_folder = project().join("examples/plugin-sessionize");
+    let plugin = library(&build(&crate_folder, "build").1, "sessionize");
+    build(&crate_folder, "test");
+    let sandbox = Sandbox::with(&[]);
+    sandbox.jsonmill(&["plugin", "check", &plugin]).succeeds();
+    sandbox.jsonmill(&["test", crate_folder.join("demo").to_str().unwrap(), "--plugin", &plugin]).succeeds();
+}
+
+#[test]
+fn the_standard_plugins_conform() {
+    for name in ["hen", "json_query", "tokenize", "object_builder", "array_builder", "rows"] {
+        Sandbox::with(&[])
+            .jsonmill(&["plugin", "check", &library(built(), &format!("jsonmill_{name}"))])
+            .succeeds();
+    }
+}
+
+#[test]
+fn a_panic_anywhere_fails_the_job_by_name_and_damages_nothing() {
+    for fault in ["plan", "clone", "row", "finish", "drop"] {
+        let sandbox = faulty_job(fault);
+        sandbox
+            .run(&["--plugin", &faulty()])
+            .fails(1, "step `mine` (faulty)")
+            .fails(1, &format!("broke in {fault}"));
+        assert_eq!((sandbox.read("out.csv"), sandbox.list(".").len()), ("old\n".to_owned(), 3));
+    }
+}
+
+#[test]
+fn a_plugin_with_its_own_allocator_runs() {
+    let sandbox = faulty_job("nothing");
+    sandbox.run(&["--plugin", &faulty()]).succeeds();
+    assert_eq!(
+        sandbox.read("out.csv"),
+        "json,note\n1,made by another allocator: 1\n2,made by another allocator: 2\n"
+    );
+}
+
+#[test]
+fn check_survives_a_crash_and_finds_hidden_state() {
+    let shown = Sandbox::with(&[]).jsonmill(&["plugin", "check", &faulty()]).fails(1, "crashed").stdout;
+    assert!(shown.contains("plan.in_order()"), "{shown}");
+}
+
+#[test]
+fn plugins_are_found_only_where_they_were_asked_for() {
+    let (sandbox, bytes) = (faulty_job("nothing"), std::fs::read(faulty()).unwrap());
+    sandbox.write(&library(Path::new("."), "here"), &bytes);
+    sandbox.shell("JSONMILL_PLUGIN_PATH=: $JSONMILL run job.toml").fails(2, "unknown plugin `faulty`");
+    sandbox.shell("JSONMILL_PLUGIN_PATH=missing:. $JSONMILL run job.toml").succeeds();
+    sandbox.write(&library(Path::new("data/jsonmill/plugins"), "mine"), &bytes);
+    sandbox.run(&[]).succeeds();
+    sandbox.run(&["--plugin", "."]).fails(2, "two plugins are named");
+    sandbox.write("job.toml", format!("requires = {{ faulty = '2' }}\n{}", sandbox.read("job.toml")));
+    sandbox.run(&[]).fails(2, "requires `faulty` 2");
+
+    let hen = library(built(), "jsonmill_hen");
+    assert!(sandbox.jsonmill(&["plugin", "list", "--plugin", &hen]).succeeds().stdout.contains(&hen));
+}

@@ -1,0 +1,61 @@
+//! Real files. They are other people's, so these run only when `JSONMILL_SHARED` names their folder.
+
+use std::fs::read_to_string;
+
+use jsonmill_tests::{Sandbox, built, shared};
+use rusqlite::Connection;
+
+#[test]
+#[ignore = "needs JSONMILL_SHARED"]
+fn the_catalogue_gives_its_four_tables_through_the_libraries() {
+    let folder = shared().join("data/catalog");
+    Sandbox::with(&[])
+        .jsonmill(&[
+            "test",
+            folder.to_str().unwrap(),
+            "--no-builtin-plugins",
+            "--plugin",
+            built().to_str().unwrap(),
+        ])
+        .succeeds();
+}
+
+#[test]
+#[ignore = "needs JSONMILL_SHARED"]
+fn the_tabulated_catalogue_joins_back_to_its_areas() {
+    let (sandbox, folder) = (Sandbox::with(&[]), shared().join("data/catalog"));
+    sandbox
+        .jsonmill(&["tabulate", folder.join("citm_catalog.json").to_str().unwrap(), "-o", "out.sqlite"])
+        .succeeds();
+    let database = Connection::open(sandbox.path("out.sqlite")).unwrap();
+    let areas = "SELECT id || ',' || seatCategoryId || ',' || performances_seatCategories_areas_index || ',' || areaId
+        FROM performances_seatCategories_areas AS areas
+        JOIN performances_seatCategories USING (performances_index, performances_seatCategories_index)
+        JOIN performances USING (performances_index) ORDER BY areas.rowid";
+    let rows: Vec<String> = database
+        .prepare(areas)
+        .unwrap()
+        .query_map([], |row| row.get(0))
+        .unwrap()
+        .map(Result::unwrap)
+        .collect();
+    assert_eq!(
+        rows,
+        Vec::from_iter(read_to_string(folder.join("expected/areas.csv")).unwrap().lines().skip(1))
+    );
+    assert_eq!(
+        database.query_row("SELECT count(events_key) FROM events", [], |row| row.get::<_, i64>(0)).unwrap(),
+        184
+    );
+}
+
+#[test]
+#[ignore = "needs JSONMILL_SHARED"]
+fn a_border_keeps_every_digit() {
+    let border = read_to_string(shared().join("data/switzerland.geo.json")).unwrap();
+    let job = "[[input]]\npath = 'in.json'\n[[step]]\nuse = 'json-query'\nmode = 'explode'\nquery = 'json'\nformat = 'geojson'\n[[output]]\npath = 'out.geojson'";
+    let sandbox = Sandbox::with(&[("job.toml", job), ("in.json", &border)]);
+    sandbox.run(&[]).succeeds();
+    let coordinates = |text: &str| text[text.find("[[[").unwrap()..text.rfind("]]]").unwrap()].to_owned();
+    assert_eq!(coordinates(&sandbox.read("out.geojson")), coordinates(&border));
+}
