@@ -1,0 +1,39 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+PROJECT = Path(__file__).resolve().parents[3]
+
+
+@pytest.fixture(scope="session")
+def project():
+    return PROJECT
+
+
+@pytest.fixture(scope="session")
+def cli():
+    binary = os.environ.get("JSONMILL_BINARY", PROJECT / "target/debug/jsonmill")
+    return lambda *arguments: subprocess.run(
+        [binary, *map(str, arguments)], capture_output=True, text=True, check=False
+    )
+
+
+@pytest.fixture(scope="session")
+def sessionize():
+    target = PROJECT / "target/tmp/plugins"
+    subprocess.run(
+        ["cargo", "build", "--quiet", "--target-dir", target], cwd=PROJECT / "examples/plugin-sessionize", check=True
+    )
+    return target / "debug" / ("libsessionize.dylib" if sys.platform == "darwin" else "libsessionize.so")
+
+
+@pytest.fixture
+def job_file(tmp_path):
+    def write(steps, path="in.jsonl"):
+        (tmp_path / "job.toml").write_text(f"[[input]]\npath = '{path}'\n{steps}")
+        return tmp_path / "job.toml"
+
+    return write

@@ -1,0 +1,98 @@
+import _thread
+import itertools
+import os
+import shutil
+import threading
+
+import duckdb
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import jsonmill
+
+TAGS = """
+[[step]]
+use = "hen"
+[step.tables.tags]
+each = "$.tags[*]"
+fields = { id = { path = "$.id", type = "integer" }, tag = { path = "@", type = "string" }, raw = "@" }
+[rejects]
+"""
+LINES = ['{"id":1,"tags":["a",2.50]}', "{oops", '{"id":3,"tags":["b"]}']
+ROWS = [(1, "a", '"a"'), (1, "2.50", "2.50"), (3, "b", '"b"')]
+
+
+def test_run_writes_the_tickets_example_and_reports(project, tmp_path):
+    folder = shutil.copytree(project / "examples/tickets", tmp_path / "tickets")
+    report = jsonmill.run(folder / "job.toml")
+    assert (report["status"], len(report["files"])) == ("ok", 2)
+    for expected in (folder / "expected").iterdir():
+        assert (folder / "out" / expected.name).read_text() == expected.read_text()
+
+
+def test_variables_keep_their_types(job_file, tmp_path):
+    (tmp_path / "in.jsonl").write_text("1\n20\n")
+    job = job_file("[[step]]\nuse = 'run-if'\nwhen = '@.json > $.least && $.on == true'\n[vars]\nleast = 0\non = false")
+    assert jsonmill.run(job, vars={"least": 9, "on": True})["steps"][0]["ports"]["then"] == 1
+
+
+@pytest.mark.parametrize(("steps", "kind"), [("[[step]]\nuse = 'hem'", jsonmill.JobError), ("", jsonmill.RunError)])
+def test_exceptions_carry_the_messages_of_the_command_line(cli, job_file, tmp_path, steps, kind):
+    (tmp_path / "in.jsonl").write_text("{oops")
+    job = job_file(steps)
+    with pytest.raises(kind) as raised:
+        jsonmill.run(job)
+    assert cli("run", job, "--quiet").stderr == f"error: {raised.value}\n"
+    assert raised.value.report["status"] == "failed"
+
+
+def test_any_arrow_stream_goes_in_and_out(job_file):
+    job, table = jsonmill.Job(job_file(TAGS)), pa.table({"line": LINES})
+    for data in (table, pl.DataFrame({"json": LINES}), duckdb.connect().from_arrow(table)):
+        assert [tuple(row.values()) for row in pa.table(job.transform(data)).to_pylist()] == ROWS
+    assert pl.DataFrame(job.transform(table.to_reader())).rows() == ROWS
+    stream = job.transform(table)
+    assert duckdb.sql("SELECT * FROM stream").fetchall() == ROWS
+    assert stream.report["rejected"] == 1
+    assert pa.table(job.transform(table, "hen.rejected"))["error_code"].to_pylist() == ["invalid_json"]
+
+
+def test_a_failure_is_never_taken_for_the_end_of_a_stream(job_file):
+    stream = jsonmill.Job(job_file("")).transform(pa.table({"json": LINES}))
+    with pytest.raises(pa.ArrowException, match="record 2"):
+        pa.table(stream)
+    with pytest.raises(pa.ArrowException, match="read already"):
+        pa.table(stream)
+
+
+def test_an_open_port_needs_its_columns(job_file):
+    job, data = jsonmill.Job(job_file("[[step]]\nuse = 'json-query'\nmode = 'flatten'")), pa.table({"json": LINES[:1]})
+    with pytest.raises(jsonmill.JobError, match="`columns`"):
+        job.transform(data)
+    assert pa.table(job.transform(data, columns=["id"])).to_pylist() == [{"id": "1"}]
+
+
+def test_an_endless_stream_flows(job_file):
+    batch = pa.record_batch({"json": LINES})
+    stream = jsonmill.Job(job_file(TAGS)).transform(
+        pa.RecordBatchReader.from_batches(batch.schema, itertools.repeat(batch))
+    )
+    assert pa.RecordBatchReader.from_stream(stream).read_next_batch()["id"][0].as_py() == 1
+
+
+def test_other_threads_run_meanwhile_and_ctrl_c_stops_it(job_file, tmp_path):
+    os.mkfifo(tmp_path / "in.jsonl")
+    job, stopped = job_file("[[output]]\npath = 'out.csv'"), threading.Event()
+
+    def feed_then_interrupt():
+        with open(tmp_path / "in.jsonl", "w") as pipe:
+            print(1, file=pipe, flush=True)
+            _thread.interrupt_main()
+            stopped.wait(60)
+
+    threading.Thread(target=feed_then_interrupt).start()
+    with pytest.raises(KeyboardInterrupt):
+        jsonmill.run(job)
+    stopped.set()
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["in.jsonl", "job.toml"]

@@ -1,0 +1,149 @@
+"""Programs that we didn't write read our files with the same values, and we read theirs."""
+
+import datetime as dt
+import json
+import os
+import subprocess
+from decimal import Decimal
+from pathlib import Path
+
+import duckdb
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+BINARY = os.environ.get("JSONMILL_BINARY", Path(__file__).resolve().parents[2] / "target/debug/jsonmill")
+ODD = 'x"); DROP TABLE t; --'
+JOB = f"""
+[[input]]
+path = "in.jsonl"
+[[step]]
+use = "hen"
+[step.tables.t]
+each = "$"
+[step.tables.t.fields]
+id = "$.id"
+ratio = "$.ratio"
+mixed = "$.mixed"
+'{ODD}' = "$.text"
+flag = "$.flag"
+price = {{ path = "$.price", type = "bignumber" }}
+day = {{ path = "$.day", type = "date" }}
+at = {{ path = "$.at", type = "timestamp" }}
+"""
+LINES = """\
+{"id":9007199254740993,"ratio":0.1,"mixed":"007","text":"=1+1","flag":true,"price":12345678901234567890.10,"day":"2026-01-31","at":"2026-01-31T12:00:00.5+01:00"}
+{"id":2,"ratio":3,"mixed":[1],"text":"é","price":0.5}
+"""
+AT = dt.datetime(2026, 1, 31, 11, 0, 0, 500_000)
+ROWS = [
+    (
+        2**53 + 1,
+        0.1,
+        '"007"',
+        "=1+1",
+        True,
+        Decimal("12345678901234567890.10"),
+        dt.date(2026, 1, 31),
+        AT.replace(tzinfo=dt.UTC),
+    ),
+    (2, 3.0, "[1]", "é", None, Decimal("0.5"), None, None),
+]
+
+
+def run(folder, job, lines=LINES, status=0):
+    (folder / "job.toml").write_text(job)
+    (folder / "in.jsonl").write_text(lines)
+    done = subprocess.run([BINARY, "run", "job.toml"], cwd=folder, capture_output=True, text=True, check=False)
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def write(folder, name, more="", **options):
+    run(folder, f"{JOB}[[output]]\npath = '{name}'\n{more}", **options)
+    return folder / name
+
+
+def tuples(table):
+    return [tuple(row.values()) for row in table.to_pylist()]
+
+
+def test_parquet_and_arrow_read_back_in_pyarrow_and_duckdb(tmp_path):
+    parquet, arrow = write(tmp_path, "out.parquet"), pa.ipc.open_file(write(tmp_path, "out.arrow")).read_all()
+    assert tuples(pq.read_table(parquet)) == tuples(arrow) == ROWS
+    assert tuples(pa.table(duckdb.read_parquet(str(parquet)))) == tuples(pa.table(duckdb.from_arrow(arrow))) == ROWS
+
+
+def test_a_parquet_file_without_columns_is_valid(tmp_path):
+    run(
+        tmp_path,
+        "[[input]]\npath = 'in.jsonl'\n[[step]]\nuse = 'json-query'\nmode = 'flatten'\n[[output]]\npath = 'o.parquet'",
+        "{}\n{}",
+    )
+    assert len(duckdb.read_parquet(str(tmp_path / "o.parquet")).fetchall()) == 2
+
+
+def test_the_sqlite_shell_reads_the_same_values(tmp_path):
+    write(tmp_path, "out.sqlite")
+    file = write(tmp_path, "out.sqlite", "if_exists = 'append'")
+    rows = json.loads(subprocess.check_output(["sqlite3", "-json", file, "SELECT * FROM t"]))
+    assert list(rows[0])[3] == ODD
+    assert [tuple(row.values()) for row in rows] == 2 * [
+        (2**53 + 1, 0.1, "007", "=1+1", 1, "12345678901234567890.10", "2026-01-31", "2026-01-31T11:00:00.5Z"),
+        (2, 3, "[1]", "é", None, 0.5, None, None),
+    ]
+
+
+def test_appending_never_turns_text_into_a_number(tmp_path):
+    subprocess.check_call(["sqlite3", tmp_path / "out.sqlite", "CREATE TABLE t (mixed INTEGER)"])
+    file = write(tmp_path, "out.sqlite", "if_exists = 'append'\ncolumns = ['mixed']", status=1)
+    assert subprocess.check_output(["sqlite3", file, "SELECT count(*) FROM t"]) == b"0\n"
+
+
+def test_openpyxl_reads_the_same_values_and_no_formula(tmp_path):
+    sheet = openpyxl.load_workbook(write(tmp_path, "out.xlsx"))["t"]
+    assert list(sheet.values)[1:] == [
+        (str(2**53 + 1), 0.1, "007", "=1+1", True, "12345678901234567890.10", dt.datetime(2026, 1, 31), AT),
+        (2, 3, "[1]", "é", None, 0.5, None, None),
+    ]
+    assert sheet["D2"].data_type == "s"
+
+
+@pytest.mark.parametrize(
+    ("output", "lines", "status", "saying"),
+    [
+        ("path = 'out.xlsx'", json.dumps({"a": "x" * 32_768}), 1, "32767 characters"),
+        ("path = 'out.xlsx'", '{"a":1}\n' * 2**20, 1, "1048576 rows"),
+        ("path = 'out.xlsx'\ntable = 'a/b'", "{}", 2, "sheet name"),
+        ("path = 'out.sqlite'", json.dumps(dict.fromkeys(range(2001), 1)), 1, "2000 columns"),
+    ],
+    ids=["cell", "rows", "sheet", "columns"],
+)
+def test_a_formats_own_limit_is_refused(tmp_path, output, lines, status, saying):
+    job = f"[[input]]\npath = 'in.jsonl'\n[[step]]\nuse = 'json-query'\nmode = 'flatten'\n[[output]]\n{output}"
+    assert saying in run(tmp_path, job, lines, status).stderr
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["in.jsonl", "job.toml"]
+
+
+@pytest.mark.parametrize("writer", ["duckdb", "pyarrow", "arrow stream"])
+def test_we_read_their_nested_columns(tmp_path, writer):
+    rows = duckdb.sql("""SELECT 18446744073709551615::UBIGINT AS big, 1.50::DECIMAL(9, 2) AS price, DATE '2026-01-31' AS day,
+        TIMESTAMP '2026-01-31 11:00:00.5' AS at, [{'a': 1, 'b': ['x', NULL]}] AS list, MAP {'k': 0.25::DOUBLE} AS map""")
+    name = "in.arrow" if writer == "arrow stream" else "in.parquet"
+    if writer == "duckdb":
+        rows.write_parquet(str(tmp_path / name))
+    elif writer == "pyarrow":
+        pq.write_table(pa.table(rows), tmp_path / name, compression="zstd")
+    else:
+        with pa.ipc.new_stream(tmp_path / name, pa.table(rows).schema) as stream:
+            stream.write(pa.table(rows))
+    assert run(tmp_path, f"[[input]]\npath = '{name}'").stdout == (
+        '{"big":18446744073709551615,"price":1.50,"day":"2026-01-31","at":"2026-01-31T11:00:00.5Z",'
+        '"list":[{"a":1,"b":["x",null]}],"map":{"k":0.25}}\n'
+    )
+
+
+def test_a_column_that_we_cannot_hold_is_named(tmp_path):
+    pq.write_table(pa.table({"photo": [b"\xff"]}), tmp_path / "in.parquet")
+    assert "`photo`" in run(tmp_path, "[[input]]\npath = 'in.parquet'", status=1).stderr
