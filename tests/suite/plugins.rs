@@ -65,10 +65,11 @@ fn the_standard_plugins_conform() {
 fn a_panic_anywhere_fails_the_job_by_name_and_damages_nothing() {
     for fault in ["plan", "clone", "row", "finish", "drop"] {
         let sandbox = faulty_job(fault);
+        let status = if fault == "plan" { 2 } else { 1 };
         sandbox
             .run(&["--plugin", &faulty()])
-            .fails(1, "step `mine` (faulty)")
-            .fails(1, &format!("broke in {fault}"));
+            .fails(status, "step `mine` (faulty)")
+            .fails(status, &format!("broke in {fault}"));
         assert_eq!((sandbox.read("out.csv"), sandbox.list(".").len()), ("old\n".to_owned(), 3));
     }
 }

@@ -89,11 +89,15 @@ impl Dialect {
         if is_formula {
             out.push('\'');
         }
-        let mut written = 0;
-        for at in memchr::memchr_iter(b'"', if needs_quotes { text.as_bytes() } else { b"" }) {
-            out.push_str(&text[written..=at]);
-            // The quote starts the next piece too, which doubles it.
-            written = at;
+        let (mut written, mut searched) = (0, if needs_quotes { 0 } else { text.len() });
+        // Inlined, so that it beats `memchr` where quotes are many, as in nested JSON.
+        while let Some(at) = text::find_special(&text.as_bytes()[searched..]).map(|at| searched + at) {
+            if text.as_bytes()[at] == b'"' {
+                out.push_str(&text[written..=at]);
+                // The quote starts the next piece too, which doubles it.
+                written = at;
+            }
+            searched = at + 1;
         }
         out.push_str(&text[written..]);
         if needs_quotes {

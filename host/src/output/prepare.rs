@@ -169,12 +169,12 @@ impl Output {
 
     fn pack(&self, piece: &mut Piece, columns: &[Array], row: usize) {
         let values = columns.iter().map(|column| column.get(row));
-        values.clone().for_each(|value| value.pack(&mut piece.packed));
         let is_typed = !matches!(self.format, Format::OpenCsv(_));
-        piece.survey.get_or_insert_with(|| Survey::new(&self.schema)).note_row(
+        piece.survey.get_or_insert_with(|| Survey::new(&self.schema)).pack_row(
             values,
             &self.schema,
             is_typed,
+            &mut piece.packed,
         );
     }
 }

@@ -102,13 +102,16 @@ impl Survey {
         }
     }
 
-    pub fn note_row<'a>(
+    /// Packs a row: its fixed values, then each open one after its number in this survey, then a null.
+    pub fn pack_row<'a>(
         &mut self,
         mut values: impl Iterator<Item = Value<'a>>,
         schema: &Schema,
         is_typed: bool,
+        out: &mut Vec<u8>,
     ) {
         for ((profile, field), value) in self.fixed.iter_mut().zip(&schema.fields).zip(&mut values) {
+            value.pack(out);
             match value {
                 Value::BigNumber(digits) if is_typed => profile.note(digits, true),
                 Value::Json(json) if is_typed && field.declared_type().is_none() => {
@@ -117,7 +120,7 @@ impl Survey {
                 _ => {}
             }
         }
-        let Some(Value::Json(members)) = values.next() else { return };
+        let Some(Value::Json(members)) = values.next() else { return Value::Null.pack(out) };
         with_scanner(usize::MAX, |scanner| {
             let mut next = 0;
             for member in scanner.scan(members.as_str()).into_iter().flat_map(|object| object.children()) {
@@ -128,22 +131,35 @@ impl Survey {
                 if is_typed {
                     self.open[index].note(member.source(), false);
                 }
+                if member.kind() != Kind::Null {
+                    Value::Integer(index as i64).pack(out);
+                    Value::Json(JsonText::trusted(member.source())).pack(out);
+                }
                 next = index + 1;
             }
         });
+        Value::Null.pack(out);
     }
 
-    pub fn merge(&mut self, later: Survey) {
+    /// Gives what must stand before the rows that `later` packed: where its open columns are here.
+    pub fn merge(&mut self, later: Survey) -> Vec<u8> {
         self.fixed.resize(later.fixed.len(), Profile::default());
         self.fixed.iter_mut().zip(later.fixed).for_each(|(profile, later)| profile.merge(later));
-        later.open.into_iter().for_each(|(name, later)| self.open.entry(name).or_default().merge(later));
+        let mut places = Vec::new();
+        for (name, later) in later.open {
+            let column = self.open.entry(name);
+            Value::Integer((self.fixed.len() + column.index()) as i64).pack(&mut places);
+            column.or_default().merge(later);
+        }
+        Value::Null.pack(&mut places);
+        places
     }
 }
 
-pub struct Table<'a> {
+pub struct Table {
     pub columns: Vec<(Field, Storage)>,
-    schema: &'a Schema,
-    survey: &'a Survey,
+    /// How many of them the plan knew.
+    fixed: usize,
 }
 
 /// The spooled rows of one file.
@@ -161,8 +177,8 @@ impl Blocks<'_> {
     }
 }
 
-impl<'a> Table<'a> {
-    pub fn new(schema: &'a Schema, survey: &'a Survey) -> Table<'a> {
+impl Table {
+    pub fn new(schema: &Schema, survey: &Survey) -> Table {
         let fixed = schema
             .fields
             .iter()
@@ -171,8 +187,7 @@ impl<'a> Table<'a> {
         let all = fixed.chain(survey.open.iter().map(|(name, profile)| (Field::new(name, None), *profile)));
         Table {
             columns: all.map(|(field, profile)| (field.clone(), profile.storage(&field))).collect(),
-            schema,
-            survey,
+            fixed: schema.fields.len(),
         }
     }
 
@@ -193,30 +208,19 @@ impl<'a> Table<'a> {
 
     /// Gives each row with one value for each column.
     pub fn rows_of(&self, mut block: &[u8], mut each: impl FnMut(&[Value]) -> Result<()>) -> Result<()> {
-        let (fixed, mut row) = (self.schema.fields.len(), Vec::with_capacity(self.columns.len()));
-        with_scanner(usize::MAX, |scanner| {
-            while !block.is_empty() {
-                let mut next = || Value::unpack(&mut block).ok_or_else(|| Error::spooling("it was damaged"));
-                row.clear();
-                (0..fixed).try_for_each(|_| next().map(|value| row.push(value)))?;
-                row.resize(self.columns.len(), Value::Null);
-                if self.schema.open
-                    && let Value::Json(members) = next()?
-                {
-                    let (members, mut guess) = (members.as_str(), 0);
-                    for member in scanner.scan(members).map_err(Error::spooling)?.children() {
-                        let Some(index) = self.survey.find(&member.name().unwrap_or_default(), guess) else {
-                            continue;
-                        };
-                        if member.kind() != Kind::Null {
-                            row[fixed + index] = Value::Json(JsonText::trusted(&members[member.span()]));
-                        }
-                        guess = index + 1;
-                    }
-                }
-                each(&row)?;
+        let (mut places, mut row) = (Vec::new(), vec![Value::Null; self.columns.len()]);
+        while let Some(Value::Integer(place)) = Value::unpack(&mut block) {
+            places.push(place as usize);
+        }
+        while !block.is_empty() {
+            let mut next = || Value::unpack(&mut block).ok_or_else(|| Error::spooling("it was damaged"));
+            row[..self.fixed].iter_mut().try_for_each(|value| next().map(|next| *value = next))?;
+            places.iter().for_each(|&place| row[place] = Value::Null);
+            while let Value::Integer(number) = next()? {
+                row[places[number as usize]] = next()?;
             }
-            Ok(())
-        })
+            each(&row)?;
+        }
+        Ok(())
     }
 }

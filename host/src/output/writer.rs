@@ -117,7 +117,7 @@ impl Writer {
         if let Some(what) = is_first.then(|| plan.reserved.get(&identity(&path()))).flatten() {
             return Err(Error::writing(name, format!("it is also {what}")));
         }
-        piece.survey.into_iter().for_each(|survey| self.survey.merge(survey));
+        let places = piece.survey.map(|survey| self.survey.merge(survey)).unwrap_or_default();
         if self.survey.width() > plan.settings.columns {
             return Err(Error::writing(&output.label, plan.settings.too_wide().context("counting all rows")));
         }
@@ -134,10 +134,8 @@ impl Writer {
             _ => {}
         }
         let bytes = if piece.text.is_empty() { &piece.packed } else { piece.text.as_bytes() };
-        file.last = [
-            self.spool.append(&[file.last.map(u64::to_le_bytes).as_flattened(), bytes])?,
-            bytes.len() as u64,
-        ];
+        let offset = self.spool.append(&[file.last.map(u64::to_le_bytes).as_flattened(), &places, bytes])?;
+        file.last = [offset, (places.len() + bytes.len()) as u64];
         Ok(())
     }
 

@@ -263,14 +263,8 @@ impl Builder<'_> {
             .zip(&sources)
             .map(|(name, &port)| protocol::Input { name, schema: self.plan.ports[port].schema.clone() });
         let request = Request { options: step.options.clone().into(), inputs: inputs.collect() };
-        let mut plan = entry.plugin.plan(&request, &self.plan.settings).map_err(|error| {
-            let mut error = place.refuse(error.context(label(name, &step.r#use)));
-            // A panic is the plugin's fault, not the job's.
-            if error.message.contains("the plugin panicked") {
-                error.kind = crate::ErrorKind::Run;
-            }
-            error
-        })?;
+        let plan = entry.plugin.plan(&request, &self.plan.settings);
+        let mut plan = plan.map_err(|error| place.refuse(error.context(label(name, &step.r#use))))?;
         plan.thorough = thorough;
 
         let main = &self.plan.ports[sources[0]];

@@ -6,8 +6,8 @@
 use std::borrow::Cow;
 
 /// Where the first quote, backslash or control character lies, looking at eight bytes at a time.
-#[inline]
-fn find_special(bytes: &[u8]) -> Option<usize> {
+#[inline(always)]
+pub fn find_special(bytes: &[u8]) -> Option<usize> {
     const ONES: u64 = u64::from_ne_bytes([1; 8]);
     let search = |word: &[u8; 8]| {
         let word = u64::from_le_bytes(*word);
@@ -86,6 +86,11 @@ pub fn write_unquoted(out: &mut String, quoted: &str) {
             out.push(character);
             rest = rest.get(length..).unwrap_or_default();
         }
+        if let &[between @ 0..0x80, b'\\', ..] = rest.as_bytes() {
+            out.push(char::from(between));
+            rest = &rest[1..];
+            continue;
+        }
         let Some(at) = find_special(rest.as_bytes()).filter(|&at| at > 0) else { return out.push_str(rest) };
         out.push_str(&rest[..at]);
         rest = &rest[at..];
@@ -96,23 +101,27 @@ pub fn write_unquoted(out: &mut String, quoted: &str) {
 #[inline(always)]
 pub fn unescape(bytes: &[u8]) -> (char, usize) {
     let unit = |at: usize| bytes.get(at..at + 6).and_then(code_unit).unwrap_or(0);
-    let simple = match bytes.get(1) {
-        Some(b'n') => '\n',
-        Some(b'r') => '\r',
-        Some(b't') => '\t',
-        Some(b'b') => '\x08',
-        Some(b'f') => '\x0C',
-        Some(b'u') => {
-            let (code, length) = match unit(0) {
-                high @ 0xD800..0xDC00 => (0x10000 + ((high & 0x3FF) << 10) + (unit(6) & 0x3FF), 12),
-                code => (code, 6),
-            };
-            return (char::from_u32(code).unwrap_or(char::REPLACEMENT_CHARACTER), length);
-        }
-        other => char::from(other.copied().unwrap_or(b'\\')),
+    let (code, length) = match bytes.get(1).copied().unwrap_or(b'\\') {
+        b'u' => match unit(0) {
+            high @ 0xD800..0xDC00 => (0x10000 + ((high & 0x3FF) << 10) + (unit(6) & 0x3FF), 12),
+            code => (code, 6),
+        },
+        b'\'' => return ('\'', 2),
+        letter => return (char::from(ESCAPED[usize::from(letter)] & 0x7F), 2),
     };
-    (simple, 2)
+    (char::from_u32(code).unwrap_or(char::REPLACEMENT_CHARACTER), length)
 }
+
+/// For each letter after a backslash: the byte that it stands for, or 0 if it is no short escape.
+pub(crate) static ESCAPED: [u8; 256] = {
+    let (letters, bytes) = (b"\"\\/bfnrt", b"\"\\/\x08\x0C\n\r\t");
+    let (mut table, mut index) = ([0; 256], 0);
+    while index < letters.len() {
+        table[letters[index] as usize] = bytes[index];
+        index += 1;
+    }
+    table
+};
 
 /// The value of the six bytes `\uXXXX`.
 #[inline(always)]

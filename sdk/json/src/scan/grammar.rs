@@ -136,44 +136,30 @@ fn fail(bytes: &[u8], at: usize, fault: Fault) -> SyntaxError {
 
 /// Checks a string's escapes from the given mark on, and gives the mark of its closing quote.
 #[inline(never)]
-fn closing_quote(bytes: &[u8], marks: &[u32], mut mark: usize) -> Result<usize, SyntaxError> {
+fn closing_quote(bytes: &[u8], marks: &[u32], first: usize) -> Result<usize, SyntaxError> {
     let unit = |at: usize| bytes.get(at..at + 6).and_then(crate::text::code_unit);
-    loop {
-        let at = marks[mark] as usize;
-        match byte_at(bytes, at) {
-            b'"' => return Ok(mark),
-            b'\\' => {}
-            _ => return Err(fail(bytes, at, Fault::Control)),
+    // Every mark is visited, so that no load has to wait for the escape before it.
+    let mut escape_end = 0;
+    for (mark, &at) in marks.iter().enumerate().skip(first) {
+        let at = at as usize;
+        if at < escape_end {
+            continue;
         }
-        mark += match byte_at(bytes, at + 1) {
-            b'u' => match unit(at) {
-                Some(0xD800..0xDC00) if matches!(unit(at + 6), Some(0xDC00..0xE000)) => 2,
+        escape_end = match (byte_at(bytes, at), byte_at(bytes, at + 1)) {
+            (b'"', _) => return Ok(mark),
+            (b'\\', b'u') => match unit(at) {
+                Some(0xD800..0xDC00) if matches!(unit(at + 6), Some(0xDC00..0xE000)) => at + 12,
                 Some(0xD800..0xE000) => return Err(fail(bytes, at, Fault::Surrogate)),
-                Some(_) => 1,
+                Some(_) => at + 6,
                 None => return Err(fail(bytes, at, Fault::Escape)),
             },
-            letter => match MARKS_IN_ESCAPE[usize::from(letter)] {
-                0 => return Err(fail(bytes, at + 1, Fault::Escape)),
-                count => usize::from(count),
-            },
+            (b'\\', letter) if crate::text::ESCAPED[usize::from(letter)] != 0 => at + 2,
+            (b'\\', _) => return Err(fail(bytes, at + 1, Fault::Escape)),
+            _ => return Err(fail(bytes, at, Fault::Control)),
         };
     }
+    Err(fail(bytes, bytes.len(), Fault::Truncated))
 }
-
-/// For each letter after a backslash: how many marks the escape covers, or 0 if it is none.
-static MARKS_IN_ESCAPE: [u8; 256] = {
-    let mut table = [0; 256];
-    let mut letter = 0;
-    while letter < 256 {
-        table[letter] = match letter as u8 {
-            b'"' | b'\\' => 2,
-            b'/' | b'b' | b'f' | b'n' | b'r' | b't' => 1,
-            _ => 0,
-        };
-        letter += 1;
-    }
-    table
-};
 
 pub(super) fn read<const SPANS: bool>(
     bytes: &[u8],
