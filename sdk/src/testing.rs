@@ -1,5 +1,7 @@
 //! Runs a plugin of this crate in its unit tests: rows in, ports out, through the real boundary.
 
+use std::sync::OnceLock;
+
 use abi_stable::sabi_trait::TD_Opaque;
 use abi_stable::std_types::RStr;
 use jsonmill_abi::{self as abi, Delivery, HostMut, PartsRef};
@@ -58,7 +60,7 @@ pub fn run(name: &str, options: &str, rows: &str) -> Result<Ports> {
 
 /// As [`run`], with the options and inputs of an example. Its outputs are not compared.
 pub fn run_example(name: &str, example: &Example) -> Result<Ports> {
-    let plugins = Plugin::list(linked_library())?;
+    let plugins = linked_plugins()?;
     let plugin = plugins.iter().find(|plugin| plugin.description.name == name).ok_or_else(|| {
         let known = plugins.iter().map(|plugin| &plugin.description.name);
         Error::fail(format!("no plugin `{name}` is registered{}", did_you_mean(name, known)))
@@ -72,7 +74,7 @@ pub fn run_example(name: &str, example: &Example) -> Result<Ports> {
 /// If one fails, or if there is none.
 #[track_caller]
 pub fn examples() {
-    let plugins = Plugin::list(linked_library()).unwrap_or_else(|error| panic!("{error}"));
+    let plugins = linked_plugins().unwrap_or_else(|error| panic!("{error}"));
     let all = plugins
         .iter()
         .flat_map(|plugin| plugin.description.examples.iter().map(move |example| (plugin, example)));
@@ -84,6 +86,11 @@ pub fn examples() {
             panic!("{}, example `{}`: {error}", plugin.description.name, example.title);
         }
     }
+}
+
+fn linked_plugins() -> Result<&'static [Plugin]> {
+    static PLUGINS: OnceLock<Result<Vec<Plugin>>> = OnceLock::new();
+    PLUGINS.get_or_init(|| Plugin::list(linked_library())).as_deref().map_err(Error::clone)
 }
 
 fn run_sample(plugin: &Plugin, sample: &Sample) -> Result<Ports> {
