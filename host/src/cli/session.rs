@@ -40,8 +40,7 @@ impl Session {
             status.store(128 + signal as u8, Ordering::SeqCst);
             control.cancel();
             std::thread::sleep(GRACE);
-            crate::output::remove_staged_files();
-            signal_hook::low_level::exit(128 + signal);
+            crate::output::abandon_staged_files(|| signal_hook::low_level::exit(128 + signal));
         });
     }
 

@@ -25,7 +25,7 @@ use jsonmill_sdk::host::{Batch, Projection, Schema};
 pub use plan::{Wanted, format_of};
 pub use prepare::{Piece, Prepared, bounded_slices};
 pub use publish::Publisher;
-pub use sink::{Sink, Staged, remove_staged_files};
+pub use sink::{Sink, Staged, abandon_staged_files};
 pub use table::{exact_float, plain_integer};
 use template::Template;
 use text::TextFormat;

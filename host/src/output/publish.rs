@@ -7,10 +7,11 @@ use std::path::PathBuf;
 use indexmap::IndexMap;
 use rust_xlsxwriter::Workbook;
 
-use super::sink::Staged;
+use super::sink::{PUBLISHING, Staged};
 use super::sqlite::Database;
 use super::{Output, Sink, identity, xlsx};
 use crate::job::file::Compression;
+use crate::parallel::lock;
 use crate::plan::Plan;
 use crate::report::FileReport;
 use crate::{Error, Result};
@@ -105,6 +106,7 @@ impl<'p> Publisher<'p> {
             self.close(&name, sink, written)?;
         }
         self.databases.values_mut().try_for_each(Database::prepare)?;
+        let _publishing = lock(&PUBLISHING);
         self.plan.control.check()?;
         for (_, database) in std::mem::take(&mut self.databases) {
             let name = database.name.clone();

@@ -20,8 +20,16 @@ const BLOCK_BYTES: usize = 128 << 10;
 /// All staged files of the process, for a stop that can't wait for their owners.
 static STAGED: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
 
-pub fn remove_staged_files() {
-    lock(&STAGED).iter().for_each(|path| _ = fs::remove_file(path));
+/// Held while files are being published, which a stop must not cut in half.
+pub static PUBLISHING: Mutex<()> = Mutex::new(());
+
+/// Removes all staged files and calls `exit`, unless publishing has begun.
+pub fn abandon_staged_files(exit: impl FnOnce()) {
+    if let Ok(_held) = PUBLISHING.try_lock() {
+        let staged = lock(&STAGED);
+        staged.iter().for_each(|path| _ = fs::remove_file(path));
+        exit();
+    }
 }
 
 /// A file that waits to be published. Dropped, it is removed, and so are the folders made for it.
