@@ -140,8 +140,10 @@ impl View {
 
     #[inline]
     fn from_bits(length: u32, bits: u128) -> View {
-        let bytes = bits.to_le_bytes();
-        View { length, data: std::array::from_fn(|at| bytes[at]) }
+        let words = (bits << 32 | u128::from(length.to_le())).to_le();
+        // SAFETY: a view is 16 bytes without padding, and any bytes are a `u32` and an array of bytes.
+        // Built field by field, it would be stored a byte at a time.
+        unsafe { std::mem::transmute::<u128, View>(words) }
     }
 
     /// A view of `text`. Unless that is short, it must lie at `offset` in the text numbered `buffer`.

@@ -46,12 +46,12 @@ impl Kind {
 }
 
 /// One value. Entries stand in document order, so a value's descendants follow it directly.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Entry {
     pub start: u32,
     pub end: u32,
-    /// The entry after the last descendant.
-    pub next: u32,
+    /// How many entries it takes with its descendants.
+    pub size: u32,
     pub parent: u32,
     /// For a member, the offset of its key's first character; for an element, its position.
     pub key: u32,
@@ -195,14 +195,26 @@ impl<'a> Node<'a> {
     /// A string's text, with its escapes resolved.
     #[inline]
     pub fn as_str(self) -> Option<Cow<'a, str>> {
-        let source = (self.kind() == Kind::String).then(|| self.source())?;
-        let plain = self.entry().flags & Entry::ESCAPED == 0;
-        Some(if plain { source[1..source.len() - 1].into() } else { text::unquote(source) })
+        let unescaped = || (self.kind() == Kind::String).then(|| text::unquote(self.source()));
+        self.as_plain_str().map(Cow::from).or_else(unescaped)
+    }
+
+    /// A string's text, if it holds no escape and so can be borrowed.
+    #[inline(always)]
+    pub fn as_plain_str(self) -> Option<&'a str> {
+        let Entry { start, end, flags, .. } = *self.entry();
+        let is_plain = flags & (Entry::ESCAPED | 7) == Kind::String as u32;
+        is_plain.then(|| &self.text[start as usize + 1..end as usize - 1])
     }
 
     /// A number, exactly.
     pub fn as_decimal(self) -> Option<Decimal<'a>> {
         (self.kind() == Kind::Number).then(|| Decimal::parse(self.source()))?
+    }
+
+    /// A number that is whole and fits 64 bits, however it is spelled.
+    pub fn as_i64(self) -> Option<i64> {
+        self.source().parse().ok().or_else(|| self.as_decimal()?.to_i64())
     }
 
     /// The float nearest to a number.
@@ -232,7 +244,7 @@ impl<'a> Node<'a> {
 
     /// This value and then all inside it, in document order.
     pub fn descendants(self) -> impl Iterator<Item = Node<'a>> {
-        (self.index..self.entry().next).map(move |index| self.moved_to(index))
+        (self.index..self.index + self.entry().size).map(move |index| self.moved_to(index))
     }
 
     /// The member of that name; of several, the last.
@@ -375,7 +387,7 @@ impl<'a> Iterator for Children<'a> {
     fn next(&mut self) -> Option<Node<'a>> {
         self.remaining = self.remaining.checked_sub(1)?;
         let child = self.next;
-        self.next.index = child.entry().next;
+        self.next.index += child.entry().size;
         Some(child)
     }
 

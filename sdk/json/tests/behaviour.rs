@@ -87,3 +87,10 @@ fn a_pointer_splices_a_value_in() {
     );
     assert!(Pointer::parse("a").is_err() && Pointer::parse("/~2").is_err());
 }
+
+#[test]
+fn only_whole_numbers_that_fit_give_an_integer() {
+    let scanned = Scanned::parse(r#"[-7, 4.20e1, 1.5, 9223372036854775808, "7"]"#).unwrap();
+    let integers = Vec::from_iter(scanned.root().children().map(|node| node.as_i64()));
+    assert_eq!(integers, [Some(-7), Some(42), None, None, None]);
+}

@@ -4,6 +4,7 @@
 //! string's end from that list, so it never looks inside a plain string, and one token's position
 //! doesn't wait for the search through the token before it.
 
+mod cursor;
 mod grammar;
 mod skim;
 mod vector;
@@ -12,7 +13,7 @@ pub use skim::Boundary;
 pub use vector::Vector;
 
 use crate::node::Tape;
-use crate::{Fault, Key, Node, SyntaxError};
+use crate::{Key, Node, SyntaxError};
 
 /// The nesting that a new [`Scanner`] allows.
 pub const DEFAULT_DEPTH: usize = 1000;
@@ -22,8 +23,7 @@ pub const DEFAULT_DEPTH: usize = 1000;
 pub struct Scanner {
     vector: Vector,
     depth: usize,
-    marks: Vec<u32>,
-    stack: Vec<grammar::Level>,
+    buffers: cursor::Buffers,
     tape: Tape,
 }
 
@@ -46,8 +46,12 @@ impl Default for Scanner {
 impl Scanner {
     /// A scanner with the fastest instructions and [`DEFAULT_DEPTH`].
     pub fn new() -> Self {
-        let (marks, stack) = (Vec::new(), Vec::new());
-        Scanner { vector: Vector::best(), depth: DEFAULT_DEPTH, marks, stack, tape: Tape::default() }
+        Scanner {
+            vector: Vector::best(),
+            depth: DEFAULT_DEPTH,
+            buffers: Default::default(),
+            tape: Tape::default(),
+        }
     }
 
     /// Uses the given instructions.
@@ -62,13 +66,13 @@ impl Scanner {
 
     /// Checks that `text` is exactly one value, and gives it.
     pub fn scan<'a>(&'a mut self, text: &'a str) -> Result<Node<'a>, SyntaxError> {
-        self.tape.compact = self.read::<true>(text)?.compact;
+        self.tape.compact = grammar::read::<true>(self, text)?.compact;
         Ok(Node::root(text, &self.tape))
     }
 
     /// Checks that `text` is exactly one value, without noting spans.
     pub fn validate(&mut self, text: &str) -> Result<Summary, SyntaxError> {
-        self.read::<false>(text)
+        grammar::read::<false>(self, text)
     }
 
     /// As [`scan`](Self::scan), for a value that must outlive the scanner's next use.
@@ -80,22 +84,6 @@ impl Scanner {
     /// Takes back the buffer of a value that is no longer needed.
     pub fn recycle<T>(&mut self, scanned: Scanned<T>) {
         self.tape = Tape { entries: scanned.tape.entries, ..Tape::default() };
-    }
-
-    fn read<const SPANS: bool>(&mut self, text: &str) -> Result<Summary, SyntaxError> {
-        if text.len() >= (u32::MAX - 128) as usize {
-            return Err(SyntaxError::new(Fault::Size, 0));
-        }
-        self.vector.mark(text.as_bytes(), &mut self.marks);
-        self.stack.clear();
-        self.tape.entries.clear();
-        grammar::read::<SPANS>(
-            text.as_bytes(),
-            &self.marks,
-            self.depth,
-            &mut self.stack,
-            &mut self.tape.entries,
-        )
     }
 }
 

@@ -34,7 +34,7 @@ impl Vector {
         Vector::available().last().unwrap_or(Vector(Level::Portable))
     }
 
-    /// Lists the offset of every quote, backslash and control character, then the text's length.
+    /// Lists the offset of every quote, backslash and control character.
     pub(super) fn mark(self, bytes: &[u8], marks: &mut Vec<u32>) {
         marks.clear();
         match self.0 {
@@ -46,7 +46,6 @@ impl Vector {
             #[cfg(target_arch = "x86_64")]
             Level::Avx512 => unsafe { x86::mark_avx512(bytes, marks) },
         }
-        marks.push(bytes.len() as u32);
     }
 
     /// Finds where a run of a container's children can end, without validating it.
