@@ -67,8 +67,7 @@ impl Column {
                 return 8 + json.as_str().len();
             }
             (Column::Json(builder), _) => builder.append_null(),
-            (Column::Integer(builder), Value::Integer(integer)) => builder.append_value(integer),
-            (Column::Integer(builder), _) => builder.append_option(scaled(0).map(|integer| integer as i64)),
+            (Column::Integer(builder), _) => builder.append_option(value.to_i64()),
             (Column::Number(builder), _) => builder.append_option(value.to_f64()),
             (Column::Decimal(builder, scale), _) => builder.append_option(scaled(*scale)),
             (Column::Boolean(builder), Value::Boolean(value)) => builder.append_value(value),

@@ -209,7 +209,10 @@ impl Database {
 
     fn connection(&mut self) -> Result<&Connection> {
         let open = || {
-            let connection = Connection::open_with_flags(&self.path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+            let connection = Connection::open_with_flags(
+                &self.path,
+                OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX,
+            )?;
             connection.busy_timeout(Duration::from_secs(5))?;
             // With foreign keys on, dropping a table could delete rows of other tables.
             connection.execute_batch("PRAGMA foreign_keys = OFF; PRAGMA cache_size = -16384")?;

@@ -225,7 +225,7 @@ fn write_file(
             write(dialect.header(table.names()))
                 .and_then(|()| map_in_order(threads, || source.next().transpose(), encode, write))
         }
-        Format::Parquet => columnar::write_parquet(&mut watched, table, blocks),
+        Format::Parquet => columnar::write_parquet(&mut watched, table, blocks, threads),
         _ => columnar::write_arrow(&mut watched, table, blocks),
     };
     watched.failure.map_or(result.map(Ok), |failure| Ok(Err(failure)))

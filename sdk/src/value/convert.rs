@@ -87,6 +87,13 @@ impl Conversion {
         match Kind::of(json) {
             Kind::Null => Ok(Value::Null),
             _ if keeps_json => Ok(Value::Json(JsonText(json))),
+            Kind::Number
+                if self.to == Some(Type::Integer)
+                    && let Ok(integer) = json.parse() =>
+            {
+                Ok(Value::Integer(integer))
+            }
+            Kind::Boolean if self.to == Some(Type::Boolean) => Ok(Value::Boolean(json.len() == "true".len())),
             _ => self.convert_text(Value::Json(JsonText(json)).text().unwrap_or_default(), scratch),
         }
     }
@@ -131,7 +138,7 @@ impl Conversion {
         scratch.clear();
         let value = match to {
             _ if text.is_empty() => Some(Value::Null),
-            Type::Integer => text.parse().ok().or_else(|| Decimal::parse(text)?.to_i64()).map(Value::Integer),
+            Type::Integer => parse_integer(text).map(Value::Integer),
             Type::Number => parse_number(text).map(Value::Number),
             Type::Boolean => parse_boolean(text).map(Value::Boolean),
             Type::Date => time::parse_date(text, self.format.as_ref()).map(Value::Date),
@@ -164,6 +171,11 @@ impl Conversion {
         };
         Error::reject(Code::BAD_VALUE, format!("{} is not {wanted}", excerpt(text)))
     }
+}
+
+#[inline]
+pub(super) fn parse_integer(text: &str) -> Option<i64> {
+    text.parse().ok().or_else(|| Decimal::parse(text)?.to_i64())
 }
 
 pub(super) fn parse_number(text: &str) -> Option<f64> {

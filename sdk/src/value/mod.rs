@@ -138,6 +138,15 @@ impl<'a> Value<'a> {
         })
     }
 
+    /// The exact integer, if the value is a whole number of any type or text that spells one.
+    #[inline]
+    pub fn to_i64(self) -> Option<i64> {
+        match self {
+            Value::Integer(integer) => Some(integer),
+            _ => convert::parse_integer(self.text()?.trim()),
+        }
+    }
+
     /// The nearest float, if the value is a number of any type or text that spells one.
     pub fn to_f64(self) -> Option<f64> {
         match self {
