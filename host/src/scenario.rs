@@ -13,6 +13,11 @@ const DIFF_LINES: usize = 40;
 pub fn find(folder: &Path) -> Result<Vec<PathBuf>> {
     if folder.join("job.toml").is_file() {
         return Ok(vec![folder.to_owned()]);
+    } else if folder.is_file() {
+        return Err(Error::job(format!(
+            "{} is a file; name a folder with job.toml and expected/",
+            folder.display()
+        )));
     }
     let entries = fs::read_dir(folder)
         .map_err(|error| Error::job(format!("can't list {}: {error}", folder.display())))?;

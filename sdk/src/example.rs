@@ -32,7 +32,8 @@ impl Example {
         self
     }
 
-    /// Gives all rows that must leave by `port`.
+    /// Gives all rows that must leave by `port`. Other ports are not compared, except that no row
+    /// may leave by `rejected` unless it is given.
     pub fn output(mut self, port: &str, rows: &str) -> Example {
         self.ports.push((port.to_owned(), trim_lines(rows)));
         self

@@ -56,7 +56,7 @@ pub use error::{Code, Error, Result};
 pub use example::Example;
 pub use jsonmill_json as json;
 pub use options::{Literal, ShortOr, read_options};
-pub use output::{NewRow, Output};
+pub use output::{Cells, NewRow, Output};
 pub use plan::{Column, Columns, DocumentColumn, Field, Plan, Port, Settings, SideInput, parse_path};
 pub use row::{Origin, Row};
 pub use step::Step;

@@ -28,6 +28,7 @@ pub trait Step: Clone + Send + Sync + 'static {
     }
 
     /// Runs once after the last row, on one of the clones. It doesn't run if the job fails first.
+    /// A step that treats each row alone may warn here, but write no rows.
     fn finish(&mut self, out: &mut Output) -> Result<()> {
         let _ = out;
         Ok(())

@@ -6,8 +6,8 @@ use abi_stable::sabi_trait::TD_Opaque;
 use abi_stable::std_types::RStr;
 use jsonmill_abi::{self as abi, Delivery, HostMut, PartsRef};
 
-use crate::host::protocol::{Input, Request};
-use crate::host::sample::{Sample, write_rows};
+use crate::host::protocol::{Input, Order, Request};
+use crate::host::sample::{Sample, UNDECLARED_STATE, write_rows};
 use crate::host::{Batch, Plugin, Rejected, StepPlan, linked_library};
 use crate::{Error, Example, Result, Settings, did_you_mean};
 
@@ -65,10 +65,11 @@ pub fn run_example(name: &str, example: &Example) -> Result<Ports> {
         let known = plugins.iter().map(|plugin| &plugin.description.name);
         Error::fail(format!("no plugin `{name}` is registered{}", did_you_mean(name, known)))
     })?;
-    run_sample(plugin, &Sample::new(example)?)
+    run_sample(plugin, &Sample::new(example)?, usize::MAX)
 }
 
-/// Runs every declared example of every plugin in this crate.
+/// Runs every declared example of every plugin in this crate: its rows together, and then one by one,
+/// each on a new clone unless the plan declares state.
 ///
 /// # Panics
 /// If one fails, or if there is none.
@@ -80,10 +81,15 @@ pub fn examples() {
         .flat_map(|plugin| plugin.description.examples.iter().map(move |example| (plugin, example)));
     assert!(all.clone().next().is_some(), "no plugin here declares an example");
     for (plugin, example) in all {
-        if let Err(error) =
-            Sample::new(example).and_then(|sample| sample.compare(&run_sample(plugin, &sample)?.ports))
-        {
-            panic!("{}, example `{}`: {error}", plugin.description.name, example.title);
+        for (batch_rows, hint) in [(usize::MAX, ""), (1, UNDECLARED_STATE)] {
+            let result = Sample::new(example).and_then(|sample| {
+                let Ports { ports, warnings, .. } = run_sample(plugin, &sample, batch_rows)?;
+                let warnings: String = warnings.iter().map(|text| format!("\nwarning: {text}")).collect();
+                sample.compare(&ports).map_err(|error| Error::fail(format!("{error}{warnings}")))
+            });
+            if let Err(error) = result {
+                panic!("{}, example `{}`: {error}\n{hint}", plugin.description.name, example.title);
+            }
         }
     }
 }
@@ -93,7 +99,7 @@ fn linked_plugins() -> Result<&'static [Plugin]> {
     PLUGINS.get_or_init(|| Plugin::list(linked_library())).as_deref().map_err(Error::clone)
 }
 
-fn run_sample(plugin: &Plugin, sample: &Sample) -> Result<Ports> {
+fn run_sample(plugin: &Plugin, sample: &Sample, batch_rows: usize) -> Result<Ports> {
     let inputs =
         sample.inputs.iter().map(|(name, schema, _)| Input { name: name.clone(), schema: schema.clone() });
     let mut plan = plugin
@@ -101,14 +107,21 @@ fn run_sample(plugin: &Plugin, sample: &Sample) -> Result<Ports> {
     plan.thorough = true;
     let names = plan.layout.ports.iter().map(|port| port.name.clone()).chain(["rejected".to_owned()]);
     let ports = Ports { ports: names.map(|name| (name, Vec::new())).collect(), ..Ports::default() };
+    let main = &sample.inputs[0].2;
+    let pieces: Vec<_> =
+        Vec::from_iter(0..main.rows() as u32).chunks(batch_rows).map(|rows| main.take(rows)).collect();
+    let sides = sample.inputs.iter().map(|input| &input.2).enumerate().skip(1);
+    let is_shared = plan.layout.order == Order::RowWise && sample.inputs.len() == 1;
     let mut host = Collector { plan: &plan, from: None, ports, failure: None };
     let mut worker = plan.start()?;
-    for input in (1..sample.inputs.len()).chain([0]) {
-        let batch = &sample.inputs[input].2;
+    for (input, batch) in sides.chain(pieces.iter().map(|piece| (0, piece))) {
         host.from = Some((input, batch));
         host.call(|host| worker.process(input as u32, &plan.select(input, batch), host))?;
         if input > 0 {
             host.call(|host| worker.end_input(input as u32, host))?;
+        } else if is_shared {
+            host.call(|_| worker.close())?;
+            worker = plan.start()?;
         }
     }
     host.from = None;

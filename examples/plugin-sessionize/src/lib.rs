@@ -41,13 +41,9 @@ struct Session {
 
 impl Session {
     fn write(&self, port: Port, out: &mut Output) -> Result<()> {
-        let mut row = out.held_row(port, self.origin);
-        row.push(Value::unpack_all(&self.user).next())?;
-        row.push(self.number)?;
-        row.push(Value::Timestamp(self.start))?;
-        row.push(Value::Timestamp(self.end))?;
-        row.push(self.events)?;
-        row.end()
+        let user = Value::unpack_all(&self.user).next();
+        let (start, end) = (Value::Timestamp(self.start), Value::Timestamp(self.end));
+        out.emit_held(port, self.origin, (user, self.number, start, end, self.events))
     }
 }
 

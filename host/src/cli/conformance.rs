@@ -7,7 +7,7 @@ use std::sync::mpsc::channel;
 use std::time::{Duration, Instant};
 
 use jsonmill_sdk::host::protocol::Description;
-use jsonmill_sdk::host::sample::{Sample, write_rows};
+use jsonmill_sdk::host::sample::{Sample, UNDECLARED_STATE, write_rows};
 use jsonmill_sdk::host::{Array, Batch, Builder};
 use jsonmill_sdk::{Type, Value};
 use serde_json::json;
@@ -70,7 +70,11 @@ pub fn check(library: &Path) -> Result<()> {
         .map(|entry| &entry.plugin.description)
         .collect();
     if plugins.is_empty() {
-        return Err(Error::job(format!("{} registers no plugin", library.display())));
+        let problem = match library.is_dir() {
+            true => "holds no plugin library; Cargo puts it in target/debug or target/release",
+            false => "registers no plugin",
+        };
+        return Err(Error::job(format!("{} {problem}", library.display())));
     }
     let (mut passed, mut failed) = (0, 0);
     let mut run = |title: String, check: &dyn Fn() -> Result<()>| {
@@ -176,9 +180,7 @@ impl Trial<'_> {
         let many = rows.take(&Vec::from_iter((0..rows.rows() as u32).flat_map(|row| [row; 400])));
         match self.run(&many, (1, 1000))? == self.run(&many, (4, 3))? {
             true => Ok(()),
-            false => Err(Error::run(
-                "the rows differ between 1 and 4 threads; a step with state must call `plan.in_order()`",
-            )),
+            false => Err(Error::run(UNDECLARED_STATE)),
         }
     }
 

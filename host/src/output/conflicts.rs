@@ -5,6 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use crate::Result;
 use crate::job::Source;
+use crate::job::file::{OutputFormat, extension};
 use crate::plan::Plan;
 
 /// One spelling for all paths of a file, which need not exist yet.
@@ -37,6 +38,13 @@ pub fn check_conflicts(plan: &mut Plan, source: &Source) -> Result<()> {
         && let Some(what) = reserved.insert(locate(path), "the rejects file")
     {
         return Err(source.root().at("rejects").at("path").error(format!("{path} is also {what}")));
+    }
+    if let Some(path) = plan.rejects.as_ref().and_then(|rejects| rejects.path.as_ref())
+        && (extension(path).1.is_some()
+            || !matches!(super::format_of(path), None | Some(OutputFormat::Jsonl | OutputFormat::Json)))
+    {
+        let problem = "the rejects file is plain JSON Lines; for another format, send a step's `rejected` port to an [[output]]";
+        return Err(source.root().at("rejects").at("path").error(problem));
     }
     let mut written: HashMap<PathBuf, Vec<&super::Output>> = HashMap::new();
     for output in plan.outputs().filter(|output| !matches!(output.format, super::Format::Tap(_))) {

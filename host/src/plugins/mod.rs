@@ -78,7 +78,10 @@ impl Registry {
         let refuse = |reason: &dyn std::fmt::Display| {
             Error::job(format!("can't load the plugin {}: {reason}", path.display()))
         };
-        let real = path.canonicalize().map_err(|error| refuse(&error))?;
+        let real = path.canonicalize().map_err(|error| match error.kind() {
+            std::io::ErrorKind::NotFound => refuse(&"there is no such file or folder; has it been built?"),
+            _ => refuse(&error),
+        })?;
         if self.loaded.contains(&real) {
             return Ok(());
         }
@@ -105,7 +108,7 @@ impl Registry {
             let replaced = self.entries.insert(name.clone(), Entry { plugin, library: Some(real.clone()) });
             if let Some(other) = replaced.and_then(|entry| entry.library) {
                 return Err(Error::job(format!(
-                    "two plugins are named `{name}`: in {} and in {}",
+                    "two plugins are named `{name}`: in {} and in {}; remove one of them",
                     other.display(),
                     real.display()
                 )));

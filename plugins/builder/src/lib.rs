@@ -208,7 +208,7 @@ impl<C: Content> Builder<C> {
             None => out.row(self.port),
         };
         if let Some(groups) = &self.groups {
-            groups.kept().try_for_each(|value| row.push(value))?;
+            row.push_all(groups.kept())?;
         }
         if self.as_string { row.push(json) } else { row.push(JsonText::trusted(json)) }?;
         row.end()

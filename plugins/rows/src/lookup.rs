@@ -107,8 +107,11 @@ impl Step for Lookup {
     fn row(&mut self, row: &Row, out: &mut Output) -> Result<()> {
         match (key_of(row, &self.row_keys, &mut self.key).and_then(|key| self.rows.get(key)), self.on_missing)
         {
-            (Some(packed), _) => out.emit(self.port, Value::unpack_all(packed)),
-            (None, OnMissing::Null) => out.emit(self.port, self.added.iter().map(|_| Value::Null)),
+            (Some(packed), _) => {
+                let mut found = out.row(self.port);
+                found.push_all(Value::unpack_all(packed)).and_then(|()| found.end())
+            }
+            (None, OnMissing::Null) => out.emit(self.port, vec![Value::Null; self.added.len()]),
             (None, OnMissing::Drop) => {
                 out.count_dropped();
                 Ok(())

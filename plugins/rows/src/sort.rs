@@ -78,7 +78,7 @@ impl Step for Sort {
                 packed.split_first_chunk().ok_or_else(|| Error::fail("a temporary file was damaged"))?;
             let mut values = Value::unpack_all(values);
             let mut row = out.held_row(self.port, Origin::from_bytes(*origin));
-            values.by_ref().take(self.columns.len()).try_for_each(|value| row.push(value))?;
+            row.push_all(values.by_ref().take(self.columns.len()))?;
             values.try_for_each(|open| row.members(open))?;
             row.end()
         })

@@ -86,10 +86,7 @@ impl Step for Tokenize {
         let path = &self.path.1;
         let emit = |found: Document, out: &mut Output| {
             let written = match path.ending() {
-                Ending::Value => {
-                    let mut row = out.row(self.port);
-                    row.push(found).and_then(|()| row.end())
-                }
+                Ending::Value => out.emit(self.port, (found,)),
                 ending => out.emit(self.port, [found.ended(ending)]),
             };
             written.or_else(|error| out.reject_part(error, found))

@@ -142,6 +142,21 @@ impl<'a> Document<'a> {
         self.for_each_from(path.segments(), self, out, each)
     }
 
+    /// Folds the matches of `path` into one value, in order and on this thread.
+    pub fn fold<T>(
+        self,
+        path: &Path,
+        initial: T,
+        mut each: impl FnMut(T, Document<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let mut total = Some(initial);
+        let _: ControlFlow<()> = self.visit(path.segments(), self, &mut |found| {
+            total = total.take().map(|total| each(total, found)).transpose()?;
+            Ok(ControlFlow::Continue(()))
+        })?;
+        Ok(total.expect("each call puts a total back, or fails"))
+    }
+
     /// As [`for_each`](Self::for_each), for a part of a path. In its filters, `$` is `root`.
     #[inline(always)]
     pub fn for_each_from(

@@ -13,7 +13,7 @@ pub(crate) use guard::guard;
 use jsonmill_abi::{self as abi, Delivery, HostMut, Library, LibraryRef, PlanBox, WorkerBox};
 use worker::{Prepared, StepWorker};
 
-use crate::host::protocol::{Description, Notes, Request, decode, encode};
+use crate::host::protocol::{Description, Notes, Order, Request, decode, encode};
 use crate::{Error, Example, Plan, Result, Step, read_options};
 
 /// The least host level that this SDK needs.
@@ -66,7 +66,11 @@ extern "C" fn describe() -> RResult<RString, RString> {
             examples: (plugin.examples)(),
             ..(plugin.describe)()
         };
-        Ok(encode(&inventory::iter::<Registration>().map(describe).collect::<Vec<_>>()))
+        let (all, mut names) = (inventory::iter::<Registration>, std::collections::HashSet::new());
+        match all().find(|plugin| !names.insert(plugin.name)) {
+            Some(twice) => Err(Error::fail(format!("`register!` is called twice for `{}`", twice.name))),
+            None => Ok(encode(&all().map(describe).collect::<Vec<_>>())),
+        }
     })
 }
 
@@ -95,7 +99,8 @@ fn plan_step<S: Step>(request: Request, mut plan: Plan) -> Result<PlanBox> {
     let Plan { inputs, mut layout, shapes, settings } = plan;
     layout.reads =
         inputs.iter().map(|input| input.list.iter().map(|read| read.0.clone()).collect()).collect();
-    let prepared = Arc::new(Prepared { inputs, shapes, settings: Arc::new(settings) });
+    let is_row_wise = layout.order == Order::RowWise;
+    let prepared = Arc::new(Prepared { inputs, shapes, settings: Arc::new(settings), is_row_wise });
     Ok(PlanBox::from_value(
         StepPlan { step: Guarded(Some(step)), layout: encode(&layout), prepared },
         TD_Opaque,

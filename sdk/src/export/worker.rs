@@ -16,12 +16,21 @@ pub struct Prepared {
     pub inputs: Vec<Reads>,
     pub shapes: Vec<PortShape>,
     pub settings: Arc<Settings>,
+    pub is_row_wise: bool,
 }
 
 impl Prepared {
     fn call<'a>(&'a self, columns: &'a [Array], is_side_input: bool) -> Call<'a> {
-        let (shapes, settings) = (&self.shapes, &self.settings);
-        Call { shapes, settings, columns, row: None, origin: abi::Origin::default(), is_side_input }
+        let (shapes, settings, is_row_wise) = (&self.shapes, &self.settings, self.is_row_wise);
+        Call {
+            shapes,
+            settings,
+            columns,
+            row: None,
+            origin: abi::Origin::default(),
+            is_side_input,
+            is_row_wise,
+        }
     }
 }
 

@@ -63,6 +63,9 @@ fn write_options(out: &mut String, root: &Json, schema: &Json, level: usize) {
             };
             let indent = "    ".repeat(level - 1);
             *out += &format!("  {indent}{name} ({kinds}{presence})\n      {indent}{}\n", description(option));
+            for one in all.iter().filter(|one| one["const"].is_string() && one["description"].is_string()) {
+                *out += &format!("      {indent}{}: {}\n", one["const"], description(one));
+            }
             write_options(out, root, option, level + 1);
         }
     }

@@ -6,6 +6,9 @@ use jsonmill_json::{Kind, Node, Scanned, Scanner};
 use super::{Array, Batch, Builder, RowWriter, Schema};
 use crate::{Error, Example, Field, Result, Settings, Type};
 
+pub const UNDECLARED_STATE: &str = "the rows differ once clones of the step share the input; a step with state \
+    must call `plan.in_order()`, or `plan.hold_rows()` or `plan.hold_groups(..)` if it writes later";
+
 /// An [`Example`], ready to run.
 pub struct Sample {
     pub title: String,
@@ -40,9 +43,15 @@ impl Sample {
         };
         for name in self.ports.iter().map(|port| port.0.as_str()).chain(["rejected"]) {
             let (wanted, got) = (rows(&self.ports, name), rows(ports, name));
-            if wanted != got {
-                return Err(Error::fail(format!("port `{name}` should have\n  {wanted}\nbut has\n  {got}")));
-            }
+            let problem = match (&*wanted, &*got) {
+                _ if wanted == got => continue,
+                ("", _) => format!(
+                    "should have no rows, unless `.output(\"{name}\", ..)` lists them, but has\n  {got}"
+                ),
+                (_, "") => format!("should have\n  {wanted}\nbut has no rows"),
+                _ => format!("should have\n  {wanted}\nbut has\n  {got}"),
+            };
+            return Err(Error::fail(format!("port `{name}` {problem}")));
         }
         Ok(())
     }

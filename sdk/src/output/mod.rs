@@ -1,11 +1,13 @@
 //! Where a step's rows, rejects and warnings go.
 
+mod cells;
 mod new_row;
 mod port;
 
 use std::sync::Arc;
 
 use abi_stable::sabi_trait::TD_Opaque;
+pub use cells::Cells;
 use jsonmill_abi::{self as abi, Delivery, HostMut, PartsRef, Text};
 pub use new_row::NewRow;
 use port::{PortRows, Rejects};
@@ -15,7 +17,7 @@ use crate::export::guard;
 use crate::host::Array;
 use crate::host::protocol::{Notes, Warning};
 use crate::plan::PortShape;
-use crate::{Cell, Document, Error, Origin, Port, Result, Settings};
+use crate::{Document, Error, Origin, Port, Result, Settings};
 
 /// Rows are sent on once about this many bytes wait, so one input row may give any number of them.
 const FLUSH_BYTES: usize = 2 << 20;
@@ -28,6 +30,8 @@ pub struct Output<'a> {
     rejects: Rejects,
     notes: Notes,
     waiting_bytes: usize,
+    /// Rows that got all their values, but were neither ended, rejected nor counted as dropped.
+    unended: usize,
     scratch: String,
     /// Texts that values are likely to be slices of, and so need not be copied from.
     sources: Vec<Text>,
@@ -43,6 +47,8 @@ pub(crate) struct Call<'a> {
     pub row: Option<u32>,
     pub origin: abi::Origin,
     pub is_side_input: bool,
+    /// Clones of the step share the rows, so none of them has seen all.
+    pub is_row_wise: bool,
 }
 
 type PartWork<'w> = &'w (dyn Fn(u64, &mut Output<'_>) -> Result<()> + Sync);
@@ -80,12 +86,15 @@ impl<'a> Output<'a> {
             rejects: Rejects::default(),
             notes: Notes::default(),
             waiting_bytes: 0,
+            unended: 0,
             scratch: String::new(),
             sources,
         };
         if let Err(mut error) = guard(|| work(&mut out)) {
             error.0.origin = Some(out.call.origin.into());
             out.notes.failure = Some(*error.0);
+        } else if out.unended > 0 {
+            out.warn("the plugin lost rows: it pushed all their values, but never called `end()`");
         }
         out.take()
     }
@@ -95,15 +104,19 @@ impl<'a> Output<'a> {
         (self.call.row, self.call.origin) = (Some(row as u32), origin);
     }
 
-    /// Writes one row: a value for each column that the port declared [`with`](crate::Columns::with).
-    /// For values of several Rust types, use [`row`](Self::row).
+    /// Writes one row that comes from the row at hand: a value for each column that the port
+    /// declared [`with`](crate::Columns::with), as in `out.emit(port, (name, count))`.
     #[inline(always)]
-    pub fn emit<'v>(&mut self, port: Port, values: impl IntoIterator<Item: Into<Cell<'v>>>) -> Result<()> {
+    pub fn emit<'v>(&mut self, port: Port, values: impl Cells<'v>) -> Result<()> {
         let mut row = self.row(port);
-        for value in values {
-            row.push(value)?;
-        }
-        row.end()
+        values.push_to(&mut row).and_then(|()| row.end())
+    }
+
+    /// As [`emit`](Self::emit), for a row that comes from an earlier one. See [`held_row`](Self::held_row).
+    #[inline]
+    pub fn emit_held<'v>(&mut self, port: Port, origin: Origin, values: impl Cells<'v>) -> Result<()> {
+        let mut row = self.held_row(port, origin);
+        values.push_to(&mut row).and_then(|()| row.end())
     }
 
     /// Sends the row at hand on, to a port for which the step writes no column.
@@ -118,7 +131,8 @@ impl<'a> Output<'a> {
         NewRow::new(self, port, None)
     }
 
-    /// Starts a row that comes from an earlier one. The port must pass no input column.
+    /// Starts a row that comes from an earlier one. The port must pass no input column, and the plan
+    /// must have called [`hold_rows`](crate::Plan::hold_rows) or [`hold_groups`](crate::Plan::hold_groups).
     #[inline]
     pub fn held_row(&mut self, port: Port, origin: Origin) -> NewRow<'_, 'a> {
         NewRow::new(self, port, Some(origin.0))
@@ -140,6 +154,7 @@ impl<'a> Output<'a> {
 
     fn note_reject(&mut self, error: Error, part: Option<Document<'_>>) -> Result<()> {
         let (Some(code), Some(row)) = (&error.0.code, self.call.row) else { return Err(error) };
+        self.unended = self.unended.saturating_sub(1);
         self.waiting_bytes += self.rejects.push(row, code, &error.0.message, part);
         self.flush_if_full()
     }
@@ -159,6 +174,7 @@ impl<'a> Output<'a> {
     /// Counts a row as left out on purpose. The summary shows the count.
     #[inline]
     pub fn count_dropped(&mut self) {
+        self.unended = self.unended.saturating_sub(1);
         self.notes.dropped += 1;
     }
 

@@ -12,7 +12,8 @@ use crate::{Cell, Code, Conversion, Document, Error, JsonText, Port, Result, Typ
 /// What a cell costs downstream besides its text.
 const CELL_BYTES: usize = 24;
 
-/// A row being written. Dropped before [`end`](Self::end), it leaves no trace.
+/// A row being written. Dropped before [`end`](Self::end), it gives no row; if it had all its values
+/// and the step then neither rejects nor counts a dropped row, the run gets a warning.
 #[must_use = "a row counts only once `end` is called"]
 pub struct NewRow<'o, 'a> {
     out: &'o mut Output<'a>,
@@ -35,6 +36,15 @@ impl<'o, 'a> NewRow<'o, 'a> {
         self.push_cell(value.into()).map(drop)
     }
 
+    /// Writes the next columns.
+    #[inline(always)]
+    pub fn push_all<'v>(&mut self, values: impl IntoIterator<Item: Into<Cell<'v>>>) -> Result<()> {
+        for value in values {
+            self.push(value)?;
+        }
+        Ok(())
+    }
+
     /// As [`push`](Self::push), but a null is rejected as `missing_value`.
     #[inline(always)]
     pub fn push_required<'v>(&mut self, value: impl Into<Cell<'v>>) -> Result<()> {
@@ -49,7 +59,7 @@ impl<'o, 'a> NewRow<'o, 'a> {
     #[inline(always)]
     fn push_cell(&mut self, cell: Cell<'_>) -> Result<bool> {
         let Some((_, conversion)) = self.shape.written.get(self.written) else {
-            return Err(self.miscounted());
+            return Err(self.miscounted("more"));
         };
         // Cells that need no conversion stay in registers; handing them to a call costs more than all else.
         let text = match (cell.0, conversion.target()) {
@@ -57,6 +67,11 @@ impl<'o, 'a> NewRow<'o, 'a> {
                 if node.is_compact() && node.kind() != Kind::Null =>
             {
                 node.source()
+            }
+            (Content::Document(Document(Size::Small(node))), Some(Type::String))
+                if let Some(text) = node.as_plain_str() =>
+            {
+                text
             }
             (Content::Value(Value::Json(json)), None | Some(Type::Json)) if json.kind() != Kind::Null => {
                 json.0
@@ -159,11 +174,11 @@ impl<'o, 'a> NewRow<'o, 'a> {
     #[inline(always)]
     pub fn end(mut self) -> Result<()> {
         if self.written != self.shape.written.len() {
-            return Err(self.miscounted());
+            return Err(self.miscounted("fewer"));
         }
         let call = &self.out.call;
         let parent = call.row.filter(|_| self.held.is_none());
-        if call.is_side_input || (self.shape.passes && parent.is_none()) {
+        if call.is_side_input || (parent.is_none() && (self.shape.passes || call.is_row_wise)) {
             return Err(self.misplaced());
         }
         if self.shape.open.is_some() {
@@ -189,27 +204,42 @@ impl<'o, 'a> NewRow<'o, 'a> {
     }
 
     #[cold]
-    fn miscounted(&self) -> Error {
-        let (name, count) = (&self.shape.name, self.shape.written.len());
-        Error::fail(format!("each row of port `{name}` takes exactly {count} values, one for each `with`"))
+    fn miscounted(&self, given: &str) -> Error {
+        let names: Vec<_> = self.shape.written.iter().map(|(name, _)| format!("`{name}`")).collect();
+        let (port, names) = (&self.shape.name, names.join(", "));
+        Error::fail(format!("a row of port `{port}` got {given} values than its `with` columns: [{names}]"))
     }
 
     #[cold]
     fn misplaced(&self) -> Error {
-        Error::fail(match self.out.call.is_side_input {
-            true => "`side_row` can't write rows".to_owned(),
-            false => {
-                format!("port `{}` passes input columns on, so it can't take a held row", self.shape.name)
-            }
+        let port = &self.shape.name;
+        Error::fail(if self.out.call.is_side_input {
+            "`side_row` can't write rows".to_owned()
+        } else if self.shape.passes {
+            format!(
+                "port `{port}` passes input columns on, so it can't take a held row; start it with `Columns::new()`"
+            )
+        } else {
+            "it writes rows later than they came, so its `plan` must call `plan.hold_rows()` or `plan.hold_groups(..)`".to_owned()
         })
+    }
+
+    #[cold]
+    fn take_back(&mut self) {
+        let rows = &mut self.out.ports[self.port];
+        rows.builders[..self.written].iter_mut().for_each(|builder| builder.truncate(rows.rows));
+        self.out.unended += usize::from(self.written == self.shape.written.len());
     }
 }
 
 impl Drop for NewRow<'_, '_> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
-        let rows = &mut self.out.ports[self.port];
-        rows.members.clear();
-        rows.builders[..self.written].iter_mut().for_each(|builder| builder.truncate(rows.rows));
+        if self.shape.open.is_some() {
+            self.out.ports[self.port].members.clear();
+        }
+        if self.written > 0 {
+            self.take_back();
+        }
     }
 }

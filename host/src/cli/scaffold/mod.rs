@@ -64,7 +64,7 @@ pub fn create(name: &str, sdk: Option<&str>) -> Result<()> {
         written.map_err(|error| Error::writing(path.display(), error))?;
     }
     tell(&format!(
-        "Wrote {name}/, with jsonmill-sdk = {sdk}. Next:\n\n  cd {name}\n  cargo build\n  cargo test\n  jsonmill run job.toml\n"
+        "Wrote {name}/, with jsonmill-sdk = {sdk}. Next:\n\n  cd {name}\n  cargo build\n  cargo test\n  jsonmill plugin check target/debug\n  jsonmill run job.toml\n"
     ));
     Ok(())
 }

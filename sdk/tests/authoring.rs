@@ -1,0 +1,142 @@
+//! The author's API, and what it says to the mistakes that authors make.
+
+use jsonmill_sdk::prelude::*;
+use jsonmill_sdk::testing::run;
+
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+struct NoOptions {}
+
+#[derive(Clone)]
+struct Shares {
+    order: DocumentColumn,
+    amounts: Path,
+    port: Port,
+}
+
+impl Step for Shares {
+    type Options = NoOptions;
+
+    fn plan(_: NoOptions, plan: &mut Plan) -> Result<Self> {
+        let columns = Columns::new().with("amount", Type::BigNumber).with("share", Type::Number);
+        Ok(Shares {
+            order: plan.document("json")?,
+            amounts: parse_path("$.lines[*].amount")?,
+            port: plan.port("output", columns)?,
+        })
+    }
+
+    fn row(&mut self, row: &Row, out: &mut Output) -> Result<()> {
+        let order = row.document(self.order)?;
+        let total =
+            order.fold(&self.amounts, 0.0, |sum, found| Ok(sum + found.node()?.as_f64().unwrap_or(0.0)))?;
+        order.for_each(&self.amounts, out, |found, out| match found.node()?.as_f64() {
+            Some(amount) => out.emit(self.port, (found, amount / total)),
+            None => out.reject_part(Error::reject(Code::BAD_VALUE, "not a number"), found),
+        })?;
+        Ok(())
+    }
+}
+
+register!("shares", Shares);
+
+#[test]
+fn a_document_is_summed_and_split_with_one_part_rejected() {
+    let order = r#"{"json": {"lines": [{"amount": 1.00}, {"amount": "x"}, {"amount": 3}]}}"#;
+    let ports = run("shares", "", order).unwrap();
+    assert_eq!(ports.rows("output"), [r#"{"amount":1.00,"share":0.25}"#, r#"{"amount":3,"share":0.75}"#]);
+    assert_eq!(ports.reject_codes(), ["bad_value"]);
+}
+
+#[derive(Clone, Copy, PartialEq, serde::Deserialize, schemars::JsonSchema)]
+enum Mistake {
+    None,
+    WritesLate,
+    KeepsState,
+    NeverEnds,
+    TooFewValues,
+}
+
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+struct CountOptions {
+    mistake: Mistake,
+}
+
+#[derive(Clone)]
+struct Count {
+    mistake: Mistake,
+    port: Port,
+    last: Option<Origin>,
+    rows: usize,
+}
+
+impl Step for Count {
+    type Options = CountOptions;
+
+    fn plan(CountOptions { mistake }: CountOptions, plan: &mut Plan) -> Result<Self> {
+        if mistake == Mistake::None {
+            plan.hold_rows();
+        }
+        let port = plan.port("output", Columns::new().with("what", Type::String).with("n", Type::Integer))?;
+        Ok(Count { mistake, port, last: None, rows: 0 })
+    }
+
+    fn row(&mut self, row: &Row, out: &mut Output) -> Result<()> {
+        (self.last, self.rows) = (Some(row.origin()), self.rows + 1);
+        match self.mistake {
+            Mistake::None | Mistake::WritesLate => Ok(()),
+            Mistake::KeepsState => out.emit(self.port, ("row", self.rows)),
+            Mistake::NeverEnds => out.row(self.port).push_all(["row", "1"]),
+            Mistake::TooFewValues => out.emit(self.port, ["row"]),
+        }
+    }
+
+    fn finish(&mut self, out: &mut Output) -> Result<()> {
+        match (self.mistake, self.last) {
+            (Mistake::None | Mistake::WritesLate, Some(last)) => {
+                out.emit_held(self.port, last, ("rows", self.rows))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+const ROWS: &str = r#"{"a": 1} {"a": 2}"#;
+
+fn examples() -> Vec<Example> {
+    let numbered = r#"{"what": "row", "n": 1} {"what": "row", "n": 2}"#;
+    vec![Example::new("number rows", "mistake = 'KeepsState'").input(ROWS).output("output", numbered)]
+}
+
+register!("count", Count, examples);
+
+#[test]
+fn a_step_that_holds_rows_writes_after_the_last() {
+    assert_eq!(run("count", "mistake = 'None'", ROWS).unwrap().rows("output"), [r#"{"what":"rows","n":2}"#]);
+}
+
+#[test]
+fn a_wrong_write_fails_with_its_cure() {
+    for (mistake, cure) in [("WritesLate", "plan.hold_rows()"), ("TooFewValues", "[`what`, `n`]")] {
+        let error = run("count", &format!("mistake = '{mistake}'"), ROWS).unwrap_err().to_string();
+        assert!(error.contains(cure), "{error}");
+    }
+}
+
+#[test]
+fn a_row_that_is_never_ended_gets_a_warning() {
+    let ports = run("count", "mistake = 'NeverEnds'", ROWS).unwrap();
+    assert!(ports.rows("output").is_empty() && ports.warnings()[0].contains("`end()`"));
+}
+
+#[test]
+#[should_panic(expected = "plan.in_order()")]
+fn examples_find_state_that_the_plan_hides() {
+    jsonmill_sdk::testing::examples();
+}
+
+#[test]
+fn only_whole_numbers_give_an_integer() {
+    let values =
+        [Value::String(" 4.2e1"), Value::Number(42.0), Value::Number(1.5), Value::Boolean(true), Value::Null];
+    assert_eq!(values.map(Value::to_i64), [Some(42), Some(42), None, None, None]);
+}
