@@ -114,14 +114,15 @@ fn run_sample(plugin: &Plugin, sample: &Sample, batch_rows: usize) -> Result<Por
     let is_shared = plan.layout.order == Order::RowWise && sample.inputs.len() == 1;
     let mut host = Collector { plan: &plan, from: None, ports, failure: None };
     let mut worker = plan.start()?;
-    for (input, batch) in sides.chain(pieces.iter().map(|piece| (0, piece))) {
+    for (call, (input, batch)) in sides.chain(pieces.iter().map(|piece| (0, piece))).enumerate() {
+        if is_shared && call > 0 {
+            host.call(|_| worker.close())?;
+            worker = plan.start()?;
+        }
         host.from = Some((input, batch));
         host.call(|host| worker.process(input as u32, &plan.select(input, batch), host))?;
         if input > 0 {
             host.call(|host| worker.end_input(input as u32, host))?;
-        } else if is_shared {
-            host.call(|_| worker.close())?;
-            worker = plan.start()?;
         }
     }
     host.from = None;
