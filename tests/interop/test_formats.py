@@ -78,7 +78,7 @@ def test_parquet_and_arrow_read_back_in_pyarrow_and_duckdb(tmp_path):
 def test_row_groups_keep_their_order_on_any_number_of_threads(tmp_path):
     texts = [f"{number:0500}" for number in range(60_000)]
     (tmp_path / "in.csv").write_text("\n".join(["text", *texts]))
-    (tmp_path / "job.toml").write_text("[[input]]\npath = 'in.csv'\n[[output]]\npath = '${out}'")
+    (tmp_path / "job.toml").write_text("vars.out = ''\n[[input]]\npath = 'in.csv'\n[[output]]\npath = '${out}'")
     files = [tmp_path / f"{threads}.parquet" for threads in (1, 3)]
     for file in files:
         subprocess.check_call([BINARY, "run", tmp_path / "job.toml", "--threads", file.stem, "--var", f"out={file}"])

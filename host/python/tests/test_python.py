@@ -2,6 +2,7 @@ import _thread
 import itertools
 import os
 import shutil
+import signal
 import threading
 
 import duckdb
@@ -82,6 +83,8 @@ def test_an_endless_stream_flows(job_file):
 
 
 def test_other_threads_run_meanwhile_and_ctrl_c_stops_it(job_file, tmp_path):
+    # A process that a shell starts in the background inherits an ignored SIGINT.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     os.mkfifo(tmp_path / "in.jsonl")
     job, stopped = job_file("[[output]]\npath = 'out.csv'"), threading.Event()
 
