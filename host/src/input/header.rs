@@ -34,6 +34,20 @@ pub struct Header {
     pub absent: Vec<usize>,
 }
 
+impl Header {
+    /// What the user may not expect of how this file is read.
+    pub fn notes(&self) -> impl Iterator<Item = String> {
+        let title = (self.titles > 0).then(|| {
+            format!("skipped the title above the header on line {}; `skip_rows` sets this", self.line)
+        });
+        let is_spaced = self.names.len() > 1 && self.names[1..].iter().all(|name| name.starts_with(' '));
+        let spaces = is_spaced.then(|| {
+            "a space follows each separator in the header; such spaces stay in names and unquoted text".into()
+        });
+        title.into_iter().chain(spaces)
+    }
+}
+
 pub struct Search {
     /// The separators to try, the likeliest first.
     pub delimiters: Vec<u8>,

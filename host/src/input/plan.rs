@@ -192,12 +192,7 @@ impl Input {
                 header.columns = names
                     .place(&header.names)
                     .map_err(|problem| Error::reading(name, format!("line {}: {problem}", header.line)))?;
-                if header.titles > 0 {
-                    self.notes.push(format!(
-                        "{name}: skipped the title above the header on line {}; `skip_rows` sets this",
-                        header.line
-                    ));
-                }
+                self.notes.extend(header.notes().map(|note| format!("{name}: {note}")));
                 if window.is_pipe() {
                     lock(&self.opened).insert(number, Framer::csv(window, header)?);
                 }
