@@ -48,7 +48,8 @@ def transform(
         warnings.warn("no rejects file is written on Spark; read each step's `rejected` port instead", stacklevel=2)
     if frame.dtypes == [("value", "string")]:
         # These are the lines of `spark.read.text`, and the command line skips blank ones.
-        frame = frame.where(frame["value"].rlike(r"\S"))
+        # The comparison spares most lines the regular expression, for which Spark would decode them.
+        frame = frame.where((frame["value"] >= "!") | frame["value"].rlike(r"\S"))
 
     context = frame.sparkSession.sparkContext
     named = re.findall(r"\$\{env:([^}]*)\}", spec.text)

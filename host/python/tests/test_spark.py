@@ -125,7 +125,8 @@ def test_shipped_files_nested_groups_and_rejects(spark, cli, job_file, tmp_path)
         columns = ["title"]
         [rejects]
     """)
-    frame = spark.createDataFrame(spark.sparkContext.parallelize([(line,) for line in lines], 7), ["value"])
+    untidy = ["", " \t", " " + lines[0], *lines[1:]]
+    frame = spark.createDataFrame(spark.sparkContext.parallelize([(line,) for line in untidy], 7), ["value"])
     wanted = [port_of(cli, job, port, tmp_path) for port in ("lookup", "hen.rejected")]
     results = [transform(frame, job), transform(frame, job, "hen.rejected")]
     for name in ("zones.csv", "items.hen"):
