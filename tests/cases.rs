@@ -32,6 +32,14 @@ struct Case {
     absent: Vec<String>,
     /// For a JSON Lines file or `-`: members that each of its rows has.
     rows: BTreeMap<String, Vec<String>>,
+    /// For a SQLite file: a script to run first.
+    prepare: BTreeMap<String, String>,
+    /// For a SQLite file: queries and their rows, with `|` between cells.
+    sql: BTreeMap<String, BTreeMap<String, Vec<String>>>,
+    /// Texts that standard error doesn't hold.
+    silent: Vec<String>,
+    /// Further runs in the same folder.
+    then: Vec<Case>,
 }
 
 #[derive(Deserialize)]
@@ -41,7 +49,18 @@ struct Cases {
 
 impl Case {
     fn run(&self, flags: &[&str]) {
-        let sandbox = Sandbox::with(&[("job.toml", &self.job), (".stdin", &self.stdin)]);
+        let sandbox = Sandbox::with(&[]);
+        for run in [self].into_iter().chain(&self.then) {
+            run.run_in(&sandbox, flags);
+        }
+    }
+
+    fn run_in(&self, sandbox: &Sandbox, flags: &[&str]) {
+        if !self.job.is_empty() || !sandbox.path("job.toml").exists() {
+            sandbox.write("job.toml", &self.job);
+        }
+        sandbox.write(".stdin", &self.stdin);
+        self.prepare.iter().for_each(|(database, script)| sandbox.execute(database, script));
         self.files.iter().for_each(|(name, text)| sandbox.write(name, text));
         for (name, hex) in &self.hex {
             sandbox.write(
@@ -70,6 +89,12 @@ impl Case {
         });
         self.expect.iter().for_each(|(name, wanted)| assert_eq!(&read(name), wanted, "{name} {context}"));
         self.absent.iter().for_each(|name| assert!(!sandbox.path(name).exists(), "{name} exists {context}"));
+        self.silent.iter().for_each(|text| assert!(!outcome.stderr.contains(text), "`{text}` {context}"));
+        for (database, queries) in &self.sql {
+            for (query, wanted) in queries {
+                assert_eq!(&sandbox.query(database, query), wanted, "{query} {context}");
+            }
+        }
         for (name, wanted) in &self.rows {
             assert_eq!(read(name).lines().count(), wanted.len(), "{name} {context}");
             for (row, members) in read(name).lines().zip(wanted) {

@@ -5,6 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::sync::OnceLock;
 
+use rusqlite::types::ValueRef;
+use rusqlite::{Connection, OpenFlags};
+
 pub fn project() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
@@ -36,6 +39,19 @@ pub fn built() -> &'static Path {
         Outcome::of(&mut build).succeeds();
         folder
     })
+}
+
+pub struct CrateBuild {
+    pub outcome: Outcome,
+    /// Where its library is.
+    pub folder: PathBuf,
+}
+
+/// Runs a Cargo command on a crate outside the workspace. All such builds share one target folder.
+pub fn build_crate(folder: &Path, command: &str) -> CrateBuild {
+    let target = built().with_file_name("tmp").join("plugins");
+    let outcome = Outcome::of(cargo(folder).arg(command).env("CARGO_TARGET_DIR", &target)).succeeds();
+    CrateBuild { outcome, folder: target.join("debug") }
 }
 
 /// `JSONMILL_BINARY` tests another host, such as a release build, with these libraries.
@@ -106,6 +122,31 @@ impl Sandbox {
     #[track_caller]
     pub fn rows(&self, name: &str) -> Vec<serde_json::Value> {
         self.read(name).lines().map(|line| line.parse().unwrap()).collect()
+    }
+
+    /// Runs a script on a SQLite file, which it creates if need be.
+    #[track_caller]
+    pub fn execute(&self, database: &str, script: &str) {
+        Connection::open(self.path(database)).unwrap().execute_batch(script).unwrap();
+    }
+
+    /// Each row with `|` between its cells. It reads only, so a hot journal fails it.
+    #[track_caller]
+    pub fn query(&self, database: &str, query: &str) -> Vec<String> {
+        let connection =
+            Connection::open_with_flags(self.path(database), OpenFlags::SQLITE_OPEN_READ_ONLY).unwrap();
+        let mut statement = connection.prepare(query).unwrap();
+        let width = statement.column_count();
+        let show = |cell: ValueRef| match cell {
+            ValueRef::Null => "NULL".to_owned(),
+            ValueRef::Integer(integer) => integer.to_string(),
+            ValueRef::Real(real) => format!("{real:?}"),
+            ValueRef::Text(bytes) | ValueRef::Blob(bytes) => String::from_utf8_lossy(bytes).into_owned(),
+        };
+        let rows = statement.query_map([], |row| {
+            Ok(Vec::from_iter((0..width).map(|at| show(row.get_ref_unwrap(at)))).join("|"))
+        });
+        rows.unwrap().map(Result::unwrap).collect()
     }
 
     /// The names in a folder, hidden ones too, in order.

@@ -6,4 +6,5 @@ mod failures;
 mod order;
 mod plugins;
 mod public_data;
+mod released;
 mod tabulate;

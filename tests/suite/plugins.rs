@@ -1,17 +1,8 @@
 //! Plugins as their authors and users meet them.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use jsonmill_tests::{Outcome, Sandbox, built, cargo, library, project};
-
-/// Builds a crate outside the workspace. All such builds share one target folder.
-fn build(folder: &Path, command: &str) -> (Outcome, PathBuf) {
-    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("plugins");
-    (
-        Outcome::of(cargo(folder).arg(command).env("CARGO_TARGET_DIR", &target)).succeeds(),
-        target.join("debug"),
-    )
-}
+use jsonmill_tests::{CrateBuild, Sandbox, build_crate, built, library, project};
 
 fn faulty() -> String {
     library(&built().join("examples"), "faulty")
@@ -31,9 +22,9 @@ fn a_new_plugin_builds_passes_its_test_and_runs() {
     let source = sandbox.read("word-count/src/lib.rs");
     assert!(source.lines().count() <= 30 && !source.contains("unsafe"));
     std::fs::copy(project().join("Cargo.lock"), sandbox.path("word-count/Cargo.lock")).unwrap();
-    let (output, folder) = build(&sandbox.path("word-count"), "build");
+    let CrateBuild { outcome: output, folder } = build_crate(&sandbox.path("word-count"), "build");
     assert!(!output.stderr.contains("warning"), "{}", output.stderr);
-    assert!(build(&sandbox.path("word-count"), "test").0.stdout.contains("1 passed"));
+    assert!(build_crate(&sandbox.path("word-count"), "test").outcome.stdout.contains("1 passed"));
     sandbox.write(
         &library(Path::new("word-count/target/debug"), "word_count"),
         std::fs::read(library(&folder, "word_count")).unwrap(),
@@ -45,8 +36,8 @@ fn a_new_plugin_builds_passes_its_test_and_runs() {
 #[test]
 fn the_example_plugin_conforms_and_gives_its_tables() {
     let crate_folder = project().join("examples/plugin-sessionize");
-    let plugin = library(&build(&crate_folder, "build").1, "sessionize");
-    build(&crate_folder, "test");
+    let plugin = library(&build_crate(&crate_folder, "build").folder, "sessionize");
+    build_crate(&crate_folder, "test");
     let sandbox = Sandbox::with(&[]);
     sandbox.jsonmill(&["plugin", "check", &plugin]).succeeds();
     sandbox.jsonmill(&["test", crate_folder.join("demo").to_str().unwrap(), "--plugin", &plugin]).succeeds();

@@ -1,0 +1,29 @@
+"""The Python API of release 1.0, from the list in tests/released."""
+
+import inspect
+import pkgutil
+
+import jsonmill
+
+
+def test_every_signature_still_takes_its_calls(project):
+    for line in (project / "tests/released/python.txt").read_text().splitlines():
+        name, _, listed = line.partition(" ")
+        found = pkgutil.resolve_name(name)
+        if not listed:
+            continue
+        today = inspect.signature(found).parameters.values()
+        shown = [
+            f"{'*' * (one.kind == one.KEYWORD_ONLY)}{one.name}{'' if one.default is one.empty else f'={one.default!r}'}"
+            for one in today
+        ]
+        old = listed.split()
+        positional = [one for one in old if not one.startswith("*")]
+        assert shown[: len(positional)] == positional, name
+        assert set(old) <= set(shown), name
+        assert all("=" in one for one in shown if one not in old), name
+
+
+def test_the_errors_keep_their_base():
+    assert issubclass(jsonmill.JobError, jsonmill.Error)
+    assert issubclass(jsonmill.RunError, jsonmill.Error)

@@ -1,0 +1,230 @@
+//! Filter expressions and their evaluation.
+
+use std::cmp::Ordering;
+use std::ops::ControlFlow;
+
+use super::parse::Parser;
+use super::pattern::Pattern;
+use super::{PathError, Segment};
+use crate::{Kind, Node, Scanned};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Expression {
+    Any(Vec<Expression>),
+    All(Vec<Expression>),
+    Not(Box<Expression>),
+    Exists(Query),
+    Equal(Operand, Operand),
+    Less { left: Operand, right: Operand, or_equal: bool },
+    Matches(Operand, Pattern),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Operand {
+    Literal(Box<Scanned>),
+    /// The query's only match.
+    Value(Query),
+    Count(Query),
+    Length(Box<Operand>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Query {
+    pub relative: bool,
+    pub segments: Vec<Segment>,
+    /// Its place among a [`Filter`]'s questions.
+    pub number: usize,
+}
+
+/// A filter expression on its own, such as `@.size > 3 && @.kind == $.wanted`.
+///
+/// The caller answers the queries that start at `@`, so the subject need not be one scanned text.
+#[derive(Clone, Debug)]
+pub struct Filter {
+    expression: Expression,
+    questions: Vec<Question>,
+    root_paths: Vec<Vec<Segment>>,
+}
+
+/// A query from `@` that a [`Filter`] needs answered.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Question {
+    /// The steps after `@`.
+    pub segments: Vec<Segment>,
+    /// Whether it is compared with another query, so that [`Answer::Container`] won't do.
+    pub needs_contents: bool,
+    /// Whether it is compared with a number that the filter spells out.
+    pub meets_number: bool,
+}
+
+/// What a [`Question`] found.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Answer<'a> {
+    /// Exactly this value.
+    One(Node<'a>),
+    /// Exactly one array or object, with this many children.
+    Container(usize),
+    /// This many values: none, or several.
+    Count(usize),
+}
+
+impl Filter {
+    /// Reads an expression, with the extra spellings of [`Path::parse`](super::Path::parse).
+    pub fn parse(text: &str) -> Result<Filter, PathError> {
+        let mut parser = Parser::new(text.trim(), false);
+        let expression = parser.expression()?;
+        parser.end()?;
+        Ok(Filter { expression, questions: parser.questions, root_paths: parser.root_paths })
+    }
+
+    /// What [`holds`](Self::holds) needs answered.
+    pub fn questions(&self) -> &[Question] {
+        &self.questions
+    }
+
+    /// The queries that start at `$`.
+    pub fn root_paths(&self) -> impl Iterator<Item = &[Segment]> {
+        self.root_paths.iter().map(Vec::as_slice)
+    }
+
+    /// Evaluates it, given one answer for each question.
+    pub fn holds(&self, answers: &[Answer<'_>], root: Node<'_>) -> bool {
+        self.expression.holds(&Scope { current: root, root, answers })
+    }
+}
+
+pub(super) struct Scope<'a> {
+    current: Node<'a>,
+    root: Node<'a>,
+    answers: &'a [Answer<'a>],
+}
+
+impl<'a> Scope<'a> {
+    pub fn at(current: Node<'a>, root: Node<'a>) -> Self {
+        Scope { current, root, answers: &[] }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Value<'a> {
+    Nothing,
+    Node(Node<'a>),
+    Integer(usize),
+    Container(usize),
+}
+
+impl Query {
+    /// Stops counting at `enough`.
+    fn answer<'a>(&self, scope: &Scope<'a>, enough: usize) -> Answer<'a> {
+        if let Some(answer) = scope.answers.get(self.number).filter(|_| self.relative) {
+            return *answer;
+        }
+        let start = if self.relative { scope.current } else { scope.root };
+        let (mut count, mut last) = (0, start);
+        let _ = Segment::visit_all(&self.segments, start, scope.root, &mut |node| {
+            (count, last) = (count + 1, node);
+            if count < enough { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        });
+        if count == 1 { Answer::One(last) } else { Answer::Count(count) }
+    }
+
+    fn needs_root(&self) -> bool {
+        !self.relative || self.segments.iter().any(Segment::needs_root)
+    }
+}
+
+impl Operand {
+    pub fn value<'a>(&'a self, scope: &Scope<'a>) -> Value<'a> {
+        match self {
+            Operand::Literal(literal) => Value::Node(literal.root()),
+            Operand::Value(query) => match query.answer(scope, 2) {
+                Answer::One(node) => Value::Node(node),
+                Answer::Container(length) => Value::Container(length),
+                Answer::Count(_) => Value::Nothing,
+            },
+            Operand::Count(query) => match query.answer(scope, usize::MAX) {
+                Answer::Count(count) => Value::Integer(count),
+                _ => Value::Integer(1),
+            },
+            Operand::Length(operand) => match operand.value(scope) {
+                Value::Node(node) => node.length().map_or(Value::Nothing, Value::Integer),
+                Value::Container(length) => Value::Integer(length),
+                _ => Value::Nothing,
+            },
+        }
+    }
+
+    pub fn needs_root(&self) -> bool {
+        match self {
+            Operand::Literal(_) => false,
+            Operand::Value(query) | Operand::Count(query) => query.needs_root(),
+            Operand::Length(operand) => operand.needs_root(),
+        }
+    }
+}
+
+impl Value<'_> {
+    fn order(self, other: Value<'_>) -> Option<Ordering> {
+        match (self, other) {
+            (Value::Integer(left), Value::Integer(right)) => Some(left.cmp(&right)),
+            (Value::Node(_), Value::Integer(_)) => other.order(self).map(Ordering::reverse),
+            (Value::Integer(left), Value::Node(right)) => match right.source().parse() {
+                Ok(right) => Some(left.cmp(&right)),
+                Err(_) => Some(crate::Decimal::parse(&left.to_string())?.cmp(&right.as_decimal()?)),
+            },
+            (Value::Node(left), Value::Node(right)) if left.kind() == Kind::Number => {
+                match (left.source().parse::<i64>(), right.source().parse()) {
+                    (Ok(left), Ok(right)) => Some(left.cmp(&right)),
+                    _ => Some(left.as_decimal()?.cmp(&right.as_decimal()?)),
+                }
+            }
+            (Value::Node(left), Value::Node(right)) => Some(left.as_str()?.cmp(&right.as_str()?)),
+            _ => None,
+        }
+    }
+
+    fn equals(self, other: Value<'_>) -> bool {
+        match (self, other) {
+            (Value::Nothing, Value::Nothing) => true,
+            (Value::Node(left), Value::Node(right)) => left.equals(right),
+            _ => self.order(other) == Some(Ordering::Equal),
+        }
+    }
+}
+
+impl Expression {
+    pub fn holds(&self, scope: &Scope<'_>) -> bool {
+        match self {
+            Expression::Any(parts) => parts.iter().any(|part| part.holds(scope)),
+            Expression::All(parts) => parts.iter().all(|part| part.holds(scope)),
+            Expression::Not(inner) => !inner.holds(scope),
+            Expression::Exists(query) => !matches!(query.answer(scope, 1), Answer::Count(0)),
+            Expression::Equal(left, right) => left.value(scope).equals(right.value(scope)),
+            Expression::Less { left, right, or_equal } => {
+                let (left, right) = (left.value(scope), right.value(scope));
+                match left.order(right) {
+                    Some(order) => order.is_lt() || (*or_equal && order.is_eq()),
+                    None => *or_equal && left.equals(right),
+                }
+            }
+            Expression::Matches(subject, pattern) => match subject.value(scope) {
+                Value::Node(node) => node.as_str().is_some_and(|text| pattern.matches(&text, scope)),
+                _ => false,
+            },
+        }
+    }
+
+    pub fn needs_root(&self) -> bool {
+        match self {
+            Expression::Any(parts) | Expression::All(parts) => parts.iter().any(Expression::needs_root),
+            Expression::Not(inner) => inner.needs_root(),
+            Expression::Exists(query) => query.needs_root(),
+            Expression::Equal(left, right) | Expression::Less { left, right, .. } => {
+                left.needs_root() || right.needs_root()
+            }
+            Expression::Matches(subject, pattern) => subject.needs_root() || pattern.needs_root(),
+        }
+    }
+}

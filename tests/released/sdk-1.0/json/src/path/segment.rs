@@ -1,0 +1,176 @@
+//! One step of a path, and what it selects.
+
+use std::ops::ControlFlow;
+
+use super::filter::{Expression, Scope};
+use crate::{Key, Kind, Node};
+
+/// One step of a [`Path`](super::Path). Two segments are equal however they were spelled.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Segment {
+    pub(super) descends: bool,
+    pub(super) selectors: Vec<Selector>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Selector {
+    Name(String),
+    Index(i64),
+    Wildcard,
+    Slice { start: Option<i64>, end: Option<i64>, step: i64 },
+    Filter(Box<Expression>),
+}
+
+type Visitor<'v, 'a> = &'v mut dyn FnMut(Node<'a>) -> ControlFlow<()>;
+
+impl Segment {
+    pub(super) fn of(selector: Selector) -> Segment {
+        Segment { descends: false, selectors: vec![selector] }
+    }
+
+    /// `['name']`
+    pub fn name(name: impl Into<String>) -> Segment {
+        Segment::of(Selector::Name(name.into()))
+    }
+
+    /// `[index]`
+    pub fn index(index: i64) -> Segment {
+        Segment::of(Selector::Index(index))
+    }
+
+    /// `[*]`
+    pub fn wildcard() -> Segment {
+        Segment::of(Selector::Wildcard)
+    }
+
+    #[inline]
+    fn only(&self) -> Option<&Selector> {
+        if let ([selector], false) = (&self.selectors[..], self.descends) { Some(selector) } else { None }
+    }
+
+    /// The name, if this is one name alone.
+    pub fn as_name(&self) -> Option<&str> {
+        if let Some(Selector::Name(name)) = self.only() { Some(name) } else { None }
+    }
+
+    /// The index, if this is one index alone.
+    pub fn as_index(&self) -> Option<i64> {
+        if let Some(Selector::Index(index)) = self.only() { Some(*index) } else { None }
+    }
+
+    /// Whether this is one name or one index.
+    pub fn is_singular(&self) -> bool {
+        matches!(self.only(), Some(Selector::Name(_) | Selector::Index(_)))
+    }
+
+    /// Whether this is `[*]`.
+    #[inline]
+    pub fn is_wildcard(&self) -> bool {
+        matches!(self.only(), Some(Selector::Wildcard))
+    }
+
+    /// Whether this is `[*]`, one filter or one slice.
+    pub fn narrows_wildcard(&self) -> bool {
+        self.only().is_some() && !self.is_singular()
+    }
+
+    /// Whether a filter in it mentions `$`.
+    pub fn needs_root(&self) -> bool {
+        self.selectors
+            .iter()
+            .any(|selector| matches!(selector, Selector::Filter(filter) if filter.needs_root()))
+    }
+
+    /// Whether it picks children in their order, each on its own merits. [`keeps`](Self::keeps) can
+    /// then apply it to a container that is never in memory whole.
+    pub fn is_streamable(&self) -> bool {
+        matches!(
+            self.only(),
+            Some(Selector::Wildcard | Selector::Filter(_) | Selector::Slice { step: 0.., .. })
+        )
+    }
+
+    /// Whether a streamable segment must look inside a child to judge it.
+    pub fn is_filter(&self) -> bool {
+        matches!(self.only(), Some(Selector::Filter(_)))
+    }
+
+    /// Whether a wildcard or a forward slice picks the child with this key, out of `siblings`.
+    pub fn keeps_key(&self, key: Option<Key<'_>>, siblings: u64) -> bool {
+        match (self.only(), key) {
+            (Some(&Selector::Slice { start, end, step }), Some(Key::Index(index))) if step > 0 => {
+                let (low, high) = bounds(start, end, step, siblings as i64);
+                (low..high).contains(&(index as i64)) && (index as i64 - low) % step == 0
+            }
+            _ => self.is_wildcard(),
+        }
+    }
+
+    /// Whether a streamable segment picks this child, out of `siblings`.
+    #[inline]
+    pub fn keeps(&self, child: Node<'_>, siblings: u64, root: Node<'_>) -> bool {
+        match self.only() {
+            Some(Selector::Wildcard) => true,
+            Some(Selector::Filter(filter)) => filter.holds(&Scope::at(child, root)),
+            _ => self.keeps_key(child.key(), siblings),
+        }
+    }
+
+    /// Follows `segments` from `start` and shows each match to `visit`, until that breaks.
+    /// In filters, `$` is `root`.
+    pub fn visit_all<'a>(
+        segments: &[Segment],
+        start: Node<'a>,
+        root: Node<'_>,
+        visit: Visitor<'_, 'a>,
+    ) -> ControlFlow<()> {
+        let Some((segment, rest)) = segments.split_first() else { return visit(start) };
+        let mut apply = |node| {
+            segment.selectors.iter().try_for_each(|selector| {
+                selector.select(node, root, |child| Segment::visit_all(rest, child, root, visit))
+            })
+        };
+        if segment.descends {
+            start.descendants().filter(|node| node.kind().is_container()).try_for_each(apply)
+        } else {
+            apply(start)
+        }
+    }
+}
+
+impl Selector {
+    fn select<'a>(
+        &self,
+        node: Node<'a>,
+        root: Node<'_>,
+        visit: impl FnMut(Node<'a>) -> ControlFlow<()>,
+    ) -> ControlFlow<()> {
+        match *self {
+            Selector::Name(ref name) => node.get(name).into_iter().try_for_each(visit),
+            Selector::Index(index) => node.at(index).into_iter().try_for_each(visit),
+            Selector::Wildcard => node.children().try_for_each(visit),
+            Selector::Filter(ref filter) => {
+                node.children().filter(|&child| filter.holds(&Scope::at(child, root))).try_for_each(visit)
+            }
+            Selector::Slice { start, end, step } if step != 0 && node.kind() == Kind::Array => {
+                let (low, high) = bounds(start, end, step, node.children().len() as i64);
+                let range = node.children().take(high as usize).skip(low as usize);
+                let stride = step.unsigned_abs() as usize;
+                if step > 0 {
+                    range.step_by(stride).try_for_each(visit)
+                } else {
+                    range.collect::<Vec<_>>().into_iter().rev().step_by(stride).try_for_each(visit)
+                }
+            }
+            Selector::Slice { .. } => ControlFlow::Continue(()),
+        }
+    }
+}
+
+/// The half-open range of positions that a slice covers, whichever way it runs.
+fn bounds(start: Option<i64>, end: Option<i64>, step: i64, length: i64) -> (i64, i64) {
+    let shift = i64::from(step < 0);
+    let position = |index: i64| (index + shift + if index < 0 { length } else { 0 }).clamp(0, length);
+    let (low, high) = if step < 0 { (end, start) } else { (start, end) };
+    (low.map_or(0, position), high.map_or(length, position))
+}

@@ -1,0 +1,241 @@
+//! Reads one token at a time: white space, strings, numbers and words.
+//!
+//! Bounds checks, and the registers that they take, cost half of a scan. So the cursor reads a copy
+//! of the text that ends in zeros, and every method keeps two things true:
+//!
+//! - `at` is at most the text's length, since it passes only bytes that were seen not to be zero.
+//! - `mark` is the first mark at or after `at`. The last two marks are the text's length.
+#![allow(unsafe_code)]
+
+use super::Vector;
+use crate::{Fault, Kind, SyntaxError};
+
+/// The zeros after the text: more than one read can take.
+const PADDING: usize = 16;
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Buffers {
+    padded: Vec<u8>,
+    marks: Vec<u32>,
+}
+
+impl Buffers {
+    fn text(&self) -> &[u8] {
+        &self.padded[..self.padded.len() - PADDING]
+    }
+}
+
+/// Small enough to live in registers: the out-of-line helpers take and return plain values.
+pub(super) struct Cursor<'a> {
+    buffers: &'a Buffers,
+    bytes: *const u8,
+    at: usize,
+    mark: *const u32,
+    pub spaced: bool,
+}
+
+impl<'a> Cursor<'a> {
+    #[inline(always)]
+    pub fn new(text: &str, vector: Vector, buffers: &'a mut Buffers) -> Result<Self, SyntaxError> {
+        if text.len() >= (u32::MAX - 128) as usize {
+            return Err(SyntaxError::new(Fault::Size, 0));
+        }
+        buffers.padded.clear();
+        buffers.padded.reserve(text.len() + PADDING);
+        buffers.padded.extend_from_slice(text.as_bytes());
+        buffers.padded.extend([0; PADDING]);
+        vector.mark(text.as_bytes(), &mut buffers.marks);
+        buffers.marks.extend([text.len() as u32; 2]);
+        let (bytes, mark) = (buffers.padded.as_ptr(), buffers.marks.as_ptr());
+        Ok(Cursor { buffers, bytes, at: 0, mark, spaced: false })
+    }
+
+    #[inline(always)]
+    pub fn offset(&self) -> u32 {
+        self.at as u32
+    }
+
+    pub fn is_at_end(&self) -> bool {
+        self.at == self.buffers.text().len()
+    }
+
+    /// The next bytes, with zeros past the end.
+    #[inline(always)]
+    fn ahead<const N: usize>(&self) -> [u8; N] {
+        const { assert!(N <= PADDING) };
+        // SAFETY: `at` is at most the text's length, and the padding follows.
+        unsafe { self.bytes.add(self.at).cast::<[u8; N]>().read() }
+    }
+
+    #[inline(always)]
+    fn peek(&self) -> u8 {
+        self.ahead::<1>()[0]
+    }
+
+    /// Passes the byte here, if it is this one.
+    #[inline(always)]
+    fn pass<const BYTE: u8>(&mut self) -> bool {
+        const { assert!(BYTE > b' ' && BYTE != b'"' && BYTE != b'\\') };
+        let is_here = self.peek() == BYTE;
+        if is_here {
+            self.at += 1;
+        }
+        is_here
+    }
+
+    /// Passes white space, and then this byte if it stands there.
+    #[inline(always)]
+    pub fn take<const BYTE: u8>(&mut self) -> bool {
+        self.pass::<BYTE>() || (self.peek() <= b' ' && self.token() == BYTE && self.pass::<BYTE>())
+    }
+
+    /// Passes white space and gives the byte there, or 0 at the end.
+    #[inline(always)]
+    pub fn token(&mut self) -> u8 {
+        loop {
+            match self.peek() {
+                byte @ 0x21.. => return byte,
+                b' ' => self.at += 1,
+                b'\n' | b'\r' | b'\t' => {
+                    (self.at, self.mark) = (self.at + 1, self.mark.wrapping_add(1));
+                    self.pass_while(|word| word ^ each(b' '));
+                }
+                byte => return byte,
+            }
+            self.spaced = true;
+        }
+    }
+
+    /// Passes eight bytes at a time. `others` must leave a bit set in the first byte not to pass,
+    /// which a zero and a marked byte are.
+    #[inline(always)]
+    fn pass_while(&mut self, others: impl Fn(u64) -> u64) {
+        loop {
+            let stops = others(u64::from_le_bytes(self.ahead()));
+            if stops != 0 {
+                return self.at += stops.trailing_zeros() as usize / 8;
+            }
+            self.at += 8;
+        }
+    }
+
+    /// Passes the string that starts here, if `ending` follows at once on text without an escape.
+    #[inline(always)]
+    fn plain_string<const N: usize>(&mut self, ending: [u8; N]) -> bool {
+        // SAFETY: `mark` is never past the last mark but one.
+        let end = Cursor { at: unsafe { self.mark.add(1).read() } as usize, ..*self };
+        let is_plain = end.ahead() == ending;
+        if is_plain {
+            (self.at, self.mark) = (end.at + N, self.mark.wrapping_add(2));
+        }
+        is_plain
+    }
+
+    /// Passes the string that starts here and its colon, if there is no more to them.
+    #[inline(always)]
+    pub fn plain_key(&mut self) -> bool {
+        self.plain_string(*b"\":")
+    }
+
+    /// Passes the string that starts here, and says whether it holds an escape.
+    #[inline(always)]
+    pub fn string(&mut self) -> Result<bool, SyntaxError> {
+        if self.plain_string(*b"\"") {
+            return Ok(false);
+        }
+        let passed = (self.mark.addr() - self.buffers.marks.as_ptr().addr()) / size_of::<u32>();
+        let marks = &self.buffers.marks[passed..];
+        let last = closing_quote(self.buffers.text(), marks)?;
+        (self.at, self.mark) = (marks[last] as usize + 1, self.mark.wrapping_add(last + 1));
+        Ok(true)
+    }
+
+    #[inline(always)]
+    fn digits(&mut self) -> Result<(), SyntaxError> {
+        let start = self.at;
+        self.pass_while(|word| {
+            let low = word ^ each(b'0');
+            (low | low.wrapping_add(each(0x76))) & each(0x80)
+        });
+        if self.at == start { Err(self.fail(Fault::Number)) } else { Ok(()) }
+    }
+
+    #[inline(always)]
+    pub fn number(&mut self) -> Result<(), SyntaxError> {
+        self.pass::<b'-'>();
+        if matches!(self.ahead(), [b'0', b'0'..=b'9']) {
+            return Err(self.fail(Fault::Number));
+        }
+        self.digits()?;
+        if self.pass::<b'.'>() {
+            self.digits()?;
+        }
+        if self.peek() | 0x20 == b'e' {
+            self.at += 1;
+            self.at += usize::from(matches!(self.peek(), b'+' | b'-'));
+            self.digits()?;
+        }
+        Ok(())
+    }
+
+    /// Passes `true`, `false` or `null`.
+    #[inline(always)]
+    pub fn word(&mut self) -> Result<Kind, SyntaxError> {
+        // Which of them comes next is a coin toss in most data, so no branch asks.
+        let found = u64::from_le_bytes(self.ahead());
+        let is_false = found << 24 == u64::from_le_bytes(*b"\0\0\0false");
+        let [is_true, is_null] = [*b"true", *b"null"].map(|word| found as u32 == u32::from_le_bytes(word));
+        if u8::from(is_false) + u8::from(is_true) + u8::from(is_null) == 0 {
+            return Err(self.expected("a value"));
+        }
+        self.at += 4 + usize::from(is_false);
+        Ok(if is_null { Kind::Null } else { Kind::Boolean })
+    }
+
+    #[inline(always)]
+    pub fn fail(&self, fault: Fault) -> SyntaxError {
+        fail(self.buffers.text(), self.at, fault)
+    }
+
+    #[inline(always)]
+    pub fn expected(&self, token: &'static str) -> SyntaxError {
+        self.fail(Fault::Expected(token))
+    }
+}
+
+const fn each(byte: u8) -> u64 {
+    u64::from_ne_bytes([byte; 8])
+}
+
+#[cold]
+fn fail(bytes: &[u8], at: usize, fault: Fault) -> SyntaxError {
+    SyntaxError::new(if at < bytes.len() { fault } else { Fault::Truncated }, at.min(bytes.len()))
+}
+
+/// Checks the escapes of the string that opens at the first mark, and gives the mark of its closing quote.
+#[inline(never)]
+fn closing_quote(bytes: &[u8], marks: &[u32]) -> Result<usize, SyntaxError> {
+    let unit = |at: usize| bytes.get(at..at + 6).and_then(crate::text::code_unit);
+    let byte_at = |at: usize| bytes.get(at).copied().unwrap_or(0);
+    // Every mark is visited, so that no load has to wait for the escape before it.
+    let mut escape_end = 0;
+    for (mark, &at) in marks.iter().enumerate().skip(1) {
+        let at = at as usize;
+        if at < escape_end {
+            continue;
+        }
+        escape_end = match (byte_at(at), byte_at(at + 1)) {
+            (b'"', _) => return Ok(mark),
+            (b'\\', b'u') => match unit(at) {
+                Some(0xD800..0xDC00) if matches!(unit(at + 6), Some(0xDC00..0xE000)) => at + 12,
+                Some(0xD800..0xE000) => return Err(fail(bytes, at, Fault::Surrogate)),
+                Some(_) => at + 6,
+                None => return Err(fail(bytes, at, Fault::Escape)),
+            },
+            (b'\\', letter) if crate::text::ESCAPED[usize::from(letter)] != 0 => at + 2,
+            (b'\\', _) => return Err(fail(bytes, at + 1, Fault::Escape)),
+            _ => return Err(fail(bytes, at, Fault::Control)),
+        };
+    }
+    Err(fail(bytes, bytes.len(), Fault::Truncated))
+}

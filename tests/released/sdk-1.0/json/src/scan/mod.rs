@@ -1,0 +1,127 @@
+//! The validating scanner.
+//!
+//! A vector pass lists every quote, backslash and control character. The grammar pass then reads a
+//! string's end from that list, so it never looks inside a plain string, and one token's position
+//! doesn't wait for the search through the token before it.
+
+mod cursor;
+mod grammar;
+mod skim;
+mod vector;
+
+pub use skim::Boundary;
+pub use vector::Vector;
+
+use crate::node::Tape;
+use crate::{Key, Node, SyntaxError};
+
+/// The nesting that a new [`Scanner`] allows.
+pub const DEFAULT_DEPTH: usize = 1000;
+
+/// Validates JSON texts and notes their spans. Keep one and reuse it: it holds the buffers.
+#[derive(Clone, Debug)]
+pub struct Scanner {
+    vector: Vector,
+    depth: usize,
+    buffers: cursor::Buffers,
+    tape: Tape,
+}
+
+/// What validation learns about a text besides that it is JSON.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Summary {
+    /// No white space stands between the value's tokens.
+    pub compact: bool,
+    /// How many elements or members the value has.
+    pub children: usize,
+}
+
+impl Default for Scanner {
+    fn default() -> Self {
+        Scanner::new()
+    }
+}
+
+impl Scanner {
+    /// A scanner with the fastest instructions and [`DEFAULT_DEPTH`].
+    pub fn new() -> Self {
+        Scanner {
+            vector: Vector::best(),
+            depth: DEFAULT_DEPTH,
+            buffers: Default::default(),
+            tape: Tape::default(),
+        }
+    }
+
+    /// Uses the given instructions.
+    pub fn with_vector(self, vector: Vector) -> Self {
+        Scanner { vector, ..self }
+    }
+
+    /// Allows this many levels of nesting.
+    pub fn with_depth(self, depth: usize) -> Self {
+        Scanner { depth, ..self }
+    }
+
+    /// Checks that `text` is exactly one value, and gives it.
+    pub fn scan<'a>(&'a mut self, text: &'a str) -> Result<Node<'a>, SyntaxError> {
+        self.tape.compact = grammar::read::<true>(self, text)?.compact;
+        Ok(Node::root(text, &self.tape))
+    }
+
+    /// Checks that `text` is exactly one value, without noting spans.
+    pub fn validate(&mut self, text: &str) -> Result<Summary, SyntaxError> {
+        grammar::read::<false>(self, text)
+    }
+
+    /// As [`scan`](Self::scan), for a value that must outlive the scanner's next use.
+    pub fn scan_owned<T: AsRef<str>>(&mut self, text: T) -> Result<Scanned<T>, SyntaxError> {
+        self.scan(text.as_ref())?;
+        Ok(Scanned { text, tape: std::mem::take(&mut self.tape) })
+    }
+
+    /// Takes back the buffer of a value that is no longer needed.
+    pub fn recycle<T>(&mut self, scanned: Scanned<T>) {
+        self.tape = Tape { entries: scanned.tape.entries, ..Tape::default() };
+    }
+}
+
+/// A text together with its spans.
+#[derive(Clone, Debug)]
+pub struct Scanned<T = String> {
+    text: T,
+    tape: Tape,
+}
+
+impl Scanned {
+    /// Scans a copy of `text`.
+    pub fn parse(text: &str) -> Result<Scanned, SyntaxError> {
+        Scanner::new().scan_owned(text.to_owned())
+    }
+}
+
+impl<T: AsRef<str>> Scanned<T> {
+    /// The value.
+    pub fn root(&self) -> Node<'_> {
+        Node::root(self.text.as_ref(), &self.tape)
+    }
+
+    /// Says that this text is a piece of a larger document: the container at the normalized path
+    /// `location`, from its child number `first` on. Keys and locations then count from there.
+    pub fn place(&mut self, location: &str, first: u64) {
+        self.tape.location = location.to_owned();
+        self.tape.first_index = first;
+    }
+
+    /// Says under which key the whole value stands in a larger document.
+    pub fn place_under(&mut self, key: Key<'_>) {
+        self.tape.root_key = Some(key.to_json());
+    }
+}
+
+impl<T: AsRef<str>> PartialEq for Scanned<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.root().equals(other.root())
+    }
+}

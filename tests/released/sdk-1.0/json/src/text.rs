@@ -1,0 +1,207 @@
+//! Writing and unescaping JSON text.
+//!
+//! Functions that take JSON expect it to be valid. Given anything else they write nonsense, but
+//! never panic.
+
+use std::borrow::Cow;
+
+/// Where the first quote, backslash or control character lies, looking at eight bytes at a time.
+#[inline(always)]
+pub fn find_special(bytes: &[u8]) -> Option<usize> {
+    const ONES: u64 = u64::from_ne_bytes([1; 8]);
+    let search = |word: &[u8; 8]| {
+        let word = u64::from_le_bytes(*word);
+        let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word;
+        let hits =
+            (below(word ^ (ONES * 0x22), 1) | below(word ^ (ONES * 0x5C), 1) | below(word, 0x20)) & ONES << 7;
+        (hits != 0).then(|| hits.trailing_zeros() as usize / 8)
+    };
+    let Some(last) = bytes.last_chunk::<8>() else {
+        return bytes.iter().position(|&byte| matches!(byte, b'"' | b'\\' | 0..0x20));
+    };
+    let words = bytes.as_chunks::<8>().0;
+    let found = words.iter().enumerate().find_map(|(index, word)| Some(index * 8 + search(word)?));
+    found.or_else(|| Some(bytes.len() - 8 + search(last)?))
+}
+
+/// Appends `text` as a JSON string, escaping only what must be.
+#[inline]
+pub fn write_string(out: &mut String, text: &str) {
+    out.push('"');
+    write_escaped(out, text);
+    out.push('"');
+}
+
+/// As [`write_string`], without the quotes.
+pub fn write_escaped(out: &mut String, mut text: &str) {
+    while let Some(at) = find_special(text.as_bytes()) {
+        out.push_str(&text[..at]);
+        match text.as_bytes()[at] {
+            b'"' => out.push_str("\\\""),
+            b'\\' => out.push_str("\\\\"),
+            b'\n' => out.push_str("\\n"),
+            b'\r' => out.push_str("\\r"),
+            b'\t' => out.push_str("\\t"),
+            0x08 => out.push_str("\\b"),
+            0x0C => out.push_str("\\f"),
+            control => out.push_str(&format!("\\u{control:04x}")),
+        }
+        text = &text[at + 1..];
+    }
+    out.push_str(text);
+}
+
+/// `text` as a JSON string.
+pub fn quote(text: &str) -> String {
+    let mut out = String::with_capacity(text.len() + 2);
+    write_string(&mut out, text);
+    out
+}
+
+/// The text of a JSON string, given with its quotes.
+#[inline]
+pub fn unquote(quoted: &str) -> Cow<'_, str> {
+    let inner = inside_quotes(quoted);
+    if find_special(inner.as_bytes()).is_none() {
+        return inner.into();
+    }
+    let mut out = String::with_capacity(inner.len());
+    write_unquoted(&mut out, quoted);
+    out.into()
+}
+
+/// A JSON string without its quotes, its escapes still in place.
+#[inline]
+pub fn inside_quotes(quoted: &str) -> &str {
+    quoted.get(1..quoted.len().saturating_sub(1)).unwrap_or_default()
+}
+
+/// Appends the text of a JSON string, given with its quotes.
+pub fn write_unquoted(out: &mut String, quoted: &str) {
+    let mut rest = inside_quotes(quoted);
+    loop {
+        // Escapes come in runs, as in any text outside ASCII that was written with `\u`.
+        while rest.starts_with('\\') {
+            let (character, length) = unescape(rest.as_bytes());
+            out.push(character);
+            rest = rest.get(length..).unwrap_or_default();
+        }
+        if let &[between @ 0..0x80, b'\\', ..] = rest.as_bytes() {
+            out.push(char::from(between));
+            rest = &rest[1..];
+            continue;
+        }
+        let Some(at) = find_special(rest.as_bytes()).filter(|&at| at > 0) else { return out.push_str(rest) };
+        out.push_str(&rest[..at]);
+        rest = &rest[at..];
+    }
+}
+
+/// The character that the escape at the start of `bytes` stands for, and the escape's length.
+#[inline(always)]
+pub fn unescape(bytes: &[u8]) -> (char, usize) {
+    let unit = |at: usize| bytes.get(at..at + 6).and_then(code_unit).unwrap_or(0);
+    let (code, length) = match bytes.get(1).copied().unwrap_or(b'\\') {
+        b'u' => match unit(0) {
+            high @ 0xD800..0xDC00 => (0x10000 + ((high & 0x3FF) << 10) + (unit(6) & 0x3FF), 12),
+            code => (code, 6),
+        },
+        b'\'' => return ('\'', 2),
+        letter => return (char::from(ESCAPED[usize::from(letter)] & 0x7F), 2),
+    };
+    (char::from_u32(code).unwrap_or(char::REPLACEMENT_CHARACTER), length)
+}
+
+/// For each letter after a backslash: the byte that it stands for, or 0 if it is no short escape.
+pub(crate) static ESCAPED: [u8; 256] = {
+    let (letters, bytes) = (b"\"\\/bfnrt", b"\"\\/\x08\x0C\n\r\t");
+    let (mut table, mut index) = ([0; 256], 0);
+    while index < letters.len() {
+        table[letters[index] as usize] = bytes[index];
+        index += 1;
+    }
+    table
+};
+
+/// The value of the six bytes `\uXXXX`.
+#[inline(always)]
+pub(crate) fn code_unit(escape: &[u8]) -> Option<u32> {
+    static HEX: [u32; 256] = {
+        let mut table = [1 << 16; 256];
+        let mut byte = 0;
+        while byte < 128 {
+            if let Some(digit) = (byte as u8 as char).to_digit(16) {
+                table[byte] = digit;
+            }
+            byte += 1;
+        }
+        table
+    };
+    let &[b'\\', b'u', a, b, c, d] = escape else { return None };
+    let [a, b, c, d] = [a, b, c, d].map(|digit| HEX[usize::from(digit)]);
+    let unit = a << 12 | b << 8 | c << 4 | d;
+    (unit <= 0xFFFF).then_some(unit)
+}
+
+/// The offset just past the string whose opening quote is at `start`, if it ends within `bytes`.
+#[inline]
+pub fn string_end(bytes: &[u8], start: usize) -> Option<usize> {
+    let mut at = start + 1;
+    loop {
+        at += find_special(bytes.get(at..)?)?;
+        match bytes[at] {
+            b'"' => return Some(at + 1),
+            b'\\' => at += 2,
+            _ => at += 1,
+        }
+    }
+}
+
+/// Appends `json` without its white space. Escapes, digits and repeated keys stay as they are.
+pub fn write_compact(out: &mut String, json: &str) {
+    let bytes = json.as_bytes();
+    let (mut kept, mut at) = (0, 0);
+    while let Some(&byte) = bytes.get(at) {
+        if byte == b'"' {
+            at = string_end(bytes, at).unwrap_or(bytes.len());
+        } else if byte <= b' ' {
+            out.push_str(&json[kept..at]);
+            at += bytes[at..].iter().take_while(|&&byte| byte <= b' ').count();
+            kept = at;
+        } else {
+            at += 1;
+        }
+    }
+    out.push_str(&json[kept..]);
+}
+
+/// Appends compact `json` indented by two, as if it stood `level` containers deep.
+pub fn write_pretty(out: &mut String, json: &str, mut level: usize) {
+    let bytes = json.as_bytes();
+    let break_line = |out: &mut String, level: usize| {
+        out.push('\n');
+        out.extend(std::iter::repeat_n("  ", level));
+    };
+    let (mut kept, mut at) = (0, 0);
+    while let Some(&byte) = bytes.get(at) {
+        match byte {
+            b'"' => at = string_end(bytes, at).unwrap_or(bytes.len()) - 1,
+            b'{' | b'[' if bytes.get(at + 1) == Some(&(byte + 2)) => at += 1,
+            b'{' | b'[' | b',' | b':' => {
+                out.push_str(&json[kept..=at]);
+                kept = at + 1;
+                level += usize::from(byte | 0x20 == b'{');
+                if byte == b':' { out.push(' ') } else { break_line(out, level) }
+            }
+            b'}' | b']' => {
+                out.push_str(&json[kept..at]);
+                kept = at;
+                level = level.saturating_sub(1);
+                break_line(out, level);
+            }
+            _ => {}
+        }
+        at += 1;
+    }
+    out.push_str(&json[kept..]);
+}

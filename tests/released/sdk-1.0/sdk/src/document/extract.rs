@@ -1,0 +1,149 @@
+//! Many paths that each give one value.
+
+use std::ops::ControlFlow;
+
+use jsonmill_json::{Ending, Node, Path, PathSet, Resolved};
+
+use super::Document;
+use crate::value::Content;
+use crate::{Cell, Conversion, Plan, Result, Settings};
+
+/// Takes one value for each of many paths from a document, visiting each container once.
+///
+/// A singular path gives its value or null. Any other gives an array of its matches; written to a
+/// column of a scalar type, that is its only match, null for none, and refused for several.
+#[derive(Clone, Debug)]
+pub struct Extractor {
+    paths: Vec<Path>,
+    set: PathSet,
+    lists: Vec<usize>,
+    settings: Settings,
+}
+
+/// One path of an [`Extractor`].
+#[derive(Clone, Copy, Debug)]
+pub struct Slot {
+    path: usize,
+    ending: Ending,
+    place: Place,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Place {
+    Singular(usize),
+    List(usize),
+}
+
+/// What an [`Extractor`] found in one document.
+pub struct Extracted<'a> {
+    resolved: Option<Resolved<'a>>,
+    rare: Option<Box<Rare<'a>>>,
+}
+
+/// Boxed, so that the common case has little to move and nothing to free.
+struct Rare<'a> {
+    /// By path, when the document is large.
+    followed: Vec<Option<Document<'a>>>,
+    lists: Vec<(String, usize)>,
+}
+
+impl Extractor {
+    /// An extractor without paths.
+    pub fn new(plan: &Plan) -> Extractor {
+        Extractor {
+            paths: Vec::new(),
+            set: PathSet::default(),
+            lists: Vec::new(),
+            settings: plan.settings().clone(),
+        }
+    }
+
+    /// Adds a path.
+    pub fn add(&mut self, path: Path) -> Slot {
+        let place = self.set.add(path.segments()).map(Place::Singular).unwrap_or_else(|| {
+            self.lists.push(self.paths.len());
+            Place::List(self.lists.len() - 1)
+        });
+        let slot = Slot { path: self.paths.len(), ending: path.ending(), place };
+        self.paths.push(path);
+        slot
+    }
+
+    /// Follows every path from the top of `document`.
+    #[inline(always)]
+    pub fn extract<'a>(&self, document: Document<'a>) -> Result<Extracted<'a>> {
+        self.extract_from(document, document)
+    }
+
+    /// Follows every path from `start`. In filters, `$` is `root`.
+    #[inline(always)]
+    pub fn extract_from<'a>(&self, start: Document<'a>, root: Document<'_>) -> Result<Extracted<'a>> {
+        let rare = match start.in_memory() {
+            Some(_) if self.lists.is_empty() => None,
+            _ => Some(self.extract_rare(start, root)?),
+        };
+        Ok(Extracted { resolved: start.in_memory().map(|node| self.set.resolve(node)), rare })
+    }
+
+    fn extract_rare<'a>(&self, start: Document<'a>, root: Document<'_>) -> Result<Box<Rare<'a>>> {
+        let follow = |path: &Path| if path.is_singular() { start.follow(path.segments()) } else { Ok(None) };
+        let followed = self.paths.iter().filter(|_| start.in_memory().is_none()).map(follow);
+        let lists = self.lists.iter().map(|&path| self.list(&self.paths[path], start, root));
+        Ok(Box::new(Rare {
+            followed: followed.collect::<Result<_>>()?,
+            lists: lists.collect::<Result<_>>()?,
+        }))
+    }
+
+    fn list(&self, path: &Path, start: Document<'_>, root: Document<'_>) -> Result<(String, usize)> {
+        let (mut list, mut count, mut scratch) = ("[".to_owned(), 0, String::new());
+        let _ = start.visit(path.segments(), root, &mut |found| {
+            list.push_str(if count > 0 { "," } else { "" });
+            count += 1;
+            Conversion::untyped().apply(found.ended(path.ending()), &mut scratch)?.write_json(&mut list);
+            self.settings.check_size(list.len() as u64).map(ControlFlow::Continue)
+        })?;
+        Ok((list + "]", count))
+    }
+}
+
+impl<'a> Document<'a> {
+    /// What a path with this ending gives for this match: the value, its key or its length.
+    #[inline(always)]
+    pub fn ended(self, ending: Ending) -> Cell<'a> {
+        match ending {
+            Ending::Key => self.key().into(),
+            Ending::Length => self.length().into(),
+            _ => self.into(),
+        }
+    }
+}
+
+impl<'a> Extracted<'a> {
+    /// The common case of [`get`](Self::get): a value that a singular path found in memory. Trying
+    /// this first makes a loop over many fields faster, since a node needs no more telling apart.
+    #[inline(always)]
+    pub fn node(&self, slot: Slot) -> Option<Node<'a>> {
+        match (slot.place, slot.ending) {
+            (Place::Singular(place), Ending::Value) => self.resolved.as_ref()?.get(place),
+            _ => None,
+        }
+    }
+
+    /// What one path found.
+    #[inline]
+    pub fn get(&self, slot: Slot) -> Cell<'_> {
+        let found = match (slot.place, &self.resolved, &self.rare) {
+            (Place::Singular(place), Some(resolved), _) => resolved.get(place).map(Document::from),
+            (Place::Singular(_), None, Some(rare)) => rare.followed[slot.path],
+            (Place::List(place), _, Some(rare)) => {
+                return Cell(Content::Matches(&rare.lists[place].0, rare.lists[place].1));
+            }
+            (.., None) => None,
+        };
+        match found {
+            Some(found) => found.ended(slot.ending),
+            None => Cell(Content::Missing),
+        }
+    }
+}

@@ -1,0 +1,46 @@
+use serde::{Deserialize, Serialize};
+
+/// Options, input rows and the rows that they must give: documentation that is also a test.
+///
+/// Rows are JSON objects, one after another. A column is `string`, `integer` or `boolean` if all its
+/// values are, and otherwise `json`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Example {
+    pub(crate) title: String,
+    pub(crate) options: String,
+    pub(crate) input: String,
+    pub(crate) side_inputs: Vec<(String, String)>,
+    pub(crate) ports: Vec<(String, String)>,
+}
+
+impl Example {
+    /// An example that shows what `title` says, with options in TOML as in a job file.
+    pub fn new(title: &str, options: &str) -> Example {
+        Example { title: title.to_owned(), options: trim_lines(options), ..Example::default() }
+    }
+
+    /// Adds input rows.
+    pub fn input(mut self, rows: &str) -> Example {
+        self.input = trim_lines(&format!("{}\n{rows}", self.input));
+        self
+    }
+
+    /// Gives the rows of the side input that `option` names.
+    pub fn side_input(mut self, option: &str, rows: &str) -> Example {
+        self.side_inputs.push((option.to_owned(), trim_lines(rows)));
+        self
+    }
+
+    /// Gives all rows that must leave by `port`. Other ports are not compared, except that no row
+    /// may leave by `rejected` unless it is given.
+    pub fn output(mut self, port: &str, rows: &str) -> Example {
+        self.ports.push((port.to_owned(), trim_lines(rows)));
+        self
+    }
+}
+
+/// Takes off the indentation of Rust source.
+fn trim_lines(text: &str) -> String {
+    text.trim().lines().map(str::trim).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,40 @@
+//! Turns a panic into an error while it is still inside the plugin. At the boundary it would end
+//! the process.
+
+use std::backtrace::{Backtrace, BacktraceStatus};
+use std::cell::Cell;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Once;
+
+use crate::{Error, Result};
+
+thread_local! {
+    static GUARDED: Cell<bool> = const { Cell::new(false) };
+    static PLACE: Cell<String> = const { Cell::new(String::new()) };
+}
+
+pub fn guard<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let previous = panic::take_hook();
+        panic::set_hook(Box::new(move |panic| {
+            // The job's error tells of the panic, so it is printed here only for its backtrace.
+            if !GUARDED.get() || Backtrace::capture().status() == BacktraceStatus::Captured {
+                previous(panic);
+            }
+            PLACE.set(panic.location().map(|place| format!(" at {place}")).unwrap_or_default());
+        }));
+    });
+    let outer = GUARDED.replace(true);
+    let result = panic::catch_unwind(AssertUnwindSafe(work));
+    GUARDED.set(outer);
+    result.unwrap_or_else(|payload| {
+        let text =
+            payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
+        let error =
+            Error::fail(format!("the plugin panicked{}: {}", PLACE.take(), text.unwrap_or("no message")));
+        // Dropping the payload could panic again.
+        std::mem::forget(payload);
+        Err(error)
+    })
+}

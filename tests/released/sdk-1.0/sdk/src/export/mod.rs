@@ -1,0 +1,151 @@
+//! The plugin's side of the boundary: the library's one entry point, and the plugins behind it.
+
+mod guard;
+mod worker;
+
+use std::sync::Arc;
+
+use abi_stable::export_root_module;
+use abi_stable::prefix_type::PrefixTypeTrait;
+use abi_stable::sabi_trait::TD_Opaque;
+use abi_stable::std_types::{RResult, RStr, RString};
+pub(crate) use guard::guard;
+use jsonmill_abi::{self as abi, Delivery, HostMut, Library, LibraryRef, PlanBox, WorkerBox};
+use worker::{Prepared, StepWorker};
+
+use crate::host::protocol::{Description, Notes, Order, Request, decode, encode};
+use crate::{Error, Example, Plan, Result, Step, read_options};
+
+/// The least host level that this SDK needs.
+const LEAST_LEVEL: u32 = 1;
+
+/// What [`register!`](crate::register) hands to `inventory`.
+pub struct Registration {
+    name: &'static str,
+    version: &'static str,
+    examples: fn() -> Vec<Example>,
+    describe: fn() -> Description,
+    plan: fn(Request, Plan) -> Result<PlanBox>,
+}
+
+inventory::collect!(Registration);
+
+impl Registration {
+    /// Not for direct use.
+    pub const fn new<S: Step>(
+        name: &'static str,
+        version: &'static str,
+        examples: fn() -> Vec<Example>,
+    ) -> Registration {
+        Registration { name, version, examples, describe: describe_step::<S>, plan: plan_step::<S> }
+    }
+}
+
+/// It stands here once, so that any number of plugins can be linked into one library or host.
+#[allow(unsafe_code, missing_docs, reason = "the macro exports a symbol by name")]
+mod entry {
+    use super::*;
+
+    #[export_root_module]
+    pub fn library() -> LibraryRef {
+        Library { describe, plan }.leak_into_prefix()
+    }
+}
+
+pub use entry::library;
+
+fn across<T>(work: impl FnOnce() -> Result<T>) -> RResult<T, RString> {
+    guard(work).map_err(|error| encode(&error.0)).into()
+}
+
+extern "C" fn describe() -> RResult<RString, RString> {
+    across(|| {
+        let describe = |plugin: &Registration| Description {
+            name: plugin.name.to_owned(),
+            version: plugin.version.to_owned(),
+            examples: (plugin.examples)(),
+            ..(plugin.describe)()
+        };
+        let (all, mut names) = (inventory::iter::<Registration>, std::collections::HashSet::new());
+        match all().find(|plugin| !names.insert(plugin.name)) {
+            Some(twice) => Err(Error::fail(format!("`register!` is called twice for `{}`", twice.name))),
+            None => Ok(encode(&all().map(describe).collect::<Vec<_>>())),
+        }
+    })
+}
+
+extern "C" fn plan(name: RStr<'_>, request: RStr<'_>, host: HostMut<'_>) -> RResult<PlanBox, RString> {
+    across(|| {
+        let plugin = inventory::iter::<Registration>().find(|plugin| plugin.name == name.as_str());
+        let plugin = plugin.ok_or_else(|| Error::fail(format!("this library has no plugin `{name}`")))?;
+        let mut request: Request = decode(&request)?;
+        let plan = Plan::new(std::mem::take(&mut request.inputs), decode(&host.settings())?);
+        (plugin.plan)(request, plan)
+    })
+}
+
+fn describe_step<S: Step>() -> Description {
+    Description {
+        kind: "step".to_owned(),
+        level: LEAST_LEVEL,
+        options: schemars::schema_for!(S::Options).to_value(),
+        side_inputs: S::SIDE_INPUTS.iter().map(|name| name.to_string()).collect(),
+        ..Description::default()
+    }
+}
+
+fn plan_step<S: Step>(request: Request, mut plan: Plan) -> Result<PlanBox> {
+    let step = S::plan(read_options(request.options)?, &mut plan)?;
+    let Plan { inputs, mut layout, shapes, settings } = plan;
+    layout.reads =
+        inputs.iter().map(|input| input.list.iter().map(|read| read.0.clone()).collect()).collect();
+    let is_row_wise = layout.order == Order::RowWise;
+    let prepared = Arc::new(Prepared { inputs, shapes, settings: Arc::new(settings), is_row_wise });
+    Ok(PlanBox::from_value(
+        StepPlan { step: Guarded(Some(step)), layout: encode(&layout), prepared },
+        TD_Opaque,
+    ))
+}
+
+/// The author's value, whose `Drop` may panic.
+struct Guarded<S>(Option<S>);
+
+impl<S> Guarded<S> {
+    fn close(&mut self) -> Delivery {
+        let dropped = guard(|| {
+            drop(self.0.take());
+            Ok(())
+        });
+        let failure = dropped.err().map(|error| *error.0);
+        Delivery { notes: Notes { failure, ..Notes::default() }.encode(), ..Delivery::default() }
+    }
+}
+
+impl<S> Drop for Guarded<S> {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+struct StepPlan<S> {
+    step: Guarded<S>,
+    layout: RString,
+    prepared: Arc<Prepared>,
+}
+
+impl<S: Step> abi::Plan for StepPlan<S> {
+    fn layout(&self) -> RString {
+        self.layout.clone()
+    }
+
+    fn start(&self, _host: HostMut<'_>) -> RResult<WorkerBox, RString> {
+        across(|| {
+            let worker = StepWorker::new(Guarded(self.step.0.clone()), self.prepared.clone());
+            Ok(WorkerBox::from_value(worker, TD_Opaque))
+        })
+    }
+
+    fn close(&mut self) -> Delivery {
+        self.step.close()
+    }
+}

@@ -1,0 +1,230 @@
+//! Where a step's rows, rejects and warnings go.
+
+mod cells;
+mod new_row;
+mod port;
+
+use std::sync::Arc;
+
+use abi_stable::sabi_trait::TD_Opaque;
+pub use cells::Cells;
+use jsonmill_abi::{self as abi, Delivery, HostMut, PartsRef, Text};
+pub use new_row::NewRow;
+use port::{PortRows, Rejects};
+
+use crate::document::Loaded;
+use crate::export::guard;
+use crate::host::Array;
+use crate::host::protocol::{Notes, Warning};
+use crate::plan::PortShape;
+use crate::{Document, Error, Origin, Port, Result, Settings};
+
+/// Rows are sent on once about this many bytes wait, so one input row may give any number of them.
+const FLUSH_BYTES: usize = 2 << 20;
+
+/// Builds the rows that a step gives.
+pub struct Output<'a> {
+    host: HostMut<'a>,
+    call: Call<'a>,
+    ports: Vec<PortRows>,
+    rejects: Rejects,
+    notes: Notes,
+    waiting_bytes: usize,
+    /// Rows that got all their values, but were neither ended, rejected nor counted as dropped.
+    unended: usize,
+    scratch: String,
+    /// Texts that values are likely to be slices of, and so need not be copied from.
+    sources: Vec<Text>,
+}
+
+/// What stays the same for all parts of the work on one row.
+#[derive(Clone, Copy)]
+pub(crate) struct Call<'a> {
+    pub shapes: &'a [PortShape],
+    pub settings: &'a Arc<Settings>,
+    pub columns: &'a [Array],
+    /// The input row at hand.
+    pub row: Option<u32>,
+    pub origin: abi::Origin,
+    pub is_side_input: bool,
+    /// Clones of the step share the rows, so none of them has seen all.
+    pub is_row_wise: bool,
+}
+
+type PartWork<'w> = &'w (dyn Fn(u64, &mut Output<'_>) -> Result<()> + Sync);
+
+struct PartRunner<'a>(Call<'a>, PartWork<'a>);
+
+impl abi::Parts for PartRunner<'_> {
+    fn run(&self, index: u64, mut host: HostMut<'_>) -> Delivery {
+        Output::deliver(&mut host, self.0, |out| (self.1)(index, out).or_else(|error| out.reject(error)))
+    }
+}
+
+impl<'a> Output<'a> {
+    /// Runs `work` with a fresh output, and gives all that it left there, a failure or panic included.
+    pub(crate) fn deliver(
+        host: &mut HostMut<'_>,
+        call: Call<'_>,
+        work: impl FnOnce(&mut Output<'_>) -> Result<()>,
+    ) -> Delivery {
+        const MOST_SOURCES: usize = 4;
+        let texts = call.columns.iter().flat_map(Array::texts).filter(|text| !text.as_ref().is_empty());
+        let mut sources: Vec<Text> = Vec::new();
+        for text in texts {
+            if sources.len() < MOST_SOURCES
+                && !sources.iter().any(|known| std::ptr::eq(known.as_ref(), text.as_ref()))
+            {
+                sources.push(text.clone());
+            }
+        }
+        let rows = call.columns.first().filter(|_| call.shapes.len() <= 8).map_or(0, |column| column.0.rows);
+        let mut out = Output {
+            host: host.sabi_reborrow_mut(),
+            call,
+            ports: call.shapes.iter().map(|shape| PortRows::new(shape, rows)).collect(),
+            rejects: Rejects::default(),
+            notes: Notes::default(),
+            waiting_bytes: 0,
+            unended: 0,
+            scratch: String::new(),
+            sources,
+        };
+        if let Err(mut error) = guard(|| work(&mut out)) {
+            error.0.origin = Some(out.call.origin.into());
+            out.notes.failure = Some(*error.0);
+        } else if out.unended > 0 {
+            out.warn("the plugin lost rows: it pushed all their values, but never called `end()`");
+        }
+        out.take()
+    }
+
+    #[inline]
+    pub(crate) fn move_to(&mut self, row: usize, origin: abi::Origin) {
+        (self.call.row, self.call.origin) = (Some(row as u32), origin);
+    }
+
+    /// Writes one row that comes from the row at hand: a value for each column that the port
+    /// declared [`with`](crate::Columns::with), as in `out.emit(port, (name, count))`.
+    #[inline(always)]
+    pub fn emit<'v>(&mut self, port: Port, values: impl Cells<'v>) -> Result<()> {
+        let mut row = self.row(port);
+        values.push_to(&mut row).and_then(|()| row.end())
+    }
+
+    /// As [`emit`](Self::emit), for a row that comes from an earlier one. See [`held_row`](Self::held_row).
+    #[inline]
+    pub fn emit_held<'v>(&mut self, port: Port, origin: Origin, values: impl Cells<'v>) -> Result<()> {
+        let mut row = self.held_row(port, origin);
+        values.push_to(&mut row).and_then(|()| row.end())
+    }
+
+    /// Sends the row at hand on, to a port for which the step writes no column.
+    #[inline]
+    pub fn pass(&mut self, port: Port) -> Result<()> {
+        self.row(port).end()
+    }
+
+    /// Starts a row that comes from the row at hand.
+    #[inline(always)]
+    pub fn row(&mut self, port: Port) -> NewRow<'_, 'a> {
+        NewRow::new(self, port, None)
+    }
+
+    /// Starts a row that comes from an earlier one. The port must pass no input column, and the plan
+    /// must have called [`hold_rows`](crate::Plan::hold_rows) or [`hold_groups`](crate::Plan::hold_groups).
+    #[inline]
+    pub fn held_row(&mut self, port: Port, origin: Origin) -> NewRow<'_, 'a> {
+        NewRow::new(self, port, Some(origin.0))
+    }
+
+    /// Rejects the row at hand and goes on. An error that is no rejection is handed back.
+    pub fn reject(&mut self, error: Error) -> Result<()> {
+        self.note_reject(error, None)
+    }
+
+    /// Rejects one part of the row's document, and goes on with the rest. The rejected row holds
+    /// `part` in place of the document, and the message says where that lies.
+    pub fn reject_part(&mut self, error: Error, part: Document<'_>) -> Result<()> {
+        if error.code().is_none() {
+            return Err(error);
+        }
+        self.note_reject(error.context(part.location()), Some(part))
+    }
+
+    fn note_reject(&mut self, error: Error, part: Option<Document<'_>>) -> Result<()> {
+        let (Some(code), Some(row)) = (&error.0.code, self.call.row) else { return Err(error) };
+        self.unended = self.unended.saturating_sub(1);
+        self.waiting_bytes += self.rejects.push(row, code, &error.0.message, part);
+        self.flush_if_full()
+    }
+
+    /// Adds a warning to the run's summary. Equal messages are counted, so leave values out of them.
+    pub fn warn(&mut self, message: &str) {
+        match self.notes.warnings.iter_mut().rev().take(16).find(|warning| warning.message == message) {
+            Some(warning) => warning.count += 1,
+            None => {
+                let origin = self.call.origin.into();
+                self.notes.warnings.push(Warning { message: message.to_owned(), count: 1, origin });
+                self.waiting_bytes += message.len();
+            }
+        }
+    }
+
+    /// Counts a row as left out on purpose. The summary shows the count.
+    #[inline]
+    pub fn count_dropped(&mut self) {
+        self.unended = self.unended.saturating_sub(1);
+        self.notes.dropped += 1;
+    }
+
+    /// An error if the job is ending. Call it now and then in long work that writes no rows.
+    pub fn check_cancelled(&self) -> Result<()> {
+        if self.host.is_cancelled() { Err(Error::stopped()) } else { Ok(()) }
+    }
+
+    /// The job's folder, variables and limits.
+    #[inline]
+    pub fn settings(&self) -> &Settings {
+        self.call.settings
+    }
+
+    pub(crate) fn run_parts(&mut self, count: u64, work: PartWork<'_>) -> Result<()> {
+        self.flush()?;
+        let runner = PartRunner(self.call, work);
+        if self.host.run_parts(count, PartsRef::from_ptr(&runner, TD_Opaque)) {
+            Ok(())
+        } else {
+            Err(Error::stopped())
+        }
+    }
+
+    pub(crate) fn borrow_from(&mut self, loaded: &Loaded) {
+        if let Loaded::Run(_, text) = loaded {
+            self.sources.push(text.clone());
+        }
+    }
+
+    #[inline]
+    fn flush_if_full(&mut self) -> Result<()> {
+        if self.waiting_bytes < FLUSH_BYTES { Ok(()) } else { self.flush() }
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        if self.waiting_bytes == 0 {
+            return Ok(());
+        }
+        let delivery = self.take();
+        if self.host.emit(delivery) { Ok(()) } else { Err(Error::stopped()) }
+    }
+
+    fn take(&mut self) -> Delivery {
+        self.waiting_bytes = 0;
+        let ports = self.ports.iter_mut().zip(self.call.shapes).enumerate();
+        let emissions = ports.filter_map(|(number, (rows, shape))| rows.take(number, shape, &self.sources));
+        Delivery {
+            emissions: emissions.chain(self.rejects.take()).collect(),
+            notes: std::mem::take(&mut self.notes).encode(),
+        }
+    }
+}

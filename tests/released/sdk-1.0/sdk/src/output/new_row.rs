@@ -1,0 +1,245 @@
+use std::hash::BuildHasher;
+
+use jsonmill_abi::Origin;
+use jsonmill_json::{Kind, text};
+
+use super::Output;
+use crate::document::{Size, with_scanner};
+use crate::plan::PortShape;
+use crate::value::Content;
+use crate::{Cell, Code, Conversion, Document, Error, JsonText, Port, Result, Type, Value};
+
+/// What a cell costs downstream besides its text.
+const CELL_BYTES: usize = 24;
+
+/// A row being written. Dropped before [`end`](Self::end), it gives no row; if it had all its values
+/// and the step then neither rejects nor counts a dropped row, the run gets a warning.
+#[must_use = "a row counts only once `end` is called"]
+pub struct NewRow<'o, 'a> {
+    out: &'o mut Output<'a>,
+    shape: &'a PortShape,
+    port: usize,
+    held: Option<Origin>,
+    written: usize,
+    members: usize,
+}
+
+impl<'o, 'a> NewRow<'o, 'a> {
+    #[inline(always)]
+    pub(super) fn new(out: &'o mut Output<'a>, port: Port, held: Option<Origin>) -> Self {
+        NewRow { shape: &out.call.shapes[port.0], out, port: port.0, held, written: 0, members: 0 }
+    }
+
+    /// Writes the next column, converting the value to that column's type. The error rejects the row.
+    #[inline(always)]
+    pub fn push<'v>(&mut self, value: impl Into<Cell<'v>>) -> Result<()> {
+        self.push_cell(value.into()).map(drop)
+    }
+
+    /// Writes the next columns.
+    #[inline(always)]
+    pub fn push_all<'v>(&mut self, values: impl IntoIterator<Item: Into<Cell<'v>>>) -> Result<()> {
+        for value in values {
+            self.push(value)?;
+        }
+        Ok(())
+    }
+
+    /// As [`push`](Self::push), but a null is rejected as `missing_value`.
+    #[inline(always)]
+    pub fn push_required<'v>(&mut self, value: impl Into<Cell<'v>>) -> Result<()> {
+        if self.push_cell(value.into())? {
+            return Ok(());
+        }
+        let name = &self.shape.written[self.written - 1].0;
+        Err(Error::reject(Code::MISSING_VALUE, format!("`{name}` is required, but has no value")))
+    }
+
+    /// Gives whether the value is not null.
+    #[inline(always)]
+    fn push_cell(&mut self, cell: Cell<'_>) -> Result<bool> {
+        let Some((_, conversion)) = self.shape.written.get(self.written) else {
+            return Err(self.miscounted("more"));
+        };
+        // Cells that need no conversion stay in registers; handing them to a call costs more than all else.
+        let text = match (cell.0, conversion.target()) {
+            (Content::Document(Document(Size::Small(node))), None)
+                if node.is_compact() && node.kind() != Kind::Null =>
+            {
+                node.source()
+            }
+            (Content::Document(Document(Size::Small(node))), Some(Type::String))
+                if let Some(text) = node.as_plain_str() =>
+            {
+                text
+            }
+            (Content::Value(Value::Json(json)), None | Some(Type::Json)) if json.kind() != Kind::Null => {
+                json.0
+            }
+            (Content::Value(Value::String(text)), Some(Type::String)) => text,
+            _ => return self.push_converted(cell),
+        };
+        self.out.call.settings.check_size(text.len() as u64)?;
+        let builder = &mut self.out.ports[self.port].builders[self.written];
+        self.out.waiting_bytes += builder.push_text(text, &self.out.sources);
+        self.written += 1;
+        Ok(true)
+    }
+
+    #[inline(never)]
+    fn push_converted(&mut self, cell: Cell<'_>) -> Result<bool> {
+        let (name, conversion) = &self.shape.written[self.written];
+        let Output { ports, scratch, sources, waiting_bytes, call, .. } = &mut *self.out;
+        let builder = &mut ports[self.port].builders[self.written];
+        if let (Content::Document(Document(Size::Large(large))), None | Some(Type::Json)) =
+            (cell.0, conversion.target())
+        {
+            *waiting_bytes += builder.push_document(large.handle.clone());
+            self.written += 1;
+            return Ok(true);
+        }
+        let value =
+            conversion.apply(cell, scratch).map_err(|error| error.context(format_args!("`{name}`")))?;
+        if let Value::String(text) | Value::Json(JsonText(text)) = value {
+            call.settings.check_size(text.len() as u64)?;
+        }
+        *waiting_bytes += builder.push_from(value, sources);
+        self.written += 1;
+        Ok(!value.is_null())
+    }
+
+    /// Adds a column that the data decides, on an [`open`](crate::Columns::open) port. If the row has
+    /// a column of that name already, the error rejects it as `name_clash`.
+    pub fn member<'v>(&mut self, name: &str, value: impl Into<Cell<'v>>) -> Result<()> {
+        self.begin_members()?;
+        self.claim(name)?;
+        let members = &mut self.out.ports[self.port].members;
+        members.push_str(if members.len() > 1 { "," } else { "" });
+        text::write_string(members, name);
+        members.push(':');
+        match value.into().0 {
+            Content::Document(document) => document.node()?.write_compact(members),
+            other => Conversion::untyped().apply(Cell(other), &mut self.out.scratch)?.write_json(members),
+        }
+        self.out.call.settings.check_size(members.len() as u64)
+    }
+
+    /// Adds each member of a JSON object, such as the value of [`Plan::open_columns`](crate::Plan::open_columns).
+    pub fn members(&mut self, object: Value<'_>) -> Result<()> {
+        let Value::Json(object) = object else { return Ok(()) };
+        with_scanner(usize::MAX, |scanner| {
+            let object =
+                scanner.scan(object.as_str()).map_err(|error| Error::invalid_json(error, object.as_str()))?;
+            object.children().try_for_each(|member| self.member(&member.name().unwrap_or_default(), member))
+        })
+    }
+
+    fn begin_members(&mut self) -> Result<()> {
+        let rows = &mut self.out.ports[self.port];
+        if !rows.members.is_empty() {
+            return Ok(());
+        }
+        let Some(open) = &self.shape.open else {
+            return Err(Error::fail(format!("port `{}` was not declared open", self.shape.name)));
+        };
+        rows.members.push('{');
+        rows.member_hashes.clear();
+        match (open.inherited, self.out.call.row) {
+            (Some(column), Some(row)) => self.members(self.out.call.columns[column.read].get(row as usize)),
+            _ => Ok(()),
+        }
+    }
+
+    fn claim(&mut self, name: &str) -> Result<()> {
+        let rows = &mut self.out.ports[self.port];
+        let hash = rows.member_hashes.hasher().hash_one(name);
+        let written = |members: &str| {
+            let object = format!("{members}}}");
+            with_scanner(usize::MAX, |scanner| {
+                scanner.scan(&object).is_ok_and(|object| object.get(name).is_some())
+            })
+        };
+        let fixed = self.shape.open.as_ref().is_some_and(|open| open.fixed_names.contains(name));
+        if fixed || (!rows.member_hashes.insert(hash) && written(&rows.members)) {
+            return Err(Error::reject(Code::NAME_CLASH, format!("the row already has a column `{name}`")));
+        }
+        self.members += 1;
+        if self.shape.width + self.members > self.out.call.settings.columns {
+            return Err(self.out.call.settings.too_wide());
+        }
+        Ok(())
+    }
+
+    /// Completes the row.
+    #[inline(always)]
+    pub fn end(mut self) -> Result<()> {
+        if self.written != self.shape.written.len() {
+            return Err(self.miscounted("fewer"));
+        }
+        let call = &self.out.call;
+        let parent = call.row.filter(|_| self.held.is_none());
+        if call.is_side_input || (parent.is_none() && (self.shape.passes || call.is_row_wise)) {
+            return Err(self.misplaced());
+        }
+        if self.shape.open.is_some() {
+            self.end_members()?;
+        }
+        let rows = &mut self.out.ports[self.port];
+        match parent.filter(|_| self.shape.passes) {
+            Some(parent) => rows.parents.push(parent),
+            None => rows.origins.push(self.held.unwrap_or(self.out.call.origin)),
+        }
+        rows.rows += 1;
+        self.written = 0;
+        self.out.waiting_bytes += (self.shape.width + 1) * CELL_BYTES;
+        self.out.flush_if_full()
+    }
+
+    fn end_members(&mut self) -> Result<()> {
+        self.begin_members()?;
+        let rows = &mut self.out.ports[self.port];
+        rows.members.push('}');
+        self.out.waiting_bytes += rows.builders[self.written].push_text(&rows.members, &[]);
+        Ok(())
+    }
+
+    #[cold]
+    fn miscounted(&self, given: &str) -> Error {
+        let names: Vec<_> = self.shape.written.iter().map(|(name, _)| format!("`{name}`")).collect();
+        let (port, names) = (&self.shape.name, names.join(", "));
+        Error::fail(format!("a row of port `{port}` got {given} values than its `with` columns: [{names}]"))
+    }
+
+    #[cold]
+    fn misplaced(&self) -> Error {
+        let port = &self.shape.name;
+        Error::fail(if self.out.call.is_side_input {
+            "`side_row` can't write rows".to_owned()
+        } else if self.shape.passes {
+            format!(
+                "port `{port}` passes input columns on, so it can't take a held row; start it with `Columns::new()`"
+            )
+        } else {
+            "it writes rows later than they came, so its `plan` must call `plan.hold_rows()` or `plan.hold_groups(..)`".to_owned()
+        })
+    }
+
+    #[cold]
+    fn take_back(&mut self) {
+        let rows = &mut self.out.ports[self.port];
+        rows.builders[..self.written].iter_mut().for_each(|builder| builder.truncate(rows.rows));
+        self.out.unended += usize::from(self.written == self.shape.written.len());
+    }
+}
+
+impl Drop for NewRow<'_, '_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.shape.open.is_some() {
+            self.out.ports[self.port].members.clear();
+        }
+        if self.written > 0 {
+            self.take_back();
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! The columns that a step reads.
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::host::Schema;
+use crate::host::protocol::{Input, Source};
+use crate::{Conversion, Error, Result, Type};
+
+/// The name and type of a column.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Field {
+    name: String,
+    #[serde(rename = "type")]
+    column_type: Type,
+    /// A `json` column for which no type was asked.
+    #[serde(default)]
+    untyped: bool,
+}
+
+impl Field {
+    #[doc(hidden)]
+    pub fn new(name: impl Into<String>, column_type: Option<Type>) -> Field {
+        Field {
+            name: name.into(),
+            column_type: column_type.unwrap_or(Type::Json),
+            untyped: column_type.is_none(),
+        }
+    }
+
+    /// The name, as the input spells it.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The type of its values.
+    pub fn column_type(&self) -> Type {
+        self.column_type
+    }
+
+    /// The type, unless it is a `json` column for which none was asked.
+    pub fn declared_type(&self) -> Option<Type> {
+        (!self.untyped).then_some(self.column_type)
+    }
+
+    /// For declaring an output column that is just like this one.
+    pub fn conversion(&self) -> Conversion {
+        self.declared_type().map_or_else(Conversion::untyped, Conversion::from)
+    }
+}
+
+/// A column whose values a step reads.
+#[derive(Clone, Copy, Debug)]
+pub struct Column {
+    pub(crate) read: usize,
+}
+
+/// A column whose JSON a step looks into.
+#[derive(Clone, Copy, Debug)]
+pub struct DocumentColumn {
+    pub(crate) read: usize,
+    /// Its place among the document columns.
+    pub(crate) number: usize,
+}
+
+/// A further input of a step, while it is planned.
+pub struct SideInput<'a>(pub(crate) &'a mut Reads);
+
+impl SideInput<'_> {
+    /// As [`Plan::field`](crate::Plan::field).
+    pub fn field(&self, name: &str) -> Result<Field> {
+        Ok(self.0.schema.find(name)?.1)
+    }
+
+    /// Asks for a column's values, for the rows of [`Step::side_row`](crate::Step::side_row).
+    pub fn column(&mut self, name: &str) -> Result<Column> {
+        self.0.column(name)
+    }
+
+    /// Asks for the JSON in a column, for the rows of [`Step::side_row`](crate::Step::side_row).
+    pub fn document(&mut self, name: &str) -> Result<DocumentColumn> {
+        self.0.document(name, false)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Purpose {
+    Value,
+    Document { lenient: bool },
+}
+
+pub(crate) struct Reads {
+    pub name: String,
+    pub schema: Schema,
+    pub list: Vec<(Source, Purpose, Field)>,
+    values: HashMap<Source, usize>,
+}
+
+impl Reads {
+    pub fn new(input: Input) -> Reads {
+        Reads { name: input.name, schema: input.schema, list: Vec::new(), values: HashMap::new() }
+    }
+
+    fn value(&mut self, source: Source, field: Field) -> Column {
+        let read = *self.values.entry(source.clone()).or_insert(self.list.len());
+        if read == self.list.len() {
+            self.list.push((source, Purpose::Value, field));
+        }
+        Column { read }
+    }
+
+    pub fn column(&mut self, name: &str) -> Result<Column> {
+        let (source, field) = self.schema.find(name)?;
+        Ok(self.value(source, field))
+    }
+
+    pub fn open_columns(&mut self, except: Vec<String>) -> Option<Column> {
+        self.schema
+            .open
+            .then(|| self.value(Source::Members { except, replaced: Vec::new() }, Field::new("", None)))
+    }
+
+    pub fn members(&mut self, source: Source) -> Column {
+        self.value(source, Field::new("", None))
+    }
+
+    pub fn document(&mut self, name: &str, lenient: bool) -> Result<DocumentColumn> {
+        let (source, field) = self.schema.find(name)?;
+        if !matches!(field.column_type, Type::Json | Type::String) {
+            let message =
+                format!("the column `{name}` is of type {}, and holds no JSON", field.column_type.name());
+            return Err(Error::fail(message).about(name));
+        }
+        let number = self.list.iter().filter(|read| matches!(read.1, Purpose::Document { .. })).count();
+        self.list.push((source, Purpose::Document { lenient }, field));
+        Ok(DocumentColumn { read: self.list.len() - 1, number })
+    }
+}

@@ -1,0 +1,140 @@
+//! What a step declares before any row flows.
+
+mod columns;
+mod input;
+mod settings;
+
+pub(crate) use columns::PortShape;
+pub use columns::{Columns, Port};
+pub use input::{Column, DocumentColumn, Field, SideInput};
+pub(crate) use input::{Purpose, Reads};
+use jsonmill_json::Path;
+pub use settings::Settings;
+
+use crate::host::protocol::{Input, Layout, Order};
+use crate::{Error, Result};
+
+/// Reads a JSONPath from a step's options. The error points at it in the job file.
+pub fn parse_path(text: &str) -> Result<Path> {
+    Path::parse(text).map_err(|error| Error::fail(format!("invalid path `{text}`: {error}")).about(text))
+}
+
+/// A step's view of the job while it is planned: the input's columns, and the ports being declared.
+pub struct Plan {
+    /// The main input first.
+    pub(crate) inputs: Vec<Reads>,
+    pub(crate) layout: Layout,
+    pub(crate) shapes: Vec<PortShape>,
+    pub(crate) settings: Settings,
+}
+
+impl Plan {
+    pub(crate) fn new(inputs: Vec<Input>, settings: Settings) -> Plan {
+        let mut inputs: Vec<_> = inputs.into_iter().map(Reads::new).collect();
+        if inputs.is_empty() {
+            inputs.push(Reads::new(Input::default()));
+        }
+        Plan { inputs, layout: Layout::default(), shapes: Vec::new(), settings }
+    }
+
+    /// The job's folder, variables and limits.
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// The input's fixed columns.
+    pub fn fields(&self) -> &[Field] {
+        &self.inputs[0].schema.fields
+    }
+
+    /// The column that `name` stands for, without reading it: the one of exactly that name, or else
+    /// the one that differs only by case or outer spaces. On an open port any name is a `json` column.
+    pub fn field(&self, name: &str) -> Result<Field> {
+        Ok(self.inputs[0].schema.find(name)?.1)
+    }
+
+    /// Asks for a column's values, for [`Row::get`](crate::Row::get).
+    pub fn column(&mut self, name: &str) -> Result<Column> {
+        self.inputs[0].column(name)
+    }
+
+    /// Asks for the JSON in a `json` or `string` column, for [`Row::document`](crate::Row::document).
+    pub fn document(&mut self, name: &str) -> Result<DocumentColumn> {
+        self.read_document(name, false)
+    }
+
+    /// As [`document`](Self::document), but JSON5 text such as `{name: 'Ada'}` is accepted too.
+    pub fn lenient_document(&mut self, name: &str) -> Result<DocumentColumn> {
+        self.read_document(name, true)
+    }
+
+    fn read_document(&mut self, name: &str, lenient: bool) -> Result<DocumentColumn> {
+        let column = self.inputs[0].document(name, lenient)?;
+        self.layout.document.get_or_insert_with(|| self.inputs[0].list[column.read].0.clone());
+        Ok(column)
+    }
+
+    /// If the input is open: asks for the columns that the data decides, as one JSON object a row.
+    pub fn open_columns(&mut self, except: &[&str]) -> Option<Column> {
+        self.inputs[0].open_columns(except.iter().map(|name| name.to_string()).collect())
+    }
+
+    /// The input that one of [`Step::SIDE_INPUTS`](crate::Step::SIDE_INPUTS) names.
+    pub fn side_input(&mut self, option: &str) -> Result<SideInput<'_>> {
+        let input = self.inputs.iter_mut().skip(1).find(|input| input.name == option);
+        input.map(SideInput).ok_or_else(|| Error::option(option, format!("`{option}` is missing")))
+    }
+
+    /// Declares a port. The first is the one that later steps read by default.
+    pub fn port(&mut self, name: &str, columns: Columns) -> Result<Port> {
+        let refusal = match name {
+            "rejected" => Some("every step has that port already"),
+            _ if self.layout.ports.iter().any(|port| port.name == name) => Some("the name is used twice"),
+            _ if name.trim().is_empty() || name == "*" => Some("it needs a name"),
+            _ if name.contains(['.', '/', '\\', '\0']) => Some("the name holds a dot or a slash"),
+            _ => None,
+        };
+        if let Some(reason) = refusal {
+            return Err(Error::fail(format!("a port can't be named `{name}`: {reason}")).about(name));
+        }
+        let (port, shape) = columns.resolve(name, &mut self.inputs[0], &self.settings)?;
+        self.layout.ports.push(port);
+        self.shapes.push(shape);
+        Ok(Port(self.shapes.len() - 1))
+    }
+
+    /// The step keeps state from row to row: one instance gets all rows, in order.
+    pub fn in_order(&mut self) {
+        self.layout.order = Order::InOrder;
+    }
+
+    /// As [`in_order`](Self::in_order), and rows may leave later than they came, as in a sort.
+    /// Such rows go to a port that passes no input column, by [`Output::held_row`](crate::Output::held_row).
+    pub fn hold_rows(&mut self) {
+        self.layout.order = Order::Holding;
+    }
+
+    /// As [`hold_rows`](Self::hold_rows), for a step that needs only the rows with equal values in
+    /// these columns together. A cluster can then run it on many machines.
+    pub fn hold_groups(&mut self, columns: &[Field]) {
+        self.hold_rows();
+        self.layout.group_by = columns.iter().map(|field| field.name().to_owned()).collect();
+    }
+
+    /// The step writes [`Origin::record`](crate::Origin::record), so it can't run on a part of its input.
+    pub fn number_records(&mut self) {
+        self.layout.numbers_records = true;
+    }
+
+    /// Reads a text file that an option names, relative to the job's folder. A cluster ships the file
+    /// along with the job.
+    pub fn read_file(&mut self, path: &str) -> Result<String> {
+        let unreadable = |problem: &dyn std::fmt::Display| {
+            Error::fail(format!("can't read {path}: {problem}")).about(path)
+        };
+        let bytes = std::fs::read(self.settings.locate(path)).map_err(|error| unreadable(&error))?;
+        let text = String::from_utf8(bytes).map_err(|_| unreadable(&"its encoding is not UTF-8"))?;
+        self.layout.files.push(path.to_owned());
+        Ok(text.trim_start_matches('\u{FEFF}').to_owned())
+    }
+}

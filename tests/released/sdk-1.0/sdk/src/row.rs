@@ -1,0 +1,56 @@
+use jsonmill_abi as abi;
+
+use crate::host::Array;
+use crate::{Column, Document, DocumentColumn, Result, Value};
+
+/// One input row. Only the columns that the plan asked for are there.
+pub struct Row<'a> {
+    pub(crate) index: usize,
+    pub(crate) origin: abi::Origin,
+    pub(crate) columns: &'a [Array],
+    pub(crate) documents: &'a [Result<Document<'a>>],
+}
+
+impl<'a> Row<'a> {
+    /// The value of a column. JSON is valid and compact: a row with broken JSON never gets here.
+    #[inline(always)]
+    pub fn get(&self, column: Column) -> Value<'a> {
+        self.columns[column.read].get(self.index)
+    }
+
+    /// The JSON in a column. The error rejects the row as `invalid_json`, `missing_json` or `limit`.
+    #[inline]
+    pub fn document(&self, column: DocumentColumn) -> Result<Document<'a>> {
+        self.documents[column.number].clone()
+    }
+
+    /// Where the row comes from. Keep it with a row that is held back.
+    #[inline]
+    pub fn origin(&self) -> Origin {
+        Origin(self.origin)
+    }
+}
+
+/// The source record of a row, by which the host knows its file and line. The default is no record.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Origin(pub(crate) abi::Origin);
+
+impl Origin {
+    /// The record's number in its input, from 1. See [`Plan::number_records`](crate::Plan::number_records).
+    pub fn record(self) -> u64 {
+        self.0.record
+    }
+
+    /// For spilling to disk within one run.
+    pub fn to_bytes(self) -> [u8; 24] {
+        let abi::Origin { input, file, record, line } = self.0;
+        let words = [u64::from(input) << 32 | u64::from(file), record, line].map(u64::to_le_bytes);
+        std::array::from_fn(|at| words[at / 8][at % 8])
+    }
+
+    /// Reads what [`to_bytes`](Self::to_bytes) wrote.
+    pub fn from_bytes(bytes: [u8; 24]) -> Origin {
+        let [source, record, line] = std::array::from_fn(|at| u64::from_le_bytes(bytes.as_chunks().0[at]));
+        Origin(abi::Origin { input: (source >> 32) as u32, file: source as u32, record, line })
+    }
+}

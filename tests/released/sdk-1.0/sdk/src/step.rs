@@ -1,0 +1,53 @@
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+
+use crate::{Output, Plan, Result, Row};
+
+/// A transform that jobs name in `use`.
+///
+/// [`plan`](Step::plan) makes one value, and each thread works on a clone of it. A step that keeps
+/// state from row to row calls [`Plan::in_order`] or [`Plan::hold_rows`], and then has one clone.
+pub trait Step: Clone + Send + Sync + 'static {
+    /// The step's keys in a job file. Their doc comments are the manual that `plugin show` prints.
+    type Options: DeserializeOwned + JsonSchema;
+
+    /// Options whose value names another port to read, such as a lookup's `table`.
+    const SIDE_INPUTS: &'static [&'static str] = &[];
+
+    /// Checks the options, and declares the columns to read and the ports to write.
+    fn plan(options: Self::Options, plan: &mut Plan) -> Result<Self>;
+
+    /// Takes one row. An error from [`Error::reject`](crate::Error::reject) sends it to the port
+    /// `rejected` and the job goes on; any other fails the job.
+    fn row(&mut self, row: &Row, out: &mut Output) -> Result<()>;
+
+    /// Takes one row of the side input that the option `input` names. All come before the first `row`.
+    fn side_row(&mut self, input: &str, row: &Row, out: &mut Output) -> Result<()> {
+        let _ = (input, row, out);
+        Ok(())
+    }
+
+    /// Runs once after the last row, on one of the clones. It doesn't run if the job fails first.
+    /// A step that treats each row alone may warn here, but write no rows.
+    fn finish(&mut self, out: &mut Output) -> Result<()> {
+        let _ = out;
+        Ok(())
+    }
+}
+
+/// Exports a [`Step`] under a name: `register!("geohash", Geohash, examples);`.
+///
+/// The last argument is optional. It names a function that gives the step's
+/// [`Example`](crate::Example)s, which `plugin show` prints and `plugin check` runs. A library may
+/// register several steps, and their version is that of the crate.
+#[macro_export]
+macro_rules! register {
+    ($name:literal, $step:ty $(,)?) => {
+        $crate::register!($name, $step, ::std::vec::Vec::new);
+    };
+    ($name:literal, $step:ty, $examples:expr $(,)?) => {
+        $crate::__private::inventory::submit! {
+            $crate::__private::Registration::new::<$step>($name, env!("CARGO_PKG_VERSION"), $examples)
+        }
+    };
+}

@@ -1,0 +1,118 @@
+//! Values as bytes that compare as the values do.
+
+use jsonmill_json::{Decimal, Kind, Node, text};
+
+use super::Value;
+use crate::document::with_scanner;
+
+const END: u8 = 0;
+const NULL: u8 = 0xFF;
+
+impl Value<'_> {
+    /// Appends bytes for grouping and sorting the values of one column.
+    ///
+    /// Values that mean the same get the same bytes: `1.0` and `1`, or objects whose members differ
+    /// only in order. The bytes sort as the values do: text by code point, null last, and mixed JSON
+    /// as booleans, numbers, strings, arrays, objects. No key is the start of another, so the keys of
+    /// several columns can be joined.
+    #[inline]
+    pub fn write_key(self, out: &mut Vec<u8>) {
+        let mut fixed = |bits: u64| {
+            out.push(1);
+            out.extend_from_slice(&bits.to_be_bytes());
+        };
+        match self {
+            Value::Null => out.push(NULL),
+            Value::Integer(value) | Value::Timestamp(value) => fixed(ordered(value)),
+            Value::Date(days) => fixed(ordered(days.into())),
+            Value::Boolean(value) => fixed(value.into()),
+            Value::Number(number) => {
+                let bits = (number + 0.0).to_bits();
+                fixed(if number < 0.0 { !bits } else { bits | 1 << 63 });
+            }
+            Value::String(text) => write_text(out, text),
+            Value::BigNumber(digits) => write_scalar(out, digits),
+            Value::Json(json) if !json.kind().is_container() => write_scalar(out, json.as_str()),
+            Value::Json(json) => with_scanner(usize::MAX, |scanner| match scanner.scan(json.as_str()) {
+                Ok(root) => write_container(out, root),
+                Err(_) => write_text(out, json.as_str()),
+            }),
+        }
+    }
+}
+
+fn ordered(value: i64) -> u64 {
+    value as u64 ^ 1 << 63
+}
+
+fn tag(kind: Kind) -> u8 {
+    kind as u8 + 1
+}
+
+/// Adding one to each byte frees zero for the end; UTF-8 has no 0xFF.
+fn write_text(out: &mut Vec<u8>, text: &str) {
+    out.push(tag(Kind::String));
+    out.extend(text.bytes().map(|byte| byte + 1));
+    out.push(END);
+}
+
+fn write_scalar(out: &mut Vec<u8>, json: &str) {
+    match (Kind::of(json), Decimal::parse(json)) {
+        (_, Some(number)) => {
+            out.extend([tag(Kind::Number), (number.signum() + 1) as u8]);
+            let flip = if number.signum() < 0 { 0xFF } else { 0 };
+            let size =
+                ordered(number.magnitude()).to_be_bytes().into_iter().chain(number.digits()).chain([END]);
+            out.extend(size.map(|byte| byte ^ flip));
+        }
+        (Kind::String, _) => write_text(out, &text::unquote(json)),
+        (kind, _) => out.extend([tag(kind), u8::from(json == "true")]),
+    }
+}
+
+fn write_container(out: &mut Vec<u8>, root: Node<'_>) {
+    let mut pending = vec![Some(root)];
+    while let Some(next) = pending.pop() {
+        let Some(node) = next else {
+            out.push(END);
+            continue;
+        };
+        if let Some(name) = node.name() {
+            write_text(out, &name);
+        }
+        if node.kind().is_container() {
+            out.push(tag(node.kind()));
+            let children: Vec<_> = match node.kind() {
+                Kind::Object => node.sorted_members().into_values().collect(),
+                _ => node.children().collect(),
+            };
+            pending.push(None);
+            pending.extend(children.into_iter().rev().map(Some));
+        } else {
+            write_scalar(out, node.source());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{JsonText, Value};
+
+    fn key(json: &str) -> Vec<u8> {
+        let mut key = Vec::new();
+        Value::Json(JsonText::trusted(json)).write_key(&mut key);
+        key
+    }
+
+    #[test]
+    fn keys_go_by_meaning() {
+        let rising = [
+            "false", "true", "-1e3", "-2.5", "-2", "0", "0.01", "9", "10", r#""""#, r#""B""#, r#""a""#,
+            "[1]", "[1,2]", "{}",
+        ];
+        assert!(rising.map(key).is_sorted_by(|left, right| left < right));
+        assert_eq!(key(r#"{"a":1.0,"b":"\u0041"}"#), key(r#"{"b":"A","a":1}"#));
+        assert_eq!(key("-0"), key("0.0"));
+        assert_ne!(key("7"), key(r#""7""#));
+    }
+}

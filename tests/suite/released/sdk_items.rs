@@ -1,0 +1,130 @@
+//! Lists the SDK's public items from its source, and looks for each of the frozen SDK's in today's.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use jsonmill_tests::project;
+use quote::ToTokens;
+use syn::{Attribute, FnArg, ImplItem, Item, Signature, TraitItem, UseTree, Visibility};
+
+fn text(tokens: impl ToTokens) -> String {
+    tokens.to_token_stream().to_string()
+}
+
+fn is_public(visibility: &Visibility, attributes: &[Attribute]) -> bool {
+    matches!(visibility, Visibility::Public(_))
+        && !attributes.iter().any(|one| text(one).contains("doc (hidden)"))
+}
+
+/// Without the names of the parameters, which no caller depends on.
+fn signature(signature: &Signature) -> String {
+    let inputs = signature.inputs.iter().map(|input| match input {
+        FnArg::Receiver(receiver) => text(receiver).trim_start_matches("mut ").to_owned(),
+        FnArg::Typed(typed) => text(&typed.ty),
+    });
+    let (name, generics, output) = (&signature.ident, text(&signature.generics), text(&signature.output));
+    format!("fn {name}{generics}({}) {output}", Vec::from_iter(inputs).join(", "))
+}
+
+fn derives(attributes: &[Attribute]) -> Vec<String> {
+    let lists = attributes.iter().filter(|one| one.path().is_ident("derive"));
+    let lists = lists.map(|one| text(&one.meta.require_list().unwrap().tokens));
+    lists
+        .flat_map(|list| Vec::from_iter(list.split(',').map(|name| format!("derives {}", name.trim()))))
+        .collect()
+}
+
+fn used_names(tree: &UseTree) -> Vec<String> {
+    match tree {
+        UseTree::Path(path) => used_names(&path.tree),
+        UseTree::Name(name) => vec![name.ident.to_string()],
+        UseTree::Rename(renamed) => vec![renamed.rename.to_string()],
+        UseTree::Group(group) => group.items.iter().flat_map(used_names).collect(),
+        UseTree::Glob(_) => Vec::new(),
+    }
+}
+
+/// The name that an item belongs to, and what it promises.
+fn promises(item: &Item) -> Option<(String, Vec<String>)> {
+    Some(match item {
+        Item::Fn(function) if is_public(&function.vis, &function.attrs) => {
+            (function.sig.ident.to_string(), vec![signature(&function.sig)])
+        }
+        Item::Struct(structure) if is_public(&structure.vis, &structure.attrs) => {
+            let fields = structure.fields.iter().filter(|field| is_public(&field.vis, &field.attrs));
+            let fields = fields.map(|field| format!("{}: {}", text(&field.ident), text(&field.ty)));
+            (structure.ident.to_string(), fields.chain(derives(&structure.attrs)).collect())
+        }
+        Item::Enum(choice) if is_public(&choice.vis, &choice.attrs) => {
+            let variants =
+                choice.variants.iter().map(|variant| text(&variant.ident) + &text(&variant.fields));
+            (choice.ident.to_string(), variants.chain(derives(&choice.attrs)).collect())
+        }
+        Item::Trait(contract) if is_public(&contract.vis, &contract.attrs) => {
+            let methods = contract.items.iter().filter_map(|item| match item {
+                TraitItem::Fn(method) => Some(signature(&method.sig)),
+                TraitItem::Const(constant) => Some(text(&constant.ident) + &text(&constant.ty)),
+                _ => None,
+            });
+            (contract.ident.to_string(), methods.chain([text(&contract.supertraits)]).collect())
+        }
+        Item::Impl(block) => {
+            let owner = text(&block.self_ty).split(' ').next()?.to_owned();
+            let members = block.items.iter().filter_map(|item| match item {
+                ImplItem::Fn(method) if is_public(&method.vis, &method.attrs) => Some(signature(&method.sig)),
+                ImplItem::Const(constant) if is_public(&constant.vis, &constant.attrs) => {
+                    Some(text(&constant.ident))
+                }
+                _ => None,
+            });
+            let implemented = block.trait_.iter().map(|(_, path, _)| format!("implements {}", text(path)));
+            (owner, members.chain(implemented).collect())
+        }
+        _ => return None,
+    })
+}
+
+fn items_in(path: &Path) -> Vec<Item> {
+    if path.is_dir() {
+        return std::fs::read_dir(path).unwrap().flat_map(|entry| items_in(&entry.unwrap().path())).collect();
+    }
+    syn::parse_file(&std::fs::read_to_string(path).unwrap()).unwrap().items
+}
+
+fn public_items(source: &Path) -> BTreeSet<String> {
+    let mut listed = BTreeSet::new();
+    let mut exported = BTreeSet::new();
+    let mut modules = vec![("crate".to_owned(), items_in(&source.join("lib.rs")))];
+    while let Some((module, items)) = modules.pop() {
+        for item in items {
+            let names = match &item {
+                Item::Use(used) if is_public(&used.vis, &used.attrs) => used_names(&used.tree),
+                Item::Mod(inner) if is_public(&inner.vis, &inner.attrs) => {
+                    let file = source.join(format!("{}.rs", inner.ident));
+                    let items = inner.content.clone().map_or_else(|| items_in(&file), |(_, items)| items);
+                    modules.push((inner.ident.to_string(), items));
+                    continue;
+                }
+                other => Vec::from_iter(promises(other).map(|(name, _)| name)),
+            };
+            listed.extend(names.iter().map(|name| format!("{module}::{name}")));
+            exported.extend(names);
+        }
+    }
+    for (owner, promised) in items_in(source).iter().filter_map(promises) {
+        if exported.contains(&owner) {
+            listed.extend(promised.iter().map(|promise| format!("{owner}: {promise}")));
+        }
+    }
+    listed
+}
+
+#[test]
+fn every_public_item_is_still_there() {
+    for (frozen, today) in [("sdk/src", "sdk/src"), ("json/src", "sdk/json/src")] {
+        let frozen = public_items(&super::released("sdk-1.0").join(frozen));
+        assert!(frozen.len() > 150, "{frozen:#?}");
+        let today = public_items(&project().join(today));
+        assert_eq!(Vec::from_iter(frozen.difference(&today)), Vec::<&String>::new());
+    }
+}
