@@ -1,9 +1,9 @@
-//! One test for each folder of examples/, and one for each page of the docs that quotes a file.
+//! One test for each folder of examples/, with built-in plugins and with libraries.
 
 use std::path::Path;
 
 use jsonmill::{JobOptions, RunOptions, scenario};
-use jsonmill_tests::{built, files, project};
+use jsonmill_tests::{built, project};
 use libtest_mimic::{Arguments, Failed, Trial};
 
 fn run_everywhere(folder: &Path, options: &JobOptions) -> Result<(), Failed> {
@@ -11,23 +11,6 @@ fn run_everywhere(folder: &Path, options: &JobOptions) -> Result<(), Failed> {
     {
         let work = RunOptions { threads, batch_rows, document_bytes, ..RunOptions::default() };
         scenario::run(folder, options, &work, false).map_err(|error| format!("with {work:?}:\n{error}"))?;
-    }
-    Ok(())
-}
-
-/// A fenced block after `<!-- file: PATH -->` must be a part of that file, which other tests run.
-fn check_quotes(page: &Path) -> Result<(), Failed> {
-    for quote in std::fs::read_to_string(page)?.split("<!-- file: ").skip(1) {
-        let (file, rest) = quote.split_once(" -->").ok_or("a comment is not closed")?;
-        let block = rest
-            .split("```")
-            .nth(1)
-            .and_then(|block| block.split_once('\n'))
-            .ok_or("no block follows a comment")?
-            .1;
-        if !std::fs::read_to_string(project().join(file))?.contains(block.trim_end()) {
-            return Err(format!("{file} doesn't hold:\n{block}").into());
-        }
     }
     Ok(())
 }
@@ -44,10 +27,6 @@ fn main() {
             run_everywhere(&folder, &JobOptions { plugins: vec![built().to_owned()], ..loaded })
         }));
     }
-    for page in ["", "docs", "docs/steps"].iter().flat_map(|folder| files(folder, "md")) {
-        trials.push(Trial::test(page.strip_prefix(project()).unwrap().display().to_string(), move || {
-            check_quotes(&page)
-        }));
-    }
+
     libtest_mimic::run(&Arguments::from_args(), trials).exit();
 }

@@ -10,7 +10,7 @@ use jsonmill_sdk::host::protocol::Order;
 use jsonmill_sdk::host::{Batch, Builder, Projection, Schema};
 use jsonmill_sdk::{Type, Value};
 
-use crate::plan::{Node, Step, label};
+use crate::plan::{Node, Step};
 use crate::{Error, Plan, Result};
 
 /// What a cluster needs to know of a plan whose first input is its table.
@@ -94,7 +94,7 @@ impl Plan {
 
 /// Gives whether the step needs its groups brought together.
 fn check_step(step: &Step, sources: &[Option<usize>]) -> Result<bool> {
-    let (name, layout) = (label(&step.name, &step.plugin), &step.plan.layout);
+    let (name, layout) = (step.label.to_string(), &step.plan.layout);
     match layout.order {
         _ if sources[1..].iter().any(Option::is_some) => refuse(
             &name,

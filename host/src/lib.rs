@@ -6,6 +6,7 @@
 pub mod arrow;
 pub mod cli;
 pub mod cluster;
+mod console;
 mod control;
 mod engine;
 mod error;
@@ -20,6 +21,7 @@ mod report;
 mod run_if;
 pub mod scenario;
 mod spool;
+mod store;
 
 pub use control::Control;
 pub use engine::{RunOptions, run};

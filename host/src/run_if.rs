@@ -30,13 +30,25 @@ enum Else {
     Reject,
 }
 
+/// What a question of the filter is about.
+#[derive(Clone)]
+enum Subject {
+    /// The object of the row's other columns.
+    Row,
+    /// A date or timestamp in that object.
+    Instant,
+    Document(DocumentColumn),
+    /// Whether the row has this column, which the data decides. The second holds all such columns.
+    Presence(DocumentColumn, Column),
+}
+
 #[derive(Clone)]
 struct RunIf {
     when: String,
     filter: Arc<Filter>,
     variables: Arc<Scanned>,
-    /// For each question of the filter: the document that it is about, or else it is about `object`.
-    subjects: Vec<Option<DocumentColumn>>,
+    /// For each question of the filter.
+    subjects: Vec<Subject>,
     /// The other columns that the filter names, each with its key in quotes.
     members: Vec<(String, Column)>,
     open: Option<Column>,
@@ -71,7 +83,7 @@ impl Step for RunIf {
             let Some(name) = question.segments.first().and_then(Segment::as_name) else {
                 names.extend(plan.fields().iter().map(|field| field.name().to_owned()));
                 open = plan.open_columns(&[]);
-                subjects.push(None);
+                subjects.push(Subject::Row);
                 continue;
             };
             let hint = if plan.field("json").is_ok() {
@@ -84,14 +96,24 @@ impl Step for RunIf {
                 warnings.push(format!("`{name}` is text, which no number equals or exceeds; give it a type, as in `types = {{ {name} = \"number\" }}`"));
             }
             let known = documents.iter().find(|(known, _)| *known == field).map(|(_, column)| *column);
-            subjects.push(match (field.column_type(), known) {
-                (Type::Json, None) => {
-                    Some(plan.document(name).inspect(|column| documents.push((field, *column)))?)
+            subjects.push(match field.column_type() {
+                Type::Json => {
+                    let is_fixed = plan.fields().contains(&field);
+                    let column = known.map_or_else(|| plan.document(name), Ok)?;
+                    documents.push((field, column));
+                    let tests_presence = !is_fixed && question.is_counted && question.segments.len() == 1;
+                    match tests_presence.then(|| plan.open_columns(&[])).flatten() {
+                        Some(all) => Subject::Presence(column, all),
+                        None => Subject::Document(column),
+                    }
                 }
-                (Type::Json, known) => known,
-                _ => {
+                other => {
                     names.push(name.to_owned());
-                    None
+                    if matches!(other, Type::Date | Type::Timestamp) {
+                        Subject::Instant
+                    } else {
+                        Subject::Row
+                    }
                 }
             });
         }
@@ -143,16 +165,42 @@ impl Step for RunIf {
         let mut answers = Vec::with_capacity(count);
         for ((question, subject), copy) in self.filter.questions().iter().zip(&self.subjects).zip(&mut copies)
         {
-            let (start, segments) = match subject.map(|column| row.document(column)) {
-                None => (whole_row.into(), &question.segments[..]),
-                Some(Err(error)) if error.code() == Some(Code::MISSING_JSON) => {
-                    (null.into(), &question.segments[1..])
-                }
-                Some(document) => (document?, &question.segments[1..]),
+            let (start, segments) = match *subject {
+                Subject::Row | Subject::Instant => (whole_row.into(), &question.segments[..]),
+                Subject::Document(column) | Subject::Presence(column, _) => match row.document(column) {
+                    Err(error) if error.code() == Some(Code::MISSING_JSON) => {
+                        (null.into(), &question.segments[1..])
+                    }
+                    document => (document?, &question.segments[1..]),
+                },
             };
-            answers.push(answer(question, start, segments, root, copy)?);
+            answers.push(match (answer(question, start, segments, root, copy)?, subject) {
+                (Answer::One(text), Subject::Instant) => Answer::Instant(text),
+                (Answer::One(found), Subject::Presence(_, all))
+                    if found.kind() == Kind::Null && !has_member(row.get(*all), &question.segments[0]) =>
+                {
+                    Answer::Count(0)
+                }
+                (answer, _) => answer,
+            });
         }
-        match (self.filter.holds(&answers, root), self.otherwise) {
+        let met_other_text = std::cell::Cell::new(false);
+        let holds =
+            self.filter.holds_with_instants(&answers, root, &|text| match Conversion::from(Type::Timestamp)
+                .apply(text, &mut String::new())
+            {
+                Ok(Value::Timestamp(micros)) => Some(micros),
+                _ => {
+                    met_other_text.set(true);
+                    None
+                }
+            });
+        if met_other_text.get() {
+            out.note(
+                "a date or timestamp met text that is none, such as `2026-01`, and was compared as text",
+            );
+        }
+        match (holds, self.otherwise) {
             (true, _) => out.pass(self.then),
             (false, Some(otherwise)) => out.pass(otherwise),
             (false, None) => Err(Error::reject(Code::NO_MATCH, format!("`{}` doesn't hold", self.when))),
@@ -174,6 +222,15 @@ fn examples() -> Vec<Example> {
 }
 
 register!("run-if", RunIf, examples);
+
+/// Whether a row's open columns hold the one that `name` means, be it null.
+fn has_member(columns: Value, name: &Segment) -> bool {
+    let (Value::Json(columns), Some(name)) = (columns, name.as_name()) else { return false };
+    let is_meant = |member: Node| {
+        member.name().is_some_and(|own| own.trim().to_lowercase() == name.trim().to_lowercase())
+    };
+    Scanner::new().with_depth(usize::MAX).scan(columns.as_str()).is_ok_and(|all| all.children().any(is_meant))
+}
 
 /// Answers without loading a large container, unless it is compared with another query's value.
 fn answer<'a>(

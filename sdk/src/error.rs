@@ -8,6 +8,9 @@ use crate::host::protocol::Failure;
 /// The result of everything that a plugin does.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// Ends the message for a line that stops where a document would go on.
+pub const SEVERAL_LINES: &str = " (if the document goes on over several lines, set format = \"json\")";
+
 /// Why a row was rejected: the value of its `error_code`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Code(Cow<'static, str>);
@@ -117,7 +120,7 @@ impl Error {
             _ if rest.starts_with(b"NaN") || rest.starts_with(b"Infinity") => {
                 " (JSON has no NaN or Infinity)"
             }
-            (b"{" | b"[", []) => " (a document of several lines needs the format json)",
+            (b"{" | b"[" | [b'{' | b'[', .., b',' | b'{' | b'['], []) => SEVERAL_LINES,
             ([.., b'}' | b']'], [b'{' | b'[', ..]) if before.ends_with(b"\r") => {
                 " (lines that end in CR alone need the format json)"
             }

@@ -33,7 +33,7 @@
 //! assert_eq!(ports.rows("output"), [r#"{"title":"a b","words":2}"#]);
 //! ```
 //!
-//! A library built against any 1.x SDK loads in every 1.x host.
+//! A library loads in every later 1.x host, and in an earlier one unless it uses what that lacks.
 #![warn(missing_docs)]
 
 mod document;

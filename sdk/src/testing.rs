@@ -17,6 +17,7 @@ pub struct Ports {
     ports: Vec<(String, Vec<String>)>,
     codes: Vec<String>,
     warnings: Vec<String>,
+    notes: Vec<String>,
     dropped: u64,
 }
 
@@ -43,6 +44,11 @@ impl Ports {
     /// The warnings' messages.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
+    }
+
+    /// The notes' messages.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
     }
 
     /// How many rows were counted as dropped.
@@ -157,6 +163,7 @@ impl Collector<'_> {
             self.ports.ports[self.plan.layout.ports.len()].1.extend(rows);
         }
         self.ports.warnings.extend(assembled.notes.warnings.into_iter().map(|warning| warning.message));
+        self.ports.notes.extend(assembled.notes.remarks);
         self.ports.dropped += assembled.notes.dropped;
         assembled.notes.failure.map_or(Ok(()), |failure| Err(Error(Box::new(failure))))
     }

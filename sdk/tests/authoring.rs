@@ -140,3 +140,45 @@ fn only_whole_numbers_give_an_integer() {
         [Value::String(" 4.2e1"), Value::Number(42.0), Value::Number(1.5), Value::Boolean(true), Value::Null];
     assert_eq!(values.map(Value::to_i64), [Some(42), Some(42), None, None, None]);
 }
+
+#[test]
+fn a_panic_in_the_sdk_itself_stays_inside_the_plugin() {
+    use abi_stable::sabi_trait::TD_Opaque;
+    use jsonmill_abi::{Batch, HostMut, Values, View};
+    use jsonmill_sdk::host::protocol::{Input, Notes, Request};
+    use jsonmill_sdk::host::{Array, Plugin, Schema, SettingsOnly, linked_library};
+
+    #[derive(serde::Deserialize, schemars::JsonSchema)]
+    struct NoOptions {}
+
+    #[derive(Clone)]
+    struct Reader;
+
+    impl Step for Reader {
+        type Options = NoOptions;
+
+        fn plan(_: NoOptions, plan: &mut Plan) -> Result<Self> {
+            plan.column("json").map(|_| Reader)
+        }
+
+        fn row(&mut self, _: &Row, _: &mut Output) -> Result<()> {
+            Ok(())
+        }
+    }
+
+    register!("reader", Reader);
+
+    let schema = Schema { fields: vec![jsonmill_sdk::Field::new("json", None)], open: false };
+    let request =
+        Request { options: serde_json::json!({}), inputs: vec![Input { name: String::new(), schema }] };
+    let plugins = Plugin::list(linked_library()).unwrap();
+    let plugin = plugins.iter().find(|plugin| plugin.description.name == "reader").unwrap();
+    let plan = plugin.plan(&request, &Default::default()).unwrap();
+
+    let mut column = Array::from_values(Type::Json, [Value::String("1")]).0;
+    (column.flags, column.values) = (0, Values::Views(vec![View::new("a text in no buffer", 9, 0)].into()));
+    let batch = Batch { origins: vec![Default::default()].into(), columns: vec![column].into() };
+    let delivery =
+        plan.start().unwrap().process(0, &batch, HostMut::from_ptr(&mut SettingsOnly("{}"), TD_Opaque));
+    assert!(Notes::decode(&delivery.notes).unwrap().failure.unwrap().message.contains("panicked"));
+}

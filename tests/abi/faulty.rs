@@ -73,6 +73,14 @@ impl Step for Faulty {
         self.pass("row");
         match &*self.panic_in {
             "the process" => std::process::abort(),
+            "an exit" => std::process::exit(0),
+            "a print" => println!("chatter"),
+            "a loop" => {
+                eprintln!("looping");
+                loop {
+                    std::thread::park();
+                }
+            }
             // Lets the other threads have rows too.
             _ => std::thread::sleep(std::time::Duration::from_micros(200)),
         }
@@ -87,7 +95,8 @@ impl Step for Faulty {
 }
 
 fn examples() -> Vec<Example> {
-    ["nothing", "the process"]
+    let last = std::env::var("FAULTY_EXAMPLE").unwrap_or("the process".to_owned());
+    ["nothing", &last]
         .map(|place| Example::new(place, &format!("panic_in = '{place}'")).input(r#"{"a": 1}"#))
         .into()
 }

@@ -159,3 +159,28 @@ def test_we_read_their_nested_columns(tmp_path, writer):
 def test_a_column_that_we_cannot_hold_is_named(tmp_path):
     pq.write_table(pa.table({"photo": [b"\xff"]}), tmp_path / "in.parquet")
     assert "`photo`" in run(tmp_path, "[[input]]\npath = 'in.parquet'", status=1).stderr
+
+
+def read_parquet(folder):
+    (folder / "job.toml").write_text("[[input]]\npath = 'in.parquet'\n[rejects]\npath = 'rejects.jsonl'")
+    return subprocess.run([BINARY, "run", folder / "job.toml"], capture_output=True, text=True, check=False)
+
+
+def test_a_parquet_page_with_a_wrong_checksum_fails(tmp_path):
+    file = tmp_path / "in.parquet"
+    table = pa.table({"a": ["steady"]})
+    pq.write_table(table, file, compression="none", write_page_checksum=True, write_statistics=False)
+    assert read_parquet(tmp_path).stdout == '{"a":"steady"}\n'
+    file.write_bytes(file.read_bytes().replace(b"steady", b"steamy"))
+    done = read_parquet(tmp_path)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "checksum" in done.stderr
+
+
+def test_int96_keeps_its_years_and_never_loses_nanoseconds(tmp_path):
+    far = [dt.datetime(9999, 12, 31, 0, 0, 0, 1), dt.datetime(1500, 1, 1)]
+    table = pa.table({"a": [[far[0]], [far[1]], []], "ns": pa.array([0, 1000, 1], pa.timestamp("ns"))})
+    pq.write_table(table, tmp_path / "in.parquet", use_deprecated_int96_timestamps=True)
+    rows = [json.loads(line)["a"] for line in read_parquet(tmp_path).stdout.splitlines()]
+    assert rows == [["9999-12-31T00:00:00.000001Z"], ["1500-01-01T00:00:00Z"]]
+    assert "finer than a microsecond" in (tmp_path / "rejects.jsonl").read_text()

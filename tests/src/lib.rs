@@ -158,7 +158,7 @@ impl Sandbox {
         names.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
     }
 
-    fn prepare(&self, mut command: Command) -> Command {
+    pub fn prepare(&self, mut command: Command) -> Command {
         command
             .current_dir(self.0.path())
             .env("XDG_DATA_HOME", self.path("data"))
@@ -181,6 +181,16 @@ impl Sandbox {
     /// `jsonmill run job.toml`
     pub fn run(&self, flags: &[&str]) -> Outcome {
         self.jsonmill(&[&["run", "job.toml"], flags].concat())
+    }
+
+    /// The peak resident memory of a command that succeeds.
+    #[track_caller]
+    pub fn peak_mebibytes(&self, arguments: &str) -> u64 {
+        let watch = "while peak=$(grep -s VmHWM /proc/$!/status); do last=$peak; sleep 0.01; done";
+        let outcome = self
+            .shell(&format!("$JSONMILL {arguments} > /dev/null & {watch}; echo $last; wait $!"))
+            .succeeds();
+        outcome.stdout.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() >> 10
     }
 
     /// A shell script in which `$JSONMILL` is the binary.

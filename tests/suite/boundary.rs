@@ -8,11 +8,6 @@ use std::process::Command;
 use jsonmill_tests::{Outcome, Sandbox, cargo, library, project};
 
 const JOB: &str = "[[input]]\npath = 'in.csv'\ntypes = { n = 'integer' }\n[[step]]\nuse = 'double'\n";
-const APPENDED: [(&str, &str); 3] = [
-    ("-> RResult<PlanBox, RString>,\n", "pub added: u32,\n"),
-    ("parts: PartsRef<'_>) -> bool;\n", "fn added(&self) -> u32 { 7 }\n"),
-    ("fn close(&mut self) -> Delivery;\n", "fn added(&self) -> u32 { 7 }\n"),
-];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Boundary {
@@ -21,6 +16,21 @@ enum Boundary {
     NextMajor,
     /// The same version, with a plain struct changed.
     Altered,
+    /// The plugin asks for a host level that doesn't exist yet.
+    Needed,
+}
+
+/// Today's calls. A later boundary appends to these, and not to the frozen ones.
+fn grown_calls() -> String {
+    let mut text = fs::read_to_string(project().join("sdk/abi/src/calls.rs")).unwrap();
+    for owner in ["struct Library", "trait Host", "trait Plan", "trait Worker"] {
+        let start = text.find(&format!("pub {owner}")).unwrap();
+        let end = start + text[start..].find("\n}").unwrap();
+        let addition =
+            if owner == "struct Library" { "\npub added: u32," } else { "\nfn added(&self) -> u32 { 7 }" };
+        text.insert_str(end, addition);
+    }
+    text
 }
 
 /// Builds abi/plugin.rs and abi/host.rs against a variant of the frozen boundary.
@@ -31,11 +41,8 @@ fn build(boundary: Boundary, profile: &str) -> (String, PathBuf) {
     fs::create_dir_all(folder.join("abi/src")).unwrap();
     for file in ["lib.rs", "calls.rs", "data.rs"] {
         let mut text = fs::read_to_string(sources.join("frozen-1.0").join(file)).unwrap();
-        for (anchor, addition) in
-            APPENDED.iter().filter(|_| boundary == Boundary::Grown && file == "calls.rs")
-        {
-            assert!(text.contains(anchor));
-            text = text.replace(anchor, &format!("{anchor}{addition}"));
+        if boundary == Boundary::Grown && file == "calls.rs" {
+            text = grown_calls();
         }
         fs::write(
             folder.join("abi/src").join(file),
@@ -54,10 +61,16 @@ fn build(boundary: Boundary, profile: &str) -> (String, PathBuf) {
             "[package]\nname = '{name}'\nversion = '{version}'\nedition = '2024'\n[dependencies]\n{abi_stable}\n"
         )
     };
+    let mut plugin = fs::read_to_string(sources.join("plugin.rs")).unwrap();
+    if boundary == Boundary::Needed {
+        assert!(plugin.contains(r#""level":1"#));
+        plugin = plugin.replace(r#""level":1"#, r#""level":99"#);
+    }
+    fs::write(folder.join("plugin.rs"), plugin).unwrap();
     let (features, sources) = (if boundary == Boundary::Grown { "'grown'" } else { "" }, sources.display());
     let targets = format!(
         "jsonmill-abi.path = 'abi'\nlibloading = '0.9'\n[features]\ngrown = []\ndefault = [{features}]\n[workspace]\n\
-        [lib]\npath = '{sources}/plugin.rs'\ncrate-type = ['cdylib']\n[[bin]]\nname = '{name}-host'\npath = '{sources}/host.rs'"
+        [lib]\npath = 'plugin.rs'\ncrate-type = ['cdylib']\n[[bin]]\nname = '{name}-host'\npath = '{sources}/host.rs'"
     );
     fs::write(folder.join("abi/Cargo.toml"), package("jsonmill-abi")).unwrap();
     fs::write(folder.join("Cargo.toml"), package(&name) + &targets).unwrap();
@@ -108,6 +121,11 @@ fn what_does_not_fit_gets_one_line() {
         "ABI 2.0.0, and this jsonmill has 1.",
     );
     assert_one_line(sandbox.run(&["--plugin", &build(Boundary::Altered, "dev").0]), 2, "their types differ");
+    assert_one_line(
+        sandbox.run(&["--plugin", &build(Boundary::Needed, "dev").0]),
+        2,
+        "`double` needs a newer jsonmill",
+    );
     assert_one_line(sandbox.run(&["--plugin", "job.toml"]), 2, "no library");
     sandbox.shell("rustc --crate-type cdylib foreign.rs -o foreign.so").succeeds();
     assert_one_line(sandbox.run(&["--plugin", "foreign.so"]), 2, "no jsonmill plugin");

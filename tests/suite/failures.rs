@@ -1,7 +1,8 @@
 //! A run that is stopped, starved or fed bad input loses nothing and damages nothing.
 
 use std::io::{BufRead, BufReader, Write};
-use std::process::{Child, Stdio};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, Command, Stdio};
 
 use jsonmill_tests::{Outcome, Sandbox, gzip};
 use rusqlite::Connection;
@@ -52,8 +53,12 @@ fn assert_as_before(sandbox: &Sandbox) {
 
 /// A run on a pipe that stays open, once its first row has come out.
 fn midway(sandbox: &Sandbox) -> Child {
+    // Without `env`, a test run under `nohup` would pass its ignored SIGHUP on.
+    let mut command = Command::new("env");
+    command.arg("--default-signal=HUP").arg(jsonmill_tests::binary());
     let mut child = sandbox
-        .command(&["run", "job.toml", "-", "--report", "report.json"])
+        .prepare(command)
+        .args(["run", "job.toml", "-", "--report", "report.json"])
         .stdin(Stdio::piped())
         .spawn()
         .unwrap();
@@ -66,14 +71,20 @@ fn midway(sandbox: &Sandbox) -> Child {
 
 #[test]
 fn a_signal_stops_the_run_and_removes_its_temporary_files() {
-    for (signal, status) in [("INT", Some(130)), ("TERM", Some(143)), ("KILL", None)] {
+    for (signal, number) in [("INT", 2), ("TERM", 15), ("HUP", 1), ("KILL", 9)] {
         let sandbox = night_before(&[JOB, ECHO].concat());
         let mut child = midway(&sandbox);
         let _open = child.stdin.take();
         sandbox.shell(&format!("kill -{signal} {}", child.id())).succeeds();
-        assert_eq!(child.wait().unwrap().code(), status);
+        assert_eq!(child.wait().unwrap().signal(), Some(number));
         assert_as_before(&sandbox);
-        if status.is_some() {
+        if signal == "KILL" {
+            assert!(sandbox.list("out").len() > 3);
+            sandbox.write("in.jsonl", lines(1));
+            sandbox.run(&[]).succeeds();
+            assert_eq!(sandbox.list("out"), ["new", "old.csv", "old.sqlite"]);
+            assert_eq!(sandbox.list("out/new"), ["fresh.jsonl"]);
+        } else {
             assert_eq!(sandbox.list("out"), ["old.csv", "old.sqlite"]);
             assert!(sandbox.read("report.json").contains(r#""status": "failed""#));
         }
@@ -183,4 +194,26 @@ fn there_may_be_more_files_than_can_be_open() {
         assert_eq!(sandbox.list("out").len(), 120);
         assert!(extension != "csv" || sandbox.read("out/7.csv") == "key,n\n7,7\n7,127\n");
     }
+}
+
+#[test]
+fn a_run_leaves_the_temporary_files_of_a_living_one_alone() {
+    let sandbox = night_before(&[JOB, ECHO].concat());
+    let child = midway(&sandbox);
+    sandbox.write("in.jsonl", lines(3));
+    sandbox.run(&[]).succeeds();
+    Outcome::from(child.wait_with_output().unwrap()).succeeds();
+    assert_eq!(sandbox.rows("out/new/fresh.jsonl").len(), 1);
+}
+
+#[test]
+fn memory_stays_small_on_a_document_far_larger() {
+    let job = "[[input]]\npath = 'in.json'\n[[step]]\nuse = 'tokenize'\npath = '$.a[*].n'\n[[output]]\npath = 'out.csv'";
+    let record = format!("{{\"n\":1,\"pad\":\"{}\"}}", "x".repeat(2000));
+    let sandbox = Sandbox::with(&[
+        ("job.toml", job),
+        ("in.json", &format!("{{\"a\":[{}]}}", vec![record; 100_000].join(","))),
+    ]);
+    assert!(sandbox.peak_mebibytes("run job.toml --threads 2") < 64);
+    assert_eq!(sandbox.read("out.csv").lines().count(), 100_001);
 }

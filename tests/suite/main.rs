@@ -2,7 +2,10 @@
 
 mod boundary;
 mod commands;
+mod damage;
 mod failures;
+mod files;
+mod growth;
 mod order;
 mod plugins;
 mod public_data;

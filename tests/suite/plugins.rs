@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use jsonmill_tests::{CrateBuild, Sandbox, build_crate, built, library, project};
+use jsonmill_tests::{CrateBuild, Outcome, Sandbox, build_crate, built, library, project};
 
 fn faulty() -> String {
     library(&built().join("examples"), "faulty")
@@ -95,4 +95,45 @@ fn plugins_are_found_only_where_they_were_asked_for() {
 
     let hen = library(built(), "jsonmill_hen");
     assert!(sandbox.jsonmill(&["plugin", "list", "--plugin", &hen]).succeeds().stdout.contains(&hen));
+}
+
+#[test]
+fn a_plugin_that_exits_or_aborts_is_named() {
+    let sandbox = faulty_job("an exit");
+    sandbox.run(&["--plugin", &faulty()]).fails(1, "step `mine` (faulty) called `exit`");
+    assert_eq!((sandbox.read("out.csv"), sandbox.list(".").len()), ("old\n".to_owned(), 3));
+    let crashed = faulty_job("the process").run(&["--plugin", &faulty()]);
+    assert!(
+        crashed.status.is_none() && crashed.stderr.contains("step `mine` (faulty) crashed"),
+        "{crashed:?}"
+    );
+}
+
+#[test]
+fn what_a_plugin_prints_stays_out_of_the_data() {
+    let sandbox = faulty_job("a print");
+    sandbox.write("job.toml", sandbox.read("job.toml").replace("'out.csv'", "'-'\nvalue = 'json'"));
+    let outcome = sandbox.run(&["--plugin", &faulty()]).succeeds();
+    assert_eq!((&*outcome.stdout, outcome.stderr.matches("chatter").count()), ("1\n2\n", 2));
+}
+
+#[test]
+fn a_plugin_that_ignores_a_stop_is_named() {
+    let sandbox = faulty_job("a loop");
+    let mut child = sandbox.command(&["run", "job.toml", "--plugin", &faulty()]).spawn().unwrap();
+    std::io::Read::read_exact(child.stderr.as_mut().unwrap(), &mut [0; 7]).unwrap();
+    sandbox.shell(&format!("kill -TERM {}", child.id())).succeeds();
+    let outcome = Outcome::from(child.wait_with_output().unwrap());
+    assert!(outcome.stderr.contains("step `mine` (faulty) didn't stop"), "{outcome:?}");
+}
+
+#[test]
+fn check_fails_a_plugin_that_exits_or_loops() {
+    for (fault, message) in
+        [("an exit", "ended the process"), ("a loop", "a loop: gives its rows: no answer in 10 s")]
+    {
+        let sandbox = Sandbox::with(&[]);
+        Outcome::of(sandbox.command(&["plugin", "check", &faulty()]).env("FAULTY_EXAMPLE", fault))
+            .fails(1, message);
+    }
 }

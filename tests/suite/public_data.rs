@@ -59,3 +59,16 @@ fn a_border_keeps_every_digit() {
     let coordinates = |text: &str| text[text.find("[[[").unwrap()..text.rfind("]]]").unwrap()].to_owned();
     assert_eq!(coordinates(&sandbox.read("out.geojson")), coordinates(&border));
 }
+
+#[test]
+#[ignore = "needs JSONMILL_SHARED"]
+fn other_writers_parquet_is_read_whole() {
+    let sandbox = Sandbox::with(&[("job.toml", "[[input]]\n[rejects]\npath = 'rejects.jsonl'")]);
+    let read = |name: &str| {
+        sandbox.run(&[shared().join("suites/parquet").join(name).to_str().unwrap()]).succeeds().stdout
+    };
+    assert_eq!(read("repeated_no_annotation.parquet").lines().count(), 6);
+    assert_eq!(read("dict-page-offset-zero.parquet"), "{\"l_partkey\":1552}\n".repeat(39));
+    assert_eq!(read("int96_from_spark.parquet").lines().nth(2), Some(r#"{"a":"9999-12-31T03:00:00Z"}"#));
+    assert_eq!(sandbox.rows("rejects.jsonl").len(), 1);
+}

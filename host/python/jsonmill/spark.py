@@ -40,14 +40,14 @@ def transform(
     if isinstance(job, Job) and vars is not None:
         raise TypeError("give `vars` to the Job")
     spec, columns = (job if isinstance(job, Job) else Job(job, vars))._spec, _names(columns)
-    schema = to_arrow_schema(frame.schema)
-    result, groupings, files, libraries, has_rejects_file = _native.plan_stages(
+    schema = to_arrow_schema(frame.schema, timezone="UTC")
+    result, groupings, files, libraries, has_rejects_file, reads_json = _native.plan_stages(
         spec, schema.empty_table(), port, columns
     )
     if has_rejects_file and not (port or "").endswith(".rejected"):
         warnings.warn("no rejects file is written on Spark; read each step's `rejected` port instead", stacklevel=2)
-    if frame.dtypes == [("value", "string")]:
-        # These are the lines of `spark.read.text`, and the command line skips blank ones.
+    if reads_json and frame.dtypes == [("value", "string")]:
+        # These are the lines of `spark.read.text`, and the command line skips blank lines of JSON.
         # The comparison spares most lines the regular expression, for which Spark would decode them.
         frame = frame.where((frame["value"] >= "!") | frame["value"].rlike(r"\S"))
 

@@ -36,10 +36,10 @@ fn load(spec: &Spec) -> jsonmill::Result<(Job, bool)> {
     Ok((job, has_file))
 }
 
-type Planned = (Stream, Vec<(String, Vec<String>)>, Vec<(String, PathBuf)>, Vec<PathBuf>, bool);
+type Planned = (Stream, Vec<(String, Vec<String>)>, Vec<(String, PathBuf)>, Vec<PathBuf>, bool, bool);
 
 /// Gives an unread stream with the result's schema, the groupings, the files and libraries to ship,
-/// and whether a rejects file goes unwritten.
+/// whether a rejects file goes unwritten, and whether the rows are JSON.
 #[pyfunction]
 pub fn plan_stages(
     spec: Spec,
@@ -51,13 +51,14 @@ pub fn plan_stages(
     let plan = || {
         let (job, has_rejects_file) = load(&spec)?;
         let tapped = Tapped::plan(&job, wiring, TapAt::Port(port), columns)?;
+        let reads_json = tapped.plan.reads_json();
         let (stages, encoder) = (tapped.plan.stages()?, exporter(&tapped.schema, false)?);
         Ok((
             tapped.into_stream(encoder, spec.run_options()),
             stages.groupings,
             stages.files,
             stages.libraries,
-            has_rejects_file,
+            has_rejects_file, reads_json,
         ))
     };
     plan().map_err(raise)

@@ -99,3 +99,13 @@ def test_other_threads_run_meanwhile_and_ctrl_c_stops_it(job_file, tmp_path):
         jsonmill.run(job)
     stopped.set()
     assert sorted(file.name for file in tmp_path.iterdir()) == ["in.jsonl", "job.toml"]
+
+
+def test_the_manual_runs(project, tmp_path, monkeypatch):
+    shutil.copytree(project / "examples/tickets", tmp_path / "examples/tickets")
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for block in (project / "docs/python.md").read_text().split("```python\n")[1:]:
+        exec(block.split("```")[0], names)
+    assert [file["rows"] for file in names["report"]["files"]] == [3, 3]
+    assert names["tags"]["tag"].len() == 2

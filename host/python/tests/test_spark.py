@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -206,3 +207,33 @@ def test_a_third_party_plugin_and_the_benchmark_survive_a_killed_worker(
     assert part("visitor", {name: name for name in events.columns}) == port_of(
         cli, demo, "sessionize", tmp_path, "--plugin", sessionize
     )
+
+
+def test_every_type_of_a_parquet_input_is_taken(spark, job_file):
+    frame = spark.sql("""SELECT 1Y a, 2S b, 1.5F c, 1.50BD d, DATE'2026-01-31' e, TIMESTAMP'2026-01-31 12:00:00.25' f,
+        TIMESTAMP_NTZ'2026-01-31 12:00:00' g, array(TIMESTAMP'2026-01-31 12:00:00') h, map('k', true) i,
+        named_struct('t', TIMESTAMP'2026-01-31 12:00:00') j""")
+    job = job_file("[[step]]\nuse = 'object-builder'\nmappings = " + str(list("abcdefghij")), "in.parquet")
+    result = transform(frame, job)
+    assert result.select("f").collect() == frame.select("f").collect()
+    assert result.first()["json"] == (
+        '{"a":1,"b":2,"c":1.5,"d":1.50,"e":"2026-01-31","f":"2026-01-31T12:00:00.25Z","g":"2026-01-31T12:00:00Z",'
+        '"h":["2026-01-31T12:00:00Z"],"i":{"k":true},"j":{"t":"2026-01-31T12:00:00Z"}}'
+    )
+
+
+def test_a_text_job_keeps_blank_lines(spark, job_file):
+    lines = spark.createDataFrame([("a",), ("",), (" ",)], "value string")
+    assert transform(lines, job_file("column = 'value'", "in.txt")).count() == 3
+
+
+def test_the_manual_runs(spark, project, tmp_path, monkeypatch):
+    shutil.copytree(project / "examples/tickets", tmp_path / "examples/tickets")
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "tickets.jsonl").write_text('{"store": [{"id": 1, "tags": ["a", "b"]}]}\n{\n')
+    with open(tmp_path / "examples/tickets/job.toml", "a") as job:
+        job.write("\n[rejects]\n")
+    block = (project / "docs/spark.md").read_text().split("```python\n")[1].split("```")[0]
+    names = {"spark": spark}
+    exec(block.replace("tickets/*.jsonl", str(tmp_path / "*.jsonl")), names)
+    assert (names["tags"].count(), names["bad"].count()) == (2, 1)

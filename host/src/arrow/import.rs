@@ -30,6 +30,27 @@ fn extension(field: &ArrowField) -> &str {
     field.metadata().get(EXTENSION_NAME).map_or("", String::as_str)
 }
 
+fn is_int96(field: &ArrowField) -> bool {
+    field.metadata().get(parquet::arrow::PARQUET_FIELD_ID_META_KEY)
+        == Some(&super::INT96_FIELD_ID.to_string())
+}
+
+/// Nanoseconds of the day, then the Julian day.
+fn int96_micros(bytes: &[u8]) -> Result<i64> {
+    const EPOCH_DAY: i128 = 2_440_588;
+    let nanos = bytes.first_chunk().map_or(0, |nanos| i64::from_le_bytes(*nanos));
+    let day = bytes.last_chunk().map_or(0, |day| i32::from_le_bytes(*day));
+    let micros = (i128::from(day) - EPOCH_DAY) * i128::from(MILLIS_PER_DAY) * 1000 + i128::from(nanos / 1000);
+    if nanos % 1000 == 0 {
+        Ok(micros.try_into().unwrap_or(i64::MAX))
+    } else {
+        lossy(&format!(
+            "the timestamp {} ns is finer than a microsecond",
+            micros * 1000 + i128::from(nanos % 1000)
+        ))
+    }
+}
+
 fn type_of(field: &ArrowField, data_type: &DataType) -> Option<Type> {
     use DataType::*;
     let inner = |field: &ArrowField| type_of(field, field.data_type()).map(|_| Type::Json);
@@ -44,6 +65,7 @@ fn type_of(field: &ArrowField, data_type: &DataType) -> Option<Type> {
         Utf8 | LargeUtf8 | Utf8View if extension(field) == JSON_EXTENSION => Some(Type::Json),
         Utf8 | LargeUtf8 | Utf8View | Time32(_) | Time64(_) => Some(Type::String),
         FixedSizeBinary(16) if extension(field) == "arrow.uuid" => Some(Type::String),
+        FixedSizeBinary(12) if is_int96(field) => Some(Type::Timestamp),
         Dictionary(_, values) => type_of(field, values),
         List(item) | LargeList(item) | FixedSizeList(item, _) | Map(item, _) => inner(item),
         Struct(members) => members.iter().try_fold(Type::Json, |_, member| inner(member)),
@@ -190,6 +212,9 @@ fn read<'a>(array: &'a dyn ArrowArray, row: usize, text: &'a mut String) -> Resu
         DataType::Utf8 => Value::String(array.as_string::<i32>().value(row)),
         DataType::LargeUtf8 => Value::String(array.as_string::<i64>().value(row)),
         DataType::Utf8View => Value::String(array.as_string_view().value(row)),
+        DataType::FixedSizeBinary(12) => {
+            Value::Timestamp(int96_micros(array.as_fixed_size_binary().value(row))?)
+        }
         DataType::FixedSizeBinary(_) => {
             let bytes = array.as_fixed_size_binary().value(row).iter().enumerate();
             *text = bytes

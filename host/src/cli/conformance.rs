@@ -3,7 +3,7 @@
 
 use std::path::Path;
 use std::process::Command;
-use std::sync::mpsc::channel;
+use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
 use jsonmill_sdk::host::protocol::Description;
@@ -16,13 +16,20 @@ use super::{Session, print};
 use crate::plugins::Registry;
 use crate::{Control, Error, Feed, Job, JobOptions, Result, RunOptions, Tap, TapAt, Wiring};
 
+/// For all checks together, and for each one.
 const TIME_LIMIT: Duration = Duration::from_secs(120);
+const CHECK_LIMIT: Duration = Duration::from_secs(10);
+/// The child adds this to its exit status, so that a plugin's own `exit(0)` is no success.
+pub const VERDICT: u8 = 70;
 
 /// Runs the checks in a child process, so that a crash is reported rather than shared.
 pub fn supervise(library: &Path, session: &Session) -> Result<()> {
     let failed = |error| Error::run(format!("can't start the checks: {error}"));
     let mut command = Command::new(std::env::current_exe().map_err(failed)?);
     command.args(crate::plugins::VERBOSE.load(std::sync::atomic::Ordering::Relaxed).then_some("--verbose"));
+    if let Some(stdout) = crate::console::moved_stdout() {
+        command.stdout(stdout.try_clone().map_err(failed)?);
+    }
     let (mut child, started) = (
         command.args(["plugin", "check", "--in-process", "--"]).arg(library).spawn().map_err(failed)?,
         Instant::now(),
@@ -30,10 +37,13 @@ pub fn supervise(library: &Path, session: &Session) -> Result<()> {
     let problem = loop {
         match child.try_wait().map_err(failed)? {
             // The child has said why already.
-            Some(status) if matches!(status.code(), Some(0..=2)) => {
-                std::process::exit(status.code().unwrap_or(1))
-            }
-            Some(status) => break format!("crashed ({status})"),
+            Some(status) => match status.code().map(|code| code - i32::from(VERDICT)) {
+                Some(0) => return Ok(()),
+                Some(1) => return Err(Error::run("")),
+                Some(2) => return Err(Error::job("")),
+                Some(_) => break format!("ended the process ({status})"),
+                None => break format!("crashed ({status})"),
+            },
             None if started.elapsed() < TIME_LIMIT && !session.control.is_cancelled() => {
                 std::thread::sleep(Control::POLL)
             }
@@ -79,7 +89,7 @@ pub fn check(library: &Path) -> Result<()> {
     let (mut passed, mut failed) = (0, 0);
     let mut run = |title: String, check: &dyn Fn() -> Result<()>| {
         print(&format!("{title} ... "))?;
-        let result = check();
+        let result = within_limit(&title, check);
         *if result.is_ok() { &mut passed } else { &mut failed } += 1;
         print(&result.map_or_else(|error| format!("FAILED\n  {error}\n"), |()| "ok\n".to_owned()))
     };
@@ -120,6 +130,22 @@ pub fn check(library: &Path) -> Result<()> {
     } else {
         Err(Error::run(format!("{} fails {failed} of its checks", library.display())))
     }
+}
+
+/// A plugin that loops can't be stopped, so the process ends.
+fn within_limit(title: &str, check: &dyn Fn() -> Result<()>) -> Result<()> {
+    let (done, waiting) = channel::<()>();
+    std::thread::scope(|scope| {
+        scope.spawn(move || {
+            if waiting.recv_timeout(CHECK_LIMIT) == Err(RecvTimeoutError::Timeout) {
+                let _ = print("FAILED\n");
+                super::tell(&format!("error: {title}: no answer in {} s\n", CHECK_LIMIT.as_secs()));
+                signal_hook::low_level::exit(i32::from(VERDICT) + 1);
+            }
+        });
+        let _done = done;
+        check()
+    })
 }
 
 /// A column of text or JSON like this one, with `text` in every row.

@@ -17,6 +17,7 @@ use args::{Cli, Command, PluginCommand, Work};
 use clap::{CommandFactory, Parser};
 use session::Session;
 
+use crate::console::{self, tell};
 use crate::plugins::Registry;
 use crate::{Error, ErrorKind, JobOptions, Result, scenario};
 
@@ -24,25 +25,23 @@ pub fn main() -> ExitCode {
     let Cli { command, plugins } = Cli::parse();
     crate::plugins::VERBOSE.store(plugins.verbose, Ordering::Relaxed);
     let session = Session::start();
-    let Err(error) = Error::catch(|| execute(command, plugins.options(), &session)) else {
-        return ExitCode::SUCCESS;
+    let is_supervised = matches!(command, Command::Plugin(PluginCommand::Check { in_process: true, .. }));
+    let result = Error::catch(|| execute(command, plugins.options(), &session));
+    if let Some(error) = result.as_ref().err().filter(|error| !error.message.is_empty()) {
+        tell(&format!("error: {error}\n"));
+    }
+    session.end(result.is_err());
+    let status = match result.map_err(|error| error.kind) {
+        Ok(()) => 0,
+        Err(ErrorKind::Run | ErrorKind::Cancelled) => 1,
+        Err(ErrorKind::Job) => 2,
     };
-    tell(&format!("error: {error}\n"));
-    ExitCode::from(match error.kind {
-        ErrorKind::Run => 1,
-        ErrorKind::Job => 2,
-        ErrorKind::Cancelled => session.signal_status(),
-    })
-}
-
-/// Unlike `eprint!`, it doesn't panic when standard error is closed.
-fn tell(text: &str) {
-    let _ = std::io::stderr().write_all(text.as_bytes());
+    ExitCode::from(if is_supervised { conformance::VERDICT + status } else { status })
 }
 
 /// `false` if the reader has gone, which is no error.
 fn try_print(bytes: &[u8]) -> Result<bool> {
-    let mut stdout = std::io::stdout().lock();
+    let mut stdout = console::stdout();
     match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
             Err(Error::writing("standard output", error))

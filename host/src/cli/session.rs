@@ -3,49 +3,74 @@
 use std::io::{IsTerminal, Write};
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::atomic::{AtomicI32, Ordering};
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 
 use super::args::{Telling, Work};
-use crate::output::{Sink, identity};
+use crate::console::{self, tell};
+use crate::output::Sink;
+#[cfg(unix)]
+use crate::plugins::{calls, process};
+use crate::store::identity;
 use crate::{Control, Error, Plan, Report, Result, RunOptions, Wiring};
 
 pub struct Session {
     pub control: Arc<Control>,
-    /// As shells count it: 128 and the signal's number.
-    signal_status: Arc<AtomicU8>,
+    /// The signal that has stopped the run, or 0.
+    signal: Arc<AtomicI32>,
+}
+
+/// A shell goes on with its loop after a mere exit status, so the process must die by the signal itself.
+#[cfg(unix)]
+fn die_by(signal: i32) {
+    let _ = signal_hook::low_level::emulate_default_handler(signal);
 }
 
 impl Session {
     pub fn start() -> Session {
-        let session = Session { control: Arc::default(), signal_status: Arc::new(AtomicU8::new(1)) };
+        let session = Session { control: Arc::default(), signal: Arc::default() };
         #[cfg(unix)]
-        session.watch_signals();
+        {
+            process::guard();
+            session.watch_signals();
+        }
         session
     }
 
     #[cfg(unix)]
     fn watch_signals(&self) {
-        use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+        use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
         /// For a run that is stuck in a write or in a plugin.
         const GRACE: Duration = Duration::from_millis(700);
+        let hangup = (!process::ignores(SIGHUP)).then_some(SIGHUP);
         // Once SIGXFSZ is handled, passing a file size limit is a failed write like any other.
-        let Ok(mut signals) = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGXFSZ]) else { return };
-        let (control, status) = (self.control.clone(), self.signal_status.clone());
+        let watched = [SIGINT, SIGTERM, SIGXFSZ].into_iter().chain(hangup);
+        let Ok(mut signals) = signal_hook::iterator::Signals::new(watched) else { return };
+        let (control, received) = (self.control.clone(), self.signal.clone());
         let _ = std::thread::Builder::new().spawn(move || {
             let Some(signal) = signals.forever().find(|&signal| signal != SIGXFSZ) else { return };
-            status.store(128 + signal as u8, Ordering::SeqCst);
+            received.store(signal, Ordering::SeqCst);
             control.cancel();
             std::thread::sleep(GRACE);
-            crate::output::abandon_staged_files(|| signal_hook::low_level::exit(128 + signal));
+            crate::store::abandon_staged_files(|| {
+                if let Some(step) = calls::current_step() {
+                    tell(&format!("error: the run was interrupted, and {step} didn't stop\n"));
+                }
+                die_by(signal);
+            });
         });
     }
 
-    pub fn signal_status(&self) -> u8 {
-        self.signal_status.load(Ordering::SeqCst)
+    /// Doesn't return if a signal has made the command fail.
+    pub fn end(&self, has_failed: bool) {
+        #[cfg(unix)]
+        match self.signal.load(Ordering::SeqCst) {
+            signal @ 1.. if has_failed => die_by(signal),
+            _ => process::release(),
+        }
     }
 
     pub fn wiring(&self) -> Wiring {
@@ -103,7 +128,7 @@ impl Session {
         let options = RunOptions { deny_warnings: telling.deny_warnings, ..work.options() };
         let report = plan.map_or_else(Report::of_failure, |plan| {
             let shares_terminal =
-                std::io::stdout().is_terminal() && plan.outputs().any(|output| output.is_stdout());
+                console::stdout_is_terminal() && plan.outputs().any(|output| output.is_stdout());
             self.with_progress(plan.input_bytes(), !telling.quiet && !shares_terminal, || {
                 crate::run(plan, &options)
             })

@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use jsonmill_sdk::host::SEVERAL_LINES;
 use serde_json::{Value as Json, json};
 
 use super::args::{Reading, Tabulate, Work};
@@ -10,7 +11,8 @@ use super::{Session, peek::align, print, tell};
 use crate::engine::REJECTS_ADVICE;
 use crate::infer::Inference;
 use crate::job::file::{InputFormat, OutputFormat, extension, format_name};
-use crate::output::{Staged, format_of};
+use crate::output::{Tabulated, format_of};
+use crate::store::Staged;
 use crate::{Error, Job, JobOptions, Plan, Report, Result, input};
 
 const NAME_LENGTH: usize = 100;
@@ -65,11 +67,9 @@ fn dataset_name(files: &[String]) -> String {
 pub fn infer(files: &[String], reading: &Reading, work: &Work, session: &Session) -> Result<()> {
     let plan = reading.plan(files, &[], session)?;
     let inference = Inference { plan: &plan, options: &work.options(), skips_bad_records: false };
-    print(
-        &session
-            .with_progress(plan.input_bytes(), true, || inference.tables(&dataset_name(files), NAME_LENGTH))?
-            .to_hen(),
-    )
+    let tables = session
+        .with_progress(plan.input_bytes(), true, || inference.tables(&dataset_name(files), NAME_LENGTH))?;
+    print(&tables.map(|tables| tables.to_hen()).unwrap_or_default())
 }
 
 /// A named temporary file that a signal removes too.
@@ -108,9 +108,10 @@ fn output(arguments: &Tabulate) -> Result<(Json, OutputFormat)> {
 pub fn tabulate(arguments: &Tabulate, mut options: JobOptions, session: &Session) -> Result<()> {
     let Tabulate { reading, work, telling, .. } = arguments;
     let (files, mut temporaries) = (&arguments.files, Vec::new());
+    let mut is_all_rejected = false;
     let mut plan = || {
         let (output, format) = output(arguments)?;
-        let mut spec = arguments.hen.clone();
+        let (mut spec, mut root) = (arguments.hen.clone(), None);
         if spec.is_none() {
             // Inferring reads the data once more, which a pipe doesn't allow.
             let is_pipe = |file: &str| {
@@ -140,31 +141,60 @@ pub fn tabulate(arguments: &Tabulate, mut options: JobOptions, session: &Session
                 inference.tables(&dataset_name(&arguments.files), name_length)
             });
             let advise = |error: Error| {
-                if error.message.contains(", line ") {
+                if error.message.contains(", line ") && !error.message.ends_with(SEVERAL_LINES) {
                     Error { message: format!("{error}\n  {ADVICE}"), ..error }
                 } else {
                     error
                 }
             };
-            let (staged, path) = temporary(tables.map_err(advise)?.to_hen().as_bytes())?;
-            temporaries.push(staged);
-            spec = Some(path);
+            if let Some(tables) = tables.map_err(advise)? {
+                let (staged, path) = temporary(tables.to_hen().as_bytes())?;
+                temporaries.push(staged);
+                (spec, root) = (Some(path), tables.root());
+            }
         }
         let mut job = reading.job(files)?;
         job["step"] = json!([{ "name": "tables", "use": "hen", "spec": spec }]);
         job["output"] = output;
         job["rejects"] = arguments.rejects.as_ref().map(|path| json!({ "path": path })).into();
-        Job::from_json(job, &options)?.plan(session.wiring())
+        if spec.is_none() {
+            // The run fails for want of rows, once it has written the rejects.
+            is_all_rejected = true;
+            job["step"][0]["tables"] = json!({ "records": { "each": "$", "fields": { "json": "@" } } });
+            job["output"][0]["min_rows"] = 1.into();
+        }
+        Job { tabulated: Some(Tabulated { root }), ..Job::from_json(job, &options)? }.plan(session.wiring())
     };
     let plan = plan();
     let joins = plan.as_ref().map(joins).unwrap_or_default();
     let report = session.run(plan, work, telling, None)?;
-    if let Some(error) = report.error {
+    if is_all_rejected && report.rejected > 0 {
+        let file = arguments.rejects.as_deref().unwrap_or_default();
+        return Err(Error::run(format!(
+            "every record was rejected, so there is no table; {file} has the causes"
+        )));
+    } else if let Some(error) = report.error {
         return Err(Error { message: error.message.replace(REJECTS_ADVICE, ADVICE), ..error });
     } else if !telling.quiet {
+        tell(&strays(&report).map(|note| format!("note: {note}\n")).unwrap_or_default());
         tell(&summary(&report, joins, &arguments.output));
     }
     Ok(())
+}
+
+/// Names the files of the same format in the folder, which may be an earlier run's tables.
+fn strays(report: &Report) -> Option<String> {
+    const LISTED: usize = 20;
+    let written: Vec<_> = report.files.iter().map(|file| Path::new(&file.path)).collect();
+    let first = Path::new(&report.files.first().filter(|file| file.table.is_none())?.path);
+    let beside = std::fs::read_dir(first.parent()?).ok()?.flatten().map(|entry| entry.path());
+    let others = beside.filter(|path| path.extension() == first.extension() && !written.contains(&&**path));
+    let others = std::collections::BTreeSet::from_iter(others.map(|path| path.display().to_string()));
+    let more = if others.len() > LISTED { ", and more" } else { "" };
+    let listed = Vec::from_iter(others.into_iter().take(LISTED)).join(", ");
+    (!listed.is_empty()).then(|| {
+        format!("this run didn't write {listed}{more}; an earlier run's table doesn't join to today's")
+    })
 }
 
 /// For each table: its name, its number of columns, and how it joins.

@@ -1,6 +1,6 @@
 //! Makes the results of waves count, one wave at a time and in source order.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jsonmill_abi::Origin;
 use jsonmill_sdk::host::protocol::Warning;
@@ -23,6 +23,8 @@ pub struct Payload {
     pub rejects: Vec<Reject>,
     /// A node, the rows that it dropped, and its warnings.
     pub remarks: Vec<(usize, u64, Vec<Warning>)>,
+    /// By node.
+    pub notes: Vec<(usize, String)>,
     pub failure: Option<Error>,
     pub failed_at: Option<Origin>,
 }
@@ -44,6 +46,8 @@ pub struct Committer {
     pub dropped: BTreeMap<usize, u64>,
     /// By node and message: the count, and the first row's origin.
     pub warnings: BTreeMap<(usize, String), (u64, Origin)>,
+    /// By node.
+    pub notes: BTreeSet<(usize, String)>,
     /// Set once nothing more is committed. It is a success if no one reads on.
     pub outcome: Option<Result<()>>,
 }
@@ -53,7 +57,15 @@ impl Committer {
         let outputs = plan.nodes.iter().enumerate().filter(|(_, node)| matches!(node, Node::Output(_)));
         let (rejected, dropped, warnings) = Default::default();
         let writers = outputs.map(|(index, _)| (index, Writer::default())).collect();
-        Committer { writers, rejects_file: None, rejected, dropped, warnings, outcome: None }
+        Committer {
+            writers,
+            rejects_file: None,
+            rejected,
+            dropped,
+            warnings,
+            notes: BTreeSet::new(),
+            outcome: None,
+        }
     }
 
     pub fn open(&mut self, plan: &Plan) -> Result<()> {
@@ -74,7 +86,8 @@ impl Committer {
     }
 
     fn take(&mut self, payload: Payload, plan: &Plan) -> Result<()> {
-        let Payload { pieces, mut rejects, remarks, mut failure, mut failed_at } = payload;
+        let Payload { pieces, mut rejects, remarks, notes, mut failure, mut failed_at } = payload;
+        self.notes.extend(notes.into_iter().take(MOST_WARNINGS.saturating_sub(self.notes.len())));
         for (node, dropped, warnings) in remarks {
             *self.dropped.entry(node).or_default() += dropped;
             warnings.into_iter().for_each(|warning| self.warn(node, warning));
@@ -113,14 +126,13 @@ impl Committer {
 
 fn too_many(reject: &Reject, plan: &Plan) -> Error {
     let place = super::place(plan, reject.origin).map(|place| format!(" from {place}")).unwrap_or_default();
+    let value = reject.value_line().map(|line| format!(" (the value is on line {line})")).unwrap_or_default();
     let advice = match plan.rejects.as_ref().and_then(|rejects| rejects.max) {
-        Some(max) => format!("that passes `max = {max}` under [rejects]"),
-        None => REJECTS_ADVICE.to_owned(),
+        Some(max) => format!("\n  that passes `max = {max}` under [rejects]"),
+        // Every line would be set aside.
+        None if reject.message.ends_with(jsonmill_sdk::host::SEVERAL_LINES) => String::new(),
+        None => format!("\n  {REJECTS_ADVICE}"),
     };
-    Error::run(format!(
-        "{} rejected a row{place}: {} [{}]\n  {advice}",
-        reject.by.names(plan).1,
-        reject.message,
-        reject.code
-    ))
+    let (rejecter, Reject { message, code, .. }) = (reject.by.names(plan).1, reject);
+    Error::run(format!("{rejecter} rejected a row{place}{value}: {message} [{code}]{advice}"))
 }

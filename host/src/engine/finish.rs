@@ -10,7 +10,8 @@ use super::rejects::Rejecter;
 use super::{Engine, RunOptions};
 use crate::output::Publisher;
 use crate::parallel::unlock;
-use crate::plan::{Node, Plan, Step, label};
+use crate::plan::{Node, Plan, Step};
+use crate::plugins::calls;
 use crate::report::{FileReport, InputReport, OutputReport, StepReport, WarningReport, rows};
 use crate::{Error, Report, Result};
 
@@ -25,9 +26,9 @@ pub struct Tally {
     is_complete: bool,
 }
 
-fn closed(name: &str, plugin: &str, delivery: Delivery) -> Result<()> {
-    match Notes::decode(&delivery.notes).map(|notes| notes.failure) {
-        Ok(Some(failure)) => Err(Error::run(format!("{} failed: {}", label(name, plugin), failure.message))),
+fn closed(step: &std::sync::Arc<str>, close: impl FnOnce() -> Delivery) -> Result<()> {
+    match Notes::decode(&calls::inside(step, close).notes).map(|notes| notes.failure) {
+        Ok(Some(failure)) => Err(Error::run(format!("{step} failed: {}", failure.message))),
         _ => Ok(()),
     }
 }
@@ -40,9 +41,9 @@ impl Engine<'_> {
         let mut skipped = Vec::new();
         for (node, state) in self.plan.nodes.iter().zip(self.states) {
             skipped.push(AtomicBool::into_inner(state.skipped));
-            if let Node::Step(Step { name, plugin, .. }) = node {
+            if let Node::Step(Step { label, .. }) = node {
                 for mut worker in unlock(state.step.idle) {
-                    outcome = outcome.and(closed(name, plugin, worker.close()));
+                    outcome = outcome.and(closed(label, || worker.close()));
                 }
             }
         }
@@ -62,7 +63,7 @@ pub fn finish(plan: &mut Plan, mut tally: Tally, mut outcome: Result<()>, option
     for (index, node) in plan.nodes.iter_mut().enumerate() {
         let unseen = match node {
             Node::Step(step) => {
-                outcome = outcome.and(closed(&step.name, &step.plugin, step.plan.close()));
+                outcome = outcome.and(closed(&step.label, || step.plan.close()));
                 step.plan.warnings()
             }
             Node::Output(output) => output.warnings(),
@@ -114,6 +115,7 @@ fn publish(plan: &Plan, tally: Tally, threads: usize, report: &mut Report) -> Re
     let mut publisher = Publisher::new(plan, threads);
     outputs.into_iter().try_for_each(|(output, writer)| writer.finish(output, &mut publisher))?;
     plan.control.check()?;
+    report.notes.append(&mut publisher.notes);
     report.files.splice(..0, publisher.publish()?);
     Ok(())
 }
@@ -166,6 +168,20 @@ impl Tally {
                     skipped,
                     left_in_place: if skipped { output.existing_files(plan) } else { Vec::new() },
                 }),
+            }
+        }
+        for (node, note) in &self.committer.notes {
+            report.notes.push(format!("{}: {note}", Rejecter::Node(*node).names(plan).1));
+        }
+        for (index, node) in plan.nodes.iter().enumerate() {
+            if let Node::Output(output) = node
+                && output.min_rows > 0
+                && self.skipped[index]
+            {
+                report.notes.push(format!(
+                    "output {}: `min_rows` doesn't apply to a skipped branch; `skip = false` on the `run-if` step makes it",
+                    output.label
+                ));
             }
         }
         report.warnings.extend(self.committer.warnings.iter().map(|((node, message), (count, origin))| {

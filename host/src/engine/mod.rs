@@ -96,9 +96,15 @@ struct State {
 
 impl<'p> Engine<'p> {
     fn new(plan: &'p Plan, context: Context) -> Self {
+        let turn = |input: &usize| plan.reading_order.iter().position(|own| own == input);
         let state = |node: &crate::plan::Node| State {
             is_needed: plan.is_needed(node),
-            last_input: node.sources().iter().map(|&port| plan.ports[port].inputs.1).max().unwrap_or(0),
+            last_input: node
+                .sources()
+                .iter()
+                .map(|&port| plan.ports[port].last_input)
+                .max_by_key(turn)
+                .unwrap_or(0),
             ..State::default()
         };
         Engine {
@@ -116,7 +122,7 @@ impl<'p> Engine<'p> {
         let needed = || self.plan.inputs.iter().filter(|(_, port)| self.plan.ports[*port].is_needed);
         needed().try_for_each(|(input, _)| input.missing.clone().map_or(Ok(()), Err))?;
         lock(&self.committer).open(self.plan)?;
-        for (input, port) in &self.plan.inputs {
+        for (input, port) in self.plan.reading_order.iter().map(|&number| &self.plan.inputs[number]) {
             let reader =
                 Mutex::new(self.plan.ports[*port].is_needed.then(|| Reader::new(input, &self.context)));
             on_threads(self.context.threads, || while self.next_wave(&reader) {});

@@ -10,7 +10,7 @@ use jsonmill_sdk::{Settings, Type, Value};
 
 use crate::input::{Refusal, SHOWN_BYTES, show_bytes};
 use crate::output::Sink;
-use crate::plan::{Node, Plan, label};
+use crate::plan::{Node, Plan};
 use crate::spool::Spool;
 use crate::{Error, Result};
 
@@ -23,6 +23,8 @@ pub enum Rejecter {
 
 pub struct Reject {
     pub origin: Origin,
+    /// How far below the record's first line the rejected value starts.
+    pub lines_down: u64,
     pub by: Rejecter,
     pub code: String,
     pub message: String,
@@ -35,11 +37,18 @@ impl Reject {
         let failure = failure(error);
         Reject {
             origin,
+            lines_down: 0,
             by,
             code: failure.code.unwrap_or_else(|| "bad_row".to_owned()),
             message: failure.message,
             row,
         }
+    }
+
+    /// The line of the rejected value, if it differs from the record's.
+    pub fn value_line(&self) -> Option<u64> {
+        (self.lines_down > 0 && self.origin.line > 0)
+            .then(|| self.origin.line.saturating_add(self.lines_down))
     }
 
     pub fn of_input(input: usize, refusal: Refusal) -> Reject {
@@ -68,7 +77,7 @@ impl Rejecter {
                 (&plan.inputs[number].0.name, format!("input `{}`", plan.inputs[number].0.name))
             }
             Rejecter::Node(index) => match &plan.nodes[index] {
-                Node::Step(step) => (&step.name, label(&step.name, &step.plugin)),
+                Node::Step(step) => (&step.name, step.label.to_string()),
                 Node::Output(output) => ("output", format!("output {}", output.label)),
                 Node::Merge(merge) => ("merge", format!("the merge of {}", plan.ports[merge.port].label)),
             },
@@ -193,17 +202,19 @@ impl RejectsFile {
 
     pub fn write(&mut self, rejects: &[Reject], plan: &Plan) -> Result<()> {
         let (mut text, mut index) = (String::new(), Vec::new());
-        for Reject { origin, by, code, message, row } in rejects {
+        for reject @ Reject { origin, by, code, message, row, .. } in rejects {
             let file = plan
                 .inputs
                 .get(origin.input as usize)
                 .and_then(|(input, _)| input.files.get(origin.file as usize));
             let file = file.filter(|_| origin.record > 0).map_or("null".to_owned(), |file| quote(&file.name));
             let line = if origin.line > 0 { origin.line.to_string() } else { "null".to_owned() };
+            let value_line =
+                reject.value_line().map(|line| format!(r#","value_line":{line}"#)).unwrap_or_default();
             let (step, code, message, start) =
                 (quote(by.names(plan).0), quote(code), quote(message), text.len());
             text += &format!(
-                r#"{{"step":{step},"file":{file},"line":{line},"error_code":{code},"error_message":{message},"row":{row}}}"#
+                r#"{{"step":{step},"file":{file},"line":{line}{value_line},"error_code":{code},"error_message":{message},"row":{row}}}"#
             );
             text.push('\n');
             let rank = if let Rejecter::Node(node) = by { *node as u64 + 1 } else { 0 };
@@ -224,7 +235,12 @@ impl RejectsFile {
     }
 
     pub fn close(self) -> Result<()> {
-        let Some(path) = self.path.filter(|path| !self.is_sorted && path.is_file()) else { return Ok(()) };
+        let Some(path) = self
+            .path
+            .filter(|path| !self.is_sorted && path.is_file() && crate::store::descriptor(path).is_none())
+        else {
+            return Ok(());
+        };
         let (mut lines, mut start) = (Vec::new(), 0);
         for (offset, length) in self.blocks {
             for entry in self.index.read(offset, length)?.as_chunks::<32>().0 {

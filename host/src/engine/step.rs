@@ -8,12 +8,14 @@ use abi_stable::std_types::RStr;
 use jsonmill_abi::{self as abi, Delivery, HostMut, PartsRef, WorkerBox};
 use jsonmill_sdk::Code;
 use jsonmill_sdk::host::Batch;
+use jsonmill_sdk::host::protocol::Source;
 
 use super::rejects::{Reject, readable};
 use super::{Engine, Wave};
 use crate::output::bounded_slices;
 use crate::parallel::{lock, on_threads};
-use crate::plan::{Step, label};
+use crate::plan::Step;
+use crate::plugins::calls;
 use crate::spool::Queue;
 use crate::{Error, Result};
 
@@ -35,7 +37,7 @@ impl Engine<'_> {
         }
         let mut call = Call { engine: self, index, step, wave, held: None };
         let sides =
-            || step.sources.iter().map(|&port| (port, self.plan.ports[port].inputs.1)).enumerate().skip(1);
+            || step.sources.iter().map(|&port| (port, self.plan.ports[port].last_input)).enumerate().skip(1);
         for (input, (port, last_input)) in sides() {
             call.wave.batches[port].clone().map_or(Ok(()), |batch| call.process(input, batch))?;
             if ends == Some(last_input) {
@@ -43,7 +45,8 @@ impl Engine<'_> {
             }
         }
         let early = &state.step.early;
-        if ends.is_some() && ends == sides().map(|(_, (_, last_input))| last_input).max() {
+        let turn = |input: &usize| self.plan.reading_order.iter().position(|own| own == input);
+        if ends.is_some() && ends == sides().map(|(_, (_, last_input))| last_input).max_by_key(turn) {
             state.step.sides_ended.store(true, Ordering::Relaxed);
             let pop = || lock(early).pop();
             while let Some(batch) = pop()? {
@@ -80,14 +83,17 @@ impl Engine<'_> {
     ) -> Result<()> {
         let failed = |message: &dyn std::fmt::Display, place: Option<String>| {
             let place = place.map(|place| format!(" at {place}")).unwrap_or_default();
-            Error::run(format!("{} failed{place}: {message}", label(&step.name, &step.plugin)))
+            Error::run(format!("{} failed{place}: {message}", step.label))
         };
         let assembled = step
             .plan
             .assemble(delivery, from.map(|(input, batch)| (*input, batch)))
             .map_err(|error| failed(&error, None))?;
         assembled.ports.into_iter().for_each(|(port, batch)| self.put(wave, step.ports.start + port, batch));
-        if let (Some(mut rejected), Some(&(input, _))) = (assembled.rejected, from) {
+        if let (Some(mut rejected), Some(&(input, ref batch))) = (assembled.rejected, from) {
+            // JSON that a step has written has lost its lines.
+            let is_as_read = matches!(step.plan.layout.document, Some(Source::Column(at)) if input == 0 && !batch.columns[at].is_checked());
+            let lines_down = if is_as_read { &assembled.notes.lines_down[..] } else { &[] };
             let schema = &step.plan.inputs[input];
             if input == 0 && self.plan.ports[step.rejected_port()].is_read {
                 rejected.rows = readable(rejected.rows, &self.plan.settings);
@@ -99,12 +105,14 @@ impl Engine<'_> {
                     let error = jsonmill_sdk::Error::reject(Code::BAD_ROW, message);
                     Reject {
                         code: code.into_owned(),
+                        lines_down: lines_down.get(row).copied().unwrap_or(0),
                         ..Reject::of_row(self.plan, index, schema, &rejected.rows, row, error)
                     }
                 }));
             }
         }
         let notes = assembled.notes;
+        wave.payload.notes.extend(notes.remarks.into_iter().map(|note| (index, note)));
         if notes.dropped > 0 || !notes.warnings.is_empty() {
             wave.payload.remarks.push((index, notes.dropped, notes.warnings));
         }
@@ -157,15 +165,15 @@ impl Call<'_, '_> {
         }
         let idle = &engine.states[self.index].step.idle;
         let started = || {
-            step.plan
-                .start()
-                .map_err(|error| Error::run(format!("{} failed: {error}", label(&step.name, &step.plugin))))
+            calls::inside(&step.label, || step.plan.start())
+                .map_err(|error| Error::run(format!("{} failed: {error}", step.label)))
         };
         let waiting = lock(idle).pop();
         let mut worker = waiting.map_or_else(started, Ok)?;
         let mut host =
             Host { engine, index: self.index, step, wave: self.wave, from: from.as_ref(), stopped: false };
-        let delivery = call(&mut worker, HostMut::from_ptr(&mut host, TD_Opaque));
+        let delivery =
+            calls::inside(&step.label, || call(&mut worker, HostMut::from_ptr(&mut host, TD_Opaque)));
         lock(idle).push(worker);
         if host.stopped {
             return Err(Error::cancelled());
@@ -207,7 +215,8 @@ impl Host<'_, '_> {
     fn run_part(&self, parts: &PartsRef<'_>, part: u64, mut child: Wave) -> Result<()> {
         let (engine, index, step, from) = (self.engine, self.index, self.step, self.from);
         let mut host = Host { engine, index, step, wave: &mut child, from, stopped: false };
-        let delivery = parts.run(part, HostMut::from_ptr(&mut host, TD_Opaque));
+        let delivery =
+            calls::inside(&step.label, || parts.run(part, HostMut::from_ptr(&mut host, TD_Opaque)));
         let delivered = match host.stopped {
             true => Err(Error::cancelled()),
             false => Error::catch(|| engine.deliver(index, step, delivery, from, &mut child)),

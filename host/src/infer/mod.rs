@@ -8,7 +8,7 @@ use jsonmill_abi::DocumentRef;
 use jsonmill_json::Kind;
 use jsonmill_sdk::host::{Raw, protocol::Failure, with_scanner};
 use shape::{DEEPEST, Shape};
-pub use tables::Tables;
+use tables::Tables;
 
 use crate::engine::place;
 use crate::input::{Chunk, Reader};
@@ -25,7 +25,8 @@ pub struct Inference<'a> {
 
 impl Inference<'_> {
     /// `name` is that of the records' table, and no table's name is longer than `name_length`.
-    pub fn tables(&self, name: &str, name_length: usize) -> Result<Tables> {
+    /// `None` if it has skipped every record.
+    pub fn tables(&self, name: &str, name_length: usize) -> Result<Option<Tables>> {
         let (input, context) = (&self.plan.inputs[0].0, self.options.context(self.plan));
         input.missing.clone().map_or(Ok(()), Err)?;
         let (mut reader, mut all, mut records) = (Reader::new(input, &context), Shape::default(), 0);
@@ -41,11 +42,13 @@ impl Inference<'_> {
                 Ok(())
             },
         )?;
-        if all.kinds().is_empty() {
+        if all.kinds().is_empty() && self.skips_bad_records && records > 0 {
+            return Ok(None);
+        } else if all.kinds().is_empty() {
             return Err(Error::run("the input holds no JSON to make tables of"));
         }
         all.find_maps();
-        Ok(Tables::of(&all, name, records > 1, name_length))
+        Ok(Some(Tables::of(&all, name, records > 1, name_length)))
     }
 
     fn observe_chunk(&self, chunk: Chunk) -> Result<Shape> {

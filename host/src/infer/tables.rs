@@ -128,6 +128,11 @@ impl Tables {
         }
     }
 
+    /// The records' own table, if they have one.
+    pub fn root(&self) -> Option<String> {
+        self.tables.first().filter(|table| table.driver == "$").map(|table| table.name.clone())
+    }
+
     pub fn to_hen(&self) -> String {
         let table = |table: &Table| {
             let mut lines = vec![

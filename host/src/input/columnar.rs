@@ -6,7 +6,6 @@ use std::io::{BufReader, Seek};
 use arrow_array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
 use arrow_ipc::reader::{FileReader, StreamReader};
 use arrow_schema::{Schema, SchemaRef};
-use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
 use super::chunk::Framed;
 use super::window::Window;
@@ -42,9 +41,7 @@ impl Columnar {
             file.rewind()?;
             Ok(match format {
                 _ if is_empty => Box::new(RecordBatchIterator::new([], Schema::empty().into())),
-                InputFormat::Parquet => {
-                    Box::new(ParquetRecordBatchReaderBuilder::try_new(file)?.with_batch_size(ROWS).build()?)
-                }
+                InputFormat::Parquet => Box::new(super::parquet::open(file, ROWS)?),
                 _ if is_arrow_file => Box::new(FileReader::try_new(BufReader::new(file), None)?),
                 _ => Box::new(StreamReader::try_new(BufReader::new(file), None)?),
             })

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use abi_stable::sabi_trait::TD_Opaque;
-use abi_stable::std_types::{RArc, RResult, RSliceMut, RStr, RString};
+use abi_stable::std_types::{RArc, ROption, RResult, RSliceMut, RStr, RString};
 use jsonmill_abi::{Document, DocumentRef, Extent, Part, Text};
 use jsonmill_sdk::host::protocol::encode;
 
@@ -22,8 +22,17 @@ pub struct Container {
     pub is_object: bool,
     pub bytes: Range<u64>,
     pub children: u64,
-    /// Each with the position of its first child.
-    pub parts: Vec<(u64, Content)>,
+    /// How many lines below the start of the value it starts.
+    pub lines_down: u64,
+    pub parts: Vec<IndexedPart>,
+}
+
+/// While a value is being indexed, the two counts are those of the part itself.
+pub struct IndexedPart {
+    pub children_before: u64,
+    /// Line breaks in the value. For a nested container, its own are not among those of the part itself.
+    pub breaks_before: u64,
+    pub content: Content,
 }
 
 pub enum Content {
@@ -67,7 +76,7 @@ impl Document for Indexed {
     }
 
     fn extent(&self) -> Extent {
-        let Container { is_object, bytes, children, parts } = self.container();
+        let Container { is_object, bytes, children, parts, .. } = self.container();
         Extent {
             is_object: *is_object,
             bytes: bytes.end - bytes.start,
@@ -78,7 +87,9 @@ impl Document for Indexed {
 
     fn part(&self, index: u64) -> Part {
         match self.container().parts.get(index as usize) {
-            Some((first, Content::Nested { container, key })) => {
+            Some(IndexedPart {
+                children_before: first, content: Content::Nested { container, key }, ..
+            }) => {
                 let nested = RArc::new(Indexed { index: self.index.clone(), container: *container });
                 Part {
                     first: *first,
@@ -86,12 +97,18 @@ impl Document for Indexed {
                     key: key.as_str().into(),
                 }
             }
-            run => Part { first: run.map_or(0, |run| run.0), nested: None.into(), key: RString::new() },
+            run => Part {
+                first: run.map_or(0, |run| run.children_before),
+                nested: None.into(),
+                key: RString::new(),
+            },
         }
     }
 
     fn read_part(&self, index: u64) -> RResult<Text, RString> {
-        let Some((_, Content::Run(bytes))) = self.container().parts.get(index as usize) else {
+        let Some(IndexedPart { content: Content::Run(bytes), .. }) =
+            self.container().parts.get(index as usize)
+        else {
             return RResult::RErr("there is no such run of children".into());
         };
         let length = (bytes.end - bytes.start) as usize;
@@ -112,6 +129,11 @@ impl Document for Indexed {
         crate::spool::read_at(file, start + bytes.start + offset, &mut buffer)
             .map_err(|error| self.failed(error))
             .into()
+    }
+
+    fn lines_down(&self, part: ROption<u64>) -> u64 {
+        let part = part.into_option().and_then(|index| self.container().parts.get(index as usize));
+        part.map_or(self.container().lines_down, |part| part.breaks_before)
     }
 }
 

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::job::file::{InputFormat, extension};
+use crate::store::Inode;
 use crate::{Error, Result};
 
 #[derive(Clone)]
@@ -11,6 +12,39 @@ pub struct InputFile {
     pub name: String,
     /// `None` is standard input.
     pub path: Option<PathBuf>,
+    /// How it was when the job was planned, if it is a regular file.
+    pub found: Option<Found>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Found {
+    pub inode: Option<Inode>,
+    pub bytes: u64,
+}
+
+impl InputFile {
+    pub fn new(name: String, path: Option<PathBuf>) -> InputFile {
+        let file = InputFile { name, path, found: None };
+        InputFile { found: file.look(), ..file }
+    }
+
+    fn look(&self) -> Option<Found> {
+        let metadata = self.path.as_deref().unwrap_or(Path::new("/dev/stdin")).metadata().ok()?;
+        metadata.is_file().then(|| Found { inode: Inode::of(&metadata), bytes: metadata.len() })
+    }
+
+    /// A file may grow while it is read, or be moved away, but one that shrinks has lost rows.
+    pub fn check_whole(&self) -> Result<()> {
+        match (self.found, self.look()) {
+            (Some(then), Some(now)) if now.inode == then.inode && now.bytes < then.bytes => {
+                Err(Error::reading(
+                    &self.name,
+                    format!("it was truncated from {} to {} bytes during the run", then.bytes, now.bytes),
+                ))
+            }
+            _ => Ok(()),
+        }
+    }
 }
 
 pub fn format_of(name: &str) -> InputFormat {
@@ -30,7 +64,7 @@ pub fn format_of(name: &str) -> InputFormat {
 /// A path that exists is taken as it is, even if it looks like a glob.
 pub fn resolve(spelled: &str, folder: &Path) -> Result<Vec<InputFile>> {
     let path = folder.join(spelled);
-    let file = |path| Ok(vec![InputFile { name: spelled.to_owned(), path }]);
+    let file = |path| Ok(vec![InputFile::new(spelled.to_owned(), path)]);
     match path.metadata() {
         _ if spelled == "-" => return file(None),
         Ok(found) if found.is_dir() => {
@@ -61,7 +95,7 @@ pub fn resolve(spelled: &str, folder: &Path) -> Result<Vec<InputFile>> {
         if !path.is_dir() {
             let name =
                 format!("{}{}", &spelled[..start], path.strip_prefix(&base).unwrap_or(&path).display());
-            files.push(InputFile { name, path: Some(path) });
+            files.push(InputFile::new(name, Some(path)));
         }
     }
     files.sort_by(|left, right| left.name.cmp(&right.name));

@@ -14,8 +14,8 @@ const DELIMITERS: [u8; 4] = *b",;\t|";
 /// How many records are looked at. Titles, the header and a row or two must be among them.
 const SAMPLE: usize = 24;
 const MOST_CELLS: usize = 1 << 16;
-/// After this many lines of one cell, a pipe is not waited for any longer.
-const MOST_TITLES: usize = 3;
+/// More lines of one cell than this are a table of their own, unless something sets them off.
+const FEW_TITLES: usize = 3;
 
 pub struct Header {
     pub delimiter: u8,
@@ -29,6 +29,8 @@ pub struct Header {
     pub padding: usize,
     /// Title lines that were found above it.
     pub titles: usize,
+    /// A later line that could be the header too.
+    pub rival: Option<u64>,
     /// For each name, the input's column; and the input's columns that this file lacks.
     pub columns: Vec<usize>,
     pub absent: Vec<usize>,
@@ -44,7 +46,10 @@ impl Header {
         let spaces = is_spaced.then(|| {
             "a space follows each separator in the header; such spaces stay in names and unquoted text".into()
         });
-        title.into_iter().chain(spaces)
+        let rival = self.rival.map(|line| {
+            format!("took line {} for the header; if that is a title and line {line} is the header, set `skip_rows = {}`", self.line, line - 1)
+        });
+        title.into_iter().chain(rival).chain(spaces)
     }
 }
 
@@ -74,6 +79,68 @@ impl Record<'_> {
             && !self.bytes[0].is_ascii_digit()
             && next.line == self.next_line
     }
+}
+
+/// The records as one separator splits them.
+struct Reading<'a> {
+    delimiter: u8,
+    records: Vec<Record<'a>>,
+}
+
+impl Reading<'_> {
+    /// The place of the first record with several filled cells, if the next has the separator too.
+    fn first_wide(&self) -> Option<usize> {
+        let at = self.records.iter().position(|record| record.filled > 1)?;
+        let mut below = self.records[at + 1..].iter().take(if at == 0 { SAMPLE } else { 1 }).peekable();
+        (below.peek().is_none() || below.any(|row| row.cells > 1)).then_some(at)
+    }
+
+    /// A header such as `,,name` has one filled cell too, but no title stands in the last column.
+    fn unnamed_header_above(&self, at: usize) -> Option<usize> {
+        let (above, row) = (&self.records[at.checked_sub(1)?], &self.records[at]);
+        let ends_filled = above.bytes.trim_ascii_end().last() != Some(&self.delimiter);
+        let is_adjacent = above.next_line == row.line || (at == 1 && row.cells == 2);
+        (above.cells == row.cells && ends_filled && is_adjacent).then_some(at - 1)
+    }
+
+    /// Titles are a few lines above a table that goes on.
+    fn has_titles_above(&self, at: usize) -> bool {
+        let (titles, header, rows) = (&self.records[..at], &self.records[at], &self.records[at + 1..]);
+        if titles[0].is_column_name(&self.records[1]) || header.numbers == header.filled {
+            return false;
+        }
+        let is_set_off = titles[at - 1].next_line < header.line || titles.iter().all(|title| title.cells > 1);
+        let wide = rows.iter().filter(|row| row.cells > 1).count();
+        if is_set_off {
+            wide * 2 >= rows.len()
+        } else {
+            wide * 2 > rows.len() && (at <= FEW_TITLES || wide >= at)
+        }
+    }
+
+    /// The place of the header, if this separator gives a table of several columns.
+    fn header(&self, may_have_titles: bool) -> Option<usize> {
+        let wide = self.first_wide()?;
+        let at = self.unnamed_header_above(wide).unwrap_or(wide);
+        (at == 0 || (may_have_titles && self.has_titles_above(at))).then_some(at)
+    }
+
+    /// The earliest header wins, then the one that most rows fit.
+    fn rank(&self, at: usize) -> impl Ord + use<> {
+        let header = &self.records[at];
+        let fitting = self.records[at + 1..].iter().filter(|row| row.cells == header.cells).count();
+        (header.line, Reverse((fitting, header.filled)))
+    }
+}
+
+/// The first record as the header, once no title can be expected any more.
+fn untitled<'r, 'a>(readings: &'r [Reading<'a>], has_enough: bool) -> Option<&'r Reading<'a>> {
+    let widest =
+        readings.iter().min_by_key(|reading| (reading.records[0].line, Reverse(reading.records[0].cells)))?;
+    let (first, more) = widest.records.split_first()?;
+    let is_one_column =
+        more.len() > FEW_TITLES || more.first().is_some_and(|next| first.is_column_name(next));
+    (has_enough || first.filled > 1 || is_one_column).then_some(widest)
 }
 
 impl Search {
@@ -116,54 +183,26 @@ impl Search {
         };
         let delimiters = declared.as_ref().map_or(&self.delimiters[..], |only| only);
         let skipped = self.skip_rows.unwrap_or(skipped);
-        let samples = delimiters
-            .iter()
-            .map(|&delimiter| (delimiter, sample(bytes, delimiter, terminator, skipped, is_complete)));
-        let samples: Vec<_> = samples.filter(|(_, records)| !records.is_empty()).collect();
-
-        // The earliest record with several filled cells, if the rows below it have that separator too.
-        let candidates = samples.iter().filter_map(|(delimiter, records)| {
-            let at = records
-                .iter()
-                .position(|record| record.filled > 1)
-                .filter(|&at| at == 0 || self.skip_rows.is_none())?;
-            let below = &records[at + 1..];
-            let is_credible = if at == 0 {
-                below.iter().any(|row| row.cells > 1)
-            } else {
-                below.first().is_some_and(|row| row.cells > 1)
-            };
-            let fitting = below.iter().filter(|row| row.cells == records[at].cells).count();
-            // A header such as `,name` has one filled cell too, but no title starts with an empty one.
-            let is_unnamed_index = at == 1
-                && records[0].cells == 2
-                && records[0].bytes[0] == *delimiter
-                && records[1].cells == 2;
-            let at = if is_unnamed_index { 0 } else { at };
-            let is_title_credible = at == 0
-                || !(records[0].is_column_name(&records[1]) || records[at].numbers == records[at].filled);
-            (is_title_credible && (is_credible || below.is_empty())).then_some((
-                (records[at].line, Reverse((fitting, records[at].filled))),
-                *delimiter,
-                records,
-                at,
-            ))
-        });
-        let plain = || {
-            let widest =
-                samples.iter().min_by_key(|(_, records)| (records[0].line, Reverse(records[0].cells)))?;
-            let (first, more) = widest.1.split_first()?;
-            let is_one_column =
-                more.len() > MOST_TITLES || more.first().is_some_and(|next| first.is_column_name(next));
-            (ended || first.filled > 1 || is_one_column || bytes.len() > 1 << 20)
-                .then_some((widest.0, &widest.1, 0))
+        let read = |&delimiter| Reading {
+            delimiter,
+            records: sample(bytes, delimiter, terminator, skipped, is_complete),
         };
-        let best = candidates
-            .min_by_key(|candidate| candidate.0)
-            .map(|(_, delimiter, records, at)| (delimiter, records, at));
-        let Some((delimiter, records, titles)) = best.or_else(plain) else { return Ok(None) };
+        let readings: Vec<_> =
+            delimiters.iter().map(read).filter(|reading| !reading.records.is_empty()).collect();
+        let tables =
+            readings.iter().filter_map(|reading| Some((reading, reading.header(self.skip_rows.is_none())?)));
+        let (reading, titles, rival) = match tables.min_by_key(|(reading, at)| reading.rank(*at)) {
+            Some((reading, at)) => (reading, at, None),
+            None => {
+                let Some(reading) = untitled(&readings, ended || bytes.len() > 1 << 20) else {
+                    return Ok(None);
+                };
+                let wide = readings.iter().filter_map(|other| Some(other.records[other.first_wide()?].line));
+                (reading, 0, wide.min().filter(|_| self.skip_rows.is_none()))
+            }
+        };
 
-        let record = &records[titles];
+        let (delimiter, record) = (reading.delimiter, &reading.records[titles]);
         let at_line = |problem: &str| format!("line {}: {problem}", record.line);
         let text = std::str::from_utf8(record.bytes).ok().filter(|text| !text.contains('\0'));
         let text = text.ok_or_else(|| at_line(&format!("the header has {NOT_UTF8}")))?;
@@ -187,6 +226,7 @@ impl Search {
             names,
             padding,
             titles,
+            rival,
             columns,
             absent,
         }))

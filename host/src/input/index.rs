@@ -10,7 +10,7 @@ use jsonmill_json::{Boundary, Fault, Vector, text};
 use jsonmill_sdk::host::with_scanner;
 
 use super::Context;
-use super::document::{Container, Content, Index, brackets, broken};
+use super::document::{Container, Content, Index, IndexedPart, brackets, broken};
 use super::flaw::{Flaw, Position};
 use super::window::{Backing, Buffer, CHUNK_BYTES, Window, blank_length, count_lines};
 use crate::parallel::{lock, on_threads, unlock};
@@ -33,10 +33,9 @@ struct Cutter<'a> {
     context: &'a Context,
     backing: &'a Backing,
     start: u64,
-    /// Until the end, each part holds its own number of children.
+    /// Until the end, each one's `lines_down` counts the line breaks between its end and the next token.
     containers: Vec<Container>,
     open: Vec<usize>,
-    lines: u64,
     /// The first flaw in the text, and its offset.
     flaw: Option<(u64, Flaw)>,
     error: Option<Error>,
@@ -56,17 +55,8 @@ pub fn index(
         window.position,
     );
     let (containers, open) = Default::default();
-    let mut cutter = Cutter {
-        window,
-        context,
-        backing: &backing,
-        start,
-        containers,
-        open,
-        lines: 0,
-        flaw: None,
-        error: None,
-    };
+    let mut cutter =
+        Cutter { window, context, backing: &backing, start, containers, open, flaw: None, error: None };
     cutter.enter();
     let cutter = Mutex::new(cutter);
     on_threads(context.threads, || {
@@ -80,7 +70,7 @@ pub fn index(
             checked = Some(((run.container, run.part), verdict));
         }
     });
-    let Cutter { window, mut containers, lines, mut flaw, error, .. } = unlock(cutter);
+    let Cutter { window, mut containers, mut flaw, error, .. } = unlock(cutter);
     error.map_or(Ok(()), Err)?;
     if is_whole_line && flaw.is_none() {
         window.skip_blank()?;
@@ -96,13 +86,34 @@ pub fn index(
         }
         return Ok(broken(flaw.explain(place, window.damage.take(), &context.settings), &head));
     }
-    position.pass_unseen(lines, window.position - start);
-    for container in &mut containers {
-        for part in &mut container.parts {
-            container.children += std::mem::replace(&mut part.0, container.children);
+    position.pass_unseen(accumulate(&mut containers), window.position - start);
+    Ok(Index { name: window.name.clone(), backing, containers }.into_document())
+}
+
+/// Turns each part's own counts into those of all that stands before it. Gives all line breaks.
+fn accumulate(containers: &mut [Container]) -> u64 {
+    struct Visit {
+        container: usize,
+        next_part: usize,
+        breaks_after: u64,
+    }
+    let (mut breaks, mut open) = (0, vec![Visit { container: 0, next_part: 0, breaks_after: 0 }]);
+    while let Some(visit) = open.last_mut() {
+        let container = &mut containers[visit.container];
+        let Some(part) = container.parts.get_mut(visit.next_part) else {
+            breaks += visit.breaks_after;
+            open.pop();
+            continue;
+        };
+        visit.next_part += 1;
+        container.children += std::mem::replace(&mut part.children_before, container.children);
+        breaks += std::mem::replace(&mut part.breaks_before, breaks);
+        if let Content::Nested { container, .. } = part.content {
+            let breaks_after = std::mem::replace(&mut containers[container].lines_down, breaks);
+            open.push(Visit { container, next_part: 0, breaks_after });
         }
     }
-    Ok(Index { name: window.name.clone(), backing, containers }.into_document())
+    breaks
 }
 
 /// The children and the line breaks in a run, or its first flaw.
@@ -142,7 +153,8 @@ impl Cutter<'_> {
     fn record(&mut self, (container, part): (usize, usize), verdict: Verdict) {
         match verdict {
             Ok((children, lines)) => {
-                (self.containers[container].parts[part].0, self.lines) = (children, self.lines + lines)
+                let part = &mut self.containers[container].parts[part];
+                (part.children_before, part.breaks_before) = (children, lines);
             }
             Err((offset, flaw)) => self.note(offset, flaw),
         }
@@ -155,7 +167,13 @@ impl Cutter<'_> {
             self.note(offset, Flaw::Syntax(Fault::Depth(0)));
         }
         self.open.push(self.containers.len());
-        self.containers.push(Container { is_object, bytes: offset..offset, children: 0, parts: Vec::new() });
+        self.containers.push(Container {
+            is_object,
+            bytes: offset..offset,
+            children: 0,
+            lines_down: 0,
+            parts: Vec::new(),
+        });
     }
 
     fn next_run(&mut self) -> Option<Run> {
@@ -198,7 +216,8 @@ impl Cutter<'_> {
                 },
             }
         };
-        self.containers[container].parts.push((0, Content::Run(offset..offset + bytes.len() as u64)));
+        let content = Content::Run(offset..offset + bytes.len() as u64);
+        self.containers[container].parts.push(IndexedPart { children_before: 0, breaks_before: 0, content });
         let run = Run {
             bytes,
             offset,
@@ -243,8 +262,9 @@ impl Cutter<'_> {
             .err()
             .filter(|error| error.fault.is_limit());
         let nested = Content::Nested { container: self.containers.len(), key: key.to_owned() };
-        self.containers[parent].parts.push((1, nested));
-        self.lines += count_lines(&bytes[..at]);
+        let part =
+            IndexedPart { children_before: 1, breaks_before: count_lines(&bytes[..at]), content: nested };
+        self.containers[parent].parts.push(part);
         self.window.skip(at)?;
         self.enter();
         if let Some(error) = too_deep {
@@ -279,7 +299,7 @@ impl Cutter<'_> {
             self.window.skip(1)?;
             self.containers[closed].bytes.end = self.offset();
             let Some(&parent) = self.open.last() else { break };
-            self.lines += self.window.skip_blank()?;
+            self.containers[closed].lines_down = self.window.skip_blank()?;
             let is_object = self.containers[parent].is_object;
             let fault = match self.window.bytes().first() {
                 Some(b',') => break,

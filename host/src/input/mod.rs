@@ -11,10 +11,12 @@ mod files;
 mod flaw;
 mod header;
 mod index;
+mod parquet;
 mod plan;
 mod reader;
 mod records;
 mod stream;
+mod thrift;
 mod values;
 mod window;
 
@@ -100,6 +102,10 @@ impl Input {
 
     pub fn numbers_rows(&self) -> bool {
         !self.added.is_empty()
+    }
+
+    pub fn is_pipe(&self) -> bool {
+        self.files.iter().any(|file| file.found.is_none())
     }
 
     /// The bytes of all files as they are stored, unless one is a pipe.

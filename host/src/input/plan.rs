@@ -36,10 +36,8 @@ fn shipped(path: &str, settings: &Settings) -> Option<Vec<InputFile>> {
         name == path || pattern.as_ref().is_some_and(|pattern| pattern.matches_with(name, options))
     };
     let copies = settings.shipped.iter().filter(|file| is_match(&file.0));
-    Some(Vec::from_iter(
-        copies.map(|(name, copy)| InputFile { name: name.clone(), path: Some(copy.clone()) }),
-    ))
-    .filter(|files| !files.is_empty())
+    Some(Vec::from_iter(copies.map(|(name, copy)| InputFile::new(name.clone(), Some(copy.clone())))))
+        .filter(|files| !files.is_empty())
 }
 
 impl Input {
@@ -184,6 +182,7 @@ impl Input {
             let search =
                 Search { delimiters, skip_rows: options.skip_rows, record_bytes: self.settings.record_bytes };
             let (mut window, name) = (self.open(number, control)?, &self.files[number].name);
+            window.refuse_other_formats(false)?;
             let mut header = search.find(&mut window)?;
             if let Some(header) = &mut header {
                 if header.names.len() > self.settings.columns {

@@ -60,8 +60,13 @@ impl Input {
         } else if file >= self.files.len() {
             return Ok(None);
         }
-        let lines =
-            |dialect| Ok::<_, Error>(Framer::Records(Records::new(self.open(file, control)?, dialect, 1)));
+        let open = |is_json| {
+            let mut window = self.open(file, control)?;
+            window.refuse_other_formats(is_json).map(|()| window)
+        };
+        let lines = |dialect| {
+            Ok::<_, Error>(Framer::Records(Records::new(open(dialect == Dialect::JsonLines)?, dialect, 1)))
+        };
         Ok(Some(match (&self.shape, self.format(file)) {
             (Shape::Csv(table), _) => match &table.headers[file] {
                 Some(header) => Framer::csv(self.open(file, control)?, header)?,
@@ -70,9 +75,7 @@ impl Input {
             (Shape::Columnar, format) => Framer::Columnar(Columnar::open(self.open(file, control)?, format)?),
             (_, InputFormat::Text) => lines(Dialect::Text)?,
             (_, InputFormat::Jsonl) => lines(Dialect::JsonLines)?,
-            (_, format) => {
-                Framer::Values(Values::new(self.open(file, control)?, format == InputFormat::Json5))
-            }
+            (_, format) => Framer::Values(Values::new(open(true)?, format == InputFormat::Json5)),
         }))
     }
 }
@@ -98,6 +101,7 @@ impl<'a> Reader<'a> {
             }
             let Some(framer) = &mut self.framer else { return Ok(None) };
             let Some(framed) = framer.next(self.context)? else {
+                self.input.files.get(self.file).map_or(Ok(()), super::InputFile::check_whole)?;
                 (self.file, self.framer) = (self.file + 1, None);
                 continue;
             };

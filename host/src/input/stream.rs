@@ -4,10 +4,13 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read, Seek};
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
 use std::time::Duration;
 
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
+
+use flate2::bufread::GzDecoder;
 
 use crate::Control;
 
@@ -22,7 +25,12 @@ pub enum Stream {
     /// The bytes of a file from `offset` to `end`, which can be read again later.
     Plain { file: Arc<File>, offset: u64, end: Option<u64> },
     /// Another thread reads, so that a silent pipe holds up no one, and inflating runs beside the rest.
-    Pumped { blocks: Receiver<io::Result<Vec<u8>>>, current: Cursor<Vec<u8>>, is_pipe: bool },
+    Pumped {
+        blocks: Receiver<io::Result<Vec<u8>>>,
+        current: Cursor<Vec<u8>>,
+        is_pipe: bool,
+        is_compressed: Arc<AtomicBool>,
+    },
 }
 
 type Bytes = Box<dyn Read + Send>;
@@ -48,13 +56,15 @@ impl Stream {
         }
         let (is_pipe, path, control) = (regular.is_none(), path.map(Path::to_owned), control.clone());
         let (sender, blocks) = sync_channel(8);
+        let is_compressed = Arc::<AtomicBool>::default();
+        let finding = is_compressed.clone();
         let pump = move || {
             let raw: Bytes = match (regular, path) {
                 (Some(file), _) => Box::new(file),
                 (None, Some(path)) => Box::new(File::open(path)?),
                 (None, None) => Box::new(io::stdin()),
             };
-            decode(decompress(Box::new(Counted(raw, control)))?, encoding)
+            decode(decompress(Box::new(Counted(raw, control)), &finding)?, encoding)
         };
         std::thread::Builder::new().spawn(move || {
             let mut text = pump().map_err(|error| sender.send(Err(error))).ok()?;
@@ -68,11 +78,21 @@ impl Stream {
                 }
             }
         })?;
-        Ok(Stream::Pumped { blocks, current: Cursor::default(), is_pipe })
+        Ok(Stream::Pumped { blocks, current: Cursor::default(), is_pipe, is_compressed })
     }
 
     pub fn from_bytes(bytes: Vec<u8>) -> Stream {
-        Stream::Pumped { blocks: sync_channel(0).1, current: Cursor::new(bytes), is_pipe: false }
+        Stream::Pumped {
+            blocks: sync_channel(0).1,
+            current: Cursor::new(bytes),
+            is_pipe: false,
+            is_compressed: Arc::default(),
+        }
+    }
+
+    /// Known once something has been read.
+    pub fn is_compressed(&self) -> bool {
+        matches!(self, Stream::Pumped { is_compressed, .. } if is_compressed.load(Ordering::Relaxed))
     }
 
     pub fn is_pipe(&self) -> bool {
@@ -130,14 +150,42 @@ fn read_head(from: &mut impl Read, magics: &[&[u8]]) -> io::Result<Vec<u8>> {
     Ok(head)
 }
 
-fn decompress(mut raw: Bytes) -> io::Result<Bytes> {
+fn decompress(mut raw: Bytes, is_compressed: &AtomicBool) -> io::Result<Bytes> {
     let head = read_head(&mut raw, &[GZIP, ZSTD, ZSTD_SKIPPABLE])?;
     let whole = BufReader::with_capacity(BLOCK_BYTES, Cursor::new(head.clone()).chain(raw));
+    is_compressed.store([GZIP, ZSTD, ZSTD_SKIPPABLE].contains(&&head[..]), Ordering::Relaxed);
     Ok(match &head[..] {
-        GZIP => Box::new(flate2::bufread::MultiGzDecoder::new(whole)),
-        ZSTD | ZSTD_SKIPPABLE => Box::new(zstd::Decoder::with_buffer(whole)?),
+        GZIP => Box::new(Gzip(Some(GzDecoder::new(whole)))),
+        ZSTD | ZSTD_SKIPPABLE => {
+            let mut decoder = zstd::Decoder::with_buffer(whole)?;
+            // The most that `zstd --long` writes. Only a file that asks for such a window gets one.
+            decoder.window_log_max(31)?;
+            Box::new(decoder)
+        }
         _ => Box::new(whole),
     })
+}
+
+/// All members of a gzip file. Unlike `MultiGzDecoder`, it takes zeros after one for padding.
+struct Gzip<R>(Option<GzDecoder<R>>);
+
+impl<R: BufRead> Read for Gzip<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while let Some(member) = &mut self.0 {
+            let read = member.read(buffer)?;
+            if read > 0 {
+                return Ok(read);
+            }
+            let rest = member.get_mut();
+            let zeros = rest.fill_buf()?.iter().take_while(|&&byte| byte == 0).count();
+            rest.consume(zeros);
+            if zeros == 0 {
+                let is_last = rest.fill_buf()?.is_empty();
+                self.0 = self.0.take().filter(|_| !is_last).map(|ended| GzDecoder::new(ended.into_inner()));
+            }
+        }
+        Ok(0)
+    }
 }
 
 fn decode(mut bytes: Bytes, named: Option<&'static Encoding>) -> io::Result<Bytes> {

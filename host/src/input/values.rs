@@ -42,7 +42,7 @@ impl Values {
             return Ok(Some(refused));
         }
         if self.given_up {
-            return Ok(None);
+            return self.window.verify_rest().map(|()| None);
         }
         self.window.top_up()?;
         loop {

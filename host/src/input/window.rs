@@ -158,6 +158,27 @@ impl Window {
         Ok(())
     }
 
+    /// Refuses a file whose every record would be rejected, for a cause that its start tells.
+    pub fn refuse_other_formats(&mut self, is_json: bool) -> Result<()> {
+        self.fill(CHUNK_BYTES)?;
+        let bytes = self.bytes();
+        let problem = if bytes.starts_with(b"PK\x03\x04") {
+            "it is a zip archive or an Excel workbook; unpack it, or save it as CSV"
+        } else if matches!(bytes.get(257..263), Some(b"ustar\0" | b"ustar ")) && bytes[..257].contains(&0) {
+            "it is a tar archive; unpack it"
+        } else if is_json && bytes.starts_with(b"\x1E") {
+            "it is a JSON text sequence (RFC 7464); take its record separators out, as `tr -d '\\036'` does"
+        } else {
+            return Ok(());
+        };
+        Err(Error::reading(&self.name, problem))
+    }
+
+    /// Reads to the end if a checksum stands there, since the rows so far rest on it.
+    pub fn verify_rest(&mut self) -> Result<()> {
+        if self.stream.is_compressed() { self.skip_until(u64::MAX, |_| None).map(drop) } else { Ok(()) }
+    }
+
     /// Fills a chunk from a file. A pipe may have given whole records already, so it isn't waited for.
     pub fn top_up(&mut self) -> Result<()> {
         if self.is_pipe() { Ok(()) } else { self.fill(CHUNK_BYTES) }

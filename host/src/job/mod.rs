@@ -41,6 +41,7 @@ pub struct Job {
     pub(crate) settings: Settings,
     pub(crate) registry: Registry,
     pub(crate) files: Vec<String>,
+    pub(crate) tabulated: Option<crate::output::Tabulated>,
 }
 
 impl Job {
@@ -87,7 +88,7 @@ impl Job {
                 .require(name, requirement)
                 .map_err(|problem| source.root().at("requires").at(name).error(problem))?;
         }
-        Ok(Job { file, source, settings, registry, files: options.files.clone() })
+        Ok(Job { file, source, settings, registry, files: options.files.clone(), tabulated: None })
     }
 
     /// The `[rejects]` section, for a caller that must not write its file.

@@ -1,27 +1,14 @@
 //! No output may replace an input, or another output.
 
 use std::collections::HashMap;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use crate::Result;
 use crate::job::Source;
 use crate::job::file::{OutputFormat, extension};
 use crate::plan::Plan;
 
-/// One spelling for all paths of a file, which need not exist yet.
-pub fn identity(path: &Path) -> PathBuf {
-    let absolute = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-    absolute.canonicalize().unwrap_or_else(|_| {
-        absolute.components().fold(PathBuf::new(), |mut known, component| {
-            if component == Component::ParentDir {
-                _ = known.pop()
-            } else {
-                known.push(component)
-            }
-            known.canonicalize().unwrap_or(known)
-        })
-    })
-}
+use crate::store::{Inode, descriptor, identity};
 
 /// Also notes in the plan the files that paths with `{column}` must keep clear of.
 pub fn check_conflicts(plan: &mut Plan, source: &Source) -> Result<()> {
@@ -34,8 +21,14 @@ pub fn check_conflicts(plan: &mut Plan, source: &Source) -> Result<()> {
     reserved.extend(
         plan.steps().flat_map(|step| &step.plan.layout.files).map(|file| (locate(file), "read by a step")),
     );
+    // A file that is written in place changes under all of its names, and for a stream that reads it.
+    let files = plan.inputs.iter().flat_map(|(input, _)| &input.files);
+    let mut in_use: HashMap<_, _> = files.filter_map(|file| Some((file.found?.inode?, "an input"))).collect();
+    in_use.extend(reserved.iter().filter_map(|(path, what)| Some((Inode::written_by(Some(path))?, *what))));
+    let inode = |path: &str| Inode::written_by((path != "-").then(|| folder.join(path)).as_deref());
     if let Some(path) = plan.rejects.as_ref().and_then(|rejects| rejects.path.as_ref())
-        && let Some(what) = reserved.insert(locate(path), "the rejects file")
+        && let Some(what) =
+            reserved.insert(locate(path), "the rejects file").or_else(|| in_use.get(&inode(path)?).copied())
     {
         return Err(source.root().at("rejects").at("path").error(format!("{path} is also {what}")));
     }
@@ -51,7 +44,9 @@ pub fn check_conflicts(plan: &mut Plan, source: &Source) -> Result<()> {
         let path = locate(&output.path.with(|column| format!("{{{column}}}"), str::to_owned));
         let refuse =
             |problem: String| Err(source.root().at("output").at(output.number).at("path").error(problem));
-        if let Some(what) = reserved.get(&path) {
+        let is_in_place = output.is_live || descriptor(&path).is_some();
+        let shared = output.path.fixed().filter(|_| is_in_place).and_then(|path| in_use.get(&inode(path)?));
+        if let Some(what) = reserved.get(&path).or(shared) {
             return refuse(format!("the output {} is also {what}", output.label));
         } else if !output.is_stdout() && path.is_dir() {
             return refuse(format!("the output {} is a folder", output.label));
@@ -77,7 +72,7 @@ pub fn check_conflicts(plan: &mut Plan, source: &Source) -> Result<()> {
         }
         others.push(output);
     }
-    plan.reserved = reserved;
+    (plan.reserved, plan.in_use) = (reserved, in_use);
     Ok(())
 }
 

@@ -20,12 +20,13 @@ mod xlsx;
 
 use std::sync::Mutex;
 
-pub use conflicts::{check_conflicts, identity};
+pub use conflicts::check_conflicts;
 use jsonmill_sdk::host::{Batch, Projection, Schema};
 pub use plan::{Wanted, format_of};
 pub use prepare::{Piece, Prepared, bounded_slices};
 pub use publish::Publisher;
-pub use sink::{Sink, Staged, abandon_staged_files};
+pub use sink::Sink;
+pub use sqlite::Tabulated;
 pub use table::{exact_float, plain_integer};
 use template::Template;
 use text::TextFormat;
@@ -72,6 +73,11 @@ impl Output {
 
     pub fn is_stdout(&self) -> bool {
         self.path.fixed() == Some("-")
+    }
+
+    /// Whether a row of it can be an empty line.
+    fn is_one_column_csv(&self) -> bool {
+        matches!(&self.format, Format::Text(format) if format.is_csv()) && self.schema.fields.len() == 1
     }
 
     /// The table or sheet, in a file that may hold several.

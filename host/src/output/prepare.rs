@@ -1,6 +1,6 @@
 //! Turns batches into pieces of output, on any thread.
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use jsonmill_abi::{Column, Origin, Values, Viewed};
 use jsonmill_sdk::host::{Array, Batch};
 use jsonmill_sdk::{Settings, Type};
@@ -32,6 +32,9 @@ pub struct Piece {
     pub(super) packed: Vec<u8>,
     pub(super) survey: Option<Survey>,
     pub(super) batch: Option<Batch>,
+    /// The open columns of this piece and of those made with it, by first appearance in the port.
+    pub(super) first_seen: Vec<String>,
+    pub(super) has_blank_line: bool,
 }
 
 impl Piece {
@@ -118,6 +121,7 @@ impl Output {
         let mut files: IndexMap<String, Piece, foldhash::fast::RandomState> = IndexMap::default();
         let (mut only, mut path, mut scratch, mut kept, mut bytes) =
             (Piece::default(), String::new(), String::new(), Vec::new(), 0);
+        let (mut first_seen, is_one_column) = (IndexSet::new(), self.is_one_column_csv());
         for (row, &origin) in batch.origins.iter().enumerate() {
             let result = broken
                 .pop_if(|(broken, _)| *broken == row)
@@ -137,8 +141,17 @@ impl Output {
                     match &self.format {
                         Format::Text(format) => format.write(&mut piece.text, written, row, &mut scratch)?,
                         Format::Tap(_) => kept.push(row as u32),
-                        _ => self.pack(piece, written, row),
+                        _ => {
+                            let width = piece.survey.as_ref().map_or(0, Survey::width);
+                            self.pack(piece, written, row);
+                            let grown = piece
+                                .survey
+                                .iter()
+                                .filter(|survey| !in_path.is_empty() && survey.width() > width);
+                            first_seen.extend(grown.flat_map(|survey| survey.names_from(width)).cloned());
+                        }
                     }
+                    piece.has_blank_line |= is_one_column && written[0].is_null(row);
                     if self.is_live && !piece.text.is_empty() {
                         piece.starts.push((origin, start));
                     }
@@ -157,14 +170,19 @@ impl Output {
                 Err(error) => receive(Prepared::Refused(first + row, error))?,
                 Ok(()) if bytes > PIECE_BYTES => {
                     bytes = 0;
-                    hand_over(std::mem::take(&mut only), files.drain(..), receive)?;
+                    hand_over(
+                        std::mem::take(&mut only),
+                        files.drain(..),
+                        std::mem::take(&mut first_seen),
+                        receive,
+                    )?;
                     receive(Prepared::Pause)?;
                 }
                 Ok(()) => {}
             }
         }
         only.batch = (!kept.is_empty()).then(|| Batch { origins: batch.origins, columns }.take(&kept));
-        hand_over(only, files.into_iter(), receive)
+        hand_over(only, files.into_iter(), first_seen, receive)
     }
 
     fn pack(&self, piece: &mut Piece, columns: &[Array], row: usize) {
@@ -179,7 +197,15 @@ impl Output {
     }
 }
 
-fn hand_over(only: Piece, files: impl Iterator<Item = (String, Piece)>, receive: Receiver) -> Result<()> {
+fn hand_over(
+    only: Piece,
+    files: impl Iterator<Item = (String, Piece)>,
+    mut first_seen: IndexSet<String>,
+    receive: Receiver,
+) -> Result<()> {
     let pieces = files.map(|(file, piece)| Piece { file, ..piece }).chain([only]);
-    pieces.filter(|piece| piece.rows > 0).try_for_each(|piece| receive(Prepared::Piece(Box::new(piece))))
+    for piece in pieces.filter(|piece| piece.rows > 0) {
+        receive(Prepared::Piece(Box::new(Piece { first_seen: first_seen.drain(..).collect(), ..piece })))?;
+    }
+    Ok(())
 }

@@ -7,18 +7,19 @@ use std::path::PathBuf;
 use indexmap::IndexMap;
 use rust_xlsxwriter::Workbook;
 
-use super::sink::{PUBLISHING, Staged};
 use super::sqlite::Database;
-use super::{Output, Sink, identity, xlsx};
+use super::{Output, Sink, xlsx};
 use crate::job::file::Compression;
 use crate::parallel::lock;
 use crate::plan::Plan;
 use crate::report::FileReport;
+use crate::store::{PUBLISHING, Staged, identity};
 use crate::{Error, Result};
 
 pub struct Publisher<'p> {
     pub(super) plan: &'p Plan,
     pub(super) threads: usize,
+    pub notes: Vec<String>,
     staged: Vec<Staged>,
     /// Paths with `{column}` can clash only now.
     destinations: HashSet<PathBuf>,
@@ -34,7 +35,7 @@ const MOST_OPEN: usize = 32;
 impl<'p> Publisher<'p> {
     pub fn new(plan: &'p Plan, threads: usize) -> Self {
         let (staged, destinations, databases, workbooks, files) = Default::default();
-        Publisher { plan, threads, staged, destinations, databases, workbooks, files }
+        Publisher { plan, threads, notes: Vec::new(), staged, destinations, databases, workbooks, files }
     }
 
     pub(super) fn note(&mut self, name: &str, table: Option<&str>, rows: u64) {
@@ -106,12 +107,12 @@ impl<'p> Publisher<'p> {
             self.close(&name, sink, written)?;
         }
         self.databases.values_mut().try_for_each(Database::prepare)?;
+        if let Some(twice) = self.databases.iter().find(|(path, _)| self.destinations.contains(*path)) {
+            return Err(Error::writing(&twice.1.name, "two outputs write this file"));
+        }
         let _publishing = lock(&PUBLISHING);
         self.plan.control.check()?;
-        for (_, database) in std::mem::take(&mut self.databases) {
-            let name = database.name.clone();
-            database.commit()?.map_or(Ok(()), |staged| self.stage(&name, staged))?;
-        }
+        self.databases.into_values().try_for_each(Database::commit)?;
         self.staged.into_iter().try_for_each(Staged::publish)?;
         Ok(self.files)
     }

@@ -1,85 +1,52 @@
 //! Where bytes go: a stream, or a hidden file beside its destination that replaces it in one step.
 
 use std::cell::Cell;
-use std::collections::BTreeSet;
+
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
-use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::path::Path;
 
 use flate2::Crc;
 use flate2::write::DeflateEncoder;
 
 use crate::job::file::Compression;
-use crate::parallel::lock;
-use crate::{Error, Result};
+use crate::store::{Staged, descriptor};
+use crate::{Error, Result, console};
 
 /// Compressors always get blocks of this size, so that their output doesn't depend on the batches.
 const BLOCK_BYTES: usize = 128 << 10;
 
-/// All staged files of the process, for a stop that can't wait for their owners.
-static STAGED: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
-
-/// Held while files are being published, which a stop must not cut in half.
-pub static PUBLISHING: Mutex<()> = Mutex::new(());
-
-/// Removes all staged files and calls `exit`, unless publishing has begun.
-pub fn abandon_staged_files(exit: impl FnOnce()) {
-    if let Ok(_held) = PUBLISHING.try_lock() {
-        let staged = lock(&STAGED);
-        staged.iter().for_each(|path| _ = fs::remove_file(path));
-        exit();
-    }
-}
-
-/// A file that waits to be published. Dropped, it is removed, and so are the folders made for it.
-pub struct Staged {
-    name: String,
-    pub temporary: PathBuf,
-    pub destination: PathBuf,
-    created_folders: usize,
-}
-
-impl Staged {
-    pub fn create(name: &str, path: &Path) -> Result<(Staged, File)> {
-        let destination = super::identity(path);
-        let folder = destination.parent().unwrap_or(Path::new("/"));
-        let created_folders = folder.ancestors().take_while(|folder| !folder.exists()).count();
-        let create = || {
-            if destination.is_dir() {
-                return Err(io::ErrorKind::IsADirectory.into());
-            }
-            fs::create_dir_all(folder)?;
-            // Made as any other file is, so that it gets the usual permissions rather than private ones.
-            let made = tempfile::Builder::new()
-                .prefix(".jsonmill-")
-                .suffix(".tmp")
-                .make_in(folder, |path| File::create_new(path))?;
-            if let Ok(old) = destination.metadata() {
-                made.as_file().set_permissions(old.permissions())?;
-            }
-            made.keep().map_err(|error| error.error)
-        };
-        let (file, temporary) = create().map_err(|error: io::Error| Error::writing(name, error))?;
-        lock(&STAGED).insert(temporary.clone());
-        Ok((Staged { name: name.to_owned(), temporary, destination, created_folders }, file))
-    }
-
-    pub fn publish(mut self) -> Result<()> {
-        self.created_folders = 0;
-        fs::rename(&self.temporary, &self.destination).map_err(|error| Error::writing(&self.name, error))
-    }
-}
-
-impl Drop for Staged {
-    fn drop(&mut self) {
-        let _ = fs::remove_file(&self.temporary);
-        lock(&STAGED).remove(&self.temporary);
-        let _ = self.temporary.ancestors().skip(1).take(self.created_folders).try_for_each(fs::remove_dir);
-    }
-}
-
 type Stream = Box<dyn Write + Send>;
+
+/// Only standard output may lose its reader, so any other stream's broken pipe is a plain failure.
+struct MustBeRead<W>(W);
+
+impl<W: Write> Write for MustBeRead<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes).map_err(|error| match error.kind() {
+            io::ErrorKind::BrokenPipe => io::Error::other("its reader has gone"),
+            _ => error,
+        })
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+/// A stream that the process was started with goes on where it is.
+fn open_in_place(path: Option<&Path>) -> io::Result<Stream> {
+    let Some(path) = path else { return Ok(console::stdout()) };
+    Ok(match descriptor(path) {
+        Some(1) => console::stdout(),
+        Some(2) => Box::new(MustBeRead(io::stderr())),
+        Some(_) => Box::new(MustBeRead(File::options().append(true).open(path)?)),
+        None => {
+            crate::store::identity(path).parent().map_or(Ok(()), fs::create_dir_all)?;
+            Box::new(MustBeRead(File::create(path)?))
+        }
+    })
+}
 
 const GZIP_HEADER: &[u8] = b"\x1F\x8B\x08\0\0\0\0\0\0\xFF";
 
@@ -121,11 +88,9 @@ impl Sink {
 
     /// Writes a file in place. No path is standard output.
     pub fn live(name: &str, path: Option<&Path>) -> Result<Sink> {
-        let stream = path.map_or(Ok(Box::new(io::stdout()) as Stream), |path| {
-            path.parent().map_or(Ok(()), fs::create_dir_all)?;
-            Ok(Box::new(File::create(path)?))
-        });
-        stream.and_then(|stream| Sink::new(stream, None, None)).map_err(|error| Error::writing(name, error))
+        open_in_place(path)
+            .and_then(|stream| Sink::new(stream, None, None))
+            .map_err(|error| Error::writing(name, error))
     }
 
     /// Goes on with a live file.
@@ -138,13 +103,12 @@ impl Sink {
     /// Standard output, a pipe or a device can't be replaced, and is written directly.
     pub fn staged(name: &str, path: Option<&Path>, compression: Option<Compression>) -> Result<Sink> {
         let (stream, staged): (Stream, _) = match path {
-            None => (Box::new(io::stdout()), None),
-            Some(path) if path.metadata().is_ok_and(|found| !found.is_file()) => {
-                (Box::new(File::create(path).map_err(|error| Error::writing(name, error))?), None)
-            }
-            Some(path) => {
+            Some(path)
+                if descriptor(path).is_none() && !path.metadata().is_ok_and(|found| !found.is_file()) =>
+            {
                 Staged::create(name, path).map(|(staged, file)| (Box::new(file) as Stream, Some(staged)))?
             }
+            _ => (open_in_place(path).map_err(|error| Error::writing(name, error))?, None),
         };
         Sink::new(stream, compression, staged).map_err(|error| Error::writing(name, error))
     }

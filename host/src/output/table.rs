@@ -141,6 +141,16 @@ impl Survey {
         Value::Null.pack(out);
     }
 
+    /// The open columns from this place on.
+    pub fn names_from(&self, place: usize) -> impl Iterator<Item = &String> {
+        self.open.keys().skip(place.saturating_sub(self.fixed.len()))
+    }
+
+    /// Gives these open columns their places, if they have none yet.
+    pub fn reserve(&mut self, names: Vec<String>) {
+        names.into_iter().for_each(|name| _ = self.open.entry(name).or_default());
+    }
+
     /// Gives what must stand before the rows that `later` packed: where its open columns are here.
     pub fn merge(&mut self, later: Survey) -> Vec<u8> {
         self.fixed.resize(later.fixed.len(), Profile::default());

@@ -36,6 +36,10 @@ impl TextFormat {
         }
     }
 
+    pub fn is_csv(&self) -> bool {
+        matches!(self.row, Row::Csv(_))
+    }
+
     pub fn values(pretty: bool) -> TextFormat {
         TextFormat { indent: pretty.then_some(0), ..TextFormat::plain(Row::Value) }
     }

@@ -7,10 +7,11 @@ use indexmap::IndexMap;
 
 use super::table::{Blocks, Survey, Table};
 use super::text::TextFormat;
-use super::{Format, Output, Piece, Publisher, Sink, columnar, identity, xlsx};
+use super::{Format, Output, Piece, Publisher, Sink, columnar, xlsx};
 use crate::parallel::{lock, map_in_order};
 use crate::plan::Plan;
 use crate::spool::Spool;
+use crate::store::{Inode, identity};
 use crate::{Error, Result};
 
 #[derive(Default)]
@@ -24,6 +25,7 @@ pub struct Writer {
     spool: Spool,
     files: IndexMap<String, Spooled>,
     survey: Survey,
+    has_blank_line: bool,
 }
 
 /// Each block in the spool starts with the place of the one before it, so a file needs only its last.
@@ -81,6 +83,7 @@ impl Writer {
         }
         let is_first = self.rows == 0;
         self.rows += piece.rows;
+        self.has_blank_line |= piece.has_blank_line;
         match (&output.format, output.direct_file(plan)) {
             (Format::Tap(receive), _) => {
                 self.is_closed = piece.batch.is_some_and(|batch| !lock(receive)(batch));
@@ -114,9 +117,12 @@ impl Writer {
         let file = self.files.entry(name.to_owned()).or_default();
         let (is_first, path) = (file.rows == 0, || plan.settings.job_folder().join(name));
         file.rows += piece.rows;
-        if let Some(what) = is_first.then(|| plan.reserved.get(&identity(&path()))).flatten() {
+        let in_use = || plan.in_use.get(&Inode::written_by(Some(&path())).filter(|_| output.is_live)?);
+        if let Some(what) = is_first.then(|| plan.reserved.get(&identity(&path())).or_else(in_use)).flatten()
+        {
             return Err(Error::writing(name, format!("it is also {what}")));
         }
+        self.survey.reserve(piece.first_seen);
         let places = piece.survey.map(|survey| self.survey.merge(survey)).unwrap_or_default();
         if self.survey.width() > plan.settings.columns {
             return Err(Error::writing(&output.label, plan.settings.too_wide().context("counting all rows")));
@@ -141,6 +147,10 @@ impl Writer {
 
     pub fn finish(mut self, output: &Output, publisher: &mut Publisher) -> Result<()> {
         let plan = publisher.plan;
+        let blank_lines = "a null in a table of one column is a blank line, which most readers skip";
+        publisher
+            .notes
+            .extend(self.has_blank_line.then(|| format!("output {}: {blank_lines}", output.label)));
         match (&output.format, output.direct_file(plan)) {
             (Format::Tap(_), _) => return Ok(()),
             _ if self.is_closed => return Ok(()),
@@ -168,12 +178,17 @@ impl Writer {
             );
             match &output.format {
                 Format::Text(_) if output.is_live => publisher.note(name, None, file.rows),
-                Format::Sqlite(target) => target.write(
-                    publisher.database(name, &target.table, file.rows)?,
-                    name,
-                    &table,
-                    &blocks,
-                )?,
+                Format::Sqlite(target) => {
+                    let notes = target.write(
+                        publisher.database(name, &target.table, file.rows)?,
+                        name,
+                        &table,
+                        &blocks,
+                    )?;
+                    publisher
+                        .notes
+                        .extend(notes.iter().map(|note| format!("output {name} ({}): {note}", target.table)));
+                }
                 Format::Xlsx(sheet) => xlsx::write(
                     publisher.workbook(output, name, sheet, file.rows),
                     sheet,

@@ -1,6 +1,8 @@
 //! Sheets in an Excel workbook. Text is never a formula, and nothing is cut or rounded.
 
+use std::cell::Cell;
 use std::io;
+use std::sync::Once;
 
 use jsonmill_json::{Decimal, Kind};
 use jsonmill_sdk::Value;
@@ -50,10 +52,22 @@ pub fn workbook() -> Workbook {
     workbook
 }
 
-/// The library panics where its temporary file can't be written.
+/// The library panics where its temporary file can't be written. That is a failure like any other.
 fn guarded(work: impl FnOnce() -> Result<()>) -> Result<()> {
-    Error::catch(work)
-        .map_err(|error| Error { message: error.message.replace("internal error: ", ""), ..error })
+    thread_local!(static IS_GUARDED: Cell<bool> = const { Cell::new(false) });
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let previous = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            if !IS_GUARDED.get() {
+                previous(panic);
+            }
+        }));
+    });
+    IS_GUARDED.set(true);
+    let result = Error::catch(work);
+    IS_GUARDED.set(false);
+    result.map_err(|error| Error { message: error.message.replace("internal error: ", ""), ..error })
 }
 
 pub fn save(workbook: &mut Workbook, sink: &mut Sink) -> io::Result<()> {

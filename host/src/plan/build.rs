@@ -1,6 +1,6 @@
 //! Checks a job from top to bottom, and wires it up.
 
-use jsonmill_sdk::host::protocol::{self, Order, Request, Source};
+use jsonmill_sdk::host::protocol::{self, Request, Source};
 use jsonmill_sdk::host::{Projection, Rejected, Schema};
 use jsonmill_sdk::{Field, did_you_mean};
 
@@ -9,6 +9,7 @@ use crate::input::{Feed, Input};
 use crate::job::Location;
 use crate::job::file::{self, OneOrMore};
 use crate::output::{self, Output, Wanted};
+use crate::plugins::calls;
 use crate::report::PluginReport;
 use crate::{Error, Job, Result};
 
@@ -16,9 +17,21 @@ impl Job {
     /// Checks all of the job. No row flows, but the headers of CSV files and the like are read.
     pub fn plan(&self, wiring: Wiring) -> Result<Plan> {
         let Wiring { control, feeds, mut resume, taps, thorough } = wiring;
-        let (inputs, ports, nodes, reserved, plugins) = Default::default();
+        let (inputs, ports, nodes, reserved, in_use, plugins, reading_order) = Default::default();
         let (settings, rejects) = (self.settings.clone(), self.file.rejects.clone());
-        let plan = Plan { settings, control, inputs, ports, nodes, rejects, reserved, plugins };
+        let plan = Plan {
+            settings,
+            control,
+            inputs,
+            ports,
+            nodes,
+            rejects,
+            reserved,
+            in_use,
+            plugins,
+            tabulated: self.tabulated.clone(),
+            reading_order,
+        };
         let mut builder = Builder { job: self, plan, names: Vec::new(), last: 0 };
         let root = self.source.root();
 
@@ -54,6 +67,7 @@ impl Job {
         }
         // Merges that outputs asked for must come before all outputs.
         builder.plan.nodes.sort_by_key(|node| matches!(node, Node::Output(_)));
+        builder.plan.schedule();
         output::check_conflicts(&mut builder.plan, &self.source)?;
         Ok(builder.plan)
     }
@@ -99,16 +113,7 @@ impl Builder<'_> {
         if piped.count() > 1 {
             return Err(place.at("path").error("standard input can be read only once"));
         }
-        ports.push(Port {
-            label: input.name.clone(),
-            name: input.name.clone(),
-            schema: input.schema.clone(),
-            inputs: (inputs.len(), inputs.len()),
-            timing: Timing::Prompt,
-            skippable: false,
-            is_read: false,
-            is_needed: false,
-        });
+        ports.push(Port::new(input.name.clone(), &input.name, input.schema.clone()));
         inputs.push((input, ports.len() - 1));
         Ok(ports.len() - 1)
     }
@@ -210,28 +215,10 @@ impl Builder<'_> {
             ));
         }
         let label = ports.iter().map(|port| &*port.label).collect::<Vec<_>>().join(" + ");
-        let port =
-            Port { label, name: ports[0].name.clone(), schema, is_read: true, ..self.downstream_of(sources) };
+        let port = Port { is_read: true, ..Port::new(label, &ports[0].name, schema) };
         self.plan.ports.push(port);
         self.plan.nodes.push(Node::Merge(merge));
         Ok(self.plan.ports.len() - 1)
-    }
-
-    /// A nameless port whose rows depend on all of `sources`.
-    fn downstream_of(&self, sources: &[usize]) -> Port {
-        let ports = sources.iter().map(|&port| &self.plan.ports[port]);
-        Port {
-            label: String::new(),
-            name: String::new(),
-            schema: Schema::default(),
-            inputs: ports.clone().fold((usize::MAX, 0), |(first, last), port| {
-                (first.min(port.inputs.0), last.max(port.inputs.1))
-            }),
-            timing: ports.map(|port| port.timing).max().unwrap_or(Timing::Prompt),
-            skippable: false,
-            is_read: false,
-            is_needed: false,
-        }
     }
 
     fn add_step(
@@ -263,24 +250,15 @@ impl Builder<'_> {
             .zip(&sources)
             .map(|(name, &port)| protocol::Input { name, schema: self.plan.ports[port].schema.clone() });
         let request = Request { options: step.options.clone().into(), inputs: inputs.collect() };
-        let plan = entry.plugin.plan(&request, &self.plan.settings);
-        let mut plan = plan.map_err(|error| place.refuse(error.context(label(name, &step.r#use))))?;
+        let label = label(name, &step.r#use).into();
+        let plan = calls::inside(&label, || entry.plugin.plan(&request, &self.plan.settings));
+        let mut plan = plan.map_err(|error| place.refuse(error.context(&label)))?;
         plan.thorough = thorough;
 
         let main = &self.plan.ports[sources[0]];
-        let waits = sources[1..].iter().any(|&side| self.plan.ports[side].inputs.1 >= main.inputs.0);
-        let own_timing = match plan.layout.order {
-            Order::Holding => Timing::Reordered,
-            _ if waits => Timing::Late,
-            _ => Timing::Prompt,
-        };
-        let model = Port { timing: main.timing.max(own_timing), ..self.downstream_of(&sources) };
         let port = |own: &str, schema, skippable| Port {
-            label: format!("{name}.{own}"),
-            name: own.to_owned(),
-            schema,
             skippable,
-            ..model.clone()
+            ..Port::new(format!("{name}.{own}"), own, schema)
         };
         let mut ports: Vec<_> =
             plan.layout.ports.iter().map(|own| port(&own.name, own.schema(), own.skippable)).collect();
@@ -301,6 +279,7 @@ impl Builder<'_> {
         self.plan.nodes.push(Node::Step(Step {
             name: name.clone(),
             plugin: step.r#use.clone(),
+            label,
             sources,
             ports: range,
             plan,
@@ -365,7 +344,22 @@ impl Builder<'_> {
     }
 }
 
-/// How messages name a step.
-pub fn label(name: &str, plugin: &str) -> String {
+impl Port {
+    fn new(label: String, name: &str, schema: Schema) -> Port {
+        let (name, timing) = (name.to_owned(), Timing::Prompt);
+        Port {
+            label,
+            name,
+            schema,
+            last_input: 0,
+            timing,
+            skippable: false,
+            is_read: false,
+            is_needed: false,
+        }
+    }
+}
+
+fn label(name: &str, plugin: &str) -> String {
     if name == plugin { format!("step `{name}`") } else { format!("step `{name}` ({plugin})") }
 }

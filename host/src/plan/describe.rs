@@ -1,6 +1,6 @@
 //! A plan as text, for `jsonmill check`.
 
-use super::{Node, Plan, Port, label};
+use super::{Node, Plan, Port};
 
 impl Port {
     fn columns(&self) -> String {
@@ -34,11 +34,7 @@ impl Plan {
                 Node::Merge(_) => {}
                 Node::Output(output) => lines.push(format!("output {}, from {}", output.label, sources[0])),
                 Node::Step(step) => {
-                    lines.push(format!(
-                        "{}, from {}",
-                        label(&step.name, &step.plugin),
-                        sources.join(" and ")
-                    ));
+                    lines.push(format!("{}, from {}", step.label, sources.join(" and ")));
                     let shown = step
                         .ports
                         .clone()

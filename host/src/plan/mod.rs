@@ -2,6 +2,7 @@
 
 mod build;
 mod describe;
+mod schedule;
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -12,7 +13,6 @@ use jsonmill_sdk::Settings;
 use jsonmill_sdk::host::protocol::Order;
 use jsonmill_sdk::host::{Batch, Projection, Schema, StepPlan};
 
-pub(crate) use self::build::label;
 use crate::Control;
 use crate::input::{Batches, Feed, Input};
 use crate::job::file::Rejects;
@@ -65,7 +65,13 @@ pub struct Plan {
     pub(crate) rejects: Option<Rejects>,
     /// The files that the job reads or writes other than through its outputs, with what each is.
     pub(crate) reserved: HashMap<PathBuf, &'static str>,
+    /// Those that it reads, under whichever name.
+    pub(crate) in_use: HashMap<crate::store::Inode, &'static str>,
     pub(crate) plugins: Vec<PluginReport>,
+    /// Set by the command of that name.
+    pub(crate) tabulated: Option<crate::output::Tabulated>,
+    /// The inputs' numbers, in the order in which they are read.
+    pub(crate) reading_order: Vec<usize>,
 }
 
 #[derive(Clone)]
@@ -74,8 +80,8 @@ pub(crate) struct Port {
     pub label: String,
     pub name: String,
     pub schema: Schema,
-    /// The first and the last input that its rows depend on.
-    pub inputs: (usize, usize),
+    /// The input with whose end its rows end.
+    pub last_input: usize,
     pub timing: Timing,
     pub skippable: bool,
     /// Whether anything in the job reads it, and whether anything that will run does.
@@ -107,6 +113,8 @@ pub(crate) struct Merge {
 
 pub(crate) struct Step {
     pub name: String,
+    /// How messages name it.
+    pub label: Arc<str>,
     pub plugin: String,
     /// The main one first.
     pub sources: Vec<usize>,
@@ -160,6 +168,11 @@ impl Plan {
     /// The columns of the rows that each tap gets.
     pub fn tap_schemas(&self) -> impl Iterator<Item = &Schema> {
         self.outputs().map(|output| &output.schema)
+    }
+
+    /// Whether the first input's rows are one column of JSON.
+    pub fn reads_json(&self) -> bool {
+        matches!(&self.inputs[0].0.schema.fields[..], [only] if only.declared_type().is_none())
     }
 
     /// The bytes of all input files, unless one is a pipe.

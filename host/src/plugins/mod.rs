@@ -1,7 +1,10 @@
 //! The plugins that a job can use, and where each comes from.
 
 mod builtin;
+pub mod calls;
 mod load;
+#[cfg(unix)]
+pub mod process;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

@@ -5,7 +5,7 @@ mod groups;
 mod values;
 
 use groups::Groups;
-use jsonmill_sdk::json::{Place, Pointer, Scanner, text};
+use jsonmill_sdk::json::{Place, Pointer, Scanned, Scanner, text};
 use jsonmill_sdk::prelude::*;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -159,6 +159,10 @@ impl<C: Content> Builder<C> {
     }
 
     pub fn finish(&mut self, out: &mut Output) -> Result<()> {
+        if self.target.as_ref().is_some_and(|(_, pointer)| pointer.tokens().iter().any(|token| token == "*"))
+        {
+            out.note("in a JSON Pointer `*` is a plain member name, and no wildcard");
+        }
         if self.groups.as_ref().is_some_and(Groups::is_single) && self.target.is_none() {
             if self.group.is_none() {
                 self.content.start(None)?;
@@ -173,14 +177,13 @@ impl<C: Content> Builder<C> {
     fn start(&mut self, row: &Row) -> Result<()> {
         self.groups.iter_mut().for_each(|groups| groups.begin(row));
         let Some((column, pointer)) = &self.target else { return self.content.start(None) };
-        let (mut base, compacted) = (row.document(*column)?.node()?, &mut None);
-        if !base.is_compact() {
-            base = compacted
-                .insert(
-                    Scanner::new().with_depth(usize::MAX).scan_owned(base.compact()).map_err(Error::fail)?,
-                )
-                .root();
+        let base = row.document(*column)?.node()?;
+        let mut rewritten = (!base.is_compact()).then(|| scan(base.compact().into_owned())).transpose()?;
+        // An earlier occurrence of a key would keep the value that is being replaced.
+        while let Some(text) = pointer.without_repeat(rewritten.as_ref().map_or(base, Scanned::root)) {
+            rewritten = Some(scan(text)?);
         }
+        let base = rewritten.as_ref().map_or(base, Scanned::root);
         let Place { before, existing, after, .. } =
             pointer.place(base).map_err(|problem| Error::reject(Code::BAD_TARGET, problem))?;
         self.around = (before, after);
@@ -213,4 +216,8 @@ impl<C: Content> Builder<C> {
         if self.as_string { row.push(json) } else { row.push(JsonText::trusted(json)) }?;
         row.end()
     }
+}
+
+fn scan(json: String) -> Result<Scanned> {
+    Scanner::new().with_depth(usize::MAX).scan_owned(json).map_err(Error::fail)
 }

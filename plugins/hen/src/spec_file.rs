@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use jsonmill_sdk::json::{Key, Scanned};
+use jsonmill_sdk::json::{Key, Scanned, text};
 use jsonmill_sdk::prelude::*;
 use jsonmill_sdk::{did_you_mean, read_options};
 use serde_json::{Value as Json, json};
@@ -25,7 +25,11 @@ pub fn read(file: &str, text: &str) -> Result<Spec> {
     let lines =
         text.split(['\n', '\r']).map(|line| if line.trim_start().starts_with('#') { "" } else { line });
     let text = lines.collect::<Vec<_>>().join("\n");
-    let parsed = if text.trim_start().starts_with('{') { read_json(&text) } else { read_lines(&text) };
+    let parsed = if text.trim_start().starts_with('{') {
+        read_json(&with_plain_spaces(&text))
+    } else {
+        read_lines(&text)
+    };
     let (json, lines) = parsed.map_err(|(line, problem)| place(line).mark(Error::fail(problem)))?;
     let line_of = |pointer: String| place(lines.get(&pointer).copied().unwrap_or(1));
     let mut spec: Spec = read_options(json).map_err(|error| {
@@ -38,6 +42,19 @@ pub fn read(file: &str, text: &str) -> Result<Spec> {
         }
     }
     Ok(spec)
+}
+
+/// Web pages indent with no-break spaces. Those inside strings stay.
+fn with_plain_spaces(json: &str) -> String {
+    let (mut plain, mut rest) = (String::new(), json);
+    while !rest.is_empty() {
+        let start = rest.find('"').unwrap_or(rest.len());
+        let end = text::string_end(rest.as_bytes(), start).unwrap_or(rest.len());
+        plain += &rest[..start].replace(|space: char| space.is_whitespace() && !space.is_ascii(), " ");
+        plain += &rest[start..end];
+        rest = &rest[end..];
+    }
+    plain
 }
 
 fn read_json(text: &str) -> Parsed<(Json, Lines)> {
@@ -71,7 +88,7 @@ fn read_lines(text: &str) -> Parsed<(Json, Lines)> {
             (Some((key, value)), _) => file.set(key, value.trim(), number),
             (_, Some((name, value))) if [TABLES, FIELDS].contains(&name) && value.trim().is_empty() => Ok(()),
             (_, Some((name, value)))
-                if !name.contains(char::is_whitespace) && value.starts_with([' ', '\t']) =>
+                if !name.contains(char::is_whitespace) && value.starts_with(char::is_whitespace) =>
             {
                 Err(format!("unknown directive `{name}`{}", did_you_mean(name, known())))
             }
@@ -87,8 +104,9 @@ fn read_lines(text: &str) -> Parsed<(Json, Lines)> {
 
 /// A name may hold spaces if its path starts with `$` or `@`.
 fn split_field(line: &str) -> Result<(&str, &str), String> {
-    let spaces = || line.match_indices([' ', '\t']).map(|(at, _)| at);
-    let at = spaces().find(|at| line[at + 1..].starts_with(['$', '@'])).or(spaces().next());
+    let spaces = || line.match_indices(char::is_whitespace);
+    let before_path = spaces().find(|(at, space)| line[at + space.len()..].starts_with(['$', '@']));
+    let at = before_path.or(spaces().next()).map(|(at, _)| at);
     let at = at.ok_or_else(|| format!("expected `directive: value` or `name path`, but found `{line}`"))?;
     Ok((line[..at].trim(), line[at..].trim()))
 }

@@ -1,5 +1,6 @@
 //! The object being built.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 
 use jsonmill_builder::Content;
@@ -21,6 +22,8 @@ pub struct Members {
     merged: Vec<String>,
     /// By the key as [`text::quote`] spells it, with its colon.
     places: HashMap<String, usize>,
+    /// The later places of keys that the base repeats. They are emptied when that key is set.
+    repeats: HashMap<String, Vec<usize>>,
     merged_bytes: usize,
 }
 
@@ -28,14 +31,17 @@ impl Members {
     pub fn new(mappings: Vec<Mapping>, grouped: bool) -> Members {
         let may_repeat = grouped
             || mappings.iter().filter_map(Mapping::fixed_key).collect::<HashSet<_>>().len() < mappings.len();
-        let (text, spans, merged, places) = Default::default();
-        Members { mappings, may_repeat, merges: false, text, spans, merged, places, merged_bytes: 0 }
+        let (text, spans, merged, places, repeats) = Default::default();
+        Members { mappings, may_repeat, merges: false, text, spans, merged, places, repeats, merged_bytes: 0 }
     }
 
     fn merge_row(&mut self) {
         for &[start, value, end] in &self.spans {
             let (key, member) = (&self.text[start..value], self.text[start..end].to_owned());
             self.merged_bytes += member.len();
+            for place in self.repeats.remove(key).into_iter().flatten() {
+                self.merged_bytes -= std::mem::take(&mut self.merged[place]).len();
+            }
             match self.places.get(key) {
                 Some(&place) => self.merged_bytes -= std::mem::replace(&mut self.merged[place], member).len(),
                 None => {
@@ -53,6 +59,7 @@ impl Content for Members {
         self.merges = self.may_repeat || existing.is_some();
         self.merged.clear();
         self.places.clear();
+        self.repeats.clear();
         self.merged_bytes = 0;
         let Some(object) = existing else { return Ok(()) };
         if object.kind() != Kind::Object {
@@ -65,7 +72,12 @@ impl Content for Members {
         }
         for member in object.children() {
             let Some(Key::Name(key)) = member.key() else { continue };
-            self.places.insert(text::quote(&text::unquote(key)) + ":", self.merged.len());
+            match self.places.entry(text::quote(&text::unquote(key)) + ":") {
+                Entry::Vacant(first) => _ = first.insert(self.merged.len()),
+                Entry::Occupied(first) => {
+                    self.repeats.entry(first.key().clone()).or_default().push(self.merged.len())
+                }
+            }
             self.merged.push([key, ":", member.source()].concat());
             self.merged_bytes += key.len() + 1 + member.source().len();
         }
@@ -97,6 +109,7 @@ impl Content for Members {
     #[inline]
     fn finish(&mut self) -> &str {
         if self.merges {
+            self.merged.retain(|member| !member.is_empty());
             self.text = format!("{{{}", self.merged.join(","));
         } else if !self.spans.is_empty() {
             self.text.pop();

@@ -47,6 +47,8 @@ struct Lookup {
     key: Vec<u8>,
     /// The added values, packed.
     rows: foldhash::HashMap<Box<[u8]>, Box<[u8]>>,
+    has_matched: bool,
+    has_missed: bool,
     port: Port,
 }
 
@@ -89,8 +91,17 @@ impl Step for Lookup {
             on_missing: options.on_missing.unwrap_or(OnMissing::Null),
             key: Vec::new(),
             rows: Default::default(),
+            has_matched: false,
+            has_missed: false,
             port: plan.port("output", columns)?,
         })
+    }
+
+    fn finish(&mut self, out: &mut Output) -> Result<()> {
+        if self.has_missed && !self.has_matched {
+            out.note("no row found a match; keys are compared as text, so `7` differs from `7.0` and `007`");
+        }
+        Ok(())
     }
 
     fn side_row(&mut self, _table: &str, row: &Row, _out: &mut Output) -> Result<()> {
@@ -105,8 +116,10 @@ impl Step for Lookup {
     }
 
     fn row(&mut self, row: &Row, out: &mut Output) -> Result<()> {
-        match (key_of(row, &self.row_keys, &mut self.key).and_then(|key| self.rows.get(key)), self.on_missing)
-        {
+        let found = key_of(row, &self.row_keys, &mut self.key).and_then(|key| self.rows.get(key));
+        self.has_matched |= found.is_some();
+        self.has_missed |= found.is_none();
+        match (found, self.on_missing) {
             (Some(packed), _) => {
                 let mut found = out.row(self.port);
                 found.push_all(Value::unpack_all(packed)).and_then(|()| found.end())

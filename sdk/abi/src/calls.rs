@@ -142,4 +142,11 @@ pub trait Document: Clone + Send + Sync {
     /// Fills `buffer` with the source from `offset` on. The error is a message.
     #[sabi(last_prefix_field)]
     fn read_at(&self, offset: u64, buffer: RSliceMut<'_, u8>) -> RResult<(), RString>;
+
+    /// How many lines below the start of the top-level value a part starts; without a part, this
+    /// container. Since level 2.
+    fn lines_down(&self, part: ROption<u64>) -> u64 {
+        let _ = part;
+        0
+    }
 }

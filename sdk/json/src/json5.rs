@@ -44,7 +44,9 @@ pub fn to_json(source: &str) -> Result<String, SyntaxError> {
 }
 
 fn is_word_part(character: char) -> bool {
-    character.is_alphanumeric() || matches!(character, '_' | '$' | '.' | '+' | '-' | '\\')
+    character.is_alphanumeric()
+        || unicode_ident::is_xid_continue(character)
+        || matches!(character, '_' | '$' | '.' | '+' | '-' | '\\')
 }
 
 /// `None` where a block comment never ends.
@@ -52,7 +54,7 @@ fn skip_blank(mut text: &str) -> Option<&str> {
     loop {
         text = text.trim_start_matches(|blank: char| blank.is_whitespace() || blank == '\u{FEFF}');
         if text.starts_with("//") {
-            text = &text[text.find(['\n', '\r']).unwrap_or(text.len())..];
+            text = &text[text.find(['\n', '\r', '\u{2028}', '\u{2029}']).unwrap_or(text.len())..];
         } else if let Some(comment) = text.strip_prefix("/*") {
             text = comment.split_once("*/")?.1;
         } else {

@@ -17,6 +17,7 @@
 mod decimal;
 mod error;
 pub mod json5;
+mod memo;
 mod node;
 mod path;
 mod pointer;

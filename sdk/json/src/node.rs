@@ -5,6 +5,7 @@ use std::fmt::{self, Write};
 use std::hash::BuildHasher;
 use std::ops::Range;
 
+use crate::memo::Memo;
 use crate::{Decimal, text};
 
 /// The six kinds of JSON value.
@@ -74,6 +75,9 @@ pub(crate) struct Tape {
     pub location: String,
     pub first_index: u64,
     pub root_key: Option<String>,
+    /// The line breaks that stand before the text in a larger document.
+    pub breaks_above: u64,
+    pub memo: Memo,
 }
 
 /// Where a value stands in its parent.
@@ -314,6 +318,16 @@ impl<'a> Node<'a> {
         let keys: Vec<_> = ancestry.filter(|node| node.index != 0).filter_map(Node::key).collect();
         let root = if self.tape.location.is_empty() { "$" } else { &self.tape.location };
         keys.iter().rev().fold(root.to_owned(), |path, key| path + &key.to_string())
+    }
+
+    /// How many lines below the start of its document the value starts.
+    pub fn lines_down(self) -> u64 {
+        self.tape.breaks_above + self.tape.memo.breaks_before(self.text, self.span().start)
+    }
+
+    /// The text's memo, if this value is large enough to be worth the lock.
+    pub(crate) fn memo(self) -> Option<&'a Memo> {
+        (self.entry().size > 128).then_some(&self.tape.memo)
     }
 
     /// Whether two members of this object have the same name.

@@ -1,6 +1,6 @@
 //! JSON Pointer (RFC 6901), for finding a value and for splicing one in.
 
-use crate::{Kind, Node, text};
+use crate::{Key, Kind, Node, text};
 
 /// A parsed JSON Pointer.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,6 +39,36 @@ impl Pointer {
     /// Whether this is the empty pointer, which stands for the whole document.
     pub fn is_root(&self) -> bool {
         self.tokens.is_empty()
+    }
+
+    /// Its tokens, with their escapes resolved.
+    pub fn tokens(&self) -> &[String] {
+        &self.tokens
+    }
+
+    /// If a key on the pointer's way is repeated: the text of `root`, which must be compact, with the
+    /// outermost such key once, in its first place and with its last value.
+    pub fn without_repeat(&self, root: Node<'_>) -> Option<String> {
+        let mut node = root;
+        for token in &self.tokens {
+            let is_named = |member: &Node<'_>| member.name().is_some_and(|name| name == *token);
+            let meant = child(node, token)?;
+            if node.children().filter(is_named).count() < 2 {
+                node = meant;
+                continue;
+            }
+            let (mut members, mut value) = (Vec::new(), Some(meant));
+            for member in node.children() {
+                let kept = if is_named(&member) { value.take() } else { Some(member) };
+                if let (Some(Key::Name(key)), Some(kept)) = (member.key(), kept) {
+                    members.push([key, ":", kept.source()].concat());
+                }
+            }
+            let (source, base) = (root.source(), root.span().start);
+            let (before, after) = (&source[..node.span().start - base], &source[node.span().end - base..]);
+            return Some(format!("{before}{{{}}}{after}", members.join(",")));
+        }
+        None
     }
 
     /// The value that the pointer names.

@@ -69,6 +69,7 @@ impl Large {
         let text = self.handle.read_part(index).into_result().map_err(Error::fail)?;
         let mut scanned = scan(text.clone())?;
         scanned.place(&self.location, part.first);
+        scanned.place_down(self.handle.lines_down(Some(index).into()));
         Ok(Loaded::Run(scanned, text))
     }
 
@@ -81,6 +82,7 @@ impl Large {
                 .scan_owned(text)
                 .map_err(|_| changed())?;
             scanned.place(&self.location, 0);
+            scanned.place_down(self.handle.lines_down(None.into()));
             self.key().into_iter().for_each(|key| scanned.place_under(key));
             Ok(Box::new(scanned))
         });

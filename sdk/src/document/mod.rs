@@ -79,6 +79,14 @@ impl<'a> Document<'a> {
         }
     }
 
+    /// How many lines below the start of its document the value starts.
+    pub(crate) fn lines_down(self) -> u64 {
+        match self.0 {
+            Size::Small(node) => node.lines_down(),
+            Size::Large(large) => large.handle.lines_down(None.into()),
+        }
+    }
+
     /// A container's children or a string's characters.
     pub fn length(self) -> Option<usize> {
         match self.0 {

@@ -6,6 +6,9 @@ use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
+use jsonmill_abi::Delivery;
+
+use crate::host::protocol::Notes;
 use crate::{Error, Result};
 
 thread_local! {
@@ -36,5 +39,13 @@ pub fn guard<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
         // Dropping the payload could panic again.
         std::mem::forget(payload);
         Err(error)
+    })
+}
+
+/// For the whole of a call that gives rows, the SDK's own part included.
+pub fn guard_delivery(work: impl FnOnce() -> Delivery) -> Delivery {
+    guard(|| Ok(work())).unwrap_or_else(|error| Delivery {
+        notes: Notes { failure: Some(*error.0), ..Notes::default() }.encode(),
+        ..Delivery::default()
     })
 }

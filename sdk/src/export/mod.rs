@@ -9,11 +9,11 @@ use abi_stable::export_root_module;
 use abi_stable::prefix_type::PrefixTypeTrait;
 use abi_stable::sabi_trait::TD_Opaque;
 use abi_stable::std_types::{RResult, RStr, RString};
-pub(crate) use guard::guard;
+pub(crate) use guard::{guard, guard_delivery};
 use jsonmill_abi::{self as abi, Delivery, HostMut, Library, LibraryRef, PlanBox, WorkerBox};
 use worker::{Prepared, StepWorker};
 
-use crate::host::protocol::{Description, Notes, Order, Request, decode, encode};
+use crate::host::protocol::{Description, Order, Request, decode, encode};
 use crate::{Error, Example, Plan, Result, Step, read_options};
 
 /// The least host level that this SDK needs.
@@ -112,12 +112,10 @@ struct Guarded<S>(Option<S>);
 
 impl<S> Guarded<S> {
     fn close(&mut self) -> Delivery {
-        let dropped = guard(|| {
+        guard_delivery(|| {
             drop(self.0.take());
-            Ok(())
-        });
-        let failure = dropped.err().map(|error| *error.0);
-        Delivery { notes: Notes { failure, ..Notes::default() }.encode(), ..Delivery::default() }
+            Delivery::default()
+        })
     }
 }
 

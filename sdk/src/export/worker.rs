@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jsonmill_abi::{self as abi, Batch, Delivery, HostMut};
 use jsonmill_json::{Kind, Scanned, Scanner, json5};
 
-use super::Guarded;
+use super::{Guarded, guard_delivery};
 use crate::document::Large;
 use crate::host::{Array, Raw};
 use crate::output::Call;
@@ -119,8 +119,8 @@ fn check_values(batch: &Batch, reads: &Reads, settings: &Settings) -> (Vec<Array
     (columns, broken)
 }
 
-impl<S: Step> abi::Worker for StepWorker<S> {
-    fn process(&mut self, input: u32, batch: &Batch, mut host: HostMut<'_>) -> Delivery {
+impl<S: Step> StepWorker<S> {
+    fn take_rows(&mut self, input: u32, batch: &Batch, mut host: HostMut<'_>) -> Delivery {
         let prepared = &*self.prepared;
         let (Some(step), Some(reads)) = (&mut self.step.0, prepared.inputs.get(input as usize)) else {
             return Delivery::default();
@@ -148,6 +148,12 @@ impl<S: Step> abi::Worker for StepWorker<S> {
         });
         openers.iter_mut().for_each(|opener| opener.large = None);
         delivery
+    }
+}
+
+impl<S: Step> abi::Worker for StepWorker<S> {
+    fn process(&mut self, input: u32, batch: &Batch, host: HostMut<'_>) -> Delivery {
+        guard_delivery(|| self.take_rows(input, batch, host))
     }
 
     fn end_input(&mut self, _input: u32, _host: HostMut<'_>) -> Delivery {

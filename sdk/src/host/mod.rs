@@ -20,6 +20,7 @@ pub use manual::manual;
 pub use projection::Projection;
 
 pub use crate::document::{open_document, with_scanner};
+pub use crate::error::SEVERAL_LINES;
 pub use crate::export::library as linked_library;
 
 pub fn excerpt(text: &str) -> String {

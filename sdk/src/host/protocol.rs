@@ -185,11 +185,20 @@ pub struct Notes {
     pub warnings: Vec<Warning>,
     pub dropped: u64,
     pub failure: Option<Failure>,
+    /// What the summary shows as notes.
+    pub remarks: Vec<String>,
+    /// For the rejected rows, up to the last where it isn't 0: how many lines below the start of its
+    /// document the rejected part starts.
+    pub lines_down: Vec<u64>,
 }
 
 impl Notes {
     pub fn encode(self) -> RString {
-        let silent = self.warnings.is_empty() && self.dropped == 0 && self.failure.is_none();
+        let silent = self.warnings.is_empty()
+            && self.dropped == 0
+            && self.failure.is_none()
+            && self.remarks.is_empty()
+            && self.lines_down.is_empty();
         if silent { RString::new() } else { encode(&self) }
     }
 

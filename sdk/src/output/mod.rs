@@ -13,7 +13,7 @@ pub use new_row::NewRow;
 use port::{PortRows, Rejects};
 
 use crate::document::Loaded;
-use crate::export::guard;
+use crate::export::{guard, guard_delivery};
 use crate::host::Array;
 use crate::host::protocol::{Notes, Warning};
 use crate::plan::PortShape;
@@ -64,6 +64,14 @@ impl abi::Parts for PartRunner<'_> {
 impl<'a> Output<'a> {
     /// Runs `work` with a fresh output, and gives all that it left there, a failure or panic included.
     pub(crate) fn deliver(
+        host: &mut HostMut<'_>,
+        call: Call<'_>,
+        work: impl FnOnce(&mut Output<'_>) -> Result<()>,
+    ) -> Delivery {
+        guard_delivery(|| Output::collect(host, call, work))
+    }
+
+    fn collect(
         host: &mut HostMut<'_>,
         call: Call<'_>,
         work: impl FnOnce(&mut Output<'_>) -> Result<()>,
@@ -155,6 +163,10 @@ impl<'a> Output<'a> {
     fn note_reject(&mut self, error: Error, part: Option<Document<'_>>) -> Result<()> {
         let (Some(code), Some(row)) = (&error.0.code, self.call.row) else { return Err(error) };
         self.unended = self.unended.saturating_sub(1);
+        if let Some(lines @ 1..) = part.map(Document::lines_down) {
+            self.notes.lines_down.resize(self.rejects.rows(), 0);
+            self.notes.lines_down.push(lines);
+        }
         self.waiting_bytes += self.rejects.push(row, code, &error.0.message, part);
         self.flush_if_full()
     }
@@ -168,6 +180,15 @@ impl<'a> Output<'a> {
                 self.notes.warnings.push(Warning { message: message.to_owned(), count: 1, origin });
                 self.waiting_bytes += message.len();
             }
+        }
+    }
+
+    /// Adds a note to the run's summary, once however often it is given. Unlike a warning, it never
+    /// fails a job.
+    pub fn note(&mut self, message: &str) {
+        if !self.notes.remarks.iter().rev().take(16).any(|known| known == message) {
+            self.notes.remarks.push(message.to_owned());
+            self.waiting_bytes += message.len();
         }
     }
 

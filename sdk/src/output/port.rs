@@ -59,6 +59,10 @@ impl Default for Rejects {
 }
 
 impl Rejects {
+    pub fn rows(&self) -> usize {
+        self.parents.len()
+    }
+
     /// Gives the bytes that it took.
     pub fn push(&mut self, row: u32, code: &str, message: &str, part: Option<Document<'_>>) -> usize {
         let [codes, messages, parts] = &mut self.columns;

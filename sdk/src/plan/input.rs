@@ -45,6 +45,10 @@ impl Field {
     }
 
     /// For declaring an output column that is just like this one.
+    ///
+    /// If this is a `json` column without a declared type, a `&str` written to that column becomes a
+    /// JSON string; with `type = "json"` it is read as JSON text. Write a [`JsonText`](crate::JsonText)
+    /// to mean JSON in both.
     pub fn conversion(&self) -> Conversion {
         self.declared_type().map_or_else(Conversion::untyped, Conversion::from)
     }

@@ -1,7 +1,9 @@
-//! Esri geometries as GeoJSON. Coordinates are copied as text, so they keep their digits.
+//! Esri geometries as GeoJSON. Coordinates are copied as text, so they keep their digits, unless
+//! they are quantized.
 
 use jsonmill_sdk::prelude::*;
 
+use super::grid::Grid;
 use super::{Collection, rings};
 
 /// The members of Esri geometries. One of the first [`MARKS`] says that an object is one.
@@ -33,7 +35,9 @@ pub const MARKS: usize = 7;
 pub struct Position<'a> {
     pub x: f64,
     pub y: f64,
-    digits: [Option<&'a str>; 3],
+    z: Option<f64>,
+    /// As the source spells x, y and z, unless they are computed.
+    digits: Option<[Option<&'a str>; 3]>,
 }
 
 pub fn malformed(problem: &str) -> Error {
@@ -44,16 +48,41 @@ impl<'a> Position<'a> {
     fn new(x: Option<Node<'a>>, y: Option<Node<'a>>, z: Option<Node<'a>>) -> Result<Self> {
         let (z, number) = (z.filter(|z| !is_empty(*z)), |value: Option<Node>| value.and_then(Node::as_f64));
         match (number(x), number(y)) {
-            (Some(east), Some(north)) if z.is_none() || number(z).is_some() => {
-                Ok(Position { x: east, y: north, digits: [x, y, z].map(|value| value.map(Node::source)) })
-            }
+            (Some(east), Some(north)) if z.is_none() || number(z).is_some() => Ok(Position {
+                x: east,
+                y: north,
+                z: number(z),
+                digits: Some([x, y, z].map(|value| value.map(Node::source))),
+            }),
             _ => Err(malformed("a coordinate is missing or no number")),
         }
     }
 
-    fn to_json(self) -> String {
-        list(self.digits.into_iter().flatten().map(str::to_owned))
+    fn on(self, grid: Option<Grid>) -> Result<Self> {
+        let Some(grid) = grid else { return Ok(self) };
+        let z = self.z.map(|z| grid.coordinate(2, z)).transpose()?;
+        Ok(Position { x: grid.coordinate(0, self.x)?, y: grid.coordinate(1, self.y)?, z, digits: None })
     }
+
+    fn to_json(self) -> String {
+        let spell = |number| Value::Number(number).text().unwrap_or_default().into_owned();
+        match self.digits {
+            Some(digits) => list(digits.into_iter().flatten().map(str::to_owned)),
+            None => list([self.x, self.y].into_iter().chain(self.z).map(spell)),
+        }
+    }
+}
+
+/// On a grid, each position of a line counts from the one before it.
+fn placed(mut line: Vec<Position<'_>>, grid: Option<Grid>) -> Result<Vec<Position<'_>>> {
+    if grid.is_some() {
+        let (mut x, mut y) = (0.0, 0.0);
+        for position in &mut line {
+            (x, y) = (x + position.x, y + position.y);
+            *position = Position { x, y, ..*position }.on(grid)?;
+        }
+    }
+    Ok(line)
 }
 
 fn is_empty(coordinate: Node) -> bool {
@@ -95,17 +124,18 @@ pub fn to_geojson<'a>(shape: Node<'a>, within: Collection, out: &mut Output) -> 
     let third_is_m = flag("hasM", within.has_m) && !flag("hasZ", within.has_z);
     let position =
         |array: Node<'a>| Position::new(array.at(0), array.at(1), array.at(2).filter(|_| !third_is_m));
+    let grid = within.grid;
+    let positions = |array| placed(each(array, position)?, grid);
     let lines = |array| {
-        each(array, |line| each(line, position))
-            .map(|lines| Vec::from_iter(lines.into_iter().filter(|line| !line.is_empty())))
+        each(array, positions).map(|lines| Vec::from_iter(lines.into_iter().filter(|line| !line.is_empty())))
     };
     if member("curvePaths").or(member("curveRings")).is_some() {
         out.warn("a geometry has curves, which GeoJSON can't hold, and is null");
         Ok(None)
     } else if let Some(x) = member("x") {
-        Ok(geometry("Point", &Position::new(Some(x), member("y"), member("z"))?.to_json()))
+        Ok(geometry("Point", &Position::new(Some(x), member("y"), member("z"))?.on(grid)?.to_json()))
     } else if let Some(points) = member("points") {
-        let points = each(points, position)?;
+        let points = positions(points)?;
         Ok(geometry("MultiPoint", &line(&points)).filter(|_| !points.is_empty()))
     } else if let Some(paths) = member("paths") {
         let paths = lines(paths)?;
@@ -120,11 +150,13 @@ pub fn to_geojson<'a>(shape: Node<'a>, within: Collection, out: &mut Output) -> 
             polygons.iter().map(|rings| list(rings.iter().map(|ring| line(ring)))).collect(),
         ))
     } else if member("xmin").is_some() {
-        let corners =
-            [("xmin", "ymin"), ("xmax", "ymin"), ("xmax", "ymax"), ("xmin", "ymax"), ("xmin", "ymin")];
+        // A grid whose rows count downwards turns the envelope over.
+        let [low, high] =
+            if grid.is_some_and(Grid::counts_down) { ["ymax", "ymin"] } else { ["ymin", "ymax"] };
+        let corners = [("xmin", low), ("xmax", low), ("xmax", high), ("xmin", high), ("xmin", low)];
         let ring = corners
             .iter()
-            .map(|(x, y)| Position::new(member(x), member(y), None))
+            .map(|(x, y)| Position::new(member(x), member(y), None)?.on(grid))
             .collect::<Result<Vec<_>>>()?;
         Ok(geometry("Polygon", &list([line(&ring)])))
     } else if shape.children().all(|member| member.name().is_some_and(|name| MEMBERS.contains(&&*name))) {

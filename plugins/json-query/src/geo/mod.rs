@@ -1,16 +1,17 @@
 //! Recognises GeoJSON and EsriJSON features, collections and geometries.
 
+mod boxes;
 mod esri;
+mod grid;
 mod rings;
+mod shape;
 
 use std::borrow::Cow;
 
+use grid::Grid;
 use jsonmill_sdk::prelude::*;
 
 use crate::options::Format;
-
-const GEOMETRY_TYPES: [&str; 7] =
-    ["Point", "MultiPoint", "LineString", "MultiLineString", "Polygon", "MultiPolygon", "GeometryCollection"];
 
 #[derive(Clone)]
 pub struct Reader {
@@ -23,6 +24,7 @@ pub struct Reader {
 pub struct Collection {
     has_z: bool,
     has_m: bool,
+    grid: Option<Grid>,
 }
 
 pub struct Feature<'a> {
@@ -36,6 +38,11 @@ pub struct Feature<'a> {
 
 fn small<'a>(object: Document<'a>, name: &str) -> Result<Option<Node<'a>>> {
     Ok(object.get(name)?.and_then(Document::in_memory).filter(|value| value.kind() != Kind::Null))
+}
+
+/// A member that decides what the coordinates mean: it is loaded even from a document larger than memory.
+fn loaded<'a>(object: Document<'a>, name: &str) -> Result<Option<Node<'a>>> {
+    object.get(name)?.filter(|value| value.kind() != Kind::Null).map(Document::node).transpose()
 }
 
 fn object<'a>(feature: Node<'a>, name: &str) -> Result<Option<Node<'a>>> {
@@ -66,10 +73,17 @@ impl Reader {
         };
         self.check_reference(found)?;
         let flag = |name| Ok::<_, Error>(small(found, name)?.and_then(Node::as_bool) == Some(true));
-        if flag("exceededTransferLimit")? {
+        // ArcGIS puts it under `properties` when it writes GeoJSON.
+        let in_properties = match found.get("properties")? {
+            Some(properties) => small(properties, "exceededTransferLimit")?.and_then(Node::as_bool),
+            None => None,
+        };
+        if flag("exceededTransferLimit")? || in_properties == Some(true) {
             out.warn("the server set `exceededTransferLimit`: more features exist than this page holds");
         }
-        Ok(Some((features, Collection { has_z: flag("hasZ")?, has_m: flag("hasM")? })))
+        let transform = loaded(found, "transform")?.filter(|_| self.format == Format::EsriJson);
+        let grid = transform.map(Grid::read).transpose()?;
+        Ok(Some((features, Collection { has_z: flag("hasZ")?, has_m: flag("hasM")?, grid })))
     }
 
     /// `None`, with a warning, if `found` is neither a feature nor a geometry.
@@ -92,20 +106,18 @@ impl Reader {
     }
 
     fn geojson_feature<'a>(&self, found: Document<'a>) -> Result<Option<Feature<'a>>> {
-        let is_geometry = |value| Ok::<_, Error>(GEOMETRY_TYPES.contains(&&*geojson_type(value)?));
         let feature = if geojson_type(found)? == "Feature" {
             let feature = found.node()?;
             let geometry = object(feature, "geometry")?;
             if let Some(geometry) = geometry {
-                if !is_geometry(geometry.into())? {
-                    return Err(Error::reject(Code::BAD_VALUE, "`geometry` has no GeoJSON geometry type"));
-                }
+                shape::check(geometry)?;
                 self.check_reference(geometry.into())?;
             }
             let (id, properties) = (feature.get("id"), object(feature, "properties")?);
             let defined = &["type", "id", "geometry", "properties", "bbox"];
             Feature { geometry: geometry.map(Node::compact), id, properties, defined }
-        } else if is_geometry(found)? {
+        } else if shape::is_geometry_type(&geojson_type(found)?) {
+            shape::check(found.node()?)?;
             let defined = &["type", "coordinates", "geometries", "bbox"];
             Feature { geometry: Some(found.node()?.compact()), id: None, properties: None, defined }
         } else {
@@ -150,16 +162,14 @@ impl Reader {
     /// Refuses Esri's `spatialReference`, or the `crs` of GeoJSON before RFC 7946, unless it is WGS 84.
     fn check_reference(&self, owner: Document) -> Result<()> {
         let is_esri = self.format == Format::EsriJson;
-        let stated = small(owner, if is_esri { "spatialReference" } else { "crs" })?;
+        let stated = loaded(owner, if is_esri { "spatialReference" } else { "crs" })?;
         let Some(reference) = stated.filter(|_| !self.allow_projected) else { return Ok(()) };
         let names = match is_esri {
-            true => ["wkid", "latestWkid", "wkt"].map(|name| reference.get(name)),
-            false => ["name", "code", "href"].map(|name| reference.get("properties")?.get(name)),
+            _ if !reference.kind().is_container() => vec![Some(reference)],
+            true => ["wkid", "latestWkid", "wkt", "wkt2"].map(|name| reference.get(name)).into(),
+            false => ["name", "code", "href"].map(|name| reference.get("properties")?.get(name)).into(),
         };
         let names: Vec<_> = names.into_iter().flatten().filter(|name| name.kind() != Kind::Null).collect();
-        let is_wgs84 = |name: &Node| {
-            matches!(name.source().trim_matches('"').rsplit([':', '/']).next(), Some("4326" | "CRS84"))
-        };
         match names.first() {
             Some(name) if !names.iter().any(is_wgs84) => {
                 let message = format!(
@@ -171,4 +181,11 @@ impl Reader {
             _ => Ok(()),
         }
     }
+}
+
+fn is_wgs84(name: &Node) -> bool {
+    const WELL_KNOWN_TEXTS: [&str; 3] = ["GEOGCRS[\"WGS 84", "GEODCRS[\"WGS 84", "GEOGCRS[\"GCS_WGS_1984\""];
+    let text = name.as_str().unwrap_or(name.source().into());
+    matches!(text.rsplit([':', '/']).next(), Some("4326" | "CRS84"))
+        || WELL_KNOWN_TEXTS.iter().any(|start| text.starts_with(start))
 }

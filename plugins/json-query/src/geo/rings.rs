@@ -1,10 +1,13 @@
 //! Sorts Esri's flat list of rings into polygons.
 //!
-//! Esri winds shells clockwise and holes the other way, in any order. RFC 7946 asks for the
-//! opposite winding, with each hole after its shell.
+//! Esri asks for clockwise shells and holes the other way, in any order, but its own readers go by
+//! nesting, and so files do. RFC 7946 asks for the opposite winding, with each hole after its shell.
+
+use std::cell::{Cell, OnceCell};
 
 use jsonmill_sdk::prelude::*;
 
+use super::boxes::{Bounds, BoxTree, union};
 use super::esri::{Position, malformed};
 
 type Points<'a> = Vec<Position<'a>>;
@@ -13,8 +16,8 @@ struct Ring<'a> {
     points: Points<'a>,
     /// Twice the area; positive when counter-clockwise.
     area: f64,
-    /// Least x and y, then greatest x and y.
-    bounds: [f64; 4],
+    bounds: Bounds,
+    edges: OnceCell<BoxTree>,
 }
 
 impl<'a> Ring<'a> {
@@ -28,28 +31,34 @@ impl<'a> Ring<'a> {
         }
         // Measured from the first corner, so that large coordinates don't drown a small ring.
         let area = points.windows(2).map(|edge| turn(first, edge[0], edge[1])).sum();
-        let grow = |[a, b, c, d]: [f64; 4], p: &Position| [a.min(p.x), b.min(p.y), c.max(p.x), d.max(p.y)];
-        let bounds = points.iter().fold([first.x, first.y, first.x, first.y], grow);
-        Ok(Ring { points, area, bounds })
+        let bounds = points.iter().map(corner).fold(corner(&first), union);
+        Ok(Ring { points, area, bounds, edges: OnceCell::new() })
     }
 
     /// A hole may touch its shell, so the first corner that lies off the boundary decides.
     fn contains(&self, hole: &Ring) -> bool {
-        let boxed = (0..2).all(|axis| {
-            self.bounds[axis] <= hole.bounds[axis] && hole.bounds[axis + 2] <= self.bounds[axis + 2]
-        });
-        boxed && hole.points.iter().find_map(|&point| self.encloses(point)).unwrap_or(true)
+        hole.points.iter().find_map(|&point| self.encloses(point)).unwrap_or_else(|| {
+            // A ring that is given twice is a hole only if its direction says so.
+            self.area.abs() > hole.area.abs() || (self.area < 0.0 && hole.area > 0.0)
+        })
     }
 
     /// `None` on the boundary.
     fn encloses(&self, point: Position) -> Option<bool> {
-        self.points.windows(2).try_fold(false, |inside, edge| {
-            let (a, b, side) = (edge[0], edge[1], turn(edge[0], edge[1], point));
-            let between =
-                (a.x - point.x) * (b.x - point.x) <= 0.0 && (a.y - point.y) * (b.y - point.y) <= 0.0;
+        let edges = self.edges.get_or_init(|| {
+            BoxTree::new(self.points.windows(2).map(|edge| union(corner(&edge[0]), corner(&edge[1]))))
+        });
+        let mut inside = Some(false);
+        let meets_ray =
+            |[_, low, right, high]: Bounds, _: &_| (low..=high).contains(&point.y) && point.x <= right;
+        edges.search(&meets_ray, &mut |edge| {
+            let (a, b) = (self.points[edge], self.points[edge + 1]);
+            let side = turn(a, b, point);
+            let between = (a.x - point.x) * (b.x - point.x) <= 0.0;
             let crosses = (a.y > point.y) != (b.y > point.y) && (side > 0.0) == (b.y > a.y);
-            (side != 0.0 || !between).then_some(inside != crosses)
-        })
+            inside = inside.filter(|_| side != 0.0 || !between).map(|inside| inside != crosses);
+        });
+        inside
     }
 
     fn wound(mut self, counter_clockwise: bool) -> Points<'a> {
@@ -60,27 +69,60 @@ impl<'a> Ring<'a> {
     }
 }
 
+fn corner(point: &Position) -> Bounds {
+    [point.x, point.y, point.x, point.y]
+}
+
 /// Positive if `c` lies to the left of the way from `a` to `b`.
 fn turn(a: Position, b: Position, c: Position) -> f64 {
     (b.x - a.x) * (c.y - a.y) - (b.y - a.y) * (c.x - a.x)
 }
 
+/// For each ring that is a hole, its shell: the smallest ring around it, unless that is a hole.
+fn find_shells(rings: &[Ring]) -> Vec<Option<usize>> {
+    let mut by_size = Vec::from_iter(0..rings.len());
+    // Of equal rings, the clockwise one counts as the larger.
+    by_size.sort_by(|&a, &b| {
+        let (a, b) = (rings[a].area, rings[b].area);
+        a.abs().total_cmp(&b.abs()).then(b.total_cmp(&a))
+    });
+    let tree = BoxTree::new(by_size.iter().map(|&ring| rings[ring].bounds));
+    let mut shells: Vec<Option<usize>> = vec![None; rings.len()];
+    for (rank, &number) in by_size.iter().enumerate().rev() {
+        let (ring, smallest) = (&rings[number], Cell::new(usize::MAX));
+        tree.search(
+            &|bounds, ranks| {
+                *ranks.end() > rank && *ranks.start() < smallest.get() && union(bounds, ring.bounds) == bounds
+            },
+            &mut |around| {
+                if rings[by_size[around]].contains(ring) {
+                    smallest.set(around);
+                }
+            },
+        );
+        shells[number] = by_size.get(smallest.get()).copied().filter(|&around| shells[around].is_none());
+    }
+    shells
+}
+
 /// No ring may be empty. Each polygon is its shell, then its holes.
-pub fn to_polygons(rings: Vec<Points<'_>>) -> Result<Vec<Vec<Points<'_>>>> {
+pub fn to_polygons<'a>(rings: Vec<Points<'a>>) -> Result<Vec<Vec<Points<'a>>>> {
     let rings = rings.into_iter().map(Ring::close).collect::<Result<Vec<_>>>()?;
-    let (holes, mut shells): (Vec<_>, Vec<_>) = rings.into_iter().partition(|ring| ring.area > 0.0);
-    let mut holes_of: Vec<Vec<Points>> = vec![Vec::new(); shells.len()];
-    for hole in holes {
-        let around = (0..holes_of.len()).filter(|&shell| shells[shell].contains(&hole));
-        match around.min_by(|&a, &b| shells[a].area.abs().total_cmp(&shells[b].area.abs())) {
-            Some(shell) => holes_of[shell].push(hole.wound(false)),
-            None => shells.push(hole),
+    if rings.is_empty() {
+        return Ok(Vec::new());
+    }
+    let shell_of = find_shells(&rings);
+    let (mut shells, mut holes) = (Vec::new(), vec![Vec::new(); rings.len()]);
+    for (number, ring) in rings.into_iter().enumerate() {
+        match shell_of[number] {
+            Some(shell) => holes[shell].push(ring.wound(false)),
+            None => shells.push((number, ring)),
         }
     }
-    holes_of.resize(shells.len(), Vec::new());
-    Ok(shells
-        .into_iter()
-        .zip(holes_of)
-        .map(|(shell, holes)| [shell.wound(true)].into_iter().chain(holes).collect())
-        .collect())
+    // Shells that are wound as holes come last.
+    shells.sort_by_key(|(_, shell)| shell.area > 0.0);
+    let polygon = |(number, shell): (usize, Ring<'a>)| {
+        [vec![shell.wound(true)], std::mem::take(&mut holes[number])].concat()
+    };
+    Ok(shells.into_iter().map(polygon).collect())
 }

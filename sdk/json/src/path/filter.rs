@@ -6,6 +6,7 @@ use std::ops::ControlFlow;
 use super::parse::Parser;
 use super::pattern::Pattern;
 use super::{PathError, Segment};
+use crate::memo::{Matches, QueryId};
 use crate::{Kind, Node, Scanned};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -34,6 +35,7 @@ pub(super) struct Query {
     pub segments: Vec<Segment>,
     /// Its place among a [`Filter`]'s questions.
     pub number: usize,
+    pub id: QueryId,
 }
 
 /// A filter expression on its own, such as `@.size > 3 && @.kind == $.wanted`.
@@ -56,6 +58,8 @@ pub struct Question {
     pub needs_contents: bool,
     /// Whether it is compared with a number that the filter spells out.
     pub meets_number: bool,
+    /// Whether only the number of its matches counts, as in a test for existence.
+    pub is_counted: bool,
 }
 
 /// What a [`Question`] found.
@@ -64,6 +68,8 @@ pub struct Question {
 pub enum Answer<'a> {
     /// Exactly this value.
     One(Node<'a>),
+    /// Exactly this string, which spells an instant. See [`Filter::holds_with_instants`].
+    Instant(Node<'a>),
     /// Exactly one array or object, with this many children.
     Container(usize),
     /// This many values: none, or several.
@@ -91,7 +97,18 @@ impl Filter {
 
     /// Evaluates it, given one answer for each question.
     pub fn holds(&self, answers: &[Answer<'_>], root: Node<'_>) -> bool {
-        self.expression.holds(&Scope { current: root, root, answers })
+        self.holds_with_instants(answers, root, &|_| None)
+    }
+
+    /// As [`holds`](Self::holds). An [`Answer::Instant`] and a string compare by the times that
+    /// `instant` reads from them, or as text where it reads none.
+    pub fn holds_with_instants(
+        &self,
+        answers: &[Answer<'_>],
+        root: Node<'_>,
+        instant: &dyn Fn(&str) -> Option<i64>,
+    ) -> bool {
+        self.expression.holds(&Scope { current: root, root, answers, instant })
     }
 }
 
@@ -99,12 +116,38 @@ pub(super) struct Scope<'a> {
     current: Node<'a>,
     root: Node<'a>,
     answers: &'a [Answer<'a>],
+    instant: &'a dyn Fn(&str) -> Option<i64>,
 }
 
 impl<'a> Scope<'a> {
     pub fn at(current: Node<'a>, root: Node<'a>) -> Self {
-        Scope { current, root, answers: &[] }
+        Scope { current, root, answers: &[], instant: &|_| None }
     }
+
+    /// The values of a comparison's two sides, or their order if they are instants.
+    fn compared(&self, left: &'a Operand, right: &'a Operand) -> Compared<'a> {
+        let (left_value, right_value) = (left.value(self), right.value(self));
+        if self.is_instant(left) || self.is_instant(right) {
+            let read = |value| match value {
+                Value::Node(node) => (self.instant)(&node.as_str()?),
+                _ => None,
+            };
+            if let (Some(left), Some(right)) = (read(left_value), read(right_value)) {
+                return Compared::Instants(left.cmp(&right));
+            }
+        }
+        Compared::Values(left_value, right_value)
+    }
+
+    #[inline]
+    fn is_instant(&self, operand: &Operand) -> bool {
+        matches!(operand, Operand::Value(query) if matches!(self.answers.get(query.number), Some(Answer::Instant(_))))
+    }
+}
+
+enum Compared<'a> {
+    Instants(Ordering),
+    Values(Value<'a>, Value<'a>),
 }
 
 #[derive(Clone, Copy)]
@@ -122,12 +165,20 @@ impl Query {
             return *answer;
         }
         let start = if self.relative { scope.current } else { scope.root };
-        let (mut count, mut last) = (0, start);
-        let _ = Segment::visit_all(&self.segments, start, scope.root, &mut |node| {
-            (count, last) = (count + 1, node);
-            if count < enough { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-        });
-        if count == 1 { Answer::One(last) } else { Answer::Count(count) }
+        let find = || {
+            let mut found = Matches { count: 0, last: start.index };
+            let _ = Segment::visit_all(&self.segments, start, scope.root, &mut |node| {
+                found = Matches { count: found.count + 1, last: node.index };
+                if found.count < enough { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            });
+            found
+        };
+        // A query from `$` has the same answer for every child that the filter looks at.
+        let found = match start.memo() {
+            Some(memo) if !self.relative => memo.matches(self.id, start.index, find),
+            _ => find(),
+        };
+        if found.count == 1 { Answer::One(start.moved_to(found.last)) } else { Answer::Count(found.count) }
     }
 
     fn needs_root(&self) -> bool {
@@ -140,7 +191,7 @@ impl Operand {
         match self {
             Operand::Literal(literal) => Value::Node(literal.root()),
             Operand::Value(query) => match query.answer(scope, 2) {
-                Answer::One(node) => Value::Node(node),
+                Answer::One(node) | Answer::Instant(node) => Value::Node(node),
                 Answer::Container(length) => Value::Container(length),
                 Answer::Count(_) => Value::Nothing,
             },
@@ -201,13 +252,19 @@ impl Expression {
             Expression::All(parts) => parts.iter().all(|part| part.holds(scope)),
             Expression::Not(inner) => !inner.holds(scope),
             Expression::Exists(query) => !matches!(query.answer(scope, 1), Answer::Count(0)),
-            Expression::Equal(left, right) => left.value(scope).equals(right.value(scope)),
+            Expression::Equal(left, right) => match scope.compared(left, right) {
+                Compared::Instants(order) => order.is_eq(),
+                Compared::Values(left, right) => left.equals(right),
+            },
             Expression::Less { left, right, or_equal } => {
-                let (left, right) = (left.value(scope), right.value(scope));
-                match left.order(right) {
-                    Some(order) => order.is_lt() || (*or_equal && order.is_eq()),
-                    None => *or_equal && left.equals(right),
-                }
+                let order = match scope.compared(left, right) {
+                    Compared::Instants(order) => order,
+                    Compared::Values(left, right) => match left.order(right) {
+                        Some(order) => order,
+                        None => return *or_equal && left.equals(right),
+                    },
+                };
+                order.is_lt() || (*or_equal && order.is_eq())
             }
             Expression::Matches(subject, pattern) => match subject.value(scope) {
                 Value::Node(node) => node.as_str().is_some_and(|text| pattern.matches(&text, scope)),

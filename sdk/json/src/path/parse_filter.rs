@@ -4,6 +4,7 @@ use super::filter::{Expression, Operand, Query};
 use super::parse::{LENGTH_CALL, Parsed, Parser};
 use super::pattern::Pattern;
 use super::{Question, Segment};
+use crate::memo::QueryId;
 use crate::{Kind, Scanned, text};
 
 const MOST_NESTING: usize = 32;
@@ -119,9 +120,17 @@ impl Parser<'_> {
         Pattern::slashed(&source, flags).map_or_else(|| self.fail("invalid regular expression"), Ok)
     }
 
-    fn test(&self, term: Term) -> Parsed<Expression> {
+    /// Notes that the query's matches are counted, and their values never looked at.
+    fn counted(&mut self, query: Query) -> Query {
+        if let Some(question) = self.questions.get_mut(query.number) {
+            question.is_counted = true;
+        }
+        query
+    }
+
+    fn test(&mut self, term: Term) -> Parsed<Expression> {
         match term {
-            Term::Query(query) => Ok(Expression::Exists(query)),
+            Term::Query(query) => Ok(Expression::Exists(self.counted(query))),
             Term::Test(test) => Ok(test),
             Term::Value(_) => self.fail("expected a comparison such as `==` or `>`"),
         }
@@ -160,9 +169,10 @@ impl Parser<'_> {
                 segments: segments.clone(),
                 needs_contents: false,
                 meets_number: false,
+                is_counted: false,
             });
         }
-        Ok(Query { relative, segments, number })
+        Ok(Query { relative, segments, number, id: QueryId::fresh() })
     }
 
     fn term(&mut self) -> Parsed<Term> {
@@ -190,7 +200,10 @@ impl Parser<'_> {
     fn arguments(&mut self, function: &str) -> Parsed<Term> {
         Ok(match function {
             "length" => Term::Value(Operand::Length(Box::new(self.operand()?))),
-            "count" => Term::Value(Operand::Count(self.query()?)),
+            "count" => {
+                let query = self.query()?;
+                Term::Value(Operand::Count(self.counted(query)))
+            }
             "value" => Term::Value(Operand::Value(self.query()?)),
             "match" | "search" => {
                 let subject = self.operand()?;

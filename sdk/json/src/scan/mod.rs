@@ -66,6 +66,7 @@ impl Scanner {
 
     /// Checks that `text` is exactly one value, and gives it.
     pub fn scan<'a>(&'a mut self, text: &'a str) -> Result<Node<'a>, SyntaxError> {
+        self.tape.memo.clear();
         self.tape.compact = grammar::read::<true>(self, text)?.compact;
         Ok(Node::root(text, &self.tape))
     }
@@ -112,6 +113,11 @@ impl<T: AsRef<str>> Scanned<T> {
     pub fn place(&mut self, location: &str, first: u64) {
         self.tape.location = location.to_owned();
         self.tape.first_index = first;
+    }
+
+    /// Says how many lines below the start of a larger document this text starts.
+    pub fn place_down(&mut self, lines: u64) {
+        self.tape.breaks_above = lines;
     }
 
     /// Says under which key the whole value stands in a larger document.

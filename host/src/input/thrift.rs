@@ -1,0 +1,86 @@
+//! Just enough of Thrift's compact protocol to mend a Parquet footer in place.
+//!
+//! Dremio's writer keeps a list of its own in field 15 of a column's metadata, a number that the format
+//! later gave to an integer. Thrift says to skip a field of the wrong type, but the parquet crate reads it.
+
+/// The fields that lead from the footer to a column's metadata.
+const TO_COLUMN_METADATA: &[u64] = &[4, 1, 3];
+const BLOOM_FILTER_LENGTH: u64 = 15;
+const I32: u8 = 5;
+const DEEPEST: usize = 64;
+
+/// Gives such a field a number that no reader knows. What is malformed is left to the reader.
+pub fn hide_foreign_fields(footer: &mut [u8]) {
+    Walk { bytes: footer, at: 0, path: Vec::new() }.structure(0);
+}
+
+struct Walk<'a> {
+    bytes: &'a mut [u8],
+    at: usize,
+    path: Vec<u64>,
+}
+
+impl Walk<'_> {
+    fn byte(&mut self) -> Option<u8> {
+        self.bytes.get(self.at).copied().inspect(|_| self.at += 1)
+    }
+
+    fn varint(&mut self) -> Option<u64> {
+        let mut value = 0;
+        for shift in (0..64).step_by(7) {
+            let byte = self.byte()?;
+            value |= u64::from(byte & 0x7F) << shift;
+            if byte < 0x80 {
+                return Some(value);
+            }
+        }
+        None
+    }
+
+    fn structure(&mut self, depth: usize) -> Option<()> {
+        let mut field = 0u64;
+        while let header @ 1.. = self.byte()? {
+            let (step, kind) = (header >> 4, header & 15);
+            field = if step == 0 { self.varint()? / 2 } else { field.checked_add(step.into())? };
+            if self.path == TO_COLUMN_METADATA && field == BLOOM_FILTER_LENGTH && kind != I32 && step > 0 {
+                self.bytes[self.at - 1] |= 0xF0;
+            }
+            // A boolean field has its value in its header.
+            if kind > 2 {
+                self.path.push(field);
+                self.value(kind, depth + 1)?;
+                self.path.pop();
+            }
+        }
+        Some(())
+    }
+
+    fn value(&mut self, kind: u8, depth: usize) -> Option<()> {
+        let skipped = match kind {
+            _ if depth > DEEPEST => return None,
+            1..=3 => 1,
+            4..=6 => return self.varint().map(drop),
+            7 => 8,
+            8 => self.varint()?.try_into().ok()?,
+            9 | 10 => {
+                let header = self.byte()?;
+                let count = if header >> 4 == 15 { self.varint()? } else { (header >> 4).into() };
+                return (0..count).try_for_each(|_| self.value(header & 15, depth + 1));
+            }
+            12 => return self.structure(depth),
+            _ => return None,
+        };
+        self.at = self.at.checked_add(skipped).filter(|&end| end <= self.bytes.len())?;
+        Some(())
+    }
+}
+
+#[test]
+fn only_a_field_of_the_wrong_type_is_hidden() {
+    let mended = |header: u8, value: u8| {
+        let mut footer = [0x49, 0x1C, 0x19, 0x1C, 0x3C, 0xD5, 0, header, value, 0, 0, 0, 0];
+        hide_foreign_fields(&mut footer);
+        footer[7]
+    };
+    assert_eq!([mended(0x29, 0x0C), mended(0x25, 8)], [0xF9, 0x25]);
+}

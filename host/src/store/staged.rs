@@ -1,0 +1,65 @@
+//! A hidden file beside its destination, which it replaces in one step.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::claim::{create_temporary, remove_temporary};
+use super::identity;
+use crate::{Error, Result};
+
+/// A file that waits to be published. Dropped, it is removed, and so are the folders made for it.
+pub struct Staged {
+    name: String,
+    pub temporary: PathBuf,
+    pub destination: PathBuf,
+    created_folders: usize,
+}
+
+impl Staged {
+    pub fn create(name: &str, path: &Path) -> Result<(Staged, File)> {
+        let destination = identity(path);
+        let folder = destination.parent().unwrap_or(Path::new("/")).to_owned();
+        let created_folders = folder.ancestors().take_while(|folder| !folder.exists()).count();
+        let create = || {
+            if destination.is_dir() {
+                return Err(io::ErrorKind::IsADirectory.into());
+            } else if destination.is_symlink() {
+                return Err(io::Error::other("its links go round in a circle"));
+            }
+            fs::create_dir_all(&folder)?;
+            let (temporary, file) = create_temporary(&folder)?;
+            let staged = Staged { name: name.to_owned(), temporary, destination, created_folders };
+            if let Ok(old) = staged.destination.metadata() {
+                file.set_permissions(old.permissions())?;
+            }
+            Ok((staged, file))
+        };
+        create().map_err(|error: io::Error| Error::writing(name, error))
+    }
+
+    pub fn publish(mut self) -> Result<()> {
+        self.created_folders = 0;
+        fs::rename(&self.temporary, &self.destination).map_err(|error| Error::writing(&self.name, error))
+    }
+
+    /// As [`publish`](Self::publish), but fails if the destination has come to exist.
+    pub fn publish_as_new(self) -> Result<()> {
+        let renamed = tempfile::TempPath::try_from_path(&self.temporary)
+            .and_then(|path| path.persist_noclobber(&self.destination).map_err(|failed| failed.error));
+        renamed.map_err(|error| match error.kind() {
+            io::ErrorKind::AlreadyExists => Error::writing(
+                &self.name,
+                "another program created it during this run, and it is left as it is; run the job again",
+            ),
+            _ => Error::writing(&self.name, error),
+        })
+    }
+}
+
+impl Drop for Staged {
+    fn drop(&mut self) {
+        remove_temporary(&self.temporary);
+        let _ = self.temporary.ancestors().skip(1).take(self.created_folders).try_for_each(fs::remove_dir);
+    }
+}

@@ -1,0 +1,142 @@
+//! Links, streams, pipes and other programs at the files that a job reads and writes.
+
+use std::io::{BufRead, BufReader, Read, Write};
+
+use jsonmill_tests::{Outcome, Sandbox};
+
+const INPUT: &str = "[[input]]\npath = 'in.jsonl'\n";
+
+fn sandbox(rest_of_job: &str) -> Sandbox {
+    Sandbox::with(&[("job.toml", &[INPUT, rest_of_job].concat()), ("in.jsonl", "1\n2\n")])
+}
+
+#[test]
+fn an_input_is_never_emptied_under_another_name() {
+    for writer in ["[rejects]\npath = 'FILE'", "[[output]]\npath = 'FILE'\nlive = true"] {
+        for (file, script) in [
+            ("in.jsonl", "$JSONMILL run job.toml - < in.jsonl"),
+            ("link.jsonl", "ln in.jsonl link.jsonl; $JSONMILL run job.toml"),
+        ] {
+            let sandbox = sandbox(&writer.replace("FILE", file));
+            sandbox.shell(script).fails(2, "is also an input");
+            assert_eq!(sandbox.read("in.jsonl"), "1\n2\n");
+        }
+    }
+    sandbox("").shell("$JSONMILL run job.toml >> in.jsonl").fails(2, "is also an input");
+    let by_value = sandbox("[[output]]\npath = '{json}.jsonl'\nlive = true");
+    by_value.shell("ln in.jsonl 2.jsonl; $JSONMILL run job.toml").fails(1, "is also an input");
+    assert_eq!(by_value.read("in.jsonl"), "1\n2\n");
+}
+
+#[test]
+fn an_open_stream_is_written_where_it_stands() {
+    let sandbox = sandbox("[[output]]\npath = '/dev/stdout'\nformat = 'csv'\n[rejects]\npath = '/dev/fd/3'");
+    ["out", "err", "three"].iter().for_each(|log| sandbox.write(log, "before\n"));
+    sandbox.write("in.jsonl", "1\n{\n");
+    sandbox.shell("$JSONMILL run job.toml -q --report /dev/stderr >> out 2>> err 3>> three").succeeds();
+    assert_eq!(sandbox.read("out"), "before\njson\n1\n");
+    assert!(sandbox.read("err").starts_with("before\n{\n  \"status\": \"ok\""));
+    assert!(sandbox.read("three").starts_with("before\n{\"step\":\"output\""));
+}
+
+#[test]
+fn a_dangling_link_is_followed() {
+    for name in ["out.csv", "out.sqlite"] {
+        let sandbox = sandbox(&format!("[[output]]\npath = '{name}'"));
+        sandbox.shell(&format!("ln -s far/target {name}; $JSONMILL run job.toml")).succeeds();
+        assert!(sandbox.path(name).is_symlink() && sandbox.path("far/target").is_file());
+    }
+}
+
+#[test]
+fn only_standard_output_may_lose_its_reader() {
+    for format in ["jsonl", "arrow"] {
+        let sandbox = sandbox(&format!("[[output]]\npath = 'fifo'\nformat = '{format}'"));
+        sandbox.write("in.jsonl", "1\n".repeat(200_000));
+        sandbox.shell("mkfifo fifo; head -c 1 fifo & $JSONMILL run job.toml").fails(1, "its reader has gone");
+    }
+}
+
+#[test]
+fn an_input_that_shrinks_fails_the_run() {
+    let sandbox = sandbox("");
+    sandbox.write("in.jsonl", format!("\"{}\"\n", "x".repeat(1021)).repeat(40_000));
+    let mut child = sandbox.command(&["run", "job.toml", "--threads", "1"]).spawn().unwrap();
+    // The run waits for its reader, far from the input's end.
+    child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    std::fs::File::options()
+        .write(true)
+        .open(sandbox.path("in.jsonl"))
+        .unwrap()
+        .set_len(30_000 << 10)
+        .unwrap();
+    Outcome::from(child.wait_with_output().unwrap()).fails(1, "was truncated");
+}
+
+#[test]
+fn a_new_database_never_replaces_one_that_appeared_meanwhile() {
+    let append = "[[output]]\npath = 'o.sqlite'\ntable = 't'\nif_exists = 'append'\n";
+    // The FIFO holds the first run up, between making its database and publishing it.
+    let sandbox = sandbox(&format!("{append}[[output]]\npath = 'fifo'\nformat = 'xlsx'"));
+    sandbox.write("second.toml", [INPUT, append].concat());
+    let script = "mkfifo fifo; $JSONMILL run job.toml & until ls .jsonmill-*.tmp; do sleep 0.01; done
+        $JSONMILL run second.toml || exit 9; cat fifo > /dev/null; wait $!";
+    let first = sandbox.shell(script);
+    let rows = if first.status == Some(0) { "4" } else { "2" };
+    assert_eq!(sandbox.query("o.sqlite", "SELECT count(*) FROM t"), [rows]);
+    assert!(first.status == Some(0) || first.stderr.contains("run the job again"), "{first:?}");
+}
+
+#[test]
+fn the_log_of_a_deleted_database_is_not_played_into_a_new_one() {
+    let sandbox = sandbox("[[output]]\npath = 'o.sqlite'\ntable = 't'");
+    let old = rusqlite::Connection::open(sandbox.path("old.sqlite")).unwrap();
+    old.execute_batch("PRAGMA journal_mode = WAL; CREATE TABLE t (json); INSERT INTO t VALUES ('old')")
+        .unwrap();
+    std::fs::copy(sandbox.path("old.sqlite-wal"), sandbox.path("o.sqlite-wal")).unwrap();
+    sandbox.run(&[]).succeeds();
+    assert_eq!(sandbox.query("o.sqlite", "SELECT * FROM t"), ["1", "2"]);
+}
+
+#[test]
+fn a_full_disk_leaves_no_journal() {
+    let sandbox = sandbox("[[output]]\npath = 'o.sqlite'\ntable = 't'");
+    sandbox.run(&[]).succeeds();
+    // The rows wait in a spool, which must fit; SQLite's cache must not.
+    sandbox.write("in.jsonl", format!("\"{}\"\n", "x".repeat(2100)).repeat(7000));
+    sandbox.shell("ulimit -f 20000; $JSONMILL run job.toml").fails(1, "o.sqlite");
+    assert_eq!(sandbox.list("."), ["in.jsonl", "job.toml", "o.sqlite"]);
+    assert_eq!(sandbox.query("o.sqlite", "SELECT * FROM t"), ["1", "2"]);
+}
+
+#[test]
+fn a_lookup_reads_its_table_before_a_pipe() {
+    let job = "[[input]]\npath = '-'\n[[input]]\nname = 'names'\npath = 'names.csv'\n\
+        [[step]]\nuse = 'lookup'\ntable = 'names'\non = { json = 'id' }\ncolumns = ['name']\n\
+        [[output]]\nfrom = ['lookup', 'lookup.rejected']\npath = '-'\nvalue = 'name'";
+    let sandbox = Sandbox::with(&[("job.toml", job), ("names.csv", "id,name\n1,one\n")]);
+    let mut bounded = std::process::Command::new("timeout");
+    bounded.arg("20").arg(jsonmill_tests::binary()).args(["run", "job.toml"]);
+    let mut child = sandbox.prepare(bounded).stdin(std::process::Stdio::piped()).spawn().unwrap();
+    child.stdin.as_mut().unwrap().write_all(b"1\n").unwrap();
+    let mut first = String::new();
+    BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut first).unwrap();
+    assert_eq!(first, "\"one\"\n");
+    Outcome::from(child.wait_with_output().unwrap()).succeeds();
+}
+
+#[test]
+fn a_long_zstd_window_is_read() {
+    let mut encoder = zstd::Encoder::new(Vec::new(), 1).unwrap();
+    encoder.window_log(30).unwrap();
+    encoder.write_all(b"7\n").unwrap();
+    let sandbox = sandbox("");
+    sandbox.write("in.jsonl", encoder.finish().unwrap());
+    assert_eq!(sandbox.run(&[]).succeeds().stdout, "{\"json\":7}\n");
+}
+
+#[test]
+fn an_archive_is_named_and_is_no_empty_success() {
+    let sandbox = sandbox("[rejects]");
+    sandbox.shell("tar czf in.tgz in.jsonl; $JSONMILL run job.toml in.tgz").fails(1, "a tar archive");
+}
