@@ -6,8 +6,8 @@
 use std::path::PathBuf;
 
 use jsonmill_abi::Origin;
-use jsonmill_sdk::host::protocol::Order;
-use jsonmill_sdk::host::{Batch, Builder, Projection, Schema};
+use jsonmill_sdk::batch::{Batch, Builder, Projection, Schema};
+use jsonmill_sdk::protocol::Order;
 use jsonmill_sdk::{Type, Value};
 
 use crate::plan::{Node, Step};
@@ -29,17 +29,17 @@ fn refuse<T>(what: &str, why: &str) -> Result<T> {
 impl Plan {
     pub fn stages(&self) -> Result<Stages> {
         // By port: the stage in which it has rows, or `None` if they come from files alone.
-        let mut stages = vec![None; self.ports.len()];
-        let (table, port) = &self.inputs[0];
+        let mut stages = self.ports.map(|_| None);
+        let table = self.first_input();
         if table.numbers_rows() {
             return refuse(
                 "`file_column`, `line_column` or `record_column`",
                 "add such a column to the table instead",
             );
         }
-        stages[*port] = Some(0);
+        stages[self.input_ports[table.id]] = Some(0);
         let mut groupings = Vec::new();
-        for node in self.nodes.iter().filter(|node| self.is_needed(node)) {
+        for node in self.nodes.values().filter(|node| self.is_needed(node)) {
             let sources: Vec<_> = node.sources().iter().map(|&port| stages[port]).collect();
             let stage = match node {
                 Node::Merge(merge) if sources.iter().any(|stage| *stage != sources[0]) => {
@@ -50,33 +50,33 @@ impl Plan {
                     );
                 }
                 Node::Output(output) if sources[0].is_none() => {
-                    return refuse(&output.label, "it doesn't come from the job's first input");
+                    return refuse(output.label(), "it doesn't come from the job's first input");
                 }
                 Node::Output(output) if output.schema.open => {
-                    return refuse(&output.label, "the data decides its columns; list them in `columns`");
+                    return refuse(output.label(), "the data decides its columns; list them in `columns`");
                 }
                 Node::Step(step) => {
                     let is_grouping = check_step(step, &sources)?;
                     groupings
-                        .extend(is_grouping.then(|| (step.name.clone(), step.plan.layout.group_by.clone())));
+                        .extend(is_grouping.then(|| (step.name.clone(), step.layout().group_by.clone())));
                     if is_grouping { Some(groupings.len()) } else { sources[0] }
                 }
                 _ => sources[0],
             };
-            node.ports().for_each(|port| stages[port] = stage);
+            node.ports().iter().for_each(|&port| stages[port] = stage);
         }
 
-        let read = self.steps().flat_map(|step| &step.plan.layout.files);
+        let read = self.steps().flat_map(|step| &step.layout().files);
         let mut files: Vec<_> =
             read.map(|file| (file.clone(), self.settings.job_folder().join(file))).collect();
-        for (input, port) in &self.inputs[1..] {
+        for (input, port) in self.inputs.values().zip(self.input_ports.values()).skip(1) {
             let not_at_hand = |why: &str| {
                 refuse(&format!("input `{}`", input.name), &format!("its table isn't at hand: {why}"))
             };
             if let Some(missing) = input.missing.as_ref().filter(|_| self.ports[*port].is_needed) {
                 return not_at_hand(&missing.message);
             }
-            for file in &input.files {
+            for file in input.files.iter().map(|file| &file.address) {
                 match &file.path {
                     Some(path) if path.is_file() => files.push((file.name.clone(), path.clone())),
                     _ => return not_at_hand("a pipe can be read only once"),
@@ -94,7 +94,7 @@ impl Plan {
 
 /// Gives whether the step needs its groups brought together.
 fn check_step(step: &Step, sources: &[Option<usize>]) -> Result<bool> {
-    let (name, layout) = (step.label.to_string(), &step.plan.layout);
+    let (name, layout) = (step.label.to_string(), step.layout());
     match layout.order {
         _ if sources[1..].iter().any(Option::is_some) => refuse(
             &name,
@@ -105,7 +105,7 @@ fn check_step(step: &Step, sources: &[Option<usize>]) -> Result<bool> {
             refuse(&name, "it numbers the records, and each partition would start at 1")
         }
         Order::RowWise => Ok(false),
-        Order::Holding if !layout.group_by.is_empty() => Ok(true),
+        _ if !layout.group_by.is_empty() => Ok(true),
         _ => refuse(
             &name,
             "it needs all rows together, and a partition has only some; do that part in the cluster, or group the rows",

@@ -17,6 +17,8 @@ pub enum ErrorKind {
     Run,
     /// The run was told to stop.
     Cancelled,
+    /// This work was given up because of a failure elsewhere in the run, which is the one to report.
+    Halted,
 }
 
 impl Error {
@@ -30,6 +32,10 @@ impl Error {
 
     pub fn cancelled() -> Error {
         Error { kind: ErrorKind::Cancelled, message: "the run was interrupted".to_owned() }
+    }
+
+    pub(crate) fn halted() -> Error {
+        Error { kind: ErrorKind::Halted, message: "another part of the run has failed".to_owned() }
     }
 
     pub(crate) fn reading(file: impl Display, cause: impl Display) -> Error {

@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 use serde::{Serialize, Serializer};
 
 use crate::Error;
+use crate::parallel::Timing;
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Report {
@@ -14,6 +15,9 @@ pub struct Report {
     #[serde(serialize_with = "message")]
     pub error: Option<Error>,
     pub seconds: f64,
+    /// If it was asked for.
+    #[serde(skip)]
+    pub timing: Option<Timing>,
     /// By all inputs, steps and outputs together.
     pub rejected: u64,
     pub inputs: Vec<InputReport>,
@@ -47,6 +51,9 @@ pub struct StepReport {
     pub ports: IndexMap<String, u64>,
     pub rejected: u64,
     pub dropped: u64,
+    /// Rows by what the step itself counts.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub counts: IndexMap<String, u64>,
     pub skipped: bool,
 }
 
@@ -117,8 +124,14 @@ impl Report {
                 .filter(|port| port.0 != "rejected")
                 .map(|(port, rows)| format!("{port} {rows}"));
             let flow = format!("{} in; out: {}", step.rows_in, Vec::from_iter(ports).join(", "));
+            let own =
+                Vec::from_iter(step.counts.iter().map(|(name, rows)| format!("{name} {rows}"))).join(", ");
+            let own = if own.is_empty() { own } else { format!(" ({own})") };
             let left_out = counts(&[(step.rejected, "rejected"), (step.dropped, "dropped")]);
-            lines.push((&step.name, if step.skipped { "skipped".to_owned() } else { flow + &left_out }));
+            lines.push((
+                &step.name,
+                if step.skipped { "skipped".to_owned() } else { flow + &left_out + &own },
+            ));
         }
         for output in &self.outputs {
             let state = match (output.skipped, &output.left_in_place[..]) {
@@ -132,6 +145,14 @@ impl Report {
         let mut text = String::new();
         lines.iter().for_each(|(name, state)| _ = writeln!(text, "  {name:width$}  {state}"));
         text += &self.remarks();
+        if let Some(Timing { serial, total }) = self.timing {
+            let (serial, total) = (serial.as_secs_f64(), total.as_secs_f64());
+            let share = 100.0 * serial / total;
+            _ = writeln!(
+                text,
+                "CPU time: {total:.3} s, of which {serial:.3} s ({share:.1}%) on one thread at a time"
+            );
+        }
         let verdict = if self.error.is_some() { "failed after" } else { "done in" };
         format!("{text}{verdict} {:.2} s; {} rejected\n", self.seconds, rows(self.rejected))
     }

@@ -1,34 +1,24 @@
 //! Temporary storage for rows that must wait. Files here have no name, so nothing can leave them behind.
 
-use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::Write;
 
 use jsonmill_abi::DocumentRef;
-use jsonmill_sdk::host::{Batch, Builder, Raw, origin_from_bytes, origin_to_bytes};
+use jsonmill_sdk::batch::{Batch, Builder, Raw};
+use jsonmill_sdk::driver::{origin_from_bytes, origin_to_bytes};
 use jsonmill_sdk::{JsonText, Type, Value};
 
+use crate::store::Ranges;
 use crate::{Error, Result};
 
 /// What a spool holds in memory before it opens a file.
 const MEMORY_BYTES: usize = 2 << 20;
 
-#[cfg(unix)]
-pub fn read_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
-    std::os::unix::fs::FileExt::read_exact_at(file, buffer, offset)
-}
-
-#[cfg(windows)]
-pub fn read_at(file: &File, mut offset: u64, mut buffer: &mut [u8]) -> io::Result<()> {
-    use std::io::Seek;
-    let position = (&*file).stream_position()?;
-    while !buffer.is_empty() {
-        match std::os::windows::fs::FileExt::seek_read(file, buffer, offset)? {
-            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
-            read => (offset, buffer) = (offset + read as u64, &mut buffer[read..]),
-        }
-    }
-    (&*file).seek(io::SeekFrom::Start(position)).map(drop)
+/// Where some bytes are in a spool.
+#[derive(Clone, Copy, Default)]
+pub struct Block {
+    pub offset: u64,
+    pub length: usize,
 }
 
 /// Bytes that are appended, and read back from anywhere.
@@ -61,12 +51,12 @@ impl Spool {
     }
 
     /// The bytes must all come from one call of `append`.
-    pub fn read(&self, offset: u64, length: usize) -> Result<Vec<u8>> {
+    pub fn read(&self, Block { offset, length }: Block) -> Result<Vec<u8>> {
         let Some(file) = self.file.as_ref().filter(|_| offset < self.on_disk) else {
             return Ok(self.tail[(offset - self.on_disk) as usize..][..length].to_vec());
         };
         let mut bytes = vec![0; length];
-        read_at(file, offset, &mut bytes).map_err(Error::spooling)?;
+        file.read_exact_at(offset, &mut bytes).map_err(Error::spooling)?;
         Ok(bytes)
     }
 }
@@ -75,7 +65,8 @@ impl Spool {
 #[derive(Default)]
 pub struct Queue {
     spool: Spool,
-    blocks: VecDeque<(u64, usize)>,
+    blocks: Vec<Block>,
+    popped: usize,
     /// Each column's type, and whether its JSON has been checked in all rows.
     columns: Vec<(Type, bool)>,
     /// Large documents stay where they are. A row holds the number of one.
@@ -87,8 +78,9 @@ impl Queue {
     /// Smaller documents are copied, since each handle may keep a file open.
     const COPIED_BYTES: u64 = 8 << 20;
 
-    pub fn is_empty(&self) -> bool {
-        self.blocks.is_empty()
+    /// How many batches it would give.
+    pub fn batches(&self) -> usize {
+        self.blocks.len() - self.popped
     }
 
     pub fn push(&mut self, batch: &Batch) -> Result<()> {
@@ -106,7 +98,7 @@ impl Queue {
                 }
             }
             if block.len() >= Queue::BLOCK_BYTES || row + 1 == batch.rows() {
-                self.blocks.push_back((self.spool.append(&[&block])?, block.len()));
+                self.blocks.push(Block { offset: self.spool.append(&[&block])?, length: block.len() });
                 block.clear();
             }
         }
@@ -128,8 +120,20 @@ impl Queue {
     }
 
     pub fn pop(&mut self) -> Result<Option<Batch>> {
-        let Some((offset, length)) = self.blocks.pop_front() else { return Ok(None) };
-        let block = self.spool.read(offset, length)?;
+        if self.batches() == 0 {
+            return Ok(None);
+        }
+        let batch = self.peek(0)?;
+        self.popped += 1;
+        if self.batches() == 0 {
+            *self = Queue::default();
+        }
+        Ok(Some(batch))
+    }
+
+    /// The batch that has this many before it.
+    pub fn peek(&self, place: usize) -> Result<Batch> {
+        let block = self.spool.read(self.blocks[self.popped + place])?;
         let builder = |&(to, checked): &(Type, bool)| {
             if checked { Builder::new(to) } else { Builder::new(to).unchecked() }
         };
@@ -147,12 +151,6 @@ impl Queue {
                 };
             }
         }
-        if self.is_empty() {
-            *self = Queue::default();
-        }
-        Ok(Some(Batch {
-            origins: origins.into(),
-            columns: builders.iter_mut().map(Builder::finish).collect(),
-        }))
+        Ok(Batch { origins: origins.into(), columns: builders.iter_mut().map(Builder::finish).collect() })
     }
 }

@@ -3,7 +3,7 @@ use std::fmt::{self, Display};
 
 use jsonmill_json::{Fault, SyntaxError};
 
-use crate::host::protocol::Failure;
+use crate::protocol::Failure;
 
 /// The result of everything that a plugin does.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -89,6 +89,11 @@ impl Error {
     pub fn context(mut self, context: impl Display) -> Error {
         self.0.message = format!("{context}: {}", self.0.message);
         self
+    }
+
+    /// The start of a value in backticks, short enough for a message.
+    pub fn excerpt(text: &str) -> String {
+        excerpt(text)
     }
 
     /// The code, if this rejects a row.

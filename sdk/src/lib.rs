@@ -36,18 +36,25 @@
 //! A library loads in every later 1.x host, and in an earlier one unless it uses what that lacks.
 #![warn(missing_docs)]
 
+#[doc(hidden)]
+pub mod batch;
 mod document;
+#[doc(hidden)]
+pub mod driver;
 mod error;
 mod example;
 mod export;
-#[doc(hidden)]
-pub mod host;
+
 mod options;
 mod output;
 mod plan;
+#[doc(hidden)]
+pub mod protocol;
 mod row;
+pub mod spill;
 mod step;
 mod suggest;
+mod template;
 pub mod testing;
 mod value;
 
@@ -61,6 +68,7 @@ pub use plan::{Column, Columns, DocumentColumn, Field, Plan, Port, Settings, Sid
 pub use row::{Origin, Row};
 pub use step::Step;
 pub use suggest::did_you_mean;
+pub use template::{TemplatePart, parse_template};
 pub use value::{Cell, Conversion, JsonText, Type, Value};
 
 /// What nearly every plugin needs.

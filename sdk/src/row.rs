@@ -1,12 +1,13 @@
 use jsonmill_abi as abi;
 
-use crate::host::Array;
+use crate::batch::Array;
 use crate::{Column, Document, DocumentColumn, Result, Value};
 
 /// One input row. Only the columns that the plan asked for are there.
 pub struct Row<'a> {
     pub(crate) index: usize,
     pub(crate) origin: abi::Origin,
+    pub(crate) position: u64,
     pub(crate) columns: &'a [Array],
     pub(crate) documents: &'a [Result<Document<'a>>],
 }
@@ -22,6 +23,13 @@ impl<'a> Row<'a> {
     #[inline]
     pub fn document(&self, column: DocumentColumn) -> Result<Document<'a>> {
         self.documents[column.number].clone()
+    }
+
+    /// How many rows of its input stand before it, whichever clones get them. The main rows of a step that
+    /// treats each row alone have no such number, and what they give means nothing.
+    #[inline]
+    pub fn position(&self) -> u64 {
+        self.position
     }
 
     /// Where the row comes from. Keep it with a row that is held back.

@@ -6,7 +6,10 @@ use crate::{Output, Plan, Result, Row};
 /// A transform that jobs name in `use`.
 ///
 /// [`plan`](Step::plan) makes one value, and each thread works on a clone of it. A step that keeps
-/// state from row to row calls [`Plan::in_order`] or [`Plan::hold_rows`], and then has one clone.
+/// state from row to row calls [`Plan::in_order`] or [`Plan::hold_rows`]. It then has one clone, as has
+/// a step with a side input, unless it also calls [`Plan::in_parallel`] or [`Plan::look_ahead`].
+///
+/// The calls come in this order: `side_row` and `preview`, `freeze`, `row`, `finish`.
 pub trait Step: Clone + Send + Sync + 'static {
     /// The step's keys in a job file. Their doc comments are the manual that `plugin show` prints.
     type Options: DeserializeOwned + JsonSchema;
@@ -24,6 +27,31 @@ pub trait Step: Clone + Send + Sync + 'static {
     /// Takes one row of the side input that the option `input` names. All come before the first `row`.
     fn side_row(&mut self, input: &str, row: &Row, out: &mut Output) -> Result<()> {
         let _ = (input, row, out);
+        Ok(())
+    }
+
+    /// After [`Plan::preview_rows`]: shows each row once before the first of them goes to `row`.
+    fn preview(&mut self, row: &Row) -> Result<()> {
+        let _ = row;
+        Ok(())
+    }
+
+    /// Runs once, after the last side row and preview. The clones that take the rows are made from what
+    /// it leaves, so put a table behind an `Arc` here, as [`spill::Table`](crate::spill::Table) is.
+    fn freeze(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// After [`Plan::look_ahead`]: shows this clone each of a batch's rows, before `row` gets those same ones.
+    fn look_ahead(&mut self, row: &Row) -> Result<()> {
+        let _ = row;
+        Ok(())
+    }
+
+    /// After [`Plan::in_parallel`]: takes in the state of another clone. All clones are merged into one, in
+    /// any order, before `freeze` and before `finish`.
+    fn merge(&mut self, other: Self) -> Result<()> {
+        let _ = other;
         Ok(())
     }
 

@@ -2,13 +2,10 @@
 
 use std::sync::OnceLock;
 
-use abi_stable::sabi_trait::TD_Opaque;
-use abi_stable::std_types::RStr;
-use jsonmill_abi::{self as abi, Delivery, HostMut, PartsRef};
-
-use crate::host::protocol::{Input, Order, Request};
-use crate::host::sample::{Sample, UNDECLARED_STATE, write_rows};
-use crate::host::{Batch, Plugin, Rejected, StepPlan, linked_library};
+use crate::batch::Schema;
+use crate::driver::sample::{Sample, UNDECLARED_STATE, write_rows};
+use crate::driver::{Assembled, Downstream, Part, Plugin, Rejected, Rows, linked_library};
+use crate::protocol::{Input, Layout, Order, Request, Sharing};
 use crate::{Error, Example, Result, Settings, did_you_mean};
 
 /// What a run gave.
@@ -108,59 +105,59 @@ fn linked_plugins() -> Result<&'static [Plugin]> {
 fn run_sample(plugin: &Plugin, sample: &Sample, batch_rows: usize) -> Result<Ports> {
     let inputs =
         sample.inputs.iter().map(|(name, schema, _)| Input { name: name.clone(), schema: schema.clone() });
-    let mut plan = plugin
-        .plan(&Request { options: sample.options.clone(), inputs: inputs.collect() }, &Settings::default())?;
-    plan.thorough = true;
-    let names = plan.layout.ports.iter().map(|port| port.name.clone()).chain(["rejected".to_owned()]);
+    let request = Request { options: sample.options.clone(), inputs: inputs.collect() };
+    let plan = plugin.plan(&request, &Settings::default(), true)?;
+    let layout = plan.layout();
+    let names = layout.ports.iter().map(|port| port.name.clone()).chain(["rejected".to_owned()]);
     let ports = Ports { ports: names.map(|name| (name, Vec::new())).collect(), ..Ports::default() };
-    let main = &sample.inputs[0].2;
-    let pieces: Vec<_> =
-        Vec::from_iter(0..main.rows() as u32).chunks(batch_rows).map(|rows| main.take(rows)).collect();
-    let sides = sample.inputs.iter().map(|input| &input.2).enumerate().skip(1);
-    let is_shared = plan.layout.order == Order::RowWise && sample.inputs.len() == 1;
-    let mut host = Collector { plan: &plan, from: None, ports, failure: None };
-    let mut worker = plan.start()?;
-    for (call, (input, batch)) in sides.chain(pieces.iter().map(|piece| (0, piece))).enumerate() {
-        if is_shared && call > 0 {
-            host.call(|_| worker.close())?;
-            worker = plan.start()?;
+    let mut inputs: Vec<_> = sample.inputs.iter().map(|(_, schema, batch)| (schema, batch)).collect();
+    inputs.extend(layout.previews.then_some(inputs[0]));
+    let schemas = inputs.iter().map(|(schema, _)| *schema).collect();
+    let mut collector = Collector { layout, schemas, ports, failure: None };
+    let is_shared = layout.sharing != Sharing::None || (layout.order == Order::RowWise && inputs.len() == 1);
+    let (mut worker, mut earlier) = (plan.start()?, Vec::new());
+    for input in (1..inputs.len()).chain([0]) {
+        let (_, all) = inputs[input];
+        for rows in Vec::from_iter(0..all.rows() as u32).chunks(batch_rows) {
+            if is_shared && rows[0] > 0 {
+                earlier.push(std::mem::replace(&mut worker, plan.start()?));
+            }
+            let rows = Rows { input, batch: &all.take(rows), position: rows[0].into() };
+            collector.call(|downstream| worker.process(rows, downstream))?;
         }
-        host.from = Some((input, batch));
-        host.call(|host| worker.process(input as u32, &plan.select(input, batch), host))?;
         if input > 0 {
-            host.call(|host| worker.end_input(input as u32, host))?;
+            collector.call(|downstream| worker.end_input(input, downstream))?;
         }
     }
-    host.from = None;
-    host.call(|host| worker.finish(host))?;
-    host.call(|_| worker.close())?;
-    Ok(host.ports)
+    collector.call(|downstream| worker.finish(downstream))?;
+    earlier.iter_mut().chain([&mut worker]).try_for_each(|worker| worker.close())?;
+    Ok(collector.ports)
 }
 
 struct Collector<'a> {
-    plan: &'a StepPlan,
-    from: Option<(usize, &'a Batch)>,
+    layout: &'a Layout,
+    /// By input.
+    schemas: Vec<&'a Schema>,
     ports: Ports,
     failure: Option<Error>,
 }
 
 impl Collector<'_> {
-    fn call(&mut self, call: impl FnOnce(HostMut<'_>) -> Delivery) -> Result<()> {
-        let delivery = call(HostMut::from_ptr(&mut *self, TD_Opaque));
-        self.failure.take().map_or_else(|| self.collect(delivery), Err)
+    fn call(&mut self, call: impl FnOnce(&mut dyn Downstream) -> Result<Assembled>) -> Result<()> {
+        let given = call(self);
+        self.failure.take().map_or_else(|| self.collect(given?), Err)
     }
 
-    fn collect(&mut self, delivery: Delivery) -> Result<()> {
-        let assembled = self.plan.assemble(delivery, self.from)?;
+    fn collect(&mut self, assembled: Assembled) -> Result<()> {
         for (port, batch) in assembled.ports {
-            self.ports.ports[port].1.extend(write_rows(&self.plan.layout.ports[port].schema(), &batch));
+            self.ports.ports[port].1.extend(write_rows(&self.layout.ports[port].schema(), &batch));
         }
-        if let (Some(rejected), Some((input, _))) = (assembled.rejected, self.from) {
+        if let Some(rejected) = assembled.rejected {
             let codes = (0..rejected.rows.rows()).filter_map(|row| rejected.codes.get(row).text());
             self.ports.codes.extend(codes.map(String::from));
-            let input = &self.plan.inputs[input];
+            let input = self.schemas[rejected.input];
             let rows = write_rows(&Rejected::schema(input), &rejected.into_batch(input));
-            self.ports.ports[self.plan.layout.ports.len()].1.extend(rows);
+            self.ports.ports[self.layout.ports.len()].1.extend(rows);
         }
         self.ports.warnings.extend(assembled.notes.warnings.into_iter().map(|warning| warning.message));
         self.ports.notes.extend(assembled.notes.remarks);
@@ -169,25 +166,17 @@ impl Collector<'_> {
     }
 }
 
-impl abi::Host for Collector<'_> {
-    fn level(&self) -> u32 {
-        abi::LEVEL
-    }
-
-    fn settings(&self) -> RStr<'_> {
-        self.plan.settings.as_rstr()
-    }
-
+impl Downstream for Collector<'_> {
     fn is_cancelled(&self) -> bool {
         self.failure.is_some()
     }
 
-    fn emit(&mut self, delivery: Delivery) -> bool {
-        self.collect(delivery).map_err(|error| self.failure = Some(error)).is_ok()
+    fn emit(&mut self, rows: Result<Assembled>) -> bool {
+        rows.and_then(|rows| self.collect(rows)).map_err(|error| self.failure = Some(error)).is_ok()
     }
 
-    fn run_parts(&mut self, count: u64, parts: PartsRef<'_>) -> bool {
-        let result = (0..count).try_for_each(|index| self.call(|host| parts.run(index, host)));
+    fn run_parts(&mut self, count: u64, part: Part<'_>) -> bool {
+        let result = (0..count).try_for_each(|index| self.call(|downstream| part(index, downstream)));
         result.map_err(|error| self.failure = Some(error)).is_ok()
     }
 }

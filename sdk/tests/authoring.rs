@@ -143,10 +143,10 @@ fn only_whole_numbers_give_an_integer() {
 
 #[test]
 fn a_panic_in_the_sdk_itself_stays_inside_the_plugin() {
-    use abi_stable::sabi_trait::TD_Opaque;
-    use jsonmill_abi::{Batch, HostMut, Values, View};
-    use jsonmill_sdk::host::protocol::{Input, Notes, Request};
-    use jsonmill_sdk::host::{Array, Plugin, Schema, SettingsOnly, linked_library};
+    use jsonmill_abi::{Values, View};
+    use jsonmill_sdk::batch::{Array, Batch, Schema};
+    use jsonmill_sdk::driver::{Nowhere, Plugin, Rows, linked_library};
+    use jsonmill_sdk::protocol::{Input, Request};
 
     #[derive(serde::Deserialize, schemars::JsonSchema)]
     struct NoOptions {}
@@ -173,12 +173,12 @@ fn a_panic_in_the_sdk_itself_stays_inside_the_plugin() {
         Request { options: serde_json::json!({}), inputs: vec![Input { name: String::new(), schema }] };
     let plugins = Plugin::list(linked_library()).unwrap();
     let plugin = plugins.iter().find(|plugin| plugin.description.name == "reader").unwrap();
-    let plan = plugin.plan(&request, &Default::default()).unwrap();
+    let plan = plugin.plan(&request, &Default::default(), false).unwrap();
 
     let mut column = Array::from_values(Type::Json, [Value::String("1")]).0;
     (column.flags, column.values) = (0, Values::Views(vec![View::new("a text in no buffer", 9, 0)].into()));
-    let batch = Batch { origins: vec![Default::default()].into(), columns: vec![column].into() };
-    let delivery =
-        plan.start().unwrap().process(0, &batch, HostMut::from_ptr(&mut SettingsOnly("{}"), TD_Opaque));
-    assert!(Notes::decode(&delivery.notes).unwrap().failure.unwrap().message.contains("panicked"));
+    let batch = Batch { origins: vec![Default::default()].into(), columns: vec![Array(column)] };
+    let given =
+        plan.start().unwrap().process(Rows { input: 0, batch: &batch, position: 0 }, &mut Nowhere::default());
+    assert!(given.unwrap().notes.failure.unwrap().message.contains("panicked"));
 }

@@ -31,6 +31,7 @@ class _Spec:
     threads: int | None
     shipped: list[tuple[str, str]] | None = None
     environment: list[tuple[str, str]] | None = None
+    started: int | None = None
 
 
 def _paths(paths: StrPath | Iterable[StrPath]) -> list[str]:

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import tempfile
+import time
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -58,6 +59,7 @@ def transform(
         plugins=[_ship(context, library) for library in dict.fromkeys(libraries)],
         shipped=[(spelled, _ship(context, path)) for spelled, path in dict(files).items()],
         environment=[(name, os.environ[name]) for name in named if name in os.environ],
+        started=time.time_ns() // 1000,
     )
     for number in range(len(groupings)):
         packed = frame.mapInArrow(_Stage(spec, schema, number, groupings, port, columns), _PACKED)

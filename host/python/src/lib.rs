@@ -33,6 +33,7 @@ struct Spec {
     /// Set on a cluster, where nothing is looked for on the machine itself.
     shipped: Option<Vec<(String, PathBuf)>>,
     environment: Option<Vec<(String, String)>>,
+    started: Option<i64>,
 }
 
 impl Spec {
@@ -44,6 +45,7 @@ impl Spec {
             only_given_plugins: self.shipped.is_some(),
             shipped: self.shipped.clone().unwrap_or_default(),
             environment: self.environment.clone(),
+            started: self.started,
             ..JobOptions::default()
         };
         Job::parse(&self.name, &self.text, &self.folder, &options)

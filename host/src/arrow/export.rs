@@ -3,16 +3,24 @@
 //! Values are copied into plain `Utf8` and primitive arrays. Wrapping our views would keep whole
 //! input buffers alive, and Spark and older readers don't take them.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::builder::*;
+use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow_schema::{Field, Schema, SchemaRef};
 use jsonmill_json::Decimal;
+use jsonmill_sdk::batch::{Array, Raw};
 use jsonmill_sdk::{Type, Value};
 
-use super::{EXTENSION_NAME, JSON_EXTENSION};
+use super::{EXTENSION_NAME, JSON_EXTENSION, Measured};
 use crate::{Error, Result};
+
+/// A batch ends with the row that reaches either. A value counts for [`CELL_BYTES`] and its text.
+pub(super) const BATCH_ROWS: usize = 1 << 15;
+pub(super) const BATCH_BYTES: usize = 2 << 20;
+const CELL_BYTES: usize = 8;
 
 /// How a typed format holds a column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,36 +43,37 @@ enum Column {
 }
 
 impl Column {
-    fn new(storage: Storage) -> Column {
+    fn new(storage: Storage, rows: usize, text_bytes: usize) -> Column {
         match storage {
-            Storage::As(Type::Json) => Column::Json(StringBuilder::with_capacity(0, 0)),
-            Storage::As(Type::Integer) => Column::Integer(Int64Builder::with_capacity(0)),
-            Storage::As(Type::Number) => Column::Number(Float64Builder::with_capacity(0)),
-            Storage::As(Type::Boolean) => Column::Boolean(BooleanBuilder::with_capacity(0)),
-            Storage::As(Type::Date) => Column::Date(Date32Builder::with_capacity(0)),
+            Storage::As(Type::Json) => Column::Json(StringBuilder::with_capacity(rows, text_bytes)),
+            Storage::As(Type::Integer) => Column::Integer(Int64Builder::with_capacity(rows)),
+            Storage::As(Type::Number) => Column::Number(Float64Builder::with_capacity(rows)),
+            Storage::As(Type::Boolean) => Column::Boolean(BooleanBuilder::with_capacity(rows)),
+            Storage::As(Type::Date) => Column::Date(Date32Builder::with_capacity(rows)),
             Storage::As(Type::Timestamp) => {
-                Column::Timestamp(TimestampMicrosecondBuilder::with_capacity(0).with_timezone("UTC"))
+                Column::Timestamp(TimestampMicrosecondBuilder::with_capacity(rows).with_timezone("UTC"))
             }
-            Storage::As(_) => Column::Text(StringBuilder::with_capacity(0, 0)),
+            Storage::As(_) => Column::Text(StringBuilder::with_capacity(rows, text_bytes)),
             Storage::Decimal(digits, scale) => {
                 let data_type = arrow_schema::DataType::Decimal128(digits, scale);
-                Column::Decimal(Decimal128Builder::with_capacity(0).with_data_type(data_type), scale)
+                Column::Decimal(Decimal128Builder::with_capacity(rows).with_data_type(data_type), scale)
             }
         }
     }
 
     /// The storage was chosen to hold every value. Gives the bytes taken.
+    #[inline(always)]
     fn push(&mut self, value: Value<'_>) -> usize {
         let scaled = |scale: i8| Decimal::parse(&value.text()?)?.to_scaled(scale.into());
         match (self, value) {
             (Column::Text(builder), _) => {
                 let text = value.text();
                 builder.append_option(text.as_deref());
-                return 8 + text.map_or(0, |text| text.len());
+                return CELL_BYTES + text.map_or(0, |text| text.len());
             }
             (Column::Json(builder), Value::Json(json)) => {
                 builder.append_value(json.as_str());
-                return 8 + json.as_str().len();
+                return CELL_BYTES + json.as_str().len();
             }
             (Column::Json(builder), _) => builder.append_null(),
             (Column::Integer(builder), _) => builder.append_option(value.to_i64()),
@@ -77,7 +86,23 @@ impl Column {
             (Column::Timestamp(builder), Value::Timestamp(micros)) => builder.append_value(micros),
             (Column::Timestamp(builder), _) => builder.append_null(),
         }
-        8
+        CELL_BYTES
+    }
+
+    /// The array must be of this column's own making.
+    fn extend(&mut self, array: &ArrayRef) -> Result<()> {
+        match self {
+            Column::Text(builder) | Column::Json(builder) => {
+                builder.append_array(array.as_string()).map_err(Error::run)?
+            }
+            Column::Integer(builder) => builder.append_array(array.as_primitive()),
+            Column::Number(builder) => builder.append_array(array.as_primitive()),
+            Column::Decimal(builder, _) => builder.append_array(array.as_primitive()),
+            Column::Boolean(builder) => builder.append_array(array.as_boolean()),
+            Column::Date(builder) => builder.append_array(array.as_primitive()),
+            Column::Timestamp(builder) => builder.append_array(array.as_primitive()),
+        }
+        Ok(())
     }
 
     fn finish(&mut self) -> ArrayRef {
@@ -94,9 +119,90 @@ impl Column {
     }
 }
 
+/// The columns of record batches.
+pub struct Layout {
+    pub schema: SchemaRef,
+    storages: Vec<Storage>,
+}
+
+impl Layout {
+    /// With `marks_json`, JSON columns carry Arrow's extension type for JSON.
+    pub fn new<'a>(columns: impl IntoIterator<Item = (&'a str, Storage)>, marks_json: bool) -> Layout {
+        let column = |(name, storage)| {
+            let field = Field::new(name, Column::new(storage, 0, 0).finish().data_type().clone(), true);
+            let metadata = [(EXTENSION_NAME, JSON_EXTENSION), ("ARROW:extension:metadata", "")];
+            let metadata = metadata.iter().filter(|_| marks_json && storage == Storage::As(Type::Json));
+            let metadata: std::collections::HashMap<_, _> =
+                metadata.map(|(key, value)| (key.to_string(), value.to_string())).collect();
+            (field.with_metadata(metadata), storage)
+        };
+        let (fields, storages): (Vec<_>, _) = columns.into_iter().map(column).unzip();
+        Layout { schema: Arc::new(Schema::new(fields)), storages }
+    }
+
+    fn batch(&self, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        RecordBatch::try_new_with_options(self.schema.clone(), columns, &options).map_err(Error::run)
+    }
+
+    pub fn array<'a>(&self, column: usize, values: impl Iterator<Item = Value<'a>>) -> ArrayRef {
+        let mut builder = Column::new(self.storages[column], values.size_hint().0, 0);
+        values.for_each(|value| _ = builder.push(value));
+        builder.finish()
+    }
+
+    /// Exports these rows of columns that have just this layout's types, up to the row that reaches `most_bytes`.
+    pub fn export(&self, columns: &[Array], rows: Range<usize>, most_bytes: usize) -> Result<Measured> {
+        let texts = columns
+            .iter()
+            .enumerate()
+            .filter(|(_, column)| matches!(column.column_type(), Type::String | Type::Json));
+        let texts: Vec<_> = texts.collect();
+        let (mut ends, mut text_bytes, mut bytes) =
+            (Vec::with_capacity(rows.len()), vec![0; columns.len()], 0);
+        for row in rows.clone() {
+            bytes += CELL_BYTES * columns.len();
+            for (at, column) in &texts {
+                let length = if let Raw::Text(text) = column.raw(row) { text.len() } else { 0 };
+                text_bytes[*at] += length;
+                bytes += length;
+            }
+            ends.push(bytes);
+            if bytes >= most_bytes {
+                break;
+            }
+        }
+        let arrays =
+            columns.iter().zip(&self.storages).zip(text_bytes).map(|((column, &storage), text_bytes)| {
+                let mut builder = Column::new(storage, ends.len(), text_bytes);
+                rows.clone().take(ends.len()).for_each(|row| _ = builder.push(column.get(row)));
+                builder.finish()
+            });
+        Ok(Measured { batch: self.batch(arrays.collect(), ends.len())?, ends })
+    }
+
+    pub fn join_column(&self, column: usize, parts: &[ArrayRef]) -> Result<ArrayRef> {
+        let texts = parts.iter().filter_map(|part| part.as_string_opt::<i32>());
+        let text_bytes =
+            texts.map(|part| part.value_offsets()[part.value_offsets().len() - 1] - part.value_offsets()[0]);
+        let rows = parts.iter().map(|part| part.len()).sum();
+        let mut builder =
+            Column::new(self.storages[column], rows, text_bytes.map(|bytes| bytes as usize).sum());
+        parts.iter().try_for_each(|part| builder.extend(part)).map(|()| builder.finish())
+    }
+
+    pub fn join(&self, parts: &[RecordBatch]) -> Result<RecordBatch> {
+        let column = |column| {
+            self.join_column(column, &Vec::from_iter(parts.iter().map(|part| part.column(column).clone())))
+        };
+        let columns = (0..self.storages.len()).map(column).collect::<Result<_>>()?;
+        self.batch(columns, parts.iter().map(RecordBatch::num_rows).sum())
+    }
+}
+
 /// Collects rows into record batches.
 pub struct Exporter {
-    schema: SchemaRef,
+    layout: Arc<Layout>,
     columns: Vec<Column>,
     rows: usize,
     bytes: usize,
@@ -105,21 +211,17 @@ pub struct Exporter {
 impl Exporter {
     /// With `marks_json`, JSON columns carry Arrow's extension type for JSON.
     pub fn new<'a>(columns: impl IntoIterator<Item = (&'a str, Storage)>, marks_json: bool) -> Exporter {
-        let column = |(name, storage)| {
-            let mut column = Column::new(storage);
-            let field = Field::new(name, column.finish().data_type().clone(), true);
-            let metadata = [(EXTENSION_NAME, JSON_EXTENSION), ("ARROW:extension:metadata", "")];
-            let metadata = metadata.iter().filter(|_| marks_json && storage == Storage::As(Type::Json));
-            let metadata: std::collections::HashMap<_, _> =
-                metadata.map(|(key, value)| (key.to_string(), value.to_string())).collect();
-            (field.with_metadata(metadata), column)
-        };
-        let (fields, columns): (Vec<_>, _) = columns.into_iter().map(column).unzip();
-        Exporter { schema: Arc::new(Schema::new(fields)), columns, rows: 0, bytes: 0 }
+        let layout = Arc::new(Layout::new(columns, marks_json));
+        let columns = layout.storages.iter().map(|&storage| Column::new(storage, 0, 0)).collect();
+        Exporter { layout, columns, rows: 0, bytes: 0 }
     }
 
     pub fn schema(&self) -> SchemaRef {
-        self.schema.clone()
+        self.layout.schema.clone()
+    }
+
+    pub(crate) fn layout(&self) -> Arc<Layout> {
+        self.layout.clone()
     }
 
     /// Gives a batch when one is full. Where that is depends on the rows alone.
@@ -127,18 +229,15 @@ impl Exporter {
         self.bytes +=
             self.columns.iter_mut().zip(row).map(|(column, value)| column.push(value)).sum::<usize>();
         self.rows += 1;
-        if self.rows < 1 << 15 && self.bytes < 2 << 20 { Ok(None) } else { self.flush() }
+        if self.rows < BATCH_ROWS && self.bytes < BATCH_BYTES { Ok(None) } else { self.flush() }
     }
 
     /// The rows that wait, if any do.
     pub fn flush(&mut self) -> Result<Option<RecordBatch>> {
         self.bytes = 0;
-        let options = RecordBatchOptions::new().with_row_count(Some(std::mem::take(&mut self.rows)));
-        let batch = RecordBatch::try_new_with_options(
-            self.schema(),
-            self.columns.iter_mut().map(Column::finish).collect(),
-            &options,
-        );
-        Ok(Some(batch.map_err(Error::run)?).filter(|batch| batch.num_rows() > 0))
+        let batch = self
+            .layout
+            .batch(self.columns.iter_mut().map(Column::finish).collect(), std::mem::take(&mut self.rows))?;
+        Ok(Some(batch).filter(|batch| batch.num_rows() > 0))
     }
 }

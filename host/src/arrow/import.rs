@@ -5,7 +5,7 @@ use arrow_array::types::*;
 use arrow_array::{Array as ArrowArray, RecordBatch, downcast_dictionary_array};
 use arrow_schema::{DataType, Field as ArrowField, Schema, TimeUnit};
 use jsonmill_json::text::{quote, write_string};
-use jsonmill_sdk::host::{Array, Builder, same_name};
+use jsonmill_sdk::batch::{Array, Builder, same_name};
 use jsonmill_sdk::{Code, Conversion, Error, Field, JsonText, Result, Type, Value};
 
 use super::{EXTENSION_NAME, JSON_EXTENSION};

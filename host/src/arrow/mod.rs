@@ -1,9 +1,12 @@
 //! Our columns from and to the Arrow crates' arrays, for Parquet, Arrow files and Python.
 
 mod export;
+mod gather;
 mod import;
 
+pub(crate) use export::Layout;
 pub use export::{Exporter, Storage};
+pub(crate) use gather::{Gatherer, Measured, Parts};
 pub(crate) use import::{fields_of, import};
 
 const EXTENSION_NAME: &str = "ARROW:extension:name";

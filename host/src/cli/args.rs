@@ -3,10 +3,10 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use clap::builder::PossibleValuesParser;
 use clap::{Args, Parser, Subcommand};
 
-use crate::job::file::{InputFormat, OutputFormat};
-use crate::{JobOptions, RunOptions};
+use crate::{JobOptions, RunOptions, input, output};
 
 /// Nested JSON to tables, and tables to nested JSON.
 #[derive(Parser)]
@@ -27,7 +27,7 @@ pub struct Plugins {
     /// Use only loaded plugins, and run-if
     #[arg(long, global = true)]
     pub no_builtin_plugins: bool,
-    /// Say in full why a library was refused
+    /// Say in full why a library was refused, and how much of a run's work was serial
     #[arg(long, global = true)]
     pub verbose: bool,
 }
@@ -117,8 +117,8 @@ pub struct Tabulate {
     #[arg(short, long, value_name = "DEST")]
     pub output: String,
     /// The format of the files in a folder [default: csv]
-    #[arg(long)]
-    pub format: Option<OutputFormat>,
+    #[arg(long, value_parser = PossibleValuesParser::new(output::FORMATS.iter().map(|format| format.name)))]
+    pub format: Option<String>,
     /// Take the tables from this file rather than infer them
     #[arg(long, value_name = "FILE")]
     pub hen: Option<String>,
@@ -172,7 +172,8 @@ fn variable(text: &str) -> Result<(String, String), &'static str> {
 pub struct Reading {
     /// json, jsonl or json5 [default: by the extension, or json]
     #[arg(long, value_name = "FORMAT", hide_possible_values = true)]
-    pub input_format: Option<InputFormat>,
+    #[arg(value_parser = PossibleValuesParser::new(input::FORMATS.iter().map(|format| format.name)))]
+    pub input_format: Option<String>,
     /// The files' encoding [default: UTF-8, or what a byte order mark says]
     #[arg(long)]
     pub encoding: Option<String>,

@@ -6,14 +6,14 @@ use std::process::Command;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
-use jsonmill_sdk::host::protocol::Description;
-use jsonmill_sdk::host::sample::{Sample, UNDECLARED_STATE, write_rows};
-use jsonmill_sdk::host::{Array, Batch, Builder};
+use jsonmill_sdk::batch::{Array, Batch, Builder};
+use jsonmill_sdk::driver::sample::{Sample, UNDECLARED_STATE, write_rows};
+use jsonmill_sdk::protocol::Description;
 use jsonmill_sdk::{Type, Value};
 use serde_json::json;
 
 use super::{Session, print};
-use crate::plugins::Registry;
+
 use crate::{Control, Error, Feed, Job, JobOptions, Result, RunOptions, Tap, TapAt, Wiring};
 
 /// For all checks together, and for each one.
@@ -73,7 +73,7 @@ pub fn check(library: &Path) -> Result<()> {
         only_given_plugins: true,
         ..JobOptions::default()
     };
-    let registry = Registry::load(&options, &[])?;
+    let registry = options.registry(&[])?;
     let plugins: Vec<_> = registry
         .entries()
         .filter(|entry| entry.library.is_some())
@@ -181,7 +181,7 @@ impl Trial<'_> {
             job.plan(Wiring { feeds, taps, thorough: true, ..Wiring::default() })
         };
         let first = job(Vec::new())?;
-        let ports = first.steps().flat_map(|step| &first.ports[step.ports.clone()]);
+        let ports = first.steps().flat_map(|step| step.ports.iter().map(|&port| &first.ports[port]));
         let (taps, receivers): (Vec<_>, Vec<_>) = ports
             .map(|port| {
                 let (sender, batches) = channel();

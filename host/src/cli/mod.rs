@@ -18,7 +18,7 @@ use clap::{CommandFactory, Parser};
 use session::Session;
 
 use crate::console::{self, tell};
-use crate::plugins::Registry;
+
 use crate::{Error, ErrorKind, JobOptions, Result, scenario};
 
 pub fn main() -> ExitCode {
@@ -33,7 +33,7 @@ pub fn main() -> ExitCode {
     session.end(result.is_err());
     let status = match result.map_err(|error| error.kind) {
         Ok(()) => 0,
-        Err(ErrorKind::Run | ErrorKind::Cancelled) => 1,
+        Err(ErrorKind::Run | ErrorKind::Cancelled | ErrorKind::Halted) => 1,
         Err(ErrorKind::Job) => 2,
     };
     ExitCode::from(if is_supervised { conformance::VERDICT + status } else { status })
@@ -67,8 +67,8 @@ fn execute(command: Command, options: JobOptions, session: &Session) -> Result<(
         Command::Check { job, files, graph } => {
             let plan = job.load(&files, options)?.plan(session.wiring())?;
             plan.inputs
-                .iter()
-                .filter_map(|(input, _)| input.missing.as_ref())
+                .values()
+                .filter_map(|input| input.missing.as_ref())
                 .for_each(|missing| tell(&format!("note: {missing}\n")));
             print(&if graph { plan.graph() } else { plan.outline() })
         }
@@ -82,20 +82,20 @@ fn execute(command: Command, options: JobOptions, session: &Session) -> Result<(
         Command::Infer { files, reading, work } => tabulate::infer(&files, &reading, &work, session),
         Command::Tabulate(arguments) => tabulate::tabulate(&arguments, options, session),
         Command::Plugin(PluginCommand::List) => {
-            let registry = Registry::load(&options, &[])?;
+            let registry = options.registry(&[])?;
             let rows = registry.entries().map(|entry| {
                 let plugin = &entry.plugin.description;
                 vec![plugin.name.clone(), plugin.version.clone(), entry.origin(), plugin.summary()]
             });
             print(&peek::align(rows.collect(), "  "))
         }
-        Command::Plugin(PluginCommand::Show { name }) => print(&jsonmill_sdk::host::manual(
-            &Registry::load(&options, &[])?.get(&name).map_err(Error::job)?.plugin.description,
+        Command::Plugin(PluginCommand::Show { name }) => print(&jsonmill_sdk::driver::manual(
+            &options.registry(&[])?.get(&name).map_err(Error::job)?.plugin.description,
         )),
         Command::Plugin(PluginCommand::New { name, sdk }) => scaffold::create(&name, sdk.as_deref()),
         Command::Plugin(PluginCommand::Check { library, in_process: true }) => conformance::check(&library),
         Command::Plugin(PluginCommand::Check { library, .. }) => conformance::supervise(&library, session),
-        Command::Schema => print(&format!("{:#}\n", schema::job_schema(&Registry::load(&options, &[])?))),
+        Command::Schema => print(&format!("{:#}\n", schema::job_schema(&options.registry(&[])?))),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "jsonmill", &mut script);

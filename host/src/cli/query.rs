@@ -4,30 +4,45 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use jsonmill_json::Path;
-use jsonmill_sdk::host::{Raw, open_document, with_scanner};
+use jsonmill_sdk::batch::Raw;
+use jsonmill_sdk::driver::{open_document, with_scanner};
 use jsonmill_sdk::{Conversion, Document};
 
 use super::args::Reading;
 use super::{Session, try_print};
-use crate::engine::place;
-use crate::input::Reader;
-use crate::{Error, Result, RunOptions};
+use crate::input::{Decoded, Taker};
+use crate::{Error, Plan, Result, RunOptions, input};
 
 pub fn query(text: &str, strict: bool, files: &[String], reading: &Reading, session: &Session) -> Result<()> {
     let path = if strict { Path::parse_strict(text) } else { Path::parse(text) };
     let path = path.map_err(|error| Error::job(format!("invalid path `{text}`: {error}")))?;
     let piped = ["-".to_owned()];
     let plan = reading.plan(if files.is_empty() { &piped } else { files }, &[], session)?;
-    let (input, context, settings) =
-        (&plan.inputs[0].0, RunOptions::default().context(&plan), Arc::new(plan.settings.clone()));
+    let (input, context) = (plan.first_input(), RunOptions::default().context(&plan));
     input.missing.clone().map_or(Ok(()), Err)?;
-
-    let (mut reader, mut lines) =
-        (Reader::new(input, &context), Lines { text: String::new(), scratch: String::new(), is_read: true });
-    while lines.is_read
-        && let Some(chunk) = reader.next()?
+    let (reading, lines) = (
+        input::Reading::new(input, &context),
+        Lines { text: String::new(), scratch: String::new(), is_read: true },
+    );
+    let mut printer = Printer { plan: &plan, settings: Arc::new(plan.settings.clone()), path, lines };
+    while printer.lines.is_read
+        && let Some(claim) = reading.claim()
     {
-        let decoded = chunk.decode(input);
+        claim.read(&mut printer)?;
+    }
+    Ok(())
+}
+
+struct Printer<'a> {
+    plan: &'a Plan,
+    settings: Arc<jsonmill_sdk::Settings>,
+    path: Path,
+    lines: Lines,
+}
+
+impl Taker for Printer<'_> {
+    fn take(&mut self, decoded: Decoded, _is_last: bool) -> Result<()> {
+        let Printer { plan, settings, path, lines } = self;
         let mut flaw = decoded.refusals.into_iter().next().map(|refusal| (refusal.origin, refusal.error));
         for (batch, row) in
             decoded.batch.iter().flat_map(|batch| (0..batch.rows()).map(move |row| (batch, row)))
@@ -42,11 +57,11 @@ pub fn query(text: &str, strict: bool, files: &[String], reading: &Reading, sess
                             .scan(text)
                             .map_err(|error| jsonmill_sdk::Error::invalid_json(error, text))?
                             .into(),
-                        &path,
+                        path,
                     )
                 }),
                 Raw::Document(handle) => {
-                    open_document(handle, &settings, |document| lines.add(document, &path))
+                    open_document(handle, settings, |document| lines.add(document, path))
                 }
                 Raw::Null => Ok(()),
             };
@@ -54,10 +69,10 @@ pub fn query(text: &str, strict: bool, files: &[String], reading: &Reading, sess
         }
         lines.flush()?;
         if let Some((origin, error)) = flaw.filter(|_| lines.is_read) {
-            return Err(Error::run(format!("{}: {error}", place(&plan, origin).unwrap_or_default())));
+            return Err(Error::run(format!("{}: {error}", plan.place(origin).unwrap_or_default())));
         }
+        Ok(())
     }
-    Ok(())
 }
 
 struct Lines {

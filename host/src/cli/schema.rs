@@ -7,6 +7,11 @@ use crate::plugins::Registry;
 
 pub fn job_schema(registry: &Registry) -> Json {
     let mut schema = schemars::schema_for!(JobFile).to_value();
+    let inputs = Json::from_iter(crate::input::FORMATS.iter().map(|format| format.name));
+    let outputs = Json::from_iter(crate::output::FORMATS.iter().map(|format| format.name));
+    for (table, names) in [("Input", inputs), ("Output", outputs)] {
+        schema["$defs"][table]["properties"]["format"]["enum"] = names;
+    }
     let host_keys = schema["$defs"]["Step"]["properties"].clone();
     let mut steps = Vec::new();
     for plugin in registry.entries().map(|entry| &entry.plugin.description) {

@@ -11,10 +11,10 @@ use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 
 use super::args::{Telling, Work};
 use crate::console::{self, tell};
-use crate::output::Sink;
+
 #[cfg(unix)]
 use crate::plugins::{calls, process};
-use crate::store::identity;
+use crate::store::{self, Address, Showing, identity};
 use crate::{Control, Error, Plan, Report, Result, RunOptions, Wiring};
 
 pub struct Session {
@@ -124,20 +124,21 @@ impl Session {
             }
         }
         // Opened first, so that no run succeeds and then can't say so.
-        let sink = telling.report.as_ref().map(|_| Sink::staged(&name, path, None)).transpose()?;
-        let options = RunOptions { deny_warnings: telling.deny_warnings, ..work.options() };
+        let address = Address::new(store::of(&name), &name, Path::new(""));
+        let draft = telling.report.as_ref().map(|_| address.put(Showing::AtCommit)).transpose()?;
+        let is_timed = crate::plugins::VERBOSE.load(Ordering::Relaxed);
+        let options = RunOptions { deny_warnings: telling.deny_warnings, is_timed, ..work.options() };
         let report = plan.map_or_else(Report::of_failure, |plan| {
-            let shares_terminal =
-                console::stdout_is_terminal() && plan.outputs().any(|output| output.is_stdout());
+            let shares_terminal = console::stdout_is_terminal()
+                && plan.outputs().any(|(_, output)| output.destination.is_stdout());
             self.with_progress(plan.input_bytes(), !telling.quiet && !shares_terminal, || {
                 crate::run(plan, &options)
             })
         });
-        if let Some(mut sink) = sink {
-            let staged = sink.write_all(report.to_json().as_bytes()).and_then(|()| sink.finish());
-            let written = staged
-                .map_err(|error| Error::writing(&name, error))
-                .and_then(|staged| staged.map_or(Ok(()), |staged| staged.publish()));
+        if let Some(mut draft) = draft {
+            let written = draft.stream.write_all(report.to_json().as_bytes());
+            let written =
+                written.map_err(|error| Error::writing(&name, error)).and_then(|()| draft.publish(&name));
             written.or_else(|error| if report.error.is_some() { Ok(()) } else { Err(error) })?;
         }
         Ok(report)

@@ -3,15 +3,16 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use jsonmill_sdk::host::SEVERAL_LINES;
+use jsonmill_sdk::driver::SEVERAL_LINES;
 use serde_json::{Value as Json, json};
 
 use super::args::{Reading, Tabulate, Work};
 use super::{Session, peek::align, print, tell};
 use crate::engine::REJECTS_ADVICE;
 use crate::infer::Inference;
-use crate::job::file::{InputFormat, OutputFormat, extension, format_name};
-use crate::output::{Tabulated, format_of};
+use crate::job::Tabulated;
+use crate::job::file::extension;
+use crate::output::{FORMATS, Format, format_of};
 use crate::store::Staged;
 use crate::{Error, Job, JobOptions, Plan, Report, Result, input};
 
@@ -23,24 +24,23 @@ impl Reading {
     /// A job that reads the files as JSON.
     fn job(&self, files: &[String]) -> Result<Json> {
         let by_name = |file: &String| {
-            Some(input::format_of(file)).filter(|format| file != "-" && *format != InputFormat::Text)
+            Some(input::format_of(file).name).filter(|&format| file != "-" && format != "text")
         };
         let format = self
             .input_format
-            .or(files.iter().any(|file| by_name(file).is_none()).then_some(InputFormat::Json));
-        if let Some(other) = format
-            .or(files.first().and_then(by_name))
-            .filter(|format| !format_name(format).starts_with("json"))
+            .as_deref()
+            .or(files.iter().any(|file| by_name(file).is_none()).then_some("json"));
+        if let Some(other) =
+            format.or(files.first().and_then(by_name)).filter(|format| !format.starts_with("json"))
         {
             return Err(Error::job(format!(
-                "this command reads JSON; {} needs a job file, or set --input-format",
-                format_name(other)
+                "this command reads JSON; {other} needs a job file, or set --input-format"
             )));
         }
         let limits: serde_json::Map<_, _> =
             self.limits.iter().map(|(name, value)| (name.clone(), value.as_str().into())).collect();
         Ok(
-            json!({ "input": [{ "path": files, "format": format.map(format_name), "encoding": self.encoding }], "limits": limits }),
+            json!({ "input": [{ "path": files, "format": format, "encoding": self.encoding }], "limits": limits }),
         )
     }
 
@@ -85,16 +85,17 @@ fn temporary(mut content: impl std::io::Read) -> Result<(Staged, String)> {
     Ok((staged, path))
 }
 
-fn output(arguments: &Tabulate) -> Result<(Json, OutputFormat)> {
+fn output(arguments: &Tabulate) -> Result<(Json, &'static Format)> {
     let destination = arguments.output.replace('{', "{{").replace('}', "}}");
     let by_name = format_of(&arguments.output).filter(|_| !Path::new(&arguments.output).is_dir());
-    let format = arguments.format.or(by_name).unwrap_or(OutputFormat::Csv);
-    let path = match (format, by_name) {
-        (OutputFormat::Sqlite | OutputFormat::Xlsx, _) if by_name.is_none_or(|named| named == format) => {
+    let name = arguments.format.as_deref().or(by_name.map(|format| format.name)).unwrap_or("csv");
+    let format = crate::job::Source::default().root().format(name, FORMATS, |format| format.name)?;
+    let path = match by_name {
+        _ if format.options.contains(&"table") && by_name.is_none_or(|named| named.name == name) => {
             destination
         }
-        (_, None) if extension(&arguments.output).1.is_none() => {
-            format!("{}/{{port}}.{}", destination.trim_end_matches('/'), format_name(format))
+        None if extension(&arguments.output).1.is_none() => {
+            format!("{}/{{port}}.{}", destination.trim_end_matches('/'), name)
         }
         _ => {
             return Err(Error::job(
@@ -102,7 +103,7 @@ fn output(arguments: &Tabulate) -> Result<(Json, OutputFormat)> {
             ));
         }
     };
-    Ok((json!([{ "from": "tables.*", "path": path, "format": format_name(format) }]), format))
+    Ok((json!([{ "from": "tables.*", "path": path, "format": name }]), format))
 }
 
 pub fn tabulate(arguments: &Tabulate, mut options: JobOptions, session: &Session) -> Result<()> {
@@ -130,7 +131,7 @@ pub fn tabulate(arguments: &Tabulate, mut options: JobOptions, session: &Session
             }
             let (plan, name_length) = (
                 reading.plan(files, &options.shipped, session)?,
-                if format == OutputFormat::Xlsx { SHEET_NAME_LENGTH } else { NAME_LENGTH },
+                if format.name == "xlsx" { SHEET_NAME_LENGTH } else { NAME_LENGTH },
             );
             let inference = Inference {
                 plan: &plan,
@@ -199,8 +200,8 @@ fn strays(report: &Report) -> Option<String> {
 
 /// For each table: its name, its number of columns, and how it joins.
 fn joins(plan: &Plan) -> Vec<[String; 3]> {
-    let ports: Vec<_> = plan.steps().flat_map(|step| &step.plan.layout.ports).collect();
-    let describe = |port: &&jsonmill_sdk::host::protocol::PortLayout| {
+    let ports: Vec<_> = plan.steps().flat_map(|step| &step.layout().ports).collect();
+    let describe = |port: &&jsonmill_sdk::protocol::PortLayout| {
         let parent = ports.iter().find(|parent| Some(&parent.name) == port.parent.as_ref());
         let join = parent.map(|parent| format!("{} on {}", parent.name, parent.key.join(", ")));
         [port.name.clone(), port.columns.len().to_string(), join.unwrap_or_default()]

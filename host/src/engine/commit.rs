@@ -2,11 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use indexmap::IndexMap;
 use jsonmill_abi::Origin;
-use jsonmill_sdk::host::protocol::Warning;
+use jsonmill_sdk::protocol::{Notes, Warning};
 
-use super::rejects::{Reject, Rejecter, RejectsFile};
-use crate::output::{Piece, Writer};
+use super::rejects::{Reject, Rejecter};
+use super::rejects_file::RejectsFile;
+use crate::id::{ById, NodeId};
+use crate::output::{Piece, Writing};
 use crate::plan::{Node, Plan};
 use crate::{Error, Result};
 
@@ -18,13 +21,9 @@ pub const REJECTS_ADVICE: &str = "to set such rows aside and go on, add a [rejec
 /// What a wave leaves behind.
 #[derive(Default)]
 pub struct Payload {
-    /// By output node.
-    pub pieces: Vec<(usize, Piece)>,
+    pub pieces: Vec<(NodeId, Piece)>,
     pub rejects: Vec<Reject>,
-    /// A node, the rows that it dropped, and its warnings.
-    pub remarks: Vec<(usize, u64, Vec<Warning>)>,
-    /// By node.
-    pub notes: Vec<(usize, String)>,
+    pub notes: Vec<(NodeId, Notes)>,
     pub failure: Option<Error>,
     pub failed_at: Option<Origin>,
 }
@@ -33,65 +32,75 @@ impl Payload {
     pub fn bytes(&self) -> usize {
         let rejects = self.rejects.iter().map(|reject| 256 + reject.row.len());
         // Even an empty wave takes a place in line.
-        (32 << 10) + self.pieces.iter().map(|(_, piece)| piece.bytes()).chain(rejects).sum::<usize>()
+        (32 << 10) + self.pieces.iter().map(|(_, piece)| piece.bytes).chain(rejects).sum::<usize>()
     }
 }
 
+/// What has been committed of one node.
+#[derive(Default)]
+pub struct Account {
+    pub written: u64,
+    /// Whoever read an output's rows has stopped.
+    pub is_closed: bool,
+    pub dropped: u64,
+    pub counts: IndexMap<String, u64>,
+}
+
 pub struct Committer {
-    /// By output node.
-    pub writers: BTreeMap<usize, Writer>,
+    pub accounts: ById<NodeId, Account>,
     pub rejects_file: Option<RejectsFile>,
     /// Only the rows that no port took.
     pub rejected: BTreeMap<Rejecter, u64>,
-    pub dropped: BTreeMap<usize, u64>,
-    /// By node and message: the count, and the first row's origin.
-    pub warnings: BTreeMap<(usize, String), (u64, Origin)>,
-    /// By node.
-    pub notes: BTreeSet<(usize, String)>,
+    /// By node and message.
+    pub warnings: BTreeMap<(NodeId, String), Warning>,
+    pub notes: BTreeSet<(NodeId, String)>,
     /// Set once nothing more is committed. It is a success if no one reads on.
     pub outcome: Option<Result<()>>,
 }
 
 impl Committer {
     pub fn new(plan: &Plan) -> Committer {
-        let outputs = plan.nodes.iter().enumerate().filter(|(_, node)| matches!(node, Node::Output(_)));
-        let (rejected, dropped, warnings) = Default::default();
-        let writers = outputs.map(|(index, _)| (index, Writer::default())).collect();
-        Committer {
-            writers,
-            rejects_file: None,
-            rejected,
-            dropped,
-            warnings,
-            notes: BTreeSet::new(),
-            outcome: None,
-        }
+        let (accounts, (rejected, warnings, notes)) =
+            (plan.nodes.map(|_| Account::default()), Default::default());
+        Committer { accounts, rejects_file: None, rejected, warnings, notes, outcome: None }
     }
 
-    pub fn open(&mut self, plan: &Plan) -> Result<()> {
+    pub fn open(&mut self, plan: &Plan, writing: &Writing) -> Result<()> {
+        plan.outputs().for_each(|(_, output)| output.sink.open(writing));
         let path = plan.rejects.as_ref().and_then(|rejects| rejects.path.as_ref());
-        self.rejects_file = path.map(|path| RejectsFile::create(path, plan)).transpose()?;
+        self.rejects_file = path.map(|path| RejectsFile::create(plan.address(path))).transpose()?;
         Ok(())
     }
 
     /// Gives whether the run goes on.
-    pub fn commit(&mut self, payload: Payload, plan: &Plan) -> bool {
+    pub fn commit(&mut self, payload: Payload, plan: &Plan, writing: &Writing) -> bool {
         if self.outcome.is_none() {
-            let result = Error::catch(|| self.take(payload, plan));
+            let result = Error::catch(|| self.take(payload, plan, writing));
             // Rows before a failure may have been all that the reader wanted.
-            let is_unheard = self.writers.values().all(|writer| writer.is_closed);
-            self.outcome = if is_unheard { Some(Ok(())) } else { result.err().map(Err) };
+            let is_unheard = plan.outputs().all(|(node, _)| self.accounts[node].is_closed);
+            self.outcome = match writing.pool.check() {
+                Ok(()) if is_unheard => Some(Ok(())),
+                written => written.and(result).err().map(Err),
+            };
         }
         self.outcome.is_none()
     }
 
-    fn take(&mut self, payload: Payload, plan: &Plan) -> Result<()> {
-        let Payload { pieces, mut rejects, remarks, notes, mut failure, mut failed_at } = payload;
-        self.notes.extend(notes.into_iter().take(MOST_WARNINGS.saturating_sub(self.notes.len())));
-        for (node, dropped, warnings) in remarks {
-            *self.dropped.entry(node).or_default() += dropped;
-            warnings.into_iter().for_each(|warning| self.warn(node, warning));
+    fn note(&mut self, node: NodeId, notes: Notes) {
+        let (account, room) = (&mut self.accounts[node], MOST_WARNINGS.saturating_sub(self.notes.len()));
+        account.dropped += notes.dropped;
+        for count in notes.counts {
+            if account.counts.len() < MOST_WARNINGS {
+                *account.counts.entry(count.name).or_default() += count.rows;
+            }
         }
+        self.notes.extend(notes.remarks.into_iter().take(room).map(|remark| (node, remark)));
+        notes.warnings.into_iter().for_each(|warning| self.warn(node, warning));
+    }
+
+    fn take(&mut self, payload: Payload, plan: &Plan, writing: &Writing) -> Result<()> {
+        let Payload { pieces, mut rejects, notes, mut failure, mut failed_at } = payload;
+        notes.into_iter().for_each(|(node, notes)| self.note(node, notes));
         rejects.sort_by_key(|reject| (reject.origin, reject.by));
         rejects.retain(|reject| failed_at.is_none_or(|failed_at| reject.origin <= failed_at));
         let most = plan.rejects.as_ref().map_or(0, |rejects| rejects.max.unwrap_or(u64::MAX));
@@ -104,35 +113,38 @@ impl Committer {
         if let Some(file) = self.rejects_file.as_mut().filter(|_| !rejects.is_empty()) {
             file.write(&rejects, plan)?;
         }
+        // What is seen as the job runs gets every record before the failure, and none after.
+        let until = failure.as_ref().map(|_| failed_at.unwrap_or_default());
         for (node, piece) in pieces {
-            if let (Node::Output(output), Some(writer)) = (&plan.nodes[node], self.writers.get_mut(&node)) {
-                // What is seen as the job runs gets every record before the failure, and none after.
-                let piece =
-                    if failure.is_some() { piece.before(failed_at.unwrap_or_default()) } else { Some(piece) };
-                piece.map_or(Ok(()), |piece| writer.write(output, piece, plan))?;
+            let (Node::Output(output), account) = (&plan.nodes[node], &mut self.accounts[node]) else {
+                continue;
+            };
+            if !account.is_closed && (until.is_none() || output.destination.is_live) {
+                let written = output.sink.write(piece, until, writing)?;
+                (account.written, account.is_closed) = (account.written + written.rows, written.is_closed);
             }
         }
         failure.map_or(Ok(()), Err)
     }
 
-    pub fn warn(&mut self, node: usize, warning: Warning) {
-        let mut key = (node, warning.message);
+    pub fn warn(&mut self, node: NodeId, Warning { message, count, origin }: Warning) {
+        let mut key = (node, message);
         if self.warnings.len() >= MOST_WARNINGS && !self.warnings.contains_key(&key) {
-            key.1 = "further warnings, too varied to list".to_owned();
+            key = (node, "further warnings, too varied to list".to_owned());
         }
-        self.warnings.entry(key).or_insert((0, warning.origin.into())).0 += warning.count;
+        self.warnings.entry(key).or_insert(Warning { origin, ..Warning::default() }).count += count;
     }
 }
 
 fn too_many(reject: &Reject, plan: &Plan) -> Error {
-    let place = super::place(plan, reject.origin).map(|place| format!(" from {place}")).unwrap_or_default();
+    let place = plan.place(reject.origin).map(|place| format!(" from {place}")).unwrap_or_default();
     let value = reject.value_line().map(|line| format!(" (the value is on line {line})")).unwrap_or_default();
     let advice = match plan.rejects.as_ref().and_then(|rejects| rejects.max) {
         Some(max) => format!("\n  that passes `max = {max}` under [rejects]"),
         // Every line would be set aside.
-        None if reject.message.ends_with(jsonmill_sdk::host::SEVERAL_LINES) => String::new(),
+        None if reject.message.ends_with(jsonmill_sdk::driver::SEVERAL_LINES) => String::new(),
         None => format!("\n  {REJECTS_ADVICE}"),
     };
-    let (rejecter, Reject { message, code, .. }) = (reject.by.names(plan).1, reject);
+    let (rejecter, Reject { message, code, .. }) = (reject.by.label(plan), reject);
     Error::run(format!("{rejecter} rejected a row{place}{value}: {message} [{code}]{advice}"))
 }

@@ -1,36 +1,28 @@
-//! After the last row: closes the plugins, completes and publishes the outputs, and reports.
+//! After the last row: closes the steps, commits the outputs, tells the sources, and reports.
 
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::Ordering;
 
-use jsonmill_abi::Delivery;
-use jsonmill_sdk::host::protocol::{Notes, Warning};
+use jsonmill_sdk::protocol::Warning;
 
 use super::commit::Committer;
+use super::outlet::failure_of;
 use super::rejects::Rejecter;
 use super::{Engine, RunOptions};
-use crate::output::Publisher;
+use crate::id::{ById, NodeId, PortId};
+use crate::output::{Commit, Output, Writing};
 use crate::parallel::unlock;
 use crate::plan::{Node, Plan, Step};
 use crate::plugins::calls;
-use crate::report::{FileReport, InputReport, OutputReport, StepReport, WarningReport, rows};
+use crate::report::{InputReport, OutputReport, StepReport, WarningReport, rows};
 use crate::{Error, Report, Result};
 
 /// What is left of the engine once its threads are done.
 pub struct Tally {
     committer: Committer,
-    /// By port.
-    rows: Vec<u64>,
-    /// By node.
-    skipped: Vec<bool>,
-    /// Whether all rows flowed, so that there is something to publish.
+    rows: ById<PortId, u64>,
+    skipped: ById<NodeId, bool>,
+    /// Whether all rows flowed, so that there is something to commit.
     is_complete: bool,
-}
-
-fn closed(step: &std::sync::Arc<str>, close: impl FnOnce() -> Delivery) -> Result<()> {
-    match Notes::decode(&calls::inside(step, close).notes).map(|notes| notes.failure) {
-        Ok(Some(failure)) => Err(Error::run(format!("{step} failed: {}", failure.message))),
-        _ => Ok(()),
-    }
 }
 
 impl Engine<'_> {
@@ -38,164 +30,159 @@ impl Engine<'_> {
         let mut committer = unlock(self.committer);
         let is_complete = committer.outcome.is_none() && flowed.is_ok();
         let mut outcome = committer.outcome.take().unwrap_or(flowed);
-        let mut skipped = Vec::new();
-        for (node, state) in self.plan.nodes.iter().zip(self.states) {
-            skipped.push(AtomicBool::into_inner(state.skipped));
-            if let Node::Step(Step { label, .. }) = node {
-                for mut worker in unlock(state.step.idle) {
-                    outcome = outcome.and(closed(label, || worker.close()));
-                }
+        let skipped = self.states.map(|state| state.skipped.load(Ordering::Relaxed));
+        for (node, state) in self.plan.nodes.values().zip(self.states.into_values()) {
+            let Node::Step(step) = node else { continue };
+            for mut worker in unlock(state.step.idle) {
+                let closed = calls::inside(&step.label, || worker.close());
+                outcome = outcome.and(closed.map_err(|error| failure_of(step, error, None)));
             }
         }
-        (
-            Tally {
-                committer,
-                rows: self.rows.into_iter().map(AtomicU64::into_inner).collect(),
-                skipped,
-                is_complete,
-            },
-            outcome,
-        )
+        let rows = self.rows.map(|rows| rows.load(Ordering::Relaxed));
+        (Tally { committer, rows, skipped, is_complete }, outcome)
     }
 }
 
-pub fn finish(plan: &mut Plan, mut tally: Tally, mut outcome: Result<()>, options: &RunOptions) -> Report {
-    for (index, node) in plan.nodes.iter_mut().enumerate() {
-        let unseen = match node {
+/// Dropping the plan drops its sinks, which aborts whatever they have not committed.
+pub fn finish(
+    mut plan: Plan,
+    mut tally: Tally,
+    mut outcome: Result<()>,
+    options: &RunOptions,
+    writing: &Writing,
+) -> Report {
+    for id in plan.nodes.ids() {
+        let unseen = match &mut plan.nodes[id] {
             Node::Step(step) => {
-                outcome = outcome.and(closed(&step.label, || step.plan.close()));
-                step.plan.warnings()
+                let closed = calls::inside(&step.label, || step.planned.close());
+                outcome = outcome.and(closed.map_err(|error| failure_of(step, error, None)));
+                step.planned.warnings()
             }
             Node::Output(output) => output.warnings(),
             Node::Merge(_) => Vec::new(),
         };
         for message in unseen.into_iter().filter(|_| tally.is_complete) {
-            tally.committer.warn(index, Warning { message, count: 1, ..Warning::default() });
+            tally.committer.warn(id, Warning { message, count: 1, ..Warning::default() });
         }
     }
-    let mut report = tally.report(plan);
+    let mut report = tally.report(&plan);
     if let Some(file) = tally.committer.rejects_file.take() {
-        report.files.push(FileReport { path: file.name.clone(), table: None, rows: file.rows });
+        report.files.push(file.report());
         outcome = outcome.and(file.close());
     }
     if options.deny_warnings
-        && let Some(first) = report.warnings.first()
+        && let Some(WarningReport { step, message, .. }) = report.warnings.first()
     {
-        outcome = outcome.and(Err(Error::run(format!(
-            "warnings are denied, and {} gave one: {}",
-            first.step, first.message
-        ))));
+        outcome =
+            outcome.and(Err(Error::run(format!("warnings are denied, and {step} gave one: {message}"))));
     }
     if tally.is_complete {
-        outcome = outcome.and_then(|()| Error::catch(|| publish(plan, tally, options.threads, &mut report)));
+        outcome =
+            outcome.and_then(|()| writing.pool.with_helpers(|| commit(&plan, &tally, writing, &mut report)));
     }
+    writing.pool.abandon();
     report.status = if outcome.is_ok() { "ok" } else { "failed" };
     report.error = outcome.err();
     report
 }
 
-fn publish(plan: &Plan, tally: Tally, threads: usize, report: &mut Report) -> Result<()> {
-    let writers = tally.committer.writers.into_iter().filter(|(node, _)| !tally.skipped[*node]);
-    let outputs: Vec<_> =
-        writers
-            .filter_map(|(node, writer)| {
-                if let Node::Output(output) = &plan.nodes[node] { Some((output, writer)) } else { None }
-            })
-            .collect();
-    if let Some((output, writer)) =
-        outputs.iter().find(|(output, writer)| writer.rows < output.min_rows && !writer.is_closed)
-    {
-        return Err(Error::run(format!(
-            "output {} got {}, and `min_rows` is {}",
-            output.label,
-            rows(writer.rows),
-            output.min_rows
-        )));
+fn commit(plan: &Plan, tally: &Tally, writing: &Writing, report: &mut Report) -> Result<()> {
+    let accounts = &tally.committer.accounts;
+    let due = || plan.outputs().filter(|&(node, _)| !tally.skipped[node] && !accounts[node].is_closed);
+    if let Some((node, output)) = due().find(|&(node, output)| accounts[node].written < output.min_rows) {
+        let (label, got, least) = (output.label(), rows(accounts[node].written), output.min_rows);
+        return Err(Error::run(format!("output {label} got {got}, and `min_rows` is {least}")));
     }
-    let mut publisher = Publisher::new(plan, threads);
-    outputs.into_iter().try_for_each(|(output, writer)| writer.finish(output, &mut publisher))?;
-    plan.control.check()?;
-    report.notes.append(&mut publisher.notes);
-    report.files.splice(..0, publisher.publish()?);
-    Ok(())
+    let mut commit = Commit::default();
+    due().try_for_each(|(_, output)| output.sink.prepare(&mut commit, writing))?;
+    writing.pool.settle()?;
+    report.notes.append(&mut commit.notes);
+    report.files.splice(..0, commit.carry_out(&plan.control)?);
+    plan.inputs.values().try_for_each(|input| input.source.committed())
 }
 
 impl Tally {
+    fn unread(&self, by: Rejecter) -> u64 {
+        self.committer.rejected.get(&by).copied().unwrap_or(0)
+    }
+
     fn report(&self, plan: &Plan) -> Report {
-        let unread = |by| self.committer.rejected.get(&by).copied().unwrap_or(0);
-        let mut report = Report {
-            plugins: plan.plugins.clone(),
-            rejected: self.committer.rejected.values().sum(),
-            ..Report::default()
-        };
-        for (number, (input, port)) in plan.inputs.iter().enumerate() {
-            let (name, files) = (input.name.clone(), input.files.len());
+        let rejected = self.committer.rejected.values().sum();
+        let mut report = Report { plugins: plan.plugins.clone(), rejected, ..Report::default() };
+        for (id, input) in plan.inputs.iter() {
+            let (rows, rejected) = (self.rows[plan.input_ports[id]], self.unread(Rejecter::Input(id)));
             report.inputs.push(InputReport {
-                name,
-                files,
-                rows: self.rows[*port],
-                rejected: unread(Rejecter::Input(number)),
+                name: input.name.clone(),
+                files: input.files.len(),
+                rows,
+                rejected,
             });
             report.notes.extend(input.notes.iter().cloned());
         }
-        for (index, node) in plan.nodes.iter().enumerate().filter(|(_, node)| plan.is_needed(node)) {
-            let (skipped, rejected) = (self.skipped[index], unread(Rejecter::Node(index)));
+        for (id, node) in plan.nodes.iter().filter(|(_, node)| plan.is_needed(node)) {
             match node {
                 Node::Merge(_) => {}
                 Node::Step(step) => {
                     report.rejected += self.rows[step.rejected_port()];
-                    let rejected = rejected + self.rows[step.rejected_port()];
-                    let count = |port| if port == step.rejected_port() { rejected } else { self.rows[port] };
-                    report.steps.push(StepReport {
-                        name: step.name.clone(),
-                        plugin: step.plugin.clone(),
-                        rows_in: self.rows[step.sources[0]],
-                        ports: step
-                            .ports
-                            .clone()
-                            .map(|port| (plan.ports[port].name.clone(), count(port)))
-                            .collect(),
-                        rejected,
-                        dropped: self.committer.dropped.get(&index).copied().unwrap_or(0),
-                        skipped,
-                    });
+                    report.steps.push(self.of_step(id, step, plan));
                 }
-                Node::Output(output) => report.outputs.push(OutputReport {
-                    path: output.label.clone(),
-                    from: plan.ports[output.port].label.clone(),
-                    rows: self.committer.writers.get(&index).map_or(0, |writer| writer.rows),
-                    rejected,
-                    skipped,
-                    left_in_place: if skipped { output.existing_files(plan) } else { Vec::new() },
-                }),
+                Node::Output(output) => report.outputs.push(self.of_output(id, output, plan)),
             }
         }
         for (node, note) in &self.committer.notes {
-            report.notes.push(format!("{}: {note}", Rejecter::Node(*node).names(plan).1));
+            report.notes.push(format!("{}: {note}", Rejecter::Node(*node).label(plan)));
         }
-        for (index, node) in plan.nodes.iter().enumerate() {
-            if let Node::Output(output) = node
-                && output.min_rows > 0
-                && self.skipped[index]
-            {
-                report.notes.push(format!(
-                    "output {}: `min_rows` doesn't apply to a skipped branch; `skip = false` on the `run-if` step makes it",
-                    output.label
-                ));
-            }
+        for (_, output) in plan.outputs().filter(|&(node, output)| output.min_rows > 0 && self.skipped[node])
+        {
+            report.notes.push(format!(
+                "output {}: `min_rows` doesn't apply to a skipped branch; `skip = false` on the `run-if` step makes it",
+                output.label()
+            ));
         }
-        report.warnings.extend(self.committer.warnings.iter().map(|((node, message), (count, origin))| {
+        for ((node, message), Warning { count, origin, .. }) in &self.committer.warnings {
             let step = match &plan.nodes[*node] {
                 Node::Step(step) => step.name.clone(),
-                _ => Rejecter::Node(*node).names(plan).1,
+                _ => Rejecter::Node(*node).label(plan),
             };
-            WarningReport {
+            report.warnings.push(WarningReport {
                 step,
                 message: message.clone(),
                 count: *count,
-                first: super::place(plan, *origin),
-            }
-        }));
+                first: plan.place((*origin).into()),
+            });
+        }
         report
+    }
+
+    fn of_step(&self, id: NodeId, step: &Step, plan: &Plan) -> StepReport {
+        let (account, rejected) =
+            (&self.committer.accounts[id], self.unread(Rejecter::Node(id)) + self.rows[step.rejected_port()]);
+        let count = |port| if port == step.rejected_port() { rejected } else { self.rows[port] };
+        StepReport {
+            name: step.name.clone(),
+            plugin: step.plugin.clone(),
+            rows_in: self.rows[step.main()],
+            ports: step.ports.iter().map(|&port| (plan.ports[port].name.clone(), count(port))).collect(),
+            rejected,
+            dropped: account.dropped,
+            counts: account.counts.clone(),
+            skipped: self.skipped[id],
+        }
+    }
+
+    fn of_output(&self, id: NodeId, output: &Output, plan: &Plan) -> OutputReport {
+        let skipped = self.skipped[id];
+        OutputReport {
+            path: output.label().to_owned(),
+            from: plan.ports[output.port].label.clone(),
+            rows: self.committer.accounts[id].written,
+            rejected: self.unread(Rejecter::Node(id)),
+            skipped,
+            left_in_place: if skipped {
+                output.existing_files(plan.settings.job_folder())
+            } else {
+                Vec::new()
+            },
+        }
     }
 }

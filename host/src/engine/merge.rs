@@ -5,12 +5,13 @@
 
 use std::sync::Mutex;
 
-use jsonmill_sdk::host::{Array, Batch, Builder};
+use jsonmill_sdk::batch::{Array, Batch, Builder};
 use jsonmill_sdk::{Conversion, Type};
 
 use super::{Engine, Wave};
+use crate::id::NodeId;
 use crate::parallel::lock;
-use crate::plan::{Merge, Timing};
+use crate::plan::{Merge, Merged, Port, Timing};
 use crate::spool::Queue;
 use crate::{Error, Result};
 
@@ -28,6 +29,10 @@ struct Cursor<'q> {
 }
 
 impl Cursor<'_> {
+    fn origin(&self) -> Option<jsonmill_abi::Origin> {
+        self.batch.as_ref().map(|batch| batch.origins[self.row])
+    }
+
     fn load(&mut self) -> Result<()> {
         if self.batch.as_ref().is_none_or(|batch| self.row == batch.rows()) {
             (self.batch, self.row) = (self.queue.pop()?.or_else(|| self.fresh.take()), 0);
@@ -48,74 +53,78 @@ fn with_type(column: &Array, to: Type) -> jsonmill_sdk::Result<Array> {
     Ok(builder.finish())
 }
 
-impl Engine<'_> {
-    pub(super) fn merge(&self, index: usize, merge: &Merge, wave: &mut Wave) -> Result<()> {
-        let (port, state) = (&self.plan.ports[merge.port], &self.states[index]);
-        let aligned = merge.sources.iter().map(|(source, projection, places)| {
-            let Some(own) = wave.batches[*source].as_ref().map(|batch| projection.apply(batch)) else {
-                return Ok(None);
-            };
-            let column = |(at, to): (usize, Type)| match places.get(at) {
-                Some(&Some(place)) => with_type(&own.columns[place], to).map_err(|error| {
-                    Error::run(format!(
-                        "can't merge the column `{}` of {}: {error}",
-                        port.schema.fields[at].name(),
-                        port.label
-                    ))
-                }),
-                _ => Ok(Array::nulls(to, own.rows())),
-            };
-            Ok(Some(Batch {
-                columns: port.schema.types().enumerate().map(column).collect::<Result<_>>()?,
-                origins: own.origins,
-            }))
-        });
-        let aligned = aligned.collect::<Result<Vec<_>>>()?;
+/// A source's rows with the columns of the merged port.
+fn align(batch: &Batch, source: &Merged, port: &Port) -> Result<Batch> {
+    let (own, mut columns) = (source.projection.apply(batch), Vec::new());
+    for (at, to) in port.schema.types().enumerate() {
+        let Some(&Some(place)) = source.places.get(at) else {
+            columns.push(Array::nulls(to, own.rows()));
+            continue;
+        };
+        columns.push(with_type(&own.columns[place], to).map_err(|error| {
+            Error::run(format!(
+                "can't merge the column `{}` of {}: {error}",
+                port.schema.fields[at].name(),
+                port.label
+            ))
+        })?);
+    }
+    Ok(Batch { origins: own.origins, columns })
+}
 
-        self.order.wait_turn(wave.ticket, index)?;
+impl Engine<'_> {
+    pub(super) fn merge(&self, node: NodeId, merge: &Merge, wave: &mut Wave) -> Result<()> {
+        let (port, state) = (&self.plan.ports[merge.port], &self.states[node]);
+        let mut aligned = Vec::new();
+        for source in &merge.sources {
+            aligned.push(
+                wave.batches[source.port].as_ref().map(|batch| align(batch, source, port)).transpose()?,
+            );
+        }
+        self.wait_turn(wave, node)?;
         let mut queues = lock(&state.merge);
         queues.resize_with(aligned.len(), Queue::default);
-        if wave.is_child || (port.timing != Timing::Prompt && wave.ends != Some(state.last_input)) {
-            queues
-                .iter_mut()
-                .zip(&aligned)
-                .try_for_each(|(queue, batch)| batch.as_ref().map_or(Ok(()), |batch| queue.push(batch)))?;
-        } else {
+        self.context.pool.alone(|| {
+            if wave.is_child || (port.timing != Timing::Prompt && wave.ends != Some(state.last_input)) {
+                let mut filled =
+                    queues.iter_mut().zip(aligned).filter_map(|(queue, batch)| Some((queue, batch?)));
+                return filled.try_for_each(|(queue, batch)| queue.push(&batch));
+            }
             let cursors = queues.iter_mut().zip(aligned).map(|(queue, fresh)| Cursor {
                 queue,
                 fresh,
                 batch: None,
                 row: 0,
             });
-            self.drain(index, merge, cursors.collect(), wave)?;
-        }
+            self.drain(node, merge, cursors.collect(), wave)
+        })?;
         drop(queues);
-        self.order.pass(wave.ticket, index);
+        self.pass(wave, node);
         Ok(())
     }
 
-    fn drain(&self, index: usize, merge: &Merge, mut cursors: Vec<Cursor>, wave: &mut Wave) -> Result<()> {
+    fn drain(&self, node: NodeId, merge: &Merge, mut cursors: Vec<Cursor>, wave: &mut Wave) -> Result<()> {
         let port = &self.plan.ports[merge.port];
         cursors.iter_mut().try_for_each(Cursor::load)?;
         loop {
             let (mut builders, mut origins, mut bytes) =
                 (Vec::from_iter(port.schema.types().map(Builder::new)), Vec::new(), 0);
             while bytes < BATCH_BYTES {
-                let due = |cursor: &Cursor| cursor.batch.as_ref().map(|batch| batch.origins[cursor.row]);
-                let filled = cursors.iter_mut().filter(|cursor| cursor.batch.is_some());
+                // Rows whose order a step has changed come port by port.
+                let rank =
+                    |cursor: &&mut Cursor| cursor.origin().filter(|_| port.timing != Timing::Reordered);
                 let Some(cursor) =
-                    filled.min_by_key(|cursor| due(cursor).filter(|_| port.timing != Timing::Reordered))
+                    cursors.iter_mut().filter(|cursor| cursor.batch.is_some()).min_by_key(rank)
                 else {
                     break;
                 };
-                let columns = cursor.batch.iter().flat_map(|batch| &batch.columns);
-                bytes += 32
-                    + builders
-                        .iter_mut()
-                        .zip(columns)
-                        .map(|(to, from)| 16 + to.push_row(from, cursor.row))
-                        .sum::<usize>();
-                origins.extend(due(cursor));
+                for (to, from) in
+                    builders.iter_mut().zip(cursor.batch.iter().flat_map(|batch| &batch.columns))
+                {
+                    bytes += 16 + to.push_row(from, cursor.row);
+                }
+                bytes += 32;
+                origins.extend(cursor.origin());
                 cursor.row += 1;
                 cursor.load()?;
             }
@@ -124,15 +133,14 @@ impl Engine<'_> {
                 columns: builders.iter_mut().map(Builder::finish).collect(),
             };
             if cursors.iter().all(|cursor| cursor.batch.is_none()) {
-                Some(batch)
-                    .into_iter()
-                    .filter(|batch| batch.rows() > 0)
-                    .for_each(|batch| self.put(wave, merge.port, batch));
+                if batch.rows() > 0 {
+                    self.put(wave, merge.port, batch);
+                }
                 return Ok(());
             }
             let mut child = self.child_of(wave.ticket);
             self.put(&mut child, merge.port, batch);
-            self.carry(child, index + 1, Ok(()))?;
+            self.carry(child, Some(node), Ok(()))?;
         }
     }
 }

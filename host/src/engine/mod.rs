@@ -9,25 +9,27 @@
 mod commit;
 mod finish;
 mod merge;
-mod order;
+mod outlet;
+mod read;
 mod rejects;
+mod rejects_file;
 mod step;
 mod wave;
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use commit::Committer;
 pub(crate) use commit::REJECTS_ADVICE;
-use jsonmill_abi::Origin;
-use order::Order;
+use commit::{Committer, Payload};
 use wave::Wave;
 
-use crate::input::{Chunk, Context, DOCUMENT_BYTES, Reader};
-use crate::parallel::{lock, on_threads};
-use crate::plan::Plan;
-use crate::{Error, Report, Result};
+use crate::id::{ById, InputId, NodeId, PortId};
+use crate::input::{Context, DOCUMENT_BYTES};
+use crate::output::Writing;
+use crate::parallel::{Line, Pool, lock};
+use crate::plan::{Node, Plan};
+use crate::{Report, Result};
 
 #[derive(Clone, Debug)]
 pub struct RunOptions {
@@ -37,12 +39,20 @@ pub struct RunOptions {
     /// The size above which an array or object stays on disk.
     pub document_bytes: usize,
     pub deny_warnings: bool,
+    /// Measures how much of the work only one thread can do at a time.
+    pub is_timed: bool,
 }
 
 impl Default for RunOptions {
     fn default() -> Self {
         let threads = std::thread::available_parallelism().map_or(1, usize::from);
-        RunOptions { threads, batch_rows: 8192, document_bytes: DOCUMENT_BYTES, deny_warnings: false }
+        RunOptions {
+            threads,
+            batch_rows: 8192,
+            document_bytes: DOCUMENT_BYTES,
+            deny_warnings: false,
+            is_timed: false,
+        }
     }
 }
 
@@ -51,7 +61,7 @@ impl RunOptions {
         Context {
             settings: plan.settings.clone(),
             control: plan.control.clone(),
-            threads: self.threads.max(1),
+            pool: Arc::new(Pool::new(self.threads, self.is_timed)),
             batch_rows: self.batch_rows.max(1),
             threshold: self.document_bytes.min(plan.settings.record_bytes),
         }
@@ -64,117 +74,81 @@ pub fn run(mut plan: Plan, options: &RunOptions) -> Report {
     // Freeing one large block teaches glibc to keep its heap between chunks. Otherwise it returns
     // each chunk's buffers to the kernel, in plugins too, and the page faults cost more than parsing.
     drop(std::hint::black_box(Vec::<u8>::with_capacity(8 << 20)));
-    let engine = Engine::new(&plan, options.context(&plan));
-    let flowed = engine.flow();
-    let (tally, outcome) = engine.stop(flowed);
-    let mut report = finish::finish(&mut plan, tally, outcome, options);
-    report.seconds = started.elapsed().as_secs_f64();
+    let context = options.context(&plan);
+    let (pool, reserved) = (context.pool.clone(), std::mem::take(&mut plan.reserved));
+    let writing = Writing::new(plan.settings.clone(), plan.control.clone(), pool.clone(), reserved);
+    let mut report = pool.alone(|| {
+        let engine = Engine::new(&plan, context, &writing);
+        let flowed = engine.flow();
+        let (tally, outcome) = engine.stop(flowed);
+        finish::finish(plan, tally, outcome, options, &writing)
+    });
+    (report.seconds, report.timing) = (started.elapsed().as_secs_f64(), pool.timing());
     report
 }
 
 struct Engine<'p> {
     plan: &'p Plan,
     context: Context,
-    order: Order,
-    /// By node.
-    states: Vec<State>,
-    /// By port.
-    rows: Vec<AtomicU64>,
-    skipped: Vec<AtomicBool>,
+    writing: &'p Writing,
+    /// The stages of this line are the nodes.
+    line: Line<Payload>,
+    states: ById<NodeId, State<'p>>,
+    rows: ById<PortId, AtomicU64>,
+    skipped: ById<PortId, AtomicBool>,
     committer: Mutex<Committer>,
 }
 
 #[derive(Default)]
-struct State {
+struct State<'p> {
     is_needed: bool,
     /// The input with whose end the node ends.
-    last_input: usize,
+    last_input: InputId,
     skipped: AtomicBool,
-    step: step::Workers,
+    step: step::Workers<'p>,
     merge: merge::Queues,
 }
 
 impl<'p> Engine<'p> {
-    fn new(plan: &'p Plan, context: Context) -> Self {
-        let turn = |input: &usize| plan.reading_order.iter().position(|own| own == input);
-        let state = |node: &crate::plan::Node| State {
+    fn new(plan: &'p Plan, context: Context, writing: &'p Writing) -> Self {
+        let state = |node: &Node| State {
             is_needed: plan.is_needed(node),
-            last_input: node
-                .sources()
-                .iter()
-                .map(|&port| plan.ports[port].last_input)
-                .max_by_key(turn)
-                .unwrap_or(0),
+            last_input: plan
+                .last_read(node.sources().iter().map(|&port| plan.ports[port].last_input))
+                .unwrap_or_default(),
             ..State::default()
         };
         Engine {
             plan,
-            order: Order::new(context.control.clone()),
+            line: Line::new(context.control.clone()),
             context,
-            states: plan.nodes.iter().map(state).collect(),
-            rows: plan.ports.iter().map(|_| AtomicU64::new(0)).collect(),
-            skipped: plan.ports.iter().map(|_| AtomicBool::new(false)).collect(),
+            writing,
+            states: plan.nodes.map(state),
+            rows: plan.ports.map(|_| AtomicU64::new(0)),
+            skipped: plan.ports.map(|_| AtomicBool::new(false)),
             committer: Mutex::new(Committer::new(plan)),
         }
     }
 
     fn flow(&self) -> Result<()> {
-        let needed = || self.plan.inputs.iter().filter(|(_, port)| self.plan.ports[*port].is_needed);
-        needed().try_for_each(|(input, _)| input.missing.clone().map_or(Ok(()), Err))?;
-        lock(&self.committer).open(self.plan)?;
-        for (input, port) in self.plan.reading_order.iter().map(|&number| &self.plan.inputs[number]) {
-            let reader =
-                Mutex::new(self.plan.ports[*port].is_needed.then(|| Reader::new(input, &self.context)));
-            on_threads(self.context.threads, || while self.next_wave(&reader) {});
-            let mut last = Wave::new(self.order.append(), self.plan);
-            last.ends = Some(input.number as usize);
-            self.carry(last, 0, Ok(()))?;
+        let is_needed = |input: InputId| self.plan.ports[self.plan.input_ports[input]].is_needed;
+        if let Some(missing) =
+            self.plan.inputs.iter().find_map(|(id, input)| input.missing.clone().filter(|_| is_needed(id)))
+        {
+            return Err(missing);
+        }
+        lock(&self.committer).open(self.plan, self.writing)?;
+        for &input in &self.plan.reading_order {
+            if is_needed(input) {
+                self.read(&self.plan.inputs[input]);
+            }
+            let last = Wave { ends: Some(input), ..Wave::new(self.line.append(), self.plan) };
+            self.context.pool.with_helpers(|| self.carry(last, None, Ok(())))?;
         }
         Ok(())
     }
 
-    /// `false` once the input or the run has ended.
-    fn next_wave(&self, reader: &Mutex<Option<Reader>>) -> bool {
-        let mut reader = lock(reader);
-        let chunk = reader.as_mut().and_then(|reader| Error::catch(|| reader.next()).transpose());
-        if !matches!(chunk, Some(Ok(_))) {
-            *reader = None;
-        }
-        let Some(chunk) = chunk else { return false };
-        let mut wave = Wave::new(self.order.append(), self.plan);
-        drop(reader);
-        let decoded = chunk.and_then(|chunk| Error::catch(|| self.decode(chunk, &mut wave)));
-        self.carry(wave, 0, decoded).is_ok()
-    }
-
-    fn decode(&self, chunk: Chunk, wave: &mut Wave) -> Result<()> {
-        let number = chunk.first.input as usize;
-        let (input, port) = &self.plan.inputs[number];
-        let decoded = chunk.decode(input);
-        wave.payload
-            .rejects
-            .extend(decoded.refusals.into_iter().map(|refusal| rejects::Reject::of_input(number, refusal)));
-        decoded.batch.into_iter().for_each(|batch| self.put(wave, *port, batch));
-        Ok(())
-    }
-
-    fn is_skipped(&self, port: usize) -> bool {
+    fn is_skipped(&self, port: PortId) -> bool {
         self.skipped[port].load(Ordering::Relaxed)
     }
-}
-
-/// The file and line of a row, for messages.
-pub(crate) fn place(plan: &Plan, origin: Origin) -> Option<String> {
-    let input = &plan.inputs.get(origin.input as usize).filter(|_| origin.record > 0)?.0;
-    Some(
-        match input
-            .files
-            .get(origin.file as usize)
-            .map(|file| if file.name == "-" { "standard input" } else { &file.name })
-        {
-            Some(file) if origin.line > 0 => format!("{file}, line {}", origin.line),
-            Some(file) => format!("{file}, record {}", origin.record),
-            None => format!("record {}", origin.record),
-        },
-    )
 }

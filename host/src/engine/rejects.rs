@@ -1,24 +1,20 @@
-//! Rejected rows: how they are shown, and the file that keeps them.
-
-use std::io::Write;
-use std::path::PathBuf;
+//! Rejected rows, and how they are shown.
 
 use jsonmill_abi::{DocumentRef, Origin};
 use jsonmill_json::text::{inside_quotes, quote, write_compact};
-use jsonmill_sdk::host::{Array, Batch, Builder, Raw, Schema, failure, with_scanner};
+use jsonmill_sdk::batch::{Array, Batch, Builder, Raw, Schema};
+use jsonmill_sdk::driver::{failure, with_scanner};
 use jsonmill_sdk::{Settings, Type, Value};
 
+use crate::id::{InputId, NodeId};
 use crate::input::{Refusal, SHOWN_BYTES, show_bytes};
-use crate::output::Sink;
 use crate::plan::{Node, Plan};
-use crate::spool::Spool;
-use crate::{Error, Result};
 
 /// Who rejected a row. They order as they stand in the job.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rejecter {
-    Input(usize),
-    Node(usize),
+    Input(InputId),
+    Node(NodeId),
 }
 
 pub struct Reject {
@@ -51,13 +47,13 @@ impl Reject {
             .then(|| self.origin.line.saturating_add(self.lines_down))
     }
 
-    pub fn of_input(input: usize, refusal: Refusal) -> Reject {
+    pub fn of_input(input: InputId, refusal: Refusal) -> Reject {
         Reject::new(refusal.origin, Rejecter::Input(input), refusal.error, refusal.row)
     }
 
     pub fn of_row(
         plan: &Plan,
-        node: usize,
+        node: NodeId,
         schema: &Schema,
         batch: &Batch,
         row: usize,
@@ -70,16 +66,26 @@ impl Reject {
 }
 
 impl Rejecter {
-    /// Its name in the rejects file, and in messages.
-    pub fn names(self, plan: &Plan) -> (&str, String) {
+    /// How the rejects file names it.
+    pub fn name(self, plan: &Plan) -> &str {
         match self {
-            Rejecter::Input(number) => {
-                (&plan.inputs[number].0.name, format!("input `{}`", plan.inputs[number].0.name))
-            }
-            Rejecter::Node(index) => match &plan.nodes[index] {
-                Node::Step(step) => (&step.name, step.label.to_string()),
-                Node::Output(output) => ("output", format!("output {}", output.label)),
-                Node::Merge(merge) => ("merge", format!("the merge of {}", plan.ports[merge.port].label)),
+            Rejecter::Input(input) => &plan.inputs[input].name,
+            Rejecter::Node(node) => match &plan.nodes[node] {
+                Node::Step(step) => &step.name,
+                Node::Output(_) => "output",
+                Node::Merge(_) => "merge",
+            },
+        }
+    }
+
+    /// How messages name it.
+    pub fn label(self, plan: &Plan) -> String {
+        match self {
+            Rejecter::Input(input) => format!("input `{}`", plan.inputs[input].name),
+            Rejecter::Node(node) => match &plan.nodes[node] {
+                Node::Step(step) => step.label.to_string(),
+                Node::Output(output) => format!("output {}", output.label()),
+                Node::Merge(merge) => format!("the merge of {}", plan.ports[merge.port].label),
             },
         }
     }
@@ -169,97 +175,4 @@ pub fn readable(batch: Batch, settings: &Settings) -> Batch {
         builder.finish()
     };
     Batch { origins: batch.origins, columns: batch.columns.into_iter().map(mend).collect() }
-}
-
-/// Written as the job runs. Rows that a step held back come late, so it may need sorting at the end.
-pub struct RejectsFile {
-    pub name: String,
-    pub rows: u64,
-    path: Option<PathBuf>,
-    sink: Sink,
-    /// For each line: its input, its record, its rejecter and its length.
-    index: Spool,
-    blocks: Vec<(u64, usize)>,
-    last: Option<(Origin, Rejecter)>,
-    is_sorted: bool,
-}
-
-impl RejectsFile {
-    pub fn create(name: &str, plan: &Plan) -> Result<RejectsFile> {
-        let path = (name != "-").then(|| plan.settings.job_folder().join(name));
-        let (sink, (index, blocks)) = (Sink::live(name, path.as_deref())?, Default::default());
-        Ok(RejectsFile {
-            name: name.to_owned(),
-            rows: 0,
-            path,
-            sink,
-            index,
-            blocks,
-            last: None,
-            is_sorted: true,
-        })
-    }
-
-    pub fn write(&mut self, rejects: &[Reject], plan: &Plan) -> Result<()> {
-        let (mut text, mut index) = (String::new(), Vec::new());
-        for reject @ Reject { origin, by, code, message, row, .. } in rejects {
-            let file = plan
-                .inputs
-                .get(origin.input as usize)
-                .and_then(|(input, _)| input.files.get(origin.file as usize));
-            let file = file.filter(|_| origin.record > 0).map_or("null".to_owned(), |file| quote(&file.name));
-            let line = if origin.line > 0 { origin.line.to_string() } else { "null".to_owned() };
-            let value_line =
-                reject.value_line().map(|line| format!(r#","value_line":{line}"#)).unwrap_or_default();
-            let (step, code, message, start) =
-                (quote(by.names(plan).0), quote(code), quote(message), text.len());
-            text += &format!(
-                r#"{{"step":{step},"file":{file},"line":{line}{value_line},"error_code":{code},"error_message":{message},"row":{row}}}"#
-            );
-            text.push('\n');
-            let rank = if let Rejecter::Node(node) = by { *node as u64 + 1 } else { 0 };
-            index.extend(
-                [origin.input.into(), origin.record, rank, (text.len() - start) as u64]
-                    .map(u64::to_le_bytes)
-                    .concat(),
-            );
-            self.is_sorted &= self.last.replace((*origin, *by)) <= Some((*origin, *by));
-        }
-        self.rows += rejects.len() as u64;
-        let offset = self.index.append(&[&index])?;
-        self.blocks.push((offset, index.len()));
-        self.sink
-            .write_all(text.as_bytes())
-            .and_then(|()| self.sink.flush())
-            .map_err(|error| Error::writing(&self.name, error))
-    }
-
-    pub fn close(self) -> Result<()> {
-        let Some(path) = self
-            .path
-            .filter(|path| !self.is_sorted && path.is_file() && crate::store::descriptor(path).is_none())
-        else {
-            return Ok(());
-        };
-        let (mut lines, mut start) = (Vec::new(), 0);
-        for (offset, length) in self.blocks {
-            for entry in self.index.read(offset, length)?.as_chunks::<32>().0 {
-                let [input, record, rank, length] =
-                    std::array::from_fn(|at| u64::from_le_bytes(entry.as_chunks().0[at]));
-                lines.push((input, record, rank, start, length));
-                start += length;
-            }
-        }
-        lines.sort_unstable();
-        let (mut sorted, failed) =
-            (Sink::staged(&self.name, Some(&path), None)?, |error| Error::writing(&self.name, error));
-        let (unsorted, mut line) = (std::fs::File::open(&path).map_err(failed)?, Vec::new());
-        for (.., start, length) in lines {
-            line.resize(length as usize, 0);
-            crate::spool::read_at(&unsorted, start, &mut line)
-                .and_then(|()| sorted.write_all(&line))
-                .map_err(failed)?;
-        }
-        sorted.finish().map_err(failed)?.map_or(Ok(()), |staged| staged.publish())
-    }
 }

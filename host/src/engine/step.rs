@@ -1,268 +1,239 @@
-//! Calls a plugin for a wave, and is its host while it works.
+//! Gives a wave's rows to a step, in the order and on as many instances as the step allows.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use abi_stable::sabi_trait::TD_Opaque;
-use abi_stable::std_types::RStr;
-use jsonmill_abi::{self as abi, Delivery, HostMut, PartsRef, WorkerBox};
-use jsonmill_sdk::Code;
-use jsonmill_sdk::host::Batch;
-use jsonmill_sdk::host::protocol::Source;
+use jsonmill_sdk::batch::Batch;
+use jsonmill_sdk::driver::{Assembled, Downstream, Nowhere, Rows, Worker};
+use jsonmill_sdk::protocol::{Order, Sharing, Source};
 
-use super::rejects::{Reject, readable};
+use super::outlet::{Outlet, failure_of};
 use super::{Engine, Wave};
-use crate::output::bounded_slices;
-use crate::parallel::{lock, on_threads};
-use crate::plan::Step;
+use crate::Result;
+use crate::id::{NodeId, PortId};
+use crate::parallel::lock;
+use crate::plan::{Node, Step};
 use crate::plugins::calls;
 use crate::spool::Queue;
-use crate::{Error, Result};
 
 #[derive(Default)]
-pub struct Workers {
-    /// An ordered step never has more than one.
-    pub idle: Mutex<Vec<WorkerBox>>,
+pub struct Workers<'p> {
+    pub idle: Mutex<Vec<Box<dyn Worker + 'p>>>,
     /// Main rows that came before the side inputs had ended.
     early: Mutex<Queue>,
     sides_ended: AtomicBool,
+    /// By input of the step: the rows so far.
+    positions: Mutex<Vec<u64>>,
 }
 
-impl Engine<'_> {
-    pub(super) fn step(&self, index: usize, step: &Step, wave: &mut Wave) -> Result<()> {
-        let (state, ends) = (&self.states[index], wave.ends);
-        let has_rows = step.sources.iter().any(|&port| wave.batches[port].is_some());
-        if ends.is_some() || (has_rows && step.is_ordered()) {
-            self.order.wait_turn(wave.ticket, index)?;
+/// What a step has made of rows before they were known to count.
+pub struct Tried {
+    node: NodeId,
+    pub given: Assembled,
+}
+
+/// When a wave needs its turn at a step.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Turn {
+    Never,
+    /// Only to number its rows, or to queue them.
+    ToNumber,
+    /// From when an instance has looked at the rows.
+    AfterLooking,
+    Throughout,
+}
+
+impl Turn {
+    fn at(step: &Step) -> Turn {
+        let (layout, has_sides) = (step.layout(), step.sources.len() > 1);
+        match layout.sharing {
+            _ if layout.order == Order::RowWise && !has_sides => Turn::Never,
+            Sharing::Merging => Turn::ToNumber,
+            Sharing::LookingAhead if !has_sides => Turn::AfterLooking,
+            _ => Turn::Throughout,
         }
-        let mut call = Call { engine: self, index, step, wave, held: None };
-        let sides =
-            || step.sources.iter().map(|&port| (port, self.plan.ports[port].last_input)).enumerate().skip(1);
-        for (input, (port, last_input)) in sides() {
-            call.wave.batches[port].clone().map_or(Ok(()), |batch| call.process(input, batch))?;
-            if ends == Some(last_input) {
-                call.call(None, |worker, host| worker.end_input(input as u32, host))?;
+    }
+}
+
+/// Rows of one input of a step.
+struct Numbered {
+    input: usize,
+    batch: Batch,
+    position: u64,
+}
+
+impl<'p> Engine<'p> {
+    pub(super) fn step(&self, node: NodeId, step: &'p Step, wave: &mut Wave) -> Result<()> {
+        let (state, ends, turn) = (&self.states[node], wave.ends, Turn::at(step));
+        let is_queueing = step.sources.len() > 1 && !state.step.sides_ended.load(Ordering::Relaxed);
+        let needs_turn = match turn {
+            Turn::Never | Turn::AfterLooking => false,
+            Turn::ToNumber => is_queueing || step.layout().order != Order::RowWise,
+            Turn::Throughout => true,
+        };
+        if ends.is_some() || (needs_turn && step.sources.iter().any(|&port| wave.batches[port].is_some())) {
+            self.wait_turn(wave, node)?;
+        }
+        let mut work = Vec::new();
+        for (input, &port) in step.sources.iter().enumerate() {
+            match &wave.batches[port] {
+                Some(batch) if input == 0 && is_queueing => {
+                    self.context.pool.alone(|| lock(&state.step.early).push(batch))?
+                }
+                Some(batch) => work.push(state.step.number(input, batch.clone())),
+                None => {}
             }
         }
-        let early = &state.step.early;
-        let turn = |input: &usize| self.plan.reading_order.iter().position(|own| own == input);
-        if ends.is_some() && ends == sides().map(|(_, (_, last_input))| last_input).max_by_key(turn) {
-            state.step.sides_ended.store(true, Ordering::Relaxed);
-            let pop = || lock(early).pop();
-            while let Some(batch) = pop()? {
-                call.process(0, batch)?;
-            }
+        if turn == Turn::ToNumber && ends.is_none() {
+            self.pass(wave, node);
         }
-        match call.wave.batches[step.sources[0]].clone() {
-            Some(batch) if step.sources.len() > 1 && !state.step.sides_ended.load(Ordering::Relaxed) => {
-                lock(early).push(&batch)?
-            }
-            Some(batch) => call.process(0, batch)?,
-            None => {}
+
+        let held = wave.tried.take_if(|tried| tried.node == node).map(|tried| tried.given);
+        if held.is_some() {
+            work.clear();
+        }
+        let mut call = Call { engine: self, node, step, wave, held };
+        work.iter().try_for_each(|rows| call.process(rows))?;
+        if is_queueing && ends.is_some() {
+            call.end_sides()?;
         }
         if ends == Some(state.last_input) && !state.skipped.load(Ordering::Relaxed) {
-            call.call(None, |worker, host| worker.finish(host))?;
+            call.call(|worker, downstream| worker.finish(downstream))?;
         }
-        if let Some((delivery, from)) = call.held.take() {
-            self.deliver(index, step, delivery, from.as_ref(), wave)?;
-        }
-        if step.is_ordered() {
-            self.order.pass(wave.ticket, index);
+        call.end()?;
+        if turn != Turn::Never {
+            self.pass(wave, node);
         }
         Ok(())
     }
 
-    /// Puts what a plugin gave into a wave.
-    fn deliver(
-        &self,
-        index: usize,
-        step: &Step,
-        delivery: Delivery,
-        from: Option<&Subject>,
-        wave: &mut Wave,
-    ) -> Result<()> {
-        let failed = |message: &dyn std::fmt::Display, place: Option<String>| {
-            let place = place.map(|place| format!(" at {place}")).unwrap_or_default();
-            Error::run(format!("{} failed{place}: {message}", step.label))
-        };
-        let assembled = step
-            .plan
-            .assemble(delivery, from.map(|(input, batch)| (*input, batch)))
-            .map_err(|error| failed(&error, None))?;
-        assembled.ports.into_iter().for_each(|(port, batch)| self.put(wave, step.ports.start + port, batch));
-        if let (Some(mut rejected), Some(&(input, ref batch))) = (assembled.rejected, from) {
-            // JSON that a step has written has lost its lines.
-            let is_as_read = matches!(step.plan.layout.document, Some(Source::Column(at)) if input == 0 && !batch.columns[at].is_checked());
-            let lines_down = if is_as_read { &assembled.notes.lines_down[..] } else { &[] };
-            let schema = &step.plan.inputs[input];
-            if input == 0 && self.plan.ports[step.rejected_port()].is_read {
-                rejected.rows = readable(rejected.rows, &self.plan.settings);
-                self.put(wave, step.rejected_port(), rejected.into_batch(schema));
-            } else {
-                wave.payload.rejects.extend((0..rejected.rows.rows()).map(|row| {
-                    let [code, message] = [&rejected.codes, &rejected.messages]
-                        .map(|column| column.get(row).text().unwrap_or_default());
-                    let error = jsonmill_sdk::Error::reject(Code::BAD_ROW, message);
-                    Reject {
-                        code: code.into_owned(),
-                        lines_down: lines_down.get(row).copied().unwrap_or(0),
-                        ..Reject::of_row(self.plan, index, schema, &rejected.rows, row, error)
-                    }
-                }));
-            }
-        }
-        let notes = assembled.notes;
-        wave.payload.notes.extend(notes.remarks.into_iter().map(|note| (index, note)));
-        if notes.dropped > 0 || !notes.warnings.is_empty() {
-            wave.payload.remarks.push((index, notes.dropped, notes.warnings));
-        }
-        match notes.failure {
-            None => Ok(()),
-            Some(failure) if failure.stopped => Err(Error::cancelled()),
-            Some(failure) => {
-                wave.payload.failed_at = failure.origin.map(Into::into);
-                Err(failed(
-                    &failure.message,
-                    wave.payload.failed_at.and_then(|origin| super::place(self.plan, origin)),
-                ))
-            }
-        }
+    /// Has a step work on an input's rows that may yet prove broken, if one can do so without a trace and
+    /// will say whether they are.
+    pub(super) fn try_out(&self, port: PortId, batch: &Batch) -> Option<Tried> {
+        let (node, step) = self.plan.nodes.iter().find_map(|(id, node)| {
+            let Node::Step(step) = node else { return None };
+            let layout = step.layout();
+            let reads_it = step.main() == port && layout.reads[0].contains(&Source::Column(0));
+            let is_pure =
+                layout.order == Order::RowWise && layout.sharing == Sharing::None && step.sources.len() == 1;
+            (self.states[id].is_needed && reads_it && is_pure && layout.reports_flaws).then_some((id, step))
+        })?;
+        let (mut worker, mut trial) = (self.worker(node, step).ok()?, Nowhere::default());
+        let given =
+            calls::inside(&step.label, || worker.process(Rows { input: 0, batch, position: 0 }, &mut trial));
+        lock(&self.states[node].step.idle).push(worker);
+        given
+            .ok()
+            .filter(|given| !trial.has_refused && given.notes.failure.is_none())
+            .map(|given| Tried { node, given })
+    }
+
+    fn worker(&self, node: NodeId, step: &'p Step) -> Result<Box<dyn Worker + 'p>> {
+        let idle = lock(&self.states[node].step.idle).pop();
+        let start = || calls::inside(&step.label, || step.planned.start());
+        idle.map_or_else(start, Ok).map_err(|error| failure_of(step, error, None))
     }
 }
 
-/// The input and the rows that a call is about.
-type Subject = (usize, Batch);
+impl Workers<'_> {
+    fn number(&self, input: usize, batch: Batch) -> Numbered {
+        let mut positions = lock(&self.positions);
+        if positions.len() <= input {
+            positions.resize(input + 1, 0);
+        }
+        let position = positions[input];
+        positions[input] += batch.rows() as u64;
+        Numbered { input, batch, position }
+    }
+}
 
 /// The calls that one wave makes to one step.
 struct Call<'a, 'p> {
     engine: &'a Engine<'p>,
-    index: usize,
-    step: &'a Step,
+    node: NodeId,
+    step: &'p Step,
     wave: &'a mut Wave,
-    /// The latest delivery. If no other follows, it goes on in the wave itself.
-    held: Option<(Delivery, Option<Subject>)>,
+    /// The latest rows. If no others follow, they go on in the wave itself.
+    held: Option<Assembled>,
 }
 
-impl Call<'_, '_> {
-    fn process(&mut self, input: usize, batch: Batch) -> Result<()> {
-        let selected = self.step.plan.select(input, &batch);
-        let Some(slices) = bounded_slices(selected.columns.iter()) else {
-            return self
-                .call(Some((input, batch)), |worker, host| worker.process(input as u32, &selected, host));
-        };
-        slices.iter().try_for_each(|rows| self.process(input, batch.take(rows)))
+impl<'p> Call<'_, 'p> {
+    fn outlet(&mut self) -> Outlet<'_, 'p> {
+        Outlet::new(self.engine, self.node, self.step, self.wave)
+    }
+
+    fn process(&mut self, Numbered { input, batch, position }: &Numbered) -> Result<()> {
+        let (engine, step) = (self.engine, self.step);
+        if Turn::at(step) == Turn::AfterLooking {
+            let mut worker = engine.worker(self.node, step)?;
+            let looked = calls::inside(&step.label, || worker.look_ahead(batch));
+            let looked = looked
+                .map_err(|error| failure_of(step, error, None))
+                .and_then(|()| engine.wait_turn(self.wave, self.node));
+            return self.call_on(worker, looked, |worker, downstream| {
+                worker.process(Rows { input: *input, batch, position: *position }, downstream)
+            });
+        }
+        self.call(|worker, downstream| {
+            worker.process(Rows { input: *input, batch, position: *position }, downstream)
+        })
     }
 
     fn call(
         &mut self,
-        from: Option<Subject>,
-        call: impl FnOnce(&mut WorkerBox, HostMut<'_>) -> Delivery,
+        call: impl FnOnce(&mut dyn Worker, &mut dyn Downstream) -> jsonmill_sdk::Result<Assembled>,
     ) -> Result<()> {
-        let (engine, step) = (self.engine, self.step);
-        if let Some((delivery, from)) = self.held.take() {
-            Host { engine, index: self.index, step, wave: self.wave, from: from.as_ref(), stopped: false }
-                .send(delivery)?;
-        }
-        let idle = &engine.states[self.index].step.idle;
-        let started = || {
-            calls::inside(&step.label, || step.plan.start())
-                .map_err(|error| Error::run(format!("{} failed: {error}", step.label)))
-        };
-        let waiting = lock(idle).pop();
-        let mut worker = waiting.map_or_else(started, Ok)?;
-        let mut host =
-            Host { engine, index: self.index, step, wave: self.wave, from: from.as_ref(), stopped: false };
-        let delivery =
-            calls::inside(&step.label, || call(&mut worker, HostMut::from_ptr(&mut host, TD_Opaque)));
-        lock(idle).push(worker);
-        if host.stopped {
-            return Err(Error::cancelled());
-        }
-        self.held = Some((delivery, from));
+        self.send_held()?;
+        self.call_on(self.engine.worker(self.node, self.step)?, Ok(()), call)
+    }
+
+    /// Calls the worker if all is well so far, and in any case leaves it among the idle ones.
+    fn call_on(
+        &mut self,
+        mut worker: Box<dyn Worker + 'p>,
+        so_far: Result<()>,
+        call: impl FnOnce(&mut dyn Worker, &mut dyn Downstream) -> jsonmill_sdk::Result<Assembled>,
+    ) -> Result<()> {
+        let (pool, is_serial) =
+            (&self.engine.context.pool, matches!(Turn::at(self.step), Turn::Throughout | Turn::AfterLooking));
+        let work = || self.outlet().serve(|downstream| call(&mut *worker, downstream));
+        let given = so_far.and_then(|()| if is_serial { pool.alone(work) } else { work() });
+        lock(&self.engine.states[self.node].step.idle).push(worker);
+        self.held = Some(given?);
         Ok(())
     }
-}
 
-struct Host<'a, 'p> {
-    engine: &'a Engine<'p>,
-    index: usize,
-    step: &'a Step,
-    wave: &'a mut Wave,
-    from: Option<&'a Subject>,
-    /// Holds even if the plugin goes on after being told to stop.
-    stopped: bool,
-}
-
-impl Host<'_, '_> {
-    /// Sends rows ahead of the wave, as a child.
-    fn send(&mut self, delivery: Delivery) -> Result<()> {
-        let mut child = self.engine.child_of(self.wave.ticket);
-        let delivered =
-            Error::catch(|| self.engine.deliver(self.index, self.step, delivery, self.from, &mut child));
-        // What earlier steps rejected of these records must not come after what later ones do.
-        let reached = child.batches.iter().flatten().filter_map(|batch| batch.origins.last().copied());
-        let reached = reached
-            .chain(child.payload.rejects.last().map(|reject| reject.origin))
-            .chain(child.payload.failed_at)
-            .max();
-        child
-            .payload
-            .rejects
-            .extend(self.wave.payload.rejects.extract_if(.., |reject| Some(reject.origin) <= reached));
-        self.engine.carry(child, self.index + 1, delivered)
+    fn send_held(&mut self) -> Result<()> {
+        self.held.take().map_or(Ok(()), |given| self.outlet().send(Ok(given)))
     }
 
-    fn run_part(&self, parts: &PartsRef<'_>, part: u64, mut child: Wave) -> Result<()> {
-        let (engine, index, step, from) = (self.engine, self.index, self.step, self.from);
-        let mut host = Host { engine, index, step, wave: &mut child, from, stopped: false };
-        let delivery =
-            calls::inside(&step.label, || parts.run(part, HostMut::from_ptr(&mut host, TD_Opaque)));
-        let delivered = match host.stopped {
-            true => Err(Error::cancelled()),
-            false => Error::catch(|| engine.deliver(index, step, delivery, from, &mut child)),
-        };
-        engine.carry(child, index + 1, delivered)
-    }
-}
-
-impl abi::Host for Host<'_, '_> {
-    fn level(&self) -> u32 {
-        abi::LEVEL
+    fn end(mut self) -> Result<()> {
+        self.held.take().map_or(Ok(()), |given| self.engine.deliver(self.node, self.step, given, self.wave))
     }
 
-    fn settings(&self) -> RStr<'_> {
-        self.step.plan.settings.as_rstr()
-    }
-
-    fn is_cancelled(&self) -> bool {
-        self.engine.context.control.is_cancelled()
-    }
-
-    fn emit(&mut self, delivery: Delivery) -> bool {
-        self.stopped = self.stopped || self.send(delivery).is_err();
-        !self.stopped
-    }
-
-    fn run_parts(&mut self, count: u64, parts: PartsRef<'_>) -> bool {
-        let (engine, parent) = (self.engine, self.wave.ticket);
-        // Only the first wave in line spreads out. The threads of later ones wait for it meanwhile.
-        let threads = engine.context.threads.min(count as usize);
-        self.stopped =
-            self.stopped || (threads > 1 && engine.order.wait_turn(parent, engine.plan.nodes.len()).is_err());
-        let next = Mutex::new((!self.stopped).then_some(0..count));
-        on_threads(threads, || {
-            // The ticket is drawn under the same lock as the number, so the two orders agree.
-            let take = || {
-                let mut next = lock(&next);
-                next.as_mut()?.next().map(|part| (part, engine.child_of(parent)))
-            };
-            while let Some((part, child)) = take() {
-                if self.run_part(&parts, part, child).is_err() {
-                    *lock(&next) = None;
-                }
-            }
-        });
-        self.stopped = lock(&next).is_none();
-        !self.stopped
+    /// Tells the step of each side input that ends with this wave, and after the last gives it the rows that have waited.
+    fn end_sides(&mut self) -> Result<()> {
+        let (engine, node, step, ends) = (self.engine, self.node, self.step, self.wave.ends);
+        let last_inputs =
+            || step.sources.iter().map(|&port| engine.plan.ports[port].last_input).enumerate().skip(1);
+        for (input, _) in last_inputs().filter(|&(_, last_input)| Some(last_input) == ends) {
+            self.call(|worker, downstream| worker.end_input(input, downstream))?;
+        }
+        if ends != engine.plan.last_read(last_inputs().map(|(_, last_input)| last_input)) {
+            return Ok(());
+        }
+        let workers = &engine.states[node].step;
+        workers.sides_ended.store(true, Ordering::Relaxed);
+        self.send_held()?;
+        let early = std::mem::take(&mut *lock(&workers.early));
+        let threads = if Turn::at(step) == Turn::ToNumber { usize::MAX } else { 1 };
+        self.outlet().spread(early.batches() as u64, threads, |place, child| {
+            let batch = early.peek(place as usize)?;
+            engine.wait_turn(child, node)?;
+            let rows = workers.number(0, batch);
+            engine.pass(child, node);
+            let mut call = Call { engine, node, step, wave: child, held: None };
+            call.process(&rows).and_then(|()| call.end())
+        })
     }
 }

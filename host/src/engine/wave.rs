@@ -2,107 +2,116 @@
 
 use std::sync::atomic::Ordering;
 
-use jsonmill_sdk::host::Batch;
+use jsonmill_sdk::batch::Batch;
 
 use super::Engine;
 use super::commit::Payload;
-use super::order::Ticket;
 use super::rejects::Reject;
-use crate::output::{Output, Prepared};
-use crate::parallel::lock;
+use super::step::Tried;
+use crate::id::{ById, Id, InputId, NodeId, PortId};
+use crate::output::{Encoded, Output};
+use crate::parallel::{Ticket, lock};
 use crate::plan::{Node, Plan};
 use crate::{Error, Result};
 
 pub struct Wave {
     pub ticket: Ticket,
-    /// By port.
-    pub batches: Vec<Option<Batch>>,
+    pub batches: ById<PortId, Option<Batch>>,
     /// More rows of the same source records follow in a later wave.
     pub is_child: bool,
     /// It holds no source rows, and tells that this input has ended.
-    pub ends: Option<usize>,
+    pub ends: Option<InputId>,
+    /// What one step has made of its rows already.
+    pub tried: Option<Tried>,
     pub payload: Payload,
 }
 
 impl Wave {
     pub fn new(ticket: Ticket, plan: &Plan) -> Wave {
-        Wave {
-            ticket,
-            batches: vec![None; plan.ports.len()],
-            is_child: false,
-            ends: None,
-            payload: Payload::default(),
-        }
+        let batches = plan.ports.map(|_| None);
+        Wave { ticket, batches, is_child: false, ends: None, tried: None, payload: Payload::default() }
     }
 }
 
 impl Engine<'_> {
     pub(super) fn child_of(&self, parent: Ticket) -> Wave {
-        Wave { is_child: true, ..Wave::new(self.order.insert_before(parent), self.plan) }
+        Wave { is_child: true, ..Wave::new(self.line.insert_before(parent), self.plan) }
     }
 
-    pub(super) fn put(&self, wave: &mut Wave, port: usize, batch: Batch) {
+    pub(super) fn put(&self, wave: &mut Wave, port: PortId, batch: Batch) {
         self.rows[port].fetch_add(batch.rows() as u64, Ordering::Relaxed);
         wave.batches[port] = Some(batch);
     }
 
-    /// Takes the wave through the nodes from `first` on, unless it has already failed, and hands it
-    /// in. An error only says to stop: its cause is reported when the wave is committed.
-    pub(super) fn carry(&self, mut wave: Wave, first: usize, so_far: Result<()>) -> Result<()> {
-        let mut needed = (first..self.plan.nodes.len()).filter(|&node| self.states[node].is_needed);
+    /// Takes the wave through the nodes after `done`, unless it has already failed, and hands it in. An error
+    /// only says to stop: its cause is reported when the wave is committed.
+    pub(super) fn carry(&self, mut wave: Wave, done: Option<NodeId>, so_far: Result<()>) -> Result<()> {
+        let mut due = self.states.ids().filter(|&node| Some(node) > done && self.states[node].is_needed);
         let result =
-            so_far.and_then(|()| Error::catch(|| needed.try_for_each(|node| self.visit(node, &mut wave))));
+            so_far.and_then(|()| Error::catch(|| due.try_for_each(|node| self.visit(node, &mut wave))));
         let Wave { ticket, mut payload, batches, .. } = wave;
         drop(batches);
         payload.failure = result.clone().err();
-        self.order.finish(ticket, payload, |payload| self.commit(payload))?;
-        result.map_err(|_| Error::cancelled())
+        self.hand_in(ticket, payload)?;
+        result.map_err(|_| Error::halted())
     }
 
-    fn commit(&self, payload: Payload) {
-        if !lock(&self.committer).commit(payload, self.plan) {
-            self.context.control.cancel();
+    fn hand_in(&self, ticket: Ticket, payload: Payload) -> Result<()> {
+        if payload.failure.is_some() {
+            // It has left out rows, so no later wave may overtake it at an ordered node.
+            self.line.block(ticket);
         }
+        let (bytes, pool) = (payload.bytes(), &self.context.pool);
+        self.line.hand_in(ticket, payload, bytes, |payload| {
+            if !pool.alone(|| lock(&self.committer).commit(payload, self.plan, self.writing)) {
+                self.context.control.cancel();
+            }
+        });
+        pool.help();
+        self.line.hold_back(ticket)
     }
 
-    fn visit(&self, index: usize, wave: &mut Wave) -> Result<()> {
-        let (node, state) = (&self.plan.nodes[index], &self.states[index]);
+    pub(super) fn wait_turn(&self, wave: &Wave, node: NodeId) -> Result<()> {
+        self.line.wait_turn(wave.ticket, node.index())
+    }
+
+    pub(super) fn pass(&self, wave: &Wave, node: NodeId) {
+        self.line.pass(wave.ticket, node.index());
+    }
+
+    fn visit(&self, id: NodeId, wave: &mut Wave) -> Result<()> {
+        let (node, state) = (&self.plan.nodes[id], &self.states[id]);
         let is_ending = wave.ends == Some(state.last_input);
         if is_ending {
             // A side input gives no rows of its own, so it keeps no branch alive.
-            let sources = if let Node::Step(step) = node { vec![step.sources[0]] } else { node.sources() };
+            let sources = if let Node::Step(step) = node { vec![step.main()] } else { node.sources() };
             state.skipped.store(sources.iter().all(|&port| self.is_skipped(port)), Ordering::Relaxed);
         }
         match node {
-            Node::Merge(merge) => self.merge(index, merge, wave)?,
-            Node::Step(step) => self.step(index, step, wave)?,
-            Node::Output(output) => self.output(index, output, wave)?,
+            Node::Merge(merge) => self.merge(id, merge, wave)?,
+            Node::Step(step) => self.step(id, step, wave)?,
+            Node::Output(output) => self.output(id, output, wave)?,
         }
-        for port in node.ports().filter(|_| is_ending) {
+        for &port in node.ports().iter().filter(|_| is_ending) {
             let is_empty = self.plan.ports[port].skippable && self.rows[port].load(Ordering::Relaxed) == 0;
             self.skipped[port].store(is_empty || state.skipped.load(Ordering::Relaxed), Ordering::Relaxed);
         }
         Ok(())
     }
 
-    fn output(&self, index: usize, output: &Output, wave: &mut Wave) -> Result<()> {
+    fn output(&self, id: NodeId, output: &Output, wave: &mut Wave) -> Result<()> {
         let Wave { ticket, batches, payload, .. } = wave;
         let Some(batch) = &batches[output.port] else { return Ok(()) };
-        output.prepare(batch, &self.plan.settings, &mut |prepared| match prepared {
-            Prepared::Refused(row, error) => {
-                let reject =
-                    Reject::of_row(self.plan, index, &self.plan.ports[output.port].schema, batch, row, error);
-                payload.rejects.push(reject);
-                Ok(())
+        output.encode(batch, self.writing, &mut |encoded| {
+            match encoded {
+                Encoded::Piece(piece) => payload.pieces.push((id, piece)),
+                Encoded::Refused(row, error) => {
+                    let schema = &self.plan.ports[output.port].schema;
+                    payload.rejects.push(Reject::of_row(self.plan, id, schema, batch, row, error));
+                }
+                Encoded::Pause => self.hand_in(self.line.insert_before(*ticket), std::mem::take(payload))?,
             }
-            Prepared::Piece(piece) => {
-                payload.pieces.push((index, *piece));
-                Ok(())
-            }
-            Prepared::Pause => {
-                let ticket = self.order.insert_before(*ticket);
-                self.order.finish(ticket, std::mem::take(payload), |payload| self.commit(payload))
-            }
+            Ok(())
         })
     }
 }

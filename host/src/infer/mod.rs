@@ -6,13 +6,14 @@ mod tables;
 
 use jsonmill_abi::DocumentRef;
 use jsonmill_json::Kind;
-use jsonmill_sdk::host::{Raw, protocol::Failure, with_scanner};
+use jsonmill_sdk::batch::{Batch, Raw};
+use jsonmill_sdk::driver::with_scanner;
+use jsonmill_sdk::protocol::Failure;
 use shape::{DEEPEST, Shape};
 use tables::Tables;
 
-use crate::engine::place;
-use crate::input::{Chunk, Reader};
-use crate::parallel::map_in_order;
+use crate::input::{Claim, Decoded, Reading, Taker};
+use crate::parallel::Pool;
 use crate::{Error, Plan, Result, RunOptions};
 
 pub struct Inference<'a> {
@@ -27,21 +28,20 @@ impl Inference<'_> {
     /// `name` is that of the records' table, and no table's name is longer than `name_length`.
     /// `None` if it has skipped every record.
     pub fn tables(&self, name: &str, name_length: usize) -> Result<Option<Tables>> {
-        let (input, context) = (&self.plan.inputs[0].0, self.options.context(self.plan));
+        let (input, context) = (self.plan.first_input(), self.options.context(self.plan));
         input.missing.clone().map_or(Ok(()), Err)?;
-        let (mut reader, mut all, mut records) = (Reader::new(input, &context), Shape::default(), 0);
-        let next = || {
-            reader.next().inspect(|chunk| records += chunk.as_ref().map_or(0, |chunk| chunk.framed.records()))
+        let (reading, mut all, pool) = (Reading::new(input, &context), Shape::default(), &*context.pool);
+        let observe = |claim: Claim| {
+            let mut observer =
+                Observer { inference: self, pool, shape: Shape::default(), tried: Shape::default() };
+            claim.read(&mut observer).map(|()| observer.shape)
         };
-        map_in_order(
-            context.threads,
-            next,
-            |chunk| self.observe_chunk(chunk),
-            |shape| {
-                all.absorb(shape);
-                Ok(())
-            },
-        )?;
+        let absorb = |shape| {
+            all.absorb(shape);
+            Ok(())
+        };
+        pool.map_in_order(usize::MAX, || Ok(reading.claim()), observe, absorb)?;
+        let records = reading.records();
         if all.kinds().is_empty() && self.skips_bad_records && records > 0 {
             return Ok(None);
         } else if all.kinds().is_empty() {
@@ -50,9 +50,35 @@ impl Inference<'_> {
         all.find_maps();
         Ok(Some(Tables::of(&all, name, records > 1, name_length)))
     }
+}
 
-    fn observe_chunk(&self, chunk: Chunk) -> Result<Shape> {
-        let decoded = chunk.decode(&self.plan.inputs[0].0);
+/// Finds the shape of one claim's records.
+struct Observer<'a> {
+    inference: &'a Inference<'a>,
+    pool: &'a Pool,
+    shape: Shape,
+    tried: Shape,
+}
+
+impl Taker for Observer<'_> {
+    fn try_out(&mut self, batch: &Batch) -> bool {
+        let decoded = Decoded { batch: Some(batch.clone()), ..Decoded::default() };
+        self.observe(decoded, false).map(|shape| self.tried = shape).is_ok()
+    }
+
+    fn take(&mut self, decoded: Decoded, _is_last: bool) -> Result<()> {
+        let shape = match decoded.was_tried {
+            true => std::mem::take(&mut self.tried),
+            false => self.observe(decoded, self.inference.skips_bad_records)?,
+        };
+        self.shape.absorb(shape);
+        Ok(())
+    }
+}
+
+impl Observer<'_> {
+    fn observe(&self, decoded: Decoded, skips_bad_records: bool) -> Result<Shape> {
+        let plan = self.inference.plan;
         let mut flaws: Vec<_> =
             decoded.refusals.into_iter().map(|refusal| (refusal.origin, refusal.error)).collect();
         let mut shape = Shape::default();
@@ -60,7 +86,7 @@ impl Inference<'_> {
             decoded.batch.iter().flat_map(|batch| (0..batch.rows()).map(move |row| (batch, row)))
         {
             let observed = match batch.columns[0].raw(row) {
-                Raw::Text(text) => with_scanner(self.plan.settings.depth, |scanner| {
+                Raw::Text(text) => with_scanner(plan.settings.depth, |scanner| {
                     let root =
                         scanner.scan(text).map_err(|error| jsonmill_sdk::Error::invalid_json(error, text))?;
                     shape.observe(root, 0);
@@ -77,9 +103,9 @@ impl Inference<'_> {
             };
             flaws.extend(observed.err().map(|error| (batch.origins[row], error)));
         }
-        match flaws.into_iter().min_by_key(|flaw| flaw.0).filter(|_| !self.skips_bad_records) {
+        match flaws.into_iter().min_by_key(|(origin, _)| *origin).filter(|_| !skips_bad_records) {
             Some((origin, error)) => {
-                Err(Error::run(format!("{}: {error}", place(self.plan, origin).unwrap_or_default())))
+                Err(Error::run(format!("{}: {error}", plan.place(origin).unwrap_or_default())))
             }
             None => Ok(shape),
         }
@@ -103,7 +129,7 @@ impl Inference<'_> {
                     .unwrap_or(extent.parts);
             start = runs.end;
             let observe_run = |part| {
-                self.plan.control.check()?;
+                self.inference.plan.control.check()?;
                 let (text, mut run) =
                     (document.read_part(part).into_result().map_err(Error::run)?, Shape::default());
                 with_scanner(usize::MAX, |scanner| {
@@ -111,9 +137,8 @@ impl Inference<'_> {
                 })?;
                 Ok(run)
             };
-            let threads = self.options.threads.min(runs.clone().count());
-            map_in_order(
-                threads,
+            self.pool.map_in_order(
+                runs.clone().count(),
                 || Ok(runs.next()),
                 observe_run,
                 |run| {

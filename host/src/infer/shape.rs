@@ -80,7 +80,7 @@ impl Shape {
         match kind {
             Kind::Number => {
                 self.has_non_integer =
-                    self.has_non_integer || crate::output::plain_integer(node.source()).is_none()
+                    self.has_non_integer || crate::digits::plain_integer(node.source()).is_none()
             }
             Kind::String => {
                 self.has_non_date = self.has_non_date || !is_spelled_as(node, Type::Date);

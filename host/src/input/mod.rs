@@ -1,40 +1,30 @@
-//! Inputs: files and pipes as batches of rows.
+//! Inputs: files, pipes and callers' rows as batches.
 //!
-//! A [`Reader`] cuts records from the stream on one thread at a time. [`Chunk::decode`] makes the
-//! columns on any thread.
+//! Each input has a [`Source`], which `formats` makes for it. A [`Reading`] deals its work out to threads
+//! and numbers the records.
 
-mod chunk;
-mod columnar;
-mod csv;
-mod document;
-mod files;
-mod flaw;
-mod header;
-mod index;
-mod parquet;
+mod fed;
+mod formats;
 mod plan;
-mod reader;
-mod records;
-mod stream;
-mod thrift;
-mod values;
-mod window;
+mod reading;
+mod source;
+mod text;
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use arrow_array::RecordBatchReader;
-use chunk::Added;
-pub use chunk::{Chunk, Refusal};
-use encoding_rs::Encoding;
-pub use files::{InputFile, format_of, resolve};
-use jsonmill_json::text::quote;
-use jsonmill_sdk::host::{Batch, Schema};
-use jsonmill_sdk::{Conversion, Field, Settings};
-use reader::Framer;
-pub use reader::Reader;
+pub use fed::{Batches, Feed};
+pub use formats::{FORMATS, format_of};
+use jsonmill_abi::Origin;
+use jsonmill_sdk::batch::{Array, Schema};
+use jsonmill_sdk::{Settings, Type, Value};
+pub use plan::Given;
+pub use reading::{Claim, Reading, Taker};
+use source::Source;
+pub use source::{Decoded, Refusal};
 
-use crate::job::file::InputFormat;
+use crate::id::InputId;
+use crate::parallel::Pool;
+use crate::store::Entry;
 use crate::{Control, Error};
 
 /// A rejected value is shown up to this length.
@@ -42,64 +32,31 @@ pub const SHOWN_BYTES: usize = 64 << 10;
 /// A larger array or object is indexed and stays on disk.
 pub const DOCUMENT_BYTES: usize = 1 << 20;
 
-/// Rows that a caller gives in place of an input's files.
-pub enum Feed {
-    Arrow(Box<dyn RecordBatchReader + Send>),
-    /// Each row keeps the line of its origin.
-    Rows(Schema, Batches),
-}
-
-pub type Batches = Box<dyn Iterator<Item = crate::Result<Batch>> + Send>;
-
 /// A checked `[[input]]`.
 pub struct Input {
     pub name: String,
-    pub number: u32,
+    pub id: InputId,
     pub schema: Schema,
-    pub files: Vec<InputFile>,
+    pub files: Vec<Entry>,
     /// A missing file fails the run, but an error in the job comes first.
     pub missing: Option<Error>,
     pub notes: Vec<String>,
-    named_format: Option<InputFormat>,
-    encoding: Option<&'static Encoding>,
-    shape: Shape,
-    /// By column: what `types` asks of rows that a caller feeds.
-    conversions: Vec<Option<Conversion>>,
+    pub source: Box<dyn Source>,
+    /// The last of the fixed columns.
     added: Vec<Added>,
-    settings: Settings,
-    /// By file: what planning has begun to read and can't open again.
-    opened: Mutex<HashMap<usize, Framer>>,
-}
-
-enum Shape {
-    /// One column, of JSON or text.
-    Single,
-    Csv(csv::Table),
-    Columnar,
 }
 
 /// What reading needs to know of the run.
 pub struct Context {
     pub settings: Settings,
     pub control: Arc<Control>,
-    pub threads: usize,
+    pub pool: Arc<Pool>,
     pub batch_rows: usize,
     /// [`DOCUMENT_BYTES`], unless a limit or a test lowers it.
     pub threshold: usize,
 }
 
 impl Input {
-    /// The columns that come from the data.
-    fn own_fields(&self) -> &[Field] {
-        &self.schema.fields[..self.schema.fields.len() - self.added.len()]
-    }
-
-    /// A record that couldn't be read, as a row for the rejects.
-    fn raw_row(&self, text: &str) -> String {
-        let name = if let Shape::Single = self.shape { self.schema.fields[0].name() } else { "line" };
-        format!("{{{}:{}}}", quote(name), quote(text))
-    }
-
     pub fn numbers_rows(&self) -> bool {
         !self.added.is_empty()
     }
@@ -110,12 +67,35 @@ impl Input {
 
     /// The bytes of all files as they are stored, unless one is a pipe.
     pub fn size(&self) -> Option<u64> {
-        self.files
-            .iter()
-            .map(|file| {
-                file.path.as_ref()?.metadata().ok().filter(|found| found.is_file()).map(|found| found.len())
-            })
-            .sum()
+        self.files.iter().map(|file| file.found.map(|found| found.bytes)).sum()
+    }
+
+    pub fn file_of(&self, origin: Origin) -> Option<&str> {
+        self.files.get(origin.file as usize).map(|file| file.address.name.as_str())
+    }
+}
+
+/// A column that tells where a row comes from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Added {
+    File,
+    Line,
+    Record,
+}
+
+impl Added {
+    fn column_type(self) -> Type {
+        if self == Added::File { Type::String } else { Type::Integer }
+    }
+
+    fn column(self, input: &Input, origins: &[Origin]) -> Array {
+        let values = origins.iter().map(|&origin| match self {
+            Added::File => input.file_of(origin).map_or(Value::Null, Value::String),
+            Added::Line if origin.line == 0 => Value::Null,
+            Added::Line => Value::Integer(origin.line as i64),
+            Added::Record => Value::Integer(origin.record as i64),
+        });
+        Array::from_values(self.column_type(), values)
     }
 }
 

@@ -53,7 +53,7 @@ pub struct Input {
     /// A file, a glob, a list of them, or `-` for standard input.
     pub path: Option<OneOrMore>,
     /// Default: by the extension; `jsonl` for `-`, and `json` for an unknown one.
-    pub format: Option<InputFormat>,
+    pub format: Option<String>,
     /// The name of the one column of a JSON or text format. Default: `json`, or `line`.
     pub column: Option<String>,
     /// Adds a column of this name, with the file's path.
@@ -86,19 +86,6 @@ pub enum ColumnType {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum InputFormat {
-    Json,
-    Jsonl,
-    Json5,
-    Csv,
-    Tsv,
-    Parquet,
-    Arrow,
-    Text,
-}
-
 #[derive(Deserialize, JsonSchema)]
 pub struct Step {
     /// The plugin to run. All keys but these four are its options.
@@ -126,7 +113,7 @@ pub struct Output {
     /// An input, `step`, `step.port`, `step.*`, or a list to merge. Default: the last step.
     pub from: Option<OneOrMore>,
     /// Default: by the extension; `jsonl` for `-`.
-    pub format: Option<OutputFormat>,
+    pub format: Option<String>,
     /// The columns to write, in order. Default: all.
     pub columns: Option<Vec<String>>,
     /// Columns to leave out.
@@ -147,20 +134,6 @@ pub struct Output {
     pub table: Option<String>,
     /// sqlite: what happens to a table that exists. Default: `replace`.
     pub if_exists: Option<IfExists>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum OutputFormat {
-    Csv,
-    Tsv,
-    Jsonl,
-    Json,
-    Geojson,
-    Parquet,
-    Arrow,
-    Sqlite,
-    Xlsx,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -194,11 +167,6 @@ pub struct Limits {
     /// Bytes that a step such as `sort` may hold before it spills to disk. Default: 48 MiB.
     #[schemars(range(min = 1))]
     pub memory_bytes: Option<usize>,
-}
-
-/// A format's name in job files.
-pub fn format_name(format: impl std::fmt::Debug) -> String {
-    format!("{format:?}").to_lowercase()
 }
 
 /// A path's extension in lower case, and whether `.gz` or `.zst` follows it.

@@ -32,6 +32,12 @@ pub struct JobOptions {
     pub shipped: Vec<(String, PathBuf)>,
     /// Stands in for the process's environment in `${env:NAME}`.
     pub environment: Option<Vec<(String, String)>>,
+    /// When the run began, in microseconds since 1970, if this is only a part of it.
+    pub started: Option<i64>,
+}
+
+fn now() -> i64 {
+    std::time::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_micros() as i64)
 }
 
 /// A job, with the plugins that it can use.
@@ -41,7 +47,25 @@ pub struct Job {
     pub(crate) settings: Settings,
     pub(crate) registry: Registry,
     pub(crate) files: Vec<String>,
-    pub(crate) tabulated: Option<crate::output::Tabulated>,
+    pub(crate) tabulated: Option<Tabulated>,
+}
+
+/// Says that `tabulate` has made the job, so that the children that it made before are its own to drop.
+#[derive(Clone)]
+pub struct Tabulated {
+    /// The records' table, if it is inferred and there is one.
+    pub root: Option<String>,
+}
+
+impl JobOptions {
+    /// Loads the plugins that these options, the job and the environment name.
+    pub(crate) fn registry(&self, named_by_job: &[PathBuf]) -> Result<Registry> {
+        let mut paths = self.plugins.clone();
+        if !self.only_given_plugins {
+            paths.extend(named_by_job.iter().cloned().chain(crate::plugins::searched_paths()));
+        }
+        Registry::load(&paths, !self.no_builtin_plugins)
+    }
 }
 
 impl Job {
@@ -70,6 +94,7 @@ impl Job {
         let file: JobFile = read_options(json).map_err(|error| source.root().refuse(error))?;
         let mut settings = Settings::default();
         settings.folder = folder.to_owned();
+        settings.started = Some(options.started.unwrap_or_else(now));
         settings.shipped.clone_from(&options.shipped);
         settings.variables = Json::Object(file.vars.clone()).to_string();
         settings.depth = file.limits.depth.unwrap_or(settings.depth);
@@ -82,7 +107,7 @@ impl Job {
             .iter()
             .map(|path| options.plugin_folder.as_deref().unwrap_or(folder).join(path))
             .collect();
-        let registry = Registry::load(options, &named)?;
+        let registry = options.registry(&named)?;
         for (name, requirement) in &file.requires {
             registry
                 .require(name, requirement)

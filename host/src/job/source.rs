@@ -63,7 +63,7 @@ impl Source {
             DeValue::Integer(integer) => {
                 i64::from_str_radix(integer.as_str(), integer.radix()).ok().map(Json::from)
             }
-            DeValue::Float(float) => crate::output::exact_float(float.as_str()).map(Json::from),
+            DeValue::Float(float) => crate::digits::exact_float(float.as_str()).map(Json::from),
             DeValue::Boolean(value) => Some((*value).into()),
             DeValue::Datetime(instant) => Some(instant.to_string().into()),
             DeValue::Array(items) => {
@@ -127,9 +127,27 @@ impl<'a> Location<'a> {
         self.error_about(message, None)
     }
 
+    /// Finds the format that `format` names in this table.
+    pub fn format<F: Copy>(&self, name: &str, all: &[F], name_of: fn(F) -> &'static str) -> Result<F> {
+        all.iter().copied().find(|&format| name_of(format) == name).ok_or_else(|| {
+            let near = jsonmill_sdk::did_you_mean(name, all.iter().copied().map(name_of));
+            self.at("format").error(format!("unknown format `{name}`{near}"))
+        })
+    }
+
+    /// Refuses the first of the options that is given, though the format doesn't take it.
+    pub fn check_options(&self, given: &[(&str, bool)], format: &str, taken: &[&str]) -> Result<()> {
+        match given.iter().find(|(key, is_given)| *is_given && !taken.contains(key)) {
+            Some((key, _)) => Err(self
+                .at(key)
+                .error_about(format!("`{key}` doesn't apply to the format {format}"), Some(key))),
+            None => Ok(()),
+        }
+    }
+
     /// An error from planning, which may name an option within this place, or only the option's text.
     pub fn refuse(&self, error: jsonmill_sdk::Error) -> Error {
-        let failure = jsonmill_sdk::host::failure(error);
+        let failure = jsonmill_sdk::driver::failure(error);
         failure
             .option
             .iter()

@@ -1,80 +1,136 @@
-//! Parquet and Arrow files.
+//! The sink for formats that take Arrow batches.
+//!
+//! Where the plan knows every column's type, the rows become Arrow arrays on their own threads and stream into
+//! the file. Otherwise they are spooled first. A batch's bounds depend on the rows alone, so both ways, and any
+//! number of threads, give the same bytes.
 
-use std::io::Write;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
-use arrow_array::RecordBatch;
-use arrow_ipc::writer::FileWriter;
-use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowWriter, compute_leaves};
-use parquet::basic::Compression;
-use parquet::file::properties::WriterProperties;
+use jsonmill_abi::Origin;
+use jsonmill_sdk::Type;
+use jsonmill_sdk::batch::Schema;
 
-use super::table::{Blocks, Table};
-use crate::arrow::Exporter;
-use crate::parallel::map_in_order;
-use crate::{Error, Result};
+use super::file::OutFile;
+use super::sink::{PIECE_BYTES, Receiver, Rows, Written};
+use super::spooled::{SpooledSink, TableFile, TableFormat};
+use super::{Commit, Destination, Encoded, Piece, Sink, Writing};
+use crate::Result;
+use crate::arrow::{Exporter, Gatherer, Layout, Measured, Parts, Storage};
+use crate::parallel::{Pool, lock};
+use crate::store::Showing;
 
-/// A row group is held in memory while it is encoded. This many batches make about 12 MB.
-const GROUP_BATCHES: usize = 6;
-/// More would only wait for the one that reads the spool, each with a row group in memory.
-const MOST_THREADS: usize = 3;
+/// Past this, arrays cost more than the rows in them.
+pub const MOST_DENSE_COLUMNS: usize = 256;
 
-fn exporter(table: &Table) -> Exporter {
-    Exporter::new(table.columns.iter().map(|(field, storage)| (field.name(), *storage)), true)
+pub trait BatchFormat: TableFormat {
+    /// About what one open file holds.
+    const BYTES: usize;
+
+    fn start(&self, file: OutFile, layout: &Arc<Layout>, pool: &Arc<Pool>) -> Result<Box<dyn BatchFile>>;
 }
 
-/// The spooled rows in batches, whose bounds depend on the rows alone.
-fn batches(table: &Table, blocks: &Blocks) -> impl Iterator<Item = Result<RecordBatch>> + Send {
-    let mut exporter = exporter(table);
-    blocks.read().map(Some).chain([None]).flat_map(move |block| {
-        let mut full = Vec::new();
-        let read = match block {
-            Some(block) => block.and_then(|block| {
-                table
-                    .rows_of(&block, |row| exporter.push(row.iter().copied()).map(|batch| full.extend(batch)))
-            }),
-            None => exporter.flush().map(|batch| full.extend(batch)),
-        };
-        full.into_iter().map(Ok).chain(read.err().map(Err))
-    })
+/// One thread at a time calls it, in order.
+pub trait BatchFile: Send {
+    fn push(&mut self, batch: Parts) -> Result<()>;
+
+    fn finish(self: Box<Self>) -> Result<OutFile>;
 }
 
-pub fn write_parquet(sink: impl Write + Send, table: &Table, blocks: &Blocks, threads: usize) -> Result<()> {
-    let schema = exporter(table).schema();
-    let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
-    let (mut file, factory) = ArrowWriter::try_new(sink, schema.clone(), Some(properties))
-        .and_then(ArrowWriter::into_serialized_writer)
-        .map_err(Error::run)?;
-    let (mut batches, mut numbers) = (batches(table, blocks), 0..);
-    let next = || {
-        let group = batches.by_ref().take(GROUP_BATCHES).collect::<Result<Vec<_>>>()?;
-        Ok(numbers.next().filter(|_| !group.is_empty()).map(|number| (number, group)))
-    };
-    let encode = |(number, group): (usize, Vec<RecordBatch>)| {
-        let columns = factory.create_column_writers(number)?.into_iter().zip(schema.fields()).enumerate();
-        let chunks = columns.map(|(index, (mut writer, field))| {
-            for batch in &group {
-                compute_leaves(field, batch.column(index))?.iter().try_for_each(|leaf| writer.write(leaf))?;
-            }
-            writer.close()
+/// [`TableFormat::write`] for a format of batches.
+pub fn write_table(format: &impl BatchFormat, table: &TableFile, commit: &mut Commit) -> Result<()> {
+    let mut exporter =
+        Exporter::new(table.table.columns.iter().map(|(field, storage)| (field.name(), *storage)), true);
+    let mut file = format.start(table.create()?, &exporter.layout(), &table.writing.pool)?;
+    let mut push = |batch: Option<_>| batch.map_or(Ok(()), |batch| file.push(Parts::from(batch)));
+    table.table.rows(&table.blocks, |row| push(exporter.push(row.iter().copied())?))?;
+    push(exporter.flush()?)?;
+    commit.add(file.finish()?, table.rows)
+}
+
+pub struct ColumnarSink<F> {
+    spooled: SpooledSink<F>,
+    /// Unless the data decides columns or types.
+    layout: Option<Arc<Layout>>,
+    streams: AtomicBool,
+    stream: Mutex<Option<Stream>>,
+}
+
+struct Stream {
+    file: Box<dyn BatchFile>,
+    gatherer: Gatherer,
+    rows: u64,
+}
+
+impl<F: BatchFormat> ColumnarSink<F> {
+    pub fn new(format: F, destination: Destination, schema: Schema) -> Self {
+        // The digits of a `bignumber` column decide how it is stored.
+        let known = schema.fields.iter().map(|field| {
+            let declared = field.declared_type().filter(|&declared| declared != Type::BigNumber)?;
+            Some((field.name(), Storage::As(declared)))
         });
-        chunks.collect::<parquet::errors::Result<Vec<_>>>()
-    };
-    let mut append = |chunks: Vec<ArrowColumnChunk>| {
-        let mut group = file.next_row_group()?;
-        chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
-        group.close().map(drop)
-    };
-    map_in_order(
-        threads.min(MOST_THREADS).min(blocks.blocks.len()),
-        next,
-        |group| encode(group).map_err(Error::run),
-        |chunks| append(chunks).map_err(Error::run),
-    )?;
-    file.close().map(drop).map_err(Error::run)
+        let is_dense = !schema.open && (1..=MOST_DENSE_COLUMNS).contains(&schema.fields.len());
+        let layout = known
+            .collect::<Option<Vec<_>>>()
+            .filter(|_| is_dense)
+            .map(|all| Arc::new(Layout::new(all, true)));
+        let (streams, stream) = Default::default();
+        ColumnarSink { spooled: SpooledSink::new(format, destination, schema), layout, streams, stream }
+    }
+
+    fn streamed(&self) -> Option<&Arc<Layout>> {
+        self.layout.as_ref().filter(|_| self.streams.load(Ordering::Relaxed))
+    }
+
+    fn start(&self, layout: &Arc<Layout>, writing: &Writing) -> Result<Stream> {
+        let SpooledSink { format, destination, .. } = &self.spooled;
+        let file =
+            destination.create(destination.path.fixed().unwrap_or_default(), Showing::AtCommit, writing)?;
+        Ok(Stream {
+            file: format.start(file, layout, &writing.pool)?,
+            gatherer: Gatherer::new(layout.clone()),
+            rows: 0,
+        })
+    }
 }
 
-pub fn write_arrow(sink: impl Write, table: &Table, blocks: &Blocks) -> Result<()> {
-    let mut writer = FileWriter::try_new(sink, &exporter(table).schema()).map_err(Error::run)?;
-    batches(table, blocks).try_for_each(|batch| writer.write(&batch?).map_err(Error::run))?;
-    writer.finish().map_err(Error::run)
+impl<F: BatchFormat> Sink for ColumnarSink<F> {
+    fn open(&self, writing: &Writing) {
+        let Destination { path, is_live, .. } = &self.spooled.destination;
+        let streams =
+            self.layout.is_some() && path.fixed().is_some() && !is_live && writing.budget.grant(F::BYTES);
+        self.streams.store(streams, Ordering::Relaxed);
+    }
+
+    fn encode(&self, rows: &Rows, receive: Receiver) -> Result<()> {
+        let Some(layout) = self.streamed() else { return self.spooled.encode(rows, receive) };
+        let mut first = 0;
+        while first < rows.batch.rows() {
+            if first > 0 {
+                receive(Encoded::Pause)?;
+            }
+            let measured = layout.export(&rows.batch.columns, first..rows.batch.rows(), PIECE_BYTES)?;
+            first += measured.rows();
+            receive(Encoded::Piece(Piece::new(measured.bytes(), measured)))?;
+        }
+        Ok(())
+    }
+
+    fn write(&self, piece: Piece, until: Option<Origin>, writing: &Writing) -> Result<Written> {
+        let Some(layout) = self.streamed() else { return self.spooled.write(piece, until, writing) };
+        let (mut stream, measured) = (lock(&self.stream), piece.open::<Measured>()?);
+        let started = stream.take().map_or_else(|| self.start(layout, writing), Ok)?;
+        let (Stream { file, gatherer, rows: total }, rows) = (stream.insert(started), measured.rows() as u64);
+        *total += rows;
+        gatherer.push(measured, |batch| file.push(batch))?;
+        Ok(Written { rows, is_closed: false })
+    }
+
+    fn prepare(&self, commit: &mut Commit, writing: &Writing) -> Result<()> {
+        let Some(Stream { mut file, mut gatherer, rows }) = lock(&self.stream).take() else {
+            return self.spooled.prepare(commit, writing);
+        };
+        gatherer.flush().map_or(Ok(()), |batch| file.push(batch))?;
+        commit.add(file.finish()?, rows)
+    }
 }

@@ -1,99 +1,118 @@
 //! Outputs: rows as files, tables and streams.
 //!
-//! Any thread [prepares](Output::prepare) a batch as [`Piece`]s, and a [`Writer`] takes these in
-//! order. Text whose columns are fixed goes straight to a staged file. All else is spooled, since
-//! its columns or their types are known only after the last row.
+//! Each output has a [`Sink`], which `formats` makes for it. Most formats say only how a row, a batch or a
+//! whole table is spelled, and leave the rest to `text`, `columnar` or `spooled`.
 
+mod budget;
 mod columnar;
-mod conflicts;
-mod csv;
+mod commit;
+mod compress;
+mod destination;
+mod encoders;
+mod file;
+mod formats;
 mod plan;
-mod prepare;
-mod publish;
+mod reserved;
+mod shelf;
 mod sink;
-mod sqlite;
+mod spooled;
 mod table;
+mod tap;
 mod template;
 mod text;
-mod writer;
-mod xlsx;
 
-use std::sync::Mutex;
+use std::path::Path;
 
-pub use conflicts::check_conflicts;
-use jsonmill_sdk::host::{Batch, Projection, Schema};
-pub use plan::{Wanted, format_of};
-pub use prepare::{Piece, Prepared, bounded_slices};
-pub use publish::Publisher;
-pub use sink::Sink;
-pub use sqlite::Tabulated;
-pub use table::{exact_float, plain_integer};
-use template::Template;
-use text::TextFormat;
-pub use writer::Writer;
+pub use commit::Commit;
+pub use destination::Destination;
+pub use formats::{FORMATS, Format, format_of};
+use jsonmill_sdk::batch::{Batch, Projection, Schema};
+pub use plan::{Sibling, Wanted};
+pub use reserved::Reserved;
+pub use sink::{Encoded, Piece, Sink, Writing};
+use sink::{Receiver, Rows};
+pub use tap::Receive;
 
-use crate::job::file::Compression;
-use crate::plan::Plan;
+use crate::id::PortId;
+use crate::{Error, Result};
 
 /// One port's way out.
 pub struct Output {
-    /// Its path, and its table if it has one.
-    pub label: String,
-    pub port: usize,
+    pub port: PortId,
     /// The columns that are written.
     pub schema: Schema,
     pub min_rows: u64,
-    /// Its `[[output]]` in the job.
-    number: usize,
+    pub destination: Destination,
+    /// Its `[[output]]` in the job, and its format, unless it hands its rows to a caller.
+    pub declared: Option<(usize, &'static Format)>,
+    pub sink: Box<dyn Sink>,
     /// The written columns, then those that the path names.
     projection: Projection,
-    path: Template,
-    compression: Option<Compression>,
-    /// Whether rows are seen as the job runs.
-    is_live: bool,
-    format: Format,
-}
-
-enum Format {
-    Text(TextFormat),
-    /// Its header waits for the last row.
-    OpenCsv(csv::Dialect),
-    Parquet,
-    Arrow,
-    Sqlite(sqlite::Target),
-    /// With the sheet's name.
-    Xlsx(String),
-    Tap(Mutex<Box<dyn FnMut(Batch) -> bool + Send>>),
 }
 
 impl Output {
+    pub fn label(&self) -> &str {
+        &self.destination.label
+    }
+
     pub fn warnings(&self) -> Vec<String> {
         self.projection.warnings().collect()
     }
 
-    pub fn is_stdout(&self) -> bool {
-        self.path.fixed() == Some("-")
-    }
-
-    /// Whether a row of it can be an empty line.
-    fn is_one_column_csv(&self) -> bool {
-        matches!(&self.format, Format::Text(format) if format.is_csv()) && self.schema.fields.len() == 1
-    }
-
-    /// The table or sheet, in a file that may hold several.
-    fn table(&self) -> Option<&str> {
-        match &self.format {
-            Format::Sqlite(target) => Some(&target.table),
-            Format::Xlsx(sheet) => Some(sheet),
-            _ => None,
-        }
-    }
-
     /// What an earlier run left where this output would write.
-    pub fn existing_files(&self, plan: &Plan) -> Vec<String> {
+    pub fn existing_files(&self, folder: &Path) -> Vec<String> {
         const LISTED: usize = 20;
-        let found =
-            crate::input::resolve(&self.path.to_glob(), plan.settings.job_folder()).unwrap_or_default();
-        found.into_iter().filter(|file| file.path.is_some()).take(LISTED).map(|file| file.name).collect()
+        let pattern = self.destination.path.to_glob();
+        let found = crate::store::of(&pattern).list(&pattern, folder).unwrap_or_default();
+        let addresses = found.into_iter().map(|entry| entry.address);
+        addresses.filter(|address| address.path.is_some()).take(LISTED).map(|address| address.name).collect()
+    }
+
+    /// Turns a batch of the port into pieces, on any thread.
+    pub fn encode(&self, batch: &Batch, writing: &Writing, receive: Receiver) -> Result<()> {
+        let batch = self.projection.apply(batch);
+        let Some(runs) = batch.bounded_runs() else { return self.encode_run(batch, 0, writing, receive) };
+        runs.iter().try_for_each(|rows| {
+            self.encode_run(batch.take(rows), rows[0] as usize, writing, receive)?;
+            receive(Encoded::Pause)
+        })
+    }
+
+    /// Refuses the rows that no sink could take, and gives the others to this one.
+    fn encode_run(&self, batch: Batch, first: usize, writing: &Writing, receive: Receiver) -> Result<()> {
+        let (Batch { origins, columns }, mut refused) = (batch, Vec::new());
+        let checked = columns
+            .into_iter()
+            .map(|column| column.checked(&writing.settings, |row, error| refused.push((row, error))));
+        let mut columns: Vec<_> = checked.collect();
+        let in_path = columns.split_off(columns.len() - self.destination.path.columns.len());
+        let mut files = self.destination.path.fill_all(&in_path, |row, error| refused.push((row, error)));
+        let (mut batch, mut kept) = (Batch { origins, columns }, None);
+        if !refused.is_empty() {
+            refused.sort_by_key(|(row, _)| *row);
+            refused.dedup_by_key(|(row, _)| *row);
+            let is_kept =
+                |&row: &u32| refused.binary_search_by_key(&(row as usize), |(row, _)| *row).is_err();
+            let rows = kept.insert(Vec::from_iter((0..batch.rows() as u32).filter(is_kept)));
+            (batch, files) = (batch.take(rows), files.take(rows));
+        }
+        let mut forward = |encoded| match encoded {
+            Encoded::Refused(_, error) if error.code().is_none() => Err(Error::run(error)),
+            Encoded::Refused(row, error) => receive(Encoded::Refused(first + row, error)),
+            other => receive(other),
+        };
+        // A pause commits what has been refused so far, and that must stay in the order of the rows.
+        let mut refused = refused.into_iter().peekable();
+        if batch.rows() > 0 {
+            self.sink.encode(&Rows { batch, files }, &mut |encoded| {
+                let Encoded::Refused(row, error) = encoded else { return forward(encoded) };
+                let row = kept.as_ref().map_or(row, |kept| kept[row] as usize);
+                while let Some((earlier, error)) = refused.next_if(|(earlier, _)| *earlier < row) {
+                    forward(Encoded::Refused(earlier, error))?;
+                }
+                forward(Encoded::Refused(row, error))
+            })?;
+        }
+        refused.try_for_each(|(row, error)| forward(Encoded::Refused(row, error)))
     }
 }

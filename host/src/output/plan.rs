@@ -2,50 +2,81 @@
 
 use std::sync::Mutex;
 
-use jsonmill_sdk::host::protocol::Source;
-use jsonmill_sdk::host::{Projection, Schema};
-use jsonmill_sdk::{Field, Type};
+use jsonmill_sdk::Field;
+use jsonmill_sdk::batch::{Projection, Schema};
+use jsonmill_sdk::protocol::{PortLayout, Source};
 
-use super::text::TextFormat;
-use super::{Format, Output, Template, csv, sqlite, xlsx};
-use crate::job::Location;
-use crate::job::file::{self, IfExists, OutputFormat, extension, format_name};
-use crate::plan::{Plan, Tap};
+use super::columnar::{BatchFormat, ColumnarSink};
+use super::spooled::{SpooledSink, TableFormat};
+use super::tap::TapSink;
+use super::template::Template;
+use super::text::{RowFormat, TextSink};
+use super::{Destination, FORMATS, Format, Output, Receive, Sink, format_of};
+use crate::id::PortId;
+use crate::job::file::{self, extension};
+use crate::job::{Location, Tabulated};
 use crate::{Error, Result};
 
-pub struct Wanted<'a> {
-    pub options: &'a file::Output,
-    pub number: usize,
-    pub place: &'a Location<'a>,
-    pub port: usize,
-    /// All ports of this `[[output]]`.
-    pub siblings: &'a [usize],
+/// One of the ports that an `[[output]]` writes.
+pub struct Sibling<'a> {
+    pub id: PortId,
+    pub name: &'a str,
+    pub schema: &'a Schema,
+    /// If a step has declared the port.
+    pub layout: Option<&'a PortLayout>,
 }
 
-pub fn format_of(path: &str) -> Option<OutputFormat> {
-    Some(match &*extension(path).0 {
-        _ if path == "-" => OutputFormat::Jsonl,
-        "csv" => OutputFormat::Csv,
-        "tsv" => OutputFormat::Tsv,
-        "jsonl" | "ndjson" => OutputFormat::Jsonl,
-        "json" => OutputFormat::Json,
-        "geojson" => OutputFormat::Geojson,
-        "parquet" => OutputFormat::Parquet,
-        "arrow" | "feather" => OutputFormat::Arrow,
-        "sqlite" | "sqlite3" | "db" => OutputFormat::Sqlite,
-        "xlsx" => OutputFormat::Xlsx,
-        _ => return None,
-    })
+/// What a format plans from.
+pub struct Wanted<'a> {
+    pub options: &'a file::Output,
+    pub place: &'a Location<'a>,
+    pub port: &'a Sibling<'a>,
+    /// All ports of this `[[output]]`.
+    pub siblings: &'a [Sibling<'a>],
+    pub tabulated: Option<&'a Tabulated>,
+}
+
+/// What it gives. The sink is made once the path has been checked too.
+pub struct Planned {
+    choice: Choice,
+    sink: Box<dyn FnOnce(Destination, Schema) -> Box<dyn Sink>>,
+}
+
+impl Planned {
+    pub fn rows(choice: Choice, format: impl RowFormat) -> Planned {
+        Planned { choice, sink: Box::new(|destination, _| Box::new(TextSink::new(format, destination))) }
+    }
+
+    pub fn batches(choice: Choice, format: impl BatchFormat) -> Planned {
+        Planned {
+            choice,
+            sink: Box::new(|destination, schema| Box::new(ColumnarSink::new(format, destination, schema))),
+        }
+    }
+
+    pub fn tables(choice: Choice, format: impl TableFormat) -> Planned {
+        Planned {
+            choice,
+            sink: Box::new(|destination, schema| Box::new(SpooledSink::new(format, destination, schema))),
+        }
+    }
 }
 
 /// The columns to write, and where in the port each comes from.
 #[derive(Default)]
-struct Choice {
+pub struct Choice {
     sources: Vec<Source>,
-    schema: Schema,
+    pub schema: Schema,
 }
 
 impl Choice {
+    pub fn followed_by(mut self, rest: Choice) -> Choice {
+        self.sources.extend(rest.sources);
+        self.schema.fields.extend(rest.schema.fields);
+        self.schema.open = rest.schema.open;
+        self
+    }
+
     fn listed(names: &[String], port: &Schema) -> jsonmill_sdk::Result<Choice> {
         let mut choice = Choice::default();
         for name in names {
@@ -73,195 +104,128 @@ impl Choice {
 }
 
 impl Wanted<'_> {
-    fn format(&self) -> Result<OutputFormat> {
-        use OutputFormat::*;
-        let (options, unknown) = (
-            self.options,
-            "the extension names no format; set `format` to csv, tsv, jsonl, json, geojson, parquet, arrow, sqlite or xlsx",
-        );
-        let format = options
-            .format
-            .or_else(|| format_of(&options.path))
-            .ok_or_else(|| self.place.at("path").error(unknown))?;
-        let applies: [(&str, bool, &[OutputFormat]); 7] = [
-            ("value", options.value.is_some(), &[Json, Jsonl]),
-            ("pretty", options.pretty == Some(true), &[Json, Geojson]),
-            ("excel", options.excel == Some(true), &[Csv, Tsv]),
-            ("delimiter", options.delimiter.is_some(), &[Csv]),
-            ("live", options.live == Some(true), &[Jsonl, Csv, Tsv]),
-            ("table", options.table.is_some(), &[Sqlite, Xlsx]),
-            ("if_exists", options.if_exists.is_some(), &[Sqlite]),
-        ];
-        match applies.iter().find(|(_, given, formats)| *given && !formats.contains(&format)) {
-            Some((key, ..)) => Err(self.place.at(key).error_about(
-                format!("`{key}` doesn't apply to the format {}", format_name(format)),
-                Some(key),
-            )),
-            None => Ok(format),
+    /// The columns that `columns`, `drop` and `value` choose.
+    pub fn choice(&self) -> Result<Choice> {
+        self.choice_without(&[], &[])
+    }
+
+    /// As [`choice`](Self::choice), but never the columns in `taken`, and those in `hidden` only if they are listed.
+    pub fn choice_without(&self, taken: &[&str], hidden: &[&str]) -> Result<Choice> {
+        let mut dropped = self.options.drop.clone().unwrap_or_default();
+        for name in &dropped {
+            // With `step.*`, a column to drop need not be in every port.
+            let found = self.siblings.iter().map(|port| port.schema.find(name));
+            let found = found.reduce(|first, next| first.or_else(|error| next.or(Err(error))));
+            found.transpose().map_err(|error| self.place.at("drop").refuse(error))?;
+        }
+        dropped.extend(taken.iter().map(|name| name.to_string()));
+        match (&self.options.value, &self.options.columns) {
+            (Some(_), Some(_)) => Err(self.place.at("value").error("give either `value` or `columns`")),
+            (Some(value), None) => self.listed("value", std::slice::from_ref(value)),
+            (None, Some(names)) if names.is_empty() => {
+                Err(self.place.at("columns").error("`columns` is empty"))
+            }
+            (None, Some(names)) => self.listed(
+                "columns",
+                &Vec::from_iter(names.iter().filter(|name| !dropped.contains(name)).cloned()),
+            ),
+            (None, None) => {
+                let fixed = self.port.schema.fields.iter().map(Field::name);
+                dropped.extend(fixed.filter(|name| hidden.contains(name)).map(str::to_owned));
+                Ok(Choice::all_but(&dropped, self.port.schema))
+            }
         }
     }
 
-    fn choose(&self, format: OutputFormat, plan: &Plan) -> Result<Choice> {
-        let (options, port) = (self.options, &plan.ports[self.port].schema);
-        let mut dropped = options.drop.clone().unwrap_or_default();
-        for name in &dropped {
-            // With `step.*`, a column to drop need not be in every port.
-            let found = self
-                .siblings
-                .iter()
-                .map(|&port| plan.ports[port].schema.find(name))
-                .reduce(|first, next| first.or_else(|error| next.or(Err(error))));
-            found.transpose().map_err(|error| self.place.at("drop").refuse(error))?;
-        }
-        let listed = |key: &str, names: &[String]| {
-            Choice::listed(names, port).map_err(|error| self.place.at(key).refuse(error))
+    /// Just these columns. An error points at the option `key`.
+    pub fn listed(&self, key: &str, names: &[String]) -> Result<Choice> {
+        Choice::listed(names, self.port.schema).map_err(|error| self.place.at(key).refuse(error))
+    }
+
+    /// The table or sheet of a port.
+    pub fn table(&self, port: &Sibling) -> String {
+        self.options.table.as_deref().unwrap_or("{port}").replace("{port}", port.name)
+    }
+
+    fn format(&self) -> Result<&'static Format> {
+        let options = self.options;
+        let format = match &options.format {
+            Some(name) => self.place.format(name, FORMATS, |format| format.name)?,
+            None => format_of(&options.path).ok_or_else(|| {
+                let mut names = Vec::from_iter(FORMATS.iter().map(|format| format.name));
+                let (last, others) = (names.pop().unwrap_or_default(), names.join(", "));
+                self.place
+                    .at("path")
+                    .error(format!("the extension names no format; set `format` to {others} or {last}"))
+            })?,
         };
-        let mut names = match (&options.value, &options.columns) {
-            (Some(_), Some(_)) => {
-                return Err(self.place.at("value").error("give either `value` or `columns`"));
-            }
-            (Some(value), None) => return listed("value", std::slice::from_ref(value)),
-            (None, Some(names)) if names.is_empty() => {
-                return Err(self.place.at("columns").error("`columns` is empty"));
-            }
-            (None, names) => names.clone(),
-        };
-        names.iter_mut().for_each(|names| names.retain(|name| !dropped.contains(name)));
-        if format != OutputFormat::Geojson {
-            return names
-                .map_or_else(|| Ok(Choice::all_but(&dropped, port)), |names| listed("columns", &names));
+        let given = [
+            ("value", options.value.is_some()),
+            ("pretty", options.pretty == Some(true)),
+            ("excel", options.excel == Some(true)),
+            ("delimiter", options.delimiter.is_some()),
+            ("live", options.live == Some(true)),
+            ("table", options.table.is_some()),
+            ("if_exists", options.if_exists.is_some()),
+        ];
+        self.place.check_options(&given, format.name, format.options).map(|()| format)
+    }
+
+    fn destination(&self, format: &Format) -> Result<Destination> {
+        let (options, wrong_path) = (self.options, |problem| self.place.at("path").error(problem));
+        let (path, (_, compression)) =
+            (Template::parse(&options.path, self.port.name).map_err(wrong_path)?, extension(&options.path));
+        let (is_stdout, is_live) = (options.path == "-", options.live == Some(true));
+        if options.path.is_empty() {
+            return Err(wrong_path("`path` is empty"));
+        } else if is_live && compression.is_some() {
+            return Err(self.place.at("live").error("a live output can't be compressed"));
         }
-        // A feature's own two columns come first.
-        let has_id = !dropped.iter().any(|name| name == "feature_id")
-            && matches!(port.find("feature_id"), Ok((Source::Column(_), _)));
-        let own = ["geometry", "feature_id"].map(str::to_owned);
-        let mut choice = listed("path", &own[..1 + usize::from(has_id)])?;
-        if !matches!(choice.schema.fields[0].column_type(), Type::Json | Type::String) {
-            return Err(self.place.error("the column `geometry` holds no JSON"));
+        let table = format.options.contains(&"table").then(|| self.table(self.port));
+        let mut label = if is_stdout { "(standard output)".to_owned() } else { path.spelled() };
+        if let Some(table) = &table {
+            label = format!("{label} ({table})");
         }
-        dropped.extend(own[..choice.sources.len()].iter().cloned());
-        names.iter_mut().for_each(|names| names.retain(|name| !dropped.contains(name)));
-        let internal = ["json", "json_type", "json_index"]
-            .into_iter()
-            .filter(|name| port.fields.iter().any(|field| field.name() == *name));
-        dropped.extend(internal.map(str::to_owned));
-        let properties =
-            names.map_or_else(|| Ok(Choice::all_but(&dropped, port)), |names| listed("columns", &names))?;
-        choice.sources.extend(properties.sources);
-        choice.schema.fields.extend(properties.schema.fields);
-        choice.schema.open = properties.schema.open;
-        Ok(choice)
+        Ok(Destination { label, path, table, compression, is_live: is_live || is_stdout })
     }
 }
 
 impl Output {
-    pub fn plan(wanted: &Wanted, plan: &Plan) -> Result<Output> {
-        let (options, place, port) = (wanted.options, wanted.place, &plan.ports[wanted.port]);
-        let wrong_path = |problem: &str| place.at("path").error(problem);
-        let (named, compression) = (wanted.format()?, extension(&options.path).1);
-        let Choice { mut sources, schema } = wanted.choose(named, plan)?;
-        let path = Template::parse(&options.path, &port.name).map_err(wrong_path)?;
-        for column in &path.columns {
-            sources.push(port.schema.find(column).map_err(|error| wrong_path(&error.to_string()))?.0);
+    /// `number` is the place of the `[[output]]` in the job.
+    pub fn plan(wanted: &Wanted, number: usize) -> Result<Output> {
+        let format = wanted.format()?;
+        let Planned { choice: Choice { mut sources, schema }, sink } = (format.plan)(wanted)?;
+        let destination = wanted.destination(format)?;
+        for column in &destination.path.columns {
+            let (source, _) =
+                wanted.port.schema.find(column).map_err(|error| wanted.place.at("path").error(error))?;
+            sources.push(source);
         }
-        let table = |port: usize| {
-            options.table.as_deref().unwrap_or("{port}").replace("{port}", &plan.ports[port].name)
-        };
-        let (is_stdout, is_live, pretty) =
-            (options.path == "-", options.live == Some(true), options.pretty == Some(true));
-        let delimiter = options
-            .delimiter
-            .as_deref()
-            .map(file::delimiter)
-            .transpose()
-            .map_err(|problem| place.at("delimiter").error(problem))?;
-        let dialect = |default| csv::Dialect {
-            delimiter: delimiter.unwrap_or(default),
-            excel: options.excel == Some(true),
-        };
-        let format = match named {
-            OutputFormat::Csv | OutputFormat::Tsv => {
-                match dialect(if named == OutputFormat::Csv { b',' } else { b'\t' }) {
-                    _ if schema.open && is_live => {
-                        return Err(place
-                            .at("live")
-                            .error("the data decides this port's columns, so a live table needs `columns`"));
-                    }
-                    dialect if schema.open => Format::OpenCsv(dialect),
-                    dialect => Format::Text(TextFormat::csv(dialect, &schema)),
-                }
-            }
-            OutputFormat::Json | OutputFormat::Jsonl if options.value.is_some() => {
-                Format::Text(TextFormat::values(pretty))
-            }
-            OutputFormat::Jsonl => Format::Text(TextFormat::lines(&schema)),
-            OutputFormat::Json => Format::Text(TextFormat::array(&schema, pretty)),
-            OutputFormat::Geojson => Format::Text(TextFormat::features(&schema, pretty)),
-            OutputFormat::Parquet => Format::Parquet,
-            OutputFormat::Arrow => Format::Arrow,
-            OutputFormat::Xlsx => Format::Xlsx(
-                xlsx::check(table(wanted.port), &schema)
-                    .map_err(|problem| place.at("table").error(problem))?,
-            ),
-            OutputFormat::Sqlite if is_stdout || compression.is_some() => {
-                return Err(wrong_path("a SQLite database must be a plain file"));
-            }
-            OutputFormat::Sqlite => {
-                let appends = options.if_exists == Some(IfExists::Append);
-                Format::Sqlite(
-                    sqlite::Target::plan(wanted, plan, &schema, &table, appends)
-                        .map_err(|problem| place.at("table").error(problem))?,
-                )
-            }
-        };
-        if options.path.is_empty() {
-            return Err(wrong_path("`path` is empty"));
-        } else if is_live && compression.is_some() {
-            return Err(place.at("live").error("a live output can't be compressed"));
-        }
-        let label = if is_stdout {
-            "(standard output)".to_owned()
-        } else {
-            path.with(|column| format!("{{{column}}}"), str::to_owned)
-        };
-        let (min_rows, projection, number) =
-            (options.min_rows.unwrap_or(0), Projection::new(sources), wanted.number);
-        let mut output = Output {
-            label,
-            port: wanted.port,
+        Ok(Output {
+            port: wanted.port.id,
+            sink: sink(destination.clone(), schema.clone()),
             schema,
-            min_rows,
-            number,
-            projection,
-            path,
-            compression,
-            is_live: is_live || is_stdout,
-            format,
-        };
-        if let Some(table) = output.table() {
-            output.label = format!("{} ({table})", output.label);
-        }
-        Ok(output)
+            min_rows: wanted.options.min_rows.unwrap_or(0),
+            destination,
+            declared: Some((number, format)),
+            projection: Projection::new(sources),
+        })
     }
 
-    pub fn tap(tap: Tap, port: usize, plan: &Plan) -> Result<Output> {
-        let own = &plan.ports[port];
-        let choice = tap.columns.map_or_else(
-            || Ok(Choice::all_but(&[], &own.schema)),
-            |names| Choice::listed(&names, &own.schema),
-        );
-        let Choice { sources, schema } = choice.map_err(Error::job)?;
+    /// Hands some or all columns of the port that `from` names to a caller.
+    pub fn tap(port: &Sibling, from: &str, columns: Option<Vec<String>>, receive: Receive) -> Result<Output> {
+        let Choice { sources, schema } = match columns {
+            Some(names) => Choice::listed(&names, port.schema).map_err(Error::job)?,
+            None => Choice::all_but(&[], port.schema),
+        };
         Ok(Output {
-            label: format!("`{}`", own.label),
-            port,
+            port: port.id,
             schema,
             min_rows: 0,
-            number: usize::MAX,
+            destination: Destination { label: format!("`{from}`"), is_live: true, ..Destination::default() },
+            declared: None,
+            sink: Box::new(TapSink(Mutex::new(receive))),
             projection: Projection::new(sources),
-            path: Template::default(),
-            compression: None,
-            is_live: true,
-            format: Format::Tap(Mutex::new(tap.receive)),
         })
     }
 }

@@ -2,24 +2,14 @@
 
 use indexmap::IndexMap;
 use jsonmill_json::{Decimal, Kind};
-use jsonmill_sdk::host::{Schema, with_scanner};
+use jsonmill_sdk::batch::Schema;
+use jsonmill_sdk::driver::with_scanner;
 use jsonmill_sdk::{Field, JsonText, Type, Value};
 
+use super::shelf::Blocks;
 use crate::arrow::Storage;
-use crate::spool::Spool;
-use crate::{Control, Error, Result};
-
-/// The float that reads back as exactly this number, if there is one.
-pub fn exact_float(digits: &str) -> Option<f64> {
-    let float: f64 = digits.parse().ok().filter(|float: &f64| float.is_finite())?;
-    let is_short = digits.len() <= 15 && !digits.contains(['e', 'E']);
-    (is_short || Decimal::parse(&format!("{float:e}")) == Decimal::parse(digits)).then_some(float)
-}
-
-/// The integer that is spelled just so.
-pub fn plain_integer(digits: &str) -> Option<i64> {
-    digits.parse().ok().filter(|_| digits != "-0")
-}
+use crate::digits::{exact_float, plain_integer};
+use crate::{Error, Result};
 
 /// What the values of one column have been.
 #[derive(Clone, Copy, Default)]
@@ -147,7 +137,7 @@ impl Survey {
     }
 
     /// Gives these open columns their places, if they have none yet.
-    pub fn reserve(&mut self, names: Vec<String>) {
+    pub fn reserve(&mut self, names: impl IntoIterator<Item = String>) {
         names.into_iter().for_each(|name| _ = self.open.entry(name).or_default());
     }
 
@@ -170,21 +160,6 @@ pub struct Table {
     pub columns: Vec<(Field, Storage)>,
     /// How many of them the plan knew.
     fixed: usize,
-}
-
-/// The spooled rows of one file.
-pub struct Blocks<'a> {
-    pub spool: &'a Spool,
-    pub blocks: Vec<(u64, usize)>,
-    pub control: &'a Control,
-}
-
-impl Blocks<'_> {
-    pub fn read(&self) -> impl Iterator<Item = Result<Vec<u8>>> + Send {
-        self.blocks
-            .iter()
-            .map(|&(offset, length)| self.control.check().and_then(|()| self.spool.read(offset, length)))
-    }
 }
 
 impl Table {
@@ -213,23 +188,40 @@ impl Table {
     }
 
     pub fn rows(&self, blocks: &Blocks, mut each: impl FnMut(&[Value]) -> Result<()>) -> Result<()> {
-        blocks.read().try_for_each(|block| self.rows_of(&block?, &mut each))
+        blocks.all().try_for_each(|block| self.rows_of(&block?, &mut each))
     }
 
     /// Gives each row with one value for each column.
-    pub fn rows_of(&self, mut block: &[u8], mut each: impl FnMut(&[Value]) -> Result<()>) -> Result<()> {
-        let (mut places, mut row) = (Vec::new(), vec![Value::Null; self.columns.len()]);
+    pub fn rows_of(&self, block: &[u8], mut each: impl FnMut(&[Value]) -> Result<()>) -> Result<()> {
+        let mut row = vec![Value::Null; self.columns.len()];
+        self.cells_of(block, |cells| {
+            cells.iter().for_each(|&(column, value)| row[column] = value);
+            each(&row)?;
+            cells[self.fixed..].iter().for_each(|&(column, _)| row[column] = Value::Null);
+            Ok(())
+        })
+    }
+
+    /// Gives each row as its columns and their values. Of the open ones, it leaves out those that are null.
+    pub fn cells_of<'b>(
+        &self,
+        mut block: &'b [u8],
+        mut each: impl FnMut(&[(usize, Value<'b>)]) -> Result<()>,
+    ) -> Result<()> {
+        let (mut places, mut cells) = (Vec::new(), Vec::new());
         while let Some(Value::Integer(place)) = Value::unpack(&mut block) {
             places.push(place as usize);
         }
         while !block.is_empty() {
             let mut next = || Value::unpack(&mut block).ok_or_else(|| Error::spooling("it was damaged"));
-            row[..self.fixed].iter_mut().try_for_each(|value| next().map(|next| *value = next))?;
-            places.iter().for_each(|&place| row[place] = Value::Null);
-            while let Value::Integer(number) = next()? {
-                row[places[number as usize]] = next()?;
+            cells.clear();
+            for column in 0..self.fixed {
+                cells.push((column, next()?));
             }
-            each(&row)?;
+            while let Value::Integer(number) = next()? {
+                cells.push((places[number as usize], next()?));
+            }
+            each(&cells)?;
         }
         Ok(())
     }

@@ -1,146 +1,215 @@
-//! The formats that can be written row by row.
+//! The sink for formats that can be written row by row.
 
-use jsonmill_json::{Kind, text::write_pretty};
-use jsonmill_sdk::host::{Array, RowWriter, Schema, excerpt};
-use jsonmill_sdk::{Code, Conversion, Error, Type, Value};
+use std::sync::Mutex;
 
-use super::csv::Dialect;
+use bytes::Bytes;
+use jsonmill_abi::Origin;
+use jsonmill_sdk::batch::Array;
 
-pub struct TextFormat {
-    pub head: String,
-    /// After the last row, and in place of that if there is none.
-    pub tail: [&'static str; 2],
-    /// Whether each row starts with a comma, which the first must lose.
-    pub is_list: bool,
-    /// How deep a row stands, if it is indented.
-    indent: Option<usize>,
-    row: Row,
-}
+use super::compress::BLOCK_BYTES;
+use super::file::OutFile;
+use super::shelf::Shelf;
+use super::sink::{PIECE_BYTES, Receiver, Rows, Written};
+use super::{Commit, Destination, Encoded, Piece, Sink, Writing};
+use crate::Result;
+use crate::parallel::lock;
+use crate::store::Showing;
 
-enum Row {
-    Csv(Dialect),
-    Value,
-    Object(RowWriter),
-    Feature { has_id: bool, properties: RowWriter },
-}
+/// What an open file counts for. It keeps the open ones under a hundred or so.
+const OPEN_BYTES: usize = 640 << 10;
 
-impl TextFormat {
-    fn plain(row: Row) -> TextFormat {
-        TextFormat { head: String::new(), tail: [""; 2], is_list: false, indent: None, row }
+/// A file is its head, its rows with a separator between them, and its tail. Any threads call these at once.
+pub trait RowFormat: Send + Sync + 'static {
+    fn head(&self) -> &str {
+        ""
     }
 
-    pub fn csv(dialect: Dialect, schema: &Schema) -> TextFormat {
-        TextFormat {
-            head: dialect.header(schema.fields.iter().map(|field| field.name())),
-            ..TextFormat::plain(Row::Csv(dialect))
-        }
+    fn separator(&self) -> &str {
+        ""
     }
 
-    pub fn is_csv(&self) -> bool {
-        matches!(self.row, Row::Csv(_))
+    fn tail(&self, has_rows: bool) -> &str {
+        let _ = has_rows;
+        ""
     }
 
-    pub fn values(pretty: bool) -> TextFormat {
-        TextFormat { indent: pretty.then_some(0), ..TextFormat::plain(Row::Value) }
-    }
-
-    pub fn lines(schema: &Schema) -> TextFormat {
-        TextFormat::plain(Row::Object(RowWriter::new(schema)))
-    }
-
-    pub fn array(schema: &Schema, pretty: bool) -> TextFormat {
-        let tail = [if pretty { "\n]\n" } else { "]\n" }, "]\n"];
-        TextFormat {
-            head: "[".to_owned(),
-            tail,
-            is_list: true,
-            indent: pretty.then_some(1),
-            ..TextFormat::lines(schema)
-        }
-    }
-
-    /// The schema starts with `geometry`, and perhaps `feature_id`.
-    pub fn features(schema: &Schema, pretty: bool) -> TextFormat {
-        let has_id = schema.fields.get(1).is_some_and(|field| field.name() == "feature_id");
-        let properties = RowWriter::new(&Schema {
-            fields: schema.fields[1 + usize::from(has_id)..].to_vec(),
-            open: schema.open,
-        });
-        let (head, tail) = match pretty {
-            true => ("{\n  \"type\": \"FeatureCollection\",\n  \"features\": [", ["\n  ]\n}\n", "]\n}\n"]),
-            false => (r#"{"type":"FeatureCollection","features":["#, ["]}\n"; 2]),
-        };
-        TextFormat {
-            head: head.to_owned(),
-            tail,
-            is_list: true,
-            indent: pretty.then_some(2),
-            row: Row::Feature { has_id, properties },
-        }
-    }
-
-    /// Appends one row, or nothing if it is refused.
-    #[inline]
-    pub fn write(
+    /// Appends one row. A rejection refuses that row alone, and what it has appended is taken back.
+    fn write_row(
         &self,
         out: &mut String,
         columns: &[Array],
         row: usize,
         scratch: &mut String,
-    ) -> Result<(), Error> {
-        if let Row::Csv(dialect) = self.row {
-            dialect.write_row(out, columns.iter().map(|column| column.get(row)), scratch);
-            return Ok(());
-        }
-        let start = out.len();
-        if self.is_list {
-            out.push(',');
-        }
-        match self.indent {
-            None => self.write_json(out, columns, row).inspect_err(|_| out.truncate(start))?,
-            Some(level) => {
-                scratch.clear();
-                self.write_json(scratch, columns, row).inspect_err(|_| out.truncate(start))?;
-                out.extend(self.is_list.then_some("\n").into_iter().chain(std::iter::repeat_n("  ", level)));
-                write_pretty(out, scratch, level);
-            }
-        }
-        if !self.is_list {
-            out.push('\n');
-        }
-        Ok(())
+    ) -> jsonmill_sdk::Result<()>;
+
+    /// What the user should know of the rows written, if anything.
+    fn note(&self) -> Option<&str> {
+        None
+    }
+}
+
+pub struct TextSink<F> {
+    format: F,
+    destination: Destination,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Whether it has one file, and keeps that open.
+    is_direct: bool,
+    direct: Option<OutFile>,
+    direct_rows: u64,
+    shelf: Shelf,
+}
+
+/// Rows for one file, each with the separator before it.
+#[derive(Default)]
+struct Text {
+    file: String,
+    rows: u64,
+    text: String,
+    /// For a live output: each row's origin, and where its text starts.
+    starts: Vec<(Origin, usize)>,
+}
+
+impl Text {
+    fn keep_before(&mut self, until: Origin) {
+        let rows = self.starts.iter().take_while(|(origin, _)| *origin < until).count();
+        self.text.truncate(self.starts.get(rows).map_or(self.text.len(), |(_, start)| *start));
+        self.rows = rows as u64;
+    }
+}
+
+impl<F: RowFormat> TextSink<F> {
+    pub fn new(format: F, destination: Destination) -> Self {
+        TextSink { format, destination, state: Mutex::default() }
     }
 
-    #[inline]
-    fn write_json(&self, out: &mut String, columns: &[Array], row: usize) -> Result<(), Error> {
-        match &self.row {
-            Row::Csv(_) | Row::Value => columns[0].get(row).write_json(out),
-            Row::Object(writer) => writer.write(out, columns, row),
-            Row::Feature { has_id, properties } => {
-                let mut scratch = String::new();
-                let geometry = Conversion::from(Type::Json)
-                    .apply(columns[0].get(row), &mut scratch)
-                    .map_err(|error| error.context("`geometry`"))?;
-                if let Value::Json(json) = geometry
-                    && json.kind() != Kind::Object
-                {
-                    return Err(Error::reject(
-                        Code::BAD_VALUE,
-                        format!("`geometry`: {} is no GeoJSON geometry", excerpt(json.as_str())),
-                    ));
-                }
-                out.push_str(r#"{"type":"Feature","#);
-                if *has_id && !columns[1].is_null(row) {
-                    out.push_str(r#""id":"#);
-                    columns[1].get(row).write_json(out);
-                    out.push(',');
-                }
-                out.push_str(r#""geometry":"#);
-                geometry.write_json(out);
-                out.push_str(r#","properties":"#);
-                properties.write(out, &columns[1 + usize::from(*has_id)..], row);
-                out.push('}');
+    fn showing(&self) -> Showing {
+        if self.destination.is_live { Showing::Live } else { Showing::AtCommit }
+    }
+
+    fn hand_over(&self, texts: &mut [Text], rows: &Rows, receive: Receiver) -> Result<()> {
+        let filled = texts.iter_mut().enumerate().filter(|(_, text)| text.rows > 0);
+        let named = filled.map(|(file, text)| Text {
+            file: rows.files.name(file, &self.destination.path),
+            ..std::mem::take(text)
+        });
+        let texts: Vec<_> = named.collect();
+        receive(Encoded::Piece(Piece::new(texts.iter().map(|text| 256 + text.text.capacity()).sum(), texts)))
+    }
+
+    fn append(&self, file: &mut OutFile, mut text: Bytes, is_first: bool) {
+        if is_first {
+            file.copy(self.format.head().as_bytes());
+            text = text.slice(self.format.separator().len()..);
+        }
+        file.push(text);
+        if self.destination.is_live {
+            file.send_gathered();
+        }
+    }
+
+    fn complete(&self, mut file: OutFile, rows: u64, commit: &mut Commit) -> Result<()> {
+        if rows == 0 {
+            file.copy(self.format.head().as_bytes());
+        }
+        file.copy(self.format.tail(rows > 0).as_bytes());
+        commit.add(file, rows)
+    }
+}
+
+impl<F: RowFormat> Sink for TextSink<F> {
+    fn open(&self, writing: &Writing) {
+        let Destination { path, compression, is_live, .. } = &self.destination;
+        let bytes = OPEN_BYTES + compression.map_or(0, |_| BLOCK_BYTES);
+        lock(&self.state).is_direct = path.fixed().is_some() && (*is_live || writing.budget.grant(bytes));
+    }
+
+    fn encode(&self, rows: &Rows, receive: Receiver) -> Result<()> {
+        let (batch, separator) = (&rows.batch, self.format.separator());
+        let mut texts = Vec::from_iter(std::iter::repeat_with(Text::default).take(rows.files.count()));
+        let (mut scratch, mut bytes, is_one_file) = (String::new(), 0, texts.len() == 1);
+        for (row, &origin) in batch.origins.iter().enumerate() {
+            let Text { rows: count, text, starts, .. } = &mut texts[rows.files.of(row)];
+            let start = text.len();
+            if !separator.is_empty() {
+                text.push_str(separator);
             }
+            if let Err(error) = self.format.write_row(text, &batch.columns, row, &mut scratch) {
+                text.truncate(start);
+                receive(Encoded::Refused(row, error))?;
+                continue;
+            }
+            if self.destination.is_live {
+                starts.push((origin, start));
+            }
+            *count += 1;
+            bytes += text.len() - start;
+            // A guess from the first rows spares the text most of its growing.
+            if *count == 16 && is_one_file {
+                text.reserve((text.len() / 14 * (batch.rows() - row)).min(PIECE_BYTES));
+            }
+            if bytes > PIECE_BYTES {
+                bytes = 0;
+                self.hand_over(&mut texts, rows, receive)?;
+                receive(Encoded::Pause)?;
+            }
+        }
+        self.hand_over(&mut texts, rows, receive)
+    }
+
+    fn write(&self, piece: Piece, until: Option<Origin>, writing: &Writing) -> Result<Written> {
+        let (state, destination, mut rows) = (&mut *lock(&self.state), &self.destination, 0);
+        for mut text in piece.open::<Vec<Text>>()? {
+            if let Some(until) = until {
+                text.keep_before(until);
+            }
+            rows += text.rows;
+            if text.rows == 0 {
+                continue;
+            } else if state.is_direct {
+                let file = state
+                    .direct
+                    .take()
+                    .map_or_else(|| destination.create(&text.file, self.showing(), writing), Ok)?;
+                self.append(state.direct.insert(file), text.text.into(), state.direct_rows == 0);
+                state.direct_rows += text.rows;
+                continue;
+            }
+            let shelved = state.shelf.file(text.file.clone(), destination, writing)?;
+            if destination.is_live {
+                let showing = if shelved.rows == 0 { Showing::Live } else { Showing::Appended };
+                self.append(
+                    &mut destination.create(&text.file, showing, writing)?,
+                    text.text.into(),
+                    shelved.rows == 0,
+                );
+                shelved.rows += text.rows;
+            } else {
+                shelved.append(text.rows, &[], text.text.as_bytes(), writing)?;
+            }
+        }
+        Ok(Written { rows, is_closed: state.direct.as_ref().is_some_and(OutFile::is_closed) })
+    }
+
+    fn prepare(&self, commit: &mut Commit, writing: &Writing) -> Result<()> {
+        let (state, destination) = (&mut *lock(&self.state), &self.destination);
+        commit.notes.extend(self.format.note().map(|note| format!("output {}: {note}", destination.label)));
+        if let Some(file) = state.direct.take() {
+            return self.complete(file, std::mem::take(&mut state.direct_rows), commit);
+        }
+        for (name, shelved) in std::mem::take(&mut state.shelf).into_files(destination) {
+            if destination.is_live && shelved.rows > 0 {
+                commit.list(&name, None, shelved.rows);
+                continue;
+            }
+            let mut file = destination.create(&name, self.showing(), writing)?;
+            for (index, block) in shelved.blocks(writing)?.all().enumerate() {
+                self.append(&mut file, block?.into(), index == 0);
+            }
+            self.complete(file, shelved.rows, commit)?;
         }
         Ok(())
     }

@@ -1,22 +1,25 @@
 //! A job as a checked graph: inputs, merges, steps and outputs, joined by ports.
 
 mod build;
+mod conflicts;
 mod describe;
+mod merge;
 mod schedule;
 
-use std::collections::HashMap;
-use std::ops::Range;
-use std::path::PathBuf;
 use std::sync::Arc;
 
+use jsonmill_abi::Origin;
 use jsonmill_sdk::Settings;
-use jsonmill_sdk::host::protocol::Order;
-use jsonmill_sdk::host::{Batch, Projection, Schema, StepPlan};
+use jsonmill_sdk::batch::Schema;
+use jsonmill_sdk::driver::Planned;
+use jsonmill_sdk::protocol::Layout;
+pub(crate) use merge::{Merge, Merged};
 
 use crate::Control;
+use crate::id::{ById, Id, InputId, NodeId, PortId};
 use crate::input::{Batches, Feed, Input};
 use crate::job::file::Rejects;
-use crate::output::Output;
+use crate::output::{Output, Receive, Reserved};
 use crate::report::PluginReport;
 
 /// How a caller connects to a job, in place of its files.
@@ -41,8 +44,7 @@ pub struct Tap {
     pub at: TapAt,
     /// Default: all.
     pub columns: Option<Vec<String>>,
-    /// Takes the rows in order, with their JSON checked. `false` ends the run, as a success.
-    pub receive: Box<dyn FnMut(Batch) -> bool + Send>,
+    pub receive: Receive,
 }
 
 #[derive(Clone)]
@@ -57,21 +59,15 @@ pub enum TapAt {
 pub struct Plan {
     pub(crate) settings: Settings,
     pub(crate) control: Arc<Control>,
-    /// Each with its port.
-    pub(crate) inputs: Vec<(Input, usize)>,
-    pub(crate) ports: Vec<Port>,
+    pub(crate) inputs: ById<InputId, Input>,
+    pub(crate) input_ports: ById<InputId, PortId>,
+    pub(crate) ports: ById<PortId, Port>,
     /// Each stands after all that it reads, and the outputs come last.
-    pub(crate) nodes: Vec<Node>,
+    pub(crate) nodes: ById<NodeId, Node>,
     pub(crate) rejects: Option<Rejects>,
-    /// The files that the job reads or writes other than through its outputs, with what each is.
-    pub(crate) reserved: HashMap<PathBuf, &'static str>,
-    /// Those that it reads, under whichever name.
-    pub(crate) in_use: HashMap<crate::store::Inode, &'static str>,
+    pub(crate) reserved: Reserved,
     pub(crate) plugins: Vec<PluginReport>,
-    /// Set by the command of that name.
-    pub(crate) tabulated: Option<crate::output::Tabulated>,
-    /// The inputs' numbers, in the order in which they are read.
-    pub(crate) reading_order: Vec<usize>,
+    pub(crate) reading_order: Vec<InputId>,
 }
 
 #[derive(Clone)]
@@ -81,7 +77,7 @@ pub(crate) struct Port {
     pub name: String,
     pub schema: Schema,
     /// The input with whose end its rows end.
-    pub last_input: usize,
+    pub last_input: InputId,
     pub timing: Timing,
     pub skippable: bool,
     /// Whether anything in the job reads it, and whether anything that will run does.
@@ -105,78 +101,106 @@ pub(crate) enum Node {
     Output(Output),
 }
 
-pub(crate) struct Merge {
-    /// Each port, and for each merged column the place of that port's column.
-    pub sources: Vec<(usize, Projection, Vec<Option<usize>>)>,
-    pub port: usize,
-}
-
 pub(crate) struct Step {
     pub name: String,
     /// How messages name it.
     pub label: Arc<str>,
     pub plugin: String,
-    /// The main one first.
-    pub sources: Vec<usize>,
+    /// The main one, the side inputs, and for a step that previews its rows the main one again.
+    pub sources: Vec<PortId>,
     /// The plugin's ports, then `rejected`.
-    pub ports: Range<usize>,
-    pub plan: StepPlan,
+    pub ports: Vec<PortId>,
+    pub planned: Box<dyn Planned>,
 }
 
 impl Step {
-    /// Whether one instance must see all rows, in order.
-    pub fn is_ordered(&self) -> bool {
-        self.plan.layout.order != Order::RowWise || self.sources.len() > 1
+    pub fn layout(&self) -> &Layout {
+        self.planned.layout()
     }
 
-    pub fn rejected_port(&self) -> usize {
-        self.ports.end - 1
+    pub fn main(&self) -> PortId {
+        self.sources[0]
+    }
+
+    /// Without a preview.
+    pub fn sides(&self) -> &[PortId] {
+        &self.sources[1..self.sources.len() - usize::from(self.layout().previews)]
+    }
+
+    pub fn rejected_port(&self) -> PortId {
+        self.ports[self.ports.len() - 1]
     }
 }
 
 impl Node {
-    pub fn sources(&self) -> Vec<usize> {
+    pub fn sources(&self) -> Vec<PortId> {
         match self {
-            Node::Merge(merge) => merge.sources.iter().map(|source| source.0).collect(),
-            Node::Step(step) => step.sources.clone(),
+            Node::Merge(merge) => merge.sources.iter().map(|source| source.port).collect(),
+            Node::Step(step) => [&[step.main()], step.sides()].concat(),
             Node::Output(output) => vec![output.port],
         }
     }
 
-    pub fn ports(&self) -> Range<usize> {
+    pub fn ports(&self) -> &[PortId] {
         match self {
-            Node::Merge(merge) => merge.port..merge.port + 1,
-            Node::Step(step) => step.ports.clone(),
-            Node::Output(_) => 0..0,
+            Node::Merge(merge) => std::slice::from_ref(&merge.port),
+            Node::Step(step) => &step.ports,
+            Node::Output(_) => &[],
         }
     }
 }
 
 impl Plan {
     pub(crate) fn steps(&self) -> impl Iterator<Item = &Step> {
-        self.nodes.iter().filter_map(|node| if let Node::Step(step) = node { Some(step) } else { None })
+        self.nodes.values().filter_map(|node| if let Node::Step(step) = node { Some(step) } else { None })
     }
 
-    pub(crate) fn outputs(&self) -> impl Iterator<Item = &Output> {
-        self.nodes.iter().filter_map(|node| if let Node::Output(output) = node { Some(output) } else { None })
+    pub(crate) fn outputs(&self) -> impl Iterator<Item = (NodeId, &Output)> {
+        self.nodes
+            .iter()
+            .filter_map(|(id, node)| if let Node::Output(output) = node { Some((id, output)) } else { None })
     }
 
     pub(crate) fn is_needed(&self, node: &Node) -> bool {
-        matches!(node, Node::Output(_)) || node.ports().any(|port| self.ports[port].is_needed)
+        matches!(node, Node::Output(_)) || node.ports().iter().any(|&port| self.ports[port].is_needed)
+    }
+
+    pub(crate) fn first_input(&self) -> &Input {
+        &self.inputs[InputId::at(0)]
+    }
+
+    /// Of these inputs, the one that is read last.
+    pub(crate) fn last_read(&self, inputs: impl Iterator<Item = InputId>) -> Option<InputId> {
+        inputs.max_by_key(|input| self.reading_order.iter().position(|own| own == input))
+    }
+
+    /// The name of the file that a row comes from.
+    pub(crate) fn file_of(&self, origin: Origin) -> Option<&str> {
+        self.inputs.get(InputId::at(origin.input as usize)).filter(|_| origin.record > 0)?.file_of(origin)
+    }
+
+    /// The file and line of a row, for messages.
+    pub(crate) fn place(&self, origin: Origin) -> Option<String> {
+        let Origin { record, line, .. } = origin;
+        match self.file_of(origin).map(|file| if file == "-" { "standard input" } else { file }) {
+            Some(file) if line > 0 => Some(format!("{file}, line {line}")),
+            Some(file) => Some(format!("{file}, record {record}")),
+            None => (record > 0).then(|| format!("record {record}")),
+        }
     }
 
     /// The columns of the rows that each tap gets.
     pub fn tap_schemas(&self) -> impl Iterator<Item = &Schema> {
-        self.outputs().map(|output| &output.schema)
+        self.outputs().map(|(_, output)| &output.schema)
     }
 
     /// Whether the first input's rows are one column of JSON.
     pub fn reads_json(&self) -> bool {
-        matches!(&self.inputs[0].0.schema.fields[..], [only] if only.declared_type().is_none())
+        matches!(&self.first_input().schema.fields[..], [only] if only.declared_type().is_none())
     }
 
     /// The bytes of all input files, unless one is a pipe.
     pub fn input_bytes(&self) -> Option<u64> {
-        self.inputs.iter().map(|(input, _)| input.size()).sum()
+        self.inputs.values().map(Input::size).sum()
     }
 }

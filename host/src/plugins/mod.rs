@@ -11,10 +11,10 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use jsonmill_sdk::did_you_mean;
-use jsonmill_sdk::host::{Plugin, linked_library};
+use jsonmill_sdk::driver::{Plugin, linked_library};
 use load::Refusal;
 
-use crate::{Error, JobOptions, Result, run_if};
+use crate::{Error, Result, run_if};
 
 /// Whether a refused library's message includes the whole comparison of its types.
 pub static VERBOSE: AtomicBool = AtomicBool::new(false);
@@ -41,22 +41,21 @@ pub fn user_folder() -> Option<PathBuf> {
     dirs::data_dir().map(|folder| folder.join("jsonmill").join("plugins"))
 }
 
+/// The folders and libraries that the environment names, and the user's own folder.
+pub fn searched_paths() -> Vec<PathBuf> {
+    let variable = std::env::var_os("JSONMILL_PLUGIN_PATH").unwrap_or_default();
+    // An empty item doesn't exist, so it never stands for the current folder as it does in PATH.
+    std::env::split_paths(&variable).chain(user_folder()).filter(|path| path.exists()).collect()
+}
+
 impl Registry {
-    pub fn load(options: &JobOptions, named_by_job: &[PathBuf]) -> Result<Registry> {
+    pub fn load(paths: &[PathBuf], with_builtin: bool) -> Result<Registry> {
         let linked = Plugin::list(linked_library()).map_err(Error::job)?.into_iter();
-        let linked =
-            linked.filter(|plugin| !options.no_builtin_plugins || plugin.description.name == run_if::NAME);
+        let linked = linked.filter(|plugin| with_builtin || plugin.description.name == run_if::NAME);
         let entries =
             linked.map(|plugin| (plugin.description.name.clone(), Entry { plugin, library: None })).collect();
         let mut registry = Registry { entries, loaded: Vec::new() };
 
-        let mut paths = options.plugins.clone();
-        if !options.only_given_plugins {
-            let variable = std::env::var_os("JSONMILL_PLUGIN_PATH").unwrap_or_default();
-            // An empty item doesn't exist, so it never stands for the current folder as it does in PATH.
-            let searched = std::env::split_paths(&variable).chain(user_folder()).filter(|path| path.exists());
-            paths.extend(named_by_job.iter().cloned().chain(searched));
-        }
         paths.iter().try_for_each(|path| registry.add(path))?;
         Ok(registry)
     }

@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::claim::{create_temporary, remove_temporary};
-use super::identity;
+use super::{Transaction, identity};
 use crate::{Error, Result};
 
 /// A file that waits to be published. Dropped, it is removed, and so are the folders made for it.
@@ -38,12 +38,7 @@ impl Staged {
         create().map_err(|error: io::Error| Error::writing(name, error))
     }
 
-    pub fn publish(mut self) -> Result<()> {
-        self.created_folders = 0;
-        fs::rename(&self.temporary, &self.destination).map_err(|error| Error::writing(&self.name, error))
-    }
-
-    /// As [`publish`](Self::publish), but fails if the destination has come to exist.
+    /// As a commit, but it fails if the destination has come to exist.
     pub fn publish_as_new(self) -> Result<()> {
         let renamed = tempfile::TempPath::try_from_path(&self.temporary)
             .and_then(|path| path.persist_noclobber(&self.destination).map_err(|failed| failed.error));
@@ -54,6 +49,17 @@ impl Staged {
             ),
             _ => Error::writing(&self.name, error),
         })
+    }
+}
+
+impl Transaction for Staged {
+    fn prepare(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn commit(mut self: Box<Self>) -> Result<()> {
+        self.created_folders = 0;
+        fs::rename(&self.temporary, &self.destination).map_err(|error| Error::writing(&self.name, error))
     }
 }
 

@@ -1,21 +1,50 @@
+use std::collections::VecDeque;
 use std::hash::{BuildHasher, RandomState};
+use std::sync::{Arc, Mutex};
 
 use jsonmill_sdk::json::{Key, Scanner};
 use jsonmill_sdk::prelude::*;
+use jsonmill_sdk::spill::{Budget, KeySet, Sorter};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-/// Keeps the first row for each value, and counts the others as dropped.
+/// Keeps one row for each value, in the order of the input, and counts the others as dropped.
 ///
 /// Values compare by meaning: `7` equals `7.0`, but not `"7"`.
 #[derive(Deserialize, JsonSchema)]
 struct Options {
     /// The columns to compare. Default: all.
     by: Option<Vec<String>>,
+    /// Which of the equal rows stays. Default: `first`.
+    keep: Option<Keep>,
+    /// What happens to the others. Default: `drop`.
+    on_duplicate: Option<OnDuplicate>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Keep {
+    First,
+    Last,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum OnDuplicate {
+    Drop,
+    Reject,
 }
 
 #[derive(Clone)]
 struct Distinct {
+    keys: Keys,
+    memory: Memory,
+    on_duplicate: OnDuplicate,
+    port: Port,
+}
+
+#[derive(Clone)]
+struct Keys {
     by: Vec<Column>,
     open: Option<Column>,
     scanner: Scanner,
@@ -23,27 +52,25 @@ struct Distinct {
     /// Keys are kept as 128 bits of SipHash under random keys, so that memory doesn't grow with
     /// their length. No input can aim at a collision, and chance gives one in 2^128 pairs.
     hashers: [RandomState; 2],
-    seen: foldhash::HashSet<[u64; 2]>,
-    port: Port,
 }
 
-impl Step for Distinct {
-    type Options = Options;
+#[derive(Clone)]
+enum Memory {
+    First {
+        seen: Arc<Mutex<KeySet>>,
+        /// The keys of the rows that this clone is about to get.
+        ahead: VecDeque<u128>,
+    },
+    Last {
+        /// By key, and then from the last position to the first.
+        positions: Sorter,
+        /// A bit for each position.
+        kept: Arc<Vec<u64>>,
+    },
+}
 
-    fn plan(options: Options, plan: &mut Plan) -> Result<Self> {
-        plan.in_order();
-        if options.by.as_ref().is_some_and(Vec::is_empty) {
-            return Err(Error::option("by", "`by` is empty; leave it out to compare all columns"));
-        }
-        let open = if options.by.is_none() { plan.open_columns(&[]) } else { None };
-        let names =
-            options.by.unwrap_or_else(|| plan.fields().iter().map(|field| field.name().to_owned()).collect());
-        let by = names.iter().map(|name| plan.column(name)).collect::<Result<_>>()?;
-        let (scanner, (key, hashers, seen)) = (Scanner::new().with_depth(usize::MAX), Default::default());
-        Ok(Distinct { by, open, scanner, key, hashers, seen, port: plan.port("output", Columns::input())? })
-    }
-
-    fn row(&mut self, row: &Row, out: &mut Output) -> Result<()> {
+impl Keys {
+    fn of(&mut self, row: &Row) -> Result<u128> {
         self.key.clear();
         self.by.iter().for_each(|&column| row.get(column).write_key(&mut self.key));
         if let Some(Value::Json(object)) = self.open.map(|column| row.get(column)) {
@@ -51,13 +78,105 @@ impl Step for Distinct {
             let members = self.scanner.scan(object.as_str()).map_err(Error::fail)?.sorted_members();
             for member in members.into_values().filter(|member| member.kind() != Kind::Null) {
                 let Some(Key::Name(name)) = member.key() else { continue };
-                [name, member.source()]
-                    .iter()
-                    .for_each(|json| Value::Json(JsonText::trusted(json)).write_key(&mut self.key));
+                for json in [name, member.source()] {
+                    Value::Json(JsonText::trusted(json)).write_key(&mut self.key);
+                }
             }
         }
-        if self.seen.insert(self.hashers.each_ref().map(|hasher| hasher.hash_one(&self.key))) {
+        let [high, low] = self.hashers.each_ref().map(|hasher| u128::from(hasher.hash_one(&self.key)));
+        Ok(high << 64 | low)
+    }
+}
+
+impl Step for Distinct {
+    type Options = Options;
+
+    fn plan(options: Options, plan: &mut Plan) -> Result<Self> {
+        if options.by.as_ref().is_some_and(Vec::is_empty) {
+            return Err(Error::option("by", "`by` is empty; leave it out to compare all columns"));
+        }
+        let open = if options.by.is_none() { plan.open_columns(&[]) } else { None };
+        let names =
+            options.by.unwrap_or_else(|| plan.fields().iter().map(|field| field.name().to_owned()).collect());
+        let by = names.iter().map(|name| plan.column(name)).collect::<Result<_>>()?;
+        plan.group_by(&names.iter().map(|name| plan.field(name)).collect::<Result<Vec<_>>>()?);
+        let budget = Budget::new(plan.settings());
+        let memory = match options.keep.unwrap_or(Keep::First) {
+            Keep::First => {
+                plan.look_ahead();
+                Memory::First { seen: Arc::new(Mutex::new(KeySet::new(budget))), ahead: VecDeque::new() }
+            }
+            Keep::Last => {
+                plan.in_order();
+                plan.in_parallel();
+                plan.preview_rows();
+                Memory::Last { positions: Sorter::new(budget), kept: Arc::default() }
+            }
+        };
+        let scanner = Scanner::new().with_depth(usize::MAX);
+        Ok(Distinct {
+            keys: Keys { by, open, scanner, key: Vec::new(), hashers: Default::default() },
+            memory,
+            on_duplicate: options.on_duplicate.unwrap_or(OnDuplicate::Drop),
+            port: plan.port("output", Columns::input())?,
+        })
+    }
+
+    fn look_ahead(&mut self, row: &Row) -> Result<()> {
+        if let Memory::First { ahead, .. } = &mut self.memory {
+            ahead.push_back(self.keys.of(row)?);
+        }
+        Ok(())
+    }
+
+    fn preview(&mut self, row: &Row) -> Result<()> {
+        let Memory::Last { positions, .. } = &mut self.memory else { return Ok(()) };
+        let mut key = [0; 24];
+        key[..16].copy_from_slice(&self.keys.of(row)?.to_be_bytes());
+        key[16..].copy_from_slice(&(!row.position()).to_be_bytes());
+        positions.push(&key, &[])
+    }
+
+    fn merge(&mut self, other: Self) -> Result<()> {
+        match (&mut self.memory, other.memory) {
+            (Memory::Last { positions, .. }, Memory::Last { positions: more, .. }) => positions.absorb(more),
+            _ => Ok(()),
+        }
+    }
+
+    fn freeze(&mut self) -> Result<()> {
+        let Memory::Last { positions, kept } = &mut self.memory else { return Ok(()) };
+        let (mut bits, mut previous) = (Vec::new(), None);
+        positions.drain(|record, _| {
+            let key = record.first_chunk::<16>().copied();
+            if std::mem::replace(&mut previous, key) != key {
+                let position = !u64::from_be_bytes(record.as_chunks().0[2]) as usize;
+                bits.resize(bits.len().max(position / 64 + 1), 0);
+                bits[position / 64] |= 1 << (position % 64);
+            }
+            Ok(())
+        })?;
+        *kept = Arc::new(bits);
+        Ok(())
+    }
+
+    fn row(&mut self, row: &Row, out: &mut Output) -> Result<()> {
+        let (is_kept, other) = match &mut self.memory {
+            Memory::First { seen, ahead } => {
+                let key = ahead.pop_front().map_or_else(|| self.keys.of(row), Ok)?;
+                (seen.lock().map_err(Error::fail)?.insert(key)?, "an earlier")
+            }
+            Memory::Last { kept, .. } => {
+                let position = row.position() as usize;
+                (kept.get(position / 64).is_some_and(|bits| bits >> (position % 64) & 1 == 1), "a later")
+            }
+        };
+        if is_kept {
             return out.pass(self.port);
+        } else if self.on_duplicate == OnDuplicate::Reject {
+            let key = self.keys.by.iter().map(|&column| row.get(column).text().unwrap_or("null".into()));
+            let key = Error::excerpt(&Vec::from_iter(key).join(", "));
+            return Err(Error::reject(Code::BAD_KEY, format!("{other} row has the same key, {key}")));
         }
         out.count_dropped();
         Ok(())
@@ -65,10 +184,14 @@ impl Step for Distinct {
 }
 
 fn examples() -> Vec<Example> {
-    let example = Example::new("the first row for each id", "by = ['id']")
-        .input(r#"{"id": "b", "v": 1} {"id": "a", "v": 2} {"id": "b", "v": 3}"#)
+    let rows = r#"{"id": "b", "v": 1} {"id": "a", "v": 2} {"id": "b", "v": 3}"#;
+    let first = Example::new("the first row for each id", "by = ['id']")
+        .input(rows)
         .output("output", r#"{"id": "b", "v": 1} {"id": "a", "v": 2}"#);
-    vec![example]
+    let last = Example::new("the latest", "by = ['id']\nkeep = 'last'")
+        .input(rows)
+        .output("output", r#"{"id": "a", "v": 2} {"id": "b", "v": 3}"#);
+    vec![first, last]
 }
 
 register!("distinct", Distinct, examples);

@@ -4,7 +4,6 @@ mod distinct;
 mod lookup;
 mod select;
 mod sort;
-mod sorter;
 
 #[cfg(test)]
 mod tests {

@@ -1,24 +1,30 @@
+use std::ops::ControlFlow;
+
 use indexmap::IndexMap;
-use jsonmill_sdk::ShortOr;
+use jsonmill_sdk::json::text;
 use jsonmill_sdk::prelude::*;
+use jsonmill_sdk::spill::{Budget, Table, TableBuilder};
+use jsonmill_sdk::{ShortOr, SideInput};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-/// Adds columns from the matching row of another port, which is held in memory.
+/// Adds columns from the matching rows of another port, which spills to disk past the memory budget.
 ///
-/// Keys match by their text, so the number 20 finds the key "20". Null matches nothing, and of equal
-/// keys the first wins.
+/// Keys match by their text, so the number 20 finds the key "20". Null matches nothing.
 #[derive(Deserialize, JsonSchema)]
 struct Options {
     /// The input or `step.port` to look in.
     table: String,
     /// For each key column of the row, the table's column that must match it.
     on: IndexMap<String, String>,
-    /// The table's columns to add: each a name, or a table.
-    #[serde(default)]
-    columns: Vec<ShortOr<Added>>,
+    /// The table's columns to add: each a name, or a table. Default: none, or with `nest` all but the keys.
+    columns: Option<Vec<ShortOr<Added>>>,
     /// What happens to a row without a match. Default: `null`.
     on_missing: Option<OnMissing>,
+    /// What happens to a row with several matches. Default: `first`.
+    matches: Option<Matches>,
+    /// Adds one column of this name, with an array of all matches as objects.
+    nest: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -37,18 +43,42 @@ enum OnMissing {
     Reject,
 }
 
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Matches {
+    /// It takes the first in the table.
+    First,
+    /// It gives a row for each, in the table's order.
+    All,
+    /// It is rejected as `bad_key`.
+    One,
+}
+
+/// How a row of the table becomes an object.
+#[derive(Clone)]
+struct Nesting {
+    /// For each added column, its key in quotes.
+    keys: Vec<String>,
+    open: Option<Column>,
+    text: String,
+}
+
 #[derive(Clone)]
 struct Lookup {
-    table: String,
+    table_name: String,
     row_keys: Vec<Column>,
     table_keys: Vec<Column>,
     added: Vec<Column>,
     on_missing: OnMissing,
+    matches: Matches,
+    nesting: Option<Nesting>,
     key: Vec<u8>,
+    packed: Vec<u8>,
+    builder: TableBuilder,
     /// The added values, packed.
-    rows: foldhash::HashMap<Box<[u8]>, Box<[u8]>>,
-    has_matched: bool,
-    has_missed: bool,
+    table: Option<Table>,
+    matched: u64,
+    missed: u64,
     port: Port,
 }
 
@@ -63,95 +93,203 @@ fn key_of<'k>(row: &Row, columns: &[Column], key: &'k mut Vec<u8>) -> Option<&'k
     Some(key)
 }
 
+/// Each of the table's columns to add, and its new name.
+fn chosen(options: &Options, table: &SideInput) -> Result<Vec<(String, String)>> {
+    if options.columns.is_none() && options.nest.is_some() {
+        let keys = options.on.values().map(|name| table.field(name)).collect::<Result<Vec<_>>>()?;
+        let others = table.fields().iter().filter(|field| !keys.contains(field));
+        return Ok(others.map(|field| (field.name().to_owned(), field.name().to_owned())).collect());
+    }
+    let named = |column: &ShortOr<Added>| match column {
+        ShortOr::Short(column) => (column.clone(), column.clone()),
+        ShortOr::Full(added) => (added.column.clone(), added.r#as.as_ref().unwrap_or(&added.column).clone()),
+    };
+    Ok(options.columns.iter().flatten().map(named).collect())
+}
+
 impl Step for Lookup {
     type Options = Options;
-
     const SIDE_INPUTS: &[&str] = &["table"];
 
     fn plan(options: Options, plan: &mut Plan) -> Result<Self> {
         if options.on.is_empty() {
             return Err(Error::option("on", "`on` needs at least one pair of columns"));
+        } else if options.nest.is_some() && options.matches.is_some() {
+            return Err(Error::option(
+                "matches",
+                "`nest` takes all matches; give either `nest` or `matches`",
+            ));
         }
+        plan.in_parallel();
         let mut table = plan.side_input("table")?;
         let table_keys = options.on.values().map(|name| table.column(name)).collect::<Result<_>>()?;
-        let (mut columns, mut added) = (Columns::input(), Vec::new());
-        for column in &options.columns {
-            let (column, name) = match column {
-                ShortOr::Short(column) => (column, column),
-                ShortOr::Full(added) => (&added.column, added.r#as.as_ref().unwrap_or(&added.column)),
-            };
-            added.push(table.column(column)?);
-            columns = columns.with(name, table.field(column)?.conversion());
+        let chosen = chosen(&options, &table)?;
+        let added = chosen.iter().map(|(column, _)| table.column(column)).collect::<Result<_>>()?;
+        let (mut columns, mut nesting) = (Columns::input(), None);
+        if let Some(nest) = &options.nest {
+            let keys: Vec<_> = chosen.iter().map(|(_, name)| text::quote(name)).collect();
+            if let Some(at) = (0..keys.len()).find(|&at| keys[..at].contains(&keys[at])) {
+                return Err(Error::option("columns", format!("two members would be named {}", keys[at])));
+            }
+            let is_open = |name: &&str| table.field(name).is_ok_and(|field| !table.fields().contains(&field));
+            let open_keys: Vec<_> = options.on.values().map(String::as_str).filter(is_open).collect();
+            let open = if options.columns.is_none() { table.open_columns(&open_keys) } else { None };
+            columns = columns.with(nest, Type::Json);
+            nesting = Some(Nesting { keys, open, text: String::new() });
+        } else {
+            for (column, name) in &chosen {
+                columns = columns.with(name, table.field(column)?.conversion());
+            }
         }
         Ok(Lookup {
-            table: options.table,
+            table_name: options.table,
             row_keys: options.on.keys().map(|name| plan.column(name)).collect::<Result<_>>()?,
             table_keys,
             added,
             on_missing: options.on_missing.unwrap_or(OnMissing::Null),
+            matches: options.matches.unwrap_or(Matches::First),
+            nesting,
             key: Vec::new(),
-            rows: Default::default(),
-            has_matched: false,
-            has_missed: false,
+            packed: Vec::new(),
+            builder: TableBuilder::new(Budget::new(plan.settings())),
+            table: None,
+            matched: 0,
+            missed: 0,
             port: plan.port("output", columns)?,
         })
     }
 
-    fn finish(&mut self, out: &mut Output) -> Result<()> {
-        if self.has_missed && !self.has_matched {
-            out.note("no row found a match; keys are compared as text, so `7` differs from `7.0` and `007`");
+    fn side_row(&mut self, _table: &str, row: &Row, _out: &mut Output) -> Result<()> {
+        let Some(key) = key_of(row, &self.table_keys, &mut self.key) else { return Ok(()) };
+        self.packed.clear();
+        match &mut self.nesting {
+            Some(nesting) => Value::String(nesting.object(row, &self.added)).pack(&mut self.packed),
+            None => self.added.iter().for_each(|&column| row.get(column).pack(&mut self.packed)),
         }
-        Ok(())
+        self.builder.insert(key, row.position(), &self.packed)
     }
 
-    fn side_row(&mut self, _table: &str, row: &Row, _out: &mut Output) -> Result<()> {
-        if let Some(key) = key_of(row, &self.table_keys, &mut self.key) {
-            self.rows.entry(key.into()).or_insert_with(|| {
-                let mut packed = Vec::new();
-                self.added.iter().for_each(|&column| row.get(column).pack(&mut packed));
-                packed.into()
-            });
-        }
+    fn merge(&mut self, other: Self) -> Result<()> {
+        self.matched += other.matched;
+        self.missed += other.missed;
+        self.builder.absorb(other.builder)
+    }
+
+    fn freeze(&mut self) -> Result<()> {
+        self.table = Some(self.builder.freeze()?);
         Ok(())
     }
 
     fn row(&mut self, row: &Row, out: &mut Output) -> Result<()> {
-        let found = key_of(row, &self.row_keys, &mut self.key).and_then(|key| self.rows.get(key));
-        self.has_matched |= found.is_some();
-        self.has_missed |= found.is_none();
+        let found = self.emit_matches(row, out)?;
+        *(if found == 0 { &mut self.missed } else { &mut self.matched }) += 1;
+        let refuse = |code, has| {
+            let key = self.row_keys.iter().map(|&column| row.get(column).text().unwrap_or("null".into()));
+            Err(Error::reject(
+                code,
+                format!("`{}` has {has} for `{}`", self.table_name, Vec::from_iter(key).join(", ")),
+            ))
+        };
         match (found, self.on_missing) {
-            (Some(packed), _) => {
-                let mut found = out.row(self.port);
-                found.push_all(Value::unpack_all(packed)).and_then(|()| found.end())
-            }
-            (None, OnMissing::Null) => out.emit(self.port, vec![Value::Null; self.added.len()]),
-            (None, OnMissing::Drop) => {
+            (0, OnMissing::Null) if self.nesting.is_some() => out.emit(self.port, [JsonText::trusted("[]")]),
+            (0, OnMissing::Null) => out.emit(self.port, vec![Value::Null; self.added.len()]),
+            (0, OnMissing::Drop) => {
                 out.count_dropped();
                 Ok(())
             }
-            (None, OnMissing::Reject) => {
-                let key: Vec<_> = self
-                    .row_keys
-                    .iter()
-                    .map(|&column| row.get(column).text().unwrap_or("null".into()))
-                    .collect();
-                Err(Error::reject(
-                    Code::NO_MATCH,
-                    format!("`{}` has no row for `{}`", self.table, key.join(", ")),
-                ))
-            }
+            (0, OnMissing::Reject) => refuse(Code::NO_MATCH, "no row"),
+            (2.., _) if self.matches == Matches::One => refuse(Code::BAD_KEY, "several rows"),
+            _ => Ok(()),
         }
+    }
+
+    fn finish(&mut self, out: &mut Output) -> Result<()> {
+        out.count("matched", self.matched);
+        out.count("missed", self.missed);
+        if self.missed > 0 && self.matched == 0 {
+            out.note("no row found a match; keys are compared as text, so `7` differs from `7.0` and `007`");
+        }
+        Ok(())
+    }
+}
+
+fn emit_packed(packed: &[u8], port: Port, out: &mut Output) -> Result<()> {
+    let mut row = out.row(port);
+    row.push_all(Value::unpack_all(packed)).and_then(|()| row.end())
+}
+
+impl Lookup {
+    /// Gives how many matches it came to see. It writes nothing for none, or for too many.
+    fn emit_matches(&mut self, row: &Row, out: &mut Output) -> Result<usize> {
+        let Some((key, table)) = key_of(row, &self.row_keys, &mut self.key).zip(self.table.as_ref()) else {
+            return Ok(0);
+        };
+        let mut found = 0;
+        table.find(key, |packed| {
+            found += 1;
+            match (&mut self.nesting, self.matches) {
+                (Some(Nesting { text, .. }), _) => {
+                    if found == 1 {
+                        text.clear();
+                    }
+                    text.push(if found == 1 { '[' } else { ',' });
+                    Value::unpack_all(packed).for_each(|object| object.write_text(text));
+                    out.settings().check_size(text.len() as u64)?;
+                }
+                (None, Matches::First) => return emit_packed(packed, self.port, out).map(ControlFlow::Break),
+                (None, Matches::All) => emit_packed(packed, self.port, out)?,
+                (None, Matches::One) if found == 1 => packed.clone_into(&mut self.packed),
+                (None, Matches::One) => return Ok(ControlFlow::Break(())),
+            }
+            Ok(ControlFlow::Continue(()))
+        })?;
+        match &mut self.nesting {
+            Some(Nesting { text, .. }) if found > 0 => {
+                text.push(']');
+                out.emit(self.port, [JsonText::trusted(text)])?;
+            }
+            None if self.matches == Matches::One && found == 1 => emit_packed(&self.packed, self.port, out)?,
+            _ => {}
+        }
+        Ok(found)
+    }
+}
+
+impl Nesting {
+    fn object(&mut self, row: &Row, columns: &[Column]) -> &str {
+        let object = &mut self.text;
+        object.clear();
+        object.push('{');
+        for (key, &column) in self.keys.iter().zip(columns) {
+            object.extend([key, ":"]);
+            row.get(column).write_json(object);
+            object.push(',');
+        }
+        if let Some(Value::Json(members)) = self.open.map(|column| row.get(column)) {
+            object.push_str(text::inside_quotes(members.as_str()));
+        }
+        object.truncate(object.trim_end_matches(',').len());
+        object.push('}');
+        object
     }
 }
 
 fn examples() -> Vec<Example> {
     let options =
         "table = 'halls'\non = { hall = 'key' }\ncolumns = [{ column = 'title', as = 'hall_name' }]";
-    let example = Example::new("ids to names", options)
+    let names = Example::new("ids to names", options)
         .input(r#"{"hall": 20} {"hall": 30}"#)
         .side_input("table", r#"{"key": "10", "title": "Attic"} {"key": "20", "title": "Barn"}"#)
         .output("output", r#"{"hall": 20, "hall_name": "Barn"} {"hall": 30, "hall_name": null}"#);
-    vec![example]
+    let nested =
+        Example::new("children as an array", "table = 'lines'\non = { id = 'order' }\nnest = 'lines'")
+            .input(r#"{"id": 1} {"id": 2}"#)
+            .side_input("table", r#"{"order": 1, "sku": "rope"} {"order": 1, "sku": "nail"}"#)
+            .output(
+                "output",
+                r#"{"id": 1, "lines": [{"sku": "rope"}, {"sku": "nail"}]} {"id": 2, "lines": []}"#,
+            );
+    vec![names, nested]
 }
 
 register!("lookup", Lookup, examples);

@@ -1,5 +1,5 @@
 use jsonmill_sdk::prelude::*;
-use jsonmill_sdk::{Literal, ShortOr};
+use jsonmill_sdk::{Literal, ShortOr, TemplatePart, parse_template};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -183,27 +183,10 @@ impl Computed {
     }
 }
 
-fn template(mut rest: &str, plan: &mut Plan) -> Result<Vec<(String, Option<Column>)>> {
-    let mut pieces = Vec::new();
-    while let Some(at) = rest.find(['{', '}']) {
-        let (brace, after) = rest[at..].split_at(1);
-        if let Some(after) = after.strip_prefix(brace) {
-            pieces.push((rest[..=at].to_owned(), None));
-            rest = after;
-            continue;
-        }
-        // Flattened names hold braces themselves: `{tags{0}}`.
-        let mut depth = 1;
-        let closes = |character| {
-            depth += i32::from(character == '{') - i32::from(character == '}');
-            depth == 0
-        };
-        let end = after.find(closes).filter(|_| brace == "{");
-        let end = end
-            .ok_or_else(|| Error::fail("a brace in the template has no partner; write a plain one twice"))?;
-        pieces.push((rest[..at].to_owned(), Some(plan.column(&after[..end])?)));
-        rest = &after[end + 1..];
-    }
-    pieces.push((rest.to_owned(), None));
-    Ok(pieces)
+fn template(text: &str, plan: &mut Plan) -> Result<Vec<(String, Option<Column>)>> {
+    let piece = |part| match part {
+        TemplatePart::Text(text) => Ok((text.to_owned(), None)),
+        TemplatePart::Name(name) => Ok((String::new(), Some(plan.column(name)?))),
+    };
+    parse_template(text)?.into_iter().map(piece).collect()
 }

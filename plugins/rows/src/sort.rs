@@ -1,9 +1,8 @@
 use jsonmill_sdk::ShortOr;
 use jsonmill_sdk::prelude::*;
+use jsonmill_sdk::spill::{Budget, Sorter};
 use schemars::JsonSchema;
 use serde::Deserialize;
-
-use crate::sorter::Sorter;
 
 /// Sorts the rows, on disk if they pass the memory budget.
 ///
@@ -53,7 +52,7 @@ impl Step for Sort {
             .iter()
             .fold(Columns::new(), |columns, field| columns.with(field.name(), field.conversion()));
         let port = plan.port("output", if open.is_some() { written.open() } else { written })?;
-        let sorter = Sorter::new(plan.settings().memory_bytes, plan.settings().temporary_folder.clone());
+        let sorter = Sorter::new(Budget::new(plan.settings()));
         Ok(Sort { by, columns, open, key: Vec::new(), packed: Vec::new(), sorter, port })
     }
 
@@ -73,7 +72,7 @@ impl Step for Sort {
     }
 
     fn finish(&mut self, out: &mut Output) -> Result<()> {
-        self.sorter.drain(|packed| {
+        self.sorter.drain(|_, packed| {
             let (origin, values) =
                 packed.split_first_chunk().ok_or_else(|| Error::fail("a temporary file was damaged"))?;
             let mut values = Value::unpack_all(values);

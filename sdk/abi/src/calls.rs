@@ -73,6 +73,12 @@ pub trait Worker: Send {
     /// Drops the author's state, and tells of a panic there. Nothing is called afterwards.
     #[sabi(last_prefix_field)]
     fn close(&mut self) -> Delivery;
+
+    /// Shows main rows that the next `process` will get, before it is their turn. Since level 2.
+    fn look_ahead(&mut self, batch: &Batch) -> Delivery {
+        let _ = batch;
+        Delivery::default()
+    }
 }
 
 /// The host, for the length of one call.
@@ -94,6 +100,11 @@ pub trait Host {
     /// Runs `count` parts on any threads, and sends their rows on in part order. `false` means stop.
     #[sabi(last_prefix_field)]
     fn run_parts(&mut self, count: u64, parts: PartsRef<'_>) -> bool;
+
+    /// How many rows of their input stand before those of this call. Since level 2.
+    fn position(&self) -> ROption<u64> {
+        ROption::RNone
+    }
 }
 
 /// Work on one row that can be split.

@@ -6,7 +6,7 @@ use jsonmill_abi::{DocumentRef, Extent, Text};
 use jsonmill_json::{Key, Node, Scanned};
 
 use super::{Document, with_scanner};
-use crate::host::protocol::Failure;
+use crate::protocol::Failure;
 use crate::{Error, Result, Settings};
 
 pub struct Large {

@@ -8,7 +8,7 @@ use std::sync::Once;
 
 use jsonmill_abi::Delivery;
 
-use crate::host::protocol::Notes;
+use crate::protocol::Notes;
 use crate::{Error, Result};
 
 thread_local! {
@@ -44,8 +44,9 @@ pub fn guard<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
 
 /// For the whole of a call that gives rows, the SDK's own part included.
 pub fn guard_delivery(work: impl FnOnce() -> Delivery) -> Delivery {
-    guard(|| Ok(work())).unwrap_or_else(|error| Delivery {
-        notes: Notes { failure: Some(*error.0), ..Notes::default() }.encode(),
-        ..Delivery::default()
-    })
+    guard(|| Ok(work())).unwrap_or_else(failed)
+}
+
+pub fn failed(error: Error) -> Delivery {
+    Delivery { notes: Notes { failure: Some(*error.0), ..Notes::default() }.encode(), ..Delivery::default() }
 }

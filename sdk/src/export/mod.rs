@@ -1,6 +1,8 @@
 //! The plugin's side of the boundary: the library's one entry point, and the plugins behind it.
 
+mod clones;
 mod guard;
+mod opener;
 mod worker;
 
 use std::sync::Arc;
@@ -9,15 +11,18 @@ use abi_stable::export_root_module;
 use abi_stable::prefix_type::PrefixTypeTrait;
 use abi_stable::sabi_trait::TD_Opaque;
 use abi_stable::std_types::{RResult, RStr, RString};
+use clones::Clones;
 pub(crate) use guard::{guard, guard_delivery};
 use jsonmill_abi::{self as abi, Delivery, HostMut, Library, LibraryRef, PlanBox, WorkerBox};
 use worker::{Prepared, StepWorker};
 
-use crate::host::protocol::{Description, Order, Request, decode, encode};
+use crate::protocol::{Description, Order, Request, Sharing, decode, encode};
 use crate::{Error, Example, Plan, Result, Step, read_options};
 
 /// The least host level that this SDK needs.
 const LEAST_LEVEL: u32 = 1;
+/// The level from which a host can show a step its rows twice.
+const PREVIEW_LEVEL: u32 = 2;
 
 /// What [`register!`](crate::register) hands to `inventory`.
 pub struct Registration {
@@ -25,7 +30,7 @@ pub struct Registration {
     version: &'static str,
     examples: fn() -> Vec<Example>,
     describe: fn() -> Description,
-    plan: fn(Request, Plan) -> Result<PlanBox>,
+    plan: fn(Request, Plan, u32) -> Result<PlanBox>,
 }
 
 inventory::collect!(Registration);
@@ -80,7 +85,7 @@ extern "C" fn plan(name: RStr<'_>, request: RStr<'_>, host: HostMut<'_>) -> RRes
         let plugin = plugin.ok_or_else(|| Error::fail(format!("this library has no plugin `{name}`")))?;
         let mut request: Request = decode(&request)?;
         let plan = Plan::new(std::mem::take(&mut request.inputs), decode(&host.settings())?);
-        (plugin.plan)(request, plan)
+        (plugin.plan)(request, plan, host.level())
     })
 }
 
@@ -94,39 +99,32 @@ fn describe_step<S: Step>() -> Description {
     }
 }
 
-fn plan_step<S: Step>(request: Request, mut plan: Plan) -> Result<PlanBox> {
+fn plan_step<S: Step>(request: Request, mut plan: Plan, host_level: u32) -> Result<PlanBox> {
     let step = S::plan(read_options(request.options)?, &mut plan)?;
     let Plan { inputs, mut layout, shapes, settings } = plan;
     layout.reads =
         inputs.iter().map(|input| input.list.iter().map(|read| read.0.clone()).collect()).collect();
-    let is_row_wise = layout.order == Order::RowWise;
-    let prepared = Arc::new(Prepared { inputs, shapes, settings: Arc::new(settings), is_row_wise });
+    layout.reports_flaws = true;
+    if layout.previews && host_level < PREVIEW_LEVEL {
+        return Err(Error::fail("with these options it needs jsonmill 1.1 or later"));
+    }
+    let prepared = Prepared {
+        sides: inputs.len() - 1 + usize::from(layout.previews),
+        inputs,
+        shapes,
+        settings: Arc::new(settings),
+        is_row_wise: layout.order == Order::RowWise,
+        sharing: layout.sharing,
+    };
+    let clones = Arc::new(Clones::new(step, layout.sharing == Sharing::Merging));
     Ok(PlanBox::from_value(
-        StepPlan { step: Guarded(Some(step)), layout: encode(&layout), prepared },
+        StepPlan { clones, layout: encode(&layout), prepared: Arc::new(prepared) },
         TD_Opaque,
     ))
 }
 
-/// The author's value, whose `Drop` may panic.
-struct Guarded<S>(Option<S>);
-
-impl<S> Guarded<S> {
-    fn close(&mut self) -> Delivery {
-        guard_delivery(|| {
-            drop(self.0.take());
-            Delivery::default()
-        })
-    }
-}
-
-impl<S> Drop for Guarded<S> {
-    fn drop(&mut self) {
-        self.close();
-    }
-}
-
 struct StepPlan<S> {
-    step: Guarded<S>,
+    clones: Arc<Clones<S>>,
     layout: RString,
     prepared: Arc<Prepared>,
 }
@@ -138,12 +136,11 @@ impl<S: Step> abi::Plan for StepPlan<S> {
 
     fn start(&self, _host: HostMut<'_>) -> RResult<WorkerBox, RString> {
         across(|| {
-            let worker = StepWorker::new(Guarded(self.step.0.clone()), self.prepared.clone());
-            Ok(WorkerBox::from_value(worker, TD_Opaque))
+            Ok(WorkerBox::from_value(StepWorker::new(self.clones.clone(), self.prepared.clone()), TD_Opaque))
         })
     }
 
     fn close(&mut self) -> Delivery {
-        self.step.close()
+        self.clones.close()
     }
 }

@@ -3,20 +3,25 @@
 use std::sync::Arc;
 
 use jsonmill_abi::{self as abi, Batch, Delivery, HostMut};
-use jsonmill_json::{Kind, Scanned, Scanner, json5};
 
-use super::{Guarded, guard_delivery};
-use crate::document::Large;
-use crate::host::{Array, Raw};
+use super::clones::{Clones, Slot, lock};
+use super::guard::{failed, guard};
+use super::guard_delivery;
+use super::opener::Opener;
+use crate::batch::Array;
 use crate::output::Call;
 use crate::plan::{PortShape, Purpose, Reads};
-use crate::{Code, Document, Error, Output, Result, Row, Settings, Step};
+use crate::protocol::Sharing;
+use crate::{Document, Error, Output, Result, Row, Settings, Step};
 
 pub struct Prepared {
     pub inputs: Vec<Reads>,
+    /// The side inputs, and a preview if there is one.
+    pub sides: usize,
     pub shapes: Vec<PortShape>,
     pub settings: Arc<Settings>,
     pub is_row_wise: bool,
+    pub sharing: Sharing,
 }
 
 impl Prepared {
@@ -34,140 +39,177 @@ impl Prepared {
     }
 }
 
-/// Opens the documents of one column, and holds what the current one borrows from.
-struct Opener {
-    read: usize,
-    name: String,
-    lenient: bool,
-    scanner: Scanner,
-    respelled: Option<Scanned>,
-    large: Option<Large>,
+/// A batch whose JSON values have been checked.
+struct Checked {
+    columns: Vec<Array>,
+    /// The rows that failed, in order.
+    broken: Vec<(usize, Error)>,
 }
 
-impl Opener {
-    #[inline]
-    fn open<'a>(
-        &'a mut self,
-        columns: &'a [Array],
-        row: usize,
+impl Checked {
+    fn new(batch: &Batch, reads: &Reads, settings: &Settings) -> Checked {
+        let mut broken = Vec::new();
+        let columns = batch.columns.iter().zip(&reads.list).map(|(column, (_, purpose, _))| match purpose {
+            Purpose::Value => Array(column.clone()).checked(settings, |row, error| broken.push((row, error))),
+            Purpose::Document { .. } => Array(column.clone()),
+        });
+        let columns = columns.collect();
+        broken.sort_by_key(|(row, _)| *row);
+        broken.dedup_by_key(|(row, _)| *row);
+        Checked { columns, broken }
+    }
+
+    /// Shows each row to `take`, with its index and origin, or why it is broken.
+    #[inline(always)]
+    fn each_row(
+        &self,
+        batch: &Batch,
+        position: u64,
+        openers: &mut [Opener],
         settings: &Arc<Settings>,
-    ) -> Result<Document<'a>> {
-        let missing = || {
-            Error::reject(
-                Code::MISSING_JSON,
-                format!("`{}` is null or blank, and holds no document", self.name),
-            )
-        };
-        let text = match columns[self.read].raw(row) {
-            Raw::Null => return Err(missing()),
-            Raw::Document(handle) => return Ok((&*self.large.insert(Large::open(handle, settings)?)).into()),
-            Raw::Text(text) => text,
-        };
-        let root = match self.scanner.scan(text) {
-            Ok(root) => root,
-            Err(_) if text.trim().is_empty() => return Err(missing()),
-            Err(error) => {
-                let respelled = self.lenient.then(|| json5::to_json(text).ok()).flatten();
-                let scanned = respelled
-                    .and_then(|json| Scanner::new().with_depth(settings.depth).scan_owned(json).ok());
-                self.respelled.insert(scanned.ok_or_else(|| Error::invalid_json(error, text))?).root()
-            }
-        };
-        if root.kind() == Kind::Null { Err(missing()) } else { Ok(root.into()) }
+        mut take: impl FnMut(usize, abi::Origin, Result<&Row>) -> Result<()>,
+    ) -> Result<()> {
+        let (columns, mut broken) = (&self.columns[..], self.broken.iter().peekable());
+        for (index, &origin) in batch.origins.iter().enumerate() {
+            let (only, several);
+            let documents: &[Result<Document<'_>>] =
+                match (broken.next_if(|(row, _)| *row == index), &mut *openers) {
+                    (Some((_, error)), _) => {
+                        take(index, origin, Err(error.clone()))?;
+                        continue;
+                    }
+                    (None, []) => &[],
+                    (None, [opener]) => {
+                        only = [opener.open(columns, index, settings)];
+                        &only
+                    }
+                    (None, all) => {
+                        several = Vec::from_iter(
+                            all.iter_mut().map(|opener| opener.open(columns, index, settings)),
+                        );
+                        &several
+                    }
+                };
+            take(
+                index,
+                origin,
+                Ok(&Row { index, origin, position: position + index as u64, columns, documents }),
+            )?;
+        }
+        Ok(())
     }
 }
 
 pub struct StepWorker<S> {
-    step: Guarded<S>,
+    step: Slot<S>,
+    clones: Arc<Clones<S>>,
     prepared: Arc<Prepared>,
-    /// For each input.
+    /// By input.
     openers: Vec<Vec<Opener>>,
-}
-
-impl<S> StepWorker<S> {
-    pub(super) fn new(step: Guarded<S>, prepared: Arc<Prepared>) -> Self {
-        let openers = |input: &Reads| {
-            let opener = |(read, (_, purpose, field)): (usize, &(_, Purpose, crate::Field))| {
-                let Purpose::Document { lenient } = *purpose else { return None };
-                let scanner = Scanner::new().with_depth(prepared.settings.depth);
-                Some(Opener {
-                    read,
-                    name: field.name().to_owned(),
-                    lenient,
-                    scanner,
-                    respelled: None,
-                    large: None,
-                })
-            };
-            input.list.iter().enumerate().filter_map(opener).collect()
-        };
-        StepWorker { step, openers: prepared.inputs.iter().map(openers).collect(), prepared }
-    }
-}
-
-/// The columns with their JSON values checked, and the rows that fail, last row first.
-fn check_values(batch: &Batch, reads: &Reads, settings: &Settings) -> (Vec<Array>, Vec<(usize, Error)>) {
-    let mut broken = Vec::new();
-    let columns = batch.columns.iter().zip(&reads.list).map(|(column, (_, purpose, _))| match purpose {
-        Purpose::Value => Array(column.clone()).checked(settings, |row, error| broken.push((row, error))),
-        Purpose::Document { .. } => Array(column.clone()),
-    });
-    let columns = columns.collect();
-    broken.sort_by_key(|(row, _)| *row);
-    broken.dedup_by_key(|(row, _)| *row);
-    broken.reverse();
-    (columns, broken)
+    /// By input: the rows so far, for a host that numbers none and has only this instance.
+    taken: Vec<u64>,
+    looked_at: Option<Checked>,
 }
 
 impl<S: Step> StepWorker<S> {
-    fn take_rows(&mut self, input: u32, batch: &Batch, mut host: HostMut<'_>) -> Delivery {
-        let prepared = &*self.prepared;
-        let (Some(step), Some(reads)) = (&mut self.step.0, prepared.inputs.get(input as usize)) else {
-            return Delivery::default();
-        };
-        let openers = &mut self.openers[input as usize];
-        let (columns, mut broken) = check_values(batch, reads, &prepared.settings);
-        let delivery = Output::deliver(&mut host, prepared.call(&columns, input > 0), |out| {
-            for (index, &origin) in batch.origins.iter().enumerate() {
-                out.move_to(index, origin);
-                let mut take = |documents: &[Result<Document<'_>>]| {
-                    let row = Row { index, origin, columns: &columns, documents };
-                    if input == 0 { step.row(&row, out) } else { step.side_row(&reads.name, &row, out) }
-                };
-                let result = match (broken.pop_if(|(row, _)| *row == index), &mut openers[..]) {
-                    (Some((_, error)), _) => Err(error),
-                    (None, []) => take(&[]),
-                    (None, [only]) => take(&[only.open(&columns, index, &prepared.settings)]),
-                    (None, all) => take(&Vec::from_iter(
-                        all.iter_mut().map(|one| one.open(&columns, index, &prepared.settings)),
-                    )),
-                };
-                result.or_else(|error| out.reject(error))?;
+    pub(super) fn new(clones: Arc<Clones<S>>, prepared: Arc<Prepared>) -> Self {
+        let openers = prepared.inputs.iter().map(|input| Opener::all(input, &prepared.settings)).collect();
+        let taken = vec![0; 1 + prepared.sides];
+        StepWorker { step: clones.add(), clones, openers, taken, prepared, looked_at: None }
+    }
+
+    /// Shows the rows that aren't broken to one of the step's methods that give nothing.
+    fn show(
+        &mut self,
+        batch: &Batch,
+        position: u64,
+        method: fn(&mut S, &Row) -> Result<()>,
+    ) -> Result<Checked> {
+        let settings = &self.prepared.settings;
+        let checked = Checked::new(batch, &self.prepared.inputs[0], settings);
+        if let Some(step) = &mut self.clones.enter(&self.step).0 {
+            checked.each_row(batch, position, &mut self.openers[0], settings, |_, _, row| {
+                row.map_or(Ok(()), |row| method(step, row))
+            })?;
+        }
+        Ok(checked)
+    }
+
+    fn take_rows(&mut self, input: usize, batch: &Batch, mut host: HostMut<'_>) -> Result<Delivery> {
+        let position = host.position().unwrap_or(self.taken[input]);
+        self.taken[input] += batch.origins.len() as u64;
+        let checked = match self.looked_at.take() {
+            Some(checked) => checked,
+            None if input == self.prepared.inputs.len() => {
+                return self.show(batch, position, S::preview).map(|_| Delivery::default());
             }
-            Ok(())
-        });
-        openers.iter_mut().for_each(|opener| opener.large = None);
-        delivery
+            None if input == 0 && self.prepared.sharing == Sharing::LookingAhead => {
+                self.show(batch, position, S::look_ahead)?
+            }
+            None => Checked::new(batch, &self.prepared.inputs[input], &self.prepared.settings),
+        };
+        let (prepared, openers) = (&*self.prepared, &mut self.openers[input]);
+        let Some(step) = &mut self.clones.enter(&self.step).0 else { return Ok(Delivery::default()) };
+        Ok(Output::deliver(&mut host, prepared.call(&checked.columns, input > 0), |out| {
+            let taken =
+                checked.each_row(batch, position, openers, &prepared.settings, |index, origin, row| {
+                    out.move_to(index, origin);
+                    let result = match row {
+                        Ok(row) if input == 0 => step.row(row, out),
+                        Ok(row) => step.side_row(&prepared.inputs[input].name, row, out),
+                        Err(error) => Err(error),
+                    };
+                    result.or_else(|error| out.reject(error))
+                });
+            if openers
+                .iter_mut()
+                .map(Opener::end_batch)
+                .fold(!checked.broken.is_empty(), |any, one| any | one)
+            {
+                out.note_flaw();
+            }
+            taken
+        }))
+    }
+
+    fn without_rows(
+        &self,
+        mut host: HostMut<'_>,
+        work: impl FnOnce(&mut S, &mut Output) -> Result<()>,
+    ) -> Delivery {
+        Output::deliver(&mut host, self.prepared.call(&[], false), |out| {
+            self.clones.enter(&self.step).0.as_mut().map_or(Ok(()), |step| work(step, out))
+        })
     }
 }
 
 impl<S: Step> abi::Worker for StepWorker<S> {
     fn process(&mut self, input: u32, batch: &Batch, host: HostMut<'_>) -> Delivery {
-        guard_delivery(|| self.take_rows(input, batch, host))
+        guard(|| self.take_rows(input as usize, batch, host)).unwrap_or_else(failed)
     }
 
-    fn end_input(&mut self, _input: u32, _host: HostMut<'_>) -> Delivery {
-        Delivery::default()
+    fn end_input(&mut self, _input: u32, host: HostMut<'_>) -> Delivery {
+        self.without_rows(host, |step, _| self.clones.end_side(step, &self.step, self.prepared.sides))
     }
 
-    fn finish(&mut self, mut host: HostMut<'_>) -> Delivery {
-        let step = &mut self.step.0;
-        Output::deliver(&mut host, self.prepared.call(&[], false), |out| {
-            step.as_mut().map_or(Ok(()), |step| step.finish(out))
+    fn finish(&mut self, host: HostMut<'_>) -> Delivery {
+        self.without_rows(host, |step, out| {
+            self.clones.merge_into(step, &self.step)?;
+            step.finish(out)
         })
     }
 
     fn close(&mut self) -> Delivery {
-        self.step.close()
+        lock(&self.step).close()
+    }
+
+    fn look_ahead(&mut self, batch: &Batch) -> Delivery {
+        guard_delivery(|| match self.show(batch, 0, S::look_ahead) {
+            Ok(checked) => {
+                self.looked_at = Some(checked);
+                Delivery::default()
+            }
+            Err(error) => failed(error),
+        })
     }
 }

@@ -12,11 +12,11 @@ use jsonmill_abi::{self as abi, Delivery, HostMut, PartsRef, Text};
 pub use new_row::NewRow;
 use port::{PortRows, Rejects};
 
+use crate::batch::Array;
 use crate::document::Loaded;
 use crate::export::{guard, guard_delivery};
-use crate::host::Array;
-use crate::host::protocol::{Notes, Warning};
 use crate::plan::PortShape;
+use crate::protocol::{Count, Notes, Warning};
 use crate::{Document, Error, Origin, Port, Result, Settings};
 
 /// Rows are sent on once about this many bytes wait, so one input row may give any number of them.
@@ -197,6 +197,18 @@ impl<'a> Output<'a> {
     pub fn count_dropped(&mut self) {
         self.unended = self.unended.saturating_sub(1);
         self.notes.dropped += 1;
+    }
+
+    /// Adds rows to a count of the step's own, which the summary and the report show by name.
+    pub fn count(&mut self, name: &str, rows: u64) {
+        match self.notes.counts.iter_mut().find(|count| count.name == name) {
+            Some(count) => count.rows += rows,
+            None => self.notes.counts.push(Count { name: name.to_owned(), rows }),
+        }
+    }
+
+    pub(crate) fn note_flaw(&mut self) {
+        self.notes.met_flaw = true;
     }
 
     /// An error if the job is ending. Call it now and then in long work that writes no rows.

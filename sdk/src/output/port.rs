@@ -5,8 +5,8 @@ use std::mem::take;
 use foldhash::HashSet;
 use jsonmill_abi::{Emission, Origin, Text};
 
+use crate::batch::Builder;
 use crate::document::Size;
-use crate::host::Builder;
 use crate::plan::PortShape;
 use crate::{Document, JsonText, Type, Value};
 

@@ -3,7 +3,7 @@
 use foldhash::{HashMap, HashSet};
 
 use super::Reads;
-use crate::host::protocol::{PortColumn, PortLayout, Source};
+use crate::protocol::{PortColumn, PortLayout, Source};
 use crate::{Column, Conversion, Error, Field, Result, Settings};
 
 /// A port that a step has declared.

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::host::Schema;
-use crate::host::protocol::{Input, Source};
+use crate::batch::Schema;
+use crate::protocol::{Input, Source};
 use crate::{Conversion, Error, Result, Type};
 
 /// The name and type of a column.
@@ -72,6 +72,16 @@ pub struct DocumentColumn {
 pub struct SideInput<'a>(pub(crate) &'a mut Reads);
 
 impl SideInput<'_> {
+    /// The input's fixed columns.
+    pub fn fields(&self) -> &[Field] {
+        &self.0.schema.fields
+    }
+
+    /// As [`Plan::open_columns`](crate::Plan::open_columns).
+    pub fn open_columns(&mut self, except: &[&str]) -> Option<Column> {
+        self.0.open_columns(except.iter().map(|name| name.to_string()).collect())
+    }
+
     /// As [`Plan::field`](crate::Plan::field).
     pub fn field(&self, name: &str) -> Result<Field> {
         Ok(self.0.schema.find(name)?.1)

@@ -11,7 +11,7 @@ pub(crate) use input::{Purpose, Reads};
 use jsonmill_json::Path;
 pub use settings::Settings;
 
-use crate::host::protocol::{Input, Layout, Order};
+use crate::protocol::{Input, Layout, Order, Sharing};
 use crate::{Error, Result};
 
 /// Reads a JSONPath from a step's options. The error points at it in the job file.
@@ -118,7 +118,32 @@ impl Plan {
     /// these columns together. A cluster can then run it on many machines.
     pub fn hold_groups(&mut self, columns: &[Field]) {
         self.hold_rows();
+        self.group_by(columns);
+    }
+
+    /// The step's state is about rows with equal values in these columns, so a cluster needs to bring
+    /// only those together.
+    pub fn group_by(&mut self, columns: &[Field]) {
         self.layout.group_by = columns.iter().map(|field| field.name().to_owned()).collect();
+    }
+
+    /// Lets clones share the rows and side rows of a step with state. Each gets its rows in order, but
+    /// not all of them: use [`Row::position`](crate::Row::position) where order counts, and implement
+    /// [`Step::merge`](crate::Step::merge).
+    pub fn in_parallel(&mut self) {
+        self.layout.sharing = Sharing::Merging;
+    }
+
+    /// As [`in_order`](Self::in_order), but clones share the rows, so the state must be behind an `Arc`.
+    /// They run [`Step::look_ahead`](crate::Step::look_ahead) all at once, and `row` in turn.
+    pub fn look_ahead(&mut self) {
+        self.in_order();
+        self.layout.sharing = Sharing::LookingAhead;
+    }
+
+    /// The step sees all rows in [`Step::preview`](crate::Step::preview) first. The host keeps them meanwhile.
+    pub fn preview_rows(&mut self) {
+        self.layout.previews = true;
     }
 
     /// The step writes [`Origin::record`](crate::Origin::record), so it can't run on a part of its input.

@@ -24,6 +24,8 @@ pub struct Settings {
     pub record_bytes: usize,
     /// The bytes that a step may hold before it should spill to disk.
     pub memory_bytes: usize,
+    /// When the run began, in microseconds since 1970. A host of release 1.0 doesn't say.
+    pub started: Option<i64>,
 }
 
 impl Default for Settings {
@@ -37,6 +39,7 @@ impl Default for Settings {
             columns: 10_000,
             record_bytes: 1 << 30,
             memory_bytes: 48 << 20,
+            started: None,
         }
     }
 }

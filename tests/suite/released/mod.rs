@@ -5,7 +5,7 @@ mod sdk_items;
 use std::path::PathBuf;
 
 use jsonmill_sdk::Settings;
-use jsonmill_sdk::host::protocol::{Description, Failure, Layout, Notes, Order, Request};
+use jsonmill_sdk::protocol::{Description, Failure, Layout, Notes, Order, Request};
 use jsonmill_tests::{Sandbox, build_crate, built, library, project};
 use serde::Serialize;
 use serde::de::DeserializeOwned;

@@ -1,0 +1,73 @@
+//! Makes waves of an input's rows.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use jsonmill_sdk::batch::Batch;
+
+use super::rejects::Reject;
+use super::step::Tried;
+use super::{Engine, Wave};
+use crate::Result;
+use crate::input::{Decoded, Input, Reading, Taker};
+
+impl Engine<'_> {
+    /// A failure goes the way of the waves, to the committer.
+    pub(super) fn read(&self, input: &Input) {
+        let (reading, tries) = (Reading::new(input, &self.context), AtomicBool::new(true));
+        self.context.pool.spread(usize::MAX, || {
+            while let Some((claim, ticket)) = reading.claim_with(|| self.line.append()) {
+                let wave = Wave::new(ticket, self.plan);
+                let mut loader = Loader { engine: self, input, wave, tries: &tries, tried: None };
+                let read = claim.read(&mut loader);
+                if self.carry(loader.wave, None, read).is_err() {
+                    break;
+                }
+            }
+        });
+    }
+}
+
+/// Puts the last rows of a claim into its wave, and sends any others ahead of that.
+struct Loader<'a, 'p> {
+    engine: &'a Engine<'p>,
+    input: &'a Input,
+    wave: Wave,
+    /// Whether trying rows out has served so far.
+    tries: &'a AtomicBool,
+    tried: Option<Tried>,
+}
+
+impl Loader<'_, '_> {
+    fn load(&mut self, decoded: Decoded, mut wave: Wave) -> Wave {
+        let refusals = decoded.refusals.into_iter();
+        wave.payload.rejects.extend(refusals.map(|refusal| Reject::of_input(self.input.id, refusal)));
+        wave.tried = self.tried.take().filter(|_| decoded.was_tried);
+        if let Some(batch) = decoded.batch {
+            self.engine.put(&mut wave, self.engine.plan.input_ports[self.input.id], batch);
+        }
+        wave
+    }
+}
+
+impl Taker for Loader<'_, '_> {
+    fn try_out(&mut self, batch: &Batch) -> bool {
+        if self.tries.load(Ordering::Relaxed) {
+            self.tried = self.engine.try_out(self.engine.plan.input_ports[self.input.id], batch);
+            self.tries.store(self.tried.is_some(), Ordering::Relaxed);
+        }
+        self.tried.as_ref().is_some_and(|tried| !tried.given.notes.met_flaw)
+    }
+
+    fn take(&mut self, decoded: Decoded, is_last: bool) -> Result<()> {
+        let (engine, own) = (self.engine, self.wave.ticket);
+        let wave = self.load(
+            decoded,
+            Wave::new(if is_last { own } else { engine.line.insert_before(own) }, engine.plan),
+        );
+        if !is_last {
+            return engine.carry(wave, None, Ok(()));
+        }
+        self.wave = wave;
+        Ok(())
+    }
+}

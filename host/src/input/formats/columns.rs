@@ -1,0 +1,59 @@
+//! The columns of formats whose files name them.
+
+use std::collections::{HashMap, HashSet};
+
+use jsonmill_sdk::batch::{Schema, same_name};
+use jsonmill_sdk::protocol::Source;
+use jsonmill_sdk::{Conversion, Field, Type};
+
+use crate::Result;
+use crate::job::Location;
+use crate::job::file::{self, ColumnType};
+
+/// Gives each column its type from `types`, and for each the conversion from text.
+pub fn apply_types(
+    schema: &mut Schema,
+    options: &file::Input,
+    place: &Location,
+) -> Result<Vec<Option<Conversion>>> {
+    let mut conversions = vec![None; schema.fields.len()];
+    for (name, wanted) in options.types.iter().flatten() {
+        let (to, format) = match wanted {
+            ColumnType::Plain(to) => (*to, None),
+            ColumnType::Formatted { r#type, format } => (*r#type, format.as_deref()),
+        };
+        let refuse = |error| place.at("types").at(name).refuse(error);
+        let (Source::Column(column), field) = schema.find(name).map_err(refuse)? else { continue };
+        conversions[column] =
+            Some(Conversion::new(Some(to), format).map_err(refuse)?).filter(|_| to != Type::String);
+        schema.fields[column] = Field::new(field.name(), Some(to));
+    }
+    Ok(conversions)
+}
+
+/// The columns of several files, matched by name.
+#[derive(Default)]
+pub struct Names {
+    pub all: Vec<String>,
+    exact: HashMap<String, usize>,
+}
+
+impl Names {
+    /// The column for each name of one file.
+    pub fn place(&mut self, names: &[String]) -> Result<Vec<usize>, String> {
+        let (earlier, mut taken) = (self.all.len(), HashSet::new());
+        let place = |name: &String| {
+            let alike = || {
+                (0..earlier)
+                    .find(|&column| same_name(&self.all[column], name) && !names.contains(&self.all[column]))
+            };
+            let column = self.exact.get(name).copied().or_else(alike).unwrap_or(self.all.len());
+            if column == self.all.len() {
+                self.exact.insert(name.clone(), column);
+                self.all.push(name.clone());
+            }
+            if taken.insert(column) { Ok(column) } else { Err(format!("two columns are named `{name}`")) }
+        };
+        names.iter().map(place).collect()
+    }
+}

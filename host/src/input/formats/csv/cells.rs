@@ -1,0 +1,207 @@
+//! CSV records as cells and columns.
+//!
+//! The csv crate can't tell an empty cell from `""`, which here are null and the empty string.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use jsonmill_abi::Text;
+use jsonmill_json::text::quote;
+use jsonmill_sdk::batch::Builder;
+use jsonmill_sdk::{Code, Conversion, Error, Field, Result, Type, Value};
+
+use super::header::Header;
+use crate::input::show_bytes;
+use crate::input::text::{Parser, Scratch};
+
+pub struct Cell<'a> {
+    /// Without the outer quotes.
+    raw: &'a str,
+    pub is_quoted: bool,
+    has_doubled_quotes: bool,
+}
+
+impl<'a> Cell<'a> {
+    pub fn text(&self) -> Cow<'a, str> {
+        if self.has_doubled_quotes { self.raw.replace("\"\"", "\"").into() } else { self.raw.into() }
+    }
+
+    pub fn is_filled(&self) -> bool {
+        !self.raw.trim().is_empty()
+    }
+}
+
+pub struct Cells<'a> {
+    rest: Option<&'a str>,
+    delimiter: u8,
+}
+
+pub fn cells(record: &str, delimiter: u8) -> Cells<'_> {
+    Cells { rest: Some(record), delimiter }
+}
+
+/// Most cells are short, and calling `memchr` costs as much as looking at a dozen bytes.
+#[inline]
+fn find(wanted: u8, bytes: &[u8]) -> Option<usize> {
+    let (near, far) = bytes.split_at(bytes.len().min(12));
+    near.iter()
+        .position(|&byte| byte == wanted)
+        .or_else(|| memchr::memchr(wanted, far).map(|at| at + near.len()))
+}
+
+impl<'a> Iterator for Cells<'a> {
+    type Item = Result<Cell<'a>, &'static str>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        let (rest, delimiter) = (self.rest.take()?, self.delimiter);
+        let spaces = |text: &str| text.bytes().take_while(|&byte| byte == b' ' && delimiter != b' ').count();
+        let Some(inside) = rest[spaces(rest)..].strip_prefix('"') else {
+            let end = find(delimiter, rest.as_bytes());
+            self.rest = end.map(|end| &rest[end + 1..]);
+            return Some(Ok(Cell {
+                raw: &rest[..end.unwrap_or(rest.len())],
+                is_quoted: false,
+                has_doubled_quotes: false,
+            }));
+        };
+        let (mut end, mut has_doubled_quotes) = (0, false);
+        loop {
+            let Some(quote) = memchr::memchr(b'"', &inside.as_bytes()[end..]) else {
+                return Some(Err("a quoted cell is never closed"));
+            };
+            end += quote;
+            if inside.as_bytes().get(end + 1) != Some(&b'"') {
+                break;
+            }
+            (end, has_doubled_quotes) = (end + 2, true);
+        }
+        let after = &inside[end + 1..];
+        match after.as_bytes().get(spaces(after)) {
+            Some(&byte) if byte == delimiter => self.rest = Some(&after[spaces(after) + 1..]),
+            Some(_) => {
+                return Some(Err(
+                    "text follows a closing quote; a quote inside a quoted cell must be doubled",
+                ));
+            }
+            None => {}
+        }
+        Some(Ok(Cell { raw: &inside[..end], is_quoted: true, has_doubled_quotes }))
+    }
+}
+
+/// The columns of all files of one input.
+pub struct Columns {
+    pub fields: Vec<Field>,
+    /// By column, unless it stays text.
+    pub conversions: Vec<Option<Conversion>>,
+    pub decimal_comma: bool,
+}
+
+/// One file.
+pub struct Table {
+    pub columns: Arc<Columns>,
+    pub header: Header,
+}
+
+impl Parser for Table {
+    fn builders(&self) -> Vec<Builder> {
+        self.columns.fields.iter().map(|field| Builder::new(field.column_type())).collect()
+    }
+
+    fn push(&self, record: &str, to: &mut [Builder], sources: &[Text], scratch: &mut Scratch) -> Result<()> {
+        let (header, columns) = (&self.header, &*self.columns);
+        let (mut cells, [undoubled, converted]) = (cells(record, header.delimiter), scratch);
+        for &column in &header.columns {
+            let cell = cells.next().transpose().map_err(|problem| Error::reject(Code::BAD_ROW, problem))?;
+            let Some(cell) = cell.filter(|cell| cell.is_quoted || !cell.raw.is_empty()) else {
+                to[column].push(Value::Null);
+                continue;
+            };
+            let mut text = cell.raw;
+            if cell.has_doubled_quotes {
+                undoubled.clear();
+                undoubled.extend(cell.raw.split_inclusive('"').step_by(2));
+                text = undoubled;
+            }
+            match &columns.conversions[column] {
+                None => to[column].push_text(text, sources),
+                Some(conversion) => {
+                    let named = |error: Error| error.context(format!("`{}`", columns.fields[column].name()));
+                    to[column].push(columns.convert(text, conversion, converted).map_err(named)?)
+                }
+            };
+        }
+        header.absent.iter().for_each(|&column| _ = to[column].push(Value::Null));
+        if cells.rest.is_none() {
+            return Ok(());
+        }
+        let extra: Vec<_> = cells.collect();
+        if extra.len() <= header.padding
+            && extra.iter().all(|cell| cell.as_ref().is_ok_and(|cell| !cell.is_filled()))
+        {
+            return Ok(());
+        }
+        let (named, line) = (header.columns.len(), header.line);
+        let message = format!(
+            "the row has {} cells, but the header on line {line} names {named}; if that is no header, set `skip_rows` or `delimiter`",
+            named + extra.len()
+        );
+        Err(Error::reject(Code::BAD_ROW, message))
+    }
+
+    /// Its cells by name if they fit the header.
+    fn show(&self, record: &str) -> Option<String> {
+        let cells = cells(record, self.header.delimiter).collect::<Result<Vec<_>, _>>().ok()?;
+        let members = self.header.columns.iter().zip(&cells).map(|(&column, cell)| {
+            let is_null = !cell.is_quoted && cell.raw.is_empty();
+            let value = if is_null { "null".to_owned() } else { quote(&show_bytes(cell.text().as_bytes())) };
+            format!("{}:{value}", quote(self.columns.fields[column].name()))
+        });
+        (cells.len() <= self.header.columns.len())
+            .then(|| format!("{{{}}}", Vec::from_iter(members).join(",")))
+    }
+}
+
+impl Columns {
+    #[inline]
+    fn convert<'a>(
+        &self,
+        text: &'a str,
+        conversion: &Conversion,
+        scratch: &'a mut String,
+    ) -> Result<Value<'a>> {
+        let to = conversion.target();
+        if to == Some(Type::Integer)
+            && let Ok(integer) = text.parse()
+        {
+            return Ok(Value::Integer(integer));
+        }
+        match (matches!(to, Some(Type::Integer | Type::Number | Type::BigNumber)), self.decimal_comma) {
+            (true, true) if text.contains('.') => {
+                Err(Error::reject(Code::BAD_VALUE, format!("`{text}` has a point, but `decimal` is a comma")))
+            }
+            (true, true) => {
+                let pointed = text.replace(',', ".");
+                Ok(match conversion.apply(&pointed, &mut String::new())? {
+                    Value::Integer(integer) => Value::Integer(integer),
+                    Value::Number(number) => Value::Number(number),
+                    Value::BigNumber(digits) => {
+                        digits.clone_into(scratch);
+                        Value::BigNumber(scratch)
+                    }
+                    _ => Value::Null,
+                })
+            }
+            (true, false) if text.contains(',') && !text.contains('.') => {
+                conversion.apply(text, scratch).map_err(|error| {
+                    Error::reject(
+                        Code::BAD_VALUE,
+                        format!("{error}; for decimal commas, set `decimal = \",\"`"),
+                    )
+                })
+            }
+            _ => conversion.apply(text, scratch),
+        }
+    }
+}

@@ -1,0 +1,271 @@
+//! Finds the header of a CSV file, and from it the separator.
+
+use std::cmp::Reverse;
+
+use jsonmill_json::Decimal;
+
+use super::cells::cells;
+use crate::input::text::{Dialect, NOT_UTF8, Splitter, Window};
+use crate::{Error, Result};
+
+const DELIMITERS: [u8; 4] = *b",;\t|";
+/// How many records are looked at. Titles, the header and a row or two must be among them.
+const SAMPLE: usize = 24;
+const MOST_CELLS: usize = 1 << 16;
+/// More lines of one cell than this are a table of their own, unless something sets them off.
+const FEW_TITLES: usize = 3;
+
+pub struct Header {
+    pub delimiter: u8,
+    pub terminator: u8,
+    pub line: u64,
+    /// Where the rows start.
+    pub data_offset: u64,
+    pub data_line: u64,
+    pub names: Vec<String>,
+    /// Empty cells after the last name, which rows may have too.
+    pub padding: usize,
+    /// Title lines that were found above it.
+    pub titles: usize,
+    /// A later line that could be the header too.
+    pub rival: Option<u64>,
+    /// For each name, the input's column; and the input's columns that this file lacks.
+    pub columns: Vec<usize>,
+    pub absent: Vec<usize>,
+}
+
+impl Header {
+    /// What the user may not expect of how this file is read.
+    pub fn notes(&self) -> impl Iterator<Item = String> {
+        let title = (self.titles > 0).then(|| {
+            format!("skipped the title above the header on line {}; `skip_rows` sets this", self.line)
+        });
+        let is_spaced = self.names.len() > 1 && self.names[1..].iter().all(|name| name.starts_with(' '));
+        let spaces = is_spaced.then(|| {
+            "a space follows each separator in the header; such spaces stay in names and unquoted text".into()
+        });
+        let rival = self.rival.map(|line| {
+            format!("took line {} for the header; if that is a title and line {line} is the header, set `skip_rows = {}`", self.line, line - 1)
+        });
+        title.into_iter().chain(rival).chain(spaces)
+    }
+}
+
+pub struct Search {
+    /// The separators to try, the likeliest first.
+    pub delimiters: Vec<u8>,
+    pub skip_rows: Option<u64>,
+    pub record_bytes: usize,
+}
+
+struct Record<'a> {
+    bytes: &'a [u8],
+    cells: usize,
+    filled: usize,
+    numbers: usize,
+    line: u64,
+    end: usize,
+    next_line: u64,
+}
+
+impl Record<'_> {
+    /// One lower-case word directly above the next line is the header of one column, and no title.
+    fn is_column_name(&self, next: &Record) -> bool {
+        let is_word = self.bytes.iter().all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(byte));
+        is_word
+            && !self.bytes[0].is_ascii_uppercase()
+            && !self.bytes[0].is_ascii_digit()
+            && next.line == self.next_line
+    }
+}
+
+/// The records as one separator splits them.
+struct Reading<'a> {
+    delimiter: u8,
+    records: Vec<Record<'a>>,
+}
+
+impl Reading<'_> {
+    /// The place of the first record with several filled cells, if the next has the separator too.
+    fn first_wide(&self) -> Option<usize> {
+        let at = self.records.iter().position(|record| record.filled > 1)?;
+        let mut below = self.records[at + 1..].iter().take(if at == 0 { SAMPLE } else { 1 }).peekable();
+        (below.peek().is_none() || below.any(|row| row.cells > 1)).then_some(at)
+    }
+
+    /// A header such as `,,name` has one filled cell too, but no title stands in the last column.
+    fn unnamed_header_above(&self, at: usize) -> Option<usize> {
+        let (above, row) = (&self.records[at.checked_sub(1)?], &self.records[at]);
+        let ends_filled = above.bytes.trim_ascii_end().last() != Some(&self.delimiter);
+        let is_adjacent = above.next_line == row.line || (at == 1 && row.cells == 2);
+        (above.cells == row.cells && ends_filled && is_adjacent).then_some(at - 1)
+    }
+
+    /// Titles are a few lines above a table that goes on.
+    fn has_titles_above(&self, at: usize) -> bool {
+        let (titles, header, rows) = (&self.records[..at], &self.records[at], &self.records[at + 1..]);
+        if titles[0].is_column_name(&self.records[1]) || header.numbers == header.filled {
+            return false;
+        }
+        let is_set_off = titles[at - 1].next_line < header.line || titles.iter().all(|title| title.cells > 1);
+        let wide = rows.iter().filter(|row| row.cells > 1).count();
+        if is_set_off {
+            wide * 2 >= rows.len()
+        } else {
+            wide * 2 > rows.len() && (at <= FEW_TITLES || wide >= at)
+        }
+    }
+
+    /// The place of the header, if this separator gives a table of several columns.
+    fn header(&self, may_have_titles: bool) -> Option<usize> {
+        let wide = self.first_wide()?;
+        let at = self.unnamed_header_above(wide).unwrap_or(wide);
+        (at == 0 || (may_have_titles && self.has_titles_above(at))).then_some(at)
+    }
+
+    /// The earliest header wins, then the one that most rows fit.
+    fn rank(&self, at: usize) -> impl Ord + use<> {
+        let header = &self.records[at];
+        let fitting = self.records[at + 1..].iter().filter(|row| row.cells == header.cells).count();
+        (header.line, Reverse((fitting, header.filled)))
+    }
+}
+
+/// The first record as the header, once no title can be expected any more.
+fn untitled<'r, 'a>(readings: &'r [Reading<'a>], has_enough: bool) -> Option<&'r Reading<'a>> {
+    let widest =
+        readings.iter().min_by_key(|reading| (reading.records[0].line, Reverse(reading.records[0].cells)))?;
+    let (first, more) = widest.records.split_first()?;
+    let is_one_column =
+        more.len() > FEW_TITLES || more.first().is_some_and(|next| first.is_column_name(next));
+    (has_enough || first.filled > 1 || is_one_column).then_some(widest)
+}
+
+impl Search {
+    pub fn delimiters(named: Option<u8>, is_tsv: bool) -> Vec<u8> {
+        named.or(is_tsv.then_some(b'\t')).map_or(DELIMITERS.to_vec(), |only| vec![only])
+    }
+
+    /// Reads on, but takes nothing from the window. `None` for an empty file.
+    pub fn find(&self, window: &mut Window) -> Result<Option<Header>> {
+        loop {
+            window.grow()?;
+            let bytes = window.bytes();
+            let is_complete = window.ended && window.damage.is_none();
+            if let Some(header) = self
+                .decide(bytes, is_complete, window.ended)
+                .map_err(|problem| Error::reading(&window.name, problem))?
+            {
+                return Ok(Some(header));
+            } else if window.ended {
+                return window
+                    .damage
+                    .take()
+                    .map_or(Ok(None), |damage| Err(Error::reading(&window.name, damage)));
+            } else if bytes.len() > self.record_bytes.min(64 << 20) {
+                let problem = format!(
+                    "no header ends within {} bytes (`record_bytes` under [limits], at most 64 MiB here)",
+                    bytes.len()
+                );
+                return Err(Error::reading(&window.name, problem));
+            }
+        }
+    }
+
+    fn decide(&self, bytes: &[u8], is_complete: bool, ended: bool) -> Result<Option<Header>, String> {
+        let terminator = if is_carriage_return_only(bytes) { b'\r' } else { b'\n' };
+        // Excel's own way to name the separator.
+        let (declared, skipped) = match bytes {
+            [b's', b'e', b'p', b'=', delimiter @ 1..128, b'\r' | b'\n', ..] => (Some([*delimiter]), 1),
+            _ => (None, 0),
+        };
+        let delimiters = declared.as_ref().map_or(&self.delimiters[..], |only| only);
+        let skipped = self.skip_rows.unwrap_or(skipped);
+        let read = |&delimiter| Reading {
+            delimiter,
+            records: sample(bytes, delimiter, terminator, skipped, is_complete),
+        };
+        let readings: Vec<_> =
+            delimiters.iter().map(read).filter(|reading| !reading.records.is_empty()).collect();
+        let tables =
+            readings.iter().filter_map(|reading| Some((reading, reading.header(self.skip_rows.is_none())?)));
+        let (reading, titles, rival) = match tables.min_by_key(|(reading, at)| reading.rank(*at)) {
+            Some((reading, at)) => (reading, at, None),
+            None => {
+                let Some(reading) = untitled(&readings, ended || bytes.len() > 1 << 20) else {
+                    return Ok(None);
+                };
+                let wide = readings.iter().filter_map(|other| Some(other.records[other.first_wide()?].line));
+                (reading, 0, wide.min().filter(|_| self.skip_rows.is_none()))
+            }
+        };
+
+        let (delimiter, record) = (reading.delimiter, &reading.records[titles]);
+        let at_line = |problem: &str| format!("line {}: {problem}", record.line);
+        let text = std::str::from_utf8(record.bytes).ok().filter(|text| !text.contains('\0'));
+        let text = text.ok_or_else(|| at_line(&format!("the header has {NOT_UTF8}")))?;
+        let mut names = cells(text, delimiter)
+            .map(|cell| Ok(cell?.text().into_owned()))
+            .collect::<Result<Vec<_>, &str>>()
+            .map_err(at_line)?;
+        let padding = names.iter().rev().take_while(|name| name.trim().is_empty()).count();
+        names.truncate(names.len() - padding);
+        for (index, name) in names.iter_mut().enumerate().filter(|(_, name)| name.trim().is_empty()) {
+            *name = format!("column_{}", index + 1);
+        }
+        let (line, data_offset, data_line) = (record.line, record.end as u64, record.next_line);
+        let (columns, absent) = Default::default();
+        Ok(Some(Header {
+            delimiter,
+            terminator,
+            line,
+            data_offset,
+            data_line,
+            names,
+            padding,
+            titles,
+            rival,
+            columns,
+            absent,
+        }))
+    }
+}
+
+/// Old Macs end lines with a carriage return alone. The first line break outside quotes tells.
+fn is_carriage_return_only(bytes: &[u8]) -> bool {
+    let mut quoted = false;
+    let first = bytes.iter().position(|&byte| {
+        quoted ^= byte == b'"';
+        !quoted && matches!(byte, b'\r' | b'\n')
+    });
+    first
+        .and_then(|at| Some((bytes[at], *bytes[at..].iter().find(|&&byte| byte != b'\r')?)))
+        .is_some_and(|pair| pair.0 == b'\r' && pair.1 != b'\n')
+}
+
+/// The first whole records that aren't empty, after `skipped` lines.
+fn sample(bytes: &[u8], delimiter: u8, terminator: u8, skipped: u64, is_complete: bool) -> Vec<Record<'_>> {
+    let dialect = Dialect::Csv { delimiter, terminator };
+    let (mut records, mut at, mut line) = (Vec::new(), 0, 1);
+    while at < bytes.len() && records.len() < SAMPLE {
+        let mut splitter = Splitter::new(dialect);
+        let end = if line <= skipped {
+            memchr::memchr(terminator, &bytes[at..])
+        } else {
+            splitter.end(&bytes[at..])
+        };
+        let Some(end) = end.map(|end| at + end).or(is_complete.then_some(bytes.len())) else { break };
+        let record = bytes[at..end].strip_suffix(b"\r").unwrap_or(&bytes[at..end]);
+        let (next, next_line) = (bytes.len().min(end + 1), line + splitter.lines + 1);
+        if line > skipped && !dialect.is_empty(record) {
+            let text = String::from_utf8_lossy(record);
+            let all: Vec<_> = cells(&text, delimiter).take(MOST_CELLS).collect();
+            let filled = || all.iter().flatten().filter(|cell| cell.is_filled());
+            let numbers = filled().filter(|cell| Decimal::parse(cell.text().trim()).is_some()).count();
+            let (cells, filled) = (all.len(), filled().count());
+            records.push(Record { bytes: record, cells, filled, numbers, line, end: next, next_line });
+        }
+        (at, line) = (next, next_line);
+    }
+    records
+}

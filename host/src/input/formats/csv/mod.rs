@@ -1,0 +1,120 @@
+//! CSV and TSV files, whose headers name the columns.
+
+mod cells;
+mod header;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex};
+
+use cells::{Columns, Table};
+use header::{Header, Search};
+use jsonmill_sdk::batch::Schema;
+use jsonmill_sdk::{Field, Type};
+
+use super::columns::{Names, apply_types};
+use super::{Files, Format, Planned, Wanted};
+use crate::input::Context;
+use crate::input::source::{Reader, Share, Source};
+use crate::input::text::{Dialect, Position, TextFile, Window};
+use crate::job::file;
+use crate::parallel::lock;
+use crate::{Error, Result};
+
+pub const CSV: Format = Format {
+    name: "csv",
+    extensions: &["csv"],
+    family: "csv",
+    options: &["encoding", "delimiter", "skip_rows", "decimal", "types"],
+    plan,
+};
+pub const TSV: Format = Format { name: "tsv", extensions: &["tsv"], ..CSV };
+
+fn plan(wanted: &Wanted) -> Result<Planned> {
+    let Wanted { files, options, place, settings, control } = *wanted;
+    files.require_all()?;
+    let delimiter = options.delimiter.as_deref().map(file::delimiter).transpose();
+    let delimiter = delimiter.map_err(|problem| place.at("delimiter").error(problem))?;
+    let decimal_comma = match options.decimal.as_deref() {
+        None | Some(".") => false,
+        Some(",") => true,
+        Some(_) => return Err(place.at("decimal").error("`decimal` must be \".\" or \",\"")),
+    };
+    let (mut names, mut headers, mut notes, mut pipes) =
+        (Names::default(), Vec::new(), Vec::new(), HashMap::new());
+    for number in 0..files.entries.len() {
+        let delimiters = Search::delimiters(delimiter, files.format(number).name == TSV.name);
+        let search = Search { delimiters, skip_rows: options.skip_rows, record_bytes: settings.record_bytes };
+        let (mut window, name) = (files.open(number, control)?, files.name(number));
+        window.refuse_other_formats(false)?;
+        let mut header = search.find(&mut window)?;
+        if let Some(header) = &mut header {
+            if header.names.len() > settings.columns {
+                return Err(Error::reading(name, settings.too_wide()));
+            }
+            let refuse = |problem| Error::reading(name, format!("line {}: {problem}", header.line));
+            header.columns = names.place(&header.names).map_err(refuse)?;
+            notes.extend(header.notes().map(|note| format!("{name}: {note}")));
+            if window.is_pipe() {
+                pipes.insert(number, window);
+            }
+        }
+        headers.push(header);
+    }
+    for header in headers.iter_mut().flatten() {
+        let present: HashSet<_> = header.columns.iter().collect();
+        header.absent = (0..names.all.len()).filter(|column| !present.contains(column)).collect();
+    }
+    let fields = names.all.iter().map(|name| Field::new(name, Some(Type::String))).collect();
+    let (mut schema, is_headless) = (Schema { fields, open: false }, headers.iter().all(Option::is_none));
+    if is_headless {
+        // Nothing says which columns there would be, so the job may name any.
+        schema.fields.extend(options.types.iter().flatten().map(|(name, _)| Field::new(name, None)));
+    }
+    let conversions = apply_types(&mut schema, options, place)?;
+    schema.open = is_headless;
+    let columns = Arc::new(Columns { fields: schema.fields.clone(), conversions, decimal_comma });
+    let table =
+        |header: Option<Header>| header.map(|header| Arc::new(Table { columns: columns.clone(), header }));
+    let tables = headers.into_iter().map(table).collect();
+    Ok(Planned {
+        notes,
+        ..Planned::new(schema, CsvFiles { files: files.clone(), tables, pipes: Mutex::new(pipes) })
+    })
+}
+
+struct CsvFiles {
+    files: Files,
+    /// By file. An empty one has none.
+    tables: Vec<Option<Arc<Table>>>,
+    /// By file: what planning has begun to read and can't open again.
+    pipes: Mutex<HashMap<usize, Window>>,
+}
+
+impl Source for CsvFiles {
+    fn open(&self, part: usize, context: &Context) -> Result<Option<Box<dyn Reader>>> {
+        let table = match self.tables.get(part) {
+            Some(Some(table)) => table,
+            Some(None) => return Ok(Some(Box::new(Empty))),
+            None => return Ok(None),
+        };
+        let Header { delimiter, terminator, data_offset, data_line, .. } = table.header;
+        let opened = lock(&self.pipes).remove(&part);
+        let mut window = opened.map_or_else(|| self.files.open(part, &context.control), Ok)?;
+        while (window.bytes().len() as u64) < data_offset && !window.ended {
+            window.grow()?;
+        }
+        window.skip(window.bytes().len().min(data_offset as usize))?;
+        let (entry, framing) =
+            (self.files.entries[part].clone(), Box::new(Dialect::Csv { delimiter, terminator }));
+        let start = Position { line: data_line, column: 1 };
+        TextFile { entry, framing, parser: table.clone() }.read(window, start, context).map(Some)
+    }
+}
+
+struct Empty;
+
+impl Reader for Empty {
+    fn next(&mut self, _context: &Context) -> Result<Option<Box<dyn Share>>> {
+        Ok(None)
+    }
+}

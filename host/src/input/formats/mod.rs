@@ -1,0 +1,108 @@
+//! The formats that an input can have. A new one needs its own file, and a line in [`FORMATS`].
+
+mod columnar;
+mod columns;
+mod csv;
+mod json;
+mod plain;
+
+use std::sync::Arc;
+
+pub use columnar::ArrowBatches;
+pub use columns::apply_types;
+use encoding_rs::Encoding;
+use jsonmill_sdk::Settings;
+use jsonmill_sdk::batch::Schema;
+
+use super::source::Source;
+use super::text::Window;
+use crate::job::{Location, file};
+use crate::store::Entry;
+use crate::{Control, Error, Result};
+
+pub const FORMATS: &[&Format] = &[
+    &json::JSON,
+    &json::JSONL,
+    &json::JSON5,
+    &csv::CSV,
+    &csv::TSV,
+    &columnar::PARQUET,
+    &columnar::ARROW,
+    &plain::TEXT,
+];
+
+pub const JSON_FAMILY: &str = "json";
+
+pub struct Format {
+    pub name: &'static str,
+    /// In lower case.
+    extensions: &'static [&'static str],
+    /// The formats of one family can be mixed in an input, and share their `plan`.
+    pub family: &'static str,
+    /// The keys of an `[[input]]` that it takes, beside those that all do.
+    pub(super) options: &'static [&'static str],
+    /// Checks the options, and finds the columns. It may read the start of each file.
+    pub(super) plan: fn(&Wanted) -> Result<Planned>,
+}
+
+pub fn format_of(name: &str) -> &'static Format {
+    let (extension, _) = file::extension(name);
+    let found = FORMATS.iter().copied().find(|format| format.extensions.contains(&&*extension));
+    found.unwrap_or(if name == "-" { &json::JSONL } else { &json::JSON })
+}
+
+/// The format that the job asks for, if it does.
+pub fn named(options: &file::Input, place: &Location) -> Result<Option<&'static Format>> {
+    options.format.as_ref().map(|name| place.format(name, FORMATS, |format| format.name)).transpose()
+}
+
+pub struct Wanted<'a> {
+    pub files: &'a Files,
+    pub options: &'a file::Input,
+    pub place: &'a Location<'a>,
+    pub settings: &'a Settings,
+    pub control: &'a Arc<Control>,
+}
+
+pub struct Planned {
+    pub schema: Schema,
+    pub source: Box<dyn Source>,
+    /// What the user may not expect of how the files are read.
+    pub notes: Vec<String>,
+}
+
+impl Planned {
+    pub fn new(schema: Schema, source: impl Source + 'static) -> Planned {
+        Planned { schema, source: Box::new(source), notes: Vec::new() }
+    }
+}
+
+/// The files of one input.
+#[derive(Clone)]
+pub struct Files {
+    pub entries: Vec<Entry>,
+    /// Why a path has given none.
+    pub missing: Option<Error>,
+    pub named: Option<&'static Format>,
+    pub encoding: Option<&'static Encoding>,
+}
+
+impl Files {
+    pub fn name(&self, file: usize) -> &str {
+        &self.entries[file].address.name
+    }
+
+    pub fn format(&self, file: usize) -> &'static Format {
+        self.named.unwrap_or_else(|| format_of(self.name(file)))
+    }
+
+    /// Where the files name the columns, nothing more can be checked without them.
+    fn require_all(&self) -> Result<()> {
+        self.missing.clone().map_or(Ok(()), Err)
+    }
+
+    /// The file's bytes, decompressed and decoded.
+    fn open(&self, file: usize, control: &Arc<Control>) -> Result<Window> {
+        Window::open(&self.entries[file].address, self.encoding, control)
+    }
+}

@@ -1,0 +1,78 @@
+//! What the engine asks of an input, wherever its rows come from.
+
+use jsonmill_abi::Origin;
+use jsonmill_sdk::batch::{Array, Batch};
+
+use super::Context;
+use super::reading::{Stage, Taker, Turn};
+use crate::Result;
+
+/// The rows of one input. They come in parts, such as files, which are numbered from 0.
+///
+/// In a run, the parts are opened once each and in order, on any thread, and the next only after the
+/// reader before it has ended. An error from any call fails the run, after the rows that came before it.
+pub trait Source: Send + Sync {
+    /// `None` after the last part.
+    fn open(&self, part: usize, context: &Context) -> Result<Option<Box<dyn Reader>>>;
+
+    /// All rows given so far are in the outputs for good. A failed run never says so.
+    fn committed(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Deals out one part. One thread at a time calls it while the others wait, so it should leave to each
+/// share all that it can. A call that waits must end once `context.control` is cancelled.
+pub trait Reader: Send {
+    /// `None` at the end, after which it isn't called again.
+    fn next(&mut self, context: &Context) -> Result<Option<Box<dyn Share>>>;
+}
+
+/// One thread's piece of a part. Shares run at once, and so take turns to number their records.
+pub trait Share: Send {
+    /// Gives its records to `taker` in order, and passes the turn as early as it can.
+    fn read(self: Box<Self>, turn: &Turn, taker: &mut dyn Taker) -> Result<()>;
+}
+
+/// Records that have been cut apart and counted, but are no rows yet.
+pub trait Records: Send {
+    fn count(&self) -> usize;
+
+    /// Gives each record either a row or a refusal. `first` is the first one's origin, without its line.
+    fn decode(self: Box<Self>, first: Origin) -> Decoded;
+}
+
+/// The share of a reader that has to do the cutting itself.
+pub struct Cut(pub Box<dyn Records>);
+
+impl Share for Cut {
+    fn read(self: Box<Self>, turn: &Turn, taker: &mut dyn Taker) -> Result<()> {
+        turn.wait(Stage::Settled)?;
+        let before = turn.count(self.0.count());
+        turn.pass(Stage::Settled);
+        taker.take(turn.decode(self.0, before), true)
+    }
+}
+
+/// A record that gives no row.
+pub struct Refusal {
+    pub origin: Origin,
+    pub error: jsonmill_sdk::Error,
+    /// A JSON object of what could be read.
+    pub row: String,
+}
+
+#[derive(Default)]
+pub struct Decoded {
+    pub batch: Option<Batch>,
+    pub refusals: Vec<Refusal>,
+    /// These are the rows that the taker has last tried out, with success.
+    pub was_tried: bool,
+}
+
+impl Decoded {
+    pub fn new(origins: Vec<Origin>, columns: Vec<Array>, refusals: Vec<Refusal>) -> Decoded {
+        let batch = (!origins.is_empty()).then(|| Batch { origins: origins.into(), columns });
+        Decoded { batch, refusals, was_tried: false }
+    }
+}

@@ -1,0 +1,139 @@
+//! Records that have been cut from a file, and their way to a batch.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use jsonmill_abi::{DocumentRef, Origin, Text};
+use jsonmill_json::text::quote;
+use jsonmill_sdk::batch::Builder;
+use jsonmill_sdk::{Code, Error, Result, Type};
+
+use super::flaw::NOT_UTF8;
+use super::show_bytes;
+use super::window::Buffer;
+use crate::input::source::Records;
+use crate::input::{Decoded, Refusal};
+
+pub type Scratch = [String; 2];
+
+/// Makes rows of one file's records, on any threads.
+pub trait Parser: Send + Sync {
+    /// One for each column.
+    fn builders(&self) -> Vec<Builder>;
+
+    /// Gives each builder one value, or rejects the record after some have got theirs. The record may be a
+    /// slice of `sources`, and its parts then need no copying.
+    fn push(&self, record: &str, to: &mut [Builder], sources: &[Text], scratch: &mut Scratch) -> Result<()>;
+
+    fn is_json(&self) -> bool {
+        false
+    }
+
+    /// A rejected record as a JSON object, if there is a better one than its text.
+    fn show(&self, record: &str) -> Option<String> {
+        let _ = record;
+        None
+    }
+
+    /// The member for the text of a rejected record.
+    fn raw_name(&self) -> &str {
+        "line"
+    }
+}
+
+pub struct Span {
+    pub bytes: Range<usize>,
+    pub line: u64,
+}
+
+pub enum Framed {
+    Spans(Buffer, Vec<Span>),
+    Document { document: DocumentRef, line: u64 },
+    Refused { error: Error, shown: String, line: u64 },
+}
+
+impl Framed {
+    pub fn refused(error: Error, text: &[u8], line: u64) -> Framed {
+        Framed::Refused { error, shown: show_bytes(text), line }
+    }
+
+    pub fn damaged(damage: String, text: &[u8], line: u64) -> Framed {
+        Framed::refused(Error::reject(Code::BAD_ROW, damage), text, line)
+    }
+
+    pub fn records(&self) -> usize {
+        if let Framed::Spans(_, spans) = self { spans.len() } else { 1 }
+    }
+}
+
+pub struct TextRecords {
+    pub framed: Framed,
+    pub parser: Arc<dyn Parser>,
+    pub lines_before: u64,
+}
+
+impl Records for TextRecords {
+    fn count(&self) -> usize {
+        self.framed.records()
+    }
+
+    fn decode(self: Box<Self>, first: Origin) -> Decoded {
+        match self.framed {
+            Framed::Spans(buffer, spans) => {
+                parse(&*self.parser, buffer, spans, Origin { line: self.lines_before, ..first })
+            }
+            Framed::Document { document, line } => {
+                let mut builder = Builder::new(Type::Json).unchecked();
+                builder.push_document(document);
+                Decoded::new(vec![Origin { line, ..first }], vec![builder.finish()], Vec::new())
+            }
+            Framed::Refused { error, shown, line } => {
+                let refusal =
+                    Refusal { origin: Origin { line, ..first }, error, row: raw_row(&*self.parser, &shown) };
+                Decoded { refusals: vec![refusal], ..Decoded::default() }
+            }
+        }
+    }
+}
+
+fn raw_row(parser: &dyn Parser, shown: &str) -> String {
+    format!("{{{}:{}}}", quote(parser.raw_name()), quote(shown))
+}
+
+/// Each record's number and line are added to those of `base`.
+fn parse(parser: &dyn Parser, buffer: Buffer, spans: Vec<Span>, base: Origin) -> Decoded {
+    let (sources, invalid) = match buffer.into_text() {
+        Ok(text) => (vec![text], None),
+        Err(bytes) => (Vec::new(), Some(bytes)),
+    };
+    let (mut builders, is_json, mut scratch) = (parser.builders(), parser.is_json(), Scratch::default());
+    builders.iter_mut().for_each(|builder| builder.reserve(spans.len()));
+    let (mut origins, mut refusals) = (Vec::with_capacity(spans.len()), Vec::new());
+    for (Span { bytes, line }, record) in spans.into_iter().zip(base.record..) {
+        let origin = Origin { record, line: base.line + line, ..base };
+        let (bytes, text) = match &invalid {
+            Some(buffer) => (&buffer[bytes.clone()], std::str::from_utf8(&buffer[bytes]).ok()),
+            None => (&sources[0].bytes()[bytes.clone()], Some(&sources[0].as_ref()[bytes])),
+        };
+        // UTF-16 without a byte order mark is valid UTF-8, but full of zeros.
+        let Some(text) = text.filter(|_| !is_json || !matches!(bytes, [0, ..] | [_, 0, ..])) else {
+            let code = if is_json { Code::INVALID_JSON } else { Code::BAD_ROW };
+            let error = Error::reject(code, format!("the record has {NOT_UTF8}"));
+            refusals.push(Refusal { origin, error, row: raw_row(parser, &show_bytes(bytes)) });
+            continue;
+        };
+        match parser.push(text, &mut builders, &sources, &mut scratch) {
+            Ok(()) => origins.push(origin),
+            Err(error) => {
+                builders.iter_mut().for_each(|builder| builder.truncate(origins.len()));
+                let row = parser.show(text).unwrap_or_else(|| raw_row(parser, &show_bytes(bytes)));
+                refusals.push(Refusal { origin, error, row });
+            }
+        }
+    }
+    Decoded::new(
+        origins,
+        builders.iter_mut().map(|builder| builder.finish_with(&sources)).collect(),
+        refusals,
+    )
+}

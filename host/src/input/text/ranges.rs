@@ -1,0 +1,260 @@
+//! Reads a plain file on all threads.
+//!
+//! Each thread takes a range of bytes, and owns the records that start in it. It guesses where the first one
+//! starts, and cuts them on trial. In its turn it then learns where the range before has really ended. If the
+//! guess was right, the turn only adds up records and lines; if not, or if the range holds anything unusual,
+//! the thread cuts it again from there, as a lone reader would.
+//!
+//! JSON values without lines end only where they are valid. To spare them a pass of their own, they are
+//! numbered as if they were, the taker tries them out, and a second turn settles them.
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+use jsonmill_sdk::batch::Raw;
+use jsonmill_sdk::driver::with_scanner;
+
+use super::stream::Stream;
+use super::window::CHUNK_BYTES;
+use super::{Context, Framed, Position, TextFile, Window};
+use crate::input::Decoded;
+use crate::input::reading::{Stage, Taker, Turn};
+use crate::input::source::{Reader, Share};
+use crate::parallel::lock;
+use crate::store::Ranges;
+use crate::{Error, Result};
+
+/// How far a guess may look back.
+const BEHIND_BYTES: u64 = 64;
+/// Until records have been seen.
+const RECORD_BYTES: usize = 64;
+
+pub struct Extent {
+    file: Arc<dyn Ranges>,
+    bytes: Range<u64>,
+}
+
+/// How long a range should be, and how far past it its last record may well reach.
+fn sizes(record_bytes: usize, context: &Context) -> (u64, usize) {
+    let slack = record_bytes.saturating_mul(4).clamp(4 << 10, CHUNK_BYTES / 3);
+    let batch = record_bytes.saturating_mul(context.batch_rows) / 8 * 7;
+    (batch.clamp(16, CHUNK_BYTES - slack - BEHIND_BYTES as usize) as u64, slack)
+}
+
+/// The rest of the window's file, if that can be read in ranges and is more than one.
+pub fn extent(window: &Window, context: &Context) -> Result<Option<Extent>> {
+    let Some(file) = window.plain_file() else { return Ok(None) };
+    let bytes = window.position..file.length().map_err(|error| Error::reading(&window.name, error))?;
+    Ok((bytes.end > bytes.start + sizes(RECORD_BYTES, context).0).then_some(Extent { file, bytes }))
+}
+
+/// The start of a record.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Cursor {
+    offset: u64,
+    position: Position,
+    /// How many the input has before it.
+    records: u64,
+}
+
+struct Progress {
+    settled: Cursor,
+    /// Where `settled` will be if the ranges on trial hold.
+    guessed: Option<Cursor>,
+    record_bytes: usize,
+}
+
+struct Shared {
+    text: TextFile,
+    extent: Extent,
+    progress: Mutex<Progress>,
+}
+
+pub struct RangedFile {
+    shared: Arc<Shared>,
+    dealt: u64,
+}
+
+impl RangedFile {
+    pub fn new(text: TextFile, extent: Extent, position: Position) -> RangedFile {
+        let settled = Cursor { offset: extent.bytes.start, position, records: 0 };
+        let progress = Mutex::new(Progress { settled, guessed: None, record_bytes: RECORD_BYTES });
+        RangedFile { dealt: extent.bytes.start, shared: Arc::new(Shared { text, extent, progress }) }
+    }
+}
+
+impl Reader for RangedFile {
+    fn next(&mut self, context: &Context) -> Result<Option<Box<dyn Share>>> {
+        if self.dealt == u64::MAX {
+            return Ok(None);
+        }
+        let (progress, end) = (lock(&self.shared.progress), self.shared.extent.bytes.end);
+        let (start, (length, slack)) =
+            (self.dealt.max(progress.settled.offset), sizes(progress.record_bytes, context));
+        // The last range has no end, since the file may grow.
+        self.dealt = if start.saturating_add(length) < end { start + length } else { u64::MAX };
+        Ok(Some(Box::new(RangeShare { shared: self.shared.clone(), bytes: start..self.dealt, slack })))
+    }
+}
+
+struct RangeShare {
+    shared: Arc<Shared>,
+    bytes: Range<u64>,
+    slack: usize,
+}
+
+/// The records of a range if the first starts at `start`. Their positions count from there.
+struct Trial {
+    start: u64,
+    chunks: Vec<Framed>,
+    end: (u64, Position),
+}
+
+impl Trial {
+    fn records(&self) -> usize {
+        self.chunks.iter().map(Framed::records).sum()
+    }
+
+    fn end_from(&self, from: Cursor) -> Cursor {
+        let (offset, position) = self.end;
+        Cursor {
+            offset,
+            position: from.position.followed_by(position),
+            records: from.records + self.records() as u64,
+        }
+    }
+}
+
+impl Share for RangeShare {
+    fn read(self: Box<Self>, turn: &Turn, taker: &mut dyn Taker) -> Result<()> {
+        let is_edge = self.bytes.start == self.shared.extent.bytes.start || self.bytes.end == u64::MAX;
+        // An error shows again when the range is cut in its turn, if it has any records.
+        let trial = if is_edge { None } else { self.cut_on_trial(turn.context()).unwrap_or(None) };
+        let rows = match trial {
+            Some(trial) if self.shared.text.framing.needs_valid_json() => self.prove(trial, turn, taker)?,
+            Some(trial) => self.settle(trial, turn)?,
+            None => None,
+        };
+        let Some(rows) = rows else { return self.cut_in_turn(turn, taker) };
+        let count = rows.len();
+        rows.into_iter().zip(1..).try_for_each(|(decoded, number)| taker.take(decoded, number == count))
+    }
+}
+
+impl RangeShare {
+    fn window(&self, offset: u64, context: &Context) -> Window {
+        let stream = Stream::Plain { file: self.shared.extent.file.clone(), offset, end: u64::MAX };
+        let mut window = Window::new(&self.shared.text.entry.address.name, stream, &context.control);
+        (window.until, window.counts_bytes) = (self.bytes.end, false);
+        window
+    }
+
+    fn cut_on_trial(&self, context: &Context) -> Result<Option<Trial>> {
+        let behind = BEHIND_BYTES.min(self.bytes.start - self.shared.extent.bytes.start);
+        let (mut window, framing) =
+            (self.window(self.bytes.start - behind, context), &self.shared.text.framing);
+        window.is_on_trial = true;
+        window.fill((self.bytes.end - window.position) as usize + self.slack)?;
+        let Some(first) = framing.guess_start(window.bytes(), behind as usize) else { return Ok(None) };
+        window.skip(first)?;
+        let (start, mut framer, mut chunks) =
+            (window.position, framing.framer(window, Position::START), Vec::new());
+        while let Some(framed) = framer.next(context)? {
+            chunks.push(framed);
+        }
+        Ok(framer.is_done().then(|| Trial { start, chunks, end: framer.place() }))
+    }
+
+    fn decode(&self, trial: Trial, from: Cursor, turn: &Turn) -> Vec<Decoded> {
+        let mut before = from.records;
+        let decode = |framed: Framed| {
+            let records = self.shared.text.records(framed, from.position.line - 1);
+            let count = records.count() as u64;
+            before += count;
+            turn.decode(records, before - count)
+        };
+        trial.chunks.into_iter().map(decode).collect()
+    }
+
+    /// Moves the settled cursor, in this share's turn.
+    fn advance(&self, to: Cursor, records: u64, context: &Context) {
+        let mut progress = lock(&self.shared.progress);
+        let bytes = to.offset.min(self.shared.extent.bytes.end).saturating_sub(progress.settled.offset);
+        context.control.count_bytes(bytes as usize);
+        progress.record_bytes =
+            bytes.checked_div(records).map_or(progress.record_bytes, |mean| mean as usize);
+        progress.settled = to;
+    }
+
+    /// Counts the records that were cut from `from`, if the range before has really ended there.
+    fn accept(&self, from: Cursor, to: Cursor, turn: &Turn) -> bool {
+        let is_right = lock(&self.shared.progress).settled == from;
+        if is_right {
+            turn.count((to.records - from.records) as usize);
+            self.advance(to, to.records - from.records, turn.context());
+            turn.pass(Stage::Settled);
+        }
+        is_right
+    }
+
+    fn settle(&self, trial: Trial, turn: &Turn) -> Result<Option<Vec<Decoded>>> {
+        turn.wait(Stage::Settled)?;
+        let from = Cursor { offset: trial.start, ..lock(&self.shared.progress).settled };
+        Ok(self.accept(from, trial.end_from(from), turn).then(|| self.decode(trial, from, turn)))
+    }
+
+    fn prove(&self, trial: Trial, turn: &Turn, taker: &mut dyn Taker) -> Result<Option<Vec<Decoded>>> {
+        turn.wait(Stage::Guessed)?;
+        let mut progress = lock(&self.shared.progress);
+        let Some(from) = progress.guessed.filter(|guessed| guessed.offset == trial.start) else {
+            return Ok(None);
+        };
+        let to = *progress.guessed.insert(trial.end_from(from));
+        drop(progress);
+        turn.pass(Stage::Guessed);
+
+        let mut rows = self.decode(trial, from, turn);
+        // A step may see rows twice or in vain if they are tried out, which a small file isn't worth.
+        let is_large = self.shared.extent.bytes.end > 4 * CHUNK_BYTES as u64;
+        if let [Decoded { batch: Some(batch), was_tried, .. }] = &mut rows[..] {
+            *was_tried = is_large && taker.try_out(batch);
+        }
+        let is_valid = rows.iter().all(|decoded| is_valid(decoded, turn.context()));
+        turn.wait(Stage::Settled)?;
+        Ok((is_valid && self.accept(from, to, turn)).then_some(rows))
+    }
+
+    fn cut_in_turn(&self, turn: &Turn, taker: &mut dyn Taker) -> Result<()> {
+        turn.wait(Stage::Settled)?;
+        let (context, text, from) = (turn.context(), &self.shared.text, lock(&self.shared.progress).settled);
+        let mut framer = text.framing.framer(self.window(from.offset, context), from.position);
+        let first = turn.count(0);
+        let last = loop {
+            let Some(framed) = context.pool.alone(|| framer.next(context))? else { break None };
+            let (before, records) = (turn.count(framed.records()), text.records(framed, 0));
+            if framer.is_done() {
+                break Some((records, before));
+            }
+            taker.take(turn.decode(records, before), false)?;
+        };
+        if self.bytes.end == u64::MAX {
+            text.entry.check_whole()?;
+        }
+        let ((offset, position), records) = (framer.place(), turn.count(0));
+        let to = Cursor { offset, position, records };
+        self.advance(to, records - first, context);
+        lock(&self.shared.progress).guessed = Some(to);
+        turn.pass(Stage::Settled);
+        last.map_or(Ok(()), |(records, before)| taker.take(turn.decode(records, before), true))
+    }
+}
+
+fn is_valid(decoded: &Decoded, context: &Context) -> bool {
+    let Some(batch) = decoded.batch.as_ref().filter(|_| decoded.refusals.is_empty()) else { return false };
+    decoded.was_tried
+        || with_scanner(context.settings.depth, |scanner| {
+            (0..batch.rows()).all(
+                |row| matches!(batch.columns[0].raw(row), Raw::Text(text) if scanner.validate(text).is_ok()),
+            )
+        })
+}

@@ -1,0 +1,221 @@
+//! A file or pipe as plain UTF-8 bytes: decompressed, decoded, and never blocking past a cancel.
+
+use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
+use std::time::Duration;
+
+use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
+
+use flate2::bufread::GzDecoder;
+
+use crate::store::{Content, RangeReader, Ranges};
+use crate::{Control, Error};
+
+const GZIP: &[u8] = b"\x1F\x8B";
+const ZSTD: &[u8] = b"\x28\xB5\x2F\xFD";
+/// pzstd starts its files with a frame to skip.
+const ZSTD_SKIPPABLE: &[u8] = b"\x50\x2A\x4D\x18";
+const MARKS: [&[u8]; 3] = [b"\xEF\xBB\xBF", b"\xFF\xFE", b"\xFE\xFF"];
+const BLOCK_BYTES: usize = 128 << 10;
+
+pub enum Stream {
+    /// The bytes of a file from `offset` to `end`, which can be read again later.
+    Plain { file: Arc<dyn Ranges>, offset: u64, end: u64 },
+    /// Another thread reads, so that a silent pipe holds up no one, and inflating runs beside the rest.
+    Pumped {
+        blocks: Receiver<io::Result<Vec<u8>>>,
+        current: Cursor<Vec<u8>>,
+        is_pipe: bool,
+        is_compressed: Arc<AtomicBool>,
+    },
+}
+
+type Bytes = Box<dyn Read + Send>;
+
+impl Stream {
+    pub fn open(
+        content: Content,
+        encoding: Option<&'static Encoding>,
+        control: &Arc<Control>,
+    ) -> io::Result<Stream> {
+        let (raw, is_pipe): (Bytes, _) = match content {
+            Content::Pipe(pipe) => (pipe, true),
+            Content::Ranges(file) => {
+                let (start, mut head) =
+                    (RangeReader { ranges: file.clone(), offset: 0 }, Vec::with_capacity(4));
+                start.clone().take(4).read_to_end(&mut head)?;
+                let is_marked = [GZIP, ZSTD, ZSTD_SKIPPABLE, MARKS[1], MARKS[2]]
+                    .iter()
+                    .any(|mark| head.starts_with(mark));
+                if !is_marked && encoding.is_none_or(|encoding| encoding == UTF_8) {
+                    let offset = if head.starts_with(MARKS[0]) { 3 } else { 0 };
+                    return Ok(Stream::Plain { file, offset, end: u64::MAX });
+                }
+                (Box::new(start), false)
+            }
+        };
+        let ((sender, blocks), is_compressed) = (sync_channel(8), Arc::<AtomicBool>::default());
+        let (raw, finding, failures) = (Counted(raw, control.clone()), is_compressed.clone(), sender.clone());
+        let pump = move || {
+            let (mut text, mut block) =
+                (decode(decompress(Box::new(raw), &finding)?, encoding)?, vec![0; BLOCK_BYTES]);
+            loop {
+                match text.read(&mut block) {
+                    Ok(read) if read == 0 || sender.send(Ok(block[..read].to_vec())).is_err() => {
+                        return Ok(());
+                    }
+                    Err(error) if error.kind() != io::ErrorKind::Interrupted => return Err(error),
+                    _ => {}
+                }
+            }
+        };
+        std::thread::Builder::new().spawn(move || {
+            // A thread that just went away would look like the end of the file.
+            if let Err(error) =
+                Error::catch(|| Ok(pump())).unwrap_or_else(|panic| Err(io::Error::other(panic)))
+            {
+                let _ = failures.send(Err(error));
+            }
+        })?;
+        Ok(Stream::Pumped { blocks, current: Cursor::default(), is_pipe, is_compressed })
+    }
+
+    pub fn from_bytes(bytes: Vec<u8>) -> Stream {
+        Stream::Pumped {
+            blocks: sync_channel(0).1,
+            current: Cursor::new(bytes),
+            is_pipe: false,
+            is_compressed: Arc::default(),
+        }
+    }
+
+    /// Known once something has been read.
+    pub fn is_compressed(&self) -> bool {
+        matches!(self, Stream::Pumped { is_compressed, .. } if is_compressed.load(Ordering::Relaxed))
+    }
+
+    pub fn is_pipe(&self) -> bool {
+        matches!(self, Stream::Pumped { is_pipe: true, .. })
+    }
+
+    /// As `Read::read`, but `None` if nothing came in time.
+    pub fn read(&mut self, buffer: &mut [u8], patience: Duration) -> io::Result<Option<usize>> {
+        match self {
+            Stream::Plain { file, offset, end } => {
+                let length = (*end - *offset).min(buffer.len() as u64) as usize;
+                let read = if length == 0 { 0 } else { file.read_at(*offset, &mut buffer[..length])? };
+                *offset += read as u64;
+                Ok(Some(read))
+            }
+            Stream::Pumped { blocks, current, .. } => {
+                if current.fill_buf()?.is_empty() {
+                    match blocks.recv_timeout(patience) {
+                        Ok(block) => *current = Cursor::new(block?),
+                        Err(RecvTimeoutError::Timeout) => return Ok(None),
+                        Err(RecvTimeoutError::Disconnected) => {}
+                    }
+                }
+                current.read(buffer).map(Some)
+            }
+        }
+    }
+}
+
+struct Counted(Bytes, Arc<Control>);
+
+impl Read for Counted {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).inspect(|&read| self.1.count_bytes(read))
+    }
+}
+
+/// Reads only as far as it takes to tell, since a pipe's first line may be one byte long.
+fn read_head(from: &mut impl Read, magics: &[&[u8]]) -> io::Result<Vec<u8>> {
+    let mut head = Vec::new();
+    while magics.iter().any(|magic| magic.len() > head.len() && magic.starts_with(&head))
+        && from.take(1).read_to_end(&mut head)? > 0
+    {}
+    Ok(head)
+}
+
+fn decompress(mut raw: Bytes, is_compressed: &AtomicBool) -> io::Result<Bytes> {
+    let head = read_head(&mut raw, &[GZIP, ZSTD, ZSTD_SKIPPABLE])?;
+    let whole = BufReader::with_capacity(BLOCK_BYTES, Cursor::new(head.clone()).chain(raw));
+    is_compressed.store([GZIP, ZSTD, ZSTD_SKIPPABLE].contains(&&head[..]), Ordering::Relaxed);
+    Ok(match &head[..] {
+        GZIP => Box::new(Gzip(Some(GzDecoder::new(whole)))),
+        ZSTD | ZSTD_SKIPPABLE => {
+            let mut decoder = zstd::Decoder::with_buffer(whole)?;
+            // The most that `zstd --long` writes. Only a file that asks for such a window gets one.
+            decoder.window_log_max(31)?;
+            Box::new(decoder)
+        }
+        _ => Box::new(whole),
+    })
+}
+
+/// All members of a gzip file. Unlike `MultiGzDecoder`, it takes zeros after one for padding.
+struct Gzip<R>(Option<GzDecoder<R>>);
+
+impl<R: BufRead> Read for Gzip<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while let Some(member) = &mut self.0 {
+            let read = member.read(buffer)?;
+            if read > 0 {
+                return Ok(read);
+            }
+            let rest = member.get_mut();
+            let zeros = rest.fill_buf()?.iter().take_while(|&&byte| byte == 0).count();
+            rest.consume(zeros);
+            if zeros == 0 {
+                let is_last = rest.fill_buf()?.is_empty();
+                self.0 = self.0.take().filter(|_| !is_last).map(|ended| GzDecoder::new(ended.into_inner()));
+            }
+        }
+        Ok(0)
+    }
+}
+
+fn decode(mut bytes: Bytes, named: Option<&'static Encoding>) -> io::Result<Bytes> {
+    let mut head = read_head(&mut bytes, &MARKS)?;
+    let marked = Encoding::for_bom(&head).inspect(|_| head.clear()).map(|mark| mark.0);
+    let whole = Cursor::new(head).chain(bytes);
+    Ok(match marked.or(named).filter(|&encoding| encoding != UTF_8) {
+        Some(encoding) => {
+            let decoder = Some(encoding.new_decoder_without_bom_handling());
+            Box::new(Strict { from: BufReader::with_capacity(BLOCK_BYTES, Box::new(whole)), decoder })
+        }
+        None => Box::new(whole),
+    })
+}
+
+/// Decodes to UTF-8, but writes the byte 0xFF for a malformed sequence where encoding_rs_io would
+/// write U+FFFD. That one record then fails the UTF-8 check like any other.
+struct Strict {
+    from: BufReader<Bytes>,
+    decoder: Option<Decoder>,
+}
+
+impl Read for Strict {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while let Some(decoder) = &mut self.decoder {
+            let source = self.from.fill_buf()?;
+            let (last, room) = (source.is_empty(), buffer.len() - 1);
+            let (result, read, mut written) =
+                decoder.decode_to_utf8_without_replacement(source, &mut buffer[..room], last);
+            self.from.consume(read);
+            if let DecoderResult::Malformed(..) = result {
+                buffer[written] = 0xFF;
+                written += 1;
+            } else if last {
+                self.decoder = None;
+            }
+            if written > 0 {
+                return Ok(written);
+            }
+        }
+        Ok(0)
+    }
+}

@@ -1,0 +1,220 @@
+//! The `json` format: one row for each top-level value.
+
+use jsonmill_json::{Boundary, Vector, json5, text};
+
+use super::document::broken;
+use super::flaw::{Flaw, Position};
+use super::framed::{Framed, Span};
+use super::index::{Measure, index};
+use super::stream::Stream;
+use super::window::{CHUNK_BYTES, Window, blank_length};
+use super::{Context, Dialect, Framer, Framing};
+use crate::{Error, Result};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Spelling {
+    Json,
+    Json5,
+}
+
+impl Framing for Spelling {
+    fn framer(&self, window: Window, position: Position) -> Box<dyn Framer> {
+        // If every line proves to be one valid value, lines are values, and they are far quicker to find.
+        if window.is_on_trial && starts_with_a_line(window.bytes()) {
+            return Dialect::JsonLines.framer(window, position);
+        }
+        Box::new(Values { window, position, is_json5: *self == Spelling::Json5, given_up: false })
+    }
+
+    /// Inside a value, a comma or colon would stand between the two brackets.
+    fn guess_start(&self, bytes: &[u8], from: usize) -> Option<usize> {
+        let mut openings = memchr::memchr2_iter(b'{', b'[', bytes.get(from..)?).map(|at| from + at);
+        openings.find(|&at| matches!(bytes[..at].trim_ascii_end().last(), Some(b'}' | b']')))
+    }
+
+    fn has_ranges(&self) -> bool {
+        *self == Spelling::Json
+    }
+
+    fn needs_valid_json(&self) -> bool {
+        true
+    }
+}
+
+/// Whether the first value is a whole line, and another follows at once.
+fn starts_with_a_line(bytes: &[u8]) -> bool {
+    let Some((value, rest)) = value_length(bytes).map(|length| bytes.split_at(length)) else { return false };
+    matches!(rest.strip_prefix(b"\r").unwrap_or(rest), [b'\n', b'{' | b'[', ..]) && !value.contains(&b'\n')
+}
+
+struct Values {
+    window: Window,
+    position: Position,
+    is_json5: bool,
+    /// After a flaw, nothing says where the next value would start.
+    given_up: bool,
+}
+
+/// The length of the value that starts `bytes`, if it ends within them. It may be malformed.
+fn value_length(bytes: &[u8]) -> Option<usize> {
+    match bytes[0] {
+        b'{' | b'[' => match Vector::best().boundary(&bytes[1..], usize::MAX..usize::MAX)? {
+            Boundary::Close(at) | Boundary::Comma(at) => Some(at + 2),
+        },
+        b'"' => text::string_end(bytes, 0),
+        _ => bytes[1..].iter().position(|byte| b" \t\r\n{}[]\",".contains(byte)).map(|at| at + 1),
+    }
+}
+
+impl Framer for Values {
+    fn is_done(&self) -> bool {
+        self.given_up || self.window.is_done()
+    }
+
+    fn place(&self) -> (u64, Position) {
+        (if self.given_up { u64::MAX } else { self.window.position }, self.position)
+    }
+
+    fn next(&mut self, context: &Context) -> Result<Option<Framed>> {
+        if std::mem::take(&mut self.is_json5)
+            && let Some(refused) = self.respell(context)?
+        {
+            return Ok(Some(refused));
+        }
+        if self.given_up {
+            return self.window.verify_rest().map(|()| None);
+        }
+        self.window.top_up()?;
+        while !self.window.is_done() {
+            let (spans, used, flaw) = self.split(context);
+            if !spans.is_empty() {
+                return Ok(Some(Framed::Spans(self.window.take(used, 0)?, spans)));
+            }
+            self.window.skip(used)?;
+            let (bytes, line) = (self.window.bytes(), self.position.line);
+            if self.window.is_done()
+                || (self.window.is_on_trial && (self.window.ended || bytes.len() > context.threshold))
+            {
+                break;
+            } else if let Some((offset, flaw)) = flaw {
+                return self.give_up(offset, flaw, context).map(Some);
+            } else if bytes.is_empty() && self.window.ended {
+                return Ok(self.window.damage.take().map(|damage| Framed::damaged(damage, b"", line)));
+            } else if bytes.len() > context.threshold && matches!(bytes[0], b'{' | b'[') {
+                let document = index(&mut self.window, &mut self.position, false, context)?;
+                self.given_up = !document.failure().is_empty();
+                return Ok(Some(Framed::Document { document, line }));
+            } else if bytes.len() > context.threshold.max(CHUNK_BYTES) || self.window.ended {
+                return self.long_scalar(context).map(Some);
+            }
+            self.window.grow()?;
+        }
+        Ok(None)
+    }
+}
+
+impl Values {
+    /// The valid values at the start of the window, the bytes that they use, and any flaw after them.
+    fn split(&mut self, context: &Context) -> (Vec<Span>, usize, Option<(usize, Flaw)>) {
+        let (bytes, ended) = (self.window.bytes(), self.window.ended);
+        let (mut spans, mut at) = (Vec::new(), 0);
+        loop {
+            let blank = blank_length(&bytes[at..]);
+            self.position.pass(&bytes[at..at + blank]);
+            at += blank;
+            let rest = &bytes[at..];
+            if rest.is_empty() || spans.len() >= context.batch_rows || at >= self.window.room() {
+                return (spans, at, None);
+            }
+            let most = if matches!(rest[0], b'{' | b'[') {
+                context.threshold
+            } else {
+                context.settings.record_bytes
+            };
+            let Some(length) =
+                value_length(rest).or(ended.then_some(rest.len())).filter(|&length| length <= most)
+            else {
+                return (spans, at, None);
+            };
+            // A file of one value is left to the step that reads it, which is on any thread.
+            let is_whole_file = self.position == Position::START && ended && self.window.damage.is_none();
+            let is_left = is_whole_file
+                && length + blank_length(&rest[length..]) == rest.len()
+                && !rest[..length.min(2)].contains(&0);
+            if !is_left
+                && !self.window.is_on_trial
+                && let Err(flaw) = Flaw::check(&rest[..length], context.settings.depth)
+            {
+                return (spans, at, Some(flaw));
+            }
+            spans.push(Span { bytes: at..at + length, line: self.position.line });
+            self.position.pass(&rest[..length]);
+            at += length;
+        }
+    }
+
+    fn give_up(&mut self, offset: usize, flaw: Flaw, context: &Context) -> Result<Framed> {
+        self.given_up = true;
+        if !self.window.is_pipe() {
+            self.window.fill(super::SHOWN_BYTES + 1)?;
+        }
+        let mut place = self.position;
+        place.pass(&self.window.bytes()[..offset]);
+        let error = flaw
+            .explain(place, self.window.damage.take(), &context.settings)
+            .with_syntax_hint(self.window.bytes(), offset);
+        Ok(Framed::Document { document: broken(error, self.window.bytes()), line: self.position.line })
+    }
+
+    fn long_scalar(&mut self, context: &Context) -> Result<Framed> {
+        let (line, limit) = (self.position.line, context.settings.record_bytes as u64);
+        if self.window.bytes()[0] != b'"' {
+            let (offset, flaw) = Flaw::check(self.window.bytes(), 0).err().unwrap_or((0, Flaw::TooLarge));
+            return self.give_up(offset, flaw, context);
+        }
+        let head = self.window.bytes()[..self.window.bytes().len().min(super::SHOWN_BYTES + 1)].to_vec();
+        let (backing, start, mut measure) = (self.window.keep()?, self.window.position, Measure::default());
+        self.window.skip(1)?;
+        self.window.skip_until(limit, |bytes| measure.end_of_string(bytes))?;
+        self.window.stop_keeping();
+        let (length, mut place) = (self.window.position - start, self.position);
+        let mut flaw = Flaw::TooLarge;
+        if length <= limit {
+            let string =
+                backing.read(0, length as usize).map_err(|error| Error::reading(&self.window.name, error))?;
+            let Err((offset, found)) = Flaw::check(&string, 0) else {
+                self.position.pass(&string);
+                return Ok(Framed::Spans(string, vec![Span { bytes: 0..length as usize, line }]));
+            };
+            place.pass(&string[..offset]);
+            flaw = found;
+        }
+        self.given_up = true;
+        let error = flaw.explain(place, self.window.damage.take(), &context.settings);
+        Ok(Framed::Document { document: broken(error, &head), line })
+    }
+
+    /// Replaces the stream by the same text as JSON. It is held whole.
+    fn respell(&mut self, context: &Context) -> Result<Option<Framed>> {
+        while !self.window.ended {
+            if self.window.bytes().len() > context.settings.record_bytes {
+                return self.give_up(0, Flaw::TooLarge, context).map(Some);
+            }
+            self.window.grow()?;
+        }
+        let text =
+            std::str::from_utf8(self.window.bytes()).map_err(|error| (error.valid_up_to(), Flaw::Encoding));
+        match text
+            .and_then(|text| json5::to_json(text).map_err(|error| (error.offset, Flaw::Syntax(error.fault))))
+        {
+            Ok(json) => {
+                let damage = self.window.damage.take();
+                self.window =
+                    Window::new(&self.window.name, Stream::from_bytes(json.into_bytes()), &context.control);
+                self.window.damage = damage;
+                Ok(None)
+            }
+            Err((offset, flaw)) => self.give_up(offset, flaw, context).map(Some),
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! CSV and TSV, with quotes only where they are needed.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use jsonmill_json::{Decimal, Kind, text};
+use jsonmill_sdk::Value;
+use jsonmill_sdk::batch::Array;
+
+use super::Format;
+use crate::Result;
+use crate::job::file;
+use crate::output::Commit;
+use crate::output::plan::{Planned, Wanted};
+use crate::output::spooled::{TableFile, TableFormat};
+use crate::output::text::RowFormat;
+
+pub const CSV: Format = Format {
+    name: "csv",
+    extensions: &["csv"],
+    options: &["excel", "delimiter", "live"],
+    plan: |wanted| plan(wanted, b','),
+};
+pub const TSV: Format = Format {
+    name: "tsv",
+    extensions: &["tsv"],
+    options: &["excel", "live"],
+    plan: |wanted| plan(wanted, b'\t'),
+};
+
+fn plan(wanted: &Wanted, usual_delimiter: u8) -> Result<Planned> {
+    let (choice, options) = (wanted.choice()?, wanted.options);
+    let delimiter = options.delimiter.as_deref().map_or(Ok(usual_delimiter), file::delimiter);
+    let delimiter = delimiter.map_err(|problem| wanted.place.at("delimiter").error(problem))?;
+    let dialect = Dialect { delimiter, excel: options.excel == Some(true) };
+    if !choice.schema.open {
+        let header = dialect.header(choice.schema.fields.iter().map(|field| field.name()));
+        Ok(Planned::rows(choice, FixedColumns { dialect, header, has_blank_line: AtomicBool::new(false) }))
+    } else if options.live == Some(true) {
+        Err(wanted
+            .place
+            .at("live")
+            .error("the data decides this port's columns, so a live table needs `columns`"))
+    } else {
+        Ok(Planned::tables(choice, OpenColumns(dialect)))
+    }
+}
+
+struct FixedColumns {
+    dialect: Dialect,
+    header: String,
+    has_blank_line: AtomicBool,
+}
+
+impl RowFormat for FixedColumns {
+    fn head(&self) -> &str {
+        &self.header
+    }
+
+    #[inline]
+    fn write_row(
+        &self,
+        out: &mut String,
+        columns: &[Array],
+        row: usize,
+        scratch: &mut String,
+    ) -> jsonmill_sdk::Result<()> {
+        if matches!(columns, [only] if only.is_null(row)) {
+            self.has_blank_line.store(true, Ordering::Relaxed);
+        }
+        self.dialect.write_row(out, columns.iter().map(|column| column.get(row)), scratch);
+        Ok(())
+    }
+
+    fn note(&self) -> Option<&str> {
+        let note = "a null in a table of one column is a blank line, which most readers skip";
+        self.has_blank_line.load(Ordering::Relaxed).then_some(note)
+    }
+}
+
+/// Its header waits for the last row.
+struct OpenColumns(Dialect);
+
+impl TableFormat for OpenColumns {
+    const IS_TYPED: bool = false;
+
+    fn write(&self, file: &TableFile, commit: &mut Commit) -> Result<()> {
+        let (TableFile { table, blocks, writing, .. }, mut out) = (file, file.create()?);
+        let encode = |&place| {
+            let block = blocks.read(place)?;
+            let (mut text, mut scratch) = (String::with_capacity(block.len()), String::new());
+            let written = table.rows_of(&block, |row| {
+                self.0.write_row(&mut text, row.iter().copied(), &mut scratch);
+                Ok(())
+            });
+            written.map(|()| text)
+        };
+        if !table.columns.is_empty() {
+            out.copy(self.0.header(table.names()).as_bytes());
+            let (mut places, push) = (blocks.places.iter(), |text: String| {
+                out.push(text.into());
+                Ok(())
+            });
+            writing.pool.map_in_order(places.len(), || Ok(places.next()), encode, push)?;
+        }
+        commit.add(out, file.rows)
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Dialect {
+    delimiter: u8,
+    excel: bool,
+}
+
+/// Without an early exit or a call, so that the compiler makes vector code of it.
+#[inline(always)]
+fn any(bytes: &[u8], test: impl Fn(u8) -> bool) -> bool {
+    let block = |block: &[u8]| block.iter().fold(false, |found, &byte| found | test(byte));
+    match (bytes.last_chunk::<16>(), bytes.first_chunk::<8>(), bytes.last_chunk::<8>()) {
+        (Some(last), ..) => bytes.as_chunks::<16>().0.iter().any(|chunk| block(chunk)) | block(last),
+        (_, Some(first), Some(last)) => block(first) | block(last),
+        _ => block(bytes),
+    }
+}
+
+impl Dialect {
+    fn header<'a>(self, names: impl Iterator<Item = &'a str>) -> String {
+        let mut header = String::from(if self.excel { "\u{FEFF}" } else { "" });
+        self.write_row(&mut header, names.map(Value::String), &mut String::new());
+        header
+    }
+
+    #[inline]
+    fn write_row<'a>(self, out: &mut String, values: impl Iterator<Item = Value<'a>>, scratch: &mut String) {
+        let delimiter = char::from(self.delimiter & 0x7F);
+        for (index, value) in values.enumerate() {
+            if index > 0 {
+                out.push(delimiter);
+            }
+            self.write_cell(out, value, scratch);
+        }
+        out.push('\n');
+    }
+
+    /// Whether a number, a boolean or a date can never hold the delimiter.
+    #[inline]
+    fn is_safe_for_scalars(self) -> bool {
+        !matches!(self.delimiter, b'+' | b'-' | b'.' | b':')
+    }
+
+    #[inline(always)]
+    fn write_cell(self, out: &mut String, value: Value<'_>, scratch: &mut String) {
+        match value {
+            Value::Null => {}
+            Value::String(text) => self.write_text(out, text),
+            Value::Json(json) => match json.kind() {
+                Kind::String => {
+                    let inside = text::inside_quotes(json.as_str());
+                    // Without an escape, a JSON string holds no quote and no line break.
+                    if !self.excel
+                        && !inside.is_empty()
+                        && !any(inside.as_bytes(), |byte| (byte == self.delimiter) | (byte == b'\\'))
+                    {
+                        return out.push_str(inside);
+                    }
+                    scratch.clear();
+                    text::write_unquoted(scratch, json.as_str());
+                    self.write_text(out, scratch);
+                }
+                Kind::Number | Kind::Boolean if self.is_safe_for_scalars() => out.push_str(json.as_str()),
+                _ => self.write_text(out, json.as_str()),
+            },
+            _ if self.is_safe_for_scalars() => value.write_text(out),
+            _ => self.write_text(out, &value.text().unwrap_or_default()),
+        }
+    }
+
+    fn write_text(self, out: &mut String, text: &str) {
+        let is_formula = self.excel
+            && text.starts_with(['=', '+', '-', '@', '\t', '\r'])
+            && Decimal::parse(text).is_none();
+        let special = |byte| (byte == self.delimiter) | (byte == b'"') | (byte == b'\n') | (byte == b'\r');
+        let needs_quotes = text.is_empty() || any(text.as_bytes(), special);
+        if needs_quotes {
+            out.push('"');
+        }
+        if is_formula {
+            out.push('\'');
+        }
+        let (mut written, mut searched) = (0, if needs_quotes { 0 } else { text.len() });
+        // Inlined, so that it beats `memchr` where quotes are many, as in nested JSON.
+        while let Some(at) = text::find_special(&text.as_bytes()[searched..]).map(|at| searched + at) {
+            if text.as_bytes()[at] == b'"' {
+                out.push_str(&text[written..=at]);
+                // The quote starts the next piece too, which doubles it.
+                written = at;
+            }
+            searched = at + 1;
+        }
+        out.push_str(&text[written..]);
+        if needs_quotes {
+            out.push('"');
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! A GeoJSON feature collection.
+
+use jsonmill_json::Kind;
+use jsonmill_sdk::batch::{Array, RowWriter};
+use jsonmill_sdk::protocol::Source;
+use jsonmill_sdk::{Code, Conversion, Error, Type, Value};
+
+use super::Format;
+use super::json::write_element;
+use crate::output::plan::{Planned, Wanted};
+use crate::output::text::RowFormat;
+
+pub const GEOJSON: Format = Format { name: "geojson", extensions: &["geojson"], options: &["pretty"], plan };
+
+/// A feature's own columns come first.
+fn plan(wanted: &Wanted) -> crate::Result<Planned> {
+    let is_dropped = wanted.options.drop.iter().flatten().any(|name| name == "feature_id");
+    let has_id = !is_dropped && matches!(wanted.port.schema.find("feature_id"), Ok((Source::Column(_), _)));
+    let own = &["geometry", "feature_id"][..1 + usize::from(has_id)];
+    let first = wanted.listed("path", &Vec::from_iter(own.iter().map(|name| name.to_string())))?;
+    if !matches!(first.schema.fields[0].column_type(), Type::Json | Type::String) {
+        return Err(wanted.place.error("the column `geometry` holds no JSON"));
+    }
+    let rest = wanted.choice_without(own, &["json", "json_type", "json_index"])?;
+    let (properties, is_pretty) = (RowWriter::new(&rest.schema), wanted.options.pretty == Some(true));
+    Ok(Planned::rows(first.followed_by(rest), Features { has_id, properties, is_pretty }))
+}
+
+struct Features {
+    has_id: bool,
+    properties: RowWriter,
+    is_pretty: bool,
+}
+
+impl RowFormat for Features {
+    fn head(&self) -> &str {
+        match self.is_pretty {
+            true => "{\n  \"type\": \"FeatureCollection\",\n  \"features\": [",
+            false => r#"{"type":"FeatureCollection","features":["#,
+        }
+    }
+
+    fn separator(&self) -> &str {
+        ","
+    }
+
+    fn tail(&self, has_rows: bool) -> &str {
+        match (self.is_pretty, has_rows) {
+            (true, true) => "\n  ]\n}\n",
+            (true, false) => "]\n}\n",
+            (false, _) => "]}\n",
+        }
+    }
+
+    fn write_row(
+        &self,
+        out: &mut String,
+        columns: &[Array],
+        row: usize,
+        scratch: &mut String,
+    ) -> Result<(), Error> {
+        if !self.is_pretty {
+            return self.write_feature(out, columns, row);
+        }
+        scratch.clear();
+        self.write_feature(scratch, columns, row).map(|()| write_element(out, scratch, 2))
+    }
+}
+
+impl Features {
+    fn write_feature(&self, out: &mut String, columns: &[Array], row: usize) -> Result<(), Error> {
+        let mut scratch = String::new();
+        let geometry = Conversion::from(Type::Json).apply(columns[0].get(row), &mut scratch);
+        let geometry = geometry.map_err(|error| error.context("`geometry`"))?;
+        if let Value::Json(json) = geometry
+            && json.kind() != Kind::Object
+        {
+            let message = format!("`geometry`: {} is no GeoJSON geometry", Error::excerpt(json.as_str()));
+            return Err(Error::reject(Code::BAD_VALUE, message));
+        }
+        out.push_str(r#"{"type":"Feature","#);
+        if self.has_id && !columns[1].is_null(row) {
+            out.push_str(r#""id":"#);
+            columns[1].get(row).write_json(out);
+            out.push(',');
+        }
+        out.push_str(r#""geometry":"#);
+        geometry.write_json(out);
+        out.push_str(r#","properties":"#);
+        self.properties.write(out, &columns[1 + usize::from(self.has_id)..], row);
+        out.push('}');
+        Ok(())
+    }
+}

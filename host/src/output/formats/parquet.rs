@@ -1,0 +1,207 @@
+//! Parquet files. Each column of a row group is encoded on whichever thread is free.
+
+use std::io;
+use std::sync::Arc;
+
+use arrow_array::ArrayRef;
+use arrow_schema::{FieldRef, Schema};
+use jsonmill_sdk::Value;
+use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowWriter, compute_leaves};
+use parquet::basic::Compression;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::writer::SerializedFileWriter;
+
+use super::Format;
+use crate::arrow::{Layout, Parts};
+use crate::output::Commit;
+use crate::output::columnar::{BatchFile, BatchFormat, MOST_DENSE_COLUMNS, write_table};
+use crate::output::encoders::Encoders;
+use crate::output::file::OutFile;
+use crate::output::plan::Planned;
+use crate::output::spooled::{TableFile, TableFormat};
+use crate::parallel::Pool;
+use crate::{Error, Result};
+
+pub const PARQUET: Format = Format {
+    name: "parquet",
+    extensions: &["parquet"],
+    options: &[],
+    plan: |wanted| Ok(Planned::batches(wanted.choice()?, Parquet)),
+};
+
+/// A row group is held in memory until it is encoded. This many batches make about 12 MB.
+const GROUP_BATCHES: usize = 6;
+/// The footer has an entry for each column of each group, so a wide table's groups go by the values that are there.
+const WIDE_GROUP_BYTES: usize = 32 << 20;
+const WIDE_GROUP_ROWS: u32 = 1 << 17;
+
+struct Parquet;
+
+impl TableFormat for Parquet {
+    const NEEDS_A_COLUMN: bool = true;
+
+    fn write(&self, file: &TableFile, commit: &mut Commit) -> Result<()> {
+        if file.table.columns.len() > MOST_DENSE_COLUMNS {
+            write_wide(file, commit)
+        } else {
+            write_table(self, file, commit)
+        }
+    }
+}
+
+impl BatchFormat for Parquet {
+    const BYTES: usize = 14 << 20;
+
+    fn start(&self, file: OutFile, layout: &Arc<Layout>, pool: &Arc<Pool>) -> Result<Box<dyn BatchFile>> {
+        Ok(Box::new(ParquetFile::new(file, layout.clone(), pool)?))
+    }
+}
+
+struct Groups {
+    writer: SerializedFileWriter<OutFile>,
+    /// Of the row group that is next.
+    chunks: Vec<ArrowColumnChunk>,
+}
+
+impl Groups {
+    fn append(&mut self, chunk: ArrowColumnChunk) -> parquet::errors::Result<()> {
+        self.chunks.push(chunk);
+        if self.chunks.len() == self.writer.schema_descr().num_columns() {
+            let mut group = self.writer.next_row_group()?;
+            self.chunks.drain(..).try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
+            group.close()?;
+        }
+        Ok(())
+    }
+}
+
+struct ParquetFile {
+    encoders: Encoders<Groups, ArrowColumnChunk>,
+    layout: Arc<Layout>,
+    properties: WriterProperties,
+    group: Vec<Parts>,
+}
+
+impl ParquetFile {
+    fn new(file: OutFile, layout: Arc<Layout>, pool: &Arc<Pool>) -> Result<ParquetFile> {
+        let mut properties = WriterProperties::builder().set_compression(Compression::SNAPPY);
+        if layout.schema.fields().len() > MOST_DENSE_COLUMNS {
+            properties =
+                properties.set_statistics_enabled(EnabledStatistics::Chunk).set_offset_index_disabled(true);
+        }
+        let properties = properties.build();
+        let writer = ArrowWriter::try_new(file, layout.schema.clone(), Some(properties.clone()));
+        let (writer, _) = writer.and_then(ArrowWriter::into_serialized_writer).map_err(Error::run)?;
+        let append = |groups: &mut Groups, chunk| groups.append(chunk).map_err(Error::run);
+        let encoders = Encoders::new(Groups { writer, chunks: Vec::new() }, pool, append);
+        Ok(ParquetFile { encoders, layout, properties, group: Vec::new() })
+    }
+
+    /// Columns must come in order, and `arrays` give the whole of one in this row group.
+    fn defer_column<A: Iterator<Item = Result<ArrayRef>>>(
+        &self,
+        column: usize,
+        bytes: usize,
+        arrays: impl FnOnce(Arc<Layout>) -> A + Send + 'static,
+    ) {
+        let (layout, properties) = (self.layout.clone(), self.properties.clone());
+        self.encoders.defer(bytes, move || {
+            let field = layout.schema.fields()[column].clone();
+            let mut writer = column_writer(&field, properties).map_err(Error::run)?;
+            for array in arrays(layout) {
+                let leaves = compute_leaves(&field, &array?).map_err(Error::run)?;
+                leaves.iter().try_for_each(|leaf| writer.write(leaf)).map_err(Error::run)?;
+            }
+            writer.close().map_err(Error::run)
+        });
+    }
+
+    fn end_group(&mut self) {
+        let (group, columns) = (std::mem::take(&mut self.group), self.layout.schema.fields().len());
+        let bytes = group.iter().map(|batch| batch.bytes).sum::<usize>() / columns;
+        for column in 0..columns {
+            let batches = Vec::from_iter(group.iter().map(|batch| batch.column(column)));
+            self.defer_column(column, bytes, move |layout| {
+                batches.into_iter().map(move |parts| layout.join_column(column, &parts))
+            });
+        }
+    }
+}
+
+/// The library makes the writers of all of a file's columns at once, and each is large. So each column gets
+/// the writer of a file that has no other.
+fn column_writer(
+    field: &FieldRef,
+    properties: WriterProperties,
+) -> parquet::errors::Result<ArrowColumnWriter> {
+    let alone = ArrowWriter::try_new(io::sink(), Arc::new(Schema::new([field.clone()])), Some(properties))?;
+    let (_, factory) = alone.into_serialized_writer()?;
+    Ok(factory.create_column_writers(0)?.swap_remove(0))
+}
+
+impl BatchFile for ParquetFile {
+    fn push(&mut self, batch: Parts) -> Result<()> {
+        self.group.push(batch);
+        if self.group.len() == GROUP_BATCHES {
+            self.end_group();
+        }
+        Ok(())
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<OutFile> {
+        if !self.group.is_empty() {
+            self.end_group();
+        }
+        self.encoders.finish()?.writer.into_inner().map_err(Error::run)
+    }
+}
+
+/// One column's values that aren't null, and their rows.
+#[derive(Clone, Default)]
+struct Sparse {
+    rows: Vec<u32>,
+    packed: Vec<u8>,
+}
+
+impl Sparse {
+    fn values(&self, rows: u32) -> impl Iterator<Item = Value<'_>> {
+        let mut present = self.rows.iter().zip(Value::unpack_all(&self.packed)).peekable();
+        (0..rows)
+            .map(move |row| present.next_if(|(own, _)| **own == row).map_or(Value::Null, |(_, value)| value))
+    }
+}
+
+fn write_wide(file: &TableFile, commit: &mut Commit) -> Result<()> {
+    let layout =
+        Layout::new(file.table.columns.iter().map(|(field, storage)| (field.name(), *storage)), true);
+    let parquet = Box::new(ParquetFile::new(file.create()?, Arc::new(layout), &file.writing.pool)?);
+    let end_group = |columns: &mut [Sparse], rows: u32| {
+        for (column, sparse) in columns.iter_mut().map(std::mem::take).enumerate() {
+            parquet.defer_column(column, sparse.packed.len(), move |layout| {
+                std::iter::once(Ok(layout.array(column, sparse.values(rows))))
+            });
+        }
+    };
+    let (mut columns, mut rows, mut bytes) = (vec![Sparse::default(); file.table.columns.len()], 0, 0);
+    for block in file.blocks.all() {
+        file.table.cells_of(&block?, |cells| {
+            for &(column, value) in cells.iter().filter(|(_, value)| !value.is_null()) {
+                let sparse = &mut columns[column];
+                let before = sparse.packed.len();
+                sparse.rows.push(rows);
+                value.pack(&mut sparse.packed);
+                bytes += size_of::<u32>() + sparse.packed.len() - before;
+            }
+            rows += 1;
+            if bytes >= WIDE_GROUP_BYTES || rows == WIDE_GROUP_ROWS {
+                end_group(&mut columns, rows);
+                (rows, bytes) = (0, 0);
+            }
+            Ok(())
+        })?;
+    }
+    if rows > 0 {
+        end_group(&mut columns, rows);
+    }
+    commit.add(parquet.finish()?, file.rows)
+}

@@ -1,0 +1,23 @@
+//! The files that a job uses other than through its outputs.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use crate::store::{Inode, identity};
+
+/// Each with what it is, in words for a message.
+#[derive(Clone, Default)]
+pub struct Reserved {
+    /// By [`identity`].
+    pub paths: HashMap<PathBuf, &'static str>,
+    /// Those that it reads. A file that is written in place changes under all of its names.
+    pub inodes: HashMap<Inode, &'static str>,
+}
+
+impl Reserved {
+    /// What else this file is. No path is standard output.
+    pub fn role(&self, path: Option<&Path>, is_in_place: bool) -> Option<&'static str> {
+        let by_name = path.and_then(|path| self.paths.get(&identity(path)));
+        by_name.or_else(|| self.inodes.get(&is_in_place.then(|| Inode::written_by(path))??)).copied()
+    }
+}

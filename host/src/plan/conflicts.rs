@@ -1,0 +1,102 @@
+//! No output may replace an input, or another output.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use super::Plan;
+use crate::Result;
+use crate::job::Location;
+use crate::job::file::extension;
+use crate::output::{Output, Reserved, format_of};
+use crate::store::{self, Address, Inode, descriptor, identity};
+
+fn key(address: &Address) -> PathBuf {
+    address.path.as_deref().map_or_else(|| PathBuf::from(&address.name), identity)
+}
+
+/// Outputs of one format may share a file if each has its own table there.
+fn can_share(left: &Output, right: &Output) -> bool {
+    let [left_format, right_format] =
+        [left, right].map(|output| output.declared.map(|(_, format)| format.name));
+    let tables = left.destination.table.as_ref().zip(right.destination.table.as_ref());
+    left_format == right_format
+        && tables.is_some_and(|(left, right)| left.to_lowercase() != right.to_lowercase())
+}
+
+impl Plan {
+    pub(crate) fn address(&self, spelled: &str) -> Address {
+        Address::new(store::of(spelled), spelled, self.settings.job_folder())
+    }
+
+    /// Also notes the files that paths with `{column}` must keep clear of.
+    pub(super) fn check_conflicts(&mut self, root: &Location) -> Result<()> {
+        self.reserved = self.read_files();
+        if let Some(name) = self.rejects.as_ref().and_then(|rejects| rejects.path.as_ref()) {
+            let (address, place) = (self.address(name), root.at("rejects").at("path"));
+            if let Some(role) = self.reserved.role(address.path.as_deref(), true) {
+                return Err(place.error(format!("{name} is also {role}")));
+            } else if extension(name).1.is_some()
+                || format_of(name).is_some_and(|format| !["jsonl", "json"].contains(&format.name))
+            {
+                return Err(place.error(
+                    "the rejects file is plain JSON Lines; for another format, send a step's `rejected` port to an [[output]]",
+                ));
+            }
+            self.reserved.paths.insert(key(&address), "the rejects file");
+        }
+        let mut written: HashMap<PathBuf, Vec<&Output>> = HashMap::new();
+        for (_, output) in self.outputs() {
+            let Some((number, _)) = output.declared else { continue };
+            let (destination, label) = (&output.destination, output.label());
+            let refuse = |problem: String| Err(root.at("output").at(number).at("path").error(problem));
+            let address = self.address(&destination.path.spelled());
+            let path = key(&address);
+            let is_in_place =
+                destination.path.fixed().is_some() && (destination.is_live || descriptor(&path).is_some());
+            let role = self.reserved.paths.get(&path).copied();
+            if let Some(role) = role.or_else(|| self.reserved.role(address.path.as_deref(), is_in_place)) {
+                return refuse(format!("the output {label} is also {role}"));
+            } else if address.path.is_some() && path.is_dir() {
+                return refuse(format!("the output {label} is a folder"));
+            } else if path == Path::new("/dev/null") {
+                continue;
+            }
+            let others = written.entry(path).or_default();
+            if let Some(other) = others.iter().find(|other| !can_share(other, output)) {
+                let advice =
+                    match (other.declared.is_some_and(|(other, _)| other == number), &destination.table) {
+                        (true, None) => "; put `{port}` in the path to give each port its own file",
+                        (true, Some(_)) => "; put `{port}` in `table`",
+                        (false, Some(_)) => "; give each its own `table`",
+                        (false, None) => "",
+                    };
+                return refuse(format!("two outputs write {label}{advice}"));
+            }
+            others.push(output);
+        }
+        Ok(())
+    }
+
+    fn read_files(&self) -> Reserved {
+        let mut reserved = Reserved::default();
+        for file in self.inputs.values().flat_map(|input| &input.files).filter(|file| file.found.is_some()) {
+            reserved.paths.extend(file.address.path.as_deref().map(|path| (identity(path), "an input")));
+            reserved.inodes.extend(file.found.and_then(|found| found.inode).map(|inode| (inode, "an input")));
+        }
+        for file in self.steps().flat_map(|step| &step.layout().files) {
+            let path = key(&self.address(file));
+            reserved.inodes.extend(Inode::written_by(Some(&path)).map(|inode| (inode, "read by a step")));
+            reserved.paths.insert(path, "read by a step");
+        }
+        reserved
+    }
+
+    /// Keeps the outputs off a further file. `true` if the job uses that file already.
+    pub(crate) fn reserve(&mut self, path: PathBuf, role: &'static str) -> bool {
+        let is_own = |output: &Output| {
+            output.destination.path.fixed().is_some_and(|own| key(&self.address(own)) == path)
+        };
+        let is_output = self.outputs().any(|(_, output)| is_own(output));
+        self.reserved.paths.insert(path, role).is_some() || is_output
+    }
+}

@@ -1,0 +1,106 @@
+//! The files of this machine.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::streams::{MustBeRead, NamedPipe};
+use super::{Address, Content, Draft, Entry, Showing, Staged, Store, descriptor, identity};
+use crate::{Error, Result, console};
+
+pub struct Disk;
+
+fn path_of(address: &Address) -> &Path {
+    address.path.as_deref().unwrap_or(Path::new(&address.name))
+}
+
+impl Store for Disk {
+    fn local_path(&self, name: &str, folder: &Path) -> Option<PathBuf> {
+        Some(folder.join(name))
+    }
+
+    fn list(&self, pattern: &str, folder: &Path) -> Result<Vec<Entry>> {
+        resolve(pattern, folder)
+    }
+
+    fn open(&self, address: &Address) -> io::Result<Content> {
+        let path = path_of(address);
+        Ok(match path.is_file() {
+            true => Content::Ranges(Arc::new(File::open(path)?)),
+            false => Content::Pipe(Box::new(NamedPipe { path: path.to_owned(), file: None })),
+        })
+    }
+
+    fn put(&self, address: &Address, showing: Showing) -> Result<Draft> {
+        let (path, failed) = (path_of(address), |error| Error::writing(&address.name, error));
+        let is_replaceable =
+            || descriptor(path).is_none() && !path.metadata().is_ok_and(|found| !found.is_file());
+        if showing != Showing::AtCommit || !is_replaceable() {
+            return Ok(Draft {
+                stream: open_in_place(path, showing).map_err(failed)?,
+                room: None,
+                transaction: None,
+            });
+        }
+        let (staged, file) = Staged::create(&address.name, path)?;
+        let file = Arc::new(file);
+        let room = std::cfg_select! { unix => Some(file.clone() as _), _ => None };
+        Ok(Draft { stream: Box::new(file), room, transaction: Some(Box::new(staged)) })
+    }
+}
+
+fn open_in_place(path: &Path, showing: Showing) -> io::Result<Box<dyn Write + Send>> {
+    Ok(match (descriptor(path), showing) {
+        (Some(1), _) => console::stdout(),
+        (Some(2), _) => Box::new(MustBeRead(io::stderr())),
+        // A stream that the process was started with goes on where it is.
+        (Some(_), _) | (_, Showing::Appended) => {
+            Box::new(MustBeRead(File::options().append(true).open(path)?))
+        }
+        (None, _) => {
+            identity(path).parent().map_or(Ok(()), fs::create_dir_all)?;
+            Box::new(MustBeRead(File::create(path)?))
+        }
+    })
+}
+
+/// A path that exists is taken as it is, even if it looks like a glob.
+fn resolve(spelled: &str, folder: &Path) -> Result<Vec<Entry>> {
+    let path = folder.join(spelled);
+
+    match path.metadata() {
+        Ok(found) if found.is_dir() => {
+            return Err(Error::reading(
+                spelled,
+                format!("it is a folder; name its files, as in `{}/*.json`", spelled.trim_end_matches('/')),
+            ));
+        }
+        Ok(_) => return Ok(vec![Entry::look_at(Address::new(&Disk, spelled, folder))]),
+        Err(error) if !spelled.contains(['*', '?', '[']) => {
+            return Err(Error::reading(path.display(), error));
+        }
+        Err(_) => {}
+    }
+    // The fixed start is kept apart, so that neither it nor the job's folder is read as a pattern.
+    let start = spelled[..spelled.find(['*', '?', '[']).unwrap_or(0)]
+        .rfind(std::path::is_separator)
+        .map_or(0, |at| at + 1);
+    let base = std::path::absolute(folder.join(&spelled[..start]).join("."))
+        .map_err(|error| Error::reading(spelled, error))?;
+    let pattern = Path::new(&glob::Pattern::escape(&base.to_string_lossy())).join(&spelled[start..]);
+    let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+    let matches = glob::glob_with(&pattern.to_string_lossy(), options)
+        .map_err(|error| Error::job(format!("invalid glob `{spelled}`: {}", error.msg)))?;
+    let mut files = Vec::new();
+    for path in matches {
+        let path = path.map_err(|error| Error::reading(spelled, error))?;
+        if !path.is_dir() {
+            let name =
+                format!("{}{}", &spelled[..start], path.strip_prefix(&base).unwrap_or(&path).display());
+            files.push(Entry::look_at(Address::of_copy(name, path)));
+        }
+    }
+    files.sort_by(|left, right| left.address.name.cmp(&right.address.name));
+    if files.is_empty() { Err(Error::reading(spelled, "no file matches")) } else { Ok(files) }
+}

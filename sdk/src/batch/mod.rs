@@ -1,0 +1,159 @@
+//! Rows with all their columns: the SDK's own core types, which the host shares.
+//!
+//! Any release may change them, so the host pins this crate's exact version.
+#![allow(missing_docs)]
+
+mod array;
+mod builder;
+mod projection;
+
+pub use array::{Array, Raw};
+pub use builder::Builder;
+pub use projection::Projection;
+
+use jsonmill_abi::{Column, Origin, Shared, Values, Viewed};
+use jsonmill_json::text;
+use serde::{Deserialize, Serialize};
+
+use crate::protocol::Source;
+use crate::{Error, Field, Result, Type, Value, did_you_mean};
+
+/// Whether two names differ at most by case and outer spaces.
+pub fn same_name(left: &str, right: &str) -> bool {
+    let (left, right) = (left.trim(), right.trim());
+    if left.is_ascii() && right.is_ascii() {
+        left.eq_ignore_ascii_case(right)
+    } else {
+        left.to_lowercase() == right.to_lowercase()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Schema {
+    pub fields: Vec<Field>,
+    /// Batches then have one more column: for each row, an object of the columns that the data decides.
+    pub open: bool,
+}
+
+impl Schema {
+    /// The column that a job means by `name`.
+    pub fn find(&self, name: &str) -> Result<(Source, Field)> {
+        let found = |index: usize| Ok((Source::Column(index), self.fields[index].clone()));
+        if let Some(index) = self.fields.iter().position(|field| field.name() == name) {
+            return found(index);
+        }
+        let alike: Vec<_> =
+            (0..self.fields.len()).filter(|&index| same_name(self.fields[index].name(), name)).collect();
+        let problem = match alike[..] {
+            [index] => return found(index),
+            [] if self.open => return Ok((Source::Member(name.to_owned()), Field::new(name, None))),
+            [] => {
+                format!("unknown column `{name}`{}", did_you_mean(name, self.fields.iter().map(Field::name)))
+            }
+            [first, second, ..] => {
+                format!(
+                    "`{name}` could be `{}` or `{}`",
+                    self.fields[first].name(),
+                    self.fields[second].name()
+                )
+            }
+        };
+        Err(Error::fail(problem).about(name))
+    }
+
+    /// The type of each column of a batch.
+    pub fn types(&self) -> impl Iterator<Item = Type> {
+        self.fields.iter().map(Field::column_type).chain(self.open.then_some(Type::Json))
+    }
+}
+
+#[derive(Clone)]
+pub struct Batch {
+    pub origins: Shared<Origin>,
+    pub columns: Vec<Array>,
+}
+
+impl Batch {
+    #[inline]
+    pub fn rows(&self) -> usize {
+        self.origins.len()
+    }
+
+    /// Whether taking these rows would change nothing.
+    pub fn is_all(&self, rows: &[u32]) -> bool {
+        rows.len() == self.rows() && rows.iter().zip(0..).all(|(&row, place)| row == place)
+    }
+
+    /// The rows in runs whose unchecked or large JSON can be held at once; `None` if that is all of them.
+    pub fn bounded_runs(&self) -> Option<Vec<Vec<u32>>> {
+        const RUN_BYTES: usize = 4 << 20;
+        let mut heavy = Vec::new();
+        for Array(column) in self.columns.iter().filter(|column| column.column_type() == Type::Json) {
+            if let Values::Views(views) = &column.values
+                && (column.flags & Column::CHECKED == 0 || !column.documents.is_empty())
+            {
+                heavy.push(views);
+            }
+        }
+        let (rows, mut starts, mut bytes) = (heavy.first()?.len(), vec![0], 0);
+        for row in 0..rows {
+            if bytes >= RUN_BYTES {
+                starts.push(row as u32);
+                bytes = 0;
+            }
+            for views in &heavy {
+                bytes += match views[row].get() {
+                    Viewed::Inline(_) => 0,
+                    Viewed::Span(_, span) => span.len(),
+                    Viewed::Document(_) => RUN_BYTES,
+                };
+            }
+        }
+        starts.push(rows as u32);
+        (starts.len() > 2).then(|| starts.windows(2).map(|run| (run[0]..run[1]).collect()).collect())
+    }
+
+    pub fn take(&self, rows: &[u32]) -> Batch {
+        if self.is_all(rows) {
+            return self.clone();
+        }
+        let origins = Vec::from_iter(rows.iter().map(|&row| self.origins[row as usize])).into();
+        Batch { origins, columns: self.columns.iter().map(|column| column.take(rows)).collect() }
+    }
+}
+
+/// Writes rows as JSON objects.
+#[derive(Clone)]
+pub struct RowWriter {
+    /// Each with the comma before it and the colon after it.
+    keys: Vec<String>,
+    open: bool,
+}
+
+impl RowWriter {
+    pub fn new(schema: &Schema) -> RowWriter {
+        let key = |(index, field): (usize, &Field)| {
+            format!("{}{}:", if index > 0 { "," } else { "" }, text::quote(field.name()))
+        };
+        RowWriter { keys: schema.fields.iter().enumerate().map(key).collect(), open: schema.open }
+    }
+
+    /// The columns must be checked.
+    #[inline]
+    pub fn write(&self, out: &mut String, columns: &[Array], row: usize) {
+        out.push('{');
+        for (key, column) in self.keys.iter().zip(columns) {
+            out.push_str(key);
+            column.get(row).write_json(out);
+        }
+        if self.open
+            && let Value::Json(members) = columns[self.keys.len()].get(row)
+            && members.as_str().len() > 2
+        {
+            out.push_str(if self.keys.is_empty() { "" } else { "," });
+            out.push_str(text::inside_quotes(members.as_str()));
+        }
+        out.push('}');
+    }
+}

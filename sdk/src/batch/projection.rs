@@ -1,0 +1,151 @@
+//! Picks columns out of batches, the ones that the data decides included.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use jsonmill_json::{Key, Kind, Node, PathSet, Segment};
+
+use super::{Array, Batch, Builder, Raw, same_name};
+use crate::document::with_scanner;
+use crate::protocol::Source;
+use crate::{Type, Value};
+
+pub struct Projection {
+    sources: Vec<Source>,
+    names: PathSet,
+    /// The sources that must look inside the hidden object.
+    searches: Vec<Search>,
+    any_rows: AtomicBool,
+}
+
+struct Search {
+    source: usize,
+    slot: usize,
+    /// One for each name that the job gave.
+    sightings: Vec<Sighting>,
+}
+
+struct Sighting {
+    name: String,
+    exact: AtomicBool,
+    alike: AtomicBool,
+}
+
+impl Sighting {
+    fn new(name: &str) -> Sighting {
+        Sighting { name: name.to_owned(), exact: AtomicBool::new(false), alike: AtomicBool::new(false) }
+    }
+
+    /// The member that the name means, given the one of exactly that name.
+    fn find<'a>(&self, object: Node<'a>, exact: Option<Node<'a>>) -> Option<Node<'a>> {
+        let found = exact.or_else(|| alike(object, &self.name))?;
+        let seen = if exact.is_some() { &self.exact } else { &self.alike };
+        if !seen.load(Ordering::Relaxed) {
+            seen.store(true, Ordering::Relaxed);
+        }
+        Some(found)
+    }
+
+    fn warning(&self) -> Option<String> {
+        match [&self.exact, &self.alike].map(|seen| seen.load(Ordering::Relaxed)) {
+            [false, false] => Some(format!("no row had a column `{}`", self.name)),
+            [true, true] => Some(format!(
+                "some rows spell `{}` in another case, and that was taken for the same column",
+                self.name
+            )),
+            _ => None,
+        }
+    }
+}
+
+/// The one member whose name differs from `name` only by case or outer spaces.
+fn alike<'a>(object: Node<'a>, name: &str) -> Option<Node<'a>> {
+    let mut found =
+        object.children().filter(|member| member.name().is_some_and(|other| same_name(&other, name)));
+    found.next().filter(|_| found.next().is_none())
+}
+
+impl Projection {
+    pub fn new(sources: impl IntoIterator<Item = Source>) -> Projection {
+        let sources: Vec<_> = sources.into_iter().collect();
+        let mut names = PathSet::default();
+        let searches = sources.iter().enumerate().filter_map(|(index, source)| {
+            let (slot, named) = match source {
+                Source::Member(name) => (names.add(&[Segment::name(name)])?, std::slice::from_ref(name)),
+                Source::Members { except, .. } if *source != Source::all_members() => (0, &except[..]),
+                _ => return None,
+            };
+            Some(Search {
+                source: index,
+                slot,
+                sightings: named.iter().map(|name| Sighting::new(name)).collect(),
+            })
+        });
+        let searches = searches.collect();
+        Projection { sources, names, searches, any_rows: AtomicBool::new(false) }
+    }
+
+    pub fn apply(&self, batch: &Batch) -> Batch {
+        let mut searched = self.search(batch).into_iter();
+        let columns = self.sources.iter().filter_map(|source| match source {
+            Source::Column(index) => batch.columns.get(*index).cloned(),
+            _ if *source == Source::all_members() => batch.columns.last().cloned(),
+            _ => searched.next(),
+        });
+        Batch { origins: batch.origins.clone(), columns: columns.collect() }
+    }
+
+    fn search(&self, batch: &Batch) -> Vec<Array> {
+        let Some(hidden) = batch.columns.last().filter(|_| !self.searches.is_empty()) else {
+            return Vec::new();
+        };
+        self.any_rows.store(true, Ordering::Relaxed);
+        let mut builders: Vec<_> = self.searches.iter().map(|_| Builder::new(Type::Json)).collect();
+        let mut kept = String::new();
+        with_scanner(usize::MAX, |scanner| {
+            for row in 0..batch.rows() {
+                let object = scanner.scan(if let Raw::Text(text) = hidden.raw(row) { text } else { "{}" });
+                let Ok(object) = object else {
+                    builders.iter_mut().for_each(|builder| _ = builder.push(Value::Null));
+                    continue;
+                };
+                let resolved = self.names.resolve(object);
+                for (search, builder) in self.searches.iter().zip(&mut builders) {
+                    let found = match &self.sources[search.source] {
+                        Source::Members { replaced, .. } => {
+                            write_without(&mut kept, object, &search.sightings, replaced);
+                            builder.push_text(&kept, &[]);
+                            continue;
+                        }
+                        Source::Member(_) => search.sightings[0].find(object, resolved.get(search.slot)),
+                        Source::Column(_) => None,
+                    };
+                    match found.filter(|member| member.kind() != Kind::Null) {
+                        Some(member) => builder.push_text(member.source(), hidden.texts()),
+                        None => builder.push(Value::Null),
+                    };
+                }
+            }
+        });
+        builders.iter_mut().map(|builder| builder.finish_with(hidden.texts())).collect()
+    }
+
+    /// A warning for each named column that no row had, or that rows spelled in several ways.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        let searches = self.searches.iter().filter(|_| self.any_rows.load(Ordering::Relaxed));
+        searches.flat_map(|search| &search.sightings).filter_map(Sighting::warning)
+    }
+}
+
+fn write_without(out: &mut String, object: Node<'_>, except: &[Sighting], replaced: &[String]) {
+    let named = except.iter().filter_map(|named| named.find(object, object.get(&named.name)));
+    let left_out: Vec<_> =
+        named.chain(replaced.iter().filter_map(|name| object.get(name))).map(Node::span).collect();
+    out.clear();
+    out.push('{');
+    for member in object.children().filter(|member| !left_out.contains(&member.span())) {
+        if let Some(Key::Name(key)) = member.key() {
+            out.extend([if out.len() > 1 { "," } else { "" }, key, ":", member.source()]);
+        }
+    }
+    out.push('}');
+}

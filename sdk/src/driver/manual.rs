@@ -1,0 +1,72 @@
+//! A plugin's description, as text for people.
+
+use serde_json::Value as Json;
+
+use crate::options::{alternatives, choices, type_name, types};
+use crate::protocol::Description;
+
+fn description(schema: &Json) -> String {
+    schema["description"].as_str().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+impl Description {
+    /// The first paragraph of the options' doc comment.
+    pub fn summary(&self) -> String {
+        let text = self.options["description"].as_str().unwrap_or_default();
+        text.split("\n\n").next().unwrap_or_default().replace('\n', " ")
+    }
+}
+
+pub fn manual(plugin: &Description) -> String {
+    let about = plugin.options["description"].as_str().unwrap_or_default();
+    let mut out = format!("{} {}\n\n{about}\n\nOptions:\n", plugin.name, plugin.version);
+    write_options(&mut out, &plugin.options, &plugin.options, 1);
+    for example in &plugin.examples {
+        out += &format!("\nExample: {}\n", example.title);
+        let step = format!("[[step]]\nuse = \"{}\"\n{}", plugin.name, example.options);
+        let blocks = [("job", &step), ("input", &example.input)].into_iter();
+        let named =
+            example.side_inputs.iter().chain(&example.ports).map(|(name, rows)| (name.as_str(), rows));
+        for (name, text) in blocks.chain(named) {
+            out += &format!("  {name}:\n    {}\n", text.replace('\n', "\n    "));
+        }
+    }
+    out
+}
+
+fn write_options(out: &mut String, root: &Json, schema: &Json, level: usize) {
+    // An options struct may hold itself.
+    if level > 4 {
+        return;
+    }
+    for schema in alternatives(root, schema) {
+        for inner in
+            [&schema["items"], &schema["additionalProperties"]].into_iter().filter(|inner| inner.is_object())
+        {
+            write_options(out, root, inner, level + usize::from(schema == root));
+        }
+        for (name, option) in schema["properties"].as_object().into_iter().flatten() {
+            let all = alternatives(root, option);
+            let mut kinds: Vec<_> =
+                all.iter().flat_map(|one| choices(one)).map(|choice| format!("\"{choice}\"")).collect();
+            if kinds.is_empty() {
+                let named = all.iter().flat_map(|one| types(one)).filter(|&name| name != "null");
+                kinds = named.map(|name| type_name(name).to_owned()).collect();
+            }
+            let kinds = if kinds.is_empty() { "any value".to_owned() } else { kinds.join(" | ") };
+            let presence = match &option["default"] {
+                _ if schema["required"].as_array().is_some_and(|all| all.contains(&name.as_str().into())) => {
+                    "; required".to_owned()
+                }
+                Json::Null => String::new(),
+                default => format!("; default {default}"),
+            };
+            let indent = "    ".repeat(level - 1);
+            *out += &format!("  {indent}{name} ({kinds}{presence})\n      {indent}{}\n", description(option));
+            for one in all.iter().filter(|one| one["const"].is_string() && one["description"].is_string()) {
+                *out += &format!("      {indent}{}: {}\n", one["const"], description(one));
+            }
+            write_options(out, root, option, level + 1);
+        }
+    }
+}

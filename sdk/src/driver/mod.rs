@@ -1,0 +1,31 @@
+//! How steps are run. jsonmill itself and the test kit share this; no plugin needs it.
+//!
+//! Any release may change it, so the host pins this crate's exact version.
+#![allow(missing_docs)]
+
+mod assemble;
+mod contract;
+mod manual;
+mod native;
+pub mod sample;
+
+pub use assemble::Rejected;
+pub use contract::{Assembled, Downstream, Nowhere, Part, Planned, Rows, Worker};
+pub use manual::manual;
+pub use native::Plugin;
+
+pub use crate::document::{open_document, with_scanner};
+pub use crate::error::SEVERAL_LINES;
+pub use crate::export::library as linked_library;
+
+pub fn failure(error: crate::Error) -> crate::protocol::Failure {
+    *error.0
+}
+
+pub fn origin_to_bytes(origin: jsonmill_abi::Origin) -> [u8; 24] {
+    crate::Origin(origin).to_bytes()
+}
+
+pub fn origin_from_bytes(bytes: [u8; 24]) -> jsonmill_abi::Origin {
+    crate::Origin::from_bytes(bytes).0
+}

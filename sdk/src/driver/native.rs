@@ -1,0 +1,197 @@
+//! Steps in a library, behind the traits that an engine knows.
+
+use abi_stable::sabi_trait::TD_Opaque;
+use abi_stable::std_types::{ROption, RStr, RString};
+use jsonmill_abi::{self as abi, Delivery, HostMut, LibraryRef, PartsRef, PlanBox, WorkerBox};
+
+use super::assemble::Assembler;
+use super::{Assembled, Downstream, Nowhere, Planned, Rows, Worker};
+use crate::batch::{Batch, Projection};
+use crate::protocol::{Description, Failure, Layout, Notes, Request, decode, encode};
+use crate::{Error, Result, Settings};
+
+#[derive(Clone)]
+pub struct Plugin {
+    pub description: Description,
+    library: LibraryRef,
+}
+
+impl Plugin {
+    /// The steps in a library, by name.
+    pub fn list(library: LibraryRef) -> Result<Vec<Plugin>> {
+        let described = library.describe()().into_result().map_err(|failure| Failure::error(&failure))?;
+        let steps = decode::<Vec<serde_json::Value>>(&described)?
+            .into_iter()
+            .filter(|plugin| plugin["kind"] == "step");
+        let mut plugins = steps
+            .map(|step| Ok(Plugin { description: decode(&step.to_string())?, library }))
+            .collect::<Result<Vec<_>>>()?;
+        plugins.sort_by(|left, right| left.description.name.cmp(&right.description.name));
+        Ok(plugins)
+    }
+
+    /// With `thorough`, every byte that the plugin emits is checked.
+    pub fn plan(&self, request: &Request, settings: &Settings, thorough: bool) -> Result<Box<dyn Planned>> {
+        let (name, settings) = (self.description.name.as_str(), encode(settings));
+        let plan =
+            without_rows(&settings, |host| self.library.plan()(name.into(), encode(request).as_rstr(), host));
+        let plan = plan.into_result().map_err(|failure| Failure::error(&failure))?;
+        let inputs: Vec<_> = request.inputs.iter().map(|input| input.schema.clone()).collect();
+        let assembler = Assembler::new(decode(&plan.layout())?, &inputs, thorough)?;
+        let reads = assembler.layout.reads.iter().map(|reads| Projection::new(reads.clone())).collect();
+        Ok(Box::new(NativePlan { plan, settings, reads, assembler }))
+    }
+}
+
+struct NativePlan {
+    plan: PlanBox,
+    /// As JSON.
+    settings: RString,
+    /// By input: the columns that the plugin asked for.
+    reads: Vec<Projection>,
+    assembler: Assembler,
+}
+
+fn outcome(delivery: Delivery) -> Result<()> {
+    Notes::decode(&delivery.notes)?.failure.map_or(Ok(()), |failure| Err(Error(Box::new(failure))))
+}
+
+impl Planned for NativePlan {
+    fn layout(&self) -> &Layout {
+        &self.assembler.layout
+    }
+
+    fn start(&self) -> Result<Box<dyn Worker + '_>> {
+        let worker = without_rows(&self.settings, |host| self.plan.start(host)).into_result();
+        Ok(Box::new(NativeWorker { plan: self, worker: worker.map_err(|failure| Failure::error(&failure))? }))
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        let projections = self.reads.iter().chain(&self.assembler.passed);
+        let mut warnings: Vec<_> = projections.flat_map(Projection::warnings).collect();
+        warnings.sort();
+        warnings.dedup();
+        warnings
+    }
+
+    fn close(&mut self) -> Result<()> {
+        outcome(self.plan.close())
+    }
+}
+
+impl NativePlan {
+    /// A preview has the columns of the main input.
+    fn select(&self, input: usize, batch: &Batch) -> Batch {
+        self.reads.get(input).unwrap_or(&self.reads[0]).apply(batch)
+    }
+
+    fn call(
+        &self,
+        rows: Option<Rows<'_>>,
+        downstream: &mut dyn Downstream,
+        call: impl FnOnce(HostMut<'_>) -> Delivery,
+    ) -> Result<Assembled> {
+        let mut host = Host { settings: &self.settings, plan: Some(self), rows, downstream };
+        let delivery = call(HostMut::from_ptr(&mut host, TD_Opaque));
+        self.assemble(delivery, rows)
+    }
+
+    fn assemble(&self, delivery: Delivery, rows: Option<Rows<'_>>) -> Result<Assembled> {
+        self.assembler.assemble(delivery, rows.map(|rows| (rows.input, rows.batch)))
+    }
+}
+
+fn for_boundary(Batch { origins, columns }: Batch) -> abi::Batch {
+    abi::Batch { origins, columns: columns.into_iter().map(|column| column.0).collect() }
+}
+
+struct NativeWorker<'p> {
+    plan: &'p NativePlan,
+    worker: WorkerBox,
+}
+
+impl Worker for NativeWorker<'_> {
+    fn look_ahead(&mut self, batch: &Batch) -> Result<()> {
+        let selected = self.plan.select(0, batch);
+        if selected.bounded_runs().is_some() {
+            return Ok(());
+        }
+        outcome(self.worker.look_ahead(&for_boundary(selected)))
+    }
+
+    fn process(&mut self, rows: Rows<'_>, downstream: &mut dyn Downstream) -> Result<Assembled> {
+        let selected = self.plan.select(rows.input, rows.batch);
+        let Some(runs) = selected.bounded_runs() else {
+            let (input, selected) = (rows.input as u32, for_boundary(selected));
+            return self
+                .plan
+                .call(Some(rows), downstream, |host| self.worker.process(input, &selected, host));
+        };
+        for run in runs {
+            let (batch, position) = (&rows.batch.take(&run), rows.position + u64::from(run[0]));
+            let given = self.process(Rows { batch, position, ..rows }, downstream);
+            if !downstream.emit(given) {
+                break;
+            }
+        }
+        Ok(Assembled::default())
+    }
+
+    fn end_input(&mut self, input: usize, downstream: &mut dyn Downstream) -> Result<Assembled> {
+        self.plan.call(None, downstream, |host| self.worker.end_input(input as u32, host))
+    }
+
+    fn finish(&mut self, downstream: &mut dyn Downstream) -> Result<Assembled> {
+        self.plan.call(None, downstream, |host| self.worker.finish(host))
+    }
+
+    fn close(&mut self) -> Result<()> {
+        outcome(self.worker.close())
+    }
+}
+
+/// What a plugin sees of its host during one call.
+struct Host<'a> {
+    settings: &'a str,
+    plan: Option<&'a NativePlan>,
+    rows: Option<Rows<'a>>,
+    downstream: &'a mut dyn Downstream,
+}
+
+fn without_rows<T>(settings: &str, call: impl FnOnce(HostMut<'_>) -> T) -> T {
+    call(HostMut::from_ptr(
+        &mut Host { settings, plan: None, rows: None, downstream: &mut Nowhere::default() },
+        TD_Opaque,
+    ))
+}
+
+impl abi::Host for Host<'_> {
+    fn level(&self) -> u32 {
+        abi::LEVEL
+    }
+
+    fn settings(&self) -> RStr<'_> {
+        self.settings.into()
+    }
+
+    fn is_cancelled(&self) -> bool {
+        self.downstream.is_cancelled()
+    }
+
+    fn emit(&mut self, delivery: Delivery) -> bool {
+        let Some(plan) = self.plan else { return false };
+        // A panic must not unwind into the plugin.
+        let assembled = crate::export::guard(|| plan.assemble(delivery, self.rows));
+        self.downstream.emit(assembled)
+    }
+
+    fn run_parts(&mut self, count: u64, parts: PartsRef<'_>) -> bool {
+        let (Some(plan), rows) = (self.plan, self.rows) else { return false };
+        self.downstream
+            .run_parts(count, &|part, downstream| plan.call(rows, downstream, |host| parts.run(part, host)))
+    }
+
+    fn position(&self) -> ROption<u64> {
+        self.rows.map(|rows| rows.position).into()
+    }
+}

@@ -1,0 +1,83 @@
+//! Opens the documents of one column.
+
+use std::sync::Arc;
+
+use jsonmill_json::{Kind, Scanned, Scanner, json5};
+
+use crate::batch::{Array, Raw};
+use crate::document::Large;
+use crate::plan::{Purpose, Reads};
+use crate::{Code, Document, Error, Result, Settings};
+
+/// It holds what the current document borrows from.
+pub struct Opener {
+    read: usize,
+    name: String,
+    lenient: bool,
+    scanner: Scanner,
+    respelled: Option<Scanned>,
+    large: Option<Large>,
+    met_flaw: bool,
+}
+
+impl Opener {
+    /// One for each document column.
+    pub fn all(input: &Reads, settings: &Settings) -> Vec<Opener> {
+        let mut openers = Vec::new();
+        for (read, (_, purpose, field)) in input.list.iter().enumerate() {
+            if let Purpose::Document { lenient } = *purpose {
+                let (name, scanner) = (field.name().to_owned(), Scanner::new().with_depth(settings.depth));
+                openers.push(Opener {
+                    read,
+                    name,
+                    lenient,
+                    scanner,
+                    respelled: None,
+                    large: None,
+                    met_flaw: false,
+                });
+            }
+        }
+        openers
+    }
+
+    /// Lets go of the batch, and gives whether one of its texts wasn't strict JSON.
+    pub fn end_batch(&mut self) -> bool {
+        self.large = None;
+        std::mem::take(&mut self.met_flaw)
+    }
+
+    #[inline]
+    pub fn open<'a>(
+        &'a mut self,
+        columns: &'a [Array],
+        row: usize,
+        settings: &Arc<Settings>,
+    ) -> Result<Document<'a>> {
+        let missing = || {
+            Error::reject(
+                Code::MISSING_JSON,
+                format!("`{}` is null or blank, and holds no document", self.name),
+            )
+        };
+        let text = match columns[self.read].raw(row) {
+            Raw::Null => return Err(missing()),
+            Raw::Document(handle) => return Ok((&*self.large.insert(Large::open(handle, settings)?)).into()),
+            Raw::Text(text) => text,
+        };
+        let root = match self.scanner.scan(text) {
+            Ok(root) => root,
+            Err(error) => {
+                self.met_flaw = true;
+                if text.trim().is_empty() {
+                    return Err(missing());
+                }
+                let respelled = self.lenient.then(|| json5::to_json(text).ok()).flatten();
+                let scanned = respelled
+                    .and_then(|json| Scanner::new().with_depth(settings.depth).scan_owned(json).ok());
+                self.respelled.insert(scanned.ok_or_else(|| Error::invalid_json(error, text))?).root()
+            }
+        };
+        if root.kind() == Kind::Null { Err(missing()) } else { Ok(root.into()) }
+    }
+}

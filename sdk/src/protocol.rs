@@ -1,0 +1,240 @@
+//! The JSON that crosses the boundary. Compiled plugins speak it for good: add members with
+//! defaults, and never rename or remove one.
+
+#![allow(missing_docs)]
+
+use abi_stable::std_types::RString;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::batch::Schema;
+use crate::{Error, Example, Field, Result};
+
+pub fn encode(message: &impl Serialize) -> RString {
+    serde_json::to_string(message).unwrap_or_default().into()
+}
+
+pub fn decode<T: DeserializeOwned>(json: &str) -> Result<T> {
+    serde_json::from_str(json)
+        .map_err(|error| Error::fail(format!("host and plugin don't understand each other: {error}")))
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Description {
+    /// `step`. A host skips kinds that it doesn't know.
+    pub kind: String,
+    pub name: String,
+    pub version: String,
+    /// The least host level that the plugin needs.
+    pub level: u32,
+    /// JSON Schema.
+    pub options: serde_json::Value,
+    pub side_inputs: Vec<String>,
+    pub examples: Vec<Example>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Request {
+    pub options: serde_json::Value,
+    /// The main input first.
+    pub inputs: Vec<Input>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Input {
+    pub name: String,
+    pub schema: Schema,
+}
+
+/// Where in an input a column comes from.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    Column(usize),
+    /// One of the columns that the data decides.
+    Member(String),
+    /// All of those as one object, less the ones that `except` would select and those named exactly
+    /// in `replaced`.
+    Members {
+        except: Vec<String>,
+        replaced: Vec<String>,
+    },
+}
+
+impl Source {
+    pub fn all_members() -> Source {
+        Source::Members { except: Vec::new(), replaced: Vec::new() }
+    }
+
+    pub fn into_member(self) -> Option<String> {
+        if let Source::Member(name) = self { Some(name) } else { None }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Order {
+    #[default]
+    RowWise,
+    InOrder,
+    /// Also what an order unknown to this host is taken for: it assumes the least.
+    #[serde(other)]
+    Holding,
+}
+
+/// How a step that keeps state may still have several instances. A host may always give it just one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Sharing {
+    /// Instances take any rows, each with its position, and the plugin merges them.
+    Merging,
+    /// Instances look at their rows at once, and then take them in turn.
+    LookingAhead,
+    #[default]
+    #[serde(other)]
+    None,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Layout {
+    pub order: Order,
+    pub group_by: Vec<String>,
+    pub numbers_records: bool,
+    /// For each input, the columns of the batches that the plugin gets.
+    pub reads: Vec<Vec<Source>>,
+    /// The column that a rejected part stands in for.
+    pub document: Option<Source>,
+    pub ports: Vec<PortLayout>,
+    /// The files that planning read, as the job spells them.
+    pub files: Vec<String>,
+    pub sharing: Sharing,
+    /// The main rows come twice: first as one more side input, after those of the request.
+    pub previews: bool,
+    /// [`Notes::met_flaw`] can be relied on.
+    pub reports_flaws: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PortLayout {
+    pub name: String,
+    pub columns: Vec<PortColumn>,
+    pub open: bool,
+    /// Where the open columns come from. Without it, the plugin emits them as a last column.
+    pub members: Option<Source>,
+    pub skippable: bool,
+    pub key: Vec<String>,
+    pub parent: Option<String>,
+}
+
+impl PortLayout {
+    /// What the host takes from the parent rows.
+    pub fn sources(&self) -> impl Iterator<Item = &Source> {
+        self.columns.iter().filter_map(|column| column.source.as_ref()).chain(&self.members)
+    }
+
+    pub fn schema(&self) -> Schema {
+        Schema { fields: self.columns.iter().map(|column| column.field.clone()).collect(), open: self.open }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PortColumn {
+    pub field: Field,
+    /// Without it, the plugin emits the column.
+    pub source: Option<Source>,
+}
+
+/// Input, file, record and line.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Place(u32, u32, u64, u64);
+
+impl From<jsonmill_abi::Origin> for Place {
+    fn from(origin: jsonmill_abi::Origin) -> Place {
+        Place(origin.input, origin.file, origin.record, origin.line)
+    }
+}
+
+impl From<Place> for jsonmill_abi::Origin {
+    fn from(Place(input, file, record, line): Place) -> Self {
+        jsonmill_abi::Origin { input, file, record, line }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Failure {
+    pub message: String,
+    pub code: Option<String>,
+    /// Keys and positions that lead to the option at fault.
+    pub option: Vec<String>,
+    /// The text of the option at fault.
+    pub text: Option<String>,
+    pub origin: Option<Place>,
+    /// The host itself asked the plugin to stop.
+    pub stopped: bool,
+}
+
+impl Failure {
+    /// Empty text is success.
+    pub fn check(json: &str) -> Result<()> {
+        if json.is_empty() { Ok(()) } else { Err(Failure::error(json)) }
+    }
+
+    pub fn error(json: &str) -> Error {
+        decode(json).map_or_else(|error| error, |failure| Error(Box::new(failure)))
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Warning {
+    pub message: String,
+    pub count: u64,
+    /// Of the first row that caused it.
+    pub origin: Place,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Count {
+    pub name: String,
+    pub rows: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Notes {
+    pub warnings: Vec<Warning>,
+    pub dropped: u64,
+    pub failure: Option<Failure>,
+    /// What the summary shows as notes.
+    pub remarks: Vec<String>,
+    /// For the rejected rows, up to the last where it isn't 0: how many lines below the start of its
+    /// document the rejected part starts.
+    pub lines_down: Vec<u64>,
+    pub counts: Vec<Count>,
+    /// A row's document wasn't strict JSON, whatever the step made of that.
+    pub met_flaw: bool,
+}
+
+impl Notes {
+    pub fn encode(self) -> RString {
+        let silent = self.warnings.is_empty()
+            && self.dropped == 0
+            && self.failure.is_none()
+            && self.remarks.is_empty()
+            && self.lines_down.is_empty()
+            && self.counts.is_empty()
+            && !self.met_flaw;
+        if silent { RString::new() } else { encode(&self) }
+    }
+
+    pub fn decode(json: &str) -> Result<Notes> {
+        if json.is_empty() { Ok(Notes::default()) } else { decode(json) }
+    }
+}

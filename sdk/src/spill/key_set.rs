@@ -1,0 +1,189 @@
+//! The latest keys stand in a hash table. Each time that is full they go to disk as a sorted run, and runs
+//! of like size are merged. A Bloom filter spares most new keys the look at those.
+
+use std::io::{self, BufReader, BufWriter, Read, Write};
+use std::sync::Arc;
+
+use super::Budget;
+use super::run::{Run, read_at};
+use crate::Result;
+
+const KEY_BYTES: usize = size_of::<u128>();
+const EMPTY: u128 = 0;
+
+/// Tells at once whether a key has been seen. Keys are hashes, spread evenly over all 128 bits.
+pub struct KeySet {
+    budget: Budget,
+    slots: Vec<u128>,
+    filled: usize,
+    runs: Vec<SortedKeys>,
+    filter: Vec<u64>,
+    page: Vec<u8>,
+}
+
+struct SortedKeys {
+    run: Run,
+    page_keys: u64,
+    /// The first key of each page.
+    firsts: Vec<u128>,
+}
+
+fn scale(bits: u64, length: usize) -> usize {
+    ((u128::from(bits) * length as u128) >> 64) as usize
+}
+
+/// The slot that holds the key, or the empty one where it belongs.
+fn probe(slots: &[u128], key: u128) -> usize {
+    let mut at = scale((key >> 64) as u64, slots.len());
+    while slots[at] != key && slots[at] != EMPTY {
+        at = if at + 1 == slots.len() { 0 } else { at + 1 };
+    }
+    at
+}
+
+/// A word of the filter, and the bits that stand for the key in it.
+fn mark(key: u128, words: usize) -> (usize, u64) {
+    (scale((key >> 64) as u64, words), (0..3).fold(0, |bits, field| bits | 1 << (key >> (6 * field) & 63)))
+}
+
+impl KeySet {
+    /// An empty set. It takes the whole of the budget.
+    pub fn new(budget: Budget) -> KeySet {
+        KeySet {
+            budget,
+            slots: vec![EMPTY; 8],
+            filled: 0,
+            runs: Vec::new(),
+            filter: Vec::new(),
+            page: Vec::new(),
+        }
+    }
+
+    /// Gives whether the key is new.
+    #[inline]
+    pub fn insert(&mut self, key: u128) -> Result<bool> {
+        self.try_insert(key.max(EMPTY + 1)).map_err(|error| self.budget.failure(error))
+    }
+
+    fn try_insert(&mut self, key: u128) -> io::Result<bool> {
+        let at = probe(&self.slots, key);
+        if self.slots[at] == key || self.is_on_disk(key)? {
+            return Ok(false);
+        }
+        self.slots[at] = key;
+        self.filled += 1;
+        if self.filled * 4 > self.slots.len() * 3 {
+            let most = self.budget.limit() / 2 / KEY_BYTES;
+            if self.slots.len() < most { self.grow(most.min(self.slots.len() * 4)) } else { self.spill()? }
+        }
+        Ok(true)
+    }
+
+    fn grow(&mut self, slots: usize) {
+        for key in
+            std::mem::replace(&mut self.slots, vec![EMPTY; slots]).into_iter().filter(|&key| key != EMPTY)
+        {
+            let at = probe(&self.slots, key);
+            self.slots[at] = key;
+        }
+    }
+
+    fn is_on_disk(&mut self, key: u128) -> io::Result<bool> {
+        let (word, bits) = mark(key, self.filter.len());
+        if self.filter.get(word).is_none_or(|word| word & bits != bits) {
+            return Ok(false);
+        }
+        for SortedKeys { run, page_keys, firsts } in &self.runs {
+            let Some(page) = firsts.partition_point(|&first| first <= key).checked_sub(1) else { continue };
+            let page_bytes = page_keys * KEY_BYTES as u64;
+            let start = page as u64 * page_bytes;
+            self.page.resize(page_bytes.min(run.length() - start) as usize, 0);
+            read_at(&run.file, start, &mut self.page)?;
+            if self.page.as_chunks().0.binary_search(&key.to_be_bytes()).is_ok() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn spill(&mut self) -> io::Result<()> {
+        let slots = self.slots.len();
+        self.slots.retain(|&key| key != EMPTY);
+        self.slots.sort_unstable();
+        self.filter.resize((self.budget.limit() / 2 / size_of::<u64>()).max(1), 0);
+        for &key in &self.slots {
+            let (word, bits) = mark(key, self.filter.len());
+            self.filter[word] |= bits;
+        }
+        let mut count = self.slots.len() as u64;
+        let mut keys: Box<dyn Iterator<Item = io::Result<u128>>> =
+            Box::new(self.slots.iter().copied().map(Ok));
+        while let Some(older) = self.runs.pop_if(|older| older.count() <= 2 * count) {
+            count += older.count();
+            keys = Box::new(merged(keys, older.keys()));
+        }
+        self.runs.push(SortedKeys::write(keys, count, &self.budget)?);
+        self.slots.clear();
+        self.slots.resize(slots, EMPTY);
+        self.filled = 0;
+        Ok(())
+    }
+}
+
+impl SortedKeys {
+    fn write(
+        keys: impl Iterator<Item = io::Result<u128>>,
+        count: u64,
+        budget: &Budget,
+    ) -> io::Result<SortedKeys> {
+        const MOST_PAGES: u64 = 1 << 18;
+        let (file, page_keys, mut firsts) = (budget.create_file()?, (count / MOST_PAGES).max(32), Vec::new());
+        let mut writer = BufWriter::with_capacity(1 << 16, &file);
+        for (key, number) in keys.zip(0u64..) {
+            let key = key?;
+            firsts.extend(number.is_multiple_of(page_keys).then_some(key));
+            writer.write_all(&key.to_be_bytes())?;
+        }
+        writer.flush()?;
+        drop(writer);
+        Ok(SortedKeys {
+            run: Run { file: Arc::new(file), bytes: 0..count * KEY_BYTES as u64 },
+            page_keys,
+            firsts,
+        })
+    }
+
+    fn count(&self) -> u64 {
+        self.run.length() / KEY_BYTES as u64
+    }
+
+    fn keys(self) -> impl Iterator<Item = io::Result<u128>> {
+        let (count, mut reader) = (self.count(), BufReader::with_capacity(1 << 16, self.run));
+        (0..count).map(move |_| {
+            let mut key = [0; KEY_BYTES];
+            reader.read_exact(&mut key).map(|()| u128::from_be_bytes(key))
+        })
+    }
+}
+
+fn merged(
+    left: impl Iterator<Item = io::Result<u128>>,
+    right: impl Iterator<Item = io::Result<u128>>,
+) -> impl Iterator<Item = io::Result<u128>> {
+    let (mut left, mut right) = (left.peekable(), right.peekable());
+    std::iter::from_fn(move || match (left.peek(), right.peek()) {
+        (Some(Ok(first)), Some(Ok(second))) if second < first => right.next(),
+        (None, _) | (_, Some(Err(_))) => right.next(),
+        _ => left.next(),
+    })
+}
+
+#[test]
+fn a_key_is_new_once_whether_it_has_spilled_or_not() {
+    let (mut set, mut seen) = (KeySet::new(super::budget::of(4_000)), std::collections::HashSet::new());
+    for number in 0..20_000u128 {
+        let key = (number * number % 7919 + 1).wrapping_mul(0x9E37_79B9_7F4A_7C15_F39C_C060_5CED_C835);
+        assert_eq!(set.insert(key).unwrap(), seen.insert(key));
+    }
+    assert!((2..10).contains(&set.runs.len()));
+}

@@ -1,0 +1,18 @@
+//! State that may be larger than memory.
+//!
+//! A step makes one [`Budget`], and gives a clone of it to each [`Sorter`], [`TableBuilder`] or [`KeySet`].
+//! Together, and over all clones of the step, they hold about the job's `memory_bytes` and keep the rest
+//! in temporary files. Those have no name, so nothing can leave them behind.
+
+mod budget;
+mod key_set;
+mod run;
+mod sorter;
+mod table;
+
+pub use budget::Budget;
+pub use key_set::KeySet;
+#[doc(hidden)]
+pub use run::read_at;
+pub use sorter::Sorter;
+pub use table::{Table, TableBuilder};

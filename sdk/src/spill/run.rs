@@ -1,0 +1,92 @@
+//! Sorted records in a temporary file.
+
+use std::fs::File;
+use std::io::{self, BufRead, Read, Write};
+use std::ops::Range;
+use std::sync::Arc;
+
+/// Each record starts with the lengths of its key and its value.
+pub const HEADER: usize = 8;
+
+pub fn header(key: usize, value: usize) -> [u8; HEADER] {
+    (key as u64 | (value as u64) << 32).to_le_bytes()
+}
+
+#[inline]
+pub fn lengths(record: &[u8]) -> [usize; 2] {
+    std::array::from_fn(|half| u32::from_le_bytes(record.as_chunks().0[half]) as usize)
+}
+
+pub fn write_record(to: &mut impl Write, key: [&[u8]; 2], value: &[u8]) -> io::Result<u64> {
+    let key_length = key[0].len() + key[1].len();
+    [&header(key_length, value.len()), key[0], key[1], value]
+        .iter()
+        .try_for_each(|part| to.write_all(part))?;
+    Ok((HEADER + key_length + value.len()) as u64)
+}
+
+/// Fills `buffer` from a file that other threads may be reading too.
+#[cfg(unix)]
+pub fn read_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+    std::os::unix::fs::FileExt::read_exact_at(file, buffer, offset)
+}
+
+/// Fills `buffer` from a file that other threads may be reading too.
+#[cfg(windows)]
+pub fn read_at(file: &File, mut offset: u64, mut buffer: &mut [u8]) -> io::Result<()> {
+    use std::io::Seek;
+    let position = (&*file).stream_position()?;
+    while !buffer.is_empty() {
+        match std::os::windows::fs::FileExt::seek_read(file, buffer, offset)? {
+            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+            read => (offset, buffer) = (offset + read as u64, &mut buffer[read..]),
+        }
+    }
+    (&*file).seek(io::SeekFrom::Start(position)).map(drop)
+}
+
+/// Runs share files, so their number is not bound by the limit on open ones.
+#[derive(Clone)]
+pub struct Run {
+    pub file: Arc<File>,
+    pub bytes: Range<u64>,
+}
+
+impl Run {
+    pub fn length(&self) -> u64 {
+        self.bytes.end - self.bytes.start
+    }
+}
+
+impl Read for Run {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.length().min(buffer.len() as u64);
+        read_at(&self.file, self.bytes.start, &mut buffer[..length as usize])?;
+        self.bytes.start += length;
+        Ok(length as usize)
+    }
+}
+
+/// The next record of a run. Of equal keys, the earlier run's comes first.
+#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Head {
+    pub key: Vec<u8>,
+    pub run: usize,
+    pub value: Vec<u8>,
+}
+
+impl Head {
+    /// `false` at the end of the run.
+    pub fn read(&mut self, run: &mut impl BufRead) -> io::Result<bool> {
+        if run.fill_buf()?.is_empty() {
+            return Ok(false);
+        }
+        let mut header = [0; HEADER];
+        run.read_exact(&mut header)?;
+        for (part, length) in [&mut self.key, &mut self.value].into_iter().zip(lengths(&header)) {
+            part.resize(length, 0);
+            run.read_exact(part)?;
+        }
+        Ok(true)
+    }
+}

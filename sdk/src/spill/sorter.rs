@@ -1,0 +1,207 @@
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::collections::binary_heap::PeekMut;
+use std::io::{self, BufReader, BufWriter, Write};
+use std::sync::Arc;
+
+use super::Budget;
+use super::run::{HEADER, Head, Run, header, lengths, write_record};
+use crate::{Code, Error, Result};
+
+/// How much of a key stands in the index, where it settles most comparisons without a cache miss.
+pub(super) const PREFIX: usize = 16;
+const BLOCK_BYTES: usize = 256 << 10;
+
+/// Sorts byte strings by their keys. Equal keys that one sorter got keep their order.
+///
+/// [`Value::write_key`](crate::Value::write_key) makes keys, and [`Value::pack`](crate::Value::pack) values.
+pub struct Sorter {
+    pub(super) budget: Budget,
+    pub(super) held: Held,
+    pub(super) runs: Vec<Run>,
+    /// The latest run that this very sorter wrote, whose file the next one joins.
+    latest: Option<Run>,
+}
+
+/// The records in memory. Each has its header, the rest of its key and its value in a block.
+#[derive(Clone, Default)]
+pub(super) struct Held {
+    blocks: Vec<Vec<u8>>,
+    pub index: Vec<Entry>,
+    bytes: usize,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Entry {
+    pub prefix: [u64; 2],
+    block: u32,
+    offset: u32,
+}
+
+pub(super) struct Record<'a> {
+    key_length: usize,
+    pub suffix: &'a [u8],
+    pub value: &'a [u8],
+}
+
+#[inline]
+fn record<'a>(blocks: &'a [Vec<u8>], entry: &Entry) -> Record<'a> {
+    let bytes = &blocks[entry.block as usize][entry.offset as usize..];
+    let [key_length, value_length] = lengths(bytes);
+    let (suffix, rest) = bytes[HEADER..].split_at(key_length.saturating_sub(PREFIX));
+    Record { key_length, suffix, value: &rest[..value_length] }
+}
+
+impl Held {
+    #[inline]
+    pub fn record(&self, entry: &Entry) -> Record<'_> {
+        record(&self.blocks, entry)
+    }
+
+    pub fn sort(&mut self) {
+        let rest = |entry: &Entry| {
+            let Record { suffix, key_length, .. } = record(&self.blocks, entry);
+            (suffix, key_length, entry.block, entry.offset)
+        };
+        self.index.sort_unstable_by(|a, b| a.prefix.cmp(&b.prefix).then_with(|| rest(a).cmp(&rest(b))));
+    }
+
+    /// Gives each key, in two parts, and its value.
+    fn drain<E>(mut self, mut each: impl FnMut([&[u8]; 2], &[u8]) -> Result<(), E>) -> Result<(), E> {
+        self.sort();
+        self.index.iter().try_for_each(|entry| {
+            let (prefix, record) = (entry.prefix.map(u64::to_be_bytes), self.record(entry));
+            each([&prefix.as_flattened()[..record.key_length.min(PREFIX)], record.suffix], record.value)
+        })
+    }
+}
+
+impl Clone for Sorter {
+    fn clone(&self) -> Sorter {
+        Sorter { budget: self.budget.clone(), held: self.held.clone(), runs: self.runs.clone(), latest: None }
+    }
+}
+
+impl Sorter {
+    /// An empty sorter.
+    pub fn new(budget: Budget) -> Sorter {
+        Sorter { budget, held: Held::default(), runs: Vec::new(), latest: None }
+    }
+
+    /// Whether it has no record.
+    pub fn is_empty(&self) -> bool {
+        self.held.index.is_empty() && self.runs.is_empty()
+    }
+
+    /// Adds a record. One of 4 GiB is rejected.
+    pub fn push(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        if key.len() + value.len() > u32::MAX as usize {
+            return Err(Error::reject(Code::LIMIT, "a row of more than 4 GiB can't be held back"));
+        }
+        let (start, suffix) = key.split_at(key.len().min(PREFIX));
+        let mut prefix = [0; PREFIX];
+        prefix[..start.len()].copy_from_slice(start);
+        let (held, length) = (&mut self.held, HEADER + suffix.len() + value.len());
+        if held.blocks.last().is_none_or(|block| block.len() + length > block.capacity()) {
+            held.blocks.push(Vec::with_capacity(length.max(BLOCK_BYTES.min(self.budget.limit()))));
+        }
+        let number = held.blocks.len() - 1;
+        let block = &mut held.blocks[number];
+        let prefix = std::array::from_fn(|half| u64::from_be_bytes(prefix.as_chunks().0[half]));
+        held.index.push(Entry { prefix, block: number as u32, offset: block.len() as u32 });
+        block.extend_from_slice(&header(key.len(), value.len()));
+        block.extend_from_slice(suffix);
+        block.extend_from_slice(value);
+        held.bytes += length + size_of::<Entry>();
+        if self.budget.hold(held.bytes) { Ok(()) } else { self.spill() }
+    }
+
+    /// Takes over the records of another sorter.
+    pub fn absorb(&mut self, mut other: Sorter) -> Result<()> {
+        let (Held { blocks, index, bytes }, first) =
+            (std::mem::take(&mut other.held), self.held.blocks.len() as u32);
+        self.held.index.extend(index.into_iter().map(|entry| Entry { block: first + entry.block, ..entry }));
+        self.held.blocks.extend(blocks);
+        self.held.bytes += bytes;
+        self.runs.append(&mut other.runs);
+        drop(other);
+        if self.budget.hold(self.held.bytes) { Ok(()) } else { self.spill() }
+    }
+
+    pub(super) fn spill(&mut self) -> Result<()> {
+        self.write_run().map_err(|error| self.budget.failure(error))?;
+        self.budget.hold(0);
+        Ok(())
+    }
+
+    fn write_run(&mut self) -> io::Result<()> {
+        let (file, start) = match self.latest.take() {
+            Some(run) => (run.file, run.bytes.end),
+            None => (Arc::new(self.budget.create_file()?), 0),
+        };
+        let (mut writer, mut end) = (BufWriter::with_capacity(BLOCK_BYTES, &*file), start);
+        std::mem::take(&mut self.held)
+            .drain(|key, value| write_record(&mut writer, key, value).map(|length| end += length))?;
+        writer.flush()?;
+        drop(writer);
+        self.runs.push(self.latest.insert(Run { file, bytes: start..end }).clone());
+        Ok(())
+    }
+
+    /// Gives every key and value in order, and leaves the sorter empty.
+    pub fn drain(&mut self, mut each: impl FnMut(&[u8], &[u8]) -> Result<()>) -> Result<()> {
+        if self.runs.is_empty() {
+            let mut key = Vec::new();
+            let drained = std::mem::take(&mut self.held).drain(|parts, value| {
+                key.clear();
+                parts.iter().for_each(|part| key.extend_from_slice(part));
+                each(&key, value)
+            });
+            self.budget.hold(0);
+            return drained;
+        }
+        self.spill()?;
+        self.latest = None;
+        let share = (self.budget.limit() / 8 / self.runs.len()).clamp(1 << 12, BLOCK_BYTES) as u64;
+        let buffered = |run: Run| BufReader::with_capacity(share.min(run.length()) as usize, run);
+        let mut runs: Vec<_> = self.runs.drain(..).map(buffered).collect();
+        let failed = |error| self.budget.failure(error);
+        let mut heads = BinaryHeap::new();
+        for (number, run) in runs.iter_mut().enumerate() {
+            let mut head = Head { run: number, ..Head::default() };
+            if head.read(run).map_err(failed)? {
+                heads.push(Reverse(head));
+            }
+        }
+        while let Some(mut least) = heads.peek_mut() {
+            let Reverse(head) = &mut *least;
+            each(&head.key, &head.value)?;
+            if !head.read(&mut runs[head.run]).map_err(failed)? {
+                PeekMut::pop(least);
+            }
+        }
+        Ok(())
+    }
+}
+
+#[test]
+fn keys_of_any_length_sort_stably_in_memory_and_on_disk() {
+    let key = |number: u32| {
+        let mixed = number.wrapping_mul(2_654_435_761);
+        [vec![0; mixed as usize % 20], vec![(mixed >> 8) as u8 % 3]].concat()
+    };
+    let mut wanted: Vec<_> =
+        (0..5000u32).map(|number| (key(number), number.to_le_bytes().to_vec())).collect();
+    let pairs = wanted.clone();
+    wanted.sort_by_key(|(key, _)| key.clone());
+    for (limit, spills) in [(10_000, true), (1 << 20, false)] {
+        let (mut sorter, mut sorted) = (Sorter::new(super::budget::of(limit)), Vec::new());
+        pairs.iter().for_each(|(key, value)| sorter.push(key, value).unwrap());
+        assert_eq!(sorter.runs.len() > 10, spills);
+        let drained = sorter.drain(|key, value| {
+            sorted.push((key.to_vec(), value.to_vec()));
+            Ok(())
+        });
+        assert!(drained.is_ok() && sorted == wanted && sorter.is_empty());
+    }
+}
