@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
+use jsonmill_sdk::json::Scanned;
 use jsonmill_tests::{Outcome, Sandbox, built, files};
 use libtest_mimic::{Arguments, Trial};
 use serde::Deserialize;
@@ -98,12 +99,12 @@ impl Case {
         for (name, wanted) in &self.rows {
             assert_eq!(read(name).lines().count(), wanted.len(), "{name} {context}");
             for (row, members) in read(name).lines().zip(wanted) {
-                let (row, members): (Json, Json) = (row.parse().unwrap(), members.parse().unwrap());
-                members
-                    .as_object()
-                    .unwrap()
-                    .iter()
-                    .for_each(|(key, value)| assert_eq!(row.get(key), Some(value), "{row} {context}"));
+                // Only the members that are asked about are parsed, since others may hold numbers of any size.
+                let (scanned, members) = (Scanned::parse(row).unwrap(), members.parse::<Json>().unwrap());
+                for (key, value) in members.as_object().unwrap() {
+                    let found = scanned.root().get(key).map(|found| found.source().parse::<Json>().unwrap());
+                    assert_eq!(found.as_ref(), Some(value), "{row} {context}");
+                }
             }
         }
     }

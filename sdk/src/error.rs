@@ -84,6 +84,12 @@ impl Error {
         self
     }
 
+    /// As [`about`](Self::about), with the caret under these bytes of the text.
+    pub fn about_part(mut self, text: &str, part: std::ops::Range<usize>) -> Error {
+        self.0.part = Some(part);
+        self.about(text)
+    }
+
     /// Puts `context: ` before the message.
     #[cold]
     pub fn context(mut self, context: impl Display) -> Error {

@@ -177,6 +177,9 @@ pub struct Failure {
     pub origin: Option<Place>,
     /// The host itself asked the plugin to stop.
     pub stopped: bool,
+    /// The bytes of `text` at fault.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub part: Option<std::ops::Range<usize>>,
 }
 
 impl Failure {

@@ -22,7 +22,7 @@ from generate import generate
 from peers import UNSUPPORTED
 
 HERE = Path(__file__).resolve().parent
-WORKLOADS = ["extract", "tabulate", "document", "explode", "build"]
+WORKLOADS = ["extract", "tabulate", "document", "explode", "build", "parquet", "join", "report", "group"]
 # `jsonmill tabulate` with no .hen file, which only flatterer can be set beside.
 INFERRED = {"infer-lines": ("tabulate", "tickets.jsonl"), "infer-document": ("document", "tickets.json")}
 
@@ -31,6 +31,7 @@ def digest(folder: Path) -> dict[str, tuple]:
     """Row count and an order-blind hash of each output; headers and quoting style don't count."""
     queries = {
         ".csv": "SELECT count(*), sum(hash(t)) FROM read_csv(?, all_varchar=true, header=true, delim=',', quote='\"', escape='\"') t",
+        ".parquet": "SELECT count(*), sum(hash(t)) FROM read_parquet(?) t",
         ".jsonl": "SELECT count(*), sum(hash(json(json))) FROM read_ndjson_objects(?)",
     }
     return {

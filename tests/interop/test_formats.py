@@ -2,18 +2,16 @@
 
 import datetime as dt
 import json
-import os
 import subprocess
 from decimal import Decimal
-from pathlib import Path
 
 import duckdb
 import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from built import BINARY
 
-BINARY = os.environ.get("JSONMILL_BINARY", Path(__file__).resolve().parents[2] / "target/debug/jsonmill")
 ODD = 'x"); DROP TABLE t; --'
 JOB = f"""
 [[input]]

@@ -3,6 +3,8 @@
 mod boundary;
 mod commands;
 mod damage;
+mod ends;
+mod expressions;
 mod failures;
 mod files;
 mod growth;
@@ -10,4 +12,5 @@ mod order;
 mod plugins;
 mod public_data;
 mod released;
+mod spilling;
 mod tabulate;

@@ -96,6 +96,30 @@ def test_build_gets_its_groups_whole_and_in_order(spark, cli, project, data, tmp
     assert spark_rows(result, ["comments"]) == port_of(cli, job, "array-builder", tmp_path, "--var", f"data={data}")
 
 
+def test_expressions_run_in_place_and_keys_are_shuffled(spark, cli, job_file, tmp_path):
+    lines = [json.dumps({"id": n % 17, "town": "abc"[n % 17 % 3], "price": f"{n}.10"}) for n in range(60)]
+    (tmp_path / "in.jsonl").write_text("\n".join(lines))
+    job = job_file("""
+        [[step]]
+        use = "select"
+        columns = [
+          { as = "id", expr = "json.id::integer" },
+          { as = "town", expr = "upper(json.town)" },
+          { as = "gross", expr = "json.price * 3" },
+        ]
+        [[step]]
+        use = "distinct"
+        by = ["id"]
+        keep = "last"
+        [[step]]
+        use = "aggregate"
+        group_by = ["town"]
+        columns = { total = "sum(gross)::string", ids = "string_agg(id)" }
+    """)
+    frame = spark.createDataFrame(spark.sparkContext.parallelize([(line,) for line in lines], 7), ["value"])
+    assert spark_rows(transform(frame, job)) == port_of(cli, job, "aggregate", tmp_path)
+
+
 def test_shipped_files_nested_groups_and_rejects(spark, cli, job_file, tmp_path):
     lines = [json.dumps({"zone": n // 12, "shop": n // 3, "items": [n, "x" if n == 5 else -n]}) for n in range(40)]
     (tmp_path / "in.jsonl").write_text("\n\n".join(lines))
@@ -140,7 +164,7 @@ def test_shipped_files_nested_groups_and_rejects(spark, cli, job_file, tmp_path)
     [
         ("use = 'array-builder'", "needs all rows"),
         ("use = 'sort'\nby = ['json']", "needs all rows"),
-        ("use = 'distinct'", "needs all rows"),
+        ("use = 'aggregate'\ncolumns = { n = 'count(*)' }", "needs all rows"),
         ("use = 'json-query'\nmode = 'flatten'", "list them in `columns`"),
         ("use = 'lookup'\ntable = 'input'\non = { json = 'json' }", "isn't at hand"),
         ("use = 'hen'\ntables.t = { each = '$', fields = { n = 'record()' } }", "numbers the records"),

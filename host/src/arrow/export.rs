@@ -10,6 +10,7 @@ use arrow_array::builder::*;
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow_schema::{Field, Schema, SchemaRef};
+use jsonmill_abi::Values;
 use jsonmill_json::Decimal;
 use jsonmill_sdk::batch::{Array, Raw};
 use jsonmill_sdk::{Type, Value};
@@ -87,6 +88,27 @@ impl Column {
             (Column::Timestamp(builder), _) => builder.append_null(),
         }
         CELL_BYTES
+    }
+
+    /// The column must have just this one's type.
+    fn push_rows(&mut self, column: &Array, rows: Range<usize>) {
+        match (&mut *self, &column.0.values) {
+            (Column::Integer(builder), Values::Int64(values)) if column.0.validity.is_empty() => {
+                builder.append_slice(&values[rows])
+            }
+            (Column::Number(builder), Values::Float64(values)) if column.0.validity.is_empty() => {
+                builder.append_slice(&values[rows])
+            }
+            (Column::Text(builder), _) => {
+                for row in rows {
+                    match column.raw(row) {
+                        Raw::Text(text) => builder.append_value(text),
+                        _ => builder.append_null(),
+                    }
+                }
+            }
+            _ => rows.for_each(|row| _ = self.push(column.get(row))),
+        }
     }
 
     /// The array must be of this column's own making.
@@ -175,7 +197,7 @@ impl Layout {
         let arrays =
             columns.iter().zip(&self.storages).zip(text_bytes).map(|((column, &storage), text_bytes)| {
                 let mut builder = Column::new(storage, ends.len(), text_bytes);
-                rows.clone().take(ends.len()).for_each(|row| _ = builder.push(column.get(row)));
+                builder.push_rows(column, rows.start..rows.start + ends.len());
                 builder.finish()
             });
         Ok(Measured { batch: self.batch(arrays.collect(), ends.len())?, ends })

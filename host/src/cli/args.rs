@@ -103,6 +103,8 @@ pub enum Command {
     /// List, show, start and check plugins
     #[command(subcommand)]
     Plugin(PluginCommand),
+    /// List the functions and operators of expressions, each with an example
+    Functions { name: Option<String> },
     /// Print the JSON Schema of job files, with the options of the loaded plugins
     Schema,
     /// Print completions for a shell

@@ -2,6 +2,7 @@
 
 mod args;
 mod conformance;
+mod functions;
 mod peek;
 mod query;
 mod scaffold;
@@ -95,6 +96,7 @@ fn execute(command: Command, options: JobOptions, session: &Session) -> Result<(
         Command::Plugin(PluginCommand::New { name, sdk }) => scaffold::create(&name, sdk.as_deref()),
         Command::Plugin(PluginCommand::Check { library, in_process: true }) => conformance::check(&library),
         Command::Plugin(PluginCommand::Check { library, .. }) => conformance::supervise(&library, session),
+        Command::Functions { name } => print(&functions::manual(name.as_deref())?),
         Command::Schema => print(&format!("{:#}\n", schema::job_schema(&options.registry(&[])?))),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -148,11 +148,22 @@ impl<'a> Location<'a> {
     /// An error from planning, which may name an option within this place, or only the option's text.
     pub fn refuse(&self, error: jsonmill_sdk::Error) -> Error {
         let failure = jsonmill_sdk::driver::failure(error);
-        failure
-            .option
-            .iter()
-            .fold(self.clone(), |place, key| place.at(key))
-            .error_about(failure.message, failure.text.as_deref())
+        let place = failure.option.iter().fold(self.clone(), |place, key| place.at(key));
+        if let (Some(text), Some(part)) = (&failure.text, &failure.part)
+            && let Some(span) = place.find_part(text, part)
+        {
+            return self.source.render(failure.message, Some(span));
+        }
+        place.error_about(failure.message, failure.text.as_deref())
+    }
+
+    /// Where the file spells these bytes of a string, unless a variable stands before them.
+    fn find_part(&self, text: &str, part: &Range<usize>) -> Option<Range<usize>> {
+        let mut inside = self.source.entries.iter().filter(|entry| entry.path.starts_with(&self.path));
+        let value = &inside.find(|entry| entry.string.as_deref() == Some(text))?.value;
+        let offset =
+            |at| Some(value.start + spelled_length(self.source.text.get(value.clone())?, text.get(..at)?)?);
+        Some(offset(part.start)?..offset(part.end).unwrap_or(value.end))
     }
 
     pub fn error_about(&self, message: impl Display, text: Option<&str>) -> Error {
@@ -172,4 +183,23 @@ impl<'a> Location<'a> {
         self.source
             .render(message, own_key.or_else(by_value).or_else(|| inside().find_map(by_key)).or(nearest))
     }
+}
+
+/// How many bytes of a TOML string, with its quotes and escapes, spell the start of its value.
+fn spelled_length(spelled: &str, start: &str) -> Option<usize> {
+    let has_escapes = spelled.starts_with('"');
+    let mut rest = match spelled.strip_prefix("\"\"\"").or(spelled.strip_prefix("'''")) {
+        Some(rest) => rest.strip_prefix('\n').or(rest.strip_prefix("\r\n")).unwrap_or(rest),
+        None => spelled.get(1..)?,
+    };
+    for character in start.chars() {
+        rest = match rest.as_bytes() {
+            [b'\\', b'u', ..] if has_escapes => rest.get(6..)?,
+            [b'\\', b'U', ..] if has_escapes => rest.get(10..)?,
+            [b'\\', b'"' | b'\\' | b'a'..=b't', ..] if has_escapes => &rest[2..],
+            [b'\r', b'\n', ..] if character == '\n' => &rest[2..],
+            _ => rest.strip_prefix(character)?,
+        };
+    }
+    Some(spelled.len() - rest.len())
 }

@@ -1,9 +1,12 @@
-//! The steps that work on whole rows: `select`, `sort`, `distinct` and `lookup`.
+//! The steps that work on whole rows.
 
+mod aggregate;
 mod distinct;
+mod edit;
 mod lookup;
 mod select;
 mod sort;
+mod validate;
 
 #[cfg(test)]
 mod tests {

@@ -1,9 +1,10 @@
+use jsonmill_expr::{Compiler, Evaluator, Expression, Local};
 use jsonmill_sdk::prelude::*;
 use jsonmill_sdk::{Literal, ShortOr, TemplatePart, parse_template};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-/// Picks, orders, renames and converts columns, and adds constants and templates.
+/// Picks, orders, renames, converts and computes columns.
 #[derive(Deserialize, JsonSchema)]
 struct Options {
     /// The columns to give, in order: a name, a table, or "*" for all that aren't named elsewhere.
@@ -14,6 +15,8 @@ struct Options {
 struct Item {
     /// The column to take.
     column: Option<String>,
+    /// An SQL expression, in place of `column`. It may name earlier items.
+    expr: Option<String>,
     /// A constant, in place of `column`.
     value: Option<Literal>,
     /// Text with `{column}` in it, in place of `column`. Null adds nothing; `{{` and `}}` are braces.
@@ -30,7 +33,11 @@ struct Item {
 
 #[derive(Clone)]
 struct Select {
+    /// In the order of the items.
     computed: Vec<Computed>,
+    /// Their order on the port, where replacing in place has changed it.
+    reordered: Option<Vec<usize>>,
+    evaluator: Evaluator,
     text: String,
     scratch: String,
     port: Port,
@@ -41,16 +48,54 @@ struct Computed {
     name: String,
     source: Source,
     conversion: Conversion,
+    /// The source gives the wanted type already.
+    is_converted: bool,
     /// The constant or the default, converted and packed.
     fallback: Vec<u8>,
+    /// How later expressions reach it.
+    local: Local,
 }
 
 #[derive(Clone)]
 enum Source {
     Column(Column),
+    Expression(Expression),
     /// Pieces of text, each with the column that follows it.
     Template(Vec<(String, Option<Column>)>),
     Constant,
+}
+
+/// One column of the port.
+enum Entry<'a> {
+    /// A fixed column under `"*"`, which stays unless it is named elsewhere.
+    Starred,
+    Passed(&'a str),
+    Computed(usize),
+}
+
+impl Item {
+    fn name(&self) -> Result<&str> {
+        let name = self.r#as.as_deref().or(self.column.as_deref());
+        name.ok_or_else(|| Error::option("columns", "an `expr`, `value` or `template` needs a name in `as`"))
+    }
+
+    /// The input column, if it is passed on as it is.
+    fn passed(&self) -> Option<&str> {
+        let Item {
+            column,
+            expr: None,
+            value: None,
+            template: None,
+            r#type: None,
+            format: None,
+            default: None,
+            ..
+        } = self
+        else {
+            return None;
+        };
+        column.as_deref()
+    }
 }
 
 impl Step for Select {
@@ -66,56 +111,74 @@ impl Step for Select {
         if items.is_empty() {
             return Err(Error::option("columns", "`columns` is empty"));
         }
-        let taken = items.iter().flatten().filter_map(|item| item.column.as_ref());
-        let mut named =
-            taken.clone().map(|name| Ok(plan.field(name)?.name().to_owned())).collect::<Result<Vec<_>>>()?;
-        named.extend(items.iter().flatten().filter_map(|item| item.r#as.clone()));
-        let (mut columns, mut computed) =
-            (taken.fold(Columns::new(), |columns, name| columns.without(name)), Vec::new());
+        let (mut columns, mut named) = (Columns::new(), Vec::new());
+        for item in items.iter().flatten() {
+            if let Some(column) = &item.column {
+                named.push(plan.field(column)?.name().to_owned());
+                columns = columns.without(column);
+            }
+            named.extend(item.r#as.clone());
+        }
+
+        let (mut compiler, mut computed) = (Compiler::default(), Vec::new());
+        let mut entries: Vec<(String, Entry)> = Vec::new();
         for item in &items {
             let Some(item) = item else {
-                let rest = plan
-                    .fields()
-                    .iter()
-                    .map(|field| field.name())
-                    .filter(|name| !named.iter().any(|named| named == name));
-                columns = rest.fold(columns.pass_open(), |columns, name| columns.pass(name, name));
+                columns = columns.pass_open();
+                entries.extend(plan.fields().iter().map(|field| (field.name().to_owned(), Entry::Starred)));
                 continue;
             };
-            let name = item.r#as.as_ref().or(item.column.as_ref());
-            let name =
-                name.ok_or_else(|| Error::option("columns", "a `value` or `template` needs a name in `as`"))?;
-            columns = match item {
-                Item {
-                    column: Some(column),
-                    value: None,
-                    template: None,
-                    r#type: None,
-                    format: None,
-                    default: None,
-                    ..
-                } => columns.pass(column, name),
-                _ => {
-                    let column = Computed::plan(item, name, plan)?;
-                    let columns = columns.with(name, column.conversion.clone());
-                    computed.push(column);
-                    columns
+            let name = item.name()?;
+            if let Some(column) = item.passed() {
+                compiler.define_alias(name, column);
+                entries.push((name.to_owned(), Entry::Passed(column)));
+                continue;
+            }
+            let entry = (name.to_owned(), Entry::Computed(computed.len()));
+            computed.push(Computed::plan(item, name, &mut compiler, plan)?);
+            let replaced = plan.field(name).ok().filter(|_| item.expr.is_some());
+            let is_replaced = |(known, entry): &&mut (String, Entry)| {
+                matches!(entry, Entry::Starred)
+                    && replaced.as_ref().is_some_and(|field| field.name() == known)
+            };
+            match entries.iter_mut().find(is_replaced) {
+                Some(place) => *place = entry,
+                None => entries.push(entry),
+            }
+        }
+
+        let mut written = Vec::new();
+        for (name, entry) in &entries {
+            columns = match *entry {
+                Entry::Starred if named.contains(name) => columns,
+                Entry::Starred => columns.pass(name, name),
+                Entry::Passed(column) => columns.pass(column, name),
+                Entry::Computed(index) => {
+                    written.push(index);
+                    columns.with(name, computed[index].conversion.clone())
                 }
             };
         }
+        let port = plan.port("output", columns)?;
+        let reordered = (!written.is_sorted()).then_some(written);
         Ok(Select {
             computed,
+            reordered,
+            evaluator: compiler.finish(),
             text: String::new(),
             scratch: String::new(),
-            port: plan.port("output", columns)?,
+            port,
         })
     }
 
     fn row(&mut self, row: &Row, out: &mut Output) -> Result<()> {
-        let mut new = out.row(self.port);
-        for Computed { name, source, conversion, fallback } in &self.computed {
-            let value = match source {
+        let (mut scope, mut new) = (self.evaluator.enter(row)?, out.row(self.port));
+        let waiting = if self.reordered.is_some() { scope.room(self.computed.len()) } else { &mut [] };
+        for (index, column) in self.computed.iter().enumerate() {
+            let naming = |error: Error| error.context(format!("`{}`", column.name));
+            let mut value = match &column.source {
                 Source::Column(column) => row.get(*column),
+                Source::Expression(expression) => scope.evaluate(expression).map_err(naming)?,
                 Source::Constant => Value::Null,
                 Source::Template(pieces) => {
                     self.text.clear();
@@ -126,45 +189,41 @@ impl Step for Select {
                     Value::String(&self.text)
                 }
             };
-            match conversion
-                .apply(value, &mut self.scratch)
-                .map_err(|error| error.context(format!("`{name}`")))?
-            {
-                Value::Null => new.push(Value::unpack(&mut &fallback[..]))?,
-                value => new.push(value)?,
+            if !column.is_converted {
+                value = column.conversion.apply(value, &mut self.scratch).map_err(naming)?;
+            }
+            if value.is_null() {
+                value = Value::unpack(&mut &column.fallback[..]).unwrap_or(Value::Null);
+            }
+            scope.set(column.local, value);
+            match waiting.get_mut(index) {
+                Some(place) => *place = scope.keep(value),
+                None => new.push(value)?,
             }
         }
+        new.push_all(self.reordered.iter().flatten().map(|&index| waiting[index]))?;
         new.end()
     }
 }
 
-fn examples() -> Vec<Example> {
-    let options = r#"columns = [
-        { as = "label", template = "{aisle}-{bin}" },
-        { column = "qty", type = "integer", default = 0 },
-        "*",
-        ]"#;
-    let example = Example::new("a template, a conversion and the rest", options)
-        .input(r#"{"aisle": "A", "bin": "7", "qty": null}"#)
-        .output("output", r#"{"label": "A-7", "qty": 0, "aisle": "A", "bin": "7"}"#);
-    vec![example]
-}
-
-register!("select", Select, examples);
-
 impl Computed {
-    fn plan(item: &Item, name: &str, plan: &mut Plan) -> Result<Computed> {
-        let (source, own_type) = match (&item.column, &item.template, &item.value) {
-            (Some(column), None, None) => {
+    fn plan(item: &Item, name: &str, compiler: &mut Compiler, plan: &mut Plan) -> Result<Computed> {
+        let (source, own_type) = match (&item.column, &item.expr, &item.template, &item.value) {
+            (Some(column), None, None, None) => {
                 (Source::Column(plan.column(column)?), plan.field(column)?.declared_type())
             }
-            (None, Some(text), None) => {
+            (None, Some(text), None, None) => {
+                let expression = compiler.compile(text, plan)?;
+                let own_type = expression.conversion().target();
+                (Source::Expression(expression), own_type)
+            }
+            (None, None, Some(text), None) => {
                 (Source::Template(template(text, plan).map_err(|e| e.about(text))?), Some(Type::String))
             }
-            (None, None, Some(literal)) => (Source::Constant, literal.value().column_type()),
+            (None, None, None, Some(literal)) => (Source::Constant, literal.value().column_type()),
             _ => {
-                return Err(Error::fail(format!("`{name}` needs one of `column`, `value` and `template`"))
-                    .about(name));
+                let message = format!("`{name}` needs one of `column`, `expr`, `value` and `template`");
+                return Err(Error::fail(message).about(name));
             }
         };
         let conversion = Conversion::new(item.r#type.or(own_type), item.format.as_deref())?;
@@ -179,7 +238,8 @@ impl Computed {
                 Error::fail(format!("the `value` or `default` of `{name}`: {error}")).about(name)
             })?;
         }
-        Ok(Computed { name: name.to_owned(), source, conversion, fallback })
+        let (is_converted, local) = (conversion.target() == own_type, compiler.define(name, &conversion));
+        Ok(Computed { name: name.to_owned(), source, conversion, is_converted, fallback, local })
     }
 }
 
@@ -190,3 +250,22 @@ fn template(text: &str, plan: &mut Plan) -> Result<Vec<(String, Option<Column>)>
     };
     parse_template(text)?.into_iter().map(piece).collect()
 }
+
+fn examples() -> Vec<Example> {
+    let options = r#"columns = [
+        { as = "label", template = "{aisle}-{bin}" },
+        { column = "qty", type = "integer", default = 0 },
+        "*",
+    ]"#;
+    let shaped = Example::new("a template, a conversion and the rest", options)
+        .input(r#"{"aisle": "A", "bin": "7", "qty": null}"#)
+        .output("output", r#"{"label": "A-7", "qty": 0, "aisle": "A", "bin": "7"}"#);
+    let options =
+        r#"columns = [{ as = "net", expr = "price * qty" }, { as = "tax", expr = "round(net * 0.19, 2)" }]"#;
+    let computed = Example::new("exact money", options)
+        .input(r#"{"price": "19.90", "qty": 3}"#)
+        .output("output", r#"{"net": 59.70, "tax": 11.34}"#);
+    vec![shaped, computed]
+}
+
+register!("select", Select, examples);

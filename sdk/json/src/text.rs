@@ -70,6 +70,26 @@ pub fn unquote(quoted: &str) -> Cow<'_, str> {
     out.into()
 }
 
+/// The value of up to 18 digits, perhaps after a minus. Unlike `str::parse`, it is small enough to inline.
+#[inline(always)]
+pub fn short_integer(text: &str) -> Option<i64> {
+    let (is_negative, digits) = match text.as_bytes() {
+        [b'-', digits @ ..] => (true, digits),
+        digits => (false, digits),
+    };
+    if digits.is_empty() || digits.len() > 18 {
+        return None;
+    }
+    let mut value = 0;
+    for digit in digits.iter().map(|byte| byte.wrapping_sub(b'0')) {
+        if digit > 9 {
+            return None;
+        }
+        value = value * 10 + i64::from(digit);
+    }
+    Some(if is_negative { -value } else { value })
+}
+
 /// A JSON string without its quotes, its escapes still in place.
 #[inline]
 pub fn inside_quotes(quoted: &str) -> &str {

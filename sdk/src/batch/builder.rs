@@ -73,6 +73,12 @@ impl Builder {
         0
     }
 
+    /// For an `integer` column, or 0 and 1 for a `boolean` one.
+    #[inline(always)]
+    pub fn push_word(&mut self, word: i64) {
+        self.words.push(word);
+    }
+
     #[inline(always)]
     pub fn push_text(&mut self, text: &str, sources: &[Text]) -> usize {
         let place = sources.iter().zip(1..).find_map(|(source, number)| {

@@ -77,6 +77,19 @@ impl<'o, 'a> NewRow<'o, 'a> {
                 json.0
             }
             (Content::Value(Value::String(text)), Some(Type::String)) => text,
+            (Content::Document(Document(Size::Small(node))), Some(Type::Integer))
+                if let Some(integer) = text::short_integer(node.source()) =>
+            {
+                return Ok(self.push_word(integer));
+            }
+            (Content::Document(Document(Size::Small(node))), Some(Type::Boolean))
+                if node.kind() == Kind::Boolean =>
+            {
+                return Ok(self.push_word((node.source().len() == "true".len()).into()));
+            }
+            (Content::Value(Value::Integer(integer)), Some(Type::Integer)) => {
+                return Ok(self.push_word(integer));
+            }
             _ => return self.push_converted(cell),
         };
         self.out.call.settings.check_size(text.len() as u64)?;
@@ -84,6 +97,13 @@ impl<'o, 'a> NewRow<'o, 'a> {
         self.out.waiting_bytes += builder.push_text(text, &self.out.sources);
         self.written += 1;
         Ok(true)
+    }
+
+    #[inline(always)]
+    fn push_word(&mut self, word: i64) -> bool {
+        self.out.ports[self.port].builders[self.written].push_word(word);
+        self.written += 1;
+        true
     }
 
     #[inline(never)]

@@ -23,7 +23,12 @@ struct Whole {
 impl Budget {
     /// The job's `memory_bytes`.
     pub fn new(settings: &Settings) -> Budget {
-        let (limit, folder) = (settings.memory_bytes, settings.temporary_folder.clone());
+        Budget::of_bytes(settings.memory_bytes, settings)
+    }
+
+    /// A part of the job's `memory_bytes`, for a step that keeps the rest for other uses.
+    pub fn of_bytes(limit: usize, settings: &Settings) -> Budget {
+        let folder = settings.temporary_folder.clone();
         Budget { whole: Arc::new(Whole { limit, folder, used: 0.into(), holders: 0.into() }), told: 0 }
     }
 

@@ -93,6 +93,17 @@ impl Conversion {
             {
                 Ok(Value::Integer(integer))
             }
+            Kind::Number
+                if self.to == Some(Type::Number)
+                    && let Some(number) = parse_number(json) =>
+            {
+                Ok(Value::Number(number))
+            }
+            Kind::String if self.to == Some(Type::String) && json.contains('\\') => {
+                scratch.clear();
+                jsonmill_json::text::write_unquoted(scratch, json);
+                Ok(Value::String(scratch))
+            }
             Kind::Boolean if self.to == Some(Type::Boolean) => Ok(Value::Boolean(json.len() == "true".len())),
             _ => self.convert_text(Value::Json(JsonText(json)).text().unwrap_or_default(), scratch),
         }
@@ -175,7 +186,9 @@ impl Conversion {
 
 #[inline]
 pub(super) fn parse_integer(text: &str) -> Option<i64> {
-    text.parse().ok().or_else(|| Decimal::parse(text)?.to_i64())
+    jsonmill_json::text::short_integer(text)
+        .or_else(|| text.parse().ok())
+        .or_else(|| Decimal::parse(text)?.to_i64())
 }
 
 pub(super) fn parse_number(text: &str) -> Option<f64> {

@@ -79,6 +79,8 @@ impl<'a> JsonText<'a> {
 /// The value of one column in one row.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
+// With a one-byte tag, every move copies the odd bytes after it piecemeal, which stalls the processor.
+#[repr(u64)]
 pub enum Value<'a> {
     /// No value. JSON's `null` is this too.
     Null,

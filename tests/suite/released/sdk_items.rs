@@ -100,11 +100,15 @@ fn public_items(source: &Path) -> BTreeSet<String> {
             let names = match &item {
                 Item::Use(used) if is_public(&used.vis, &used.attrs) => used_names(&used.tree),
                 Item::Mod(inner) if is_public(&inner.vis, &inner.attrs) => {
-                    let file = source.join(format!("{}.rs", inner.ident));
+                    let folder = source.join(inner.ident.to_string());
+                    let file =
+                        if folder.is_dir() { folder.join("mod.rs") } else { folder.with_extension("rs") };
                     let items = inner.content.clone().map_or_else(|| items_in(&file), |(_, items)| items);
                     modules.push((inner.ident.to_string(), items));
                     continue;
                 }
+                // Its type may be private.
+                Item::Impl(_) => continue,
                 other => Vec::from_iter(promises(other).map(|(name, _)| name)),
             };
             listed.extend(names.iter().map(|name| format!("{module}::{name}")));

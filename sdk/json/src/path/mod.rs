@@ -82,6 +82,16 @@ impl Path {
         });
         found
     }
+
+    /// As [`matches`](Self::matches), but a name selects every member that has it, not only the last.
+    /// Each match comes once, in the order of the text.
+    pub fn occurrences<'a>(&self, root: Node<'a>) -> Vec<Node<'a>> {
+        let mut found = vec![root];
+        for segment in &self.segments {
+            found = segment.occurrences(&found, root);
+        }
+        found
+    }
 }
 
 /// Why a text is not a path.

@@ -116,6 +116,35 @@ impl Segment {
         }
     }
 
+    /// One step of [`Path::occurrences`](super::Path::occurrences), from nodes in the order of the text.
+    pub(super) fn occurrences<'a>(&self, from: &[Node<'a>], root: Node<'_>) -> Vec<Node<'a>> {
+        let mut found = Vec::new();
+        let mut select = |node: Node<'a>| {
+            for selector in &self.selectors {
+                if let Selector::Name(name) = selector {
+                    found.extend(node.children().filter(|member| member.name().as_deref() == Some(name)));
+                } else {
+                    let _ = selector.select(node, root, |child| {
+                        found.push(child);
+                        ControlFlow::Continue(())
+                    });
+                }
+            }
+        };
+        let mut searched_to = 0;
+        for &node in from {
+            if !self.descends {
+                select(node);
+            } else if node.span().end > searched_to {
+                searched_to = node.span().end;
+                node.descendants().for_each(&mut select);
+            }
+        }
+        found.sort_by_key(|node| node.index);
+        found.dedup_by_key(|node| node.index);
+        found
+    }
+
     /// Follows `segments` from `start` and shows each match to `visit`, until that breaks.
     /// In filters, `$` is `root`.
     pub fn visit_all<'a>(

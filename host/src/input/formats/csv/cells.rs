@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use jsonmill_abi::Text;
-use jsonmill_json::text::quote;
+use jsonmill_json::text::{quote, short_integer};
 use jsonmill_sdk::batch::Builder;
 use jsonmill_sdk::{Code, Conversion, Error, Field, Result, Type, Value};
 
@@ -52,7 +52,7 @@ fn find(wanted: u8, bytes: &[u8]) -> Option<usize> {
 impl<'a> Iterator for Cells<'a> {
     type Item = Result<Cell<'a>, &'static str>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         let (rest, delimiter) = (self.rest.take()?, self.delimiter);
         let spaces = |text: &str| text.bytes().take_while(|&byte| byte == b' ' && delimiter != b' ').count();
@@ -125,29 +125,18 @@ impl Parser for Table {
                 text = undoubled;
             }
             match &columns.conversions[column] {
-                None => to[column].push_text(text, sources),
+                None => _ = to[column].push_text(text, sources),
+                Some(conversion) if let Some(word) = plain_word(text, conversion) => {
+                    to[column].push_word(word)
+                }
                 Some(conversion) => {
                     let named = |error: Error| error.context(format!("`{}`", columns.fields[column].name()));
-                    to[column].push(columns.convert(text, conversion, converted).map_err(named)?)
+                    to[column].push(columns.convert(text, conversion, converted).map_err(named)?);
                 }
-            };
+            }
         }
         header.absent.iter().for_each(|&column| _ = to[column].push(Value::Null));
-        if cells.rest.is_none() {
-            return Ok(());
-        }
-        let extra: Vec<_> = cells.collect();
-        if extra.len() <= header.padding
-            && extra.iter().all(|cell| cell.as_ref().is_ok_and(|cell| !cell.is_filled()))
-        {
-            return Ok(());
-        }
-        let (named, line) = (header.columns.len(), header.line);
-        let message = format!(
-            "the row has {} cells, but the header on line {line} names {named}; if that is no header, set `skip_rows` or `delimiter`",
-            named + extra.len()
-        );
-        Err(Error::reject(Code::BAD_ROW, message))
+        if cells.rest.is_none() { Ok(()) } else { self.check_surplus(cells) }
     }
 
     /// Its cells by name if they fit the header.
@@ -163,8 +152,37 @@ impl Parser for Table {
     }
 }
 
+/// An integer or boolean in its usual spelling, which needs no conversion.
+#[inline(always)]
+fn plain_word(text: &str, conversion: &Conversion) -> Option<i64> {
+    match conversion.target() {
+        Some(Type::Integer) => short_integer(text),
+        Some(Type::Boolean) if text == "true" => Some(1),
+        Some(Type::Boolean) if text == "false" => Some(0),
+        _ => None,
+    }
+}
+
+impl Table {
+    /// Cells past the header's may only be padding.
+    #[cold]
+    fn check_surplus(&self, cells: Cells) -> Result<()> {
+        let (header, surplus) = (&self.header, Vec::from_iter(cells));
+        if surplus.len() <= header.padding
+            && surplus.iter().all(|cell| cell.as_ref().is_ok_and(|cell| !cell.is_filled()))
+        {
+            return Ok(());
+        }
+        let (named, line) = (header.columns.len(), header.line);
+        let message = format!(
+            "the row has {} cells, but the header on line {line} names {named}; if that is no header, set `skip_rows` or `delimiter`",
+            named + surplus.len()
+        );
+        Err(Error::reject(Code::BAD_ROW, message))
+    }
+}
+
 impl Columns {
-    #[inline]
     fn convert<'a>(
         &self,
         text: &'a str,
@@ -172,11 +190,7 @@ impl Columns {
         scratch: &'a mut String,
     ) -> Result<Value<'a>> {
         let to = conversion.target();
-        if to == Some(Type::Integer)
-            && let Ok(integer) = text.parse()
-        {
-            return Ok(Value::Integer(integer));
-        }
+
         match (matches!(to, Some(Type::Integer | Type::Number | Type::BigNumber)), self.decimal_comma) {
             (true, true) if text.contains('.') => {
                 Err(Error::reject(Code::BAD_VALUE, format!("`{text}` has a point, but `decimal` is a comma")))

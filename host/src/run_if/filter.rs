@@ -1,4 +1,4 @@
-//! The `run-if` step. It is part of the host, but uses nothing that a plugin can't.
+//! A JSONPath filter that takes a row for an object, without building more of it than is asked about.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -6,29 +6,6 @@ use std::sync::Arc;
 use jsonmill_sdk::did_you_mean;
 use jsonmill_sdk::json::{Answer, Filter, Question, Scanned, Scanner, Segment, text};
 use jsonmill_sdk::prelude::*;
-use schemars::JsonSchema;
-use serde::Deserialize;
-
-pub const NAME: &str = "run-if";
-
-/// Sends each row to the port `then` or `else`, and skips the branch that gets none.
-///
-/// A skipped step doesn't run, and a skipped output is neither created nor touched.
-#[derive(Deserialize, JsonSchema)]
-struct Options {
-    /// A JSONPath filter expression, in which `@` is the row and `$` the job's variables.
-    when: String,
-    /// `false` makes it a plain filter, whose empty outputs are written. Default: true.
-    skip: Option<bool>,
-    /// `reject` makes it an assertion: the other rows are rejected as `no_match`.
-    r#else: Option<Else>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-enum Else {
-    Reject,
-}
 
 /// What a question of the filter is about.
 #[derive(Clone)]
@@ -43,8 +20,7 @@ enum Subject {
 }
 
 #[derive(Clone)]
-struct RunIf {
-    when: String,
+pub struct RowFilter {
     filter: Arc<Filter>,
     variables: Arc<Scanned>,
     /// For each question of the filter.
@@ -54,18 +30,13 @@ struct RunIf {
     open: Option<Column>,
     object: String,
     scanner: Scanner,
-    warnings: Vec<String>,
-    then: Port,
-    otherwise: Option<Port>,
+    pub warnings: Vec<String>,
 }
 
-impl Step for RunIf {
-    type Options = Options;
-
-    fn plan(options: Options, plan: &mut Plan) -> Result<Self> {
+impl RowFilter {
+    pub fn plan(source: &str, plan: &mut Plan) -> Result<Self> {
         let wrong = |problem: String| Error::option("when", problem);
-        let filter =
-            Filter::parse(&options.when).map_err(|error| wrong(format!("invalid condition: {error}")))?;
+        let filter = Filter::parse(source).map_err(|error| wrong(format!("invalid condition: {error}")))?;
         let variables = Scanned::parse(&plan.settings().variables).map_err(Error::fail)?;
         if let Some(name) = filter
             .root_paths()
@@ -120,30 +91,14 @@ impl Step for RunIf {
         let names: indexmap::IndexSet<_> = names.into_iter().collect();
         let members =
             names.iter().map(|name| Ok((text::quote(name), plan.column(name)?))).collect::<Result<_>>()?;
-        let branch = || {
-            if options.skip == Some(false) { Columns::input() } else { Columns::input().skip_when_empty() }
-        };
-        let then = plan.port("then", branch())?;
-        let otherwise = Some(plan.port("else", branch())?).filter(|_| options.r#else.is_none());
+
         let (filter, variables, scanner) =
             (Arc::new(filter), Arc::new(variables), Scanner::new().with_depth(usize::MAX));
-        Ok(RunIf {
-            when: options.when,
-            filter,
-            variables,
-            subjects,
-            members,
-            open,
-            object: String::new(),
-            scanner,
-            warnings,
-            then,
-            otherwise,
-        })
+        Ok(RowFilter { filter, variables, subjects, members, open, object: String::new(), scanner, warnings })
     }
 
-    fn row(&mut self, row: &Row, out: &mut Output) -> Result<()> {
-        let RunIf { object, scanner, .. } = self;
+    pub fn holds(&mut self, row: &Row, out: &mut Output) -> Result<bool> {
+        let RowFilter { object, scanner, .. } = self;
         object.clear();
         // Beside the row stands a null, for columns that hold no document.
         object.push_str("[null,{");
@@ -158,7 +113,7 @@ impl Step for RunIf {
         object.truncate(object.trim_end_matches(',').len());
         object.push_str("}]");
         let pair = scanner.scan(object).map_err(Error::fail)?;
-        let (Some(null), Some(whole_row)) = (pair.at(0), pair.at(1)) else { return Ok(()) };
+        let (Some(null), Some(whole_row)) = (pair.at(0), pair.at(1)) else { return Ok(false) };
 
         let (root, count) = (self.variables.root(), self.subjects.len());
         let mut copies = vec![None; count];
@@ -200,28 +155,9 @@ impl Step for RunIf {
                 "a date or timestamp met text that is none, such as `2026-01`, and was compared as text",
             );
         }
-        match (holds, self.otherwise) {
-            (true, _) => out.pass(self.then),
-            (false, Some(otherwise)) => out.pass(otherwise),
-            (false, None) => Err(Error::reject(Code::NO_MATCH, format!("`{}` doesn't hold", self.when))),
-        }
-    }
-
-    fn finish(&mut self, out: &mut Output) -> Result<()> {
-        self.warnings.iter().for_each(|warning| out.warn(warning));
-        Ok(())
+        Ok(holds)
     }
 }
-
-fn examples() -> Vec<Example> {
-    let example = Example::new("guard against an empty array", "when = 'length(@.json.items) > 0'")
-        .input(r#"{"json": {"items": [1]}} {"json": {"items": []}}"#)
-        .output("then", r#"{"json": {"items": [1]}}"#)
-        .output("else", r#"{"json": {"items": []}}"#);
-    vec![example]
-}
-
-register!("run-if", RunIf, examples);
 
 /// Whether a row's open columns hold the one that `name` means, be it null.
 fn has_member(columns: Value, name: &Segment) -> bool {

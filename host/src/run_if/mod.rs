@@ -1,0 +1,103 @@
+//! The `run-if` step. It is part of the host, but uses nothing that a plugin can't.
+
+mod filter;
+
+use filter::RowFilter;
+use jsonmill_expr::{Compiler, Evaluator, Expression};
+use jsonmill_sdk::prelude::*;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+pub const NAME: &str = "run-if";
+
+/// Sends each row to the port `then` or `else`, and skips the branch that gets none.
+///
+/// A skipped step doesn't run, and a skipped output is neither created nor touched.
+#[derive(Deserialize, JsonSchema)]
+struct Options {
+    /// An SQL condition. Null goes to `else`.
+    r#where: Option<String>,
+    /// In place of `where`: a JSONPath filter expression, in which `@` is the row and `$` the job's variables.
+    when: Option<String>,
+    /// `false` makes it a plain filter, whose empty outputs are written. Default: true.
+    skip: Option<bool>,
+    /// `reject` makes it an assertion: the other rows are rejected as `no_match`.
+    r#else: Option<Else>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Else {
+    Reject,
+}
+
+#[derive(Clone)]
+struct RunIf {
+    source: String,
+    condition: Condition,
+    then: Port,
+    otherwise: Option<Port>,
+}
+
+#[derive(Clone)]
+enum Condition {
+    Where(Expression, Evaluator),
+    When(RowFilter),
+}
+
+impl Step for RunIf {
+    type Options = Options;
+
+    fn plan(options: Options, plan: &mut Plan) -> Result<Self> {
+        let (condition, source) = match (options.r#where, options.when) {
+            (Some(source), None) => {
+                let mut compiler = Compiler::default();
+                (Condition::Where(compiler.compile_condition(&source, plan)?, compiler.finish()), source)
+            }
+            (None, Some(source)) => (Condition::When(RowFilter::plan(&source, plan)?), source),
+            (None, None) => return Err(Error::fail("`where` or `when` is missing")),
+            (Some(_), Some(_)) => return Err(Error::option("when", "`when` can't stand beside `where`")),
+        };
+        let branch = || {
+            if options.skip == Some(false) { Columns::input() } else { Columns::input().skip_when_empty() }
+        };
+        let then = plan.port("then", branch())?;
+        let otherwise = Some(plan.port("else", branch())?).filter(|_| options.r#else.is_none());
+        Ok(RunIf { source, condition, then, otherwise })
+    }
+
+    fn row(&mut self, row: &Row, out: &mut Output) -> Result<()> {
+        let holds = match &mut self.condition {
+            Condition::Where(condition, evaluator) => {
+                evaluator.enter(row)?.holds(condition).map_err(|error| error.context("`where`"))?
+            }
+            Condition::When(filter) => filter.holds(row, out)?,
+        };
+        match (holds, self.otherwise) {
+            (true, _) => out.pass(self.then),
+            (false, Some(otherwise)) => out.pass(otherwise),
+            (false, None) => Err(Error::reject(Code::NO_MATCH, format!("`{}` doesn't hold", self.source))),
+        }
+    }
+
+    fn finish(&mut self, out: &mut Output) -> Result<()> {
+        if let Condition::When(filter) = &self.condition {
+            filter.warnings.iter().for_each(|warning| out.warn(warning));
+        }
+        Ok(())
+    }
+}
+
+fn examples() -> Vec<Example> {
+    let by_value = Example::new("large orders", "where = 'qty > 9'")
+        .input(r#"{"qty": "10"} {"qty": "9"}"#)
+        .output("then", r#"{"qty": "10"}"#)
+        .output("else", r#"{"qty": "9"}"#);
+    let by_shape = Example::new("guard against an empty array", "when = 'length(@.json.items) > 0'")
+        .input(r#"{"json": {"items": [1]}} {"json": {"items": []}}"#)
+        .output("then", r#"{"json": {"items": [1]}}"#)
+        .output("else", r#"{"json": {"items": []}}"#);
+    vec![by_value, by_shape]
+}
+
+register!("run-if", RunIf, examples);

@@ -1,0 +1,230 @@
+mod gather;
+mod groups;
+
+use std::sync::Arc;
+
+use gather::{Gathered, Gatherer};
+use groups::{Groups, Sighting};
+use indexmap::IndexMap;
+use jsonmill_expr::{Compiler, Evaluator, Expression, Local, Tally, Total};
+use jsonmill_sdk::prelude::*;
+use jsonmill_sdk::spill::{Budget, Sorter};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+/// Totals rows by group. The input needs no order, and groups leave as they first appeared, keys first.
+#[derive(Deserialize, JsonSchema)]
+struct Options {
+    /// The columns whose values make a group. Without them there is one row, also for no input.
+    #[serde(default)]
+    group_by: Vec<String>,
+    /// The columns to compute, such as `{ total = "sum(price * qty)" }`.
+    #[serde(default)]
+    columns: IndexMap<String, String>,
+}
+
+#[derive(Clone)]
+struct Aggregate {
+    by: Vec<Column>,
+    /// Equal keys may be spelled in several ways, as `1.0` and `1` are.
+    has_spellings: bool,
+    key: Vec<u8>,
+    spelling: Vec<u8>,
+    present: Vec<bool>,
+    gatherer: Gatherer,
+    results: Results,
+    port: Port,
+}
+
+/// Makes a group's row.
+#[derive(Clone)]
+struct Results {
+    evaluator: Evaluator,
+    keys: Vec<Local>,
+    totals: Arc<[Total]>,
+    columns: Vec<Computed>,
+}
+
+#[derive(Clone)]
+struct Computed {
+    name: String,
+    expression: Expression,
+    /// Which of the totals it calls.
+    totals: std::ops::Range<usize>,
+    local: Local,
+}
+
+impl Step for Aggregate {
+    type Options = Options;
+
+    fn plan(options: Options, plan: &mut Plan) -> Result<Self> {
+        if options.group_by.is_empty() && options.columns.is_empty() {
+            return Err(Error::fail("`aggregate` needs `group_by`, `columns` or both"));
+        }
+        let fields = options.group_by.iter().map(|name| plan.field(name)).collect::<Result<Vec<_>>>()?;
+        let (mut compiler, mut layout) = (Compiler::default(), Columns::new());
+        let (mut by, mut keys, mut columns) = (Vec::new(), Vec::new(), Vec::new());
+        for field in &fields {
+            by.push(plan.column(field.name())?);
+            keys.push(compiler.define_for_group(field.name(), &field.conversion()));
+            layout = layout.with(field.name(), field.conversion());
+        }
+        for (name, source) in options.columns {
+            let first_total = compiler.totals().len();
+            let expression = compiler.compile_for_group(&source, plan)?;
+            layout = layout.with(&name, expression.conversion());
+            let local = compiler.define_for_group(&name, &expression.conversion());
+            columns.push(Computed { name, expression, totals: first_total..compiler.totals().len(), local });
+        }
+        plan.hold_groups(&fields);
+        plan.in_parallel();
+        let totals: Arc<[Total]> = compiler.totals().into();
+        Ok(Aggregate {
+            by,
+            has_spellings: fields
+                .iter()
+                .any(|field| matches!(field.column_type(), Type::Json | Type::BigNumber | Type::Number)),
+            key: Vec::new(),
+            spelling: Vec::new(),
+            present: vec![false; totals.len()],
+            gatherer: Gatherer::new(totals.clone(), plan.settings()),
+            results: Results { evaluator: compiler.finish(), keys, totals, columns },
+            port: plan.port("output", layout)?,
+        })
+    }
+
+    fn row(&mut self, row: &Row, _: &mut Output) -> Result<()> {
+        let Results { evaluator, totals, columns, .. } = &mut self.results;
+        let scope = evaluator.enter(row)?;
+        let operands = scope.room(totals.len());
+        for (index, total) in totals.iter().enumerate() {
+            let operand = total.operand(&scope).map_err(|error| {
+                let column = columns.iter().find(|column| column.totals.contains(&index));
+                error.context(format!("`{}`", column.map_or("", |column| &column.name)))
+            })?;
+            (self.present[index], operands[index]) = (operand.is_some(), operand.unwrap_or(Value::Null));
+        }
+        self.key.clear();
+        self.spelling.clear();
+        for &column in &self.by {
+            let value = row.get(column);
+            if self.has_spellings {
+                value.write_key(&mut self.key);
+                value.pack(&mut self.spelling);
+            } else {
+                value.pack(&mut self.key);
+            }
+        }
+        let seen = Sighting {
+            key: &self.key,
+            spelling: &self.spelling,
+            position: row.position(),
+            origin: row.origin(),
+        };
+        self.gatherer.add(seen, operands, &mut self.present)
+    }
+
+    fn merge(&mut self, other: Self) -> Result<()> {
+        self.gatherer.absorb(other.gatherer)
+    }
+
+    fn finish(&mut self, out: &mut Output) -> Result<()> {
+        match self.gatherer.take(out.settings()).finish()? {
+            Gathered::InMemory(shards) => self.emit_from_memory(&shards, out),
+            Gathered::Spilled(spilled) => {
+                let mut by_position =
+                    Sorter::new(Budget::of_bytes(out.settings().memory_bytes / 2, out.settings()));
+                let mut packed = Vec::new();
+                spilled.drain(&self.results.totals.clone(), |seen, tallies| {
+                    out.check_cancelled()?;
+                    packed.clear();
+                    packed.extend_from_slice(&seen.origin.to_bytes());
+                    self.results.compute(seen, tallies, |value| {
+                        value.pack(&mut packed);
+                        Ok(())
+                    })?;
+                    by_position.push(&seen.position.to_be_bytes(), &packed)
+                })?;
+                by_position.drain(|_, mut packed| {
+                    let origin = groups::take(&mut packed).map(Origin::from_bytes).unwrap_or_default();
+                    let mut row = out.held_row(self.port, origin);
+                    row.push_all(Value::unpack_all(packed)).and_then(|()| row.end())
+                })
+            }
+        }
+    }
+}
+
+impl Aggregate {
+    fn emit_from_memory(&mut self, shards: &[Groups], out: &mut Output) -> Result<()> {
+        let mut order = Vec::new();
+        for (number, shard) in shards.iter().enumerate() {
+            order.extend(shard.ids().map(|id| (shard.sighting(id).position, number as u32, id)));
+        }
+        order.sort_unstable_by_key(|&(position, ..)| position);
+        let (width, has_keys) = (self.results.totals.len(), !self.by.is_empty());
+        let mut emit = |seen: Sighting<'_>, tallies: &[Tally]| {
+            let mut row = out.held_row(self.port, seen.origin);
+            self.results.compute(seen, tallies, |value| row.push(value)).and_then(|()| row.end())
+        };
+        if order.is_empty() && !has_keys {
+            return emit(
+                Sighting { key: &[], spelling: &[], position: 0, origin: Origin::default() },
+                &vec![Tally::default(); width],
+            );
+        }
+        for run in order.chunks(256) {
+    let groups = || run.iter().map(|&(_, number, id)| (&shards[number as usize], id));
+    groups().for_each(|(shard, id)| shard.warm_group(id));
+    groups().try_for_each(|(shard, id)| emit(shard.sighting(id), shard.tallies(id)))?;
+}
+Ok(())
+    }
+}
+
+impl Results {
+    /// A group has no row that could be rejected, so whatever goes wrong here fails the job.
+    fn compute(
+        &mut self,
+        seen: Sighting<'_>,
+        tallies: &[Tally],
+        mut write: impl FnMut(Value<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let mut scope = self.evaluator.enter_group();
+        for (&local, value) in self.keys.iter().zip(seen.values()) {
+            scope.set_input(local, value);
+            write(value)?;
+        }
+        for column in &self.columns {
+            let computed = column
+                .totals
+                .clone()
+                .try_for_each(|index| self.totals[index].finish(&tallies[index], &mut scope));
+            let written = computed.and_then(|()| scope.evaluate(&column.expression)).and_then(|value| {
+                scope.set(column.local, value);
+                write(value)
+            });
+            written.map_err(|error| {
+                let key: Vec<_> = seen.values().map(|value| value.text().unwrap_or("null".into())).collect();
+                let group = if key.is_empty() {
+                    String::new()
+                } else {
+                    format!(" of the group {}", Error::excerpt(&key.join(", ")))
+                };
+                Error::fail(format!("`{}`{group}: {error}", column.name))
+            })?;
+        }
+        Ok(())
+    }
+}
+
+fn examples() -> Vec<Example> {
+    let options = r#"group_by = ["town"]
+        columns = { orders = "count(*)", total = "sum(price)" }"#;
+    let example = Example::new("orders and takings by town", options)
+        .input(r#"{"town": "Oslo", "price": 0.10} {"town": "Bern", "price": 2.5} {"town": "Oslo", "price": 0.20}"#)
+        .output("output", r#"{"town": "Oslo", "orders": 2, "total": 0.30} {"town": "Bern", "orders": 1, "total": 2.5}"#);
+    vec![example]
+}
+
+register!("aggregate", Aggregate, examples);

@@ -1,0 +1,193 @@
+//! Functions, operators and `case`.
+
+use jsonmill_sdk::{Result, Type, Value, did_you_mean, parse_path};
+
+use super::Unit;
+use crate::functions::{self, Body, Function, Misfit, Parameter, Part, Signature};
+use crate::syntax::{Call, Case, Form, Period, Span, Syntax};
+use crate::tree::{Branch, Expression, Node, Prepare};
+use crate::types;
+
+/// Operands in the types that a function takes.
+pub(super) struct Fitted {
+    pub nodes: Vec<Node>,
+    pub parameters: Vec<Parameter>,
+    pub gives: Option<Type>,
+}
+
+impl Unit<'_> {
+    pub(super) fn call(&mut self, call: &Call) -> Result<Expression> {
+        let function = self.function(call)?;
+        if let Body::Total(kind) = function.body {
+            return self.total(call, function, kind);
+        }
+        if let Some(special) = self.special(call)? {
+            return Ok(special);
+        }
+        let operands = self.expressions(&call.operands)?;
+        self.apply(call, function, operands)
+    }
+
+    fn function(&self, call: &Call) -> Result<&'static Function> {
+        let (name, span) = (&call.name, &call.name_span);
+        let Some(function) = Function::named(name) else {
+            let names = Function::all()
+                .flat_map(|function| function.names)
+                .filter(|name| name.starts_with(char::is_alphabetic));
+            let near = Some(did_you_mean(name, names)).filter(|near| near.ends_with('?'));
+            let near = near.unwrap_or_else(|| "; `jsonmill functions` lists them all".to_owned());
+            return Err(self.wrong(span, format!("unknown function `{name}`{near}")));
+        };
+        if (call.distinct || call.filter.is_some()) && !matches!(function.body, Body::Total(_)) {
+            return Err(self.wrong(
+                span,
+                format!("`distinct` and `filter` are for aggregate functions, and `{name}` is none"),
+            ));
+        }
+        Ok(function)
+    }
+
+    /// The calls whose operands are no plain values.
+    fn special(&mut self, call: &Call) -> Result<Option<Expression>> {
+        match (call.name.as_str(), &call.operands[..]) {
+            ("now", []) => self.now().map(Some),
+            ("json_value", [base, Syntax { form: Form::Text(path), span, .. }]) => {
+                let path = parse_path(path).map_err(|error| self.wrong(span, error))?;
+                self.follow(base, path).map(Some)
+            }
+            ("+" | "-", [time, Syntax { form: Form::Interval(periods), span, .. }])
+            | ("+", [Syntax { form: Form::Interval(periods), span, .. }, time]) => {
+                self.shift(time, periods, span, if call.name == "-" { -1 } else { 1 }).map(Some)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn apply(&mut self, call: &Call, function: &Function, operands: Vec<Expression>) -> Result<Expression> {
+        let Fitted { nodes, parameters, gives } = self.fit(call, function, operands)?;
+        let node = match function.body {
+            Body::Strict(run) => Node::Strict(run, nodes),
+            Body::Lenient(run) => Node::Lenient(run, nodes),
+            Body::Form(build) => build(nodes).map_err(|error| self.wrong(&call.name_span, error))?,
+            Body::Prepared(prepare) => self.prepare(call, prepare, nodes, &parameters)?,
+            Body::Syntax | Body::Total(_) => return Err(self.wrong(&call.name_span, function.usage())),
+        };
+        let is_epoch = function.names[0] == "extract"
+            && matches!(&call.operands[0].form, Form::Text(part) if part.eq_ignore_ascii_case("epoch"));
+        Ok(Expression::new(node, if is_epoch { Some(Type::Number) } else { gives }))
+    }
+
+    pub(super) fn fit(&self, call: &Call, function: &Function, operands: Vec<Expression>) -> Result<Fitted> {
+        let given: Vec<_> = operands.iter().map(|operand| operand.gives).collect();
+        let mut misfit = Misfit::Count;
+        for signature in function.signatures.iter().map(|text| Signature::parse(text)) {
+            match signature.fit(&given) {
+                Ok(fit) => {
+                    let nodes = operands
+                        .into_iter()
+                        .zip(fit.targets)
+                        .map(|(operand, to)| operand.convert(to))
+                        .collect();
+                    return Ok(Fitted { nodes, parameters: fit.parameters, gives: fit.gives });
+                }
+                Err(Misfit::Count) => {}
+                Err(other) if matches!(misfit, Misfit::Count) => misfit = other,
+                Err(_) => {}
+            }
+        }
+        let names: Vec<_> = given.iter().take(8).map(|of| of.map_or("null", Type::name)).collect();
+        let (span, problem) = match misfit {
+            Misfit::Count => (&call.name_span, format!("can't take {} operands", given.len())),
+            Misfit::Operand(at) => (&call.operands[at].span, format!("can't take {}", names.join(" and "))),
+        };
+        Err(self.wrong(span, format!("`{}` {problem}; {}", call.name, function.usage())))
+    }
+
+    fn prepare(
+        &mut self,
+        call: &Call,
+        prepare: Prepare,
+        nodes: Vec<Node>,
+        parameters: &[Parameter],
+    ) -> Result<Node> {
+        let (mut settings, mut operands) = (Vec::new(), Vec::new());
+        for (node, parameter) in nodes.into_iter().zip(parameters) {
+            if *parameter == Parameter::Setting { settings.push(node) } else { operands.push(node) }
+        }
+        let constant = |setting| {
+            if let Some(Value::String(text)) = Node::as_constant(setting) { Some(text) } else { None }
+        };
+        let first = parameters.iter().position(|parameter| *parameter == Parameter::Setting).unwrap_or(0);
+        let span = &call.operands[first].span;
+        if let Some(texts) = settings.iter().map(constant).collect::<Option<Vec<_>>>() {
+            return Ok(Node::Prepared(prepare(&texts).map_err(|error| self.wrong(span, error))?, operands));
+        }
+        // The type of what they give depends on the part.
+        if matches!(call.name.as_str(), "extract" | "date_part") {
+            return Err(self.wrong(span, "the part must be written out, as in 'year'"));
+        }
+        self.compiler.sites += 1;
+        Ok(Node::Unprepared { prepare, site: self.compiler.sites - 1, settings, operands })
+    }
+
+    /// Adds an interval to a time. Months go first, as they do in SQL.
+    fn shift(&mut self, time: &Syntax, periods: &[Period], span: &Span, sign: i64) -> Result<Expression> {
+        let mut operands =
+            vec![self.operand(time, Parameter::Time, "an interval goes with a date or timestamp")?];
+        for Period { count, unit } in periods {
+            let (months, micros) =
+                Part::named(unit).and_then(Part::length).map_err(|error| self.wrong(span, error))?;
+            operands.push(self.operand(
+                count,
+                Parameter::Of(Type::Integer),
+                "an interval's count is an integer",
+            )?);
+            operands.extend([months, micros].map(|length| Node::constant(Value::Integer(sign * length))));
+        }
+        Ok(Expression::new(Node::Strict(functions::shift, operands), Some(Type::Timestamp)))
+    }
+
+    fn operand(&mut self, syntax: &Syntax, parameter: Parameter, rule: &str) -> Result<Node> {
+        let operand = self.expression(syntax)?;
+        let Some(given) = operand.gives else { return Ok(operand.node) };
+        match parameter.takes(given) {
+            Some(to) => Ok(operand.convert(Some(to))),
+            None => Err(self.wrong(&syntax.span, format!("{rule}, and this is of type {}", given.name()))),
+        }
+    }
+
+    pub(super) fn case(&mut self, case: &Case) -> Result<Expression> {
+        let mut whens = Vec::new();
+        let subject = match &case.subject {
+            Some(subject) => {
+                (whens, _) = self.alike(&Vec::from_iter([subject].into_iter().chain(&case.whens)))?;
+                Some(Box::new(whens.remove(0)))
+            }
+            None => {
+                for when in &case.whens {
+                    whens.push(self.condition(when)?);
+                }
+                None
+            }
+        };
+        let (results, gives) = self.alike(&Vec::from_iter(&case.results))?;
+        let mut results = results.into_iter();
+        let branches =
+            whens.into_iter().zip(&mut results).map(|(when, then)| Branch { when, then }).collect();
+        let otherwise = Box::new(results.next().unwrap_or(Node::constant(Value::Null)));
+        Ok(Expression::new(Node::Case { subject, branches, otherwise }, gives))
+    }
+
+    /// Brings values to one type.
+    fn alike(&mut self, all: &[&Syntax]) -> Result<(Vec<Node>, Option<Type>)> {
+        let (expressions, mut common) = (self.expressions(all.iter().copied())?, None);
+        for (expression, syntax) in expressions.iter().zip(all) {
+            let Some(own) = expression.gives else { continue };
+            let known = common.unwrap_or(own);
+            let mixed =
+                || self.wrong(&syntax.span, format!("`case` can't mix {} and {}", known.name(), own.name()));
+            common = Some(types::common(known, own).ok_or_else(mixed)?);
+        }
+        Ok((expressions.into_iter().map(|expression| expression.convert(common)).collect(), common))
+    }
+}

@@ -1,0 +1,161 @@
+//! Gives each part of an expression its type, once, while the step is planned.
+
+mod calls;
+mod literals;
+mod names;
+mod totals;
+
+use std::fmt::Display;
+
+use jsonmill_sdk::{Conversion, Error, Plan, Result, Type};
+
+use crate::evaluate::Source;
+use crate::syntax::{self, Form, Span, Syntax, wrong};
+use crate::tree::{Expression, Local, Node};
+use crate::{Evaluator, Total, types};
+
+/// Checks all expressions of one step. An error points into the expression's text in the job file.
+#[derive(Default)]
+pub struct Compiler {
+    sources: Vec<Source>,
+    names: Vec<Name>,
+    /// For each local, whether an expression names it.
+    used: Vec<bool>,
+    totals: Vec<Total>,
+    /// The calls whose settings come from the row.
+    sites: usize,
+}
+
+struct Name {
+    name: String,
+    meaning: Meaning,
+    rank: Rank,
+}
+
+#[derive(Clone)]
+enum Meaning {
+    Local(Local, Conversion),
+    Column(String),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Rank {
+    OverColumns,
+    UnderColumns,
+    Group,
+}
+
+/// One expression on its way through the compiler.
+struct Unit<'c> {
+    compiler: &'c mut Compiler,
+    plan: &'c mut Plan,
+    source: &'c str,
+    /// It stands outside any aggregate function, so it sees a group and no row.
+    is_for_group: bool,
+}
+
+impl Compiler {
+    /// An expression over a row's columns.
+    pub fn compile(&mut self, source: &str, plan: &mut Plan) -> Result<Expression> {
+        Unit { compiler: self, plan, source, is_for_group: false }.expression(&syntax::parse(source)?)
+    }
+
+    /// As [`compile`](Self::compile), for one that must be true, false or null.
+    pub fn compile_condition(&mut self, source: &str, plan: &mut Plan) -> Result<Expression> {
+        let node =
+            Unit { compiler: self, plan, source, is_for_group: false }.condition(&syntax::parse(source)?)?;
+        Ok(Expression::new(node, Some(Type::Boolean)))
+    }
+
+    /// An expression over aggregate functions, which join the [`totals`](Self::totals), and over the names
+    /// from [`define_for_group`](Self::define_for_group).
+    pub fn compile_for_group(&mut self, source: &str, plan: &mut Plan) -> Result<Expression> {
+        Unit { compiler: self, plan, source, is_for_group: true }.expression(&syntax::parse(source)?)
+    }
+
+    /// Lets later expressions name a value of the step's, unless a fixed column has that name.
+    pub fn define(&mut self, name: &str, of: &Conversion) -> Local {
+        self.add_name(name, of, Rank::UnderColumns)
+    }
+
+    /// As [`define`](Self::define), but it hides a column of that name.
+    pub fn define_over(&mut self, name: &str, of: &Conversion) -> Local {
+        self.add_name(name, of, Rank::OverColumns)
+    }
+
+    /// As [`define`](Self::define), for a value that a whole group has, such as its key.
+    pub fn define_for_group(&mut self, name: &str, of: &Conversion) -> Local {
+        self.add_name(name, of, Rank::Group)
+    }
+
+    /// As [`define`](Self::define), for a further name of an input column.
+    pub fn define_alias(&mut self, name: &str, column: &str) {
+        let meaning = Meaning::Column(column.to_owned());
+        self.names.push(Name { name: name.to_owned(), meaning, rank: Rank::UnderColumns });
+    }
+
+    /// The calls of aggregate functions so far.
+    pub fn totals(&self) -> &[Total] {
+        &self.totals
+    }
+
+    /// Ends the planning.
+    pub fn finish(self) -> Evaluator {
+        Evaluator::new(self.sources, self.used)
+    }
+
+    fn add_name(&mut self, name: &str, of: &Conversion, rank: Rank) -> Local {
+        let local = self.add_local(false);
+        self.names.push(Name { name: name.to_owned(), meaning: Meaning::Local(local, of.clone()), rank });
+        local
+    }
+
+    fn add_local(&mut self, is_used: bool) -> Local {
+        self.used.push(is_used);
+        Local(self.used.len() - 1)
+    }
+}
+
+impl Unit<'_> {
+    fn wrong(&self, span: &Span, problem: impl Display) -> Error {
+        wrong(self.source, span, problem)
+    }
+
+    fn excerpt(&self, span: &Span) -> String {
+        Error::excerpt(&self.source[span.clone()])
+    }
+
+    fn expression(&mut self, syntax: &Syntax) -> Result<Expression> {
+        let span = &syntax.span;
+        match &syntax.form {
+            Form::Name(name) => self.name(name, span),
+            Form::Member(..) => self.member(syntax),
+            Form::Cast(operand, target) => self.cast(operand, *target),
+            Form::Call(call) => self.call(call),
+            Form::Case(case) => self.case(case),
+            literal => self.literal(literal).map_err(|error| self.wrong(span, error)),
+        }
+    }
+
+    fn expressions<'s>(&mut self, all: impl IntoIterator<Item = &'s Syntax>) -> Result<Vec<Expression>> {
+        let mut expressions = Vec::new();
+        for syntax in all {
+            expressions.push(self.expression(syntax)?);
+        }
+        Ok(expressions)
+    }
+
+    fn condition(&mut self, syntax: &Syntax) -> Result<Node> {
+        let expression = self.expression(syntax)?;
+        match expression.gives {
+            Some(other) if types::common(other, Type::Boolean).is_none() => {
+                let (text, other) = (self.excerpt(&syntax.span), other.name());
+                Err(self.wrong(
+                    &syntax.span,
+                    format!("a condition must be a boolean, and {text} is of type {other}"),
+                ))
+            }
+            _ => Ok(expression.convert(Some(Type::Boolean))),
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! Columns, the step's own names, and the members of JSON.
+
+use jsonmill_sdk::json::{Ending, Path, Segment};
+use jsonmill_sdk::{Extractor, Field, Result, Type, did_you_mean};
+
+use super::{Meaning, Rank, Unit};
+use crate::evaluate::Source;
+use crate::functions::member_by_key;
+use crate::syntax::{Form, Span, Syntax};
+use crate::tree::{Expression, Node};
+use crate::types::is_textual;
+
+fn constant_key(key: &Syntax) -> Option<Segment> {
+    match &key.form {
+        Form::Text(name) => Some(Segment::name(name)),
+        Form::Numeral(index) => index.parse::<i32>().ok().map(|index| Segment::index(index.into())),
+        _ => None,
+    }
+}
+
+impl Unit<'_> {
+    /// The latest of exactly that name, or else one that differs only by case or outer spaces.
+    fn defined(&self, name: &str, rank: Rank) -> Option<Meaning> {
+        let ranked = || self.compiler.names.iter().rev().filter(|known| known.rank == rank);
+        let loose = |name: &str| name.trim().to_lowercase();
+        let found = ranked()
+            .find(|known| known.name == name)
+            .or_else(|| ranked().find(|known| loose(&known.name) == loose(name)));
+        found.map(|known| known.meaning.clone())
+    }
+
+    fn meaning(&self, name: &str, span: &Span) -> Result<Meaning> {
+        let field = self.plan.field(name);
+        let is_fixed = field.as_ref().is_ok_and(|field| self.plan.fields().contains(field));
+        let defined = if self.is_for_group {
+            self.defined(name, Rank::Group)
+        } else {
+            self.defined(name, Rank::OverColumns)
+                .or_else(|| self.defined(name, Rank::UnderColumns).filter(|_| !is_fixed))
+        };
+        match (defined, field) {
+            (Some(meaning), _) => Ok(meaning),
+            (None, Ok(_)) if self.is_for_group => Err(self.wrong(
+                span,
+                format!(
+                    "`{name}` must be in `group_by`, or inside an aggregate function such as `first({name})`"
+                ),
+            )),
+            (None, Ok(_)) => Ok(Meaning::Column(name.to_owned())),
+            (None, Err(error)) if !error.to_string().starts_with("unknown") => Err(self.wrong(span, error)),
+            (None, Err(_)) => Err(self.wrong(span, self.unknown(name, span))),
+        }
+    }
+
+    fn unknown(&self, name: &str, span: &Span) -> String {
+        let own = self.compiler.names.iter().map(|known| known.name.as_str());
+        let near = did_you_mean(name, self.plan.fields().iter().map(Field::name).chain(own));
+        let hint = if self.source[span.clone()].starts_with('"') {
+            format!(" (text goes in single quotes: '{name}')")
+        } else if self.plan.field("json").is_ok() {
+            format!(" (in the document it is `json.{name}`)")
+        } else {
+            String::new()
+        };
+        format!("unknown column `{name}`{near}{hint}")
+    }
+
+    pub(super) fn name(&mut self, name: &str, span: &Span) -> Result<Expression> {
+        match self.meaning(name, span)? {
+            Meaning::Local(local, conversion) => {
+                self.compiler.used[local.0] = true;
+                Ok(Expression::declared(Node::Local(local), &conversion))
+            }
+            Meaning::Column(name) => {
+                let conversion = self.plan.field(&name)?.conversion();
+                Ok(Expression::declared(Node::Column(self.plan.column(&name)?), &conversion))
+            }
+        }
+    }
+
+    pub(super) fn member(&mut self, syntax: &Syntax) -> Result<Expression> {
+        match &syntax.form {
+            Form::Member(base, key) if constant_key(key).is_none() => self.member_by_key(base, key),
+            _ => self.follow(syntax, Path::new(Vec::new(), Ending::Value)),
+        }
+    }
+
+    fn member_by_key(&mut self, base: &Syntax, key: &Syntax) -> Result<Expression> {
+        let (base, compiled) = (self.json(base)?, self.expression(key)?);
+        let to = match compiled.gives {
+            Some(Type::String | Type::Json) | None => None,
+            Some(Type::Integer | Type::BigNumber) => Some(Type::Integer),
+            Some(other) => {
+                return Err(
+                    self.wrong(&key.span, format!("a key is a string or an integer, not a {}", other.name()))
+                );
+            }
+        };
+        Ok(Expression::new(Node::Strict(member_by_key, vec![base, compiled.convert(to)]), Some(Type::Json)))
+    }
+
+    fn json(&mut self, syntax: &Syntax) -> Result<Node> {
+        let expression = self.expression(syntax)?;
+        match expression.gives {
+            Some(other) if !is_textual(other) => Err(self.wrong(
+                &syntax.span,
+                format!("{} is of type {}, and has no members", self.excerpt(&syntax.span), other.name()),
+            )),
+            _ => Ok(expression.convert(Some(Type::Json))),
+        }
+    }
+
+    /// Follows `path` from `base`. Paths that start at one column are all found in one visit.
+    pub(super) fn follow(&mut self, mut base: &Syntax, path: Path) -> Result<Expression> {
+        let mut segments = path.segments().to_vec();
+        // In a filter, `$` is where the path itself starts.
+        if !segments.iter().any(Segment::needs_root) {
+            while let Form::Member(outer, key) = &base.form
+                && let Some(segment) = constant_key(key)
+            {
+                segments.insert(0, segment);
+                base = outer;
+            }
+        }
+
+        let path = Path::new(segments, path.ending());
+        let node = match self.document(base)? {
+            Some(document) => Node::Member {
+                document,
+                slot: self.compiler.sources[document].extractor.add(path),
+                keeps_null: false,
+            },
+            None => Node::Follow { operand: Box::new(self.json(base)?), path, keeps_null: false },
+        };
+
+        Ok(Expression::new(node, Some(Type::Json)))
+    }
+
+    /// Its place among the sources, if it is a JSON column.
+    fn document(&mut self, syntax: &Syntax) -> Result<Option<usize>> {
+        let Form::Name(name) = &syntax.form else { return Ok(None) };
+        let Meaning::Column(name) = self.meaning(name, &syntax.span)? else { return Ok(None) };
+        let field = self.plan.field(&name)?;
+        if field.column_type() != Type::Json {
+            return Ok(None);
+        }
+        let sources = &mut self.compiler.sources;
+        if !sources.iter().any(|source| source.name == field.name()) {
+            let (column, extractor) = (self.plan.document(&name)?, Extractor::new(self.plan));
+            sources.push(Source { name: field.name().to_owned(), column, extractor });
+        }
+        Ok(sources.iter().position(|source| source.name == field.name()))
+    }
+}

@@ -1,0 +1,67 @@
+//! Calls of aggregate functions.
+
+use jsonmill_sdk::{Result, Type, Value};
+
+use super::Unit;
+use super::calls::Fitted;
+use crate::Total;
+use crate::functions::{self, Function};
+use crate::syntax::Call;
+use crate::total::Kind;
+use crate::tree::{Expression, Node};
+
+impl Unit<'_> {
+    pub(super) fn total(&mut self, call: &Call, function: &Function, kind: Kind) -> Result<Expression> {
+        if !self.is_for_group {
+            let problem =
+                "is an aggregate function, for the `columns` of an `aggregate` step and not inside another";
+            return Err(self.wrong(&call.name_span, format!("`{}` {problem}", call.name)));
+        }
+        self.is_for_group = false;
+        let operands = self.expressions(&call.operands)?;
+        let filter = call.filter.as_ref().map(|filter| self.condition(filter)).transpose()?;
+        self.is_for_group = true;
+
+        let own = operands.first().map(|operand| (operand.gives, operand.untyped));
+        let Fitted { mut nodes, gives, .. } = self.fit(call, function, operands)?;
+        let separator = match nodes.get(1).map(Node::as_constant) {
+            None => ",".to_owned(),
+            Some(Some(Value::String(separator))) => separator.to_owned(),
+            Some(_) => {
+                return Err(
+                    self.wrong(&call.operands[1].span, "the separator must be written out, as in ', '")
+                );
+            }
+        };
+        if nodes.is_empty() && call.distinct {
+            return Err(self.wrong(&call.name_span, "`distinct` needs a value to compare"));
+        }
+        nodes.push(Node::constant(Value::Boolean(true)));
+        let (given, untyped) = own.unwrap_or_default();
+        let operand_type = match (kind, given) {
+            (Kind::Average, Some(Type::String | Type::Json)) => Some(Type::BigNumber),
+            (Kind::Average, _) => given,
+            _ => gives,
+        };
+        let operand = Expression::new(nodes.swap_remove(0), operand_type);
+        let filter = filter.map(|filter| Expression::new(filter, Some(Type::Boolean)));
+        let mut add = |kind| {
+            let (local, separator) = (self.compiler.add_local(true), separator.clone());
+            let (operand, filter) = (operand.clone(), filter.clone());
+            self.compiler.totals.push(Total {
+                kind,
+                operand,
+                filter,
+                separator,
+                distinct: call.distinct,
+                local,
+            });
+            Node::Local(local)
+        };
+        let node = match kind {
+            Kind::Average => Node::Strict(functions::average, vec![add(Kind::Average), add(Kind::Count)]),
+            _ => add(kind),
+        };
+        Ok(Expression { node, gives, untyped: gives == Some(Type::Json) && (untyped || kind == Kind::List) })
+    }
+}

@@ -1,0 +1,317 @@
+//! Computes expressions for one row.
+
+use std::cell::RefCell;
+use std::sync::{Mutex, PoisonError};
+
+use jsonmill_sdk::{
+    Code, Conversion, DocumentColumn, Extracted, Extractor, JsonText, Result, Row, Slot, Value,
+};
+
+use crate::functions::follow;
+use crate::memory::{Memory, text_bytes};
+use crate::tree::{Branch, Expression, Local, Node, Prepare, Prepared};
+use crate::types::{compare, convert};
+
+/// A JSON column, and the paths that expressions follow in it.
+#[derive(Clone)]
+pub(crate) struct Source {
+    pub name: String,
+    pub column: DocumentColumn,
+    pub extractor: Extractor,
+}
+
+/// What a step's expressions share. Each clone of the step has its own.
+pub struct Evaluator {
+    sources: Vec<Source>,
+    /// For each local, whether an expression names it.
+    used: Vec<bool>,
+    /// Never locked: the mutex only makes the step `Sync`.
+    workspace: Mutex<Workspace>,
+}
+
+#[derive(Default)]
+struct Workspace {
+    memory: Memory,
+    /// For each call whose settings come from the row, the latest of them.
+    recent: RefCell<Vec<Option<Recent>>>,
+}
+
+#[derive(Clone)]
+struct Recent {
+    settings: Vec<String>,
+    function: Prepared,
+}
+
+/// One row, or one group, and the values computed for it.
+pub struct Scope<'a> {
+    row: Option<&'a Row<'a>>,
+    /// The first JSON column stands apart, so that most rows allocate nothing.
+    first: Option<Extracted<'a>>,
+    others: Vec<Option<Extracted<'a>>>,
+    locals: &'a mut [Value<'a>],
+    used: &'a [bool],
+    workspace: &'a Workspace,
+}
+
+impl Clone for Evaluator {
+    fn clone(&self) -> Evaluator {
+        Evaluator::new(self.sources.clone(), self.used.clone())
+    }
+}
+
+impl Source {
+    #[inline]
+    fn extract<'a>(&self, row: &Row<'a>) -> Result<Option<Extracted<'a>>> {
+        match row.document(self.column) {
+            Ok(document) => self.extractor.extract(document).map(Some),
+            Err(error) if error.code() == Some(Code::MISSING_JSON) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+impl Evaluator {
+    pub(crate) fn new(sources: Vec<Source>, used: Vec<bool>) -> Evaluator {
+        Evaluator { sources, used, workspace: Mutex::default() }
+    }
+
+    /// Starts on a row. The error rejects it, if a JSON column that is reached into is broken.
+    #[inline(always)]
+    pub fn enter<'a>(&'a mut self, row: &'a Row<'a>) -> Result<Scope<'a>> {
+        let mut scope = Scope::new(&mut self.workspace, &self.used);
+        scope.row = Some(row);
+        if let [first, others @ ..] = &self.sources[..] {
+            scope.first = first.extract(row)?;
+            for source in others {
+                scope.others.push(source.extract(row)?);
+            }
+        }
+        Ok(scope)
+    }
+
+    /// Starts on a group, for expressions from [`Compiler::compile_for_group`](crate::Compiler::compile_for_group).
+    pub fn enter_group(&mut self) -> Scope<'_> {
+        Scope::new(&mut self.workspace, &self.used)
+    }
+}
+
+impl<'a> Scope<'a> {
+    #[inline(always)]
+    fn new(workspace: &'a mut Mutex<Workspace>, used: &'a [bool]) -> Scope<'a> {
+        let workspace = workspace.get_mut().unwrap_or_else(PoisonError::into_inner);
+        workspace.memory.reset();
+        let workspace = &*workspace;
+        let locals = if used.contains(&true) { workspace.memory.nulls(used.len()) } else { &mut [] };
+        Scope { row: None, first: None, others: Vec::new(), locals, used, workspace }
+    }
+
+    /// The expression's value. The error rejects the row.
+    #[inline(always)]
+    pub fn evaluate(&self, expression: &'a Expression) -> Result<Value<'a>> {
+        self.value(&expression.node)
+    }
+
+    /// Whether a condition is true, and neither false nor null.
+    #[inline]
+    pub fn holds(&self, condition: &'a Expression) -> Result<bool> {
+        Ok(matches!(self.evaluate(condition)?, Value::Boolean(true)))
+    }
+
+    /// Gives a local a computed value, of the type that it was defined with.
+    #[inline]
+    pub fn set(&mut self, local: Local, value: Value<'_>) {
+        if self.used[local.0] {
+            self.locals[local.0] = self.workspace.memory.copy(value);
+        }
+    }
+
+    /// As [`set`](Self::set), for a value from the data: the more is read, the more text may be made.
+    #[inline]
+    pub fn set_input(&mut self, local: Local, value: Value<'_>) {
+        const LEAST_BYTES: usize = 16;
+        self.workspace.memory.note_read(text_bytes(value) + LEAST_BYTES);
+        self.set(local, value);
+    }
+
+    /// A copy of a value that lasts as long as the scope.
+    pub fn keep(&self, value: Value<'_>) -> Value<'a> {
+        self.workspace.memory.copy(value)
+    }
+
+    /// Room for a value for each of `count` expressions, which lasts as long as they do.
+    #[inline]
+    pub fn room(&self, count: usize) -> &'a mut [Value<'a>] {
+        self.workspace.memory.nulls(count)
+    }
+
+    /// Leaves cost no call.
+    #[inline(always)]
+    fn value(&self, node: &'a Node) -> Result<Value<'a>> {
+        match node {
+            Node::Constant(constant) => Ok(constant.value()),
+            Node::Column(column) => {
+                let value = self.row.map_or(Value::Null, |row| row.get(*column));
+                self.workspace.memory.note_read(text_bytes(value));
+                Ok(value)
+            }
+            _ => self.compute(node),
+        }
+    }
+
+    fn compute(&self, node: &'a Node) -> Result<Value<'a>> {
+        let memory = &self.workspace.memory;
+        match node {
+            Node::Constant(_) | Node::Column(_) => self.operand(node),
+            Node::Local(local) => Ok(self.locals[local.0]),
+            Node::Member { document, slot, keeps_null } => self.member(*document, *slot, *keeps_null),
+            Node::Follow { operand, path, keeps_null } => {
+                follow(self.operand(operand)?, path, *keeps_null, memory)
+            }
+            Node::Convert(operand, conversion) => convert(self.operand(operand)?, conversion, memory),
+            Node::Try(operand) => self.attempt(operand),
+            Node::Junction { decisive, operands } => self.junction(*decisive, operands),
+            Node::Coalesce(operands) => self.coalesce(operands),
+            Node::In(needle, list) => self.is_in(needle, list),
+            Node::Case { subject, branches, otherwise } => self.case(subject.as_deref(), branches, otherwise),
+            Node::Strict(run, operands) => self.call(operands, true, run),
+            Node::Lenient(run, operands) => self.call(operands, false, run),
+            Node::Prepared(run, operands) => self.call(operands, true, &**run),
+            Node::Unprepared { prepare, site, settings, operands } => {
+                self.prepare_and_call(*prepare, *site, settings, operands)
+            }
+        }
+    }
+
+    /// As `value`, but without its share of the caller's stack frame in a debug build.
+    #[inline]
+    fn operand(&self, node: &'a Node) -> Result<Value<'a>> {
+        self.value(node)
+    }
+
+    #[inline]
+    fn call(
+        &self,
+        operands: &'a [Node],
+        is_strict: bool,
+        run: impl FnOnce(&[Value<'a>], &'a Memory) -> Result<Value<'a>>,
+    ) -> Result<Value<'a>> {
+        let mut few = [Value::Null; 3];
+        let values =
+            if operands.len() <= few.len() { &mut few[..operands.len()] } else { self.room(operands.len()) };
+        let mut met_null = false;
+        for (value, operand) in values.iter_mut().zip(operands) {
+            *value = self.operand(operand)?;
+            met_null |= value.is_null();
+        }
+        if is_strict && met_null { Ok(Value::Null) } else { run(values, &self.workspace.memory) }
+    }
+
+    #[inline]
+    fn member(&self, document: usize, slot: Slot, keeps_null: bool) -> Result<Value<'a>> {
+        let extracted = if document == 0 { &self.first } else { &self.others[document - 1] };
+        let Some(extracted) = extracted else { return Ok(Value::Null) };
+        let memory = &self.workspace.memory;
+        let json = match extracted.node(slot) {
+            Some(node) if node.is_compact() => node.source(),
+            _ => {
+                let (cell, mut scratch) = (extracted.get(slot), String::new());
+                match memory.copy(Conversion::untyped().apply(cell, &mut scratch)?) {
+                    Value::Json(json) => json.as_str(),
+                    _ if cell.is_match() => "null",
+                    _ => return Ok(Value::Null),
+                }
+            }
+        };
+        memory.note_read(json.len());
+        Ok(if json == "null" && !keeps_null { Value::Null } else { Value::Json(JsonText::trusted(json)) })
+    }
+
+    fn attempt(&self, operand: &'a Node) -> Result<Value<'a>> {
+        match self.operand(operand) {
+            Err(error) if error.code().is_some() => Ok(Value::Null),
+            result => result,
+        }
+    }
+
+    fn junction(&self, decisive: bool, operands: &'a [Node]) -> Result<Value<'a>> {
+        let mut result = Value::Boolean(!decisive);
+        for operand in operands {
+            match self.operand(operand)? {
+                Value::Boolean(value) if value == decisive => return Ok(Value::Boolean(decisive)),
+                Value::Null => result = Value::Null,
+                _ => {}
+            }
+        }
+        Ok(result)
+    }
+
+    fn coalesce(&self, operands: &'a [Node]) -> Result<Value<'a>> {
+        for operand in operands {
+            let value = self.operand(operand)?;
+            if !value.is_null() {
+                return Ok(value);
+            }
+        }
+        Ok(Value::Null)
+    }
+
+    fn is_in(&self, needle: &'a Node, list: &'a [Node]) -> Result<Value<'a>> {
+        let needle = self.operand(needle)?;
+        if needle.is_null() {
+            return Ok(Value::Null);
+        }
+        let mut result = Value::Boolean(false);
+        for item in list {
+            match self.operand(item)? {
+                Value::Null => result = Value::Null,
+                item if compare(needle, item).is_eq() => return Ok(Value::Boolean(true)),
+                _ => {}
+            }
+        }
+        Ok(result)
+    }
+
+    fn case(
+        &self,
+        subject: Option<&'a Node>,
+        branches: &'a [Branch],
+        otherwise: &'a Node,
+    ) -> Result<Value<'a>> {
+        let wanted = subject.map_or(Ok(Value::Boolean(true)), |subject| self.operand(subject))?;
+        for Branch { when, then } in branches {
+            let met = self.operand(when)?;
+            if !wanted.is_null() && !met.is_null() && compare(wanted, met).is_eq() {
+                return self.operand(then);
+            }
+        }
+        self.operand(otherwise)
+    }
+
+    fn prepare_and_call(
+        &self,
+        prepare: Prepare,
+        site: usize,
+        settings: &'a [Node],
+        operands: &'a [Node],
+    ) -> Result<Value<'a>> {
+        let mut texts = Vec::new();
+        for setting in settings {
+            let Value::String(text) = self.operand(setting)? else { return Ok(Value::Null) };
+            texts.push(text);
+        }
+        let function = {
+            let mut recent = self.workspace.recent.borrow_mut();
+            if recent.len() <= site {
+                recent.resize(site + 1, None);
+            }
+            match &mut recent[site] {
+                Some(known) if known.settings == texts => known.function.clone(),
+                place => {
+                    let settings = texts.iter().map(|text| text.to_string()).collect();
+                    place.insert(Recent { settings, function: prepare(&texts)? }).function.clone()
+                }
+            }
+        };
+        self.call(operands, true, &*function)
+    }
+}

@@ -1,0 +1,225 @@
+//! Operators, by precedence climbing. They bind as in DuckDB and PostgreSQL.
+
+use jsonmill_sdk::{Error, Result};
+
+use super::token::{Kind, Token, tokens};
+use super::{Call, Form, Span, Syntax, wrong};
+
+/// It bounds the stack of all that walks a tree.
+const MOST_LEVELS: usize = 200;
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(super) enum Binding {
+    Loosest,
+    Or,
+    And,
+    Not,
+    Is,
+    Comparison,
+    Like,
+    Concatenation,
+    Sum,
+    Product,
+    Sign,
+}
+
+pub(super) struct Parser<'s> {
+    pub source: &'s str,
+    tokens: Vec<Token>,
+    next: usize,
+    depth: usize,
+}
+
+pub fn parse(source: &str) -> Result<Syntax> {
+    let mut parser = Parser { source, tokens: tokens(source)?, next: 0, depth: 0 };
+    let syntax = parser.expression()?;
+    if parser.peek(0).kind == Kind::End { Ok(syntax) } else { Err(parser.expected("an operator")) }
+}
+
+impl<'s> Parser<'s> {
+    pub fn peek(&self, ahead: usize) -> &Token {
+        &self.tokens[(self.next + ahead).min(self.tokens.len() - 1)]
+    }
+
+    pub fn advance(&mut self) -> Token {
+        let token = self.peek(0).clone();
+        self.next += 1;
+        token
+    }
+
+    pub fn text(&self, span: &Span) -> &'s str {
+        &self.source[span.clone()]
+    }
+
+    /// Whether that keyword or symbol comes `ahead` tokens from here.
+    pub fn is(&self, ahead: usize, spelling: &str) -> bool {
+        self.text(&self.peek(ahead).span).eq_ignore_ascii_case(spelling)
+    }
+
+    pub fn eat(&mut self, spelling: &str) -> bool {
+        let found = self.is(0, spelling);
+        self.next += usize::from(found);
+        found
+    }
+
+    pub fn expect(&mut self, spelling: &str) -> Result<()> {
+        if self.eat(spelling) { Ok(()) } else { Err(self.expected(&format!("`{spelling}`"))) }
+    }
+
+    pub fn expected(&self, wanted: &str) -> Error {
+        let token = self.peek(0);
+        let found = if token.kind == Kind::End {
+            "the end".to_owned()
+        } else {
+            Error::excerpt(self.text(&token.span))
+        };
+        wrong(self.source, &token.span, format!("invalid expression: expected {wanted}, found {found}"))
+    }
+
+    fn too_deep(&self) -> Error {
+        wrong(
+            self.source,
+            &self.peek(0).span,
+            format!("the expression is nested more than {MOST_LEVELS} levels deep"),
+        )
+    }
+
+    /// Completes a part that began at `start` and ends with the latest token.
+    pub fn node(&self, start: usize, form: Form) -> Result<Syntax> {
+        let (height, end) = (form.height(), self.tokens[(self.next - 1).min(self.tokens.len() - 1)].span.end);
+        if height > MOST_LEVELS {
+            Err(self.too_deep())
+        } else {
+            Ok(Syntax { form, span: start..end, height })
+        }
+    }
+
+    pub fn apply(&self, start: usize, name: &str, name_span: &Span, operands: Vec<Syntax>) -> Result<Syntax> {
+        let call = Call { name: name.to_owned(), name_span: name_span.clone(), operands, ..Call::default() };
+        self.node(start, Form::Call(Box::new(call)))
+    }
+
+    pub fn expression(&mut self) -> Result<Syntax> {
+        self.tighter_than(Binding::Loosest)
+    }
+
+    pub fn list(&mut self) -> Result<Vec<Syntax>> {
+        let mut items = vec![self.expression()?];
+        while self.eat(",") {
+            items.push(self.expression()?);
+        }
+        Ok(items)
+    }
+
+    fn tighter_than(&mut self, floor: Binding) -> Result<Syntax> {
+        if self.depth > MOST_LEVELS {
+            return Err(self.too_deep());
+        }
+        self.depth += 1;
+        let mut left = self.prefixed()?;
+        while let Some(binding) = self.binding().filter(|&binding| binding > floor) {
+            left = self.infix(left, binding)?;
+        }
+        self.depth -= 1;
+        Ok(left)
+    }
+
+    fn binding(&self) -> Option<Binding> {
+        let is_negated = self.is(0, "not");
+        let binding = match self.text(&self.peek(usize::from(is_negated)).span).to_ascii_lowercase().as_str()
+        {
+            "in" | "between" | "like" | "ilike" => return Some(Binding::Like),
+            "or" => Binding::Or,
+            "and" => Binding::And,
+            "is" => Binding::Is,
+            "=" | "==" | "<>" | "!=" | "<" | "<=" | ">" | ">=" => Binding::Comparison,
+            "||" => Binding::Concatenation,
+            "+" | "-" => Binding::Sum,
+            "*" | "/" | "//" | "%" => Binding::Product,
+            _ => return None,
+        };
+        (!is_negated).then_some(binding)
+    }
+
+    fn prefixed(&mut self) -> Result<Syntax> {
+        if ["not", "-", "+"].iter().any(|operator| self.is(0, operator)) {
+            return self.prefix();
+        }
+        let operand = self.primary()?;
+        self.suffixes(operand)
+    }
+
+    fn prefix(&mut self) -> Result<Syntax> {
+        let span = self.advance().span;
+        let name = self.text(&span).to_ascii_lowercase();
+        let operand = self.tighter_than(if name == "not" { Binding::Not } else { Binding::Sign })?;
+        match operand.form {
+            // The least integer has no positive twin.
+            Form::Numeral(digits) if name == "-" && !digits.starts_with('-') => {
+                self.node(span.start, Form::Numeral(format!("-{digits}")))
+            }
+            _ => self.apply(span.start, &name, &span, vec![operand]),
+        }
+    }
+
+    fn infix(&mut self, left: Syntax, binding: Binding) -> Result<Syntax> {
+        match binding {
+            Binding::Is => return self.test(left),
+            Binding::Like => return self.membership(left),
+            _ => {}
+        }
+        let (start, span) = (left.span.start, self.advance().span);
+        let name = self.text(&span).to_ascii_lowercase();
+        let mut operands = vec![left, self.tighter_than(binding)?];
+        // A long list of conditions or texts is not a deep one.
+        while matches!(binding, Binding::Or | Binding::And | Binding::Concatenation) && self.eat(&name) {
+            operands.push(self.tighter_than(binding)?);
+        }
+        if binding == Binding::Comparison && self.binding() == Some(binding) {
+            return Err(self.expected("`and` between two comparisons"));
+        }
+        self.apply(start, &name, &span, operands)
+    }
+
+    /// All that starts with `is`.
+    fn test(&mut self, left: Syntax) -> Result<Syntax> {
+        let (start, span) = (left.span.start, self.advance().span);
+        let mut is_negated = self.eat("not");
+        let test = if self.eat("null") {
+            self.apply(start, "is null", &span, vec![left])?
+        } else if self.is(0, "true") || self.is(0, "false") {
+            is_negated = !is_negated;
+            let right = self.primary()?;
+            self.apply(start, "is distinct from", &span, vec![left, right])?
+        } else if self.eat("distinct") {
+            self.expect("from")?;
+            let right = self.tighter_than(Binding::Is)?;
+            self.apply(start, "is distinct from", &span, vec![left, right])?
+        } else {
+            return Err(self.expected("`null`, `true`, `false` or `distinct from`"));
+        };
+        if is_negated { self.apply(start, "not", &span, vec![test]) } else { Ok(test) }
+    }
+
+    /// `in`, `between`, `like` and `ilike`.
+    fn membership(&mut self, left: Syntax) -> Result<Syntax> {
+        let is_negated = self.eat("not");
+        let (start, span) = (left.span.start, self.advance().span);
+        let (name, mut operands) = (self.text(&span).to_ascii_lowercase(), vec![left]);
+        if name == "in" {
+            self.expect("(")?;
+            operands.extend(self.list()?);
+            self.expect(")")?;
+        } else {
+            operands.push(self.tighter_than(Binding::Like)?);
+            if name == "between" {
+                self.expect("and")?;
+            }
+            if name == "between" || self.eat("escape") {
+                operands.push(self.tighter_than(Binding::Like)?);
+            }
+        }
+        let test = self.apply(start, &name, &span, operands)?;
+        if is_negated { self.apply(start, "not", &span, vec![test]) } else { Ok(test) }
+    }
+}

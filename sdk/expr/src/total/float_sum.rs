@@ -1,0 +1,58 @@
+//! A sum of floats that rounds only once, so that it doesn't depend on their order.
+
+use crate::Exact;
+use crate::exact::Units;
+
+/// `units` times two to the power `exponent`.
+#[derive(Clone)]
+pub struct FloatSum {
+    pub units: Units,
+    pub exponent: i32,
+}
+
+impl FloatSum {
+    pub fn of(number: f64) -> FloatSum {
+        let bits = number.to_bits();
+        let (fraction, biased) = (bits & ((1 << 52) - 1), (bits >> 52 & 0x7FF) as i32);
+        let mantissa = if biased == 0 { fraction } else { fraction | 1 << 52 };
+        if mantissa == 0 {
+            return FloatSum { units: Units::Small(0), exponent: 0 };
+        }
+        let zeros = mantissa.trailing_zeros();
+        let units = i128::from(mantissa >> zeros) * if number < 0.0 { -1 } else { 1 };
+        FloatSum { units: Units::Small(units), exponent: biased.max(1) - 1075 + zeros as i32 }
+    }
+
+    pub fn add(&mut self, other: &FloatSum) {
+        let exponent = self.exponent.min(other.exponent);
+        let aligned = |sum: &FloatSum| sum.units.times(&Units::power(2, sum.exponent.abs_diff(exponent)));
+        *self = FloatSum { units: aligned(self).plus(&aligned(other)), exponent };
+    }
+
+    /// The nearest float, which may be infinite.
+    pub fn to_f64(&self) -> f64 {
+        let size = self.exponent.unsigned_abs();
+        match self.units {
+            Units::Small(units) if size < 800 => {
+                units as f64 * f64::from_bits(((1023 + self.exponent) as u64) << 52)
+            }
+            _ if self.exponent < 0 => {
+                Exact { units: self.units.times(&Units::power(5, size)), scale: size }.to_f64()
+            }
+            _ => Exact { units: self.units.times(&Units::power(2, size)), scale: 0 }.to_f64(),
+        }
+    }
+}
+
+#[test]
+fn nothing_is_lost_on_the_way() {
+    let sum = |numbers: &[f64]| {
+        let mut sum = FloatSum::of(0.0);
+        numbers.iter().for_each(|&number| sum.add(&FloatSum::of(number)));
+        sum.to_f64()
+    };
+    assert_eq!(sum(&[0.1; 10]), 1.0);
+    assert_eq!(sum(&[1e308, 1e308, 5e-324, -1e308, -1e308]), 5e-324);
+    assert_eq!(sum(&[1e16, 1.0, -1e16]), 1.0);
+    assert_eq!(sum(&[1e308, 1e308]), f64::INFINITY);
+}

@@ -1,0 +1,139 @@
+//! What one aggregate function knows of one group.
+
+use jsonmill_sdk::Value;
+
+use super::float_sum::FloatSum;
+use crate::Exact;
+use crate::exact::Units;
+
+/// The state of a [`Total`](crate::Total) for one group. The default has seen no row.
+#[derive(Clone, Default)]
+pub struct Tally(pub(super) State);
+
+/// Two words, since there may be millions.
+#[derive(Clone, Default)]
+pub(super) enum State {
+    #[default]
+    Empty,
+    /// A count, or the extreme of a type that fits a word.
+    Word(i64),
+    ShortSum {
+        units: i64,
+        scale: u32,
+    },
+    Sum(Box<Exact>),
+    FloatSum(Box<FloatSum>),
+    Held(Box<Held>),
+}
+
+/// Values, each after the position of its row.
+#[derive(Clone, Default)]
+pub(super) struct Held(pub Vec<u8>);
+
+impl Held {
+    pub fn push(&mut self, position: u64, value: Value<'_>) {
+        self.0.extend_from_slice(&position.to_le_bytes());
+        value.pack(&mut self.0);
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = (u64, Value<'_>)> {
+        let mut bytes = &self.0[..];
+        std::iter::from_fn(move || Some((u64::from_le_bytes(take(&mut bytes)?), Value::unpack(&mut bytes)?)))
+    }
+}
+
+fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
+    bytes.split_off(..N)?.first_chunk().copied()
+}
+
+impl Tally {
+    /// Whether it has seen no row.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        matches!(self.0, State::Empty)
+    }
+
+    /// The memory that it holds besides its own size.
+    #[inline]
+    pub fn heap_bytes(&self) -> usize {
+        const BOX_BYTES: usize = 64;
+        match &self.0 {
+            State::Empty | State::Word(_) | State::ShortSum { .. } => 0,
+            State::Sum(sum) => BOX_BYTES + sum.units.heap_bytes(),
+            State::FloatSum(sum) => BOX_BYTES + sum.units.heap_bytes(),
+            State::Held(held) => BOX_BYTES + held.0.capacity(),
+        }
+    }
+
+    /// Appends it as bytes, for spilling within one run.
+    pub fn pack(&self, out: &mut Vec<u8>) {
+        let mut write = |tag: u8, word: u32, bytes: &[u8]| {
+            out.push(tag);
+            out.extend_from_slice(&word.to_le_bytes());
+            out.extend_from_slice(&(bytes.len() as u32).to_le_bytes());
+            out.extend_from_slice(bytes);
+        };
+        match &self.0 {
+            State::Empty => write(0, 0, &[]),
+            State::Word(word) => write(1, 0, &word.to_le_bytes()),
+            State::ShortSum { units, scale } => write(2, *scale, &units.to_le_bytes()),
+            State::Sum(sum) => write(3, sum.scale, sum.units.to_string().as_bytes()),
+            State::FloatSum(sum) => write(4, sum.exponent as u32, sum.units.to_string().as_bytes()),
+            State::Held(held) => write(5, 0, &held.0),
+        }
+    }
+
+    /// Takes what [`pack`](Self::pack) wrote off the front of `bytes`.
+    pub fn unpack(bytes: &mut &[u8]) -> Option<Tally> {
+        let ([tag], word) = (take(bytes)?, u32::from_le_bytes(take(bytes)?));
+        let length = u32::from_le_bytes(take(bytes)?);
+        let body = bytes.split_off(..length as usize)?;
+        let short = || body.first_chunk().copied().map(i64::from_le_bytes);
+        let units = || Units::parse(str::from_utf8(body).ok()?);
+        Some(Tally(match tag {
+            0 => State::Empty,
+            1 => State::Word(short()?),
+            2 => State::ShortSum { units: short()?, scale: word },
+            3 => State::Sum(Box::new(Exact { units: units()?, scale: word })),
+            4 => State::FloatSum(Box::new(FloatSum { units: units()?, exponent: word as i32 })),
+            _ => State::Held(Box::new(Held(body.to_vec()))),
+        }))
+    }
+}
+
+impl State {
+    pub fn exact(&self) -> Exact {
+        match self {
+            State::ShortSum { units, scale } => Exact { units: Units::Small((*units).into()), scale: *scale },
+            State::Sum(sum) => Exact::clone(sum),
+            _ => Exact::from(0),
+        }
+    }
+
+    #[inline]
+    pub fn add_short(&mut self, more: i64, its_scale: u32) {
+        match self {
+            State::Empty => *self = State::ShortSum { units: more, scale: its_scale },
+            State::ShortSum { units, scale } if *scale == its_scale && units.checked_add(more).is_some() => {
+                *units += more
+            }
+            _ => self.add_exact(&Exact { units: Units::Small(more.into()), scale: its_scale }),
+        }
+    }
+
+    pub fn add_exact(&mut self, more: &Exact) {
+        let sum = &self.exact() + more;
+        match (sum.units.to_i64(), self) {
+            (Some(units), state) => *state = State::ShortSum { units, scale: sum.scale },
+            (None, State::Sum(known)) => **known = sum,
+            (None, state) => *state = State::Sum(Box::new(sum)),
+        }
+    }
+
+    pub fn add_float(&mut self, more: FloatSum) {
+        match self {
+            State::FloatSum(sum) => sum.add(&more),
+            _ => *self = State::FloatSum(Box::new(more)),
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! An expression once it is typed: every conversion is a node of its own.
+
+use std::sync::Arc;
+
+use jsonmill_sdk::json::Path;
+use jsonmill_sdk::{Column, Conversion, JsonText, Result, Slot, Type, Value};
+
+use crate::memory::Memory;
+
+/// A checked expression. Evaluate it only in scopes of the [`Evaluator`](crate::Evaluator) that its
+/// compiler gave.
+#[derive(Clone)]
+pub struct Expression {
+    pub(crate) node: Node,
+    /// `None` for a bare null.
+    pub(crate) gives: Option<Type>,
+    /// `json` for which no type was asked.
+    pub(crate) untyped: bool,
+}
+
+/// A value that a step provides under a name, by [`Scope::set`](crate::Scope::set).
+#[derive(Clone, Copy, Debug)]
+pub struct Local(pub(crate) usize);
+
+pub type Run = for<'a> fn(&[Value<'a>], &'a Memory) -> Result<Value<'a>>;
+pub type Prepared = Arc<dyn for<'a> Fn(&[Value<'a>], &'a Memory) -> Result<Value<'a>> + Send + Sync>;
+/// Makes a function from its settings, such as a pattern and its options.
+pub type Prepare = fn(&[&str]) -> Result<Prepared>;
+
+#[derive(Clone)]
+pub enum Node {
+    Constant(Constant),
+    Column(Column),
+    /// A path in one of the JSON columns.
+    Member {
+        document: usize,
+        slot: Slot,
+        keeps_null: bool,
+    },
+    /// A path in computed JSON.
+    Follow {
+        operand: Box<Node>,
+        path: Path,
+        keeps_null: bool,
+    },
+    Local(Local),
+    Convert(Box<Node>, Conversion),
+    Try(Box<Node>),
+    /// `or` if `decisive` is true, else `and`.
+    Junction {
+        decisive: bool,
+        operands: Vec<Node>,
+    },
+    Coalesce(Vec<Node>),
+    In(Box<Node>, Vec<Node>),
+    Case {
+        subject: Option<Box<Node>>,
+        branches: Vec<Branch>,
+        otherwise: Box<Node>,
+    },
+    /// Null if an operand is.
+    Strict(Run, Vec<Node>),
+    Lenient(Run, Vec<Node>),
+    Prepared(Prepared, Vec<Node>),
+    /// Its settings come from the row. `site` tells it from the step's other such calls.
+    Unprepared {
+        prepare: Prepare,
+        site: usize,
+        settings: Vec<Node>,
+        operands: Vec<Node>,
+    },
+}
+
+#[derive(Clone)]
+pub struct Branch {
+    pub when: Node,
+    pub then: Node,
+}
+
+#[derive(Clone)]
+pub enum Constant {
+    Fixed(Value<'static>),
+    String(Box<str>),
+    BigNumber(Box<str>),
+    Json(Box<str>),
+}
+
+impl Constant {
+    #[inline(always)]
+    pub fn value(&self) -> Value<'_> {
+        match self {
+            Constant::Fixed(value) => *value,
+            Constant::String(text) => Value::String(text),
+            Constant::BigNumber(text) => Value::BigNumber(text),
+            Constant::Json(text) => Value::Json(JsonText::trusted(text)),
+        }
+    }
+}
+
+impl Node {
+    pub fn constant(value: Value<'_>) -> Node {
+        Node::Constant(match value {
+            Value::String(text) => Constant::String(text.into()),
+            Value::BigNumber(text) => Constant::BigNumber(text.into()),
+            Value::Json(json) => Constant::Json(json.as_str().into()),
+            Value::Integer(integer) => Constant::Fixed(Value::Integer(integer)),
+            Value::Number(number) => Constant::Fixed(Value::Number(number)),
+            Value::Boolean(value) => Constant::Fixed(Value::Boolean(value)),
+            Value::Date(days) => Constant::Fixed(Value::Date(days)),
+            Value::Timestamp(micros) => Constant::Fixed(Value::Timestamp(micros)),
+            _ => Constant::Fixed(Value::Null),
+        })
+    }
+
+    pub fn as_constant(&self) -> Option<Value<'_>> {
+        if let Node::Constant(constant) = self { Some(constant.value()) } else { None }
+    }
+}
+
+impl Expression {
+    /// The type of its values.
+    pub fn value_type(&self) -> Type {
+        self.gives.unwrap_or(Type::Json)
+    }
+
+    /// For declaring the column that holds its values.
+    pub fn conversion(&self) -> Conversion {
+        self.gives.filter(|_| !self.untyped).map_or_else(Conversion::untyped, Conversion::from)
+    }
+
+    pub(crate) fn new(node: Node, gives: Option<Type>) -> Expression {
+        Expression { node, gives, untyped: gives == Some(Type::Json) }
+    }
+
+    pub(crate) fn declared(node: Node, conversion: &Conversion) -> Expression {
+        let target = conversion.target();
+        Expression { node, gives: target.or(Some(Type::Json)), untyped: target.is_none() }
+    }
+
+    pub(crate) fn constant(value: Value<'_>) -> Expression {
+        Expression::new(Node::constant(value), value.column_type())
+    }
+
+    /// A constant that doesn't convert stays as it is, since a guard may keep it from being needed.
+    pub(crate) fn convert(self, to: Option<Type>) -> Node {
+        let Some(to) = to.filter(|&to| self.gives.is_some_and(|own| own != to)) else { return self.node };
+        let conversion = Conversion::from(to);
+        if let Some(value) = self.node.as_constant()
+            && let Ok(converted) = conversion.apply(value, &mut String::new())
+        {
+            return Node::constant(converted);
+        }
+        Node::Convert(Box::new(self.node), conversion)
+    }
+}

@@ -1,0 +1,104 @@
+//! Which types mix, and how values of one type convert and compare.
+
+use std::cmp::Ordering;
+
+use jsonmill_sdk::json::{Decimal, Kind, text};
+use jsonmill_sdk::{Conversion, Result, Type, Value};
+
+use crate::exact::parse_short;
+use crate::memory::Memory;
+
+pub fn is_textual(of: Type) -> bool {
+    matches!(of, Type::String | Type::Json)
+}
+
+pub fn is_numeric(of: Type) -> bool {
+    matches!(of, Type::Integer | Type::BigNumber | Type::Number)
+}
+
+pub fn is_time(of: Type) -> bool {
+    matches!(of, Type::Date | Type::Timestamp)
+}
+
+/// The type in which two values meet.
+pub fn common(left: Type, right: Type) -> Option<Type> {
+    let either = |wanted| left == wanted || right == wanted;
+    let both = |test: fn(Type) -> bool| [left, right].iter().all(|&of| test(of) || is_textual(of));
+    match () {
+        _ if left == right => Some(left),
+        _ if is_textual(left) && is_textual(right) => Some(Type::String),
+        _ if both(is_numeric) => Some(if either(Type::Number) { Type::Number } else { Type::BigNumber }),
+        _ if both(is_time) => Some(if either(Type::Timestamp) { Type::Timestamp } else { Type::Date }),
+        _ if both(|of| of == Type::Boolean) => Some(Type::Boolean),
+        _ => None,
+    }
+}
+
+/// As [`Conversion::apply`], but text that needs no change is borrowed.
+#[inline]
+pub fn convert<'a>(value: Value<'a>, conversion: &Conversion, memory: &'a Memory) -> Result<Value<'a>> {
+    match (value, conversion.target()) {
+        (Value::Null, _) => return Ok(Value::Null),
+        (Value::Json(json), Some(Type::String)) if json.kind() == Kind::String => {
+            let inner = text::inside_quotes(json.as_str());
+            if text::find_special(inner.as_bytes()).is_none() {
+                return Ok(Value::String(inner));
+            }
+        }
+        (Value::Json(json), Some(Type::BigNumber)) if json.kind() == Kind::Number => {
+            return Ok(Value::BigNumber(json.as_str()));
+        }
+        (Value::String(text), Some(Type::BigNumber)) if is_plain_number(text) => {
+            return Ok(Value::BigNumber(text));
+        }
+        (Value::Integer(_), Some(Type::BigNumber)) => {
+            return memory.write(|out| value.write_text(out)).map(Value::BigNumber);
+        }
+        (Value::Integer(integer), Some(Type::Number)) => return Ok(Value::Number(integer as f64)),
+        (Value::BigNumber(digits), Some(Type::Integer)) => {
+            if let Some((units, scale)) = parse_short(digits)
+                && units % 10i64.pow(scale) == 0
+            {
+                return Ok(Value::Integer(units / 10i64.pow(scale)));
+            }
+        }
+        _ => {}
+    }
+    memory.convert(conversion, value)
+}
+
+fn is_plain_number(text: &str) -> bool {
+    let has_leading_zero = matches!(text.trim_start_matches('-').as_bytes(), [b'0', b'0'..=b'9', ..]);
+    !has_leading_zero && parse_short(text).is_some()
+}
+
+/// For two values of one type, neither null.
+#[inline]
+pub fn compare(left: Value<'_>, right: Value<'_>) -> Ordering {
+    match (left, right) {
+        (Value::Integer(left), Value::Integer(right)) | (Value::Timestamp(left), Value::Timestamp(right)) => {
+            left.cmp(&right)
+        }
+        (Value::String(left), Value::String(right)) => left.cmp(right),
+        (Value::Date(left), Value::Date(right)) => left.cmp(&right),
+        (Value::Boolean(left), Value::Boolean(right)) => left.cmp(&right),
+        (Value::Number(left), Value::Number(right)) => (left + 0.0).total_cmp(&(right + 0.0)),
+        (Value::BigNumber(left), Value::BigNumber(right)) => compare_digits(left, right),
+        _ => key(left).cmp(&key(right)),
+    }
+}
+
+fn compare_digits(left: &str, right: &str) -> Ordering {
+    match (parse_short(left), parse_short(right)) {
+        (Some((left, left_scale)), Some((right, right_scale))) => (i128::from(left)
+            * i128::from(10i64.pow(right_scale)))
+        .cmp(&(i128::from(right) * i128::from(10i64.pow(left_scale)))),
+        _ => Decimal::parse(left).cmp(&Decimal::parse(right)),
+    }
+}
+
+fn key(value: Value<'_>) -> Vec<u8> {
+    let mut key = Vec::new();
+    value.write_key(&mut key);
+    key
+}
