@@ -7,6 +7,9 @@ use crate::{Error, Result};
 #[derive(Debug, Default)]
 pub struct Control {
     cancelled: AtomicBool,
+    /// The run is reading an input that may never end, and commits as it goes.
+    can_drain: AtomicBool,
+    is_draining: AtomicBool,
     bytes_read: AtomicU64,
     records_read: AtomicU64,
 }
@@ -21,6 +24,19 @@ impl Control {
 
     pub fn is_cancelled(&self) -> bool {
         self.cancelled.load(Ordering::Relaxed)
+    }
+
+    /// Has the run commit what it has read and succeed. `false` if it can't end so, or has been asked before.
+    pub fn drain(&self) -> bool {
+        self.can_drain.load(Ordering::Relaxed) && !self.is_draining.swap(true, Ordering::Relaxed)
+    }
+
+    pub(crate) fn is_draining(&self) -> bool {
+        self.is_draining.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn allow_draining(&self, is_allowed: bool) {
+        self.can_drain.store(is_allowed, Ordering::Relaxed);
     }
 
     pub(crate) fn check(&self) -> Result<()> {

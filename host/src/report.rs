@@ -20,6 +20,9 @@ pub struct Report {
     pub timing: Option<Timing>,
     /// By all inputs, steps and outputs together.
     pub rejected: u64,
+    /// How many had rows, in a job with `[state]` or `[commit]`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commits: Option<u64>,
     pub inputs: Vec<InputReport>,
     pub steps: Vec<StepReport>,
     pub outputs: Vec<OutputReport>,
@@ -38,6 +41,9 @@ fn message<S: Serializer>(error: &Option<Error>, serializer: S) -> Result<S::Ok,
 pub struct InputReport {
     pub name: String,
     pub files: usize,
+    /// The files that an incremental input has left unread, as an earlier run has them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub passed_over: Option<usize>,
     pub rows: u64,
     pub rejected: u64,
 }
@@ -66,6 +72,46 @@ pub struct OutputReport {
     pub skipped: bool,
     /// The files of an earlier run that a skipped output left alone.
     pub left_in_place: Vec<String>,
+    #[serde(flatten)]
+    pub changes: Option<Changes>,
+}
+
+/// What a run has done to a table in a database.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Changes {
+    pub inserted: u64,
+    pub updated: u64,
+    pub deleted: u64,
+    /// Records that were older than the stored version of their key.
+    pub stale: u64,
+    pub columns_added: Vec<String>,
+    pub table_added: bool,
+    #[serde(skip)]
+    pub is_replaced: bool,
+}
+
+impl Changes {
+    pub fn add(&mut self, later: Changes) {
+        self.inserted += later.inserted;
+        self.updated += later.updated;
+        self.deleted += later.deleted;
+        self.stale += later.stale;
+        self.columns_added.extend(later.columns_added);
+        self.table_added |= later.table_added;
+        self.is_replaced |= later.is_replaced;
+    }
+
+    /// For a summary. A table that was replaced has nothing to tell beyond its rows.
+    pub fn describe(&self) -> Option<String> {
+        let mut text = format!("{} inserted", self.inserted);
+        text += &counts(&[(self.updated, "updated"), (self.deleted, "deleted"), (self.stale, "stale")]);
+        if self.table_added {
+            text += "; new table";
+        } else if !self.columns_added.is_empty() {
+            text += &format!("; new columns: {}", self.columns_added.join(", "));
+        }
+        Some(text).filter(|_| !self.is_replaced)
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -115,7 +161,12 @@ impl Report {
     pub fn summary(&self) -> String {
         let mut lines = Vec::new();
         for input in &self.inputs {
-            lines.push((&input.name, rows(input.rows) + &counts(&[(input.rejected, "rejected")])));
+            let old =
+                input.passed_over.map(|old| format!(" (files: {} read, {old} passed over)", input.files));
+            lines.push((
+                &input.name,
+                rows(input.rows) + &counts(&[(input.rejected, "rejected")]) + &old.unwrap_or_default(),
+            ));
         }
         for step in &self.steps {
             let ports = step
@@ -139,7 +190,9 @@ impl Report {
                 (true, []) => "skipped".to_owned(),
                 (true, old) => format!("skipped; left in place from before: {}", old.join(", ")),
             };
-            lines.push((&output.path, state));
+            let changes =
+                output.changes.as_ref().and_then(Changes::describe).map(|changes| format!(" ({changes})"));
+            lines.push((&output.path, state + &changes.unwrap_or_default()));
         }
         let width = lines.iter().map(|line| line.0.chars().count()).max().unwrap_or(0).min(40);
         let mut text = String::new();
@@ -154,7 +207,8 @@ impl Report {
             );
         }
         let verdict = if self.error.is_some() { "failed after" } else { "done in" };
-        format!("{text}{verdict} {:.2} s; {} rejected\n", self.seconds, rows(self.rejected))
+        let commits = self.commits.map(|count| format!("; commits: {count}")).unwrap_or_default();
+        format!("{text}{verdict} {:.2} s; {} rejected{commits}\n", self.seconds, rows(self.rejected))
     }
 
     /// The notes and warnings, a line each.

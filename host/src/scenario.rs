@@ -46,7 +46,7 @@ pub fn run(folder: &Path, job_options: &JobOptions, run_options: &RunOptions, up
         scratch.path(),
         &options,
     )?;
-    crate::run(job.plan(Wiring { thorough: true, ..Wiring::default() })?, run_options)
+    crate::run(job.plan(Wiring { thorough: true, is_rehearsal: true, ..Wiring::default() })?, run_options)
         .error
         .map_or(Ok(()), Err)?;
 

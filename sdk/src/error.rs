@@ -128,8 +128,11 @@ impl Error {
         let (before, rest) = text.split_at(offset.min(text.len()));
         let hint = match (before.trim_ascii(), rest) {
             _ if self.code() != Some(Code::INVALID_JSON) => "",
-            _ if rest.starts_with(b"NaN") || rest.starts_with(b"Infinity") => {
-                " (JSON has no NaN or Infinity)"
+            _ if rest.starts_with(b"NaN")
+                || rest.starts_with(b"Infinity")
+                || matches!(rest, [b'-' | b'+', after @ ..] if after.starts_with(b"Infinity")) =>
+            {
+                " (JSON has no NaN or Infinity; `repair = true` on the input makes them null)"
             }
             (b"{" | b"[" | [b'{' | b'[', .., b',' | b'{' | b'['], []) => SEVERAL_LINES,
             ([.., b'}' | b']'], [b'{' | b'[', ..]) if before.ends_with(b"\r") => {
@@ -153,6 +156,10 @@ impl Error {
                 Error::reject(Code::LIMIT, format!("{fault} at {place}; raise `depth` under [limits]"))
             }
             _ if fault.is_limit() => Error::reject(Code::LIMIT, fault),
+            Fault::Surrogate | Fault::Control => Error::reject(
+                Code::INVALID_JSON,
+                format!("invalid JSON at {place}: {fault} (`repair = true` on the input mends that)"),
+            ),
             _ => Error::reject(Code::INVALID_JSON, format!("invalid JSON at {place}: {fault}")),
         }
     }

@@ -69,14 +69,14 @@ pub use row::{Origin, Row};
 pub use step::Step;
 pub use suggest::did_you_mean;
 pub use template::{TemplatePart, parse_template};
-pub use value::{Cell, Conversion, JsonText, Type, Value};
+pub use value::{Cell, Conversion, Digits, JsonText, Type, TypeName, Value};
 
 /// What nearly every plugin needs.
 pub mod prelude {
     pub use crate::json::{Kind, Node, Path};
     pub use crate::{
-        Cell, Code, Column, Columns, Conversion, Document, DocumentColumn, Error, Example, JsonText, Origin,
-        Output, Plan, Port, Result, Row, Step, Type, Value, parse_path, register,
+        Cell, Code, Column, Columns, Conversion, Document, DocumentColumn, Error, Example, Extractor,
+        JsonText, Origin, Output, Plan, Port, Result, Row, Step, Type, Value, parse_path, register,
     };
 }
 

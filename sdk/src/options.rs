@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
-use crate::{Error, JsonText, Result, Value, did_you_mean};
+use crate::{Digits, Error, JsonText, Result, Value, did_you_mean};
 
 /// Reads a struct from JSON as a step's options are read: an unknown key, a missing one and a wrong
 /// value are refused with their place and the nearest valid name, and choices match in any case.
@@ -92,6 +92,10 @@ pub(crate) fn type_name(schema_type: &str) -> &'static str {
     }
 }
 
+pub(crate) fn is_decimal(schema: &Json) -> bool {
+    schema["format"] == Digits::FORMAT
+}
+
 fn fits(schema: &Json, value: &Json) -> bool {
     let actual: &[&str] = match value {
         Json::Null => &["null"],
@@ -129,7 +133,15 @@ fn check(root: &Json, schema: &Json, value: &mut Json, name: &str) -> Result<()>
             wanted.dedup();
             Err(Error::fail(format!("{name} must be {}", wanted.join(" or "))))
         }
-        (_, Json::String(text)) if fitting.iter().all(|schema| choices(schema).next().is_some()) => {
+        (_, Json::String(text))
+            if let Some(digits) =
+                Digits::parse(text).filter(|_| fitting.iter().any(|schema| is_decimal(schema))) =>
+        {
+            digits.map(drop).map_err(Error::fail)
+        }
+        (_, Json::String(text))
+            if fitting.iter().all(|schema| choices(schema).next().is_some() || is_decimal(schema)) =>
+        {
             let exact = allowed.iter().find(|choice| *choice == text);
             let choice = exact.or(allowed.iter().find(|choice| choice.eq_ignore_ascii_case(text.trim())));
             let unknown = || Error::fail(format!("{name} can't be `{text}`{}", did_you_mean(text, &allowed)));

@@ -40,6 +40,9 @@ pub struct Request {
     pub options: serde_json::Value,
     /// The main input first.
     pub inputs: Vec<Input>,
+    /// An output merges the step's ports into linked tables.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_merged: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -116,6 +119,8 @@ pub struct Layout {
     pub previews: bool,
     /// [`Notes::met_flaw`] can be relied on.
     pub reports_flaws: bool,
+    /// Its notes say where records start.
+    pub keeps_records_whole: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -129,6 +134,24 @@ pub struct PortLayout {
     pub skippable: bool,
     pub key: Vec<String>,
     pub parent: Option<String>,
+    /// The columns that hold the parent's key. If there are none, they have its names.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub parent_key: Vec<String>,
+    /// The columns that hold a record's number.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub record_columns: Vec<String>,
+}
+
+impl Layout {
+    /// The port without a parent that a port descends from, or is. `None` if the parents form a circle.
+    pub fn root_of(&self, port: usize) -> Option<usize> {
+        let parent_of = |&port: &usize| {
+            let parent = self.ports[port].parent.as_ref()?;
+            self.ports.iter().position(|other| other.name == *parent)
+        };
+        let mut lineage = std::iter::successors(Some(port), parent_of).take(self.ports.len());
+        lineage.find(|port| parent_of(port).is_none())
+    }
 }
 
 impl PortLayout {
@@ -223,6 +246,8 @@ pub struct Notes {
     pub counts: Vec<Count>,
     /// A row's document wasn't strict JSON, whatever the step made of that.
     pub met_flaw: bool,
+    /// By port: for each record of its root that starts here, how many of the port's rows stand before that.
+    pub record_starts: Vec<Vec<u32>>,
 }
 
 impl Notes {
@@ -233,6 +258,7 @@ impl Notes {
             && self.remarks.is_empty()
             && self.lines_down.is_empty()
             && self.counts.is_empty()
+            && self.record_starts.is_empty()
             && !self.met_flaw;
         if silent { RString::new() } else { encode(&self) }
     }

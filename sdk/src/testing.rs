@@ -105,7 +105,7 @@ fn linked_plugins() -> Result<&'static [Plugin]> {
 fn run_sample(plugin: &Plugin, sample: &Sample, batch_rows: usize) -> Result<Ports> {
     let inputs =
         sample.inputs.iter().map(|(name, schema, _)| Input { name: name.clone(), schema: schema.clone() });
-    let request = Request { options: sample.options.clone(), inputs: inputs.collect() };
+    let request = Request { options: sample.options.clone(), inputs: inputs.collect(), ..Request::default() };
     let plan = plugin.plan(&request, &Settings::default(), true)?;
     let layout = plan.layout();
     let names = layout.ports.iter().map(|port| port.name.clone()).chain(["rejected".to_owned()]);

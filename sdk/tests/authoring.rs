@@ -169,8 +169,11 @@ fn a_panic_in_the_sdk_itself_stays_inside_the_plugin() {
     register!("reader", Reader);
 
     let schema = Schema { fields: vec![jsonmill_sdk::Field::new("json", None)], open: false };
-    let request =
-        Request { options: serde_json::json!({}), inputs: vec![Input { name: String::new(), schema }] };
+    let request = Request {
+        options: serde_json::json!({}),
+        inputs: vec![Input { name: String::new(), schema }],
+        ..Request::default()
+    };
     let plugins = Plugin::list(linked_library()).unwrap();
     let plugin = plugins.iter().find(|plugin| plugin.description.name == "reader").unwrap();
     let plan = plugin.plan(&request, &Default::default(), false).unwrap();

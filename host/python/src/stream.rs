@@ -68,7 +68,7 @@ pub fn exporter(schema: &Schema, marks_json: bool) -> jsonmill::Result<Box<dyn E
         ));
     }
     Ok(Box::new(Exporter::new(
-        schema.fields.iter().map(|field| (field.name(), Storage::As(field.column_type()))),
+        schema.fields.iter().map(|field| (field.name(), Storage::of(field))),
         marks_json,
     )))
 }

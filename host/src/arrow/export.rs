@@ -32,6 +32,16 @@ pub enum Storage {
     Decimal(u8, i8),
 }
 
+impl Storage {
+    /// Without a look at the values.
+    pub fn of(field: &jsonmill_sdk::Field) -> Storage {
+        match field.digits() {
+            Some(digits) => Storage::Decimal(digits.precision, digits.scale as i8),
+            None => Storage::As(field.column_type()),
+        }
+    }
+}
+
 enum Column {
     Text(StringBuilder),
     Json(StringBuilder),

@@ -3,13 +3,16 @@
 mod export;
 mod gather;
 mod import;
+mod read;
 
 pub(crate) use export::Layout;
 pub use export::{Exporter, Storage};
 pub(crate) use gather::{Gatherer, Measured, Parts};
-pub(crate) use import::{fields_of, import};
+pub(crate) use import::{Importer, fields_of};
 
 const EXTENSION_NAME: &str = "ARROW:extension:name";
 const JSON_EXTENSION: &str = "arrow.json";
 /// The Parquet field id that marks twelve bytes as an INT96 timestamp. No writer numbers a field so.
 pub(crate) const INT96_FIELD_ID: i32 = i32::MIN + 96;
+/// Likewise for an INTERVAL, whose months the parquet crate would leave out.
+pub(crate) const INTERVAL_FIELD_ID: i32 = i32::MIN + 12;

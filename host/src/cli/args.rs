@@ -93,6 +93,11 @@ pub enum Command {
     Infer {
         #[arg(required = true)]
         files: Vec<String>,
+        /// Keep every table, name and type of this .hen file, and add what is new
+        #[arg(long, value_name = "OLD.hen")]
+        extend: Option<String>,
+        #[command(flatten)]
+        shaping: Shaping,
         #[command(flatten)]
         reading: Reading,
         #[command(flatten)]
@@ -100,6 +105,9 @@ pub enum Command {
     },
     /// Turn JSON into linked tables, with no job file
     Tabulate(Tabulate),
+    /// Show or forget what a job remembers between runs
+    #[command(subcommand)]
+    State(StateCommand),
     /// List, show, start and check plugins
     #[command(subcommand)]
     Plugin(PluginCommand),
@@ -122,8 +130,13 @@ pub struct Tabulate {
     #[arg(long, value_parser = PossibleValuesParser::new(output::FORMATS.iter().map(|format| format.name)))]
     pub format: Option<String>,
     /// Take the tables from this file rather than infer them
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["name", "each", "split_by", "timestamps", "one_or_many"])]
     pub hen: Option<String>,
+    /// Keep the database's tables current: replace records by their key, and add new fields and arrays
+    #[arg(long, requires = "key")]
+    pub merge: bool,
+    #[command(flatten)]
+    pub shaping: Shaping,
     /// Write bad records here and go on, rather than fail
     #[arg(long, value_name = "FILE")]
     pub rejects: Option<String>,
@@ -133,6 +146,20 @@ pub struct Tabulate {
     pub work: Work,
     #[command(flatten)]
     pub telling: Telling,
+}
+
+#[derive(Subcommand)]
+pub enum StateCommand {
+    /// Print it as JSON
+    Show {
+        #[command(flatten)]
+        job: JobArgs,
+    },
+    /// Forget what has been read, so that the next run reads it all again
+    Reset {
+        #[command(flatten)]
+        job: JobArgs,
+    },
 }
 
 #[derive(Subcommand)]
@@ -169,16 +196,48 @@ fn variable(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("expected NAME=VALUE")
 }
 
+/// Which tables to infer.
+#[derive(Args)]
+pub struct Shaping {
+    /// The name of the records' table [default: that of the first file]
+    #[arg(long)]
+    pub name: Option<String>,
+    /// Where the records are, such as '$.data[*]'
+    #[arg(long, value_name = "PATH")]
+    pub each: Option<String>,
+    /// Give each value of this path a table of its own, such as '@.type'
+    #[arg(long, value_name = "PATH")]
+    pub split_by: Option<String>,
+    /// The field that tells records apart; repeat it for a key of several
+    #[arg(long, value_name = "FIELD")]
+    pub key: Vec<String>,
+    /// Take any RFC 3339 spelling for a timestamp, and write it in UTC
+    #[arg(long)]
+    pub timestamps: bool,
+    /// Take a value that stands where others have an array as an array of one
+    #[arg(long)]
+    pub one_or_many: bool,
+    /// Turn a database export's type wrappers into plain values first
+    #[arg(long, value_name = "FORMAT", value_parser = ["mongodb", "dynamodb"])]
+    pub unwrap: Option<String>,
+}
+
 /// How a command without a job file reads its files.
 #[derive(Args)]
 pub struct Reading {
-    /// json, jsonl or json5 [default: by the extension, or json]
+    /// json, jsonl, json5 or json-seq [default: by the extension, or json]
     #[arg(long, value_name = "FORMAT", hide_possible_values = true)]
     #[arg(value_parser = PossibleValuesParser::new(input::FORMATS.iter().map(|format| format.name)))]
     pub input_format: Option<String>,
     /// The files' encoding [default: UTF-8, or what a byte order mark says]
     #[arg(long)]
     pub encoding: Option<String>,
+    /// Make NaN and Infinity null, and mend half surrogate pairs and raw control characters
+    #[arg(long)]
+    pub repair: bool,
+    /// The files to read in a zip or tar archive, such as '*.json' [default: all]
+    #[arg(long, value_name = "GLOB")]
+    pub members: Option<String>,
     /// Raise a limit: depth, columns or record_bytes
     #[arg(long = "limit", value_name = "NAME=VALUE", value_parser = variable)]
     pub limits: Vec<(String, String)>,

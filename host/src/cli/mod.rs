@@ -3,8 +3,10 @@
 mod args;
 mod conformance;
 mod functions;
+mod infer;
 mod peek;
 mod query;
+mod reading;
 mod scaffold;
 mod schema;
 mod session;
@@ -14,13 +16,14 @@ use std::io::Write;
 use std::process::ExitCode;
 use std::sync::atomic::Ordering;
 
-use args::{Cli, Command, PluginCommand, Work};
+use args::{Cli, Command, JobArgs, PluginCommand, StateCommand, Work};
 use clap::{CommandFactory, Parser};
 use session::Session;
 
 use crate::console::{self, tell};
 
-use crate::{Error, ErrorKind, JobOptions, Result, scenario};
+use crate::state::{Home, State};
+use crate::{Error, ErrorKind, JobOptions, Result, Wiring, scenario};
 
 pub fn main() -> ExitCode {
     let Cli { command, plugins } = Cli::parse();
@@ -66,7 +69,7 @@ fn execute(command: Command, options: JobOptions, session: &Session) -> Result<(
             report.error.map_or(Ok(()), Err)
         }
         Command::Check { job, files, graph } => {
-            let plan = job.load(&files, options)?.plan(session.wiring())?;
+            let plan = job.load(&files, options)?.plan(Wiring { is_rehearsal: true, ..session.wiring() })?;
             plan.inputs
                 .values()
                 .filter_map(|input| input.missing.as_ref())
@@ -80,7 +83,9 @@ fn execute(command: Command, options: JobOptions, session: &Session) -> Result<(
         Command::Query { path, files, strict, reading } => {
             query::query(&path, strict, &files, &reading, session)
         }
-        Command::Infer { files, reading, work } => tabulate::infer(&files, &reading, &work, session),
+        Command::Infer { files, extend, shaping, reading, work } => {
+            infer::infer(&files, extend.as_deref(), &shaping, &reading, &work, session)
+        }
         Command::Tabulate(arguments) => tabulate::tabulate(&arguments, options, session),
         Command::Plugin(PluginCommand::List) => {
             let registry = options.registry(&[])?;
@@ -96,6 +101,10 @@ fn execute(command: Command, options: JobOptions, session: &Session) -> Result<(
         Command::Plugin(PluginCommand::New { name, sdk }) => scaffold::create(&name, sdk.as_deref()),
         Command::Plugin(PluginCommand::Check { library, in_process: true }) => conformance::check(&library),
         Command::Plugin(PluginCommand::Check { library, .. }) => conformance::supervise(&library, session),
+        Command::State(StateCommand::Show { job }) => {
+            print(&format!("{:#}\n", State::read(home(&job, options)?)?.to_json()))
+        }
+        Command::State(StateCommand::Reset { job }) => State::reset(home(&job, options)?),
         Command::Functions { name } => print(&functions::manual(name.as_deref())?),
         Command::Schema => print(&format!("{:#}\n", schema::job_schema(&options.registry(&[])?))),
         Command::Completions { shell } => {
@@ -104,6 +113,12 @@ fn execute(command: Command, options: JobOptions, session: &Session) -> Result<(
             try_print(&script).map(drop)
         }
     }
+}
+
+fn home(job: &JobArgs, options: JobOptions) -> Result<Home> {
+    job.load(&[], options)?
+        .home()?
+        .ok_or_else(|| Error::job(format!("{} has no [state] section", job.job.display())))
 }
 
 fn test(

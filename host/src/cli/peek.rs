@@ -34,7 +34,7 @@ pub fn peek(mut job: Job, port: String, count: usize, session: &Session) -> Resu
     let mut names: IndexSet<_> = schema.fields.iter().map(|field| field.name().into()).collect();
     names.extend(rows.iter().flat_map(|row| row.root().children()).filter_map(Node::name));
     let types = (0..names.len())
-        .map(|index| schema.fields.get(index).map_or("json", |field| field.column_type().name()));
+        .map(|index| schema.fields.get(index).map_or("json".to_owned(), |field| field.type_name()));
     let is_json = |name: &str| {
         schema
             .fields
@@ -45,7 +45,7 @@ pub fn peek(mut job: Job, port: String, count: usize, session: &Session) -> Resu
         Some(value) if !is_json(name) => clip(&value.as_str().unwrap_or(value.source().into())),
         value => clip(value.map_or("null", Node::source)),
     };
-    let mut table = vec![names.iter().map(|name| clip(name)).collect(), types.map(str::to_owned).collect()];
+    let mut table = vec![names.iter().map(|name| clip(name)).collect(), types.collect()];
     table.extend(rows.iter().map(|row| names.iter().map(|name| cell(row.root(), name)).collect()));
     let text = align(table, " | ");
     let mut lines: Vec<_> = text.lines().map(str::to_owned).collect();

@@ -14,6 +14,16 @@ use crate::input::{Decoded, Taker};
 use crate::{Error, Plan, Result, RunOptions, input};
 
 pub fn query(text: &str, strict: bool, files: &[String], reading: &Reading, session: &Session) -> Result<()> {
+    print_matches(text, strict, files, reading, session).map_err(super::reading::for_flags)
+}
+
+fn print_matches(
+    text: &str,
+    strict: bool,
+    files: &[String],
+    reading: &Reading,
+    session: &Session,
+) -> Result<()> {
     let path = if strict { Path::parse_strict(text) } else { Path::parse(text) };
     let path = path.map_err(|error| Error::job(format!("invalid path `{text}`: {error}")))?;
     let piped = ["-".to_owned()];
@@ -30,6 +40,7 @@ pub fn query(text: &str, strict: bool, files: &[String], reading: &Reading, sess
     {
         claim.read(&mut printer)?;
     }
+    input.remarks().iter().for_each(|note| super::tell(&format!("note: {note}\n")));
     Ok(())
 }
 

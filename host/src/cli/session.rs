@@ -51,7 +51,8 @@ impl Session {
         let Ok(mut signals) = signal_hook::iterator::Signals::new(watched) else { return };
         let (control, received) = (self.control.clone(), self.signal.clone());
         let _ = std::thread::Builder::new().spawn(move || {
-            let Some(signal) = signals.forever().find(|&signal| signal != SIGXFSZ) else { return };
+            let stops = |&signal: &i32| signal != SIGXFSZ && (signal == SIGHUP || !control.drain());
+            let Some(signal) = signals.forever().find(stops) else { return };
             received.store(signal, Ordering::SeqCst);
             control.cancel();
             std::thread::sleep(GRACE);

@@ -1,76 +1,25 @@
-//! `jsonmill infer` and `jsonmill tabulate`: tables with no job file.
+//! `jsonmill tabulate`: tables with no job file.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use jsonmill_sdk::driver::SEVERAL_LINES;
 use serde_json::{Value as Json, json};
 
-use super::args::{Reading, Tabulate, Work};
-use super::{Session, peek::align, print, tell};
-use crate::engine::REJECTS_ADVICE;
-use crate::infer::Inference;
+use super::args::Tabulate;
+use super::reading::for_flags;
+use super::{Session, peek::align, tell};
+use crate::database::definitions::{self, Revision};
+use crate::infer::{Definitions, Inference, Inferred, Wishes};
 use crate::job::Tabulated;
 use crate::job::file::extension;
 use crate::output::{FORMATS, Format, format_of};
+use crate::report::Changes;
 use crate::store::Staged;
-use crate::{Error, Job, JobOptions, Plan, Report, Result, input};
+use crate::{Error, Job, JobOptions, Plan, Report, Result};
 
-const NAME_LENGTH: usize = 100;
 const SHEET_NAME_LENGTH: usize = 31;
-const ADVICE: &str = "to set such records aside and go on, add --rejects FILE";
-
-impl Reading {
-    /// A job that reads the files as JSON.
-    fn job(&self, files: &[String]) -> Result<Json> {
-        let by_name = |file: &String| {
-            Some(input::format_of(file).name).filter(|&format| file != "-" && format != "text")
-        };
-        let format = self
-            .input_format
-            .as_deref()
-            .or(files.iter().any(|file| by_name(file).is_none()).then_some("json"));
-        if let Some(other) =
-            format.or(files.first().and_then(by_name)).filter(|format| !format.starts_with("json"))
-        {
-            return Err(Error::job(format!(
-                "this command reads JSON; {other} needs a job file, or set --input-format"
-            )));
-        }
-        let limits: serde_json::Map<_, _> =
-            self.limits.iter().map(|(name, value)| (name.clone(), value.as_str().into())).collect();
-        Ok(
-            json!({ "input": [{ "path": files, "format": format, "encoding": self.encoding }], "limits": limits }),
-        )
-    }
-
-    /// `copies` stand in for the files of their names.
-    pub fn plan(&self, files: &[String], copies: &[(String, PathBuf)], session: &Session) -> Result<Plan> {
-        Job::from_json(
-            self.job(files)?,
-            &JobOptions { only_given_plugins: true, shipped: copies.to_vec(), ..JobOptions::default() },
-        )?
-        .plan(session.wiring())
-    }
-}
-
-/// The first file's name without its extensions.
-fn dataset_name(files: &[String]) -> String {
-    let name = Path::new(&files[0]).file_name().unwrap_or_default().to_string_lossy();
-    let stem = name
-        .split('.')
-        .next()
-        .filter(|stem| stem.contains(char::is_alphanumeric) && !stem.contains(['*', '?', '[']));
-    stem.unwrap_or("records").to_owned()
-}
-
-pub fn infer(files: &[String], reading: &Reading, work: &Work, session: &Session) -> Result<()> {
-    let plan = reading.plan(files, &[], session)?;
-    let inference = Inference { plan: &plan, options: &work.options(), skips_bad_records: false };
-    let tables = session
-        .with_progress(plan.input_bytes(), true, || inference.tables(&dataset_name(files), NAME_LENGTH))?;
-    print(&tables.map(|tables| tables.to_hen()).unwrap_or_default())
-}
+pub const REJECTS_ADVICE: &str = "to set such records aside and go on, add --rejects FILE";
 
 /// A named temporary file that a signal removes too.
 fn temporary(mut content: impl std::io::Read) -> Result<(Staged, String)> {
@@ -103,82 +52,162 @@ fn output(arguments: &Tabulate) -> Result<(Json, &'static Format)> {
             ));
         }
     };
-    Ok((json!([{ "from": "tables.*", "path": path, "format": name }]), format))
+    let mut output = json!({ "from": "tables.*", "path": path, "format": name });
+    if arguments.merge && !format.options.contains(&"key") {
+        return Err(Error::job("--merge needs a database: -o takes a .sqlite file or a postgresql:// URL"));
+    } else if arguments.merge {
+        (output["if_exists"], output["new_columns"]) = ("merge".into(), "add".into());
+        output["key"] = arguments.hen.as_ref().map(|_| arguments.shaping.key.clone()).into();
+    } else if arguments.hen.is_some() && !arguments.shaping.key.is_empty() {
+        return Err(Error::job("beside --hen, --key is for --merge alone; the file names the tables' keys"));
+    }
+    Ok((output, format))
 }
 
-pub fn tabulate(arguments: &Tabulate, mut options: JobOptions, session: &Session) -> Result<()> {
-    let Tabulate { reading, work, telling, .. } = arguments;
-    let (files, mut temporaries) = (&arguments.files, Vec::new());
-    let mut is_all_rejected = false;
-    let mut plan = || {
-        let (output, format) = output(arguments)?;
-        let (mut spec, mut root) = (arguments.hen.clone(), None);
-        if spec.is_none() {
-            // Inferring reads the data once more, which a pipe doesn't allow.
-            let is_pipe = |file: &str| {
-                file == "-"
-                    || Path::new(file).metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
-            };
-            for file in files.iter().filter(|file| is_pipe(file)) {
-                let (staged, path) = match file.as_str() {
-                    "-" => temporary(std::io::stdin()),
-                    pipe => {
-                        temporary(std::fs::File::open(pipe).map_err(|error| Error::reading(pipe, error))?)
-                    }
-                }?;
-                temporaries.push(staged);
-                options.shipped.push((file.clone(), path.into()));
+struct Tabulation<'a> {
+    arguments: &'a Tabulate,
+    options: JobOptions,
+    session: &'a Session,
+    temporaries: Vec<Staged>,
+    /// Inference has found no record that would stand.
+    is_all_rejected: bool,
+}
+
+impl Tabulation<'_> {
+    /// Inferring reads the data once more, which a pipe doesn't allow.
+    fn copy_pipes(&mut self) -> Result<()> {
+        let is_pipe = |file: &str| {
+            file == "-" || Path::new(file).metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
+        };
+        for file in self.arguments.files.iter().filter(|file| is_pipe(file)) {
+            let (staged, path) = match file.as_str() {
+                "-" => temporary(std::io::stdin()),
+                pipe => temporary(std::fs::File::open(pipe).map_err(|error| Error::reading(pipe, error))?),
+            }?;
+            self.temporaries.push(staged);
+            self.options.shipped.push((file.clone(), path.into()));
+        }
+        Ok(())
+    }
+
+    /// Has the wishes extend what the database keeps under their name, and gives that text.
+    fn recall(&self, output: &Json, wishes: &mut Wishes) -> Result<Option<String>> {
+        let job = Job::from_json(json!({ "output": [output] }), &self.options)?;
+        let Some(database) = job.database_of(&job.file.output[0])? else { return Ok(None) };
+        let mut stored = definitions::read(&*database)?;
+        wishes.name = stored
+            .keys()
+            .find(|name| name.eq_ignore_ascii_case(&wishes.name))
+            .unwrap_or(&wishes.name)
+            .clone();
+        let old = stored.remove(&wishes.name);
+        if old.is_none() && !stored.is_empty() && self.arguments.shaping.name.is_none() {
+            let (database, known) = (database.name(), Vec::from_iter(stored.into_keys()).join(", "));
+            return Err(Error::job(format!(
+                "{database} keeps tables for: {known}; say with --name which these records are, or give a new name"
+            )));
+        }
+        let parse = |text: &String| {
+            Definitions::parse(&format!("the definitions in {}", database.name()), text).map_err(Error::run)
+        };
+        for other in stored.values() {
+            wishes.taken.extend(parse(other)?.tables.into_iter().map(|table| table.name));
+        }
+        wishes.old = old.as_ref().map(parse).transpose()?;
+        Ok(old)
+    }
+
+    fn infer(&mut self, wishes: &Wishes) -> Result<Option<Inferred>> {
+        let Tabulate { files, reading, work, telling, rejects, .. } = self.arguments;
+        self.copy_pipes()?;
+        let plan = reading.plan(files, &self.options.shipped, self.session)?;
+        let inference =
+            Inference { plan: &plan, options: &work.options(), wishes, skips_bad_records: rejects.is_some() };
+        let advise = |error: Error| match error.message.contains(", line ")
+            && !error.message.ends_with(SEVERAL_LINES)
+        {
+            true => Error { message: format!("{error}\n  {REJECTS_ADVICE}"), ..error },
+            false => error,
+        };
+        self.session.with_progress(plan.input_bytes(), !telling.quiet, || inference.tables()).map_err(advise)
+    }
+
+    fn plan(&mut self) -> Result<Plan> {
+        let (arguments, (mut output, format)) = (self.arguments, output(self.arguments)?);
+        let (mut step, mut notes) =
+            (json!({ "name": "tables", "use": "hen", "spec": arguments.hen }), Vec::new());
+        let mut tabulated = Tabulated { root: None, revision: None };
+        if arguments.hen.is_none() {
+            let mut wishes =
+                Wishes { is_growing: arguments.merge, ..arguments.shaping.wishes(&arguments.files) };
+            if format.name == "xlsx" {
+                wishes.name_length = SHEET_NAME_LENGTH;
             }
-            let (plan, name_length) = (
-                reading.plan(files, &options.shipped, session)?,
-                if format.name == "xlsx" { SHEET_NAME_LENGTH } else { NAME_LENGTH },
-            );
-            let inference = Inference {
-                plan: &plan,
-                options: &work.options(),
-                skips_bad_records: arguments.rejects.is_some(),
-            };
-            let tables = session.with_progress(plan.input_bytes(), !telling.quiet, || {
-                inference.tables(&dataset_name(&arguments.files), name_length)
-            });
-            let advise = |error: Error| {
-                if error.message.contains(", line ") && !error.message.ends_with(SEVERAL_LINES) {
-                    Error { message: format!("{error}\n  {ADVICE}"), ..error }
-                } else {
-                    error
-                }
-            };
-            if let Some(tables) = tables.map_err(advise)? {
-                let (staged, path) = temporary(tables.to_hen().as_bytes())?;
-                temporaries.push(staged);
-                (spec, root) = (Some(path), tables.root());
+            let old = if arguments.merge { self.recall(&output, &mut wishes)? } else { None };
+            if let Some(inferred) = self.infer(&wishes)? {
+                check_same_records(&wishes, &inferred.definitions)?;
+                let (new, first) = (inferred.definitions.to_hen(), &inferred.definitions.tables[0]);
+                let (staged, path) = temporary(new.as_bytes())?;
+                self.temporaries.push(staged);
+                (step["spec"], step["warn_unmatched"], notes) =
+                    (path.into(), (!arguments.merge).into(), inferred.notes);
+                let is_only_root = wishes.split_by.is_none()
+                    && (first.driver == "$" || wishes.each.is_some() || !wishes.key.is_empty());
+                tabulated.root = is_only_root.then(|| first.name.clone());
+                tabulated.revision = arguments.merge.then_some(Revision { name: wishes.name, old, new });
+            } else {
+                // The run fails for want of rows, once it has written the rejects.
+                self.is_all_rejected = true;
+                step["tables"] =
+                    json!({ "records": { "each": "$", "fields": { "json": "@" }, "primary_key": ["json"] } });
+                output["min_rows"] = 1.into();
             }
         }
-        let mut job = reading.job(files)?;
-        job["step"] = json!([{ "name": "tables", "use": "hen", "spec": spec }]);
-        job["output"] = output;
+        let unwrap =
+            arguments.shaping.unwrap.as_ref().map(|format| json!({ "use": "unwrap", "format": format }));
+        let mut job = arguments.reading.job(&arguments.files)?;
+        (job["step"], job["output"]) = (unwrap.into_iter().chain([step]).collect(), json!([output]));
         job["rejects"] = arguments.rejects.as_ref().map(|path| json!({ "path": path })).into();
-        if spec.is_none() {
-            // The run fails for want of rows, once it has written the rejects.
-            is_all_rejected = true;
-            job["step"][0]["tables"] = json!({ "records": { "each": "$", "fields": { "json": "@" } } });
-            job["output"][0]["min_rows"] = 1.into();
-        }
-        Job { tabulated: Some(Tabulated { root }), ..Job::from_json(job, &options)? }.plan(session.wiring())
+        let mut plan = Job { tabulated: Some(tabulated), ..Job::from_json(job, &self.options)? }
+            .plan(self.session.wiring())?;
+        plan.notes.extend(notes);
+        Ok(plan)
+    }
+}
+
+/// Other flags than on the first day would put the records into a second set of tables.
+fn check_same_records(wishes: &Wishes, new: &Definitions) -> Result<()> {
+    let Some((old, first)) = wishes.old.as_ref().and_then(|old| Some((old, old.tables.first()?))) else {
+        return Ok(());
     };
-    let plan = plan();
+    let start = |driver: &str| driver.split_once("[?").map(|(start, _)| start.to_owned());
+    let is_kin = |driver: &str| wishes.split_by.is_some() && start(driver) == start(&first.driver);
+    match new.tables[old.tables.len()..].iter().find(|table| table.parent.is_none() && !is_kin(&table.driver))
+    {
+        Some(_) => Err(Error::job(format!(
+            "the records of `{}` are at `{}`; give the same --each and --split-by as before",
+            first.name, first.driver
+        ))),
+        None => Ok(()),
+    }
+}
+
+pub fn tabulate(arguments: &Tabulate, options: JobOptions, session: &Session) -> Result<()> {
+    let mut tabulation =
+        Tabulation { arguments, options, session, temporaries: Vec::new(), is_all_rejected: false };
+    let plan = tabulation.plan();
     let joins = plan.as_ref().map(joins).unwrap_or_default();
-    let report = session.run(plan, work, telling, None)?;
-    if is_all_rejected && report.rejected > 0 {
+    let report = session.run(plan, &arguments.work, &arguments.telling, None)?;
+    if tabulation.is_all_rejected && report.rejected > 0 {
         let file = arguments.rejects.as_deref().unwrap_or_default();
         return Err(Error::run(format!(
             "every record was rejected, so there is no table; {file} has the causes"
         )));
     } else if let Some(error) = report.error {
-        return Err(Error { message: error.message.replace(REJECTS_ADVICE, ADVICE), ..error });
-    } else if !telling.quiet {
+        return Err(for_flags(error));
+    } else if !arguments.telling.quiet {
         tell(&strays(&report).map(|note| format!("note: {note}\n")).unwrap_or_default());
-        tell(&summary(&report, joins, &arguments.output));
+        tell(&summary(&report, joins, arguments));
     }
     Ok(())
 }
@@ -200,24 +229,28 @@ fn strays(report: &Report) -> Option<String> {
 
 /// For each table: its name, its number of columns, and how it joins.
 fn joins(plan: &Plan) -> Vec<[String; 3]> {
-    let ports: Vec<_> = plan.steps().flat_map(|step| &step.layout().ports).collect();
+    let ports: Vec<_> = plan.steps().last().into_iter().flat_map(|step| &step.layout().ports).collect();
     let describe = |port: &&jsonmill_sdk::protocol::PortLayout| {
         let parent = ports.iter().find(|parent| Some(&parent.name) == port.parent.as_ref());
-        let join = parent.map(|parent| format!("{} on {}", parent.name, parent.key.join(", ")));
+        let join = parent.map(|parent| match &port.parent_key[..] {
+            [] => format!("{} on {}", parent.name, parent.key.join(", ")),
+            own => format!("{} on {}", parent.name, own.join(", ")),
+        });
         [port.name.clone(), port.columns.len().to_string(), join.unwrap_or_default()]
     };
     ports.iter().map(describe).collect()
 }
 
-fn summary(report: &Report, joins: Vec<[String; 3]>, destination: &str) -> String {
-    let count = joins.len();
-    let mut rows = vec![["table", "rows", "columns", "joins"].map(str::to_owned).to_vec()];
-    rows.extend(
-        joins
-            .into_iter()
-            .zip(&report.outputs)
-            .map(|([name, columns, join], output)| vec![name, output.rows.to_string(), columns, join]),
-    );
+fn summary(report: &Report, joins: Vec<[String; 3]>, arguments: &Tabulate) -> String {
+    let (count, width) = (joins.len(), if arguments.merge { 5 } else { 4 });
+    let destination =
+        report.files.first().filter(|file| file.table.is_some()).map_or(&arguments.output, |file| &file.path);
+    let mut rows =
+        vec![["table", "rows", "columns", "joins", "changes"].map(str::to_owned)[..width].to_vec()];
+    for ([name, columns, join], output) in joins.into_iter().zip(&report.outputs) {
+        let changes = output.changes.as_ref().and_then(Changes::describe).unwrap_or_default();
+        rows.push([name, output.rows.to_string(), columns, join, changes][..width].to_vec());
+    }
     let (tables, rejected) =
         (if count == 1 { "table" } else { "tables" }, crate::report::rows(report.rejected));
     format!(

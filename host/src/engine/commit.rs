@@ -2,15 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use jsonmill_abi::Origin;
 use jsonmill_sdk::protocol::{Notes, Warning};
 
 use super::rejects::{Reject, Rejecter};
 use super::rejects_file::RejectsFile;
-use crate::id::{ById, NodeId};
+use crate::id::{ById, InputId, NodeId};
+use crate::input::Mark;
 use crate::output::{Piece, Writing};
+use crate::parallel::lock;
 use crate::plan::{Node, Plan};
+use crate::report::Changes;
+use crate::state::Progress;
 use crate::{Error, Result};
 
 /// A plugin that puts values into its warnings must not fill the memory with them.
@@ -26,6 +30,10 @@ pub struct Payload {
     pub notes: Vec<(NodeId, Notes)>,
     pub failure: Option<Error>,
     pub failed_at: Option<Origin>,
+    /// Where an input stands after these rows.
+    pub marks: Option<(InputId, Vec<Mark>)>,
+    /// A commit follows them.
+    pub commits: bool,
 }
 
 impl Payload {
@@ -40,13 +48,30 @@ impl Payload {
 #[derive(Default)]
 pub struct Account {
     pub written: u64,
+    pub uncommitted: u64,
     /// Whoever read an output's rows has stopped.
     pub is_closed: bool,
     pub dropped: u64,
     pub counts: IndexMap<String, u64>,
 }
 
+/// What all commits so far have done.
+#[derive(Default)]
+pub struct Published {
+    /// Those that had rows.
+    pub commits: u64,
+    pub notes: IndexSet<String>,
+    /// Rows by path and table.
+    pub files: IndexMap<(String, Option<String>), u64>,
+    /// By the output's label.
+    pub changes: IndexMap<String, Changes>,
+}
+
 pub struct Committer {
+    /// Since the last commit.
+    pub moved: Progress,
+    pub published: Published,
+    pub denies_warnings: bool,
     pub accounts: ById<NodeId, Account>,
     pub rejects_file: Option<RejectsFile>,
     /// Only the rows that no port took.
@@ -59,16 +84,38 @@ pub struct Committer {
 }
 
 impl Committer {
-    pub fn new(plan: &Plan) -> Committer {
-        let (accounts, (rejected, warnings, notes)) =
+    pub fn new(plan: &Plan, denies_warnings: bool) -> Committer {
+        let (accounts, (rejected, warnings, notes, moved, published)) =
             (plan.nodes.map(|_| Account::default()), Default::default());
-        Committer { accounts, rejects_file: None, rejected, warnings, notes, outcome: None }
+        Committer {
+            accounts,
+            rejects_file: None,
+            rejected,
+            warnings,
+            notes,
+            outcome: None,
+            moved,
+            published,
+            denies_warnings,
+        }
     }
 
     pub fn open(&mut self, plan: &Plan, writing: &Writing) -> Result<()> {
-        plan.outputs().for_each(|(_, output)| output.sink.open(writing));
+        writing.follow(&lock(&plan.state));
+        for (id, node) in plan.nodes.iter() {
+            match node {
+                Node::Output(output) => output.sink.open(writing),
+                Node::Step(step) if plan.has_state && step.sees_one_run() => {
+                    let message =
+                        "it sees the rows of this run only, and none that earlier runs have read".to_owned();
+                    self.warn(id, Warning { message, count: 1, ..Warning::default() });
+                }
+                _ => {}
+            }
+        }
         let path = plan.rejects.as_ref().and_then(|rejects| rejects.path.as_ref());
-        self.rejects_file = path.map(|path| RejectsFile::create(plan.address(path))).transpose()?;
+        self.rejects_file =
+            path.map(|path| RejectsFile::create(plan.address(path), plan.has_state)).transpose()?;
         Ok(())
     }
 
@@ -99,7 +146,7 @@ impl Committer {
     }
 
     fn take(&mut self, payload: Payload, plan: &Plan, writing: &Writing) -> Result<()> {
-        let Payload { pieces, mut rejects, notes, mut failure, mut failed_at } = payload;
+        let Payload { pieces, mut rejects, notes, mut failure, mut failed_at, marks, commits } = payload;
         notes.into_iter().for_each(|(node, notes)| self.note(node, notes));
         rejects.sort_by_key(|reject| (reject.origin, reject.by));
         rejects.retain(|reject| failed_at.is_none_or(|failed_at| reject.origin <= failed_at));
@@ -122,9 +169,35 @@ impl Committer {
             if !account.is_closed && (until.is_none() || output.destination.is_live) {
                 let written = output.sink.write(piece, until, writing)?;
                 (account.written, account.is_closed) = (account.written + written.rows, written.is_closed);
+                account.uncommitted += written.rows;
             }
         }
-        failure.map_or(Ok(()), Err)
+        failure.map_or(Ok(()), Err)?;
+        if let Some((input, marks)) = marks {
+            let positions = marks.into_iter().map(|mark| (mark.part, mark.position));
+            self.moved.entry(plan.inputs[input].name.clone()).or_default().extend(positions);
+        }
+        if commits {
+            self.check_heard(plan)?;
+            let due = plan.outputs().filter(|&(node, output)| {
+                self.has_news(plan, node, output) && !self.accounts[node].is_closed
+            });
+            self.publish(&Vec::from_iter(due.map(|(_, output)| output)), false, plan, writing)?;
+        }
+        Ok(())
+    }
+
+    /// An input must not move on past rows that no one has taken.
+    pub fn check_heard(&self, plan: &Plan) -> Result<()> {
+        match plan
+            .outputs()
+            .find(|&(node, _)| self.accounts[node].is_closed && !self.moved.is_empty() && !plan.is_rehearsal)
+        {
+            Some((_, output)) => {
+                Err(Error::writing(output.label(), "its reader has gone, so the last rows aren't committed"))
+            }
+            None => Ok(()),
+        }
     }
 
     pub fn warn(&mut self, node: NodeId, Warning { message, count, origin }: Warning) {

@@ -4,16 +4,17 @@ use std::sync::atomic::Ordering;
 
 use jsonmill_sdk::protocol::Warning;
 
+use super::Engine;
 use super::commit::Committer;
 use super::outlet::failure_of;
+use super::publish::warner;
 use super::rejects::Rejecter;
-use super::{Engine, RunOptions};
 use crate::id::{ById, NodeId, PortId};
-use crate::output::{Commit, Output, Writing};
+use crate::output::{Output, Writing};
 use crate::parallel::unlock;
 use crate::plan::{Node, Plan, Step};
 use crate::plugins::calls;
-use crate::report::{InputReport, OutputReport, StepReport, WarningReport, rows};
+use crate::report::{FileReport, InputReport, OutputReport, StepReport, WarningReport, rows};
 use crate::{Error, Report, Result};
 
 /// What is left of the engine once its threads are done.
@@ -44,13 +45,7 @@ impl Engine<'_> {
 }
 
 /// Dropping the plan drops its sinks, which aborts whatever they have not committed.
-pub fn finish(
-    mut plan: Plan,
-    mut tally: Tally,
-    mut outcome: Result<()>,
-    options: &RunOptions,
-    writing: &Writing,
-) -> Report {
+pub fn finish(mut plan: Plan, mut tally: Tally, mut outcome: Result<()>, writing: &Writing) -> Report {
     for id in plan.nodes.ids() {
         let unseen = match &mut plan.nodes[id] {
             Node::Step(step) => {
@@ -65,40 +60,37 @@ pub fn finish(
             tally.committer.warn(id, Warning { message, count: 1, ..Warning::default() });
         }
     }
-    let mut report = tally.report(&plan);
-    if let Some(file) = tally.committer.rejects_file.take() {
-        report.files.push(file.report());
-        outcome = outcome.and(file.close());
+    let mut rejects = None;
+    if let Some(mut file) = tally.committer.rejects_file.take() {
+        rejects = Some(file.report());
+        let synced = if plan.has_state { file.sync() } else { Ok(()) };
+        outcome = outcome.and(synced).and(file.close());
     }
-    if options.deny_warnings
-        && let Some(WarningReport { step, message, .. }) = report.warnings.first()
-    {
-        outcome =
-            outcome.and(Err(Error::run(format!("warnings are denied, and {step} gave one: {message}"))));
-    }
+    outcome = outcome.and(tally.committer.check_warnings(&plan));
     if tally.is_complete {
-        outcome =
-            outcome.and_then(|()| writing.pool.with_helpers(|| commit(&plan, &tally, writing, &mut report)));
+        outcome = outcome.and_then(|()| writing.pool.with_helpers(|| commit(&plan, &mut tally, writing)));
     }
     writing.pool.abandon();
+    let mut report = tally.report(&plan);
+    report.files.extend(rejects);
     report.status = if outcome.is_ok() { "ok" } else { "failed" };
     report.error = outcome.err();
     report
 }
 
-fn commit(plan: &Plan, tally: &Tally, writing: &Writing, report: &mut Report) -> Result<()> {
+fn commit(plan: &Plan, tally: &mut Tally, writing: &Writing) -> Result<()> {
     let accounts = &tally.committer.accounts;
     let due = || plan.outputs().filter(|&(node, _)| !tally.skipped[node] && !accounts[node].is_closed);
     if let Some((node, output)) = due().find(|&(node, output)| accounts[node].written < output.min_rows) {
         let (label, got, least) = (output.label(), rows(accounts[node].written), output.min_rows);
         return Err(Error::run(format!("output {label} got {got}, and `min_rows` is {least}")));
     }
-    let mut commit = Commit::default();
-    due().try_for_each(|(_, output)| output.sink.prepare(&mut commit, writing))?;
-    writing.pool.settle()?;
-    report.notes.append(&mut commit.notes);
-    report.files.splice(..0, commit.carry_out(&plan.control)?);
-    plan.inputs.values().try_for_each(|input| input.source.committed())
+    tally.committer.check_heard(plan)?;
+    let is_wanted = |&(node, output): &(NodeId, &Output)| {
+        !output.destination.path.has_commit() || tally.committer.has_news(plan, node, output)
+    };
+    let due = Vec::from_iter(due().filter(is_wanted).map(|(_, output)| output));
+    tally.committer.publish(&due, true, plan, writing)
 }
 
 impl Tally {
@@ -108,16 +100,35 @@ impl Tally {
 
     fn report(&self, plan: &Plan) -> Report {
         let rejected = self.committer.rejected.values().sum();
-        let mut report = Report { plugins: plan.plugins.clone(), rejected, ..Report::default() };
+        let mut report = Report {
+            plugins: plan.plugins.clone(),
+            rejected,
+            notes: plan.notes.clone(),
+            ..Report::default()
+        };
+        let published = &self.committer.published;
+        report.commits = Some(published.commits).filter(|_| plan.has_state || plan.pace.is_some());
+        report.files.extend(published.files.iter().map(|((path, table), &rows)| FileReport {
+            path: path.clone(),
+            table: table.clone(),
+            rows,
+        }));
+        if plan.control.is_draining() {
+            report.notes.push(
+                "the run was asked to stop, and ended after the last whole record that it had read"
+                    .to_owned(),
+            );
+        }
         for (id, input) in plan.inputs.iter() {
             let (rows, rejected) = (self.rows[plan.input_ports[id]], self.unread(Rejecter::Input(id)));
             report.inputs.push(InputReport {
                 name: input.name.clone(),
                 files: input.files.len(),
+                passed_over: input.passed_over,
                 rows,
                 rejected,
             });
-            report.notes.extend(input.notes.iter().cloned());
+            report.notes.extend(input.remarks());
         }
         for (id, node) in plan.nodes.iter().filter(|(_, node)| plan.is_needed(node)) {
             match node {
@@ -140,10 +151,7 @@ impl Tally {
             ));
         }
         for ((node, message), Warning { count, origin, .. }) in &self.committer.warnings {
-            let step = match &plan.nodes[*node] {
-                Node::Step(step) => step.name.clone(),
-                _ => Rejecter::Node(*node).label(plan),
-            };
+            let step = warner(plan, *node);
             report.warnings.push(WarningReport {
                 step,
                 message: message.clone(),
@@ -151,6 +159,7 @@ impl Tally {
                 first: plan.place((*origin).into()),
             });
         }
+        report.notes.extend(published.notes.iter().cloned());
         report
     }
 
@@ -178,7 +187,8 @@ impl Tally {
             rows: self.committer.accounts[id].written,
             rejected: self.unread(Rejecter::Node(id)),
             skipped,
-            left_in_place: if skipped {
+            changes: self.committer.published.changes.get(output.label()).cloned(),
+            left_in_place: if skipped && !plan.has_state {
                 output.existing_files(plan.settings.job_folder())
             } else {
                 Vec::new()

@@ -10,7 +10,10 @@ mod commit;
 mod finish;
 mod merge;
 mod outlet;
+mod pace;
+mod publish;
 mod read;
+mod records;
 mod rejects;
 mod rejects_file;
 mod step;
@@ -78,10 +81,10 @@ pub fn run(mut plan: Plan, options: &RunOptions) -> Report {
     let (pool, reserved) = (context.pool.clone(), std::mem::take(&mut plan.reserved));
     let writing = Writing::new(plan.settings.clone(), plan.control.clone(), pool.clone(), reserved);
     let mut report = pool.alone(|| {
-        let engine = Engine::new(&plan, context, &writing);
+        let engine = Engine::new(&plan, context, &writing, options.deny_warnings);
         let flowed = engine.flow();
         let (tally, outcome) = engine.stop(flowed);
-        finish::finish(plan, tally, outcome, options, &writing)
+        finish::finish(plan, tally, outcome, &writing)
     });
     (report.seconds, report.timing) = (started.elapsed().as_secs_f64(), pool.timing());
     report
@@ -91,8 +94,9 @@ struct Engine<'p> {
     plan: &'p Plan,
     context: Context,
     writing: &'p Writing,
-    /// The stages of this line are the nodes.
+    /// The stages of this line are the gate and the nodes.
     line: Line<Payload>,
+    gate: Mutex<pace::Gate>,
     states: ById<NodeId, State<'p>>,
     rows: ById<PortId, AtomicU64>,
     skipped: ById<PortId, AtomicBool>,
@@ -107,10 +111,11 @@ struct State<'p> {
     skipped: AtomicBool,
     step: step::Workers<'p>,
     merge: merge::Queues,
+    records: Mutex<records::Tally>,
 }
 
 impl<'p> Engine<'p> {
-    fn new(plan: &'p Plan, context: Context, writing: &'p Writing) -> Self {
+    fn new(plan: &'p Plan, context: Context, writing: &'p Writing, denies_warnings: bool) -> Self {
         let state = |node: &Node| State {
             is_needed: plan.is_needed(node),
             last_input: plan
@@ -126,7 +131,8 @@ impl<'p> Engine<'p> {
             states: plan.nodes.map(state),
             rows: plan.ports.map(|_| AtomicU64::new(0)),
             skipped: plan.ports.map(|_| AtomicBool::new(false)),
-            committer: Mutex::new(Committer::new(plan)),
+            committer: Mutex::new(Committer::new(plan, denies_warnings)),
+            gate: Mutex::default(),
         }
     }
 
@@ -139,8 +145,10 @@ impl<'p> Engine<'p> {
         }
         lock(&self.committer).open(self.plan, self.writing)?;
         for &input in &self.plan.reading_order {
-            if is_needed(input) {
-                self.read(&self.plan.inputs[input]);
+            if self.plan.inputs[input].is_skipped {
+                self.skipped[self.plan.input_ports[input]].store(true, Ordering::Relaxed);
+            } else if is_needed(input) {
+                self.read(&self.plan.inputs[input])?;
             }
             let last = Wave { ends: Some(input), ..Wave::new(self.line.append(), self.plan) };
             self.context.pool.with_helpers(|| self.carry(last, None, Ok(())))?;

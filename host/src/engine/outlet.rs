@@ -9,7 +9,7 @@ use jsonmill_sdk::protocol::{Notes, Source};
 
 use super::rejects::{Reject, readable};
 use super::{Engine, Wave};
-use crate::id::{Id, NodeId};
+use crate::id::NodeId;
 use crate::parallel::lock;
 use crate::plan::Step;
 use crate::plugins::calls;
@@ -27,6 +27,9 @@ impl Engine<'_> {
         ports.into_iter().for_each(|(port, batch)| self.put(wave, step.ports[port], batch));
         if let Some(rejected) = rejected {
             self.reject(node, step, rejected, &notes, wave);
+        }
+        for (&port, starts) in step.ports.iter().zip(std::mem::take(&mut notes.record_starts)) {
+            wave.record_starts[port] = starts;
         }
         let failure = notes.failure.take();
         wave.payload.notes.push((node, notes));
@@ -119,7 +122,7 @@ impl<'a, 'p> Outlet<'a, 'p> {
         let threads = threads.min(engine.context.pool.threads()).min(count as usize);
         if threads > 1 {
             // Only the first wave in line spreads out. The threads of later ones wait for it meanwhile.
-            engine.line.wait_turn(parent, engine.plan.nodes.next_id().index())?;
+            engine.line.wait_turn(parent, super::wave::stage(engine.plan.nodes.next_id()))?;
         }
         let next = Mutex::new(Ok(0..count));
         engine.context.pool.spread(threads, || {

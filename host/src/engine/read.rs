@@ -4,20 +4,35 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use jsonmill_sdk::batch::Batch;
 
+use super::pace::GATE;
 use super::rejects::Reject;
 use super::step::Tried;
 use super::{Engine, Wave};
 use crate::Result;
 use crate::input::{Decoded, Input, Reading, Taker};
+use crate::plan::Pace;
 
 impl Engine<'_> {
     /// A failure goes the way of the waves, to the committer.
-    pub(super) fn read(&self, input: &Input) {
-        let (reading, tries) = (Reading::new(input, &self.context), AtomicBool::new(true));
+    pub(super) fn read(&self, input: &Input) -> Result<()> {
+        let pace = self
+            .plan
+            .pace
+            .filter(|_| !self.plan.tables.contains(&input.id) && !self.context.control.is_draining());
+        self.context.control.allow_draining(pace.is_some() && input.is_pipe());
+        match pace {
+            Some(pace) => self.with_clock(pace, || self.read_waves(input, Some(pace)))?,
+            None => self.read_waves(input, None),
+        }
+        Ok(())
+    }
+
+    fn read_waves(&self, input: &Input, pace: Option<Pace>) {
+        let (reading, tries) = (Reading::new(input, &self.context), AtomicBool::new(pace.is_none()));
         self.context.pool.spread(usize::MAX, || {
             while let Some((claim, ticket)) = reading.claim_with(|| self.line.append()) {
                 let wave = Wave::new(ticket, self.plan);
-                let mut loader = Loader { engine: self, input, wave, tries: &tries, tried: None };
+                let mut loader = Loader { engine: self, input, wave, tries: &tries, tried: None, pace };
                 let read = claim.read(&mut loader);
                 if self.carry(loader.wave, None, read).is_err() {
                     break;
@@ -35,6 +50,7 @@ struct Loader<'a, 'p> {
     /// Whether trying rows out has served so far.
     tries: &'a AtomicBool,
     tried: Option<Tried>,
+    pace: Option<Pace>,
 }
 
 impl Loader<'_, '_> {
@@ -42,6 +58,7 @@ impl Loader<'_, '_> {
         let refusals = decoded.refusals.into_iter();
         wave.payload.rejects.extend(refusals.map(|refusal| Reject::of_input(self.input.id, refusal)));
         wave.tried = self.tried.take().filter(|_| decoded.was_tried);
+        wave.marks = (!decoded.marks.is_empty()).then_some((self.input.id, decoded.marks));
         if let Some(batch) = decoded.batch {
             self.engine.put(&mut wave, self.engine.plan.input_ports[self.input.id], batch);
         }
@@ -60,6 +77,17 @@ impl Taker for Loader<'_, '_> {
 
     fn take(&mut self, decoded: Decoded, is_last: bool) -> Result<()> {
         let (engine, own) = (self.engine, self.wave.ticket);
+        let cuts = self.pace.map_or(Ok(Vec::new()), |pace| engine.cuts(&decoded, self.input, pace, own))?;
+        let mut parts = decoded.split(&cuts);
+        let decoded = parts.pop().unwrap_or_default();
+        for part in parts {
+            let wave = self
+                .load(part, Wave { commits: true, ..Wave::new(engine.line.insert_before(own), engine.plan) });
+            engine.carry(wave, None, Ok(()))?;
+        }
+        if is_last && self.pace.is_some() {
+            engine.line.pass(own, GATE);
+        }
         let wave = self.load(
             decoded,
             Wave::new(if is_last { own } else { engine.line.insert_before(own) }, engine.plan),

@@ -11,7 +11,7 @@ use crate::id::Id;
 use crate::plan::Plan;
 use crate::report::FileReport;
 use crate::spool::{Block, Spool};
-use crate::store::{Address, Ranges, Showing, descriptor};
+use crate::store::{Address, Ranges, Showing, descriptor, sync_file};
 use crate::{Error, Result};
 
 /// Written as the job runs. Rows that a step held back come late, so it may need sorting at the end.
@@ -24,12 +24,33 @@ pub struct RejectsFile {
     blocks: Vec<Block>,
     last: Option<(Origin, Rejecter)>,
     is_sorted: bool,
+    /// It holds the rows of earlier runs too, and stays in the order of writing.
+    appends: bool,
+    is_synced: bool,
 }
 
 impl RejectsFile {
-    pub fn create(address: Address) -> Result<RejectsFile> {
-        let (stream, (index, blocks)) = (address.put(Showing::Live)?.stream, Default::default());
-        Ok(RejectsFile { address, rows: 0, stream, index, blocks, last: None, is_sorted: true })
+    pub fn create(address: Address, appends: bool) -> Result<RejectsFile> {
+        let (stream, (index, blocks)) = (
+            address.put(if appends { Showing::Appended } else { Showing::Live })?.stream,
+            Default::default(),
+        );
+        Ok(RejectsFile {
+            address,
+            rows: 0,
+            stream,
+            index,
+            blocks,
+            last: None,
+            is_sorted: true,
+            appends,
+            is_synced: true,
+        })
+    }
+
+    pub fn sync(&mut self) -> Result<()> {
+        let path = self.address.path.as_deref().filter(|_| !std::mem::replace(&mut self.is_synced, true));
+        path.map_or(Ok(()), sync_file).map_err(|error| Error::writing(&self.address.name, error))
     }
 
     pub fn report(&self) -> FileReport {
@@ -52,10 +73,13 @@ impl RejectsFile {
             let rank = if let Rejecter::Node(node) = by { node.index() as u64 + 1 } else { 0 };
             let entry = [origin.input.into(), origin.record, rank, (text.len() - start) as u64];
             index.extend_from_slice(entry.map(u64::to_le_bytes).as_flattened());
-            self.is_sorted &= self.last.replace((*origin, *by)) <= Some((*origin, *by));
+            self.is_sorted &= self.appends || self.last.replace((*origin, *by)) <= Some((*origin, *by));
         }
         self.rows += rejects.len() as u64;
-        self.blocks.push(Block { offset: self.index.append(&[&index])?, length: index.len() });
+        self.is_synced = false;
+        if !self.appends {
+            self.blocks.push(Block { offset: self.index.append(&[&index])?, length: index.len() });
+        }
         let written = self.stream.write_all(text.as_bytes()).and_then(|()| self.stream.flush());
         written.map_err(|error| Error::writing(&self.address.name, error))
     }

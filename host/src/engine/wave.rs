@@ -9,6 +9,7 @@ use super::commit::Payload;
 use super::rejects::Reject;
 use super::step::Tried;
 use crate::id::{ById, Id, InputId, NodeId, PortId};
+use crate::input::Mark;
 use crate::output::{Encoded, Output};
 use crate::parallel::{Ticket, lock};
 use crate::plan::{Node, Plan};
@@ -24,12 +25,32 @@ pub struct Wave {
     /// What one step has made of its rows already.
     pub tried: Option<Tried>,
     pub payload: Payload,
+    /// By port of a step that keeps records whole: the rows at which one starts.
+    pub record_starts: ById<PortId, Vec<u32>>,
+    /// These two join the payload only when all of the wave's rows have.
+    pub marks: Option<(InputId, Vec<Mark>)>,
+    pub commits: bool,
+}
+
+/// A node's stage in the line.
+pub fn stage(node: NodeId) -> usize {
+    super::pace::GATE + 1 + node.index()
 }
 
 impl Wave {
     pub fn new(ticket: Ticket, plan: &Plan) -> Wave {
         let batches = plan.ports.map(|_| None);
-        Wave { ticket, batches, is_child: false, ends: None, tried: None, payload: Payload::default() }
+        Wave {
+            ticket,
+            batches,
+            is_child: false,
+            ends: None,
+            tried: None,
+            payload: Payload::default(),
+            record_starts: plan.ports.map(|_| Vec::new()),
+            marks: None,
+            commits: false,
+        }
     }
 }
 
@@ -49,9 +70,9 @@ impl Engine<'_> {
         let mut due = self.states.ids().filter(|&node| Some(node) > done && self.states[node].is_needed);
         let result =
             so_far.and_then(|()| Error::catch(|| due.try_for_each(|node| self.visit(node, &mut wave))));
-        let Wave { ticket, mut payload, batches, .. } = wave;
+        let Wave { ticket, mut payload, batches, marks, commits, .. } = wave;
         drop(batches);
-        payload.failure = result.clone().err();
+        (payload.failure, payload.marks, payload.commits) = (result.clone().err(), marks, commits);
         self.hand_in(ticket, payload)?;
         result.map_err(|_| Error::halted())
     }
@@ -71,12 +92,17 @@ impl Engine<'_> {
         self.line.hold_back(ticket)
     }
 
+    /// Hands in what a wave has left so far, ahead of the rest.
+    pub(super) fn pause(&self, ticket: Ticket, payload: &mut Payload) -> Result<()> {
+        self.hand_in(self.line.insert_before(ticket), std::mem::take(payload))
+    }
+
     pub(super) fn wait_turn(&self, wave: &Wave, node: NodeId) -> Result<()> {
-        self.line.wait_turn(wave.ticket, node.index())
+        self.line.wait_turn(wave.ticket, stage(node))
     }
 
     pub(super) fn pass(&self, wave: &Wave, node: NodeId) {
-        self.line.pass(wave.ticket, node.index());
+        self.line.pass(wave.ticket, stage(node));
     }
 
     fn visit(&self, id: NodeId, wave: &mut Wave) -> Result<()> {
@@ -100,6 +126,9 @@ impl Engine<'_> {
     }
 
     fn output(&self, id: NodeId, output: &Output, wave: &mut Wave) -> Result<()> {
+        if let Some(screen) = &output.screen {
+            return self.admit(id, screen, wave);
+        }
         let Wave { ticket, batches, payload, .. } = wave;
         let Some(batch) = &batches[output.port] else { return Ok(()) };
         output.encode(batch, self.writing, &mut |encoded| {
@@ -109,7 +138,7 @@ impl Engine<'_> {
                     let schema = &self.plan.ports[output.port].schema;
                     payload.rejects.push(Reject::of_row(self.plan, id, schema, batch, row, error));
                 }
-                Encoded::Pause => self.hand_in(self.line.insert_before(*ticket), std::mem::take(payload))?,
+                Encoded::Pause => self.pause(*ticket, payload)?,
             }
             Ok(())
         })

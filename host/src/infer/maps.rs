@@ -2,7 +2,7 @@
 
 use jsonmill_json::Kind;
 
-use super::shape::{MOST_COLUMNS, Shape};
+use super::shape::{MOST_COLUMNS, Shape, TOO_WIDE};
 
 /// Numbers, dates, UUIDs and hashes.
 fn looks_like_id(key: &str) -> bool {
@@ -13,7 +13,7 @@ fn looks_like_id(key: &str) -> bool {
 
 impl Shape {
     fn children(&self) -> impl Iterator<Item = &Shape> {
-        self.members.values().chain(self.items.as_deref())
+        self.members.values().chain(self.items())
     }
 
     /// How many places, this one included, pass the test.
@@ -26,38 +26,47 @@ impl Shape {
         self.members.values().map(Shape::columns).sum::<usize>().max(1)
     }
 
-    pub fn find_maps(&mut self) {
-        if !self.members.is_empty() && self.is_map() {
-            self.make_map();
+    /// The shape must be settled.
+    pub fn find_maps(&mut self, one_or_many: bool) {
+        if !self.members.is_empty()
+            && !self.is_known
+            && let Some(reason) = self.why_a_map(one_or_many)
+        {
+            self.make_map(reason);
         }
-        self.members.values_mut().for_each(Shape::find_maps);
+        self.members.values_mut().for_each(|member| member.find_maps(one_or_many));
         if self.columns() > MOST_COLUMNS {
-            self.make_map();
+            self.make_map(TOO_WIDE);
         }
-        self.items.iter_mut().for_each(|items| items.find_maps());
+        self.entries.iter_mut().for_each(|entries| entries.settle(one_or_many));
+        self.elements.iter_mut().chain(&mut self.entries).for_each(|items| items.find_maps(one_or_many));
     }
 
-    fn is_map(&self) -> bool {
+    fn why_a_map(&self, one_or_many: bool) -> Option<&'static str> {
+        const IDS: &str = "its keys look like ids or dates";
         let keys = self.members.len();
         // Fields come in most objects; the keys of a map are spread thinly over them.
         let filled: u64 = self.members.values().map(|member| member.values).sum();
         let is_sparse = filled * 5 <= self.objects * keys as u64;
         let has_ids = self.members.keys().all(|key| looks_like_id(key) && (keys > 1 || key.len() >= 6));
         if !has_ids && keys < 12 {
-            return false;
+            return None;
         }
         let mut merged = Shape::default();
         self.members.values().for_each(|member| merged.merge(member.clone()));
+        merged.settle(one_or_many);
         if merged.varies() {
-            return has_ids && keys >= 100;
+            return (has_ids && keys >= 100).then_some(IDS);
         }
         // The values may hold maps of their own, whose keys would make them all look different.
-        merged.find_maps();
+        merged.find_maps(one_or_many);
         let places = self.members.values().map(|member| member.count(|_| true)).sum::<usize>();
         let has_one_shape = merged.count(|_| true) * keys <= 2 * places
             && merged.count(Shape::varies) * 4 <= merged.count(|_| true);
         let holds_containers =
             merged.kinds().first().is_some_and(|&kind| kind == Kind::Object || kind == Kind::Array);
-        has_ids || (has_one_shape && (holds_containers || (keys >= 50 && (is_sparse || self.objects == 1))))
+        let is_uniform =
+            has_one_shape && (holds_containers || (keys >= 50 && (is_sparse || self.objects == 1)));
+        has_ids.then_some(IDS).or(is_uniform.then_some("its many keys all hold values of one shape"))
     }
 }

@@ -11,6 +11,15 @@ pub const MOST_COLUMNS: usize = 1900;
 /// Past this many places under one object, it becomes a map so that memory stays bounded.
 const MOST_PLACES: usize = 20_000;
 
+/// What to look for beyond the usual.
+#[derive(Clone, Copy, Default)]
+pub struct Lens {
+    /// Any RFC 3339 spelling is a timestamp.
+    pub timestamps: bool,
+    /// Values of several kinds may yet prove to be one or many.
+    pub keeps_variants: bool,
+}
+
 #[derive(Clone, Default)]
 pub struct Shape {
     /// One bit for each kind.
@@ -24,9 +33,25 @@ pub struct Shape {
     has_non_date: bool,
     has_non_timestamp: bool,
     pub members: IndexMap<String, Shape, foldhash::fast::RandomState>,
-    /// The elements of an array, or the values of a map.
-    pub items: Option<Box<Shape>>,
+    pub elements: Option<Box<Shape>>,
+    /// The values of an object that is taken for a map, and why it is.
+    pub entries: Option<Box<Shape>>,
+    pub map_reason: &'static str,
+    /// Older definitions lead through this place, or take all of it.
+    pub is_known: bool,
+    pub is_covered: bool,
+    /// Such a definition's `[*]` matches it.
+    pub is_reached: bool,
 }
+
+fn is_rfc_3339(node: Node<'_>) -> bool {
+    let text = node.as_str().unwrap_or_default();
+    chrono::DateTime::parse_from_rfc3339(&text).is_ok()
+        && Conversion::from(Type::Timestamp).apply(&*text, &mut String::new()).is_ok()
+}
+
+const REPEATS_KEYS: &str = "a key repeats within one object";
+pub const TOO_WIDE: &str = "it has too many keys for columns";
 
 /// Only text that comes back the same may lose its quotes to a type.
 fn is_spelled_as(node: Node<'_>, to: Type) -> bool {
@@ -41,6 +66,62 @@ impl Shape {
     /// For a container whose children are yet to be absorbed.
     pub fn container(kind: Kind, depth: usize) -> Shape {
         Shape { kinds: 1 << kind as u8, is_too_deep: depth >= DEEPEST, ..Shape::default() }
+    }
+
+    /// The elements of an array, or the values of a map.
+    pub fn items(&self) -> Option<&Shape> {
+        self.elements.as_deref().or(self.entries.as_deref())
+    }
+
+    pub fn children_mut(&mut self) -> impl Iterator<Item = &mut Shape> {
+        self.members.values_mut().chain(self.elements.as_deref_mut()).chain(self.entries.as_deref_mut())
+    }
+
+    /// Takes each value that is no array as an array of one.
+    pub fn wrap(&mut self) {
+        let (elements, is_known) = (self.elements.take(), self.is_known);
+        let mut single = std::mem::replace(
+            self,
+            Shape { kinds: 1 << Kind::Array as u8, elements, is_known, ..Shape::default() },
+        );
+        (self.values, self.is_too_deep, self.is_covered) =
+            (single.values, single.is_too_deep, single.is_covered);
+        (single.kinds, single.is_known) = (single.kinds & !(1 << Kind::Array as u8), false);
+        if !single.kinds().is_empty() {
+            self.elements.get_or_insert_default().merge(single);
+        }
+    }
+
+    /// Where records need a key, any that is no object has none and is rejected.
+    pub fn keep_objects(&mut self) {
+        if self.kinds().contains(&Kind::Object) {
+            (self.kinds, self.elements) = (1 << Kind::Object as u8, None);
+        }
+    }
+
+    /// Decides what becomes of values of several kinds, once all have been seen.
+    pub fn settle(&mut self, one_or_many: bool) {
+        if one_or_many && self.varies() && self.kinds().contains(&Kind::Array) {
+            self.wrap();
+        }
+        if self.varies() {
+            (self.members, self.elements, self.entries) = Default::default();
+        }
+        self.children_mut().for_each(|child| child.settle(one_or_many));
+    }
+
+    /// Drops what is covered, and what has only been null or empty. Gives whether anything is left.
+    pub fn keep_news(&mut self) -> bool {
+        self.members.retain(|_, member| !self.is_covered && member.keep_news());
+        for items in [&mut self.elements, &mut self.entries] {
+            items.take_if(|items| self.is_covered || !items.keep_news());
+        }
+        !self.is_covered && (self.is_leaf() || !self.members.is_empty() || self.items().is_some())
+    }
+
+    /// Whether it has values that split no further.
+    pub fn is_leaf(&self) -> bool {
+        self.varies() || self.kinds().first().is_some_and(|kind| !kind.is_container())
     }
 
     /// The kinds seen, without null.
@@ -58,6 +139,8 @@ impl Shape {
     /// The type of its column, if it has no members or items to split into.
     pub fn column_type(&self) -> Type {
         match self.kinds()[..] {
+            // The containers that older definitions expect here may come again.
+            _ if self.is_known => Type::Json,
             [Kind::Boolean] => Type::Boolean,
             [Kind::Number] if self.has_non_integer => Type::BigNumber,
             [Kind::Number] => Type::Integer,
@@ -68,13 +151,13 @@ impl Shape {
         }
     }
 
-    pub fn observe(&mut self, node: Node<'_>, depth: usize) {
+    pub fn observe(&mut self, node: Node<'_>, depth: usize, lens: Lens) {
         let kind = node.kind();
         self.kinds |= 1 << kind as u8;
         self.values += 1;
         self.is_too_deep |= depth >= DEEPEST && kind.is_container();
-        if self.varies() {
-            (self.members, self.items) = Default::default();
+        if self.is_too_deep || self.varies() && !lens.keeps_variants {
+            (self.members, self.elements, self.entries) = Default::default();
             return;
         }
         match kind {
@@ -84,27 +167,28 @@ impl Shape {
             }
             Kind::String => {
                 self.has_non_date = self.has_non_date || !is_spelled_as(node, Type::Date);
-                self.has_non_timestamp = self.has_non_timestamp || !is_spelled_as(node, Type::Timestamp);
+                self.has_non_timestamp = self.has_non_timestamp
+                    || !(is_spelled_as(node, Type::Timestamp) || lens.timestamps && is_rfc_3339(node));
             }
             Kind::Array => node
                 .children()
-                .for_each(|element| self.items.get_or_insert_default().observe(element, depth + 1)),
-            Kind::Object => self.observe_members(node, depth),
+                .for_each(|element| self.elements.get_or_insert_default().observe(element, depth + 1, lens)),
+            Kind::Object => self.observe_members(node, depth, lens),
             Kind::Null | Kind::Boolean => {}
         }
     }
 
-    fn observe_members(&mut self, object: Node<'_>, depth: usize) {
+    fn observe_members(&mut self, object: Node<'_>, depth: usize, lens: Lens) {
         self.objects += 1;
         // Only a table of keys and values has a cell for each value of a repeated key.
         if !self.repeats_keys && object.repeats_key() {
             self.repeats_keys = true;
-            self.make_map();
+            self.make_map(REPEATS_KEYS);
         }
         let mut guess = 0;
         for member in object.children() {
-            if let Some(items) = &mut self.items {
-                items.observe(member, depth + 1);
+            if let Some(entries) = &mut self.entries {
+                entries.observe(member, depth + 1, lens);
                 continue;
             }
             let name = member.name().unwrap_or_default();
@@ -115,16 +199,19 @@ impl Shape {
                     .get_index_of(&*name)
                     .unwrap_or_else(|| self.members.insert_full(name.into_owned(), Shape::default()).0),
             };
-            self.members[index].observe(member, depth + 1);
+            self.members[index].observe(member, depth + 1, lens);
             if self.members.len() > MOST_COLUMNS {
-                self.make_map();
+                self.make_map(TOO_WIDE);
             }
             guess = index + 1;
         }
     }
 
-    pub fn make_map(&mut self) {
-        let items = self.items.get_or_insert_default();
+    pub fn make_map(&mut self, reason: &'static str) {
+        if self.map_reason.is_empty() || reason == REPEATS_KEYS {
+            self.map_reason = reason;
+        }
+        let items = self.entries.get_or_insert_default();
         std::mem::take(&mut self.members).into_values().for_each(|member| items.merge(member));
     }
 
@@ -133,7 +220,7 @@ impl Shape {
         (self.values, self.objects) = (1, u64::from(self.kinds() == [Kind::Object]));
         if self.members.values().any(|member| member.values > 1) {
             self.repeats_keys = true;
-            self.make_map();
+            self.make_map(REPEATS_KEYS);
         }
     }
 
@@ -141,7 +228,7 @@ impl Shape {
         let mut parent = Shape::default();
         match name {
             Some(name) => _ = parent.members.insert(name.to_owned(), child),
-            None => parent.items = Some(Box::new(child)),
+            None => parent.elements = Some(Box::new(child)),
         }
         self.absorb(parent);
     }
@@ -159,29 +246,30 @@ impl Shape {
         self.has_non_date |= later.has_non_date;
         self.has_non_timestamp |= later.has_non_timestamp;
         self.repeats_keys |= later.repeats_keys;
-        if self.varies() {
-            (self.members, self.items) = Default::default();
-            return;
-        }
         later
             .members
             .into_iter()
             .for_each(|(name, member)| self.members.entry(name).or_default().merge(member));
-        if !self.members.is_empty()
-            && (self.items.is_some() || later.items.is_some() || self.members.len() > MOST_COLUMNS)
-        {
-            self.make_map();
+        if let Some(entries) = later.entries {
+            self.make_map(later.map_reason);
+            self.entries.get_or_insert_default().merge(*entries);
+        } else if self.entries.is_some() || self.members.len() > MOST_COLUMNS {
+            self.make_map(TOO_WIDE);
         }
-        later.items.into_iter().for_each(|items| self.items.get_or_insert_default().merge(*items));
+        later
+            .elements
+            .into_iter()
+            .for_each(|elements| self.elements.get_or_insert_default().merge(*elements));
     }
 
     /// Gives the number of places at and under this one.
     fn bound(&mut self) -> usize {
         let under: usize = self.members.values_mut().map(Shape::bound).sum();
         if under > MOST_PLACES && self.members.len() > 1 {
-            self.make_map();
+            self.make_map(TOO_WIDE);
             return self.bound();
         }
-        1 + under + self.items.as_mut().map_or(0, |items| items.bound())
+        1 + under
+            + self.elements.iter_mut().chain(&mut self.entries).map(|items| items.bound()).sum::<usize>()
     }
 }

@@ -1,35 +1,36 @@
-//! From a shape to linked tables, and their .hen file.
+//! From shapes to linked tables.
 
 use std::collections::HashSet;
 
+use jsonmill_json::Key;
 use jsonmill_json::text::quote;
-use jsonmill_json::{Key, Kind};
-use jsonmill_sdk::Type;
+use jsonmill_sdk::{Type, did_you_mean};
+use serde_json::Value as Json;
 
+use super::Wishes;
+use super::definitions::{Definitions, PATH, Table, field, name_of, segments};
+use super::records::start_of;
 use super::shape::Shape;
+use crate::{Error, Result};
 
-pub struct Tables {
-    name: String,
-    tables: Vec<Table>,
+pub struct Tables<'a> {
+    pub definitions: Definitions,
+    pub notes: Vec<String>,
+    wishes: &'a Wishes,
     names: Names,
-    name_length: usize,
 }
 
-#[derive(Clone, Default)]
-struct Table {
-    name: String,
-    driver: String,
-    parent: Option<String>,
-    /// The fields that make its key come first.
-    fields: Vec<Field>,
-    key_length: usize,
-}
-
-#[derive(Clone)]
-struct Field {
-    name: String,
-    path: String,
-    field_type: Type,
+/// The records of one table, before it has columns.
+pub struct Root<'a> {
+    pub name: &'a str,
+    pub driver: String,
+    pub shape: &'a Shape,
+    pub is_lenient: bool,
+    /// Whether records need their document's number to be told apart, and their place in a top-level array.
+    pub is_numbered: bool,
+    pub has_arrays: bool,
+    /// Its children's names start with its own.
+    pub is_one_of_many: bool,
 }
 
 /// Names that differ by more than case, as SQLite, Excel and some file systems need.
@@ -56,6 +57,10 @@ fn joined(stem: &str, key: &str) -> String {
     if stem.is_empty() { key } else { format!("{stem}_{key}") }
 }
 
+fn names_of(fields: &[Json]) -> Vec<String> {
+    fields.iter().map(|field| name_of(field).to_owned()).collect()
+}
+
 /// An array or map that a table leaves to a child table.
 struct Nested<'a> {
     shape: &'a Shape,
@@ -63,34 +68,58 @@ struct Nested<'a> {
     name: String,
 }
 
-impl Tables {
-    pub fn of(root: &Shape, name: &str, has_many_records: bool, name_length: usize) -> Tables {
-        let reserved = Names(["rejected", "history"].map(str::to_owned).into());
-        let mut tables = Tables { name: name.to_owned(), tables: Vec::new(), names: reserved, name_length };
-        let record =
-            Field { name: "_record".to_owned(), path: "record()".to_owned(), field_type: Type::Integer };
-        let key: Vec<_> = has_many_records.then_some(record).into_iter().collect();
-        let mut table = Table {
-            name: String::new(),
-            driver: "$".to_owned(),
-            parent: None,
-            key_length: key.len(),
-            fields: key,
+impl<'a> Tables<'a> {
+    pub fn new(wishes: &'a Wishes) -> Tables<'a> {
+        let definitions = wishes.old.clone().unwrap_or_else(|| Definitions::new(&wishes.name));
+        let taken = definitions
+            .tables
+            .iter()
+            .map(|table| &table.name)
+            .chain(&wishes.taken)
+            .map(|name| name.to_lowercase());
+        let names = Names(taken.chain(["rejected", "history"].map(str::to_owned)).collect());
+        Tables { definitions, notes: Vec::new(), wishes, names }
+    }
+
+    pub fn add_root(&mut self, root: Root) -> Result<()> {
+        let known = self.definitions.find(&root.driver);
+        let mut table = match known {
+            Some(known) => self.definitions.tables[known].clone(),
+            None => Table { driver: root.driver.clone(), one_or_many: root.is_lenient, ..Table::default() },
         };
-        let nested = table.add_fields(root);
-        if table.fields.len() > table.key_length || (has_many_records && root.items.is_none()) {
-            table.name = tables.claim(name);
-            tables.tables.push(table.clone());
+        let is_document = root.driver == "$" && self.wishes.key.is_empty();
+        if known.is_none() && !is_document {
+            table.name = self.claim(root.name);
         }
-        for Nested { shape, path, name: own } in nested {
-            let is_root = own.is_empty();
-            tables.add_child(
-                &table,
-                Nested { shape, path, name: if is_root { name.to_owned() } else { own } },
-                is_root,
-            );
+        if known.is_none() && self.wishes.key.is_empty() {
+            table.number_rows(&root)?;
         }
-        tables
+        let (width, nested) = (table.fields.len(), table.add_fields(root.shape, self.wishes.is_growing));
+        if !self.wishes.key.is_empty() {
+            table.take_key(&self.wishes.key, known.is_some())?;
+        }
+        if let Some(known) = known {
+            self.definitions.tables[known] = table.clone();
+        } else if !is_document
+            || table.fields.len() > width
+            || (root.is_numbered && root.shape.items().is_none())
+        {
+            if is_document {
+                table.name = self.claim(root.name);
+            }
+            self.definitions.tables.push(table.clone());
+        }
+        for Nested { shape, path, name } in nested {
+            let holds_records = name.is_empty() && is_document;
+            let stem = if root.is_one_of_many { &table.name } else { "" };
+            let name = if holds_records {
+                root.name.to_owned()
+            } else {
+                joined(stem, if name.is_empty() { "items" } else { &name })
+            };
+            self.add_child(&table, Nested { shape, path, name }, holds_records);
+        }
+        Ok(())
     }
 
     fn claim(&mut self, wanted: &str) -> String {
@@ -100,81 +129,138 @@ impl Tables {
             reserved if reserved.to_lowercase().starts_with("sqlite") => format!("_{reserved}"),
             safe => safe.to_owned(),
         };
-        self.names.claim(&safe, self.name_length)
+        self.names.claim(&safe, self.wishes.name_length)
     }
 
     /// The children of the records' own table need not repeat its name.
     fn add_child(&mut self, parent: &Table, nested: Nested, holds_records: bool) {
-        let (Some(items), is_map) = (&nested.shape.items, nested.shape.kinds() == [Kind::Object]) else {
-            return;
-        };
-        let (name, driver) = (self.claim(&nested.name), format!("{}{}[*]", parent.driver, nested.path));
-        let mut fields = parent.fields[..parent.key_length].to_vec();
-        let (suffix, field_type) = if is_map { ("key", Type::String) } else { ("index", Type::Integer) };
-        fields.push(Field { name: format!("{name}_{suffix}"), path: format!("{driver}~"), field_type });
-        let parent = Some(parent.name.clone()).filter(|name| !name.is_empty() && parent.key_length > 0);
-        let mut table = Table { name, driver, parent, key_length: fields.len(), fields };
-        let children = table.add_fields(items);
-        let stem = if holds_records { String::new() } else { table.name.clone() };
-        let at = self.tables.len();
-        self.tables.push(table.clone());
+        let (Some(items), is_map) = (nested.shape.items(), nested.shape.elements.is_none()) else { return };
+        let driver = format!("{}{}[*]", parent.driver, nested.path);
+        let at = self.definitions.find(&driver).unwrap_or_else(|| {
+            let table = self.new_child(parent, &nested, driver, is_map);
+            self.definitions.tables.push(table);
+            self.definitions.tables.len() - 1
+        });
+        let children = self.definitions.tables[at].add_fields(items, self.wishes.is_growing);
+        let table = self.definitions.tables[at].clone();
         for child in children {
             let own = if child.name.is_empty() { "items" } else { &child.name };
-            self.add_child(&table, Nested { name: joined(&stem, own), ..child }, false);
-        }
-        // A key that repeats within its object can't identify a row.
-        if is_map && nested.shape.repeats_keys {
-            self.tables[at..].iter_mut().for_each(|table| (table.key_length, table.parent) = (0, None));
+            self.add_child(
+                &table,
+                Nested { name: joined(if holds_records { "" } else { &table.name }, own), ..child },
+                false,
+            );
         }
     }
 
-    /// The records' own table, if they have one.
-    pub fn root(&self) -> Option<String> {
-        self.tables.first().filter(|table| table.driver == "$").map(|table| table.name.clone())
-    }
-
-    pub fn to_hen(&self) -> String {
-        let table = |table: &Table| {
-            let mut lines = vec![
-                format!(r#""tableName": {}"#, quote(&table.name)),
-                format!(r#""tableDriverSpecification": {}"#, quote(&table.driver)),
-            ];
-            let key: Vec<_> =
-                table.fields[..table.key_length].iter().map(|field| quote(&field.name)).collect();
-            lines.extend((!key.is_empty()).then(|| format!(r#""primaryKey": [{}]"#, key.join(", "))));
-            lines.extend(table.parent.as_ref().map(|parent| format!(r#""parentTable": {}"#, quote(parent))));
-            let fields = table.fields.iter().map(|Field { name, path, field_type }| {
-                let (name, path, field_type) = (quote(name), quote(path), field_type.name());
-                format!(r#"        {{"fieldName": {name}, "fieldSpecificationString": {path}, "fieldType": "{field_type}"}}"#)
-            });
-            lines.push(format!("\"fieldDefinitions\": [\n{}\n      ]", Vec::from_iter(fields).join(",\n")));
-            format!("    {{\n      {}\n    }}", lines.join(",\n      "))
-        };
-        let (name, tables) = (quote(&self.name), Vec::from_iter(self.tables.iter().map(table)).join(",\n"));
-        format!(
-            "{{\n  \"datasetName\": {name},\n  \"jsonDatasetOrganization\": \"SINGLETON_JSON_VALUE\",\n  \"tableDefinitions\": [\n{tables}\n  ]\n}}\n"
-        )
+    fn new_child(&mut self, parent: &Table, nested: &Nested, driver: String, is_map: bool) -> Table {
+        let (name, mut fields) = (self.claim(&nested.name), parent.carried());
+        if is_map && !nested.shape.map_reason.is_empty() {
+            let (path, reason) = (driver.strip_suffix("[*]").unwrap_or(&driver), nested.shape.map_reason);
+            self.notes.push(format!("took `{path}` for a map, as {reason}: `{name}` has a row for each key"));
+        }
+        let carried = names_of(&fields);
+        let (suffix, field_type) = if is_map { ("key", Type::String) } else { ("index", Type::Integer) };
+        let own = Names(carried.iter().map(|name| name.to_lowercase()).collect())
+            .claim(&format!("{name}_{suffix}"), 1000);
+        fields.push(field(&own, &format!("{driver}~"), field_type));
+        // A key that repeats within its object can't identify a row, nor those below it.
+        let is_unique =
+            !(is_map && nested.shape.repeats_keys) && (!parent.key.is_empty() || carried.is_empty());
+        let needs_parent = !self.wishes.key.is_empty()
+            || self.wishes.one_or_many
+            || parent.one_or_many
+            || parent.parent.is_some() && parent.key.is_empty();
+        let is_linked = !parent.name.is_empty() && (needs_parent || is_unique && !parent.key.is_empty());
+        let is_renamed = is_linked && !parent.key.is_empty() && carried != parent.key;
+        Table {
+            name,
+            driver,
+            key: if is_unique { names_of(&fields) } else { Vec::new() },
+            parent: is_linked.then(|| parent.name.clone()),
+            parent_key: if is_renamed {
+                carried
+            } else if parent.key.is_empty() && is_linked {
+                parent.parent_key.clone()
+            } else {
+                Vec::new()
+            },
+            one_or_many: self.wishes.one_or_many && !is_map,
+            fields,
+            ..Table::default()
+        }
     }
 }
 
 impl Table {
+    /// Makes a key of the places at which the records stand.
+    fn number_rows(&mut self, root: &Root) -> Result<()> {
+        let all = segments(&self.driver);
+        if all.iter().any(|segment| segment.descends()) {
+            return Err(Error::job("nothing numbers the matches of `..`, so that --each needs --key"));
+        }
+        let has_position = |&at: &usize| !all[at].is_singular() && (root.has_arrays || !root.is_lenient);
+        let positions = Vec::from_iter((0..all.len()).filter(has_position));
+        if root.is_numbered || (positions.is_empty() && !all.is_empty()) {
+            self.fields.push(field("_record", "record()", Type::Integer));
+        }
+        for (number, &at) in positions.iter().enumerate() {
+            let name =
+                if positions.len() == 1 { "_index".to_owned() } else { format!("_index_{}", number + 1) };
+            // Untyped, since a position may be an index or a map's key.
+            self.fields.push(serde_json::json!({ "fieldName": name, PATH: format!("{}~", start_of(&self.driver, at + 1)) }));
+        }
+        self.key = names_of(&self.fields);
+        Ok(())
+    }
+
+    fn take_key(&mut self, wanted: &[String], is_known: bool) -> Result<()> {
+        let mut key = Vec::new();
+        for name in wanted {
+            let by_path = |field: &&Json| {
+                field[PATH]
+                    .as_str()
+                    .is_some_and(|path| !segments(name).is_empty() && segments(path) == segments(name))
+            };
+            let found = self
+                .fields
+                .iter()
+                .find(by_path)
+                .or(self.fields.iter().find(|field| name_of(field).eq_ignore_ascii_case(name)));
+            let near = || did_you_mean(name, self.fields.iter().map(name_of));
+            let lacking = || {
+                Error::run(format!(
+                    "no record of `{}` has a value for the key `{name}`{}\n  if the records lie deeper, name them with --each",
+                    self.name,
+                    near()
+                ))
+            };
+            key.push(name_of(found.ok_or_else(lacking)?).to_owned());
+        }
+        if is_known && key != self.key {
+            return Err(Error::job(format!(
+                "the key of `{}` is ({}), and can't change",
+                self.name,
+                self.key.join(", ")
+            )));
+        } else if !is_known {
+            self.fields.sort_by_key(|field| {
+                key.iter().position(|name| name == name_of(field)).unwrap_or(usize::MAX)
+            });
+        }
+        self.key = key;
+        Ok(())
+    }
+
     /// Adds a column for each leaf of `shape`, and gives the arrays and maps on the way.
-    fn add_fields<'a>(&mut self, shape: &'a Shape) -> Vec<Nested<'a>> {
-        let mut names = Names(self.fields.iter().map(|field| field.name.to_lowercase()).collect());
-        let (mut pending, mut nested, mut leaves) =
-            (vec![(Nested { shape, path: String::new(), name: String::new() }, 0)], Vec::new(), Vec::new());
+    fn add_fields<'a>(&mut self, shape: &'a Shape, skips_empty: bool) -> Vec<Nested<'a>> {
+        let mut names = Names(self.fields.iter().map(|field| name_of(field).to_lowercase()).collect());
+        let mut pending = vec![(Nested { shape, path: String::new(), name: String::new() }, 0)];
+        let (mut nested, mut leaves) = (Vec::new(), Vec::new());
         while let Some((place, depth)) = pending.pop() {
-            if place.shape.items.is_some() {
+            if place.shape.items().is_some() {
                 nested.push(place);
-            } else if place.shape.members.is_empty() {
-                leaves.push((depth, self.fields.len()));
-                let name = if place.name.is_empty() { "value".to_owned() } else { place.name };
-                self.fields.push(Field {
-                    name,
-                    path: format!("@{}", place.path),
-                    field_type: place.shape.column_type(),
-                });
-            } else {
+            } else if !place.shape.members.is_empty() {
                 let member = |(key, shape): (&String, &'a Shape)| {
                     (
                         Nested {
@@ -186,13 +272,17 @@ impl Table {
                     )
                 };
                 pending.extend(place.shape.members.iter().rev().map(member));
+            } else if !skips_empty || place.shape.is_leaf() && !place.shape.is_covered {
+                leaves.push((depth, self.fields.len()));
+                let name = if place.name.is_empty() { "value" } else { &place.name };
+                self.fields.push(field(name, &format!("@{}", place.path), place.shape.column_type()));
             }
         }
         // Where `a_b` and `a.b` meet, the one that is really named so keeps the name.
         leaves.sort();
-        leaves
-            .into_iter()
-            .for_each(|(_, field)| self.fields[field].name = names.claim(&self.fields[field].name, 1000));
+        for (_, leaf) in leaves {
+            self.fields[leaf]["fieldName"] = names.claim(name_of(&self.fields[leaf]), 1000).into();
+        }
         nested
     }
 }

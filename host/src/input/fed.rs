@@ -1,6 +1,6 @@
 //! Rows that a caller gives in place of an input's files.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use arrow_array::RecordBatchReader;
 use jsonmill_abi::Origin;
@@ -10,9 +10,11 @@ use jsonmill_sdk::{Field, Type};
 use super::formats::{ArrowBatches, JSON_FAMILY, Planned, apply_types, format_of, named};
 use super::source::{Cut, Reader, Records, Share, Source};
 use super::{Context, Decoded};
+use crate::Result;
+use crate::arrow::Importer;
 use crate::job::{Location, file};
 use crate::parallel::lock;
-use crate::{Error, Result};
+use crate::repair::Repairs;
 
 pub enum Feed {
     Arrow(Box<dyn RecordBatchReader + Send>),
@@ -23,11 +25,16 @@ pub enum Feed {
 pub type Batches = Box<dyn Iterator<Item = Result<Batch>> + Send>;
 
 impl Feed {
-    pub(super) fn plan(self, options: &file::Input, place: &Location) -> Result<Planned> {
+    pub(super) fn plan(
+        self,
+        options: &file::Input,
+        place: &Location,
+        repairs: Option<Arc<Repairs>>,
+    ) -> Result<Planned> {
         let (schema, reader): (_, Box<dyn Reader>) = match self {
             Feed::Rows(schema, batches) => (schema, Box::new(batches)),
             Feed::Arrow(batches) => {
-                let fields = crate::arrow::fields_of(&batches.schema()).map_err(Error::job)?;
+                let fields = crate::arrow::fields_of(&batches.schema());
                 let mut schema = Schema { fields, open: false };
                 let path = options.path.as_ref().and_then(|path| path.as_slice().first());
                 let format = named(options, place)?.or(path.map(|path| format_of(path)));
@@ -35,8 +42,9 @@ impl Feed {
                     take_for_json(&mut schema.fields, options);
                 }
                 let conversions = apply_types(&mut schema, options, place)?;
-                let reader =
-                    ArrowBatches::new("the input stream", batches, schema.fields.clone(), conversions);
+                let importer =
+                    Importer { fields: schema.fields.clone(), conversions, repairs, is_by_position: true };
+                let reader = ArrowBatches::new("the input stream", batches, Arc::new(importer));
                 (schema, Box::new(reader))
             }
         };
@@ -56,7 +64,8 @@ fn take_for_json(fields: &mut [Field], options: &file::Input) {
     }
 }
 
-struct Fed(Mutex<Option<Box<dyn Reader>>>);
+#[derive(Default)]
+pub struct Fed(Mutex<Option<Box<dyn Reader>>>);
 
 impl Source for Fed {
     fn open(&self, _part: usize, _context: &Context) -> Result<Option<Box<dyn Reader>>> {

@@ -5,6 +5,7 @@
 
 mod fed;
 mod formats;
+mod incremental;
 mod plan;
 mod reading;
 mod source;
@@ -14,16 +15,18 @@ use std::sync::Arc;
 
 pub use fed::{Batches, Feed};
 pub use formats::{FORMATS, format_of};
+pub use incremental::Memory;
 use jsonmill_abi::Origin;
 use jsonmill_sdk::batch::{Array, Schema};
 use jsonmill_sdk::{Settings, Type, Value};
-pub use plan::Given;
+pub use plan::{Given, Surroundings};
 pub use reading::{Claim, Reading, Taker};
 use source::Source;
-pub use source::{Decoded, Refusal};
+pub use source::{Decoded, Mark, Refusal};
 
 use crate::id::InputId;
 use crate::parallel::Pool;
+use crate::repair::Repairs;
 use crate::store::Entry;
 use crate::{Control, Error};
 
@@ -40,8 +43,17 @@ pub struct Input {
     pub files: Vec<Entry>,
     /// A missing file fails the run, but an error in the job comes first.
     pub missing: Option<Error>,
-    pub notes: Vec<String>,
+    notes: Vec<String>,
+    repairs: Option<Arc<Repairs>>,
     pub source: Box<dyn Source>,
+    /// It has nothing to read, and its branch doesn't run.
+    pub is_skipped: bool,
+    /// How many files an earlier run has read, if it is incremental.
+    pub passed_over: Option<usize>,
+    /// A later run can go on from its marks, and from nowhere else.
+    pub has_marks: bool,
+    /// By file. Of those in an archive, only the last has one.
+    file_ends: Vec<Option<Mark>>,
     /// The last of the fixed columns.
     added: Vec<Added>,
 }
@@ -57,6 +69,11 @@ pub struct Context {
 }
 
 impl Input {
+    /// What the user may not expect of how it is read, and what has been repaired so far.
+    pub fn remarks(&self) -> Vec<String> {
+        self.notes.iter().cloned().chain(self.repairs.iter().flat_map(|repairs| repairs.notes())).collect()
+    }
+
     pub fn numbers_rows(&self) -> bool {
         !self.added.is_empty()
     }

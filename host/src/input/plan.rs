@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use encoding_rs::Encoding;
+use jsonmill_sdk::batch::Schema;
 use jsonmill_sdk::{Field, Settings};
 
-use super::formats::{Files, Planned, Wanted, format_of, named};
-use super::{Added, Feed, Input};
+use super::fed::Fed;
+use super::formats::{Files, Planned, Wanted, apply_types, format_of, is_archive, named};
+use super::{Added, Feed, Input, Mark, Memory};
 use crate::id::InputId;
 use crate::job::{Location, file};
 use crate::store::{self, Address, Entry};
@@ -19,22 +21,56 @@ pub enum Given<'a> {
     Rows(Feed),
 }
 
+/// What an input needs to know of its job.
+pub struct Surroundings<'a> {
+    pub settings: &'a Settings,
+    pub control: &'a Arc<Control>,
+    /// If the job has a state.
+    pub memory: Option<Memory<'a>>,
+}
+
 impl Input {
     pub fn plan(
         id: InputId,
         options: &file::Input,
         place: &Location,
         given: Given,
-        settings: &Settings,
-        control: &Arc<Control>,
+        around: &Surroundings,
     ) -> Result<Input> {
+        let Surroundings { settings, control, memory } = *around;
         let encoding = options.encoding.as_ref().map(|label| encoding(label, place)).transpose()?;
-        let mut files = Files { entries: Vec::new(), missing: None, named: named(options, place)?, encoding };
+        let mut files = Files {
+            entries: Vec::new(),
+            missing: None,
+            named: named(options, place)?,
+            encoding,
+            repairs: (options.repair == Some(true)).then(Arc::default),
+        };
+        let (mut file_ends, mut passed_over, mut is_skipped) = (Vec::new(), None, false);
         let Planned { mut schema, source, notes } = match given {
-            Given::Rows(feed) => feed.plan(options, place)?,
+            Given::Rows(feed) => feed.plan(options, place, files.repairs.clone())?,
             Given::Files(given) => {
-                let first = find_files(&mut files, options, given, place, settings)?;
-                plan_files(&first, &Wanted { files: &files, options, place, settings, control })?
+                let (first, mut notes) = find_files(&mut files, options, given, place, settings)?;
+                let mut old = Vec::new();
+                if options.incremental == Some(true) {
+                    let memory = memory.ok_or_else(|| {
+                        place.at("incremental").error("`incremental` needs a [state] section")
+                    })?;
+                    let sorted = memory.sort_out(files.entries, place)?;
+                    (files.entries, file_ends, old) = (sorted.new, sorted.ends, sorted.passed_over);
+                    passed_over = Some(old.len());
+                }
+                file_ends = unpack(&mut files, file_ends, options, place, control)?;
+                is_skipped = files.entries.is_empty() && files.missing.is_none();
+                // With nothing to read, an old file still shows the columns.
+                let mut sample =
+                    Files { entries: Vec::from_iter(old.pop().filter(|_| is_skipped)), ..files.clone() };
+                unpack(&mut sample, Vec::new(), options, place, control)?;
+                let files = if is_skipped { &sample } else { &files };
+                let first = files.entries.first().map_or(&first, |file| &file.address.name);
+                let mut planned = plan_files(first, &Wanted { files, options, place, settings, control })?;
+                planned.notes.append(&mut notes);
+                planned
             }
         };
         let mut added = Vec::new();
@@ -50,8 +86,22 @@ impl Input {
             schema.fields.push(Field::new(name, Some(column.column_type())));
             added.push(column);
         }
-        let name = options.name.clone().unwrap_or_else(|| "input".to_owned());
-        Ok(Input { name, id, schema, files: files.entries, missing: files.missing, notes, source, added })
+        let (name, has_marks) = (options.name().to_owned(), passed_over.is_some());
+        Ok(Input {
+            name,
+            id,
+            schema,
+            files: files.entries,
+            missing: files.missing,
+            notes,
+            repairs: files.repairs,
+            source,
+            is_skipped,
+            passed_over,
+            has_marks,
+            file_ends,
+            added,
+        })
     }
 }
 
@@ -80,14 +130,15 @@ fn shipped(path: &str, settings: &Settings) -> Option<Vec<Entry>> {
     Some(Vec::from_iter(entries)).filter(|entries| !entries.is_empty())
 }
 
-/// Gives the name whose extension says the format.
+/// Gives the first path as it is spelled, and notes.
 fn find_files(
     files: &mut Files,
     options: &file::Input,
     given: &[String],
     place: &Location,
     settings: &Settings,
-) -> Result<String> {
+) -> Result<(String, Vec<String>)> {
+    let mut notes = Vec::new();
     let (spelled, folder) = match (given, options.path.as_ref().map(file::OneOrMore::as_slice)) {
         ([], Some(paths @ [_, ..])) => (paths, settings.folder.clone()),
         ([], _) => return Err(place.error("the input needs a `path`, or files on the command line")),
@@ -95,12 +146,58 @@ fn find_files(
     };
     for path in spelled {
         match shipped(path, settings).map_or_else(|| store::of(path).list(path, &folder), Ok) {
+            Ok(entries) if entries.is_empty() => {
+                let problem = format!("no file matches {}", folder.join(path).display());
+                if options.allow_empty == Some(true) || options.incremental == Some(true) {
+                    notes.push(problem);
+                } else {
+                    files.missing.get_or_insert(Error::run(
+                        problem + "; if that is in order, set `allow_empty = true`",
+                    ));
+                }
+            }
             Ok(entries) => files.entries.extend(entries),
             Err(error) if error.kind == ErrorKind::Job => return Err(place.at("path").error(error)),
             Err(error) => _ = files.missing.get_or_insert(error),
         }
     }
-    Ok(files.entries.first().map_or(&spelled[0], |file| &file.address.name).clone())
+    Ok((spelled[0].clone(), notes))
+}
+
+/// Puts the members of each archive in its place, and gives the marks that follow the files then.
+fn unpack(
+    files: &mut Files,
+    ends: Vec<Option<Mark>>,
+    options: &file::Input,
+    place: &Location,
+    control: &Control,
+) -> Result<Vec<Option<Mark>>> {
+    let pattern = options.members.as_deref().map(glob::Pattern::new).transpose();
+    let pattern =
+        pattern.map_err(|error| place.at("members").error(format!("invalid glob: {}", error.msg)))?;
+    let mut new_ends = Vec::new();
+    for (file, end) in
+        std::mem::take(&mut files.entries).into_iter().zip(ends.into_iter().chain(std::iter::repeat(None)))
+    {
+        let name = file.address.name.clone();
+        let members = match is_archive(&name, options) {
+            true => store::archive::members(&file, pattern.as_ref(), control)?,
+            false => vec![file],
+        };
+        if members.is_empty() && options.allow_empty != Some(true) {
+            let wanted = options
+                .members
+                .as_ref()
+                .map(|pattern| format!(" that matches {pattern}"))
+                .unwrap_or_default();
+            files.missing.get_or_insert(Error::run(format!(
+                "{name} holds no file{wanted}; if that is in order, set `allow_empty = true`"
+            )));
+        }
+        new_ends.extend((1..=members.len()).map(|number| end.clone().filter(|_| number == members.len())));
+        files.entries.extend(members);
+    }
+    Ok(new_ends)
 }
 
 fn plan_files(first: &str, wanted: &Wanted) -> Result<Planned> {
@@ -108,7 +205,17 @@ fn plan_files(first: &str, wanted: &Wanted) -> Result<Planned> {
     let format = files.named.unwrap_or_else(|| format_of(first));
     if let Some(other) = (0..files.entries.len()).find(|&file| files.format(file).family != format.family) {
         let other = files.name(other);
-        let problem = format!("{first} and {other} have different formats; narrow the path, or set `format`");
+        let narrow = if options
+            .path
+            .iter()
+            .flat_map(file::OneOrMore::as_slice)
+            .any(|path| is_archive(path, options))
+        {
+            "set `members`"
+        } else {
+            "narrow the path"
+        };
+        let problem = format!("{first} and {other} have different formats; {narrow}, or set `format`");
         return Err(place.at("path").error(problem));
     }
     let given = [
@@ -118,11 +225,33 @@ fn plan_files(first: &str, wanted: &Wanted) -> Result<Planned> {
         ("skip_rows", options.skip_rows.is_some()),
         ("decimal", options.decimal.is_some()),
         ("types", options.types.is_some()),
+        ("repair", options.repair == Some(true)),
+        ("header", options.header.is_some()),
+        ("names", options.names.is_some()),
+        ("nulls", options.nulls.is_some()),
+        ("trim", options.trim == Some(true)),
+        ("thousands", options.thousands.is_some()),
+        ("columns", options.columns.is_some()),
     ];
+    // Without a member, nothing tells an archive's format.
+    if files.entries.is_empty() && files.named.is_none() && is_archive(first, options) {
+        return without_files(options, place);
+    }
     place.check_options(&given, format.name, format.options)?;
+    if files.entries.is_empty() && files.missing.is_none() && format.options.contains(&"types") {
+        return without_files(options, place);
+    }
     let planned = (format.plan)(wanted)?;
     if planned.schema.fields.len() > settings.columns {
         return Err(Error::reading(first, settings.too_wide()));
     }
     Ok(planned)
+}
+
+/// Where no file names the columns, any name will do.
+fn without_files(options: &file::Input, place: &Location) -> Result<Planned> {
+    let fields = options.types.iter().flatten().map(|(name, _)| Field::new(name, None)).collect();
+    let mut schema = Schema { fields, open: true };
+    apply_types(&mut schema, options, place)?;
+    Ok(Planned::new(schema, Fed::default()))
 }

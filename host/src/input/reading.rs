@@ -10,7 +10,7 @@ use super::source::{Reader, Records, Share};
 use super::{Context, Decoded, Input};
 use crate::id::Id;
 use crate::parallel::{Line, Ticket, lock};
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// Gets the rows of one claim, in order and on the thread that reads it.
 pub trait Taker {
@@ -45,14 +45,18 @@ impl Dealer {
     fn next(&mut self, input: &Input, context: &Context) -> Result<Option<Box<dyn Share>>> {
         loop {
             context.control.check()?;
-            if self.reader.is_none() {
+            if self.reader.is_none() && !context.control.is_draining() {
                 self.reader = input.source.open(self.part, context)?;
             }
             let Some(reader) = &mut self.reader else { return Ok(None) };
             if let Some(share) = reader.next(context)? {
                 return Ok(Some(share));
             }
+            let end = input.file_ends.get(self.part).and_then(Option::as_ref);
             *self = Dealer { part: self.part + 1, reader: None };
+            if let Some(mark) = end {
+                return Ok(Some(Box::new(mark.clone())));
+            }
         }
     }
 }
@@ -65,6 +69,7 @@ pub struct Claim<'a> {
 
 impl<'a> Reading<'a> {
     pub fn new(input: &'a Input, context: &'a Context) -> Self {
+        input.repairs.iter().for_each(|repairs| repairs.reset());
         let (dealer, turns) = (Mutex::new(Some(Dealer::default())), Line::new(context.control.clone()));
         Reading { input, context, dealer, turns, records: AtomicU64::new(0) }
     }
@@ -77,8 +82,10 @@ impl<'a> Reading<'a> {
     pub fn claim_with<T>(&self, draw: impl FnOnce() -> T) -> Option<(Claim<'_>, T)> {
         let mut dealing = lock(&self.dealer);
         let dealer = dealing.as_mut()?;
-        let share =
-            self.context.pool.alone(|| Error::catch(|| dealer.next(self.input, self.context))).transpose();
+        let share = match self.context.pool.alone(|| Error::catch(|| dealer.next(self.input, self.context))) {
+            Err(error) if error.kind == ErrorKind::Halted && self.context.control.is_draining() => None,
+            dealt => dealt.transpose(),
+        };
         let part = dealer.part as u32;
         if !matches!(share, Some(Ok(_))) {
             *dealing = None;

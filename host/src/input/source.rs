@@ -6,6 +6,7 @@ use jsonmill_sdk::batch::{Array, Batch};
 use super::Context;
 use super::reading::{Stage, Taker, Turn};
 use crate::Result;
+use crate::state::Positions;
 
 /// The rows of one input. They come in parts, such as files, which are numbered from 0.
 ///
@@ -15,8 +16,9 @@ pub trait Source: Send + Sync {
     /// `None` after the last part.
     fn open(&self, part: usize, context: &Context) -> Result<Option<Box<dyn Reader>>>;
 
-    /// All rows given so far are in the outputs for good. A failed run never says so.
-    fn committed(&self) -> Result<()> {
+    /// The rows up to these of its marks are in the outputs for good. It may come from any thread at any time.
+    fn committed(&self, positions: &Positions) -> Result<()> {
+        let _ = positions;
         Ok(())
     }
 }
@@ -62,8 +64,25 @@ pub struct Refusal {
     pub row: String,
 }
 
+/// A place from which a later run can go on.
+#[derive(Clone)]
+pub struct Mark {
+    /// How many of the records that it comes with stand before it.
+    pub records: usize,
+    pub part: String,
+    pub position: String,
+}
+
+/// The share that follows the last records of a file.
+impl Share for Mark {
+    fn read(self: Box<Self>, _turn: &Turn, taker: &mut dyn Taker) -> Result<()> {
+        taker.take(Decoded { marks: vec![*self], ..Decoded::default() }, true)
+    }
+}
+
 #[derive(Default)]
 pub struct Decoded {
+    pub marks: Vec<Mark>,
     pub batch: Option<Batch>,
     pub refusals: Vec<Refusal>,
     /// These are the rows that the taker has last tried out, with success.
@@ -73,6 +92,36 @@ pub struct Decoded {
 impl Decoded {
     pub fn new(origins: Vec<Origin>, columns: Vec<Array>, refusals: Vec<Refusal>) -> Decoded {
         let batch = (!origins.is_empty()).then(|| Batch { origins: origins.into(), columns });
-        Decoded { batch, refusals, was_tried: false }
+        Decoded { batch, refusals, ..Decoded::default() }
+    }
+
+    pub fn records(&self) -> usize {
+        self.batch.as_ref().map_or(0, Batch::rows) + self.refusals.len()
+    }
+
+    /// Parts the records after each of these counts, which must rise. A mark stays with the records before it.
+    pub fn split(self, counts: &[usize]) -> Vec<Decoded> {
+        if counts.is_empty() {
+            return vec![self];
+        }
+        let origins = self.batch.as_ref().map_or(&[][..], |batch| &batch.origins);
+        let firsts = origins.first().into_iter().chain(self.refusals.first().map(|refusal| &refusal.origin));
+        let first = firsts.map(|origin| origin.record).min().unwrap_or(0);
+        let part_of =
+            |origin: &Origin| counts.partition_point(|&count| count as u64 <= origin.record - first);
+        let mut rows = vec![Vec::new(); counts.len() + 1];
+        origins.iter().zip(0..).for_each(|(origin, row)| rows[part_of(origin)].push(row));
+        let with_rows = |rows: &Vec<u32>| Decoded {
+            batch: self.batch.as_ref().filter(|_| !rows.is_empty()).map(|batch| batch.take(rows)),
+            ..Decoded::default()
+        };
+        let mut parts = Vec::from_iter(rows.iter().map(with_rows));
+        for refusal in self.refusals {
+            parts[part_of(&refusal.origin)].refusals.push(refusal);
+        }
+        for mark in self.marks {
+            parts[counts.partition_point(|&count| count < mark.records)].marks.push(mark);
+        }
+        parts
     }
 }

@@ -1,7 +1,7 @@
 //! The keys of a job file. The doc comments here are what `jsonmill schema` gives to editors.
 
 use indexmap::IndexMap;
-use jsonmill_sdk::Type;
+use jsonmill_sdk::{Conversion, TypeName};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value as Json};
@@ -24,6 +24,10 @@ pub struct JobFile {
     pub output: Vec<Output>,
     /// Where rejected rows go. Without it, the first one fails the job.
     pub rejects: Option<Rejects>,
+    /// Remembers from run to run what has been read.
+    pub state: Option<State>,
+    /// Commits as the job runs, for inputs that never end.
+    pub commit: Option<Commit>,
     /// Raises or lowers the limits.
     pub limits: Limits,
 }
@@ -62,27 +66,49 @@ pub struct Input {
     pub line_column: Option<String>,
     /// Adds a column of this name, with the row's number in the input.
     pub record_column: Option<String>,
+    /// Read only the files that no committed run has read. It needs `[state]`.
+    pub incremental: Option<bool>,
+    /// Skip the input if its globs match nothing, rather than fail.
+    pub allow_empty: Option<bool>,
     /// Such as `windows-1252`. Default: UTF-8, or what a byte order mark says.
     pub encoding: Option<String>,
+    /// JSON, Parquet and Arrow: make NaN and infinities null, and mend half surrogate pairs and raw control characters.
+    pub repair: Option<bool>,
+    /// The files to read in a zip or tar archive, such as `*.json`. Default: all that aren't hidden.
+    pub members: Option<String>,
+    /// csv: whether the first line names the columns. Default: the header is looked for.
+    pub header: Option<bool>,
+    /// csv: the columns' names, with `header = false`. Default: `column_1` and so on.
+    pub names: Option<Vec<String>>,
+    /// csv: unquoted cells that mean null, as the empty one does.
+    pub nulls: Option<Vec<String>>,
+    /// csv: take the spaces off names and unquoted cells.
+    pub trim: Option<bool>,
+    /// csv: the character between groups of three digits, in numeric columns.
+    pub thousands: Option<char>,
+    /// Parquet and Arrow: the columns to read. Default: all.
+    pub columns: Option<Vec<String>>,
     /// csv: the separator. Default: found from the header.
     pub delimiter: Option<String>,
     /// csv: how many lines stand above the header. Default: title lines are found.
     pub skip_rows: Option<u64>,
     /// csv: the decimal mark, `.` or `,`.
     pub decimal: Option<String>,
-    /// csv: types by column name. Default: `string`.
+    /// csv, Parquet and Arrow: types by column name. Default: `string`, or the file's own.
     pub types: Option<IndexMap<String, ColumnType>>,
 }
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(untagged, deny_unknown_fields)]
 pub enum ColumnType {
-    Plain(Type),
+    Plain(TypeName),
     Formatted {
         /// The column's type.
-        r#type: Type,
-        /// How a date or timestamp is spelled: strftime, `unix` or `unix_ms`.
+        r#type: TypeName,
+        /// How a date or timestamp is spelled: strftime, `unix`, `unix_ms`, `unix_us` or `unix_ns`.
         format: Option<String>,
+        /// Cut what is finer than a microsecond off a timestamp.
+        truncate: Option<bool>,
     },
 }
 
@@ -128,12 +154,26 @@ pub struct Output {
     pub delimiter: Option<String>,
     /// jsonl, csv and tsv: write the file as the job runs, rather than when it has succeeded.
     pub live: Option<bool>,
+    /// csv and tsv: what to write for null. Default: nothing.
+    pub null: Option<String>,
+    /// Text formats and sqlite: write timestamps with six fraction digits, so that they sort as text.
+    pub fixed_timestamps: Option<bool>,
+    /// parquet, arrow and arrows: `string` leaves out the mark for JSON, which some readers refuse.
+    pub json_as: Option<JsonAs>,
     /// Fail the job if fewer rows arrive.
     pub min_rows: Option<u64>,
     /// sqlite and xlsx: the table or sheet. It may hold `{port}`. Default: the port's name.
     pub table: Option<String>,
     /// sqlite: what happens to a table that exists. Default: `replace`.
     pub if_exists: Option<IfExists>,
+    /// merge: the columns that tell rows apart. Default: the `primary_key` of a `hen` table.
+    pub key: Option<OneOrMore>,
+    /// merge: the column whose highest value wins.
+    pub version: Option<String>,
+    /// merge: an SQL condition. A winning row for which it is true deletes its key.
+    pub delete_where: Option<String>,
+    /// What happens to a column that an existing table lacks. Default: `fail`.
+    pub new_columns: Option<NewColumns>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -141,6 +181,41 @@ pub struct Output {
 pub enum IfExists {
     Replace,
     Append,
+    Merge,
+    Truncate,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum NewColumns {
+    Fail,
+    Add,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum JsonAs {
+    Json,
+    String,
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct State {
+    /// Whose progress this is. Jobs that share a database need a name each.
+    pub name: String,
+    /// The file that keeps it, unless all outputs are in one database.
+    pub path: Option<String>,
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Commit {
+    /// The longest that a row waits for its commit.
+    pub seconds: Option<f64>,
+    /// Commit after this many input rows.
+    #[schemars(range(min = 1))]
+    pub rows: Option<u64>,
 }
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
@@ -190,5 +265,22 @@ pub fn delimiter(text: &str) -> Result<u8, &'static str> {
         b"\\t" | b"tab" => Ok(b'\t'),
         &[byte] if !b"\"\r\n".contains(&byte) && !byte.is_ascii_alphanumeric() => Ok(byte),
         _ => Err("`delimiter` must be one ASCII character, and no letter, digit, quote or line break"),
+    }
+}
+
+impl Input {
+    pub fn name(&self) -> &str {
+        self.name.as_deref().unwrap_or("input")
+    }
+}
+
+impl ColumnType {
+    pub fn conversion(&self) -> jsonmill_sdk::Result<Conversion> {
+        match self {
+            ColumnType::Plain(to) => Conversion::declared(Some(*to), None, None),
+            ColumnType::Formatted { r#type, format, truncate } => {
+                Conversion::declared(Some(*r#type), format.as_deref(), *truncate)
+            }
+        }
     }
 }

@@ -55,6 +55,8 @@ pub struct Job {
 pub struct Tabulated {
     /// The records' table, if it is inferred and there is one.
     pub root: Option<String>,
+    /// The definitions for the database to keep, if the job merges.
+    pub revision: Option<crate::database::definitions::Revision>,
 }
 
 impl JobOptions {

@@ -27,6 +27,9 @@ pub trait BatchFormat: TableFormat {
     /// About what one open file holds.
     const BYTES: usize;
 
+    /// Whether JSON columns carry Arrow's mark for JSON.
+    fn marks_json(&self) -> bool;
+
     fn start(&self, file: OutFile, layout: &Arc<Layout>, pool: &Arc<Pool>) -> Result<Box<dyn BatchFile>>;
 }
 
@@ -39,8 +42,10 @@ pub trait BatchFile: Send {
 
 /// [`TableFormat::write`] for a format of batches.
 pub fn write_table(format: &impl BatchFormat, table: &TableFile, commit: &mut Commit) -> Result<()> {
-    let mut exporter =
-        Exporter::new(table.table.columns.iter().map(|(field, storage)| (field.name(), *storage)), true);
+    let mut exporter = Exporter::new(
+        table.table.columns.iter().map(|(field, storage)| (field.name(), *storage)),
+        format.marks_json(),
+    );
     let mut file = format.start(table.create()?, &exporter.layout(), &table.writing.pool)?;
     let mut push = |batch: Option<_>| batch.map_or(Ok(()), |batch| file.push(Parts::from(batch)));
     table.table.rows(&table.blocks, |row| push(exporter.push(row.iter().copied())?))?;
@@ -66,14 +71,14 @@ impl<F: BatchFormat> ColumnarSink<F> {
     pub fn new(format: F, destination: Destination, schema: Schema) -> Self {
         // The digits of a `bignumber` column decide how it is stored.
         let known = schema.fields.iter().map(|field| {
-            let declared = field.declared_type().filter(|&declared| declared != Type::BigNumber)?;
-            Some((field.name(), Storage::As(declared)))
+            let storage = field.declared_type().map(|_| Storage::of(field))?;
+            (storage != Storage::As(Type::BigNumber)).then_some((field.name(), storage))
         });
         let is_dense = !schema.open && (1..=MOST_DENSE_COLUMNS).contains(&schema.fields.len());
         let layout = known
             .collect::<Option<Vec<_>>>()
             .filter(|_| is_dense)
-            .map(|all| Arc::new(Layout::new(all, true)));
+            .map(|all| Arc::new(Layout::new(all, format.marks_json())));
         let (streams, stream) = Default::default();
         ColumnarSink { spooled: SpooledSink::new(format, destination, schema), layout, streams, stream }
     }

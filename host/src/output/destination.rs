@@ -1,11 +1,11 @@
 //! Where an output's files go.
 
-use std::path::Path;
-
 use super::Writing;
 use super::file::OutFile;
-use super::template::Template;
+use super::sink::Numbering;
+use super::template::{Template, with_commit};
 use crate::job::file::Compression;
+use crate::parallel::lock;
 use crate::store::{self, Address, Showing};
 use crate::{Error, Result};
 
@@ -19,6 +19,8 @@ pub struct Destination {
     pub compression: Option<Compression>,
     /// Whether rows are seen as the job runs.
     pub is_live: bool,
+    /// A live file keeps what it holds.
+    pub appends: bool,
 }
 
 impl Destination {
@@ -27,21 +29,33 @@ impl Destination {
     }
 
     /// The store follows from the job's own text, so that no value can name another.
-    pub fn address(&self, file: &str, folder: &Path) -> Address {
-        Address::new(store::of(&self.path.to_glob()), file, folder)
+    pub(super) fn address(&self, file: &str, writing: &Writing) -> Result<Address> {
+        let Numbering { next, is_begun } = *lock(&writing.numbering);
+        let address = Address::new(
+            store::of(&self.path.to_glob()),
+            &with_commit(file, next),
+            writing.settings.job_folder(),
+        );
+        if self.path.has_commit() && !is_begun && address.exists()? {
+            let problem = "it exists, though the state knows of no such commit; restore the state, or move the file away";
+            return Err(Error::writing(&address.name, problem));
+        }
+        Ok(address)
     }
 
     pub(super) fn create(&self, file: &str, showing: Showing, writing: &Writing) -> Result<OutFile> {
-        let address = self.address(file, writing.settings.job_folder());
-        OutFile::create(&address, showing, self.compression, &writing.pool)
+        OutFile::create(&self.address(file, writing)?, showing, self.compression, &writing.pool)
     }
 
     /// Paths with `{column}` can clash with the job's other files only as the rows come.
     pub(super) fn check_free(&self, file: &str, writing: &Writing) -> Result<()> {
-        let path = || self.address(file, writing.settings.job_folder()).path;
-        match self.path.fixed().is_none().then(|| writing.reserved.role(path().as_deref(), self.is_live)) {
-            Some(Some(role)) => Err(Error::writing(file, format!("it is also {role}"))),
-            _ => Ok(()),
+        if self.path.fixed().is_some() {
+            return Ok(());
         }
+        let Address { name, path, .. } = self.address(file, writing)?;
+        writing
+            .reserved
+            .role(path.as_deref(), self.is_live)
+            .map_or(Ok(()), |role| Err(Error::writing(name, format!("it is also {role}"))))
     }
 }

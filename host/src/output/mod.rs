@@ -16,6 +16,7 @@ mod reserved;
 mod shelf;
 mod sink;
 mod spooled;
+mod sql;
 mod table;
 mod tap;
 mod template;
@@ -23,14 +24,16 @@ mod text;
 
 use std::path::Path;
 
-pub use commit::Commit;
+pub use commit::{Advance, Commit};
 pub use destination::Destination;
 pub use formats::{FORMATS, Format, format_of};
-use jsonmill_sdk::batch::{Batch, Projection, Schema};
+use jsonmill_sdk::batch::{Array, Batch, Builder, Projection, Schema};
+use jsonmill_sdk::{Type, Value};
 pub use plan::{Sibling, Wanted};
 pub use reserved::Reserved;
 pub use sink::{Encoded, Piece, Sink, Writing};
 use sink::{Receiver, Rows};
+pub use sql::{Screen, Screened};
 pub use tap::Receive;
 
 use crate::id::PortId;
@@ -46,8 +49,11 @@ pub struct Output {
     /// Its `[[output]]` in the job, and its format, unless it hands its rows to a caller.
     pub declared: Option<(usize, &'static Format)>,
     pub sink: Box<dyn Sink>,
+    /// If it merges, its rows go through this, and then to [`encode_screened`](Self::encode_screened).
+    pub screen: Option<Screen>,
     /// The written columns, then those that the path names.
     projection: Projection,
+    fixes_timestamps: bool,
 }
 
 impl Output {
@@ -68,14 +74,34 @@ impl Output {
         addresses.filter(|address| address.path.is_some()).take(LISTED).map(|address| address.name).collect()
     }
 
+    fn project(&self, batch: &Batch) -> Batch {
+        let mut batch = self.projection.apply(batch);
+        for column in batch
+            .columns
+            .iter_mut()
+            .filter(|column| self.fixes_timestamps && column.column_type() == Type::Timestamp)
+        {
+            *column = with_six_places(column);
+        }
+        batch
+    }
+
     /// Turns a batch of the port into pieces, on any thread.
     pub fn encode(&self, batch: &Batch, writing: &Writing, receive: Receiver) -> Result<()> {
-        let batch = self.projection.apply(batch);
+        let batch = self.project(batch);
         let Some(runs) = batch.bounded_runs() else { return self.encode_run(batch, 0, writing, receive) };
         runs.iter().try_for_each(|rows| {
             self.encode_run(batch.take(rows), rows[0] as usize, writing, receive)?;
             receive(Encoded::Pause)
         })
+    }
+
+    pub fn screened(&self, screen: &Screen, batch: &Batch, writing: &Writing) -> Result<Screened> {
+        screen.apply(batch, self.project(batch), &writing.settings)
+    }
+
+    pub fn encode_screened(&self, batch: Batch, receive: Receiver) -> Result<()> {
+        self.sink.encode(&Rows { batch, files: template::Files::default() }, receive)
     }
 
     /// Refuses the rows that no sink could take, and gives the others to this one.
@@ -115,4 +141,21 @@ impl Output {
         }
         refused.try_for_each(|(row, error)| forward(Encoded::Refused(row, error)))
     }
+}
+
+/// Timestamps as text that sorts by time.
+fn with_six_places(timestamps: &Array) -> Array {
+    let (mut builder, mut text) = (Builder::new(Type::String), String::new());
+    for row in 0..timestamps.0.rows {
+        let Value::Timestamp(micros) = timestamps.get(row) else {
+            builder.push(Value::Null);
+            continue;
+        };
+        text.clear();
+        Value::Timestamp(micros).write_text(&mut text);
+        text.truncate("2026-01-31T12:00:00".len());
+        text += &format!(".{:06}Z", micros.rem_euclid(1_000_000));
+        builder.push(Value::String(&text));
+    }
+    builder.finish()
 }

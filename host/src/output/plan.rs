@@ -2,18 +2,18 @@
 
 use std::sync::Mutex;
 
-use jsonmill_sdk::Field;
 use jsonmill_sdk::batch::{Projection, Schema};
 use jsonmill_sdk::protocol::{PortLayout, Source};
+use jsonmill_sdk::{Field, Settings};
 
 use super::columnar::{BatchFormat, ColumnarSink};
 use super::spooled::{SpooledSink, TableFormat};
 use super::tap::TapSink;
 use super::template::Template;
 use super::text::{RowFormat, TextSink};
-use super::{Destination, FORMATS, Format, Output, Receive, Sink, format_of};
+use super::{Destination, FORMATS, Format, Output, Receive, Screen, Sink, format_of};
 use crate::id::PortId;
-use crate::job::file::{self, extension};
+use crate::job::file::{self, IfExists, extension};
 use crate::job::{Location, Tabulated};
 use crate::{Error, Result};
 
@@ -24,6 +24,11 @@ pub struct Sibling<'a> {
     pub schema: &'a Schema,
     /// If a step has declared the port.
     pub layout: Option<&'a PortLayout>,
+    pub has_children: bool,
+    /// Its step says where each record's rows start.
+    pub keeps_records_whole: bool,
+    /// The columns that hold a record's number.
+    pub record_columns: &'a [String],
 }
 
 /// What a format plans from.
@@ -34,31 +39,56 @@ pub struct Wanted<'a> {
     /// All ports of this `[[output]]`.
     pub siblings: &'a [Sibling<'a>],
     pub tabulated: Option<&'a Tabulated>,
+    /// The place of the `[[output]]` in the job.
+    pub number: usize,
+    pub settings: &'a Settings,
+    pub has_state: bool,
+    /// The job has `[commit]`.
+    pub is_paced: bool,
 }
 
 /// What it gives. The sink is made once the path has been checked too.
 pub struct Planned {
     choice: Choice,
     sink: Box<dyn FnOnce(Destination, Schema) -> Box<dyn Sink>>,
+    is_row_by_row: bool,
+    screen: Option<Screen>,
 }
 
 impl Planned {
+    fn new<S: Sink + 'static>(
+        choice: Choice,
+        sink: impl FnOnce(Destination, Schema) -> S + 'static,
+    ) -> Planned {
+        Planned {
+            choice,
+            sink: Box::new(|destination, schema| Box::new(sink(destination, schema))),
+            is_row_by_row: false,
+            screen: None,
+        }
+    }
+
     pub fn rows(choice: Choice, format: impl RowFormat) -> Planned {
-        Planned { choice, sink: Box::new(|destination, _| Box::new(TextSink::new(format, destination))) }
+        Planned {
+            is_row_by_row: true,
+            ..Planned::new(choice, |destination, _| TextSink::new(format, destination))
+        }
     }
 
     pub fn batches(choice: Choice, format: impl BatchFormat) -> Planned {
-        Planned {
-            choice,
-            sink: Box::new(|destination, schema| Box::new(ColumnarSink::new(format, destination, schema))),
-        }
+        Planned::new(choice, |destination, schema| ColumnarSink::new(format, destination, schema))
     }
 
     pub fn tables(choice: Choice, format: impl TableFormat) -> Planned {
-        Planned {
-            choice,
-            sink: Box::new(|destination, schema| Box::new(SpooledSink::new(format, destination, schema))),
-        }
+        Planned::new(choice, |destination, schema| SpooledSink::new(format, destination, schema))
+    }
+
+    pub fn merged(choice: Choice, format: impl TableFormat, screen: Screen) -> Planned {
+        let sink = |destination, mut schema: Schema| {
+            schema.fields.splice(..0, Screen::leading_fields());
+            SpooledSink::new(format, destination, schema)
+        };
+        Planned { screen: Some(screen), ..Planned::new(choice, sink) }
     }
 }
 
@@ -85,7 +115,7 @@ impl Choice {
                 return Err(jsonmill_sdk::Error::fail(format!("`{name}` is listed twice")).about(name));
             }
             choice.sources.push(source);
-            choice.schema.fields.push(Field::new(name, field.declared_type()));
+            choice.schema.fields.push(field.renamed(name));
         }
         Ok(choice)
     }
@@ -142,6 +172,10 @@ impl Wanted<'_> {
         Choice::listed(names, self.port.schema).map_err(|error| self.place.at(key).refuse(error))
     }
 
+    pub fn marks_json(&self) -> bool {
+        self.options.json_as != Some(file::JsonAs::String)
+    }
+
     /// The table or sheet of a port.
     pub fn table(&self, port: &Sibling) -> String {
         self.options.table.as_deref().unwrap_or("{port}").replace("{port}", port.name)
@@ -165,16 +199,25 @@ impl Wanted<'_> {
             ("excel", options.excel == Some(true)),
             ("delimiter", options.delimiter.is_some()),
             ("live", options.live == Some(true)),
+            ("null", options.null.is_some()),
+            ("fixed_timestamps", options.fixed_timestamps == Some(true)),
+            ("json_as", options.json_as.is_some()),
             ("table", options.table.is_some()),
             ("if_exists", options.if_exists.is_some()),
+            ("key", options.key.is_some()),
+            ("version", options.version.is_some()),
+            ("delete_where", options.delete_where.is_some()),
+            ("new_columns", options.new_columns.is_some()),
         ];
         self.place.check_options(&given, format.name, format.options).map(|()| format)
     }
 
     fn destination(&self, format: &Format) -> Result<Destination> {
         let (options, wrong_path) = (self.options, |problem| self.place.at("path").error(problem));
-        let (path, (_, compression)) =
-            (Template::parse(&options.path, self.port.name).map_err(wrong_path)?, extension(&options.path));
+        let (path, (_, compression)) = (
+            Template::parse(&options.path, self.port.name, self.has_state).map_err(wrong_path)?,
+            extension(&options.path),
+        );
         let (is_stdout, is_live) = (options.path == "-", options.live == Some(true));
         if options.path.is_empty() {
             return Err(wrong_path("`path` is empty"));
@@ -186,16 +229,51 @@ impl Wanted<'_> {
         if let Some(table) = &table {
             label = format!("{label} ({table})");
         }
-        Ok(Destination { label, path, table, compression, is_live: is_live || is_stdout })
+        let appends = is_live && (self.has_state || self.is_paced);
+        Ok(Destination { label, path, table, compression, is_live: is_live || is_stdout, appends })
+    }
+
+    /// A run that sees only some of the rows must leave those of the others in place.
+    fn check_adds(&self, destination: &Destination, is_row_by_row: bool) -> Result<()> {
+        let (section, path) = (if self.has_state { "[state]" } else { "[commit]" }, &destination.path);
+        let keeps_table = matches!(self.options.if_exists, Some(IfExists::Append | IfExists::Merge));
+        let problem = if self.options.if_exists == Some(IfExists::Merge)
+            && (path.has_commit() || path.fixed().is_none())
+        {
+            "a merge needs one database, so its path can't hold `{commit}` or a column".to_owned()
+        } else if path.has_commit() && self.port.schema.fields.iter().any(|field| field.name() == "commit") {
+            "with [state], `{commit}` is the commit's number, but a column has that name too; rename it"
+                .to_owned()
+        } else if path.has_commit() && destination.is_live {
+            "a live file is written before its commit, so its path can't hold `{commit}`".to_owned()
+        } else if self.is_paced && destination.is_live && !is_row_by_row {
+            "with [commit], standard output needs a format that is written row by row, such as jsonl"
+                .to_owned()
+        } else if (self.has_state || self.is_paced)
+            && !keeps_table
+            && !path.has_commit()
+            && !destination.is_live
+        {
+            let how = match destination.table {
+                Some(_) => "set `if_exists` to `append` or `merge`, or put `{commit}` in the path",
+                None => "put `{commit}` in the path, or set `live = true` to append",
+            };
+            let need = if self.has_state { "" } else { " (`{commit}` needs [state])" };
+            format!("with {section}, each commit would replace the rows of those before it; {how}{need}")
+        } else {
+            return Ok(());
+        };
+        Err(self.place.at("path").error(problem))
     }
 }
 
 impl Output {
-    /// `number` is the place of the `[[output]]` in the job.
-    pub fn plan(wanted: &Wanted, number: usize) -> Result<Output> {
+    pub fn plan(wanted: &Wanted) -> Result<Output> {
         let format = wanted.format()?;
-        let Planned { choice: Choice { mut sources, schema }, sink } = (format.plan)(wanted)?;
+        let Planned { choice: Choice { mut sources, schema }, sink, is_row_by_row, screen } =
+            (format.plan)(wanted)?;
         let destination = wanted.destination(format)?;
+        wanted.check_adds(&destination, is_row_by_row)?;
         for column in &destination.path.columns {
             let (source, _) =
                 wanted.port.schema.find(column).map_err(|error| wanted.place.at("path").error(error))?;
@@ -207,8 +285,10 @@ impl Output {
             schema,
             min_rows: wanted.options.min_rows.unwrap_or(0),
             destination,
-            declared: Some((number, format)),
+            declared: Some((wanted.number, format)),
+            screen,
             projection: Projection::new(sources),
+            fixes_timestamps: wanted.options.fixed_timestamps == Some(true),
         })
     }
 
@@ -224,7 +304,9 @@ impl Output {
             min_rows: 0,
             destination: Destination { label: format!("`{from}`"), is_live: true, ..Destination::default() },
             declared: None,
+            screen: None,
             sink: Box::new(TapSink(Mutex::new(receive))),
+            fixes_timestamps: false,
             projection: Projection::new(sources),
         })
     }

@@ -72,7 +72,11 @@ pub struct Blocks<'w> {
     pub places: Vec<Block>,
 }
 
-impl Blocks<'_> {
+impl<'w> Blocks<'w> {
+    pub fn at(places: Vec<Block>, writing: &'w Writing) -> Self {
+        Blocks { writing, places }
+    }
+
     pub fn read(&self, place: Block) -> Result<Vec<u8>> {
         self.writing.check()?;
         self.writing.spool.read().unwrap_or_else(PoisonError::into_inner).read(place)

@@ -1,7 +1,7 @@
 //! What the engine asks of an output, wherever its rows go.
 
 use std::any::Any;
-use std::sync::{Arc, RwLock};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use jsonmill_abi::Origin;
 use jsonmill_sdk::Settings;
@@ -10,8 +10,9 @@ use jsonmill_sdk::batch::Batch;
 use super::budget::Budget;
 use super::template::Files;
 use super::{Commit, Reserved};
-use crate::parallel::Pool;
+use crate::parallel::{Pool, lock};
 use crate::spool::Spool;
+use crate::state::State;
 use crate::{Control, Error, Result};
 
 /// Rows can share one large value, so a small batch may still be far too large to encode at once.
@@ -21,7 +22,8 @@ pub const PIECE_BYTES: usize = 4 << 20;
 ///
 /// A run calls `open` once. Any threads then call `encode`, all at once and in any order, and one thread at a
 /// time gives the pieces to `write`, in the order of their rows. A piece may be dropped instead. After the
-/// last one, and only if all has gone well, `prepare` hands over what makes the rows appear.
+/// last one, and only if all has gone well, `prepare` hands over what makes the rows appear. Under `[commit]`,
+/// further pieces and calls of `prepare` follow, until that for the last commit.
 ///
 /// An error from any call fails the run. The sink is then dropped, which must leave its destination as it was,
 /// except where that is live. A sink on a skipped branch is opened and dropped.
@@ -91,11 +93,35 @@ pub struct Writing {
     pub reserved: Reserved,
     pub(super) budget: Budget,
     pub(super) spool: RwLock<Spool>,
+    pub(super) numbering: Mutex<Numbering>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Numbering {
+    /// What `{commit}` stands for.
+    pub next: u64,
+    /// Files of that number may be left from a run that was stopped.
+    pub is_begun: bool,
 }
 
 impl Writing {
     pub fn new(settings: Settings, control: Arc<Control>, pool: Arc<Pool>, reserved: Reserved) -> Writing {
-        Writing { settings, control, pool, reserved, budget: Budget::default(), spool: RwLock::default() }
+        Writing {
+            settings,
+            control,
+            pool,
+            reserved,
+            budget: Budget::default(),
+            spool: RwLock::default(),
+            numbering: Mutex::default(),
+        }
+    }
+
+    /// Starts on the rows of the commit that follows this state.
+    pub fn follow(&self, state: &State) {
+        *lock(&self.numbering) =
+            Numbering { next: state.commits().saturating_add(1), is_begun: state.is_begun() };
+        *self.spool.write().unwrap_or_else(PoisonError::into_inner) = Spool::default();
     }
 
     /// An error if further work would be wasted.

@@ -1,6 +1,6 @@
 //! The sink for formats that must know all columns and their types before the first row.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use indexmap::IndexSet;
 use jsonmill_abi::Origin;
@@ -34,7 +34,7 @@ pub trait TableFormat: Send + Sync + 'static {
 
 pub struct TableFile<'a> {
     pub name: &'a str,
-    pub table: &'a Table,
+    pub table: &'a Arc<Table>,
     pub rows: u64,
     pub blocks: Blocks<'a>,
     pub destination: &'a Destination,
@@ -42,8 +42,8 @@ pub struct TableFile<'a> {
 }
 
 impl TableFile<'_> {
-    pub fn address(&self) -> Address {
-        self.destination.address(self.name, self.writing.settings.job_folder())
+    pub fn address(&self) -> Result<Address> {
+        self.destination.address(self.name, self.writing)
     }
 
     pub fn create(&self) -> Result<OutFile> {
@@ -147,7 +147,7 @@ impl<F: TableFormat> Sink for SpooledSink<F> {
         let (State { shelf, survey }, destination) =
             (std::mem::take(&mut *lock(&self.state)), &self.destination);
         let table = Table::new(&self.schema, &survey);
-        let table = &if F::NEEDS_A_COLUMN { table.with_some_column() } else { table };
+        let table = &Arc::new(if F::NEEDS_A_COLUMN { table.with_some_column() } else { table });
         for (name, shelved) in &shelf.into_files(destination) {
             let blocks = shelved.blocks(writing)?;
             self.format.write(

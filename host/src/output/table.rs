@@ -51,6 +51,7 @@ impl Profile {
         const DECIMAL_DIGITS: i64 = 38;
         let only = |kind: Kind| self.kinds & !1 == 1 << kind as u8;
         Storage::As(match field.declared_type() {
+            Some(Type::BigNumber) if field.digits().is_some() => return Storage::of(field),
             Some(Type::BigNumber) if self.whole_digits.saturating_add(self.scale) <= DECIMAL_DIGITS => {
                 return Storage::Decimal(DECIMAL_DIGITS as u8, self.scale as i8);
             }

@@ -7,11 +7,20 @@ use jsonmill_sdk::{Code, Error, TemplatePart, Value, parse_template};
 /// The longest file name that common file systems take.
 const NAME_BYTES: usize = 255;
 
+/// Stands for `{commit}` until the number is known. No path can hold it otherwise.
+const COMMIT: char = '\0';
+
+pub fn with_commit(path: &str, number: u64) -> String {
+    path.replace(COMMIT, &format!("{number:06}"))
+}
+
 #[derive(Clone, Default)]
 pub struct Template {
     /// One more than there are columns.
     texts: Vec<String>,
     pub columns: Vec<String>,
+    /// For each: whether it is a `{column:path}`, whose values may name folders too.
+    are_paths: Vec<bool>,
 }
 
 /// Which file each row of a batch goes to.
@@ -52,7 +61,10 @@ impl Files {
 }
 
 impl Template {
-    pub fn parse(path: &str, port: &str) -> Result<Template, &'static str> {
+    pub fn parse(path: &str, port: &str, has_state: bool) -> Result<Template, &'static str> {
+        if path.contains(COMMIT) || port.contains(COMMIT) && path.contains("{port}") {
+            return Err("a path can't hold U+0000");
+        }
         let (mut template, mut text) = (Template::default(), String::new());
         for part in
             parse_template(path).map_err(|_| "a brace in the path has no partner; write a plain one twice")?
@@ -60,9 +72,11 @@ impl Template {
             match part {
                 TemplatePart::Text(plain) => text += plain,
                 TemplatePart::Name("port") => text += port,
+                TemplatePart::Name("commit") if has_state => text.push(COMMIT),
                 TemplatePart::Name(column) => {
                     template.texts.push(std::mem::take(&mut text));
-                    template.columns.push(column.to_owned());
+                    template.columns.push(column.strip_suffix(":path").unwrap_or(column).to_owned());
+                    template.are_paths.push(column.ends_with(":path"));
                 }
             }
         }
@@ -87,9 +101,13 @@ impl Template {
         self.texts.first().filter(|_| self.columns.is_empty()).map(String::as_str)
     }
 
+    pub fn has_commit(&self) -> bool {
+        self.texts.iter().any(|text| text.contains(COMMIT))
+    }
+
     /// The path as messages show it.
     pub fn spelled(&self) -> String {
-        self.with(|column| format!("{{{column}}}"), str::to_owned)
+        self.with(|column| format!("{{{column}}}"), str::to_owned).replace(COMMIT, "{commit}")
     }
 
     /// The path, with `filler` for each column.
@@ -99,21 +117,35 @@ impl Template {
     }
 
     pub fn to_glob(&self) -> String {
-        self.fixed().map_or_else(
-            || self.with(|_| "*".to_owned(), glob::Pattern::escape).replace("**", "*"),
-            str::to_owned,
-        )
+        match self.fixed() {
+            Some(path) if !self.has_commit() => path.to_owned(),
+            _ => self.with(|_| "*".to_owned(), glob::Pattern::escape).replace(COMMIT, "*").replace("**", "*"),
+        }
     }
 
     /// Writes the path for one row. A value can never lead out of its folder.
     fn fill<'a>(&self, values: impl Iterator<Item = Value<'a>>, path: &mut String) -> Result<(), Error> {
         path.clear();
-        for ((text, column), value) in self.texts.iter().zip(&self.columns).zip(values) {
+        for (((text, column), &is_path), value) in
+            self.texts.iter().zip(&self.columns).zip(&self.are_paths).zip(values)
+        {
             let value = value.text().unwrap_or_default();
             let problem = match &*value {
                 "" => "it is null or empty".to_owned(),
                 "." | ".." => format!("it is `{value}`"),
-                _ if value.contains(['/', '\\', '\0']) || (cfg!(windows) && value.contains(':')) => {
+                _ if value.contains('/') && !is_path => {
+                    format!(
+                        "{} holds a path separator; `{{{column}:path}}` allows folders",
+                        Error::excerpt(&value)
+                    )
+                }
+                _ if value.split('/').any(|name| matches!(name, "" | "." | "..")) => {
+                    format!(
+                        "{} starts at the root, or has a part that is empty, `.` or `..`",
+                        Error::excerpt(&value)
+                    )
+                }
+                _ if value.contains(['\\', '\0']) || (cfg!(windows) && value.contains(':')) => {
                     format!("{} holds a path separator", Error::excerpt(&value))
                 }
                 _ => {

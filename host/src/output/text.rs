@@ -1,5 +1,6 @@
 //! The sink for formats that can be written row by row.
 
+use std::io::Read;
 use std::sync::Mutex;
 
 use bytes::Bytes;
@@ -11,9 +12,9 @@ use super::file::OutFile;
 use super::shelf::Shelf;
 use super::sink::{PIECE_BYTES, Receiver, Rows, Written};
 use super::{Commit, Destination, Encoded, Piece, Sink, Writing};
-use crate::Result;
 use crate::parallel::lock;
-use crate::store::Showing;
+use crate::store::{Address, Showing};
+use crate::{Error, Result};
 
 /// What an open file counts for. It keeps the open ones under a hundred or so.
 const OPEN_BYTES: usize = 640 << 10;
@@ -59,7 +60,10 @@ struct State {
     /// Whether it has one file, and keeps that open.
     is_direct: bool,
     direct: Option<OutFile>,
+    /// Since the last commit.
     direct_rows: u64,
+    /// Whether the open file has got its head.
+    is_begun: bool,
     shelf: Shelf,
 }
 
@@ -87,7 +91,20 @@ impl<F: RowFormat> TextSink<F> {
     }
 
     fn showing(&self) -> Showing {
-        if self.destination.is_live { Showing::Live } else { Showing::AtCommit }
+        match self.destination {
+            Destination { is_live: false, .. } => Showing::AtCommit,
+            Destination { appends: true, .. } => Showing::Appended,
+            _ => Showing::Live,
+        }
+    }
+
+    /// Also gives whether it has its head already, from an earlier run or commit.
+    fn create(&self, name: &str, writing: &Writing) -> Result<(OutFile, bool)> {
+        let mut is_begun = false;
+        if self.showing() == Showing::Appended {
+            is_begun = has_head(&self.destination.address(name, writing)?, self.format.head())?;
+        }
+        Ok((self.destination.create(name, self.showing(), writing)?, is_begun))
     }
 
     fn hand_over(&self, texts: &mut [Text], rows: &Rows, receive: Receiver) -> Result<()> {
@@ -111,11 +128,11 @@ impl<F: RowFormat> TextSink<F> {
         }
     }
 
-    fn complete(&self, mut file: OutFile, rows: u64, commit: &mut Commit) -> Result<()> {
-        if rows == 0 {
+    fn complete(&self, mut file: OutFile, rows: u64, is_begun: bool, commit: &mut Commit) -> Result<()> {
+        if !is_begun {
             file.copy(self.format.head().as_bytes());
         }
-        file.copy(self.format.tail(rows > 0).as_bytes());
+        file.copy(self.format.tail(is_begun).as_bytes());
         commit.add(file, rows)
     }
 }
@@ -170,22 +187,21 @@ impl<F: RowFormat> Sink for TextSink<F> {
             if text.rows == 0 {
                 continue;
             } else if state.is_direct {
-                let file = state
-                    .direct
-                    .take()
-                    .map_or_else(|| destination.create(&text.file, self.showing(), writing), Ok)?;
-                self.append(state.direct.insert(file), text.text.into(), state.direct_rows == 0);
-                state.direct_rows += text.rows;
+                let (file, is_begun) = match state.direct.take() {
+                    Some(file) => (file, state.is_begun),
+                    None => self.create(&text.file, writing)?,
+                };
+                self.append(state.direct.insert(file), text.text.into(), !is_begun);
+                (state.direct_rows, state.is_begun) = (state.direct_rows + text.rows, true);
                 continue;
             }
             let shelved = state.shelf.file(text.file.clone(), destination, writing)?;
             if destination.is_live {
-                let showing = if shelved.rows == 0 { Showing::Live } else { Showing::Appended };
-                self.append(
-                    &mut destination.create(&text.file, showing, writing)?,
-                    text.text.into(),
-                    shelved.rows == 0,
-                );
+                let (mut file, is_begun) = match shelved.rows {
+                    0 => self.create(&text.file, writing)?,
+                    _ => (destination.create(&text.file, Showing::Appended, writing)?, true),
+                };
+                self.append(&mut file, text.text.into(), !is_begun);
                 shelved.rows += text.rows;
             } else {
                 shelved.append(text.rows, &[], text.text.as_bytes(), writing)?;
@@ -197,20 +213,44 @@ impl<F: RowFormat> Sink for TextSink<F> {
     fn prepare(&self, commit: &mut Commit, writing: &Writing) -> Result<()> {
         let (state, destination) = (&mut *lock(&self.state), &self.destination);
         commit.notes.extend(self.format.note().map(|note| format!("output {}: {note}", destination.label)));
-        if let Some(file) = state.direct.take() {
-            return self.complete(file, std::mem::take(&mut state.direct_rows), commit);
+        let rows = std::mem::take(&mut state.direct_rows);
+        if let Some(file) = state.direct.take_if(|_| commit.is_last || !destination.is_live) {
+            return self.complete(file, rows, true, commit);
+        } else if let Some(file) = &state.direct {
+            commit.add_live(file.address(), rows);
+            return Ok(());
         }
         for (name, shelved) in std::mem::take(&mut state.shelf).into_files(destination) {
             if destination.is_live && shelved.rows > 0 {
-                commit.list(&name, None, shelved.rows);
+                commit.add_live(&destination.address(&name, writing)?, shelved.rows);
                 continue;
             }
-            let mut file = destination.create(&name, self.showing(), writing)?;
+            let (mut file, is_begun) = self.create(&name, writing)?;
             for (index, block) in shelved.blocks(writing)?.all().enumerate() {
                 self.append(&mut file, block?.into(), index == 0);
             }
-            self.complete(file, shelved.rows, commit)?;
+            self.complete(file, shelved.rows, is_begun || shelved.rows > 0, commit)?;
         }
         Ok(())
+    }
+}
+
+/// Rows must not go under a header that names other columns.
+fn has_head(address: &Address, head: &str) -> Result<bool> {
+    let Some(path) =
+        address.path.as_ref().filter(|path| path.is_file() && crate::store::descriptor(path).is_none())
+    else {
+        return Ok(false);
+    };
+    let mut start = Vec::new();
+    let read =
+        std::fs::File::open(path).and_then(|file| file.take(head.len() as u64).read_to_end(&mut start));
+    match read.map_err(|error| Error::writing(&address.name, error))? {
+        0 => Ok(false),
+        _ if start == head.as_bytes() => Ok(true),
+        _ => Err(Error::writing(
+            &address.name,
+            format!("rows can't be added to it, as its header is not `{}`", head.trim_end()),
+        )),
     }
 }

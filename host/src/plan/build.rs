@@ -1,24 +1,28 @@
 //! Checks a job from top to bottom, and wires it up.
 
 use jsonmill_sdk::batch::Schema;
-use jsonmill_sdk::did_you_mean;
 use jsonmill_sdk::driver::Rejected;
-use jsonmill_sdk::protocol::{self, Request};
+use jsonmill_sdk::protocol::{self, PortLayout, Request, Source};
+use jsonmill_sdk::{Field, did_you_mean};
 
 use super::{Node, Plan, Port, Resume, Step, Tap, TapAt, Timing, Wiring};
 use crate::id::{InputId, PortId};
-use crate::input::{Feed, Given, Input};
+use crate::input::{Feed, Given, Input, Memory, Surroundings};
 use crate::job::Location;
-use crate::job::file::{self, OneOrMore};
+use crate::job::file::{self, IfExists, OneOrMore};
 use crate::output::{Output, Sibling, Wanted};
+use crate::parallel::lock;
 use crate::plugins::calls;
 use crate::report::PluginReport;
+use crate::state::Positions;
 use crate::{Error, Job, Result};
 
 impl Job {
     /// Checks all of the job. No row flows, but the headers of CSV files and the like are read.
     pub fn plan(&self, wiring: Wiring) -> Result<Plan> {
-        let Wiring { control, feeds, mut resume, taps, thorough } = wiring;
+        let Wiring { control, feeds, mut resume, taps, thorough, is_rehearsal } = wiring;
+        let is_rehearsal = is_rehearsal || !taps.is_empty();
+        let (pace, state) = (self.pace()?, self.claim_state(is_rehearsal)?.into());
         let (inputs, input_ports, ports, nodes, reserved, plugins, reading_order) = Default::default();
         let (settings, rejects) = (self.settings.clone(), self.file.rejects.clone());
         let plan = Plan {
@@ -32,6 +36,12 @@ impl Job {
             reserved,
             plugins,
             reading_order,
+            pace,
+            state,
+            has_state: self.file.state.is_some(),
+            is_rehearsal,
+            tables: Default::default(),
+            notes: Vec::new(),
         };
         let mut builder = Builder { job: self, plan, names: Vec::new(), last: PortId::default() };
         let root = self.source.root();
@@ -70,6 +80,7 @@ impl Job {
         // Merges that outputs asked for must come before all outputs.
         plan.nodes.values_mut().sort_by_key(|node| matches!(node, Node::Output(_)));
         plan.schedule();
+        plan.check_recurring(self)?;
         plan.check_conflicts(&root).map(|()| plan)
     }
 }
@@ -97,13 +108,28 @@ impl Builder<'_> {
     }
 
     fn add_input(&mut self, options: &file::Input, place: &Location, given: Given) -> Result<PortId> {
-        let Plan { inputs, input_ports, ports, settings, control, .. } = &mut self.plan;
-        let input = Input::plan(inputs.next_id(), options, place, given, settings, control)?;
+        let Plan { inputs, input_ports, ports, settings, control, state, has_state, .. } = &mut self.plan;
+        let (state, unknown, outputs) = (lock(state), Positions::new(), &self.job.file.output);
+        let may_reread =
+            !outputs.is_empty() && outputs.iter().all(|output| output.if_exists == Some(IfExists::Merge));
+        let memory = has_state
+            .then(|| Memory { positions: state.positions(options.name()).unwrap_or(&unknown), may_reread });
+        let input = Input::plan(
+            inputs.next_id(),
+            options,
+            place,
+            given,
+            &Surroundings { settings, control, memory },
+        )?;
         let files = inputs.values().chain([&input]).flat_map(|input| &input.files);
         if files.filter(|file| file.address.name == "-" && file.address.path.is_none()).count() > 1 {
             return Err(place.at("path").error("standard input can be read only once"));
         }
-        let port = ports.push(Port::new(input.name.clone(), &input.name, input.schema.clone()));
+        let record_columns = Vec::from_iter(options.record_column.clone());
+        let port = ports.push(Port {
+            record_columns,
+            ..Port::new(input.name.clone(), &input.name, input.schema.clone())
+        });
         inputs.push(input);
         input_ports.push(port);
         Ok(port)
@@ -180,7 +206,12 @@ impl Builder<'_> {
             }
         }
         let input = |(name, &port)| protocol::Input { name, schema: self.plan.ports[port].schema.clone() };
+        let merges_all = |output: &file::Output| {
+            output.if_exists == Some(IfExists::Merge)
+                && output.from.as_ref().is_some_and(|from| from.as_slice() == [format!("{name}.*")])
+        };
         let request = Request {
+            is_merged: self.job.file.output.iter().any(merges_all),
             options: step.options.clone().into(),
             inputs: names.into_iter().zip(&sources).map(input).collect(),
         };
@@ -190,11 +221,13 @@ impl Builder<'_> {
         sources.extend(planned.layout().previews.then_some(main));
 
         let rejected = Rejected::schema(&self.plan.ports[main].schema);
-        let own = planned.layout().ports.iter().map(|port| (&*port.name, port.schema(), port.skippable));
-        let add = |(own, schema, skippable)| {
-            self.plan.ports.push(Port { skippable, ..Port::new(format!("{name}.{own}"), own, schema) })
-        };
-        let ports: Vec<_> = own.chain([("rejected", rejected, false)]).map(add).collect();
+        let mut ports = Vec::new();
+        for own in &planned.layout().ports {
+            let port = Port::new(format!("{name}.{}", own.name), &own.name, own.schema());
+            let record_columns = self.plan.ports[main].record_columns_in(own);
+            ports.push(self.plan.ports.push(Port { skippable: own.skippable, record_columns, ..port }));
+        }
+        ports.push(self.plan.ports.push(Port::new(format!("{name}.rejected"), "rejected", rejected)));
         self.name(name.clone(), ports.clone(), place)?;
         self.last = ports[0];
         let (plugin, version) = (step.r#use.clone(), entry.plugin.description.version.clone());
@@ -207,9 +240,18 @@ impl Builder<'_> {
     }
 
     fn sibling(&self, id: PortId) -> Sibling<'_> {
-        let layout = |step| Step::layout(step).ports.get(step.ports.iter().position(|&own| own == id)?);
-        let Port { name, schema, .. } = &self.plan.ports[id];
-        Sibling { id, name, schema, layout: self.plan.steps().find_map(layout) }
+        let Port { name, schema, record_columns, .. } = &self.plan.ports[id];
+        let whole = self.plan.steps().find(|step| step.ports.contains(&id)).map(Step::layout);
+        let ports = whole.map_or(&[][..], |whole| &whole.ports);
+        Sibling {
+            id,
+            name,
+            schema,
+            record_columns,
+            layout: ports.iter().find(|port| port.name == *name),
+            has_children: ports.iter().any(|port| port.parent.as_ref() == Some(name)),
+            keeps_records_whole: whole.is_some_and(|whole| whole.keeps_records_whole),
+        }
     }
 
     fn add_outputs(&mut self, root: &Location) -> Result<()> {
@@ -224,9 +266,21 @@ impl Builder<'_> {
             self.mark_read(&ports);
             let (siblings, tabulated) =
                 (&Vec::from_iter(ports.iter().map(|&id| self.sibling(id))), self.job.tabulated.as_ref());
-            let planned = siblings
-                .iter()
-                .map(|port| Output::plan(&Wanted { options, place, port, siblings, tabulated }, number));
+            let (settings, has_state, is_paced) =
+                (&self.plan.settings, self.plan.has_state, self.plan.pace.is_some());
+            let planned = siblings.iter().map(|port| {
+                Output::plan(&Wanted {
+                    options,
+                    place,
+                    port,
+                    siblings,
+                    tabulated,
+                    number,
+                    settings,
+                    has_state,
+                    is_paced,
+                })
+            });
             for output in planned.collect::<Result<Vec<_>>>()? {
                 self.plan.nodes.push(Node::Output(output));
             }
@@ -272,7 +326,27 @@ impl Builder<'_> {
 impl Port {
     pub(super) fn new(label: String, name: &str, schema: Schema) -> Port {
         let (name, last_input, timing) = (name.to_owned(), InputId::default(), Timing::Prompt);
-        Port { label, name, schema, last_input, timing, skippable: false, is_read: false, is_needed: false }
+        Port {
+            label,
+            name,
+            schema,
+            last_input,
+            timing,
+            skippable: false,
+            is_read: false,
+            is_needed: false,
+            record_columns: Vec::new(),
+        }
+    }
+
+    /// The columns of a step's port that hold a record's number, where this is the port that the step reads.
+    fn record_columns_in(&self, port: &PortLayout) -> Vec<String> {
+        let is_number = |field: &Field| self.record_columns.iter().any(|name| name == field.name());
+        let passed = port.columns.iter().filter(|column| matches!(column.source, Some(Source::Column(at)) if self.schema.fields.get(at).is_some_and(is_number)));
+        passed
+            .map(|column| column.field.name().to_owned())
+            .chain(port.record_columns.iter().cloned())
+            .collect()
     }
 }
 

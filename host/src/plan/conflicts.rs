@@ -8,7 +8,8 @@ use crate::Result;
 use crate::job::Location;
 use crate::job::file::extension;
 use crate::output::{Output, Reserved, format_of};
-use crate::store::{self, Address, Inode, descriptor, identity};
+use crate::parallel::lock;
+use crate::store::{self, Address, Inode, Place, descriptor, identity};
 
 fn key(address: &Address) -> PathBuf {
     address.path.as_deref().map_or_else(|| PathBuf::from(&address.name), identity)
@@ -31,6 +32,12 @@ impl Plan {
     /// Also notes the files that paths with `{column}` must keep clear of.
     pub(super) fn check_conflicts(&mut self, root: &Location) -> Result<()> {
         self.reserved = self.read_files();
+        if let Some(home) = lock(&self.state).home.as_ref().filter(|home| !home.is_shared)
+            && let Place::Local(path) = home.database.place()
+            && let Some(role) = self.reserved.paths.insert(path, "the state")
+        {
+            return Err(root.at("state").at("path").error(format!("the state is also {role}")));
+        }
         if let Some(name) = self.rejects.as_ref().and_then(|rejects| rejects.path.as_ref()) {
             let (address, place) = (self.address(name), root.at("rejects").at("path"));
             if let Some(role) = self.reserved.role(address.path.as_deref(), true) {

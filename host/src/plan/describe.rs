@@ -4,8 +4,7 @@ use super::{Node, Plan, Port};
 
 impl Port {
     fn columns(&self) -> String {
-        let fixed =
-            self.schema.fields.iter().map(|field| format!("{} {}", field.name(), field.column_type().name()));
+        let fixed = self.schema.fields.iter().map(|field| format!("{} {}", field.name(), field.type_name()));
         let all: Vec<_> = fixed
             .chain(self.schema.open.then(|| "and the columns that the data decides".to_owned()))
             .collect();

@@ -60,6 +60,9 @@ impl Plan {
                                 "can't merge the column `{name}`: it is {left} in `{first}`, but {right} in `{second}`"
                             ));
                         }
+                        if known.digits() != field.digits() {
+                            fields[at] = Field::new(known.name(), known.declared_type());
+                        }
                         own[at] = Some(Source::Column(index));
                     }
                     _ => {
@@ -76,7 +79,12 @@ impl Plan {
         let sources = merged.collect();
         let label = Vec::from_iter(ports.iter().map(|port| &*port.label)).join(" + ");
         let schema = Schema { fields, open: ports.iter().any(|port| port.schema.open) };
-        let port = self.ports.push(Port { is_read: true, ..Port::new(label, &ports[0].name, schema) });
+        let record_columns = ports.iter().flat_map(|port| port.record_columns.clone()).collect();
+        let port = self.ports.push(Port {
+            is_read: true,
+            record_columns,
+            ..Port::new(label, &ports[0].name, schema)
+        });
         self.nodes.push(Node::Merge(Merge { sources, port }));
         Ok(port)
     }

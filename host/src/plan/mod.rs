@@ -4,9 +4,11 @@ mod build;
 mod conflicts;
 mod describe;
 mod merge;
+mod recurring;
 mod schedule;
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
 
 use jsonmill_abi::Origin;
 use jsonmill_sdk::Settings;
@@ -15,12 +17,15 @@ use jsonmill_sdk::driver::Planned;
 use jsonmill_sdk::protocol::Layout;
 pub(crate) use merge::{Merge, Merged};
 
+pub(crate) use recurring::Pace;
+
 use crate::Control;
 use crate::id::{ById, Id, InputId, NodeId, PortId};
 use crate::input::{Batches, Feed, Input};
 use crate::job::file::Rejects;
 use crate::output::{Output, Receive, Reserved};
 use crate::report::PluginReport;
+use crate::state::State;
 
 /// How a caller connects to a job, in place of its files.
 #[derive(Default)]
@@ -34,6 +39,8 @@ pub struct Wiring {
     pub taps: Vec<Tap>,
     /// Checks every byte that a plugin emits.
     pub thorough: bool,
+    /// Starts from a blank state and keeps none, and commits to no server. So does any run with a tap.
+    pub is_rehearsal: bool,
 }
 
 /// A step's name, and what gives its rows once their columns are known.
@@ -68,6 +75,13 @@ pub struct Plan {
     pub(crate) reserved: Reserved,
     pub(crate) plugins: Vec<PluginReport>,
     pub(crate) reading_order: Vec<InputId>,
+    /// The inputs that are read first, as steps look things up in them.
+    pub(crate) tables: BTreeSet<InputId>,
+    pub(crate) pace: Option<Pace>,
+    pub(crate) has_state: bool,
+    pub(crate) state: Mutex<State>,
+    pub(crate) is_rehearsal: bool,
+    pub(crate) notes: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -83,6 +97,8 @@ pub(crate) struct Port {
     /// Whether anything in the job reads it, and whether anything that will run does.
     pub is_read: bool,
     pub is_needed: bool,
+    /// The columns that hold a record's number.
+    pub record_columns: Vec<String>,
 }
 
 /// When a port's rows appear, compared with their source records.
@@ -95,6 +111,7 @@ pub(crate) enum Timing {
     Reordered,
 }
 
+#[allow(clippy::large_enum_variant, reason = "a plan has few")]
 pub(crate) enum Node {
     Merge(Merge),
     Step(Step),

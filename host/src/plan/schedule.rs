@@ -14,9 +14,9 @@ type Lineage = ById<PortId, Inputs>;
 impl Plan {
     pub(super) fn schedule(&mut self) {
         let (all, main) = (self.lineage(true), self.lineage(false));
-        let first = self.tables_of_pipes(&all, &main);
+        self.tables = self.tables_of_pipes(&all, &main);
         self.reading_order = self.inputs.ids().collect();
-        self.reading_order.sort_by_key(|input| !first.contains(input));
+        self.reading_order.sort_by_key(|input| !self.tables.contains(input));
 
         for (port, inputs) in all.iter() {
             self.ports[port].last_input = self.last_read(inputs.iter().copied()).unwrap_or_default();
@@ -40,7 +40,7 @@ impl Plan {
     }
 
     /// By port: the inputs that its rows come from, and perhaps those that they wait for.
-    fn lineage(&self, with_sides: bool) -> Lineage {
+    pub(super) fn lineage(&self, with_sides: bool) -> Lineage {
         let mut lineage = self.ports.map(|_| Inputs::new());
         for (input, &port) in self.input_ports.iter() {
             lineage[port].insert(input);
@@ -54,13 +54,13 @@ impl Plan {
         lineage
     }
 
-    /// The side inputs of steps whose rows come from a pipe, which may never end. None, if reading
-    /// them first would change the order of a merge.
+    /// The side inputs of steps whose rows come from a pipe, which may never end, or are committed as they come.
+    /// None, if reading them first would change the order of a merge.
     fn tables_of_pipes(&self, all: &Lineage, main: &Lineage) -> Inputs {
         let mut tables = Inputs::new();
         for step in self.steps() {
             let rows = &main[step.main()];
-            if rows.iter().any(|&input| self.inputs[input].is_pipe()) {
+            if self.pace.is_some() || rows.iter().any(|&input| self.inputs[input].is_pipe()) {
                 tables.extend(step.sources[1..].iter().flat_map(|&side| &all[side] - rows));
             }
         }

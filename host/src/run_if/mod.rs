@@ -1,10 +1,12 @@
 //! The `run-if` step. It is part of the host, but uses nothing that a plugin can't.
 
 mod filter;
+mod row_test;
 
 use filter::RowFilter;
 use jsonmill_expr::{Compiler, Evaluator, Expression};
 use jsonmill_sdk::prelude::*;
+pub use row_test::RowTest;
 use schemars::JsonSchema;
 use serde::Deserialize;
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::streams::{MustBeRead, NamedPipe};
-use super::{Address, Content, Draft, Entry, Showing, Staged, Store, descriptor, identity};
+use super::{Address, Content, Draft, Entry, Ranges, Showing, Staged, Store, descriptor, identity};
 use crate::{Error, Result, console};
 
 pub struct Disk;
@@ -22,6 +22,10 @@ impl Store for Disk {
 
     fn list(&self, pattern: &str, folder: &Path) -> Result<Vec<Entry>> {
         resolve(pattern, folder)
+    }
+
+    fn has(&self, address: &Address) -> Result<bool> {
+        Ok(path_of(address).exists())
     }
 
     fn open(&self, address: &Address) -> io::Result<Content> {
@@ -55,14 +59,29 @@ fn open_in_place(path: &Path, showing: Showing) -> io::Result<Box<dyn Write + Se
         (Some(1), _) => console::stdout(),
         (Some(2), _) => Box::new(MustBeRead(io::stderr())),
         // A stream that the process was started with goes on where it is.
-        (Some(_), _) | (_, Showing::Appended) => {
-            Box::new(MustBeRead(File::options().append(true).open(path)?))
+        (Some(_), _) => Box::new(MustBeRead(File::options().append(true).open(path)?)),
+        (None, Showing::Appended) => {
+            identity(path).parent().map_or(Ok(()), fs::create_dir_all)?;
+            let mut file = File::options().append(true).create(true).open(path)?;
+            if ends_within_a_line(path)? {
+                file.write_all(b"\n")?;
+            }
+            Box::new(MustBeRead(file))
         }
         (None, _) => {
             identity(path).parent().map_or(Ok(()), fs::create_dir_all)?;
             Box::new(MustBeRead(File::create(path)?))
         }
     })
+}
+
+/// A crash can leave a file so, and the next line must not be glued to that.
+fn ends_within_a_line(path: &Path) -> io::Result<bool> {
+    let (found, mut last) = (path.metadata()?, [b'\n']);
+    if found.is_file() && found.len() > 0 {
+        File::open(path)?.read_exact_at(found.len() - 1, &mut last)?;
+    }
+    Ok(last != [b'\n'])
 }
 
 /// A path that exists is taken as it is, even if it looks like a glob.
@@ -102,5 +121,5 @@ fn resolve(spelled: &str, folder: &Path) -> Result<Vec<Entry>> {
         }
     }
     files.sort_by(|left, right| left.address.name.cmp(&right.address.name));
-    if files.is_empty() { Err(Error::reading(spelled, "no file matches")) } else { Ok(files) }
+    Ok(files)
 }

@@ -1,8 +1,11 @@
 //! Where bytes come from and go to. Formats know a [`Store`], and not what stands behind it.
 
+pub mod archive;
 mod claim;
+pub mod compressed;
 mod disk;
 mod identity;
+mod lock;
 mod ranges;
 mod staged;
 mod streams;
@@ -14,8 +17,9 @@ use std::sync::Arc;
 
 pub use claim::{PUBLISHING, abandon_staged_files};
 pub use identity::{Inode, descriptor, identity};
+pub use lock::Lock;
 pub use ranges::{RangeReader, Ranges, Room};
-pub use staged::Staged;
+pub use staged::{Staged, sync_file};
 
 use crate::{Error, Result};
 
@@ -29,8 +33,11 @@ pub trait Store: Send + Sync {
     /// The file on this machine that a name stands for, if it does. Relative names start at `folder`.
     fn local_path(&self, name: &str, folder: &Path) -> Option<PathBuf>;
 
-    /// What a path or glob matches, in the order of reading. To match nothing is an error.
+    /// What a path or glob matches, in the order of reading. Only a glob may match nothing.
     fn list(&self, pattern: &str, folder: &Path) -> Result<Vec<Entry>>;
+
+    /// Whether there is something of this name.
+    fn has(&self, address: &Address) -> Result<bool>;
 
     /// It must not wait for a writer: a stream that may be silent waits in its first `read`.
     fn open(&self, address: &Address) -> io::Result<Content>;
@@ -45,25 +52,51 @@ pub struct Address {
     /// See [`Store::local_path`].
     pub path: Option<PathBuf>,
     store: &'static dyn Store,
+    /// If it lies in an archive, whose path it then has.
+    member: Option<Opener>,
 }
+
+type Opener = Arc<dyn Fn() -> io::Result<Content> + Send + Sync>;
 
 impl Address {
     pub fn new(store: &'static dyn Store, name: &str, folder: &Path) -> Address {
-        Address { name: name.to_owned(), path: store.local_path(name, folder), store }
+        Address { name: name.to_owned(), path: store.local_path(name, folder), store, member: None }
     }
 
     /// A file that stands in for whatever `name` is.
     pub fn of_copy(name: String, path: PathBuf) -> Address {
-        Address { name, path: Some(path), store: &disk::Disk }
+        Address { name, path: Some(path), store: &disk::Disk, member: None }
+    }
+
+    fn of_member(&self, name: &str, open: Opener) -> Address {
+        Address { name: format!("{}/{name}", self.name), member: Some(open), ..self.clone() }
+    }
+
+    pub fn exists(&self) -> Result<bool> {
+        self.store.has(self)
+    }
+
+    pub fn place(&self) -> Place {
+        match &self.path {
+            Some(path) => Place::Local(identity(path)),
+            None => Place::Named(self.name.clone()),
+        }
     }
 
     pub fn open(&self) -> io::Result<Content> {
-        self.store.open(self)
+        self.member.as_ref().map_or_else(|| self.store.open(self), |open| open())
     }
 
     pub fn put(&self, showing: Showing) -> Result<Draft> {
         self.store.put(self, showing)
     }
+}
+
+/// The same for all spellings of one destination.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Place {
+    Local(PathBuf),
+    Named(String),
 }
 
 /// Something to read.
@@ -74,24 +107,40 @@ pub struct Entry {
     pub found: Option<Found>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Found {
     pub inode: Option<Inode>,
     pub bytes: u64,
+    /// When it was last changed, in nanoseconds since 1970.
+    pub changed: i128,
 }
 
 impl Entry {
     pub fn look_at(address: Address) -> Entry {
         let metadata = address.path.as_deref().unwrap_or(Path::new("/dev/stdin")).metadata().ok();
         let regular = metadata.filter(|metadata| metadata.is_file());
-        Entry {
-            address,
-            found: regular.map(|metadata| Found { inode: Inode::of(&metadata), bytes: metadata.len() }),
-        }
+        let found = regular.map(|metadata| {
+            let since = metadata.modified().map(|time| time.duration_since(std::time::UNIX_EPOCH));
+            let changed = match since {
+                Ok(Ok(after)) => after.as_nanos() as i128,
+                Ok(Err(before)) => -(before.duration().as_nanos() as i128),
+                Err(_) => 0,
+            };
+            Found { inode: Inode::of(&metadata), bytes: metadata.len(), changed }
+        });
+        Entry { address, found }
+    }
+
+    /// Whether it can be read only once.
+    pub fn is_stream(&self) -> bool {
+        self.found.is_none() || self.address.name == "-"
     }
 
     /// A file may grow while it is read, or be moved away, but one that shrinks has lost rows.
     pub fn check_whole(&self) -> Result<()> {
+        if self.address.member.is_some() || self.found.is_none_or(|found| found.inode.is_none()) {
+            return Ok(());
+        }
         match (self.found, Entry::look_at(self.address.clone()).found) {
             (Some(then), Some(now)) if now.inode == then.inode && now.bytes < then.bytes => {
                 Err(Error::reading(
@@ -108,6 +157,21 @@ pub enum Content {
     Ranges(Arc<dyn Ranges>),
     /// It can be read once, and may pause for any time.
     Pipe(Box<dyn Read + Send>),
+    /// It can only be read forwards, and an error at its end may say that all of it was damaged.
+    Packed(Box<dyn Read + Send>),
+}
+
+impl Content {
+    /// A stream is spooled first.
+    fn into_ranges(self) -> io::Result<Arc<dyn Ranges>> {
+        match self {
+            Content::Ranges(ranges) => Ok(ranges),
+            Content::Pipe(mut stream) | Content::Packed(mut stream) => {
+                let mut spool = tempfile::tempfile()?;
+                io::copy(&mut stream, &mut spool).map(|_| Arc::new(spool) as _)
+            }
+        }
+    }
 }
 
 /// When written bytes appear under their name.
@@ -146,6 +210,11 @@ impl Draft {
 pub trait Transaction: Any + Send {
     /// Does all that can fail and doesn't show yet.
     fn prepare(&mut self) -> Result<()>;
+
+    /// After `prepare`, if the commit must outlast a loss of power.
+    fn sync(&mut self) -> Result<()> {
+        Ok(())
+    }
 
     /// Whether another program can still make `commit` fail. Such transactions go first.
     fn is_contended(&self) -> bool {

@@ -14,6 +14,22 @@ pub struct Staged {
     pub temporary: PathBuf,
     pub destination: PathBuf,
     created_folders: usize,
+    is_synced: bool,
+}
+
+/// Has a regular file's bytes and name outlast a loss of power. Any other has nothing to keep.
+pub fn sync_file(path: &Path) -> io::Result<()> {
+    if path.is_file() {
+        File::options().append(true).open(path)?.sync_all()?;
+        sync_folders(&identity(path), 0)?;
+    }
+    Ok(())
+}
+
+/// That of the file, and this many further out.
+fn sync_folders(file: &Path, further: usize) -> io::Result<()> {
+    let mut folders = file.ancestors().skip(1).take(1 + further).filter(|_| cfg!(unix));
+    folders.try_for_each(|folder| File::open(folder)?.sync_all())
 }
 
 impl Staged {
@@ -29,7 +45,8 @@ impl Staged {
             }
             fs::create_dir_all(&folder)?;
             let (temporary, file) = create_temporary(&folder)?;
-            let staged = Staged { name: name.to_owned(), temporary, destination, created_folders };
+            let staged =
+                Staged { name: name.to_owned(), temporary, destination, created_folders, is_synced: false };
             if let Ok(old) = staged.destination.metadata() {
                 file.set_permissions(old.permissions())?;
             }
@@ -38,11 +55,15 @@ impl Staged {
         create().map_err(|error: io::Error| Error::writing(name, error))
     }
 
+    fn sync_name(&self) -> io::Result<()> {
+        if self.is_synced { sync_folders(&self.destination, self.created_folders) } else { Ok(()) }
+    }
+
     /// As a commit, but it fails if the destination has come to exist.
     pub fn publish_as_new(self) -> Result<()> {
         let renamed = tempfile::TempPath::try_from_path(&self.temporary)
             .and_then(|path| path.persist_noclobber(&self.destination).map_err(|failed| failed.error));
-        renamed.map_err(|error| match error.kind() {
+        renamed.and_then(|()| self.sync_name()).map_err(|error| match error.kind() {
             io::ErrorKind::AlreadyExists => Error::writing(
                 &self.name,
                 "another program created it during this run, and it is left as it is; run the job again",
@@ -57,9 +78,17 @@ impl Transaction for Staged {
         Ok(())
     }
 
+    fn sync(&mut self) -> Result<()> {
+        self.is_synced = true;
+        File::open(&self.temporary)
+            .and_then(|file| file.sync_all())
+            .map_err(|error| Error::writing(&self.name, error))
+    }
+
     fn commit(mut self: Box<Self>) -> Result<()> {
+        let renamed = fs::rename(&self.temporary, &self.destination).and_then(|()| self.sync_name());
         self.created_folders = 0;
-        fs::rename(&self.temporary, &self.destination).map_err(|error| Error::writing(&self.name, error))
+        renamed.map_err(|error| Error::writing(&self.name, error))
     }
 }
 

@@ -19,6 +19,10 @@ impl Store for Standard {
         Ok(vec![Entry::look_at(Address::new(&Standard, pattern, folder))])
     }
 
+    fn has(&self, _address: &Address) -> Result<bool> {
+        Ok(false)
+    }
+
     fn open(&self, _address: &Address) -> io::Result<Content> {
         Ok(Content::Pipe(Box::new(io::stdin())))
     }

@@ -1,5 +1,6 @@
 //! How one value is converted, skipped and written.
 
+use jsonmill_sdk::TypeName;
 use jsonmill_sdk::prelude::*;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -8,8 +9,10 @@ use serde::Deserialize;
 pub struct ValueOptions {
     /// What to convert the value to. Default: `auto`, the column's or the literal's own type.
     pub r#type: Option<ValueType>,
-    /// How a date or timestamp is spelled: strftime, `unix` or `unix_ms`.
+    /// How a date or timestamp is spelled: strftime, `unix`, `unix_ms`, `unix_us` or `unix_ns`.
     format: Option<String>,
+    /// Cut what is finer than a microsecond off a timestamp.
+    truncate: Option<bool>,
     /// Leave out null.
     #[serde(default)]
     skip_null: bool,
@@ -22,7 +25,7 @@ pub struct ValueOptions {
 #[serde(untagged)]
 pub enum ValueType {
     Special(Special),
-    Column(Type),
+    Column(TypeName),
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
@@ -44,7 +47,8 @@ impl ValueWriter {
     pub fn new(options: &ValueOptions) -> Result<ValueWriter> {
         let to = if let Some(ValueType::Column(to)) = options.r#type { Some(to) } else { None };
         Ok(ValueWriter {
-            conversion: Some(Conversion::new(to, options.format.as_deref())?).filter(|_| to.is_some()),
+            conversion: Some(Conversion::declared(to, options.format.as_deref(), options.truncate)?)
+                .filter(|_| to.is_some()),
             always_null: matches!(options.r#type, Some(ValueType::Special(Special::Null))),
             skip_null: options.skip_null || options.skip_empty,
             skip_empty: options.skip_empty,

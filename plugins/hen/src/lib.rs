@@ -1,5 +1,9 @@
 //! The `hen` step: nested JSON to related tables.
 
+mod coverage;
+mod driver;
+mod lineage;
+mod reach;
 mod spec;
 mod spec_file;
 mod tree;
@@ -12,7 +16,8 @@ use jsonmill_sdk::json::Segment;
 use jsonmill_sdk::prelude::*;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use spec::{InlineTable, Organization, Spec, Structure};
+use spec::{InlineTable, OnUnmapped, Organization, Spec, Structure};
+pub use spec_file::hen_as_json;
 use tree::Tree;
 
 /// Turns nested JSON into related tables: a port for each table, a row for each match of its driver.
@@ -30,12 +35,20 @@ struct Options {
     keep: Vec<String>,
     /// The column that holds the JSON. Default: `json`.
     column: Option<String>,
+    /// A rejected row takes its descendants' rows with it.
+    cascade: Option<bool>,
+    /// What happens if a record has a value that no field covers. Default: `ignore`.
+    on_unmapped: Option<OnUnmapped>,
+    /// `false` drops the warning about a driver or field that matched nothing, for runs that see few records.
+    warn_unmatched: Option<bool>,
 }
 
 #[derive(Clone)]
 struct Hen {
     column: DocumentColumn,
     structure: Option<Structure>,
+    on_unmapped: OnUnmapped,
+    warns_unmatched: bool,
     /// The path to the records, if the document is not one itself.
     records: Option<Path>,
     tree: Arc<Tree>,
@@ -45,15 +58,18 @@ impl Step for Hen {
     type Options = Options;
 
     fn plan(options: Options, plan: &mut Plan) -> Result<Self> {
-        let spec = match (&options.spec, options.tables) {
-            (Some(path), None) => spec_file::read(path, &plan.read_file(path)?)?,
+        let mut spec = match (&options.spec, options.tables) {
+            (Some(path), None) => spec_file::read(path, &plan.read_file(path)?).map(|(spec, _)| spec)?,
             (None, Some(tables)) => Spec::from(tables),
             _ => return Err(Error::option("spec", "give either `spec` or `tables`")),
         };
+        spec.cascade = options.cascade.or(spec.cascade);
         let in_array = spec.json_dataset_organization == Some(Organization::ArrayOfJsonValues);
         Ok(Hen {
             column: plan.document(options.column.as_deref().unwrap_or("json"))?,
             structure: spec.json_record_structure,
+            warns_unmatched: options.warn_unmatched != Some(false),
+            on_unmapped: options.on_unmapped.or(spec.on_unmapped).unwrap_or(OnUnmapped::Ignore),
             records: in_array
                 .then(|| Path::new(vec![Segment::wildcard()], jsonmill_sdk::json::Ending::Value)),
             tree: Arc::new(Tree::new(&spec, &options.keep, plan)?),
@@ -70,7 +86,8 @@ impl Step for Hen {
                 );
                 out.reject_part(Error::reject(Code::BAD_STRUCTURE, message), record)
             }
-            _ => self.tree.walk(record, number, out),
+            _ if self.on_unmapped == OnUnmapped::Ignore => self.tree.walk(record, number, out),
+            _ => self.walk_if_covered(record, number, out),
         };
         match &self.records {
             None => take(document, out),
@@ -88,8 +105,24 @@ impl Step for Hen {
     }
 
     fn finish(&mut self, out: &mut Output) -> Result<()> {
-        self.tree.warnings().iter().for_each(|warning| out.warn(warning));
+        self.tree.warnings().iter().filter(|_| self.warns_unmatched).for_each(|warning| out.warn(warning));
+        self.tree.root.note_mixed_branches(out);
         Ok(())
+    }
+}
+
+impl Hen {
+    fn walk_if_covered(&self, record: Document, number: u64, out: &mut Output) -> Result<()> {
+        let paths = match self.tree.coverage.unmapped(record) {
+            Ok(paths) => paths,
+            Err(error) => return out.reject_part(error, record),
+        };
+        if self.on_unmapped == OnUnmapped::Reject && !paths.is_empty() {
+            let message = format!("no field covers {}", paths.join(", "));
+            return out.reject_part(Error::reject(Code::BAD_STRUCTURE, message), record);
+        }
+        paths.iter().for_each(|path| out.warn(&format!("no field covers {path}")));
+        self.tree.walk(record, number, out)
     }
 }
 

@@ -1,8 +1,8 @@
 //! Table definitions, as a .hen file and as a job file spell them.
 
 use indexmap::IndexMap;
-use jsonmill_sdk::ShortOr;
 use jsonmill_sdk::prelude::*;
+use jsonmill_sdk::{ShortOr, TypeName};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -13,7 +13,17 @@ pub struct Spec {
     dataset_name: Option<String>,
     pub json_record_structure: Option<Structure>,
     pub json_dataset_organization: Option<Organization>,
+    pub cascade: Option<bool>,
+    pub on_unmapped: Option<OnUnmapped>,
     pub table_definitions: Vec<Table>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum OnUnmapped {
+    Ignore,
+    Warn,
+    Reject,
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
@@ -49,7 +59,11 @@ pub struct Table {
     pub outer: bool,
     #[serde(default)]
     pub primary_key: Vec<String>,
+    #[serde(default)]
+    pub one_or_many: bool,
     pub parent_table: Option<String>,
+    #[serde(default)]
+    pub parent_key: Vec<String>,
     #[serde(skip)]
     pub place: Place,
 }
@@ -58,9 +72,10 @@ pub struct Table {
 #[serde(rename_all = "camelCase")]
 pub struct Field {
     pub field_name: String,
-    pub field_specification_string: String,
-    pub field_type: Option<Type>,
+    pub field_specification_string: ShortOr<Vec<String>>,
+    pub field_type: Option<TypeName>,
     pub field_format: Option<String>,
+    pub truncate: Option<bool>,
     #[serde(default)]
     pub required: bool,
     #[serde(skip)]
@@ -89,21 +104,29 @@ pub struct InlineTable {
     /// Give one row for a parent under which the driver's last wildcard finds nothing.
     #[serde(default)]
     outer: bool,
+    /// Each `[*]` of the driver takes a value that is neither array nor null as an array of one.
+    #[serde(default)]
+    one_or_many: bool,
     /// The fields that tell the rows apart. SQLite declares them as the primary key.
     #[serde(default)]
     primary_key: Vec<String>,
     /// The table whose key fields this one has too. SQLite declares that as a foreign key.
     parent_table: Option<String>,
+    /// The fields that hold the parent's key, where their names differ from it.
+    #[serde(default)]
+    parent_key: Vec<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 struct InlineField {
-    /// Where the value lies.
-    path: String,
+    /// Where the value lies. Of a list, the first that isn't null.
+    path: ShortOr<Vec<String>>,
     /// The column's type. Without one, the value stays JSON.
-    r#type: Option<Type>,
-    /// How a date or timestamp is spelled: strftime, `unix` or `unix_ms`.
+    r#type: Option<TypeName>,
+    /// How a date or timestamp is spelled: strftime, `unix`, `unix_ms`, `unix_us` or `unix_ns`.
     format: Option<String>,
+    /// Cut what is finer than a microsecond off a timestamp.
+    truncate: Option<bool>,
     /// Reject the row if the value is null.
     #[serde(default)]
     required: bool,
@@ -112,8 +135,14 @@ struct InlineField {
 impl From<IndexMap<String, InlineTable>> for Spec {
     fn from(tables: IndexMap<String, InlineTable>) -> Spec {
         let field = |(field_name, field)| {
-            let InlineField { path, r#type, format, required } = match field {
-                ShortOr::Short(path) => InlineField { path, r#type: None, format: None, required: false },
+            let InlineField { path, r#type, format, truncate, required } = match field {
+                ShortOr::Short(path) => InlineField {
+                    path: ShortOr::Short(path),
+                    r#type: None,
+                    format: None,
+                    truncate: None,
+                    required: false,
+                },
                 ShortOr::Full(field) => field,
             };
             let place = Place::default();
@@ -122,6 +151,7 @@ impl From<IndexMap<String, InlineTable>> for Spec {
                 field_specification_string: path,
                 field_type: r#type,
                 field_format: format,
+                truncate,
                 required,
                 place,
             }
@@ -131,10 +161,21 @@ impl From<IndexMap<String, InlineTable>> for Spec {
             table_driver_specification: table.each,
             field_definitions: table.fields.into_iter().map(field).collect(),
             outer: table.outer,
+            one_or_many: table.one_or_many,
             primary_key: table.primary_key,
             parent_table: table.parent_table,
+            parent_key: table.parent_key,
             place: Place::default(),
         };
         Spec { table_definitions: tables.into_iter().map(table).collect(), ..Spec::default() }
+    }
+}
+
+impl Field {
+    pub fn paths(&self) -> &[String] {
+        match &self.field_specification_string {
+            ShortOr::Short(path) => std::slice::from_ref(path),
+            ShortOr::Full(paths) => paths,
+        }
     }
 }

@@ -11,15 +11,23 @@ use crate::spec::{Place, Spec};
 
 const TABLES: &str = "tableDefinitions";
 const FIELDS: &str = "fieldDefinitions";
-const OF_FILE: [&str; 3] = ["datasetName", "jsonRecordStructure", "jsonDatasetOrganization"];
-const OF_TABLE: [&str; 5] = ["tableName", "tableDriverSpecification", "outer", "primaryKey", "parentTable"];
-const OF_FIELD: [&str; 5] = ["fieldName", "fieldSpecificationString", "fieldType", "fieldFormat", "required"];
+const OF_FILE: [&str; 5] =
+    ["datasetName", "jsonRecordStructure", "jsonDatasetOrganization", "cascade", "onUnmapped"];
+const OF_TABLE: [&str; 7] =
+    ["tableName", "tableDriverSpecification", "outer", "primaryKey", "parentTable", "parentKey", "oneOrMany"];
+const OF_FIELD: [&str; 6] =
+    ["fieldName", "fieldSpecificationString", "fieldType", "fieldFormat", "required", "truncate"];
 
 /// The line of each value, by its JSON Pointer.
 type Lines = HashMap<String, usize>;
 type Parsed<T> = Result<T, (usize, String)>;
 
-pub fn read(file: &str, text: &str) -> Result<Spec> {
+/// A valid .hen file of either form, as the JSON form. `file` is for messages.
+pub fn hen_as_json(file: &str, text: &str) -> Result<Json> {
+    read(file, text).map(|(_, json)| json)
+}
+
+pub fn read(file: &str, text: &str) -> Result<(Spec, Json)> {
     let place = |line| Place(Some((file.to_owned(), line)));
     let text = text.replace("\r\n", "\n");
     let lines =
@@ -32,7 +40,7 @@ pub fn read(file: &str, text: &str) -> Result<Spec> {
     };
     let (json, lines) = parsed.map_err(|(line, problem)| place(line).mark(Error::fail(problem)))?;
     let line_of = |pointer: String| place(lines.get(&pointer).copied().unwrap_or(1));
-    let mut spec: Spec = read_options(json).map_err(|error| {
+    let mut spec: Spec = read_options(json.clone()).map_err(|error| {
         line_of(error.option_path().iter().flat_map(|key| ["/", key]).collect()).mark(error)
     })?;
     for (number, table) in spec.table_definitions.iter_mut().enumerate() {
@@ -41,7 +49,7 @@ pub fn read(file: &str, text: &str) -> Result<Spec> {
             field.place = line_of(format!("/{TABLES}/{number}/{FIELDS}/{position}/fieldSpecificationString"));
         }
     }
-    Ok(spec)
+    Ok((spec, json))
 }
 
 /// Web pages indent with no-break spaces. Those inside strings stay.
@@ -150,8 +158,8 @@ impl LineForm {
         }
         if let Some(owner) = self.json.pointer_mut(owner) {
             owner[key] = match key {
-                "primaryKey" => value.split(',').map(str::trim).collect(),
-                "outer" | "required" => value.to_lowercase().into(),
+                "primaryKey" | "parentKey" => value.split(',').map(str::trim).collect(),
+                "outer" | "required" | "cascade" | "oneOrMany" | "truncate" => value.to_lowercase().into(),
                 _ => value.into(),
             };
         }

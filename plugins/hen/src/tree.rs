@@ -5,15 +5,23 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use crate::driver::{self, Hop, Route};
+use crate::reach::{Reach, Rest, Way};
+use jsonmill_sdk::Slot;
 use jsonmill_sdk::json::{Ending, Segment};
 use jsonmill_sdk::prelude::*;
-use jsonmill_sdk::{Extractor, Slot, did_you_mean};
+
+use crate::coverage::Coverage;
+use crate::lineage;
 
 use crate::spec::{self, Spec};
 
 pub struct Tree {
     pub root: Level,
     pub tables: Vec<Table>,
+    pub coverage: Coverage,
+    /// A record's rows are rejected all together or not at all.
+    pub keeps_records_whole: bool,
 }
 
 pub struct Level {
@@ -21,26 +29,35 @@ pub struct Level {
     /// The tables whose driver ends here, each with the names and indexes that end it.
     pub tables: Vec<(usize, Slot)>,
     pub branches: Vec<Branch>,
+    /// The containers that fields look into with `[@~]`.
+    pub parallels: Vec<Slot>,
 }
 
 pub struct Branch {
     /// Names and indexes, then the one segment that may match several times.
-    segments: Vec<Segment>,
+    hops: Vec<Hop>,
+    /// Whether a `[*]` has met an array, and an object.
+    pub met: [Watch; 2],
     /// Where the names and indexes lead.
     pub container: Slot,
     pub level: Level,
 }
 
 pub struct Table {
+    pub name: String,
     pub port: Port,
+    /// If a rejection spreads: this table, its parent and so on.
+    pub lineage: Vec<usize>,
+    pub has_children: bool,
     pub outer: bool,
     pub fields: Vec<Field>,
     pub driver: Watch,
 }
 
 pub struct Field {
-    /// The depth of its level, and its path from there. `None` is the record's number.
+    /// The depth of its level, and its path from there. With neither this nor reaches, it is the record's number.
     pub source: Option<(usize, Slot)>,
+    pub reaches: Vec<Reach>,
     pub required: bool,
     pub watch: Watch,
     /// A `$` path as if it started at `@`, to tell whether that was meant.
@@ -74,29 +91,51 @@ impl Watch {
 
 impl Branch {
     #[inline]
-    pub fn last(&self) -> &[Segment] {
-        &self.segments[self.segments.len() - 1..]
+    pub fn last(&self) -> &Hop {
+        &self.hops[self.hops.len() - 1]
     }
 }
 
 impl Level {
     fn new(plan: &Plan) -> Level {
-        Level { extractor: Extractor::new(plan), tables: Vec::new(), branches: Vec::new() }
+        Level {
+            extractor: Extractor::new(plan),
+            tables: Vec::new(),
+            branches: Vec::new(),
+            parallels: Vec::new(),
+        }
     }
 
-    /// The level that `segments` pass last, its depth, and how many of them lead there.
-    fn descend(&mut self, segments: &[Segment], plan: &Plan) -> (&mut Level, usize, usize) {
-        let Some(last) = segments.iter().position(|segment| !segment.is_singular()) else {
+    pub fn note_mixed_branches(&self, out: &mut Output) {
+        for branch in &self.branches {
+            if branch.met.iter().all(Watch::is_seen) && branch.last().segment.is_wildcard() {
+                out.note(&branch.met[0].label);
+            }
+            branch.level.note_mixed_branches(out);
+        }
+    }
+
+    /// Puts each table after its parent.
+    fn sort(&mut self, tables: &[Table]) {
+        self.tables.sort_by_key(|&(table, _)| tables[table].lineage.len());
+        self.branches.iter_mut().for_each(|branch| branch.level.sort(tables));
+    }
+
+    /// The level that `hops` pass last, its depth, and how many of them lead there. `each` is their driver's text.
+    fn descend(&mut self, hops: &[Hop], each: &str, plan: &Plan) -> (&mut Level, usize, usize) {
+        let Some(last) = hops.iter().position(|hop| !hop.segment.is_singular()) else {
             return (self, 0, 0);
         };
-        let (hop, rest) = segments.split_at(last + 1);
-        let index = self.branches.iter().position(|branch| branch.segments == hop).unwrap_or_else(|| {
-            let container = self.extractor.add(Path::new(hop[..last].to_vec(), Ending::Value));
-            self.branches.push(Branch { segments: hop.to_vec(), container, level: Level::new(plan) });
-            self.branches.len() - 1
-        });
-        let (level, depth, used) = self.branches[index].level.descend(rest, plan);
-        (level, depth + 1, used + hop.len())
+        let (own, rest) = hops.split_at(last + 1);
+        let index = self.branches.iter().position(|branch| branch.hops == own).unwrap_or_else(|| {
+    let container = self.extractor.add(Path::new(driver::segments(&own[..last]), Ending::Value));
+    let note = format!("a `[*]` of `{each}` met both arrays and objects, and took each member of an object for a row; if an object is one row, set `one_or_many = true`");
+    let met = [note, String::new()].map(Watch::new);
+    self.branches.push(Branch { hops: own.to_vec(), met, container, level: Level::new(plan) });
+    self.branches.len() - 1
+});
+        let (level, depth, used) = self.branches[index].level.descend(rest, each, plan);
+        (level, depth + 1, used + own.len())
     }
 }
 
@@ -105,33 +144,39 @@ impl Tree {
         if spec.table_definitions.is_empty() {
             return Err(Error::option("spec", "no table is defined"));
         }
-        let mut tree = Tree { root: Level::new(plan), tables: Vec::new() };
+        let (root, keeps_records_whole) = (Level::new(plan), plan.is_merged());
+        let mut tree = Tree { root, tables: Vec::new(), coverage: Coverage::default(), keeps_records_whole };
         for table in &spec.table_definitions {
-            let names = || spec.table_definitions.iter().map(|other| &other.table_name);
-            if let Some(parent) =
-                table.parent_table.as_ref().filter(|parent| !names().any(|name| name == *parent))
-            {
-                let error =
-                    Error::fail(format!("unknown parent table `{parent}`{}", did_you_mean(parent, names())));
-                return Err(table.place.mark(error.about(parent)));
+            lineage::check_parent(table, spec).map_err(|error| table.place.mark(error))?;
+            tree.add_table(table, &driver::of(table, spec)?, keep, plan)?;
+        }
+        if keeps_records_whole {
+            plan.keep_records_whole();
+        }
+        if keeps_records_whole || spec.cascade == Some(true) {
+            for table in 0..tree.tables.len() {
+                let lineage = lineage::of(table, spec)?;
+                lineage[1..].iter().for_each(|&ancestor| tree.tables[ancestor].has_children = true);
+                tree.tables[table].lineage = lineage;
             }
-            tree.add_table(table, keep, plan)?;
+            tree.root.sort(&tree.tables);
         }
         Ok(tree)
     }
 
-    fn add_table(&mut self, table: &spec::Table, keep: &[String], plan: &mut Plan) -> Result<()> {
+    fn add_table(
+        &mut self,
+        table: &spec::Table,
+        driver: &[Hop],
+        keep: &[String],
+        plan: &mut Plan,
+    ) -> Result<()> {
         let (name, each) = (&table.table_name, &table.table_driver_specification);
-        let driver = parse_path(each).map_err(|error| table.place.mark(error))?;
-        if driver.ending() != Ending::Value {
-            return Err(table
-                .place
-                .mark(Error::fail("a driver can't end in `~` or `.length()`").about(each)));
-        } else if table.field_definitions.is_empty() && keep.is_empty() {
+        if table.field_definitions.is_empty() && keep.is_empty() {
             return Err(table.place.mark(Error::fail(format!("table `{name}` has no fields")).about(name)));
         }
-        let (level, _, used) = self.root.descend(driver.segments(), plan);
-        let end = level.extractor.add(Path::new(driver.segments()[used..].to_vec(), Ending::Value));
+        let (level, _, used) = self.root.descend(driver, each, plan);
+        let end = level.extractor.add(Path::new(driver::segments(&driver[used..]), Ending::Value));
         level.tables.push((self.tables.len(), end));
 
         keep.iter().try_for_each(|column| plan.field(column).map(drop))?;
@@ -139,15 +184,22 @@ impl Tree {
         let mut fields = Vec::new();
         for field in &table.field_definitions {
             let (planned, conversion) =
-                self.add_field(field, driver.segments(), plan).map_err(|error| field.place.mark(error))?;
+                self.add_field(field, driver, plan).map_err(|error| field.place.mark(error))?;
             columns = columns.with(&field.field_name, conversion);
+            if planned.source.is_none() && planned.reaches.is_empty() {
+                columns = columns.record_column(&field.field_name);
+            }
             fields.push(planned);
         }
-        let port = plan.port(name, columns.key(&table.primary_key, table.parent_table.as_deref()));
+        let columns = columns.key(&table.primary_key, table.parent_table.as_deref());
+        let port = plan.port(name, columns.parent_key(&table.parent_key));
         let driver = Watch::new(format!("table `{name}`: the driver `{each}` matched nothing"));
         fields.iter_mut().for_each(|field| field.watch.label.insert_str(0, &format!("table `{name}`: ")));
         self.tables.push(Table {
             port: port.map_err(|error| table.place.mark(error))?,
+            name: name.clone(),
+            lineage: Vec::new(),
+            has_children: false,
             outer: table.outer,
             fields,
             driver,
@@ -158,32 +210,78 @@ impl Tree {
     fn add_field(
         &mut self,
         field: &spec::Field,
-        driver: &[Segment],
+        driver: &[Hop],
         plan: &mut Plan,
     ) -> Result<(Field, Conversion)> {
-        let text = field.field_specification_string.trim();
-        let watch = Watch::new(format!("the field `{}` (`{text}`) matched nothing", field.field_name));
-        let mut planned = Field { source: None, required: field.required, watch, from_driver: None };
+        let (name, text) =
+            (&field.field_name, Vec::from_iter(field.paths().iter().map(|path| path.trim())).join("`, `"));
+        let watch = Watch::new(format!("the field `{name}` (`{text}`) matched nothing"));
+        let mut planned =
+            Field { source: None, reaches: Vec::new(), required: field.required, watch, from_driver: None };
         if text == "record()" {
             plan.number_records();
-            return Ok((planned, field.field_type.unwrap_or(Type::Integer).into()));
+            return Ok((
+                planned,
+                Conversion::declared(field.field_type.or(Some(Type::Integer.into())), None, None)?,
+            ));
+        } else if field.paths().is_empty() {
+            return Err(Error::fail(format!("the field `{name}` has no path")).about(name));
         }
-        let path = parse_path(&field.field_specification_string)?;
-        let segments = [if path.is_relative() { driver } else { &[] }, path.segments()].concat();
-        let binds = |(own, driver): &(&Segment, &Segment)| {
-            own == driver || (own.is_wildcard() && driver.narrows_wildcard())
+        for path in field.paths() {
+            planned.reaches.push(self.add_route(Route::parse(path, driver)?, driver, plan)?);
+        }
+        if let ([Reach { depth, way: Way::Plain(slot) }], [path]) = (&planned.reaches[..], field.paths()) {
+            (planned.source, planned.reaches) = (Some((*depth, *slot)), Vec::new());
+            if let Ok(plain) = Path::parse(path)
+                && Route::parse(path, driver)?.shared < driver.len()
+            {
+                let relative =
+                    text.strip_prefix('$').map_or_else(|| format!("@.{text}"), |rest| format!("@{rest}"));
+                planned.from_driver =
+                    Some((plain.segments().to_vec(), Watch::new(format!("; did you mean `{relative}`?"))));
+            }
+        }
+        Ok((planned, Conversion::declared(field.field_type, field.field_format.as_deref(), field.truncate)?))
+    }
+
+    fn add_route(
+        &mut self,
+        Route { shared, climbs, path, after_position }: Route,
+        driver: &[Hop],
+        plan: &Plan,
+    ) -> Result<Reach> {
+        let (level, depth, used) = self.root.descend(&driver[..shared], "", plan);
+        let from_level =
+            Path::new([&driver::segments(&driver[used..shared]), path.segments()].concat(), path.ending());
+        let mut cover = |start: &[Hop], parts: &[&[Segment]]| {
+            if after_position.as_ref().unwrap_or(&path).ending() == Ending::Value {
+                self.coverage
+                    .add(&Vec::from_iter(start.iter().cloned().chain(parts.concat().iter().map(Hop::from))));
+            }
         };
-        let shared = segments.iter().zip(driver).take_while(binds).count();
-        let (level, depth, used) = self.root.descend(&driver[..shared], plan);
-        planned.source =
-            Some((depth, level.extractor.add(Path::new(segments[used..].to_vec(), path.ending()))));
-        if shared < driver.len() {
-            let relative =
-                text.strip_prefix('$').map_or_else(|| format!("@.{text}"), |rest| format!("@{rest}"));
-            planned.from_driver =
-                Some((path.segments().to_vec(), Watch::new(format!("; did you mean `{relative}`?"))));
-        }
-        Ok((planned, Conversion::new(field.field_type, field.field_format.as_deref())?))
+        let way = if let Some(rest) = &after_position {
+            cover(&driver[..shared], &[path.segments(), &[Segment::wildcard()], rest.segments()]);
+            level.parallels.push(level.extractor.add(from_level));
+            let driver = driver.iter().filter(|hop| !hop.segment.is_singular()).count();
+            Way::Parallel {
+                container: level.parallels.len() - 1,
+                driver,
+                rest: Rest::new(rest.clone(), plan),
+            }
+        } else if climbs > 0 {
+            cover(&driver[..shared - 1], &[path.segments()]);
+            cover(&driver[..shared - 1], &[parse_path("$..*")?.segments(), path.segments()]);
+            Way::Above { climbs, rest: Rest::new(from_level, plan) }
+        } else if from_level.segments().is_empty()
+            && path.ending() == Ending::Key
+            && driver[..shared].last().is_some_and(|hop| hop.is_lenient)
+        {
+            Way::Position
+        } else {
+            cover(&driver[..shared], &[path.segments()]);
+            Way::Plain(level.extractor.add(from_level))
+        };
+        Ok(Reach { depth, way })
     }
 
     pub fn warnings(&self) -> Vec<String> {

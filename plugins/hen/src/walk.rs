@@ -1,79 +1,207 @@
 //! Walks a record along the tree and writes the rows.
 
 use std::ops::ControlFlow;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use jsonmill_sdk::prelude::*;
 use jsonmill_sdk::{Extracted, Slot};
 
-use crate::tree::{Field, Level, Table, Tree};
+use crate::coverage::picks;
+use crate::reach::Parallel;
+use crate::tree::{Branch, Field, Level, Table, Tree};
+use jsonmill_sdk::json::Key;
 
 /// The values taken at one level, linked to those above. Parts of a large document share the chain.
-struct Frame<'a> {
-    found: &'a Extracted<'a>,
+pub struct Frame<'a> {
+    pub found: &'a Extracted<'a>,
+    /// The level's match.
+    pub at: Document<'a>,
+    /// It stands for an array of one.
+    is_single: bool,
+    pub parallels: &'a [Parallel<'a>],
     depth: usize,
     parent: Option<&'a Frame<'a>>,
+    /// The tables whose row at this level or above is lost, and takes its descendants with it.
+    lost: Vec<usize>,
 }
 
-impl Frame<'_> {
-    /// Where a field's value is. One below this frame belongs to an outer row, and has none.
+impl<'a> Frame<'a> {
+    /// A level below this frame belongs to an outer row, and has none.
+    #[inline(always)]
+    pub fn at_depth(&self, depth: usize) -> Option<&Frame<'a>> {
+        std::iter::successors(Some(self), |frame| frame.parent).find(|frame| frame.depth == depth)
+    }
+
+    pub fn key(&self) -> Option<Key<'a>> {
+        if self.is_single { Some(Key::Index(0)) } else { self.at.key() }
+    }
+
+    /// Where a field's value is.
     #[inline(always)]
     fn source(&self, field: &Field) -> Option<(&Extracted<'_>, Slot)> {
         let (depth, slot) = field.source?;
-        let frame =
-            std::iter::successors(Some(self), |frame| frame.parent).find(|frame| frame.depth == depth)?;
-        Some((frame.found, slot))
+        Some((self.at_depth(depth)?.found, slot))
     }
 }
 
+#[derive(Clone, Copy)]
 struct Walk<'a> {
-    tables: &'a [Table],
+    tree: &'a Tree,
     record: Document<'a>,
     number: u64,
+    /// If it writes nothing, and only finds out whether a record has a row to reject.
+    trial: Option<&'a Trial>,
+}
+
+struct Trial {
+    root: usize,
+    has_failed: AtomicBool,
 }
 
 impl Tree {
     pub fn walk(&self, record: Document, number: u64, out: &mut Output) -> Result<()> {
-        Walk { tables: &self.tables, record, number }.enter(&self.root, record, None, out)
+        Walk { tree: self, record, number, trial: None }.enter(&self.root, record, false, None, out)
     }
 }
 
 impl Walk<'_> {
-    fn enter(&self, level: &Level, at: Document, parent: Option<&Frame>, out: &mut Output) -> Result<()> {
+    fn enter(
+        &self,
+        level: &Level,
+        at: Document,
+        is_single: bool,
+        parent: Option<&Frame>,
+        out: &mut Output,
+    ) -> Result<()> {
         // Borrowed where it is: moving what was just written field by field stalls the processor.
         let extracted = level.extractor.extract_from(at, self.record);
         let found = match &extracted {
             Ok(found) => found,
-            Err(error) => return out.reject_part(error.clone(), at),
+            Err(error) => return self.reject(error.clone(), at, out),
         };
-        let frame = Frame { found, depth: parent.map_or(0, |parent| parent.depth + 1), parent };
-        for &(table, end) in &level.tables {
-            if let Some(matched) = find(found, end) {
-                self.tables[table].driver.see();
-                self.write(&self.tables[table], &frame, matched, out)?;
+        let mut parallels = Vec::new();
+        for &container in &level.parallels {
+            match Parallel::new(find(found, container)) {
+                Ok(parallel) => parallels.push(parallel),
+                Err(error) => return self.reject(error, at, out),
             }
         }
-        for branch in &level.branches {
-            let enter =
-                |child: Document, out: &mut Output| self.enter(&branch.level, child, Some(&frame), out);
-            let container = find(found, branch.container);
-            if container
-                .map_or(Ok(0), |container| container.for_each_from(branch.last(), self.record, out, enter))?
-                == 0
-            {
-                let mut outer = branch
-                    .level
-                    .tables
-                    .iter()
-                    .map(|&(table, _)| &self.tables[table])
-                    .filter(|table| table.outer);
-                outer.try_for_each(|table| self.write(table, &frame, at, out))?;
+        let mut frame =
+            Frame { found, at, is_single, parallels: &parallels, depth: 0, parent, lost: Vec::new() };
+        if let Some(parent) = parent {
+            frame.depth = parent.depth + 1;
+            if !parent.lost.is_empty() {
+                frame.lost.clone_from(&parent.lost);
+            }
+        }
+        if self.tree.keeps_records_whole && self.trial.is_none() {
+            self.try_records(level, at, &mut frame, out)?;
+        }
+        self.visit(level, at, &mut frame, out)
+    }
+
+    /// Notes each record that starts at this level and has a row to reject.
+    fn try_records(&self, level: &Level, at: Document, frame: &mut Frame, out: &mut Output) -> Result<()> {
+        for &(root, end) in &level.tables {
+            let table = &self.tree.tables[root];
+            if table.has_children && table.lineage == [root] {
+                let trial = Trial { root, has_failed: AtomicBool::new(find(frame.found, end).is_none()) };
+                Walk { trial: Some(&trial), ..*self }.visit(level, at, frame, out)?;
+                frame.lost.extend(trial.has_failed.into_inner().then_some(root));
             }
         }
         Ok(())
     }
 
+    #[inline(always)]
+    fn visit(&self, level: &Level, at: Document, frame: &mut Frame, out: &mut Output) -> Result<()> {
+        for &(number, end) in &level.tables {
+            let table = &self.tree.tables[number];
+            if let Some(matched) = find(frame.found, end) {
+                table.driver.see();
+                if !self.write(table, frame, matched, out)? && table.has_children && self.trial.is_none() {
+                    frame.lost.push(number);
+                }
+            }
+        }
+        let frame = &*frame;
+        for branch in &level.branches {
+            let matches = match find(frame.found, branch.container) {
+                Some(container) => self.spread(branch, container, frame, out)?,
+                None => 0,
+            };
+            if matches == 0 {
+                self.write_outer(&branch.level, frame, at, out)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives the number of matches.
+    #[inline(always)]
+    fn spread(&self, branch: &Branch, container: Document, frame: &Frame, out: &mut Output) -> Result<u64> {
+        let hop = branch.last();
+        match container.kind() {
+            Kind::Array => branch.met[0].see(),
+            Kind::Null => {}
+            _ if hop.is_lenient => {
+                let is_picked = picks(&hop.segment, Key::Index(0), 1, container, self.record)?;
+                return if is_picked {
+                    self.enter(&branch.level, container, true, Some(frame), out).map(|()| 1)
+                } else {
+                    Ok(0)
+                };
+            }
+            Kind::Object => branch.met[1].see(),
+            _ => {}
+        }
+        let enter =
+            |child: Document, out: &mut Output| self.enter(&branch.level, child, false, Some(frame), out);
+        container.for_each_from(std::slice::from_ref(&hop.segment), self.record, out, enter)
+    }
+
+    fn write_outer(&self, level: &Level, frame: &Frame, at: Document, out: &mut Output) -> Result<()> {
+        let mut frame = Frame { lost: frame.lost.clone(), ..*frame };
+        for &(number, _) in &level.tables {
+            let table = &self.tree.tables[number];
+            let is_written = table.outer && self.write(table, &frame, at, out)?;
+            if !is_written
+                && table.has_children
+                && (table.outer || self.tree.keeps_records_whole && table.lineage == [number])
+            {
+                frame.lost.push(number);
+            }
+        }
+        Ok(())
+    }
+
+    fn reject(&self, error: Error, part: Document, out: &mut Output) -> Result<()> {
+        match self.trial {
+            Some(trial) if error.code().is_some() => trial.has_failed.store(true, Ordering::Relaxed),
+            _ => out.reject_part(error, part)?,
+        }
+        Ok(())
+    }
+
+    /// Why a row that is sound itself is rejected, if it is.
+    #[cold]
+    fn inherited_refusal(&self, table: &Table, frame: &Frame) -> Option<Error> {
+        let name = &self.tree.tables[*table.lineage.iter().rfind(|table| frame.lost.contains(table))?].name;
+        let message = match self.tree.keeps_records_whole {
+            true => format!(
+                "a record of `{name}` merges whole or not at all, and another of its rows is rejected or missing"
+            ),
+            false => format!("the row of `{name}` that it descends from was rejected"),
+        };
+        Some(Error::reject(Code::MISSING_VALUE, message))
+    }
+
+    /// Gives whether the row stands.
     #[inline]
-    fn write(&self, table: &Table, frame: &Frame, matched: Document, out: &mut Output) -> Result<()> {
+    fn write(&self, table: &Table, frame: &Frame, matched: Document, out: &mut Output) -> Result<bool> {
+        if self.trial.is_some_and(|trial| table.lineage.last() != Some(&trial.root)) {
+            return Ok(true);
+        }
         let mut row = out.row(table.port);
         let mut refusal = None;
         for field in &table.fields {
@@ -83,6 +211,11 @@ impl Walk<'_> {
             {
                 field.watch.see();
                 refusal = row.push(node).err();
+                continue;
+            }
+            if !field.reaches.is_empty() {
+                let written = field.write_reached(frame, self.record, refusal.is_none().then_some(&mut row));
+                refusal = refusal.or(written.err());
                 continue;
             }
             let number = field.source.is_none().then_some(self.number as i64);
@@ -95,13 +228,14 @@ impl Walk<'_> {
                 refusal = if field.required { row.push_required(cell) } else { row.push(cell) }.err();
             }
         }
-        match refusal {
-            None => row.end(),
-            Some(error) => {
-                drop(row);
-                out.reject_part(error, matched)
-            }
+        if refusal.is_none() && !frame.lost.is_empty() {
+            refusal = self.inherited_refusal(table, frame);
         }
+        if refusal.is_none() && self.trial.is_none() {
+            return row.end().map(|()| true);
+        }
+        row.discard();
+        refusal.map_or(Ok(true), |error| self.reject(error, matched, out).map(|()| false))
     }
 }
 

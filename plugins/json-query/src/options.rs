@@ -1,6 +1,6 @@
 use indexmap::IndexMap;
-use jsonmill_sdk::ShortOr;
 use jsonmill_sdk::prelude::*;
+use jsonmill_sdk::{ShortOr, TypeName};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -63,9 +63,11 @@ pub struct TypedQuery {
     /// What to extract.
     pub query: String,
     /// The column's type. Without one, a value from the document stays JSON.
-    pub r#type: Option<Type>,
-    /// How a date or timestamp is spelled: strftime, `unix` or `unix_ms`.
+    pub r#type: Option<TypeName>,
+    /// How a date or timestamp is spelled: strftime, `unix`, `unix_ms`, `unix_us` or `unix_ns`.
     pub format: Option<String>,
+    /// Cut what is finer than a microsecond off a timestamp.
+    pub truncate: Option<bool>,
 }
 
 impl Options {

@@ -6,7 +6,10 @@ mod edit;
 mod lookup;
 mod select;
 mod sort;
+mod unwrap;
 mod validate;
+
+pub use unwrap::Wrappers;
 
 #[cfg(test)]
 mod tests {

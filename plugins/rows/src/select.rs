@@ -1,6 +1,6 @@
 use jsonmill_expr::{Compiler, Evaluator, Expression, Local};
 use jsonmill_sdk::prelude::*;
-use jsonmill_sdk::{Literal, ShortOr, TemplatePart, parse_template};
+use jsonmill_sdk::{Literal, ShortOr, TemplatePart, TypeName, parse_template};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -24,9 +24,11 @@ struct Item {
     /// The name to give it. Default: the name in `column`.
     r#as: Option<String>,
     /// The type to convert it to.
-    r#type: Option<Type>,
-    /// How a date or timestamp is spelled: strftime, `unix` or `unix_ms`.
+    r#type: Option<TypeName>,
+    /// How a date or timestamp is spelled: strftime, `unix`, `unix_ms`, `unix_us` or `unix_ns`.
     format: Option<String>,
+    /// Cut what is finer than a microsecond off a timestamp.
+    truncate: Option<bool>,
     /// What to write in place of null.
     default: Option<Literal>,
 }
@@ -88,6 +90,7 @@ impl Item {
             template: None,
             r#type: None,
             format: None,
+            truncate: None,
             default: None,
             ..
         } = self
@@ -226,19 +229,23 @@ impl Computed {
                 return Err(Error::fail(message).about(name));
             }
         };
-        let conversion = Conversion::new(item.r#type.or(own_type), item.format.as_deref())?;
+        let own_digits = item.column.as_ref().and_then(|column| plan.field(column).ok()?.digits());
+        let wanted = item.r#type.or(own_type.map(|column_type| TypeName { column_type, digits: own_digits }));
+        let conversion = Conversion::declared(wanted, item.format.as_deref(), item.truncate)?;
         let mut fallback = Vec::new();
         if let Some(literal) = item.value.as_ref().or(item.default.as_ref()) {
             let mut pack = |conversion: &Conversion| {
                 conversion.apply(literal.value(), &mut String::new()).map(|v| v.pack(&mut fallback))
             };
             // A date may be given in the column's format, or as ISO 8601.
-            let packed = pack(&conversion).or_else(|_| pack(&Conversion::new(conversion.target(), None)?));
+            let packed =
+                pack(&conversion).or_else(|_| pack(&Conversion::declared(wanted, None, item.truncate)?));
             packed.map_err(|error| {
                 Error::fail(format!("the `value` or `default` of `{name}`: {error}")).about(name)
             })?;
         }
-        let (is_converted, local) = (conversion.target() == own_type, compiler.define(name, &conversion));
+        let is_converted = conversion.target() == own_type && conversion.digits() == own_digits;
+        let local = compiler.define(name, &conversion);
         Ok(Computed { name: name.to_owned(), source, conversion, is_converted, fallback, local })
     }
 }

@@ -20,9 +20,11 @@ struct Options {
     /// The column to write. Default: `jsonElement`.
     output: Option<String>,
     /// Its type. Without one, the element stays JSON.
-    r#type: Option<Type>,
-    /// How a date or timestamp is spelled: strftime, `unix` or `unix_ms`.
+    r#type: Option<jsonmill_sdk::TypeName>,
+    /// How a date or timestamp is spelled: strftime, `unix`, `unix_ms`, `unix_us` or `unix_ns`.
     format: Option<String>,
+    /// Cut what is finer than a microsecond off a timestamp.
+    truncate: Option<bool>,
     /// Keep the document's column in the rows.
     #[serde(default)]
     keep_source: bool,
@@ -61,7 +63,7 @@ impl Step for Tokenize {
         }?;
         let kept = options.keep_source || plan.field(source)?.name() == output;
         let columns = if kept { Columns::input() } else { Columns::input().without(source) };
-        let conversion = Conversion::new(options.r#type, options.format.as_deref())?;
+        let conversion = Conversion::declared(options.r#type, options.format.as_deref(), options.truncate)?;
         Ok(Tokenize {
             column,
             path_column,

@@ -1,6 +1,7 @@
 //! A container that the host keeps on disk, read part by part.
 
-use std::sync::{Arc, OnceLock};
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use jsonmill_abi::{DocumentRef, Extent, Text};
 use jsonmill_json::{Key, Node, Scanned};
@@ -18,6 +19,13 @@ pub struct Large {
     /// The parts in which a name or an index was found: what was found borrows from them.
     kept: Vec<OnceLock<Box<Loaded>>>,
     whole: OnceLock<Result<Box<Scanned>>>,
+    /// The parts from which elements were last copied.
+    recent: Mutex<VecDeque<Elements>>,
+}
+
+struct Elements {
+    part: u64,
+    texts: Vec<Box<str>>,
 }
 
 pub enum Loaded {
@@ -52,7 +60,16 @@ impl Large {
     fn new(handle: DocumentRef, location: String, key: Option<String>, settings: &Arc<Settings>) -> Large {
         let extent = handle.extent();
         let kept = (0..extent.parts).map(|_| OnceLock::new()).collect();
-        Large { handle, extent, location, key, settings: settings.clone(), kept, whole: OnceLock::new() }
+        Large {
+            handle,
+            extent,
+            location,
+            key,
+            settings: settings.clone(),
+            kept,
+            whole: OnceLock::new(),
+            recent: Mutex::default(),
+        }
     }
 
     pub fn key(&self) -> Option<Key<'_>> {
@@ -106,16 +123,37 @@ impl Large {
         Ok(None)
     }
 
-    pub fn at(&self, index: i64) -> Result<Option<Document<'_>>> {
-        let position = if index < 0 { index + self.extent.children as i64 } else { index } as u64;
-        if self.extent.is_object || position >= self.extent.children {
-            return Ok(None);
-        }
+    /// The part that holds an array's element.
+    fn part_of(&self, position: u64) -> Option<u64> {
         let (mut low, mut high) = (0, self.extent.parts);
         while high - low > 1 {
             let middle = low.midpoint(high);
             if self.handle.part(middle).first <= position { low = middle } else { high = middle }
         }
+        (!self.extent.is_object && position < self.extent.children).then_some(low)
+    }
+
+    pub fn copy_at(&self, position: u64) -> Result<Option<Scanned>> {
+        const RECENT_PARTS: usize = 16;
+        let Some(part) = self.part_of(position) else { return Ok(None) };
+        let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
+        if recent.iter().all(|known| known.part != part) {
+            let texts = self
+                .load(part)?
+                .children()
+                .map(|child| Ok(child.node()?.source().into()))
+                .collect::<Result<_>>()?;
+            recent.truncate(RECENT_PARTS);
+            recent.push_front(Elements { part, texts });
+        }
+        let texts = recent.iter().find(|known| known.part == part).map(|known| &known.texts);
+        let text = texts.and_then(|texts| texts.get((position - self.handle.part(part).first) as usize));
+        text.map(|text| Scanned::parse(text).map_err(|_| changed())).transpose()
+    }
+
+    pub fn at(&self, index: i64) -> Result<Option<Document<'_>>> {
+        let position = if index < 0 { index + self.extent.children as i64 } else { index } as u64;
+        let Some(low) = self.part_of(position) else { return Ok(None) };
         let kept = &self.kept[low as usize];
         if kept.get().is_none() {
             let loaded = Box::new(self.load(low)?);

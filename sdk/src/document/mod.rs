@@ -126,6 +126,16 @@ impl<'a> Document<'a> {
         }
     }
 
+    /// A copy of an element. Unlike [`at`](Self::at), it can go through all of a large array in bounded memory.
+    pub fn copy_at(self, index: u64) -> Result<Option<jsonmill_json::Scanned>> {
+        match self.0 {
+            Size::Small(node) => Ok(node
+                .at(index as i64)
+                .and_then(|element| jsonmill_json::Scanned::parse(element.source()).ok())),
+            Size::Large(large) => large.copy_at(index),
+        }
+    }
+
     /// Follows names and indexes. A segment of any other kind finds nothing.
     pub fn follow(self, segments: &[Segment]) -> Result<Option<Document<'a>>> {
         segments.iter().try_fold(Some(self), |found, segment| {

@@ -46,9 +46,17 @@ pub struct Rejected {
 }
 
 impl Assembler {
-    pub fn new(layout: Layout, inputs: &[Schema], thorough: bool) -> Result<Assembler> {
+    pub fn new(mut layout: Layout, inputs: &[Schema], thorough: bool) -> Result<Assembler> {
         if !fits(&layout, inputs) {
             return Err(Error::fail("the plugin's plan names columns that its input doesn't have"));
+        }
+        // A plugin of release 1.0 doesn't know the shape of a decimal that it passes on.
+        for column in layout.ports.iter_mut().flat_map(|port| &mut port.columns) {
+            if let Some(Source::Column(index)) = column.source
+                && inputs[0].fields[index].digits().is_some()
+            {
+                column.field = inputs[0].fields[index].renamed(column.field.name());
+            }
         }
         let passed = layout.ports.iter().map(|port| Projection::new(port.sources().cloned())).collect();
         Ok(Assembler { layout, passed, thorough })

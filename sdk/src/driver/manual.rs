@@ -2,7 +2,7 @@
 
 use serde_json::Value as Json;
 
-use crate::options::{alternatives, choices, type_name, types};
+use crate::options::{alternatives, choices, is_decimal, type_name, types};
 use crate::protocol::Description;
 
 fn description(schema: &Json) -> String {
@@ -49,6 +49,7 @@ fn write_options(out: &mut String, root: &Json, schema: &Json, level: usize) {
             let all = alternatives(root, option);
             let mut kinds: Vec<_> =
                 all.iter().flat_map(|one| choices(one)).map(|choice| format!("\"{choice}\"")).collect();
+            kinds.extend(all.iter().any(|one| is_decimal(one)).then(|| "\"decimal(p,s)\"".to_owned()));
             if kinds.is_empty() {
                 let named = all.iter().flat_map(|one| types(one)).filter(|&name| name != "null");
                 kinds = named.map(|name| type_name(name).to_owned()).collect();

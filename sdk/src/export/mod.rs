@@ -100,8 +100,15 @@ fn describe_step<S: Step>() -> Description {
 }
 
 fn plan_step<S: Step>(request: Request, mut plan: Plan, host_level: u32) -> Result<PlanBox> {
+    plan.is_merged = request.is_merged;
     let step = S::plan(read_options(request.options)?, &mut plan)?;
-    let Plan { inputs, mut layout, shapes, settings } = plan;
+    let Plan { inputs, mut layout, mut shapes, settings, is_merged } = plan;
+    layout.keeps_records_whole &= is_merged;
+    for port in (0..shapes.len()).filter(|_| layout.keeps_records_whole) {
+        if let Some(root) = layout.root_of(port) {
+            shapes[root].family.push(port);
+        }
+    }
     layout.reads =
         inputs.iter().map(|input| input.list.iter().map(|read| read.0.clone()).collect()).collect();
     layout.reports_flaws = true;

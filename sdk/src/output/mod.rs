@@ -207,6 +207,14 @@ impl<'a> Output<'a> {
         }
     }
 
+    /// Notes that the next rows of these ports belong to a new record.
+    fn start_record(&mut self, family: &[usize]) {
+        self.notes.record_starts.resize(self.ports.len(), Vec::new());
+        for &port in family {
+            self.notes.record_starts[port].push(self.ports[port].rows as u32);
+        }
+    }
+
     pub(crate) fn note_flaw(&mut self) {
         self.notes.met_flaw = true;
     }

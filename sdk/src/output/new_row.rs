@@ -204,6 +204,9 @@ impl<'o, 'a> NewRow<'o, 'a> {
         if self.shape.open.is_some() {
             self.end_members()?;
         }
+        if !self.shape.family.is_empty() {
+            self.out.start_record(&self.shape.family);
+        }
         let rows = &mut self.out.ports[self.port];
         match parent.filter(|_| self.shape.passes) {
             Some(parent) => rows.parents.push(parent),
@@ -213,6 +216,13 @@ impl<'o, 'a> NewRow<'o, 'a> {
         self.written = 0;
         self.out.waiting_bytes += (self.shape.width + 1) * CELL_BYTES;
         self.out.flush_if_full()
+    }
+
+    /// Gives the row up on purpose, as when it was only to show whether its values fit.
+    pub fn discard(mut self) {
+        let rows = &mut self.out.ports[self.port];
+        rows.builders[..self.written].iter_mut().for_each(|builder| builder.truncate(rows.rows));
+        self.written = 0;
     }
 
     fn end_members(&mut self) -> Result<()> {

@@ -24,6 +24,8 @@ pub struct Columns {
     skippable: bool,
     key: Vec<String>,
     parent: Option<String>,
+    parent_key: Vec<String>,
+    record_columns: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -42,6 +44,8 @@ pub(crate) struct PortShape {
     pub passes: bool,
     pub width: usize,
     pub open: Option<OpenShape>,
+    /// If each of its rows starts a record for a merge: the ports of that record, this one too.
+    pub family: Vec<usize>,
 }
 
 pub(crate) struct OpenShape {
@@ -102,6 +106,17 @@ impl Columns {
         Columns { key: columns.to_vec(), parent: parent.map(str::to_owned), ..self }
     }
 
+    /// Names the columns that hold the parent's key, where they aren't named as the parent's are.
+    pub fn parent_key(self, columns: &[String]) -> Columns {
+        Columns { parent_key: columns.to_vec(), ..self }
+    }
+
+    /// Says that a column holds [`Origin::record`](crate::Origin::record), so that no merge takes it for a key.
+    pub fn record_column(mut self, column: &str) -> Columns {
+        self.record_columns.push(column.to_owned());
+        self
+    }
+
     pub(super) fn resolve(
         self,
         name: &str,
@@ -129,17 +144,11 @@ impl Columns {
             let column = match entry {
                 Entry::Passed(column) => {
                     let (source, field) = input.schema.find(&column)?;
-                    (
-                        PortColumn {
-                            field: Field::new(&column_name, field.declared_type()),
-                            source: Some(source),
-                        },
-                        None,
-                    )
+                    (PortColumn { field: field.renamed(&column_name), source: Some(source) }, None)
                 }
                 Entry::Written(mut conversion) => {
                     conversion.depth = settings.depth;
-                    let field = Field::new(&column_name, conversion.target());
+                    let field = Field::converted(&column_name, &conversion);
                     written.push((column_name.clone(), conversion));
                     (PortColumn { field, source: None }, Some(written.len() - 1))
                 }
@@ -152,7 +161,9 @@ impl Columns {
         if columns.len() > settings.columns {
             return Err(settings.too_wide().context(format!("port `{name}`")));
         }
-        if let Some(unknown) = self.key.iter().find(|column| !places.contains_key(*column)) {
+        if let Some(unknown) =
+            self.key.iter().chain(&self.parent_key).find(|column| !places.contains_key(*column))
+        {
             return Err(Error::fail(format!(
                 "the key of `{name}` names `{unknown}`, which is none of its columns"
             )));
@@ -180,9 +191,22 @@ impl Columns {
             skippable: self.skippable,
             key: self.key,
             parent: self.parent,
+            parent_key: self.parent_key,
+            record_columns: self.record_columns,
         };
         let arrangement = arrangement.into_iter().flatten().collect();
         let (passes, width) = (layout.sources().next().is_some(), layout.columns.len());
-        Ok((layout, PortShape { name: name.to_owned(), written, arrangement, passes, width, open }))
+        Ok((
+            layout,
+            PortShape {
+                name: name.to_owned(),
+                written,
+                arrangement,
+                passes,
+                width,
+                open,
+                family: Vec::new(),
+            },
+        ))
     }
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::batch::Schema;
 use crate::protocol::{Input, Source};
-use crate::{Conversion, Error, Result, Type};
+use crate::{Conversion, Digits, Error, Result, Type};
 
 /// The name and type of a column.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -17,6 +17,8 @@ pub struct Field {
     /// A `json` column for which no type was asked.
     #[serde(default)]
     untyped: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    digits: Option<Digits>,
 }
 
 impl Field {
@@ -26,7 +28,28 @@ impl Field {
             name: name.into(),
             column_type: column_type.unwrap_or(Type::Json),
             untyped: column_type.is_none(),
+            digits: None,
         }
+    }
+
+    #[doc(hidden)]
+    pub fn converted(name: impl Into<String>, conversion: &Conversion) -> Field {
+        Field { digits: conversion.digits, ..Field::new(name, conversion.target()) }
+    }
+
+    #[doc(hidden)]
+    pub fn renamed(&self, name: impl Into<String>) -> Field {
+        Field { name: name.into(), ..self.clone() }
+    }
+
+    /// Its shape, if it is a `decimal(p,s)`.
+    pub fn digits(&self) -> Option<Digits> {
+        self.digits
+    }
+
+    /// Its type, as a job would spell it.
+    pub fn type_name(&self) -> String {
+        self.digits.map_or_else(|| self.column_type.name().to_owned(), |digits| digits.to_string())
     }
 
     /// The name, as the input spells it.
@@ -50,7 +73,9 @@ impl Field {
     /// JSON string; with `type = "json"` it is read as JSON text. Write a [`JsonText`](crate::JsonText)
     /// to mean JSON in both.
     pub fn conversion(&self) -> Conversion {
-        self.declared_type().map_or_else(Conversion::untyped, Conversion::from)
+        let mut conversion = self.declared_type().map_or_else(Conversion::untyped, Conversion::from);
+        conversion.digits = self.digits;
+        conversion
     }
 }
 

@@ -26,6 +26,7 @@ pub struct Plan {
     pub(crate) layout: Layout,
     pub(crate) shapes: Vec<PortShape>,
     pub(crate) settings: Settings,
+    pub(crate) is_merged: bool,
 }
 
 impl Plan {
@@ -34,7 +35,7 @@ impl Plan {
         if inputs.is_empty() {
             inputs.push(Reads::new(Input::default()));
         }
-        Plan { inputs, layout: Layout::default(), shapes: Vec::new(), settings }
+        Plan { inputs, layout: Layout::default(), shapes: Vec::new(), settings, is_merged: false }
     }
 
     /// The job's folder, variables and limits.
@@ -149,6 +150,18 @@ impl Plan {
     /// The step writes [`Origin::record`](crate::Origin::record), so it can't run on a part of its input.
     pub fn number_records(&mut self) {
         self.layout.numbers_records = true;
+    }
+
+    /// Whether an output merges this step's ports into linked tables. If some have a parent, the step must
+    /// then [`keep_records_whole`](Self::keep_records_whole).
+    pub fn is_merged(&self) -> bool {
+        self.is_merged
+    }
+
+    /// Promises that each row of a port without a parent is followed by all rows that descend from it, before
+    /// that port gets its next one, and that the step rejects either all or none of such a record's rows.
+    pub fn keep_records_whole(&mut self) {
+        self.layout.keeps_records_whole = true;
     }
 
     /// Reads a text file that an option names, relative to the job's folder. A cluster ships the file

@@ -3,7 +3,7 @@ use std::borrow::Cow;
 use jsonmill_json::{DEFAULT_DEPTH, Decimal, Kind};
 
 use super::time::{self, Format};
-use super::{Cell, Content, JsonText, Type, Value};
+use super::{Cell, Content, Digits, JsonText, Type, TypeName, Value};
 use crate::document::with_scanner;
 use crate::error::excerpt;
 use crate::{Code, Error, Result};
@@ -16,6 +16,8 @@ pub struct Conversion {
     /// `None` keeps the value as JSON, of whichever kind it is.
     to: Option<Type>,
     format: Option<Format>,
+    pub(crate) digits: Option<Digits>,
+    truncates: bool,
     pub(crate) depth: usize,
 }
 
@@ -26,7 +28,7 @@ impl From<Type> for Conversion {
 }
 
 impl Conversion {
-    /// Checks a `type` and a `format` from a step's options. A format is strftime, `unix` or `unix_ms`.
+    /// Checks a `type` and a `format` from a step's options. A format is strftime, `unix`, `unix_ms`, `unix_us` or `unix_ns`.
     pub fn new(to: Option<Type>, format: Option<&str>) -> Result<Conversion> {
         let read = |format| match to {
             Some(Type::Date | Type::Timestamp) => Format::parse(format).map_err(Error::fail),
@@ -36,10 +38,30 @@ impl Conversion {
         Ok(Conversion { to, format, ..Conversion::untyped() })
     }
 
+    /// As [`new`](Self::new), with `decimal(p,s)` among the types, and with the option `truncate`, which cuts what
+    /// is finer than a microsecond off a timestamp.
+    pub fn declared(
+        to: Option<TypeName>,
+        format: Option<&str>,
+        truncate: Option<bool>,
+    ) -> Result<Conversion> {
+        let (plain, truncates) =
+            (Conversion::new(to.map(|to| to.column_type), format)?, truncate == Some(true));
+        if truncates && plain.to != Some(Type::Timestamp) {
+            return Err(Error::fail("`truncate` needs the type `timestamp`").about("truncate"));
+        }
+        Ok(Conversion { digits: to.and_then(|to| to.digits), truncates, ..plain })
+    }
+
+    /// The shape that was asked for, if the type is a `decimal(p,s)`.
+    pub fn digits(&self) -> Option<Digits> {
+        self.digits
+    }
+
     /// No type was asked for: values stay JSON, text becomes a JSON string, and a typed output
     /// such as Parquet picks the narrowest type that holds them all.
     pub fn untyped() -> Conversion {
-        Conversion { to: None, format: None, depth: DEFAULT_DEPTH }
+        Conversion { to: None, format: None, digits: None, truncates: false, depth: DEFAULT_DEPTH }
     }
 
     /// The type that was asked for.
@@ -153,7 +175,12 @@ impl Conversion {
             Type::Number => parse_number(text).map(Value::Number),
             Type::Boolean => parse_boolean(text).map(Value::Boolean),
             Type::Date => time::parse_date(text, self.format.as_ref()).map(Value::Date),
-            Type::Timestamp => time::parse_timestamp(text, self.format.as_ref()).map(Value::Timestamp),
+            Type::Timestamp => {
+                time::parse_timestamp(text, self.format.as_ref(), self.truncates).map(Value::Timestamp)
+            }
+            Type::BigNumber if let Some(digits) = self.digits => Decimal::parse(text)
+                .and_then(|number| digits.write(number, scratch))
+                .map(|()| Value::BigNumber(scratch)),
             Type::BigNumber => Decimal::parse(text).map(|number| {
                 number.write_json(scratch);
                 Value::BigNumber(scratch)
@@ -170,7 +197,15 @@ impl Conversion {
 
     #[cold]
     fn refusal(&self, text: &str, to: Type) -> Error {
+        if to == Type::Timestamp && time::parse_timestamp(text, self.format.as_ref(), true).is_some() {
+            let advice = "to cut it, set `truncate = true` beside the `type`";
+            return Error::reject(
+                Code::BAD_VALUE,
+                format!("{} is finer than a microsecond; {advice}", excerpt(text)),
+            );
+        }
         let wanted = match (to, &self.format) {
+(Type::BigNumber, _) if let Some(digits) = self.digits => format!("a number that fits {digits}"),
             (_, Some(format)) => format!("a {} in the format `{format}`", to.name()),
             (Type::Integer, _) => "a whole number within 64 bits".to_owned(),
             (Type::Boolean, _) => "true/false, yes/no, y/n or 1/0".to_owned(),

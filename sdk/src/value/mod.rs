@@ -4,6 +4,7 @@ mod convert;
 mod key;
 mod pack;
 pub(crate) mod time;
+mod type_name;
 
 use std::borrow::Cow;
 
@@ -11,6 +12,8 @@ pub use convert::Conversion;
 use jsonmill_json::{Key, Kind, Node, text};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+pub use type_name::{Digits, TypeName};
 
 use crate::Document;
 

@@ -7,23 +7,23 @@ const NULL: u8 = 0xFF;
 impl<'a> Value<'a> {
     /// Appends the value as bytes that outlive its row. They are for this run only, not for storage.
     #[inline(always)]
-pub fn pack(self, out: &mut Vec<u8>) {
-    let tag = self.column_type().map_or(NULL, |column_type| column_type as u8);
-    let word = match self {
-        Value::Null => return out.push(tag),
-        Value::String(text) | Value::BigNumber(text) | Value::Json(JsonText(text)) => {
-            out.push(tag);
-            out.extend_from_slice(&(text.len() as u32).to_le_bytes());
-            return out.extend_from_slice(text.as_bytes());
-        }
-        Value::Integer(word) | Value::Timestamp(word) => word,
-        Value::Number(number) => number.to_bits() as i64,
-        Value::Boolean(value) => value.into(),
-        Value::Date(days) => days.into(),
-    };
-    out.push(tag);
-    out.extend_from_slice(&word.to_le_bytes());
-}
+    pub fn pack(self, out: &mut Vec<u8>) {
+        let tag = self.column_type().map_or(NULL, |column_type| column_type as u8);
+        let word = match self {
+            Value::Null => return out.push(tag),
+            Value::String(text) | Value::BigNumber(text) | Value::Json(JsonText(text)) => {
+                out.push(tag);
+                out.extend_from_slice(&(text.len() as u32).to_le_bytes());
+                return out.extend_from_slice(text.as_bytes());
+            }
+            Value::Integer(word) | Value::Timestamp(word) => word,
+            Value::Number(number) => number.to_bits() as i64,
+            Value::Boolean(value) => value.into(),
+            Value::Date(days) => days.into(),
+        };
+        out.push(tag);
+        out.extend_from_slice(&word.to_le_bytes());
+    }
 
     /// Takes the next value that [`pack`](Self::pack) wrote off the front of `bytes`.
     #[inline]

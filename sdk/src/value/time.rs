@@ -10,6 +10,9 @@ use jsonmill_json::Decimal;
 pub const MICROS_PER_DAY: i64 = 86_400_000_000;
 pub const DAYS: RangeInclusive<i64> = -719_528..=2_932_896;
 
+/// Each with the places by which its point moves to give microseconds.
+const EPOCHS: [(&str, i64); 4] = [("unix", 6), ("unix_ms", 3), ("unix_us", 0), ("unix_ns", -3)];
+
 #[derive(Clone, Debug)]
 pub struct Format {
     text: String,
@@ -19,18 +22,23 @@ pub struct Format {
 impl Format {
     pub fn parse(text: &str) -> Result<Format, String> {
         let items = StrftimeItems::new(text).parse_to_owned().ok();
-        match items.filter(|_| text.contains('%') || matches!(text, "unix" | "unix_ms")) {
+        match items.filter(|_| text.contains('%') || EPOCHS.iter().any(|(name, _)| *name == text)) {
             Some(items) if items.contains(&Item::Fixed(Fixed::TimezoneName)) => {
                 Err("`%Z` names a zone but not its offset; use `%z`, or write `UTC` as plain text".to_owned())
             }
             Some(items) => Ok(Format { text: text.to_owned(), items }),
-            None => Err(format!("`{text}` is not `unix`, `unix_ms` or a strftime format such as `%d.%m.%Y`")),
+            None => Err(format!(
+                "`{text}` is not `unix`, `unix_ms`, `unix_us`, `unix_ns` or a strftime format such as `%d.%m.%Y`"
+            )),
         }
     }
 
-    fn read(&self, text: &str) -> Option<(i64, i64)> {
-        if let Some(scale) = [("unix", 6), ("unix_ms", 3)].iter().find(|unit| unit.0 == self.text) {
-            return Some((Decimal::parse(text)?.to_scaled(scale.1)?.try_into().ok()?, 0));
+    fn read(&self, text: &str, truncates: bool) -> Option<(i64, i64)> {
+        if let Some((_, scale)) = EPOCHS.iter().find(|(name, _)| *name == self.text) {
+            let finer = if truncates { 18 } else { 0 };
+            let micros =
+                Decimal::parse(text)?.to_scaled(scale + i64::from(finer))?.div_euclid(10i128.pow(finer));
+            return Some((micros.try_into().ok()?, 0));
         }
         let mut parsed = Parsed::new();
         chrono::format::parse(&mut parsed, text, self.items.iter()).ok()?;
@@ -49,7 +57,7 @@ impl Format {
         let offset = parsed.offset().unwrap_or(0);
         let local = parsed.to_naive_datetime_with_offset(offset).ok()?.and_utc();
         let nanos = local.timestamp_subsec_nanos();
-        (nanos % 1000 == 0 && nanos < 1_000_000_000)
+        ((truncates || nanos % 1000 == 0) && nanos < 1_000_000_000)
             .then(|| (local.timestamp_micros(), i64::from(offset) * 1_000_000))
     }
 }
@@ -82,7 +90,7 @@ impl Reader<'_> {
 }
 
 /// ISO 8601 has too many optional parts for one strftime format. Gives local time and offset.
-fn read_iso(text: &str) -> Option<(i64, i64)> {
+fn read_iso(text: &str, truncates: bool) -> Option<(i64, i64)> {
     let mut reader = Reader(text.as_bytes());
     let year = reader.digits(4, 10_000)?;
     let dashed = reader.eat(b"-");
@@ -99,7 +107,7 @@ fn read_iso(text: &str) -> Option<(i64, i64)> {
                 if reader.eat(b".,") {
                     micros = reader.digits(1, 10)?;
                     micros = (1..6).fold(micros, |micros, _| micros * 10 + reader.digits(1, 10).unwrap_or(0));
-                    while reader.eat(b"0") {}
+                    while reader.eat(if truncates { b"0123456789" } else { b"0" }) {}
                 }
             }
         }
@@ -118,19 +126,19 @@ fn read_iso(text: &str) -> Option<(i64, i64)> {
         .then(|| (i64::from(days) * MICROS_PER_DAY + seconds * 1_000_000 + micros, offset * 1_000_000))
 }
 
-fn read(text: &str, format: Option<&Format>) -> Option<(i64, i64)> {
-    format.map_or_else(|| read_iso(text), |format| format.read(text))
+fn read(text: &str, format: Option<&Format>, truncates: bool) -> Option<(i64, i64)> {
+    format.map_or_else(|| read_iso(text, truncates), |format| format.read(text, truncates))
 }
 
 /// A time of day other than midnight would be lost, so it is refused.
 pub fn parse_date(text: &str, format: Option<&Format>) -> Option<i32> {
-    let (local, _) = read(text, format)?;
+    let (local, _) = read(text, format, false)?;
     let days = local / MICROS_PER_DAY;
     (local % MICROS_PER_DAY == 0 && DAYS.contains(&days)).then_some(days as i32)
 }
 
-pub fn parse_timestamp(text: &str, format: Option<&Format>) -> Option<i64> {
-    let (local, offset) = read(text, format)?;
+pub fn parse_timestamp(text: &str, format: Option<&Format>, truncates: bool) -> Option<i64> {
+    let (local, offset) = read(text, format, truncates)?;
     Some(local - offset).filter(|micros| DAYS.contains(&micros.div_euclid(MICROS_PER_DAY)))
 }
 

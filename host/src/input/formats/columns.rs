@@ -8,7 +8,7 @@ use jsonmill_sdk::{Conversion, Field, Type};
 
 use crate::Result;
 use crate::job::Location;
-use crate::job::file::{self, ColumnType};
+use crate::job::file;
 
 /// Gives each column its type from `types`, and for each the conversion from text.
 pub fn apply_types(
@@ -18,15 +18,11 @@ pub fn apply_types(
 ) -> Result<Vec<Option<Conversion>>> {
     let mut conversions = vec![None; schema.fields.len()];
     for (name, wanted) in options.types.iter().flatten() {
-        let (to, format) = match wanted {
-            ColumnType::Plain(to) => (*to, None),
-            ColumnType::Formatted { r#type, format } => (*r#type, format.as_deref()),
-        };
         let refuse = |error| place.at("types").at(name).refuse(error);
         let (Source::Column(column), field) = schema.find(name).map_err(refuse)? else { continue };
-        conversions[column] =
-            Some(Conversion::new(Some(to), format).map_err(refuse)?).filter(|_| to != Type::String);
-        schema.fields[column] = Field::new(field.name(), Some(to));
+        let conversion = wanted.conversion().map_err(refuse)?;
+        schema.fields[column] = Field::converted(field.name(), &conversion);
+        conversions[column] = Some(conversion).filter(|conversion| conversion.target() != Some(Type::String));
     }
     Ok(conversions)
 }

@@ -17,6 +17,7 @@ use jsonmill_sdk::batch::Schema;
 use super::source::Source;
 use super::text::Window;
 use crate::job::{Location, file};
+use crate::repair::Repairs;
 use crate::store::Entry;
 use crate::{Control, Error, Result};
 
@@ -24,6 +25,7 @@ pub const FORMATS: &[&Format] = &[
     &json::JSON,
     &json::JSONL,
     &json::JSON5,
+    &json::JSON_SEQ,
     &csv::CSV,
     &csv::TSV,
     &columnar::PARQUET,
@@ -49,6 +51,16 @@ pub fn format_of(name: &str) -> &'static Format {
     let (extension, _) = file::extension(name);
     let found = FORMATS.iter().copied().find(|format| format.extensions.contains(&&*extension));
     found.unwrap_or(if name == "-" { &json::JSONL } else { &json::JSON })
+}
+
+fn has_known_extension(name: &str) -> bool {
+    let (extension, _) = file::extension(name);
+    FORMATS.iter().any(|format| format.extensions.contains(&&*extension))
+}
+
+/// With `members`, a pipe or a file of no known format is taken for an archive.
+pub fn is_archive(name: &str, options: &file::Input) -> bool {
+    crate::store::archive::is_archive(name) || options.members.is_some() && !has_known_extension(name)
 }
 
 /// The format that the job asks for, if it does.
@@ -85,6 +97,8 @@ pub struct Files {
     pub missing: Option<Error>,
     pub named: Option<&'static Format>,
     pub encoding: Option<&'static Encoding>,
+    /// If they are wanted.
+    pub repairs: Option<Arc<Repairs>>,
 }
 
 impl Files {
@@ -103,6 +117,6 @@ impl Files {
 
     /// The file's bytes, decompressed and decoded.
     fn open(&self, file: usize, control: &Arc<Control>) -> Result<Window> {
-        Window::open(&self.entries[file].address, self.encoding, control)
+        Window::open(&self.entries[file].address, self.encoding, None, control)
     }
 }

@@ -1,19 +1,22 @@
 //! Formats with one record a line: `jsonl`, `text`, and `csv`, whose quoted cells may span lines.
+//! A JSON text sequence is the same with another separator.
 
 use super::flaw::Position;
 use super::framed::{Framed, Span};
 use super::index::index;
 use super::stream::Stream;
-use super::window::{CHUNK_BYTES, Window, blank_length};
+use super::window::{CHUNK_BYTES, Window, blank_length, count_lines};
 use super::{Context, Framer, Framing, SHOWN_BYTES};
 use crate::{Error, Result};
 
 const LENIENT_BYTES: u64 = 16 << 20;
+pub const RECORD_SEPARATOR: u8 = 0x1E;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Dialect {
     Text,
     JsonLines,
+    JsonSequence,
     Csv { delimiter: u8, terminator: u8 },
 }
 
@@ -32,11 +35,23 @@ impl Splitter {
         Splitter { dialect, quoted: false, at_cell_start: true, lines: 0 }
     }
 
+    /// How many lines below this record the next one starts.
+    #[inline]
+    fn lines_to_next(&self) -> u64 {
+        self.lines + u64::from(self.dialect != Dialect::JsonSequence)
+    }
+
     /// The offset of the line break that ends the record.
     #[inline]
     pub fn end(&mut self, bytes: &[u8]) -> Option<usize> {
-        let Dialect::Csv { delimiter, terminator } = self.dialect else {
-            return memchr::memchr(b'\n', bytes);
+        let (delimiter, terminator) = match self.dialect {
+            Dialect::Text | Dialect::JsonLines => return memchr::memchr(b'\n', bytes),
+            Dialect::Csv { delimiter, terminator } => (delimiter, terminator),
+            Dialect::JsonSequence => {
+                let end = memchr::memchr(RECORD_SEPARATOR, bytes);
+                self.lines += count_lines(&bytes[..end.unwrap_or(bytes.len())]);
+                return end;
+            }
         };
         let mut from = 0;
         loop {
@@ -59,11 +74,15 @@ impl Splitter {
 }
 
 impl Dialect {
+    fn is_json(self) -> bool {
+        matches!(self, Dialect::JsonLines | Dialect::JsonSequence)
+    }
+
     #[inline]
     pub fn is_empty(self, record: &[u8]) -> bool {
         match self {
             Dialect::Text => false,
-            Dialect::JsonLines => blank_length(record) == record.len(),
+            Dialect::JsonLines | Dialect::JsonSequence => blank_length(record) == record.len(),
             Dialect::Csv { delimiter, .. } => {
                 record.iter().all(|&byte| byte == delimiter || byte.is_ascii_whitespace())
             }
@@ -123,7 +142,7 @@ impl Framer for Lines {
             self.pass_end(found, &splitter)?;
         }
         self.window.top_up()?;
-        let most = if self.dialect == Dialect::JsonLines {
+        let most = if self.dialect.is_json() {
             context.threshold
         } else {
             context.settings.record_bytes.min(1 << 20)
@@ -177,14 +196,14 @@ impl Lines {
             } else if !self.dialect.is_empty(record) {
                 spans.push(Span { bytes: at..at + record.len(), line: self.line });
             }
-            self.line += splitter.lines + 1;
+            self.line += splitter.lines_to_next();
             at = bytes.len().min(end + 1);
         }
         (spans, at)
     }
 
     fn pass_end(&mut self, found: bool, splitter: &Splitter) -> Result<()> {
-        self.line += splitter.lines + 1;
+        self.line += splitter.lines_to_next();
         self.window.skip(usize::from(found))
     }
 
@@ -212,7 +231,7 @@ impl Lines {
             return Ok(Some(Framed::damaged(damage, head, line)));
         }
         let blank = blank_length(head);
-        if self.dialect == Dialect::JsonLines && matches!(head.get(blank), Some(b'{' | b'[')) {
+        if self.dialect.is_json() && matches!(head.get(blank), Some(b'{' | b'[')) {
             let stream = Stream::Plain {
                 file: backing.file.clone(),
                 offset: backing.start + blank as u64,

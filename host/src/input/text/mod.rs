@@ -18,7 +18,7 @@ use std::sync::Arc;
 pub use flaw::{NOT_UTF8, Position};
 use framed::{Framed, TextRecords};
 pub use framed::{Parser, Scratch};
-pub use lines::{Dialect, Splitter};
+pub use lines::{Dialect, RECORD_SEPARATOR, Splitter};
 pub use values::Spelling;
 pub use window::Window;
 

@@ -8,17 +8,12 @@ use std::time::Duration;
 
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 
-use flate2::bufread::GzDecoder;
-
+use crate::repair::{Repaired, Repairer};
+use crate::store::compressed::{self, BLOCK_BYTES, Bytes, read_head};
 use crate::store::{Content, RangeReader, Ranges};
 use crate::{Control, Error};
 
-const GZIP: &[u8] = b"\x1F\x8B";
-const ZSTD: &[u8] = b"\x28\xB5\x2F\xFD";
-/// pzstd starts its files with a frame to skip.
-const ZSTD_SKIPPABLE: &[u8] = b"\x50\x2A\x4D\x18";
 const MARKS: [&[u8]; 3] = [b"\xEF\xBB\xBF", b"\xFF\xFE", b"\xFE\xFF"];
-const BLOCK_BYTES: usize = 128 << 10;
 
 pub enum Stream {
     /// The bytes of a file from `offset` to `end`, which can be read again later.
@@ -32,24 +27,25 @@ pub enum Stream {
     },
 }
 
-type Bytes = Box<dyn Read + Send>;
-
 impl Stream {
     pub fn open(
         content: Content,
         encoding: Option<&'static Encoding>,
+        repairer: Option<Repairer>,
         control: &Arc<Control>,
     ) -> io::Result<Stream> {
+        let is_packed = matches!(content, Content::Packed(_));
         let (raw, is_pipe): (Bytes, _) = match content {
             Content::Pipe(pipe) => (pipe, true),
+            Content::Packed(stream) => (stream, false),
             Content::Ranges(file) => {
                 let (start, mut head) =
                     (RangeReader { ranges: file.clone(), offset: 0 }, Vec::with_capacity(4));
                 start.clone().take(4).read_to_end(&mut head)?;
-                let is_marked = [GZIP, ZSTD, ZSTD_SKIPPABLE, MARKS[1], MARKS[2]]
-                    .iter()
-                    .any(|mark| head.starts_with(mark));
-                if !is_marked && encoding.is_none_or(|encoding| encoding == UTF_8) {
+                let is_marked = compressed::is_compressed(&head)
+                    || head.starts_with(MARKS[1])
+                    || head.starts_with(MARKS[2]);
+                if !is_marked && repairer.is_none() && encoding.is_none_or(|encoding| encoding == UTF_8) {
                     let offset = if head.starts_with(MARKS[0]) { 3 } else { 0 };
                     return Ok(Stream::Plain { file, offset, end: u64::MAX });
                 }
@@ -58,15 +54,21 @@ impl Stream {
         };
         let ((sender, blocks), is_compressed) = (sync_channel(8), Arc::<AtomicBool>::default());
         let (raw, finding, failures) = (Counted(raw, control.clone()), is_compressed.clone(), sender.clone());
+        let control = control.clone();
         let pump = move || {
-            let (mut text, mut block) =
-                (decode(decompress(Box::new(raw), &finding)?, encoding)?, vec![0; BLOCK_BYTES]);
+            let (bytes, is_compressed) = compressed::decompress(Box::new(raw))?;
+            finding.store(is_compressed || is_packed, Ordering::Relaxed);
+            let (mut text, mut block) = (decode(bytes, encoding)?, vec![0; BLOCK_BYTES]);
+            if let Some(repairer) = repairer {
+                text = Box::new(Repaired::new(text, repairer));
+            }
             loop {
                 match text.read(&mut block) {
                     Ok(read) if read == 0 || sender.send(Ok(block[..read].to_vec())).is_err() => {
                         return Ok(());
                     }
                     Err(error) if error.kind() != io::ErrorKind::Interrupted => return Err(error),
+                    _ if is_pipe && control.is_draining() => return Ok(()),
                     _ => {}
                 }
             }
@@ -128,53 +130,6 @@ struct Counted(Bytes, Arc<Control>);
 impl Read for Counted {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.0.read(buffer).inspect(|&read| self.1.count_bytes(read))
-    }
-}
-
-/// Reads only as far as it takes to tell, since a pipe's first line may be one byte long.
-fn read_head(from: &mut impl Read, magics: &[&[u8]]) -> io::Result<Vec<u8>> {
-    let mut head = Vec::new();
-    while magics.iter().any(|magic| magic.len() > head.len() && magic.starts_with(&head))
-        && from.take(1).read_to_end(&mut head)? > 0
-    {}
-    Ok(head)
-}
-
-fn decompress(mut raw: Bytes, is_compressed: &AtomicBool) -> io::Result<Bytes> {
-    let head = read_head(&mut raw, &[GZIP, ZSTD, ZSTD_SKIPPABLE])?;
-    let whole = BufReader::with_capacity(BLOCK_BYTES, Cursor::new(head.clone()).chain(raw));
-    is_compressed.store([GZIP, ZSTD, ZSTD_SKIPPABLE].contains(&&head[..]), Ordering::Relaxed);
-    Ok(match &head[..] {
-        GZIP => Box::new(Gzip(Some(GzDecoder::new(whole)))),
-        ZSTD | ZSTD_SKIPPABLE => {
-            let mut decoder = zstd::Decoder::with_buffer(whole)?;
-            // The most that `zstd --long` writes. Only a file that asks for such a window gets one.
-            decoder.window_log_max(31)?;
-            Box::new(decoder)
-        }
-        _ => Box::new(whole),
-    })
-}
-
-/// All members of a gzip file. Unlike `MultiGzDecoder`, it takes zeros after one for padding.
-struct Gzip<R>(Option<GzDecoder<R>>);
-
-impl<R: BufRead> Read for Gzip<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while let Some(member) = &mut self.0 {
-            let read = member.read(buffer)?;
-            if read > 0 {
-                return Ok(read);
-            }
-            let rest = member.get_mut();
-            let zeros = rest.fill_buf()?.iter().take_while(|&&byte| byte == 0).count();
-            rest.consume(zeros);
-            if zeros == 0 {
-                let is_last = rest.fill_buf()?.is_empty();
-                self.0 = self.0.take().filter(|_| !is_last).map(|ended| GzDecoder::new(ended.into_inner()));
-            }
-        }
-        Ok(0)
     }
 }
 

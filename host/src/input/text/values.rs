@@ -1,5 +1,7 @@
 //! The `json` format: one row for each top-level value.
 
+use std::sync::Arc;
+
 use jsonmill_json::{Boundary, Vector, json5, text};
 
 use super::document::broken;
@@ -9,12 +11,13 @@ use super::index::{Measure, index};
 use super::stream::Stream;
 use super::window::{CHUNK_BYTES, Window, blank_length};
 use super::{Context, Dialect, Framer, Framing};
+use crate::repair::{Repairer, Repairs};
 use crate::{Error, Result};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Spelling {
     Json,
-    Json5,
+    /// It is mended once it has been respelled, if repairs are wanted.
+    Json5(Option<Arc<Repairs>>),
 }
 
 impl Framing for Spelling {
@@ -23,7 +26,8 @@ impl Framing for Spelling {
         if window.is_on_trial && starts_with_a_line(window.bytes()) {
             return Dialect::JsonLines.framer(window, position);
         }
-        Box::new(Values { window, position, is_json5: *self == Spelling::Json5, given_up: false })
+        let repairs = if let Spelling::Json5(repairs) = self { repairs.clone() } else { None };
+        Box::new(Values { window, position, is_json5: !self.has_ranges(), repairs, given_up: false })
     }
 
     /// Inside a value, a comma or colon would stand between the two brackets.
@@ -33,7 +37,7 @@ impl Framing for Spelling {
     }
 
     fn has_ranges(&self) -> bool {
-        *self == Spelling::Json
+        matches!(self, Spelling::Json)
     }
 
     fn needs_valid_json(&self) -> bool {
@@ -51,6 +55,7 @@ struct Values {
     window: Window,
     position: Position,
     is_json5: bool,
+    repairs: Option<Arc<Repairs>>,
     /// After a flaw, nothing says where the next value would start.
     given_up: bool,
 }
@@ -209,8 +214,11 @@ impl Values {
         {
             Ok(json) => {
                 let damage = self.window.damage.take();
-                self.window =
-                    Window::new(&self.window.name, Stream::from_bytes(json.into_bytes()), &context.control);
+                let json = match self.repairs.take() {
+                    Some(repairs) => Repairer::new(repairs, None).whole(json.as_bytes()),
+                    None => json.into_bytes(),
+                };
+                self.window = Window::new(&self.window.name, Stream::from_bytes(json), &context.control);
                 self.window.damage = damage;
                 Ok(None)
             }

@@ -11,6 +11,7 @@ use encoding_rs::Encoding;
 use jsonmill_abi::Text;
 
 use super::stream::Stream;
+use crate::repair::Repairer;
 use crate::store::{Address, Ranges};
 use crate::{Control, Error, Result};
 
@@ -126,9 +127,10 @@ impl Window {
     pub fn open(
         address: &Address,
         encoding: Option<&'static Encoding>,
+        repairer: Option<Repairer>,
         control: &Arc<Control>,
     ) -> Result<Window> {
-        let stream = address.open().and_then(|content| Stream::open(content, encoding, control));
+        let stream = address.open().and_then(|content| Stream::open(content, encoding, repairer, control));
         Ok(Window::new(&address.name, stream.map_err(|error| Error::reading(&address.name, error))?, control))
     }
 
@@ -174,6 +176,10 @@ impl Window {
             let Buffer { memory, range } = &mut self.data;
             let patience = first_came.map_or(Control::POLL, |_| GATHERING);
             match self.stream.read(&mut memory[range.end..range.start + wanted], patience) {
+                // This is no end of the file: what is left in the window may be half a record.
+                Ok(None | Some(0)) if self.control.is_draining() && self.stream.is_pipe() => {
+                    return first_came.map(drop).ok_or_else(Error::halted);
+                }
                 Ok(Some(0)) => self.ended = true,
                 Ok(Some(read)) => {
                     range.end += read;
@@ -213,11 +219,11 @@ impl Window {
         self.fill(512)?;
         let bytes = self.bytes();
         let problem = if bytes.starts_with(b"PK\x03\x04") {
-            "it is a zip archive or an Excel workbook; unpack it, or save it as CSV"
+            "it is a zip archive or an Excel workbook; set `members` to read the files in an archive, or save it as CSV"
         } else if matches!(bytes.get(257..263), Some(b"ustar\0" | b"ustar ")) && bytes[..257].contains(&0) {
-            "it is a tar archive; unpack it"
+            "it is a tar archive; set `members` to read the files in it"
         } else if is_json && bytes.starts_with(b"\x1E") {
-            "it is a JSON text sequence (RFC 7464); take its record separators out, as `tr -d '\\036'` does"
+            "it is a JSON text sequence (RFC 7464); set `format = \"json-seq\"`"
         } else {
             return Ok(());
         };

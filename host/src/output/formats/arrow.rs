@@ -1,8 +1,9 @@
-//! Arrow's file format.
+//! Arrow's file format, and its stream.
 
 use std::sync::Arc;
 
-use arrow_ipc::writer::FileWriter;
+use arrow_array::RecordBatch;
+use arrow_ipc::writer::{FileWriter, StreamWriter};
 
 use super::Format;
 use crate::arrow::{Layout, Parts};
@@ -10,7 +11,7 @@ use crate::output::Commit;
 use crate::output::columnar::{BatchFile, BatchFormat, write_table};
 use crate::output::encoders::Encoders;
 use crate::output::file::OutFile;
-use crate::output::plan::Planned;
+use crate::output::plan::{Planned, Wanted};
 use crate::output::spooled::{TableFile, TableFormat};
 use crate::parallel::Pool;
 use crate::{Error, Result};
@@ -18,11 +19,21 @@ use crate::{Error, Result};
 pub const ARROW: Format = Format {
     name: "arrow",
     extensions: &["arrow", "feather"],
-    options: &[],
-    plan: |wanted| Ok(Planned::batches(wanted.choice()?, Arrow)),
+    options: &["json_as"],
+    plan: |wanted| plan(wanted, false),
 };
 
-struct Arrow;
+pub const ARROWS: Format =
+    Format { name: "arrows", extensions: &["arrows"], plan: |wanted| plan(wanted, true), ..ARROW };
+
+fn plan(wanted: &Wanted, is_stream: bool) -> Result<Planned> {
+    Ok(Planned::batches(wanted.choice()?, Arrow { is_stream, marks_json: wanted.marks_json() }))
+}
+
+struct Arrow {
+    is_stream: bool,
+    marks_json: bool,
+}
 
 impl TableFormat for Arrow {
     fn write(&self, file: &TableFile, commit: &mut Commit) -> Result<()> {
@@ -33,15 +44,30 @@ impl TableFormat for Arrow {
 impl BatchFormat for Arrow {
     const BYTES: usize = 4 << 20;
 
+    fn marks_json(&self) -> bool {
+        self.marks_json
+    }
+
     fn start(&self, file: OutFile, layout: &Arc<Layout>, pool: &Arc<Pool>) -> Result<Box<dyn BatchFile>> {
-        let writer = FileWriter::try_new(file, &layout.schema).map_err(Error::run)?;
-        let encoders = Encoders::new(writer, pool, |writer, batch| writer.write(&batch).map_err(Error::run));
+        let writer = match self.is_stream {
+            true => StreamWriter::try_new(file, &layout.schema).map(Writer::Stream),
+            false => FileWriter::try_new(file, &layout.schema).map(Writer::File),
+        };
+        let encoders = Encoders::new(writer.map_err(Error::run)?, pool, |writer, batch| match writer {
+            Writer::File(writer) => writer.write(&batch).map_err(Error::run),
+            Writer::Stream(writer) => writer.write(&batch).map_err(Error::run),
+        });
         Ok(Box::new(ArrowFile { encoders, layout: layout.clone() }))
     }
 }
 
+enum Writer {
+    File(FileWriter<OutFile>),
+    Stream(StreamWriter<OutFile>),
+}
+
 struct ArrowFile {
-    encoders: Encoders<FileWriter<OutFile>, arrow_array::RecordBatch>,
+    encoders: Encoders<Writer, RecordBatch>,
     layout: Arc<Layout>,
 }
 
@@ -53,6 +79,9 @@ impl BatchFile for ArrowFile {
     }
 
     fn finish(self: Box<Self>) -> Result<OutFile> {
-        self.encoders.finish()?.into_inner().map_err(Error::run)
+        match self.encoders.finish()? {
+            Writer::File(writer) => writer.into_inner().map_err(Error::run),
+            Writer::Stream(writer) => writer.into_inner().map_err(Error::run),
+        }
     }
 }

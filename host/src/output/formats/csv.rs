@@ -17,13 +17,13 @@ use crate::output::text::RowFormat;
 pub const CSV: Format = Format {
     name: "csv",
     extensions: &["csv"],
-    options: &["excel", "delimiter", "live"],
+    options: &["excel", "delimiter", "live", "null", "fixed_timestamps"],
     plan: |wanted| plan(wanted, b','),
 };
 pub const TSV: Format = Format {
     name: "tsv",
     extensions: &["tsv"],
-    options: &["excel", "live"],
+    options: &["excel", "live", "null", "fixed_timestamps"],
     plan: |wanted| plan(wanted, b'\t'),
 };
 
@@ -31,7 +31,14 @@ fn plan(wanted: &Wanted, usual_delimiter: u8) -> Result<Planned> {
     let (choice, options) = (wanted.choice()?, wanted.options);
     let delimiter = options.delimiter.as_deref().map_or(Ok(usual_delimiter), file::delimiter);
     let delimiter = delimiter.map_err(|problem| wanted.place.at("delimiter").error(problem))?;
-    let dialect = Dialect { delimiter, excel: options.excel == Some(true) };
+    let null = options.null.clone().unwrap_or_default();
+    if null.contains([delimiter.into(), '"', '\r', '\n']) {
+        return Err(wanted
+            .place
+            .at("null")
+            .error("`null` can't hold the separator, a quote or a line break"));
+    }
+    let dialect = Dialect { delimiter, excel: options.excel == Some(true), null };
     if !choice.schema.open {
         let header = dialect.header(choice.schema.fields.iter().map(|field| field.name()));
         Ok(Planned::rows(choice, FixedColumns { dialect, header, has_blank_line: AtomicBool::new(false) }))
@@ -64,7 +71,7 @@ impl RowFormat for FixedColumns {
         row: usize,
         scratch: &mut String,
     ) -> jsonmill_sdk::Result<()> {
-        if matches!(columns, [only] if only.is_null(row)) {
+        if matches!(columns, [only] if only.is_null(row)) && self.dialect.null.is_empty() {
             self.has_blank_line.store(true, Ordering::Relaxed);
         }
         self.dialect.write_row(out, columns.iter().map(|column| column.get(row)), scratch);
@@ -106,10 +113,10 @@ impl TableFormat for OpenColumns {
     }
 }
 
-#[derive(Clone, Copy)]
 struct Dialect {
     delimiter: u8,
     excel: bool,
+    null: String,
 }
 
 /// Without an early exit or a call, so that the compiler makes vector code of it.
@@ -124,32 +131,48 @@ fn any(bytes: &[u8], test: impl Fn(u8) -> bool) -> bool {
 }
 
 impl Dialect {
-    fn header<'a>(self, names: impl Iterator<Item = &'a str>) -> String {
+    fn header<'a>(&self, names: impl Iterator<Item = &'a str>) -> String {
         let mut header = String::from(if self.excel { "\u{FEFF}" } else { "" });
         self.write_row(&mut header, names.map(Value::String), &mut String::new());
         header
     }
 
     #[inline]
-    fn write_row<'a>(self, out: &mut String, values: impl Iterator<Item = Value<'a>>, scratch: &mut String) {
+    fn write_row<'a>(&self, out: &mut String, values: impl Iterator<Item = Value<'a>>, scratch: &mut String) {
         let delimiter = char::from(self.delimiter & 0x7F);
         for (index, value) in values.enumerate() {
             if index > 0 {
                 out.push(delimiter);
             }
-            self.write_cell(out, value, scratch);
+            if self.null.is_empty() {
+                self.write_cell(out, value, scratch);
+            } else {
+                self.write_beside_null(out, value, scratch);
+            }
         }
         out.push('\n');
     }
 
+    /// A value that is spelled as null is gets quotes.
+    fn write_beside_null(&self, out: &mut String, value: Value<'_>, scratch: &mut String) {
+        let start = out.len();
+        self.write_cell(out, value, scratch);
+        if value.is_null() {
+            out.push_str(&self.null);
+        } else if out[start..] == self.null {
+            out.insert(start, '"');
+            out.push('"');
+        }
+    }
+
     /// Whether a number, a boolean or a date can never hold the delimiter.
     #[inline]
-    fn is_safe_for_scalars(self) -> bool {
+    fn is_safe_for_scalars(&self) -> bool {
         !matches!(self.delimiter, b'+' | b'-' | b'.' | b':')
     }
 
     #[inline(always)]
-    fn write_cell(self, out: &mut String, value: Value<'_>, scratch: &mut String) {
+    fn write_cell(&self, out: &mut String, value: Value<'_>, scratch: &mut String) {
         match value {
             Value::Null => {}
             Value::String(text) => self.write_text(out, text),
@@ -175,7 +198,7 @@ impl Dialect {
         }
     }
 
-    fn write_text(self, out: &mut String, text: &str) {
+    fn write_text(&self, out: &mut String, text: &str) {
         let is_formula = self.excel
             && text.starts_with(['=', '+', '-', '@', '\t', '\r'])
             && Decimal::parse(text).is_none();

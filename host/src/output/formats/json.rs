@@ -11,13 +11,13 @@ use crate::output::text::RowFormat;
 pub const JSONL: Format = Format {
     name: "jsonl",
     extensions: &["jsonl", "ndjson"],
-    options: &["value", "live"],
+    options: &["value", "live", "fixed_timestamps"],
     plan: |wanted| plan(wanted, false),
 };
 pub const JSON: Format = Format {
     name: "json",
     extensions: &["json"],
-    options: &["value", "pretty"],
+    options: &["value", "pretty", "fixed_timestamps"],
     plan: |wanted| plan(wanted, true),
 };
 

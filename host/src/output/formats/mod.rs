@@ -20,6 +20,7 @@ pub const FORMATS: &[&Format] = &[
     &geojson::GEOJSON,
     &parquet::PARQUET,
     &arrow::ARROW,
+    &arrow::ARROWS,
     &sqlite::SQLITE,
     &xlsx::XLSX,
 ];

@@ -25,8 +25,8 @@ use crate::{Error, Result};
 pub const PARQUET: Format = Format {
     name: "parquet",
     extensions: &["parquet"],
-    options: &[],
-    plan: |wanted| Ok(Planned::batches(wanted.choice()?, Parquet)),
+    options: &["json_as"],
+    plan: |wanted| Ok(Planned::batches(wanted.choice()?, Parquet { marks_json: wanted.marks_json() })),
 };
 
 /// A row group is held in memory until it is encoded. This many batches make about 12 MB.
@@ -35,14 +35,16 @@ const GROUP_BATCHES: usize = 6;
 const WIDE_GROUP_BYTES: usize = 32 << 20;
 const WIDE_GROUP_ROWS: u32 = 1 << 17;
 
-struct Parquet;
+struct Parquet {
+    marks_json: bool,
+}
 
 impl TableFormat for Parquet {
     const NEEDS_A_COLUMN: bool = true;
 
     fn write(&self, file: &TableFile, commit: &mut Commit) -> Result<()> {
         if file.table.columns.len() > MOST_DENSE_COLUMNS {
-            write_wide(file, commit)
+            write_wide(file, self.marks_json, commit)
         } else {
             write_table(self, file, commit)
         }
@@ -51,6 +53,10 @@ impl TableFormat for Parquet {
 
 impl BatchFormat for Parquet {
     const BYTES: usize = 14 << 20;
+
+    fn marks_json(&self) -> bool {
+        self.marks_json
+    }
 
     fn start(&self, file: OutFile, layout: &Arc<Layout>, pool: &Arc<Pool>) -> Result<Box<dyn BatchFile>> {
         Ok(Box::new(ParquetFile::new(file, layout.clone(), pool)?))
@@ -171,9 +177,9 @@ impl Sparse {
     }
 }
 
-fn write_wide(file: &TableFile, commit: &mut Commit) -> Result<()> {
+fn write_wide(file: &TableFile, marks_json: bool, commit: &mut Commit) -> Result<()> {
     let layout =
-        Layout::new(file.table.columns.iter().map(|(field, storage)| (field.name(), *storage)), true);
+        Layout::new(file.table.columns.iter().map(|(field, storage)| (field.name(), *storage)), marks_json);
     let parquet = Box::new(ParquetFile::new(file.create()?, Arc::new(layout), &file.writing.pool)?);
     let end_group = |columns: &mut [Sparse], rows: u32| {
         for (column, sparse) in columns.iter_mut().map(std::mem::take).enumerate() {

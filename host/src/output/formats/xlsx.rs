@@ -59,8 +59,8 @@ impl TableFormat for Sheet {
     }
 
     fn write(&self, file: &TableFile, commit: &mut Commit) -> Result<()> {
-        commit.list(file.name, Some(&self.0), file.rows);
-        let (address, in_memory) = (file.address(), commit.is_crowded());
+        let (address, in_memory) = (file.address()?, commit.is_crowded());
+        commit.list(&address.name, Some(&self.0), file.rows);
         let (compression, pool) = (file.destination.compression, file.writing.pool.clone());
         let begin =
             || Ok(Book { workbook: workbook(), address: address.clone(), compression, pool, saved: None });
@@ -85,6 +85,10 @@ impl Transaction for Book {
         saved.map_err(|error| Error::writing(&self.address.name, error))?;
         self.saved = file.finish()?;
         self.saved.as_mut().map_or(Ok(()), |saved| saved.prepare())
+    }
+
+    fn sync(&mut self) -> Result<()> {
+        self.saved.as_mut().map_or(Ok(()), |saved| saved.sync())
     }
 
     fn commit(self: Box<Self>) -> Result<()> {

@@ -27,7 +27,7 @@ pub struct Gatherer {
     hasher: RandomState,
     own: Groups,
     /// One for each shard.
-queues: Vec<Queue>,
+    queues: Vec<Queue>,
     shards: Arc<[Mutex<Groups>]>,
     shard_bytes: usize,
     spilled: Spilled,
@@ -113,7 +113,7 @@ impl Gatherer {
             return if self.own.bytes() > OWN_BYTES { self.share_own() } else { Ok(()) };
         }
         let Queue { hashes, packed: queue } = &mut self.queues[shard_of(hash)];
-hashes.push(hash);
+        hashes.push(hash);
         seen.pack(queue);
         for (operand, &is_present) in operands.iter().zip(&*present) {
             queue.push(is_present.into());
@@ -126,9 +126,9 @@ hashes.push(hash);
 
     fn empty_queue(&mut self, number: usize) -> Result<()> {
         let (mut shard, queue) = (lock(&self.shards[number]), &mut self.queues[number]);
-let mut rest = &queue.packed[..];
-shard.warm(&queue.hashes);
-for hash in queue.hashes.drain(..) {
+        let mut rest = &queue.packed[..];
+        shard.warm(&queue.hashes);
+        for hash in queue.hashes.drain(..) {
             let seen = Sighting::unpack(&mut rest).ok_or_else(damaged)?;
             let id = shard.enter(hash, seen);
             for (index, total) in self.totals.iter().enumerate() {
@@ -140,7 +140,7 @@ for hash in queue.hashes.drain(..) {
         }
         drop(shard);
         queue.packed.clear();
-queue.packed.shrink_to(2 * QUEUE_BYTES);
+        queue.packed.shrink_to(2 * QUEUE_BYTES);
         self.spill_if_over(number, self.shard_bytes)
     }
 

@@ -174,11 +174,11 @@ impl Aggregate {
             );
         }
         for run in order.chunks(256) {
-    let groups = || run.iter().map(|&(_, number, id)| (&shards[number as usize], id));
-    groups().for_each(|(shard, id)| shard.warm_group(id));
-    groups().try_for_each(|(shard, id)| emit(shard.sighting(id), shard.tallies(id)))?;
-}
-Ok(())
+            let groups = || run.iter().map(|&(_, number, id)| (&shards[number as usize], id));
+            groups().for_each(|(shard, id)| shard.warm_group(id));
+            groups().try_for_each(|(shard, id)| emit(shard.sighting(id), shard.tallies(id)))?;
+        }
+        Ok(())
     }
 }
 

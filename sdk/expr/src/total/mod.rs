@@ -154,7 +154,7 @@ impl Total {
             (State::Held(held), _) => self.gather(held, &mut text),
             (sum, _) if self.kind == Kind::Average => finite(sum.exact().to_f64())?,
             (State::ShortSum { units, .. }, Some(Type::Integer)) => Value::Integer(*units),
-(sum, Some(Type::Integer)) => Value::Integer(sum.exact().units.to_i64().ok_or_else(|| {
+            (sum, Some(Type::Integer)) => Value::Integer(sum.exact().units.to_i64().ok_or_else(|| {
                 Error::fail(format!(
                     "the sum {} doesn't fit 64 bits; cast the operand to bignumber",
                     sum.exact()

@@ -74,6 +74,39 @@ impl Segment {
         self.only().is_some() && !self.is_singular()
     }
 
+    /// Whether it starts with `..`.
+    pub fn descends(&self) -> bool {
+        self.descends
+    }
+
+    /// Whether one of its selectors picks this child, out of `siblings`. `None` if that takes a look inside
+    /// the child, and `nodes` doesn't give it and the root.
+    pub fn picks(&self, key: Key<'_>, siblings: u64, nodes: Option<(Node<'_>, Node<'_>)>) -> Option<bool> {
+        let length = siblings as i64;
+        for selector in &self.selectors {
+            let is_picked = match (selector, key) {
+                (Selector::Wildcard, _) => true,
+                (Selector::Name(name), Key::Name(spelled)) => crate::text::unquote(spelled) == *name,
+                (&Selector::Index(wanted), Key::Index(index)) => {
+                    index as i64 == if wanted < 0 { wanted + length } else { wanted }
+                }
+                (&Selector::Slice { start, end, step }, Key::Index(index)) if step != 0 => {
+                    let ((low, high), index) = (bounds(start, end, step, length), index as i64);
+                    let first = if step > 0 { low } else { high - 1 };
+                    (low..high).contains(&index) && (index - first) % step == 0
+                }
+                (Selector::Filter(filter), _) => {
+                    nodes.map(|(child, root)| filter.holds(&Scope::at(child, root)))?
+                }
+                _ => false,
+            };
+            if is_picked {
+                return Some(true);
+            }
+        }
+        Some(false)
+    }
+
     /// Whether a filter in it mentions `$`.
     pub fn needs_root(&self) -> bool {
         self.selectors

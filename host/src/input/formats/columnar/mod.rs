@@ -10,19 +10,25 @@ use std::sync::{Arc, Mutex};
 use arrow_array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
 use arrow_ipc::reader::{FileReader, StreamReader};
 use jsonmill_abi::Origin;
-use jsonmill_sdk::batch::Schema;
-use jsonmill_sdk::{Conversion, Field};
+use jsonmill_sdk::batch::{Schema, same_name};
+use jsonmill_sdk::{Field, Type};
 
-use super::columns::Names;
+use super::columns::{Names, apply_types};
 use super::{Files, Format, Planned, Wanted};
+use crate::arrow::Importer;
 use crate::input::source::{Cut, Reader, Records, Share, Source};
 use crate::input::{Context, Decoded, Refusal};
 use crate::parallel::lock;
 use crate::store::RangeReader;
 use crate::{Control, Error, Result};
 
-pub const PARQUET: Format =
-    Format { name: "parquet", extensions: &["parquet"], family: "columnar", options: &[], plan };
+pub const PARQUET: Format = Format {
+    name: "parquet",
+    extensions: &["parquet"],
+    family: "columnar",
+    options: &["columns", "types", "repair"],
+    plan,
+};
 pub const ARROW: Format = Format { name: "arrow", extensions: &["arrow", "arrows", "feather"], ..PARQUET };
 
 /// Few enough that a batch of large documents stays small.
@@ -31,36 +37,97 @@ const ROWS: usize = 512;
 type Batches = Box<dyn RecordBatchReader + Send>;
 
 fn plan(wanted: &Wanted) -> Result<Planned> {
-    let files = wanted.files;
+    let Wanted { files, options, place, control, .. } = *wanted;
     files.require_all()?;
-    let (mut names, mut all, mut pipes) = (Names::default(), Vec::<Field>::new(), HashMap::new());
+    let (mut names, mut all, mut pipes) = (Names::default(), Vec::<Seen>::new(), HashMap::new());
+    let listed = options.columns.clone();
     for (number, entry) in files.entries.iter().enumerate() {
-        let (batches, refuse) =
-            (open(files, number, wanted.control)?, |problem| Error::reading(files.name(number), problem));
-        let fields = crate::arrow::fields_of(&batches.schema()).map_err(refuse)?;
+        let (batches, void) = open(files, number, listed.as_deref(), control)?;
+        let refuse = |problem| Error::reading(files.name(number), problem);
+        let fields = crate::arrow::fields_of(&batches.schema());
         let own: Vec<_> = fields.iter().map(|field| field.name().to_owned()).collect();
         for (column, field) in names.place(&own).map_err(refuse)?.into_iter().zip(fields) {
-            match all.get(column).map(Field::column_type) {
-                None => all.push(field),
-                Some(known) if known == field.column_type() => {}
-                Some(known) => {
-                    let (name, own, known) = (field.name(), field.column_type().name(), known.name());
-                    return Err(refuse(format!(
-                        "the column `{name}` is {own} here, but {known} in an earlier file"
-                    )));
-                }
+            let is_typed = options.types.iter().flatten().any(|(name, _)| same_name(name, field.name()));
+            let seen = Seen {
+                is_void: field.declared_type().is_none() || void.iter().any(|name| name == field.name()),
+                field,
+            };
+            match all.get_mut(column) {
+                None => all.push(seen),
+                Some(_) if is_typed => {}
+                Some(known) => known.widen(seen).map_err(refuse)?,
             }
         }
-        if entry.address.path.as_ref().is_none_or(|path| !path.is_file()) {
+        if entry.is_stream() {
             pipes.insert(number, batches);
         }
     }
-    let schema = Schema { open: all.is_empty(), fields: all.clone() };
-    Ok(Planned::new(schema, ColumnarFiles { files: files.clone(), fields: all, pipes: Mutex::new(pipes) }))
+    let mut schema = Schema {
+        open: all.is_empty() && listed.is_none(),
+        fields: all.into_iter().map(|seen| seen.field).collect(),
+    };
+    if let Some(listed) = &listed {
+        let found = listed.iter().map(|name| schema.find(name).map(|(_, field)| field));
+        schema.fields = found.collect::<Result<_, _>>().map_err(|error| place.at("columns").refuse(error))?;
+        Names::default()
+            .place(&Vec::from_iter(schema.fields.iter().map(|field| field.name().to_owned())))
+            .map_err(|problem| place.at("columns").error(problem))?;
+    }
+    let conversions = apply_types(&mut schema, options, place)?;
+    let importer = Arc::new(Importer {
+        fields: schema.fields.clone(),
+        conversions,
+        repairs: files.repairs.clone(),
+        is_by_position: false,
+    });
+    Ok(Planned::new(
+        schema,
+        ColumnarFiles { files: files.clone(), listed, importer, pipes: Mutex::new(pipes) },
+    ))
 }
 
-/// These formats are read from their end, so a pipe or a compressed file is spooled first.
-fn open(files: &Files, file: usize, control: &Arc<Control>) -> Result<Batches> {
+/// A column, in the files so far.
+struct Seen {
+    field: Field,
+    /// It has held only nulls, so its type says nothing.
+    is_void: bool,
+}
+
+impl Seen {
+    fn widen(&mut self, other: Seen) -> Result<(), String> {
+        let (name, known, own) = (self.field.name(), self.field.column_type(), other.field.column_type());
+        let is_numeric = |of| matches!(of, Type::Integer | Type::Number | Type::BigNumber);
+        if self.is_void && other.field.declared_type().is_some() {
+            *self = Seen { field: other.field.renamed(name), ..other };
+        } else if known != own && !other.is_void && is_numeric(known) && is_numeric(own) {
+            self.field = Field::new(name, Some(Type::BigNumber));
+        } else if known != own && !other.is_void {
+            let (own, known) = (own.name(), known.name());
+            return Err(format!(
+                "the column `{name}` is {own} here, but {known} in an earlier file; give it one type under `types`"
+            ));
+        }
+        Ok(())
+    }
+}
+
+fn only(batches: Batches, is_wanted: &dyn Fn(&str) -> bool) -> Result<Batches, arrow_schema::ArrowError> {
+    let schema = batches.schema();
+    let kept = Vec::from_iter((0..schema.fields().len()).filter(|&at| is_wanted(schema.field(at).name())));
+    let schema = Arc::new(schema.project(&kept)?);
+    Ok(Box::new(RecordBatchIterator::new(batches.map(move |batch| batch?.project(&kept)), schema)))
+}
+
+/// These formats are read from their end, so a pipe or a compressed file is spooled first. It also gives the
+/// columns that are known to hold only nulls.
+fn open(
+    files: &Files,
+    file: usize,
+    listed: Option<&[String]>,
+    control: &Arc<Control>,
+) -> Result<(Batches, Vec<String>)> {
+    let is_wanted =
+        &|name: &str| listed.is_none_or(|listed| listed.iter().any(|wanted| same_name(wanted, name)));
     let mut window = files.open(file, control)?;
     window.fill(8)?;
     let (is_empty, is_arrow_file) = (window.bytes().is_empty(), window.bytes().starts_with(b"ARROW1"));
@@ -69,23 +136,26 @@ fn open(files: &Files, file: usize, control: &Arc<Control>) -> Result<Batches> {
         window.skip_until(u64::MAX, |_| None)?;
     }
     window.damage.take().map_or(Ok(()), |damage| Err(Error::reading(&window.name, damage)))?;
-    let open = || -> Result<Batches, Box<dyn std::error::Error>> {
-        Ok(if is_empty {
+    let open = || -> Result<(Batches, _), Box<dyn std::error::Error>> {
+        let batches: Batches = if is_empty {
             Box::new(RecordBatchIterator::new([], arrow_schema::Schema::empty().into()))
         } else if files.format(file).name == PARQUET.name {
-            Box::new(parquet::open(reader, ROWS)?)
+            let (batches, void) = parquet::open(reader, ROWS, is_wanted)?;
+            return Ok((Box::new(batches), void));
         } else if is_arrow_file {
             Box::new(FileReader::try_new(BufReader::new(reader), None)?)
         } else {
             Box::new(StreamReader::try_new(BufReader::new(reader), None)?)
-        })
+        };
+        Ok((only(batches, is_wanted)?, Vec::new()))
     };
     Error::catch(|| open().map_err(Error::run)).map_err(|error| Error::reading(&window.name, error))
 }
 
 struct ColumnarFiles {
     files: Files,
-    fields: Vec<Field>,
+    listed: Option<Vec<String>>,
+    importer: Arc<Importer>,
     /// By file: what planning has begun to read and can't open again.
     pipes: Mutex<HashMap<usize, Batches>>,
 }
@@ -98,8 +168,10 @@ impl Source for ColumnarFiles {
             return Ok(None);
         }
         let opened = lock(&self.pipes).remove(&part);
-        let batches = opened.map_or_else(|| open(&self.files, part, &context.control), Ok)?;
-        Ok(Some(Box::new(ArrowBatches::new(self.files.name(part), batches, self.fields.clone(), Vec::new()))))
+        let reopen =
+            || open(&self.files, part, self.listed.as_deref(), &context.control).map(|(batches, _)| batches);
+        let batches = opened.map_or_else(reopen, Ok)?;
+        Ok(Some(Box::new(ArrowBatches::new(self.files.name(part), batches, self.importer.clone()))))
     }
 }
 
@@ -107,27 +179,12 @@ pub struct ArrowBatches {
     name: String,
     batches: Batches,
     rest: Option<RecordBatch>,
-    columns: Arc<Columns>,
-}
-
-struct Columns {
-    fields: Vec<Field>,
-    conversions: Vec<Option<Conversion>>,
+    importer: Arc<Importer>,
 }
 
 impl ArrowBatches {
-    pub fn new(
-        name: &str,
-        batches: Batches,
-        fields: Vec<Field>,
-        conversions: Vec<Option<Conversion>>,
-    ) -> Self {
-        ArrowBatches {
-            name: name.to_owned(),
-            batches,
-            rest: None,
-            columns: Arc::new(Columns { fields, conversions }),
-        }
+    pub fn new(name: &str, batches: Batches, importer: Arc<Importer>) -> Self {
+        ArrowBatches { name: name.to_owned(), batches, rest: None, importer }
     }
 }
 
@@ -142,14 +199,14 @@ impl Reader for ArrowBatches {
         self.rest = (rows < batch.num_rows()).then(|| batch.slice(rows, batch.num_rows() - rows));
         Ok(Some(Box::new(Cut(Box::new(ArrowRows {
             batch: batch.slice(0, rows),
-            columns: self.columns.clone(),
+            importer: self.importer.clone(),
         })))))
     }
 }
 
 struct ArrowRows {
     batch: RecordBatch,
-    columns: Arc<Columns>,
+    importer: Arc<Importer>,
 }
 
 impl Records for ArrowRows {
@@ -159,8 +216,7 @@ impl Records for ArrowRows {
 
     fn decode(self: Box<Self>, first: Origin) -> Decoded {
         let (mut origins, mut refusals) = (Vec::with_capacity(self.count()), Vec::new());
-        let Columns { fields, conversions } = &*self.columns;
-        let columns = crate::arrow::import(&self.batch, fields, conversions, |index, verdict| {
+        let columns = self.importer.import(&self.batch, |index, verdict| {
             let origin = Origin { record: first.record + index as u64, ..first };
             match verdict {
                 Ok(()) => origins.push(origin),

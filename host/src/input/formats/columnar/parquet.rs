@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
 };
-use parquet::basic::Type as Physical;
+use parquet::basic::{ConvertedType, Type as Physical};
 use parquet::errors::{ParquetError, Result};
 use parquet::file::FOOTER_SIZE;
 use parquet::file::metadata::{
@@ -17,7 +18,7 @@ use parquet::file::metadata::{
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
-use crate::arrow::INT96_FIELD_ID;
+use crate::arrow::{INT96_FIELD_ID, INTERVAL_FIELD_ID};
 use crate::store::RangeReader;
 
 impl Length for RangeReader {
@@ -43,23 +44,45 @@ impl ChunkReader for RangeReader {
     }
 }
 
-pub fn open(file: RangeReader, batch_rows: usize) -> Result<ParquetRecordBatchReader> {
+/// Reads only the wanted columns. It also gives the names of those that the footer says hold only nulls.
+pub fn open(
+    file: RangeReader,
+    batch_rows: usize,
+    is_wanted: &dyn Fn(&str) -> bool,
+) -> Result<(ParquetRecordBatchReader, Vec<String>)> {
     let footer = footer(&file)?;
     let stated = footer.file_metadata();
-    let has_int96 =
-        stated.schema_descr().columns().iter().any(|leaf| leaf.physical_type() == Physical::INT96);
+    let leaves = stated.schema_descr().columns();
+    let is_mended = leaves
+        .iter()
+        .any(|leaf| marker(leaf.self_type()).is_some() || leaf.converted_type() == ConvertedType::ENUM);
+    let is_void = |leaf: usize| {
+        let nulls = |group: &RowGroupMetaData| group.columns().get(leaf)?.statistics()?.null_count_opt();
+        footer.row_groups().iter().all(|group| nulls(group) == Some(group.num_rows() as u64))
+    };
+    let plain = leaves
+        .iter()
+        .enumerate()
+        .filter(|(_, leaf)| leaf.path().parts().len() == 1 && leaf.max_rep_level() == 0);
+    let void = plain.filter(|(leaf, _)| is_void(*leaf)).map(|(_, leaf)| leaf.name().to_owned()).collect();
     let groups = footer.row_groups().iter().cloned().map(without_zero_offsets).collect::<Result<Vec<_>>>()?;
     let mended = FileMetaData::new(
         stated.version(),
         groups.iter().fold(0, |rows: i64, group| rows.saturating_add(group.num_rows())).max(1),
         stated.created_by().map(str::to_owned),
         stated.key_value_metadata().cloned(),
-        Arc::new(SchemaDescriptor::new(int96_as_bytes(&stated.schema_descr().root_schema_ptr())?)),
+        Arc::new(SchemaDescriptor::new(retyped(&stated.schema_descr().root_schema_ptr())?)),
         None,
     );
-    let options = ArrowReaderOptions::new().with_skip_arrow_metadata(has_int96);
+    let options = ArrowReaderOptions::new().with_skip_arrow_metadata(is_mended);
     let metadata = ArrowReaderMetadata::try_new(Arc::new(ParquetMetaData::new(mended, groups)), options)?;
-    ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata).with_batch_size(batch_rows).build()
+    let roots = metadata.parquet_schema().root_schema().get_fields().iter().enumerate();
+    let wanted = ProjectionMask::roots(
+        metadata.parquet_schema(),
+        roots.filter(|(_, root)| is_wanted(root.name())).map(|(at, _)| at),
+    );
+    let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata).with_projection(wanted);
+    Ok((builder.with_batch_size(batch_rows).build()?, void))
 }
 
 fn footer(file: &impl ChunkReader) -> Result<ParquetMetaData> {
@@ -84,19 +107,32 @@ fn without_zero_offsets(mut group: RowGroupMetaData) -> Result<RowGroupMetaData>
     Ok(group)
 }
 
-/// Arrow's nanoseconds wrap outside the years 1677 to 2262, and its microseconds cut digits off. Twelve
-/// plain bytes are stored just as an INT96 is, and lose nothing.
-fn int96_as_bytes(node: &TypePtr) -> Result<TypePtr> {
+/// The field id for a type that is read as its twelve plain bytes, since the library would lose some of it:
+/// an INT96 wraps outside the years 1677 to 2262, and an INTERVAL loses its months.
+fn marker(leaf: &Type) -> Option<i32> {
+    match leaf.get_physical_type() {
+        Physical::INT96 => Some(INT96_FIELD_ID),
+        _ => (leaf.get_basic_info().converted_type() == ConvertedType::INTERVAL).then_some(INTERVAL_FIELD_ID),
+    }
+}
+
+/// Marks those, and has an ENUM read as the text that it is.
+fn retyped(node: &TypePtr) -> Result<TypePtr> {
     Ok(match &**node {
-        Type::PrimitiveType { physical_type: Physical::INT96, basic_info, .. } => {
+        Type::PrimitiveType { basic_info, .. } if let Some(id) = marker(node) => {
             let bytes = Type::primitive_type_builder(basic_info.name(), Physical::FIXED_LEN_BYTE_ARRAY)
                 .with_length(12);
-            Arc::new(bytes.with_repetition(basic_info.repetition()).with_id(Some(INT96_FIELD_ID)).build()?)
+            Arc::new(bytes.with_repetition(basic_info.repetition()).with_id(Some(id)).build()?)
+        }
+        Type::PrimitiveType { basic_info, .. } if basic_info.converted_type() == ConvertedType::ENUM => {
+            let text = Type::primitive_type_builder(basic_info.name(), Physical::BYTE_ARRAY)
+                .with_converted_type(ConvertedType::UTF8);
+            Arc::new(text.with_repetition(basic_info.repetition()).build()?)
         }
         Type::PrimitiveType { .. } => node.clone(),
         Type::GroupType { basic_info, fields } => Arc::new(Type::GroupType {
             basic_info: basic_info.clone(),
-            fields: fields.iter().map(int96_as_bytes).collect::<Result<_>>()?,
+            fields: fields.iter().map(retyped).collect::<Result<_>>()?,
         }),
     })
 }

@@ -96,6 +96,9 @@ pub struct Columns {
     /// By column, unless it stays text.
     pub conversions: Vec<Option<Conversion>>,
     pub decimal_comma: bool,
+    pub thousands: Option<char>,
+    pub trims: bool,
+    pub nulls: Vec<String>,
 }
 
 /// One file.
@@ -114,7 +117,7 @@ impl Parser for Table {
         let (mut cells, [undoubled, converted]) = (cells(record, header.delimiter), scratch);
         for &column in &header.columns {
             let cell = cells.next().transpose().map_err(|problem| Error::reject(Code::BAD_ROW, problem))?;
-            let Some(cell) = cell.filter(|cell| cell.is_quoted || !cell.raw.is_empty()) else {
+            let Some(cell) = cell.and_then(|cell| columns.unless_null(cell)) else {
                 to[column].push(Value::Null);
                 continue;
             };
@@ -174,48 +177,102 @@ impl Table {
             return Ok(());
         }
         let (named, line) = (header.columns.len(), header.line);
-        let message = format!(
-            "the row has {} cells, but the header on line {line} names {named}; if that is no header, set `skip_rows` or `delimiter`",
-            named + surplus.len()
-        );
+        let message = match (named + surplus.len(), line) {
+            (cells, 0) => {
+                format!("the row has {cells} cells, but there are {named} columns; list them all in `names`")
+            }
+            (cells, _) => format!(
+                "the row has {cells} cells, but the header on line {line} names {named}; if that is no header, set `skip_rows` or `delimiter`"
+            ),
+        };
         Err(Error::reject(Code::BAD_ROW, message))
     }
 }
 
 impl Columns {
+    #[inline(always)]
+    fn unless_null<'a>(&self, mut cell: Cell<'a>) -> Option<Cell<'a>> {
+        if cell.is_quoted {
+            return Some(cell);
+        } else if self.trims {
+            cell.raw = cell.raw.trim();
+        }
+        (!cell.raw.is_empty() && !self.nulls.iter().any(|null| null == cell.raw)).then_some(cell)
+    }
+
     fn convert<'a>(
         &self,
         text: &'a str,
         conversion: &Conversion,
         scratch: &'a mut String,
     ) -> Result<Value<'a>> {
-        let to = conversion.target();
-
-        match (matches!(to, Some(Type::Integer | Type::Number | Type::BigNumber)), self.decimal_comma) {
-            (true, true) if text.contains('.') => {
-                Err(Error::reject(Code::BAD_VALUE, format!("`{text}` has a point, but `decimal` is a comma")))
-            }
-            (true, true) => {
-                let pointed = text.replace(',', ".");
-                Ok(match conversion.apply(&pointed, &mut String::new())? {
-                    Value::Integer(integer) => Value::Integer(integer),
-                    Value::Number(number) => Value::Number(number),
-                    Value::BigNumber(digits) => {
-                        digits.clone_into(scratch);
-                        Value::BigNumber(scratch)
-                    }
-                    _ => Value::Null,
-                })
-            }
-            (true, false) if text.contains(',') && !text.contains('.') => {
-                conversion.apply(text, scratch).map_err(|error| {
-                    Error::reject(
-                        Code::BAD_VALUE,
-                        format!("{error}; for decimal commas, set `decimal = \",\"`"),
-                    )
-                })
-            }
-            _ => conversion.apply(text, scratch),
+        let is_numeric = matches!(conversion.target(), Some(Type::Integer | Type::Number | Type::BigNumber));
+        let thousands = self.thousands.filter(|&separator| text.contains(separator));
+        let advise = |error: Error| {
+            Error::reject(Code::BAD_VALUE, format!("{error}{}", self.advice(text.trim(), is_numeric)))
+        };
+        if !is_numeric || !self.decimal_comma && thousands.is_none() {
+            return conversion.apply(text, scratch).map_err(advise);
         }
+        let plain = thousands
+            .map_or(Some(text.to_owned()), |separator| ungrouped(text.trim(), separator))
+            .ok_or_else(|| {
+                Error::reject(
+                    Code::BAD_VALUE,
+                    format!("{} isn't grouped in threes, as `thousands` has it", Error::excerpt(text)),
+                )
+            })?;
+        if self.decimal_comma && plain.contains('.') {
+            return Err(advise(Error::fail(format!(
+                "{} has a point, but `decimal` is a comma",
+                Error::excerpt(text)
+            ))));
+        }
+        let pointed = if self.decimal_comma { plain.replace(',', ".") } else { plain };
+        Ok(match conversion.apply(&pointed, &mut String::new()).map_err(advise)? {
+            Value::Integer(integer) => Value::Integer(integer),
+            Value::Number(number) => Value::Number(number),
+            Value::BigNumber(digits) => {
+                digits.clone_into(scratch);
+                Value::BigNumber(scratch)
+            }
+            _ => Value::Null,
+        })
     }
+
+    /// The options under which a refused cell would be read.
+    #[cold]
+    fn advice(&self, text: &str, is_numeric: bool) -> String {
+        const NULLS: [&str; 9] = ["na", "n/a", "#n/a", "null", "none", "nan", "-", "\\n", "."];
+        let mut advice = String::new();
+        if NULLS.contains(&&*text.to_lowercase()) {
+            return format!("; if it means null, set `nulls = ['{text}']`");
+        } else if is_numeric && !self.decimal_comma && text.matches(',').count() == 1 && !text.contains('.') {
+            advice += "; for decimal commas, set `decimal = \",\"`";
+        }
+        let separators = [if self.decimal_comma { '.' } else { ',' }, '\'', ' ', '\u{A0}', '\u{202F}'];
+        let groups = |&separator: &char| {
+            is_numeric && text.contains(separator) && ungrouped(text, separator).is_some()
+        };
+        advice.extend(
+            separators
+                .into_iter()
+                .find(groups)
+                .map(|separator| format!("; for groups of digits, set `thousands = \"{separator}\"`")),
+        );
+        advice
+    }
+}
+
+/// A number without its separators, if they part the digits before its decimal mark in threes.
+fn ungrouped(text: &str, separator: char) -> Option<String> {
+    let digits = text.strip_prefix(['-', '+']).unwrap_or(text);
+    let (whole, rest) = digits.split_at(
+        digits.find(|next: char| !next.is_ascii_digit() && next != separator).unwrap_or(digits.len()),
+    );
+    let mut groups = whole.split(separator);
+    let starts_well =
+        groups.next().is_some_and(|first| (1..=3).contains(&first.len()) && !first.starts_with('0'));
+    (starts_well && groups.all(|group| group.len() == 3) && !rest.contains(separator))
+        .then(|| text.replace(separator, ""))
 }

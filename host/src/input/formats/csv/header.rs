@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use jsonmill_json::Decimal;
+use jsonmill_sdk::{Conversion, Type};
 
 use super::cells::cells;
 use crate::input::text::{Dialect, NOT_UTF8, Splitter, Window};
@@ -15,9 +16,11 @@ const MOST_CELLS: usize = 1 << 16;
 /// More lines of one cell than this are a table of their own, unless something sets them off.
 const FEW_TITLES: usize = 3;
 
+#[derive(Default)]
 pub struct Header {
     pub delimiter: u8,
     pub terminator: u8,
+    /// 0 if the file has none.
     pub line: u64,
     /// Where the rows start.
     pub data_offset: u64,
@@ -29,6 +32,8 @@ pub struct Header {
     pub titles: usize,
     /// A later line that could be the header too.
     pub rival: Option<u64>,
+    /// Nothing said that there is one, and it has numbers among its names.
+    pub looks_like_data: bool,
     /// For each name, the input's column; and the input's columns that this file lacks.
     pub columns: Vec<usize>,
     pub absent: Vec<usize>,
@@ -42,12 +47,15 @@ impl Header {
         });
         let is_spaced = self.names.len() > 1 && self.names[1..].iter().all(|name| name.starts_with(' '));
         let spaces = is_spaced.then(|| {
-            "a space follows each separator in the header; such spaces stay in names and unquoted text".into()
+            "a space follows each separator in the header; such spaces stay in names and unquoted text, unless `trim = true`".into()
         });
         let rival = self.rival.map(|line| {
             format!("took line {} for the header; if that is a title and line {line} is the header, set `skip_rows = {}`", self.line, line - 1)
         });
-        title.into_iter().chain(rival).chain(spaces)
+        let data = self.looks_like_data.then(|| {
+    format!("took line {} for the header, though it looks like data; `header = false` or `header = true` settles it", self.line)
+});
+        title.into_iter().chain(rival).chain(spaces).chain(data)
     }
 }
 
@@ -55,6 +63,8 @@ pub struct Search {
     /// The separators to try, the likeliest first.
     pub delimiters: Vec<u8>,
     pub skip_rows: Option<u64>,
+    /// `None` looks for one, below any titles.
+    pub has_header: Option<bool>,
     pub record_bytes: usize,
 }
 
@@ -64,6 +74,7 @@ struct Record<'a> {
     filled: usize,
     numbers: usize,
     line: u64,
+    start: usize,
     end: usize,
     next_line: u64,
 }
@@ -187,20 +198,34 @@ impl Search {
         };
         let readings: Vec<_> =
             delimiters.iter().map(read).filter(|reading| !reading.records.is_empty()).collect();
-        let tables =
-            readings.iter().filter_map(|reading| Some((reading, reading.header(self.skip_rows.is_none())?)));
+        let may_have_titles = self.skip_rows.is_none() && self.has_header.is_none();
+        let tables = readings.iter().filter_map(|reading| Some((reading, reading.header(may_have_titles)?)));
         let (reading, titles, rival) = match tables.min_by_key(|(reading, at)| reading.rank(*at)) {
             Some((reading, at)) => (reading, at, None),
             None => {
-                let Some(reading) = untitled(&readings, ended || bytes.len() > 1 << 20) else {
+                let Some(reading) =
+                    untitled(&readings, self.has_header.is_some() || ended || bytes.len() > 1 << 20)
+                else {
                     return Ok(None);
                 };
                 let wide = readings.iter().filter_map(|other| Some(other.records[other.first_wide()?].line));
-                (reading, 0, wide.min().filter(|_| self.skip_rows.is_none()))
+                (reading, 0, wide.min().filter(|_| may_have_titles))
             }
         };
 
         let (delimiter, record) = (reading.delimiter, &reading.records[titles]);
+        if self.has_header == Some(false) {
+            let names = (1..=record.cells).map(|number| format!("column_{number}")).collect();
+            let (data_offset, data_line) = (record.start as u64, record.line);
+            return Ok(Some(Header {
+                delimiter,
+                terminator,
+                data_offset,
+                data_line,
+                names,
+                ..Header::default()
+            }));
+        }
         let at_line = |problem: &str| format!("line {}: {problem}", record.line);
         let text = std::str::from_utf8(record.bytes).ok().filter(|text| !text.contains('\0'));
         let text = text.ok_or_else(|| at_line(&format!("the header has {NOT_UTF8}")))?;
@@ -213,6 +238,7 @@ impl Search {
         for (index, name) in names.iter_mut().enumerate().filter(|(_, name)| name.trim().is_empty()) {
             *name = format!("column_{}", index + 1);
         }
+        let looks_like_data = self.has_header.is_none() && names.iter().any(|name| looks_like_a_value(name));
         let (line, data_offset, data_line) = (record.line, record.end as u64, record.next_line);
         let (columns, absent) = Default::default();
         Ok(Some(Header {
@@ -225,10 +251,18 @@ impl Search {
             padding,
             titles,
             rival,
+            looks_like_data,
             columns,
             absent,
         }))
     }
+}
+
+/// A number or a date. Years are usual names of columns.
+fn looks_like_a_value(name: &str) -> bool {
+    let is_year = name.trim().parse().is_ok_and(|year: u16| (1800..=2200).contains(&year));
+    let converts = |to| Conversion::from(to).apply(name, &mut String::new()).is_ok();
+    !is_year && (converts(Type::BigNumber) || converts(Type::Timestamp))
 }
 
 /// Old Macs end lines with a carriage return alone. The first line break outside quotes tells.
@@ -263,7 +297,16 @@ fn sample(bytes: &[u8], delimiter: u8, terminator: u8, skipped: u64, is_complete
             let filled = || all.iter().flatten().filter(|cell| cell.is_filled());
             let numbers = filled().filter(|cell| Decimal::parse(cell.text().trim()).is_some()).count();
             let (cells, filled) = (all.len(), filled().count());
-            records.push(Record { bytes: record, cells, filled, numbers, line, end: next, next_line });
+            records.push(Record {
+                bytes: record,
+                cells,
+                filled,
+                numbers,
+                line,
+                start: at,
+                end: next,
+                next_line,
+            });
         }
         (at, line) = (next, next_line);
     }

@@ -24,7 +24,18 @@ pub const CSV: Format = Format {
     name: "csv",
     extensions: &["csv"],
     family: "csv",
-    options: &["encoding", "delimiter", "skip_rows", "decimal", "types"],
+    options: &[
+        "encoding",
+        "delimiter",
+        "skip_rows",
+        "decimal",
+        "types",
+        "header",
+        "names",
+        "nulls",
+        "trim",
+        "thousands",
+    ],
     plan,
 };
 pub const TSV: Format = Format { name: "tsv", extensions: &["tsv"], ..CSV };
@@ -39,19 +50,42 @@ fn plan(wanted: &Wanted) -> Result<Planned> {
         Some(",") => true,
         Some(_) => return Err(place.at("decimal").error("`decimal` must be \".\" or \",\"")),
     };
+    let (mark, trims) = (if decimal_comma { ',' } else { '.' }, options.trim == Some(true));
+    if options
+        .thousands
+        .is_some_and(|separator| separator == mark || separator.is_alphanumeric() || "+-".contains(separator))
+    {
+        return Err(place.at("thousands").error(format!(
+            "`thousands` can't be a letter, a digit, a sign or the `decimal` mark, which is `{mark}`"
+        )));
+    } else if options.names.as_ref().is_some_and(|names| names.is_empty() || options.header != Some(false)) {
+        return Err(place.at("names").error("`names` needs at least one name, and `header = false`; with `skip_rows = 1`, they replace a header"));
+    }
     let (mut names, mut headers, mut notes, mut pipes) =
         (Names::default(), Vec::new(), Vec::new(), HashMap::new());
     for number in 0..files.entries.len() {
         let delimiters = Search::delimiters(delimiter, files.format(number).name == TSV.name);
-        let search = Search { delimiters, skip_rows: options.skip_rows, record_bytes: settings.record_bytes };
+        let search = Search {
+            delimiters,
+            skip_rows: options.skip_rows,
+            has_header: options.header,
+            record_bytes: settings.record_bytes,
+        };
         let (mut window, name) = (files.open(number, control)?, files.name(number));
         window.refuse_other_formats(false)?;
         let mut header = search.find(&mut window)?;
         if let Some(header) = &mut header {
+            if let Some(names) = &options.names {
+                header.names.clone_from(names);
+            } else if trims {
+                header.names.iter_mut().for_each(|name| *name = name.trim().to_owned());
+            }
             if header.names.len() > settings.columns {
                 return Err(Error::reading(name, settings.too_wide()));
             }
-            let refuse = |problem| Error::reading(name, format!("line {}: {problem}", header.line));
+            let advice =
+                if header.looks_like_data { "; if the file has no header, set `header = false`" } else { "" };
+            let refuse = |problem| Error::reading(name, format!("line {}: {problem}{advice}", header.line));
             header.columns = names.place(&header.names).map_err(refuse)?;
             notes.extend(header.notes().map(|note| format!("{name}: {note}")));
             if window.is_pipe() {
@@ -72,7 +106,14 @@ fn plan(wanted: &Wanted) -> Result<Planned> {
     }
     let conversions = apply_types(&mut schema, options, place)?;
     schema.open = is_headless;
-    let columns = Arc::new(Columns { fields: schema.fields.clone(), conversions, decimal_comma });
+    let columns = Arc::new(Columns {
+        fields: schema.fields.clone(),
+        conversions,
+        decimal_comma,
+        thousands: options.thousands,
+        trims,
+        nulls: options.nulls.clone().unwrap_or_default(),
+    });
     let table =
         |header: Option<Header>| header.map(|header| Arc::new(Table { columns: columns.clone(), header }));
     let tables = headers.into_iter().map(table).collect();

@@ -2,14 +2,7 @@
 
 use rusqlite::{Connection, Params, Result};
 
-use super::cell::Affinity;
-use super::quoted;
-
-pub struct StoredColumn {
-    pub name: String,
-    pub declared: String,
-    pub affinity: Affinity,
-}
+use crate::database::{StoredColumn, quoted};
 
 fn texts(connection: &Connection, query: &str, parameters: impl Params) -> Result<Vec<String>> {
     connection.prepare(query)?.query_map(parameters, |row| row.get(0))?.collect()
@@ -20,9 +13,10 @@ pub fn columns(connection: &Connection, table: &str) -> Result<Vec<StoredColumn>
         "SELECT name, type, (SELECT strict FROM pragma_table_list(?1)) FROM pragma_table_xinfo(?1)",
     )?;
     let columns = query.query_map([table], |row| {
-        let declared: String = row.get(1)?;
-        let affinity = Affinity::of(&declared, row.get::<_, Option<bool>>(2)? == Some(true));
-        Ok(StoredColumn { name: row.get(0)?, declared, affinity })
+        let (declared, is_strict): (String, Option<bool>) = (row.get(1)?, row.get(2)?);
+        // In a strict table, this says what no type says in any other.
+        let is_untyped = is_strict == Some(true) && declared.eq_ignore_ascii_case("ANY");
+        Ok(StoredColumn { name: row.get(0)?, declared: if is_untyped { String::new() } else { declared } })
     })?;
     columns.collect()
 }

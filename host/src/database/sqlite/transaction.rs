@@ -1,4 +1,4 @@
-//! One SQLite file during a run. A new file is staged; an existing one is changed in one transaction.
+//! One SQLite file during a commit. A new file is staged; an existing one is changed in one transaction.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -9,35 +9,49 @@ use crate::store::{Staged, Transaction};
 use crate::{Error, Result};
 
 /// Dropped without a commit, it is rolled back.
-pub struct Database {
+pub struct SqliteSession {
     name: String,
     path: PathBuf,
+    writes: bool,
     connection: Option<Connection>,
     staged: Option<Staged>,
+    pub notes: Vec<String>,
 }
 
 fn open(path: &Path) -> rusqlite::Result<Connection> {
-    let connection = Connection::open_with_flags(
-        path,
-        OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX,
-    )?;
+    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let connection = Connection::open_with_flags(path, flags)?;
     connection.busy_timeout(Duration::from_secs(5))?;
     Ok(connection)
 }
 
-impl Database {
-    pub fn new(name: &str, path: &Path) -> Result<Database> {
-        let staged =
-            (!path.exists()).then(|| Staged::create(name, path)).transpose()?.map(|(staged, _)| staged);
-        let path = staged.as_ref().map_or(path, |staged| &staged.temporary).to_owned();
-        Ok(Database { name: name.to_owned(), path, connection: None, staged })
+impl SqliteSession {
+    pub fn reading(name: &str, path: &Path) -> SqliteSession {
+        let (name, path) = (name.to_owned(), path.to_owned());
+        SqliteSession { name, path, writes: false, connection: None, staged: None, notes: Vec::new() }
+    }
+
+    pub fn writing(name: &str, path: &Path) -> Result<SqliteSession> {
+        let mut session = SqliteSession::reading(name, path);
+        session.writes = true;
+        if !path.exists() {
+            let (staged, _) = Staged::create(name, path)?;
+            session.path.clone_from(&staged.temporary);
+            session.staged = Some(staged);
+        }
+        Ok(session)
     }
 
     pub fn is_new(&self) -> bool {
         self.staged.is_some()
     }
 
-    pub(super) fn connection(&mut self) -> Result<&Connection> {
+    /// Runs `work` within the transaction.
+    pub fn with<T>(&mut self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        work(self.connection()?).map_err(Error::run)
+    }
+
+    pub fn connection(&mut self) -> Result<&Connection> {
         let begin = || {
             let connection = open(&self.path)?;
             // With foreign keys on, dropping a table could delete rows of other tables.
@@ -45,42 +59,39 @@ impl Database {
             if self.staged.is_some() {
                 connection.execute_batch("PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF")?;
             }
-            connection.execute_batch("BEGIN IMMEDIATE").map(|()| connection)
+            connection
+                .execute_batch(if self.writes { "BEGIN IMMEDIATE" } else { "BEGIN" })
+                .map(|()| connection)
         };
-        let connection = self
-            .connection
-            .take()
-            .map_or_else(begin, Ok)
-            .map_err(|error| Error::writing(&self.name, error))?;
+        let connection = self.connection.take().map_or_else(begin, Ok).map_err(Error::run)?;
         Ok(self.connection.insert(connection))
     }
 
-    fn end_transaction(&mut self) -> Result<()> {
+    pub fn end_transaction(&mut self) -> Result<()> {
         if let Some(connection) = &self.connection {
             connection.execute_batch("COMMIT").map_err(|error| Error::writing(&self.name, error))?;
         }
         self.connection = None;
         Ok(())
     }
-
-    /// Closes a staged file. An existing one has to stay in its transaction.
-    pub fn rest(&mut self) -> Result<()> {
-        if self.is_new() { self.end_transaction() } else { Ok(()) }
-    }
 }
 
-impl Transaction for Database {
+impl Transaction for SqliteSession {
     fn is_contended(&self) -> bool {
         true
     }
 
     /// Does all that may fail for lack of space.
     fn prepare(&mut self) -> Result<()> {
-        self.rest()?;
-        self.connection
-            .as_ref()
-            .map_or(Ok(()), Connection::cache_flush)
-            .map_err(|error| Error::writing(&self.name, error))
+        if self.is_new() {
+            self.end_transaction()?;
+        }
+        let flushed = self.connection.as_ref().map_or(Ok(()), Connection::cache_flush);
+        flushed.map_err(|error| Error::writing(&self.name, error))
+    }
+
+    fn sync(&mut self) -> Result<()> {
+        self.staged.as_mut().map_or(Ok(()), Staged::sync)
     }
 
     fn commit(mut self: Box<Self>) -> Result<()> {
@@ -98,10 +109,10 @@ impl Transaction for Database {
     }
 }
 
-impl Drop for Database {
+impl Drop for SqliteSession {
     fn drop(&mut self) {
         // After a failed write, SQLite leaves the rollback to the next reader, who may not be allowed to write.
-        if self.connection.take().is_some() && !self.is_new() {
+        if self.connection.take().is_some() && self.writes && !self.is_new() {
             let _ = open(&self.path).and_then(|connection| connection.execute_batch("PRAGMA schema_version"));
         }
     }

@@ -33,14 +33,14 @@ pub enum Affinity {
 
 impl Affinity {
     /// By SQLite's rules, in their order.
-    pub fn of(declared: &str, is_strict: bool) -> Affinity {
+    pub fn of(declared: &str) -> Affinity {
         let declared = declared.to_uppercase();
         let has = |words: &[&str]| words.iter().any(|word| declared.contains(word));
         if has(&["INT"]) {
             Affinity::Numeric
         } else if has(&["CHAR", "CLOB", "TEXT"]) {
             Affinity::Text
-        } else if declared.is_empty() || has(&["BLOB"]) || (is_strict && declared == "ANY") {
+        } else if declared.is_empty() || has(&["BLOB"]) {
             Affinity::None
         } else if has(&["REAL", "FLOA", "DOUB"]) {
             Affinity::Real

@@ -1,0 +1,99 @@
+//! Lets the rows of a record into a merge all together or not at all, and numbers the records.
+
+use jsonmill_sdk::Code;
+
+use super::rejects::Reject;
+use super::{Engine, Wave};
+use crate::id::NodeId;
+use crate::output::{Encoded, Screen};
+use crate::parallel::lock;
+use crate::{Error, Result};
+
+/// The records that have come to one family of tables.
+#[derive(Default)]
+pub struct Tally {
+    count: u64,
+    is_last_refused: bool,
+}
+
+impl Engine<'_> {
+    /// The first output of a family does the work of all.
+    pub(super) fn admit(&self, node: NodeId, own: &Screen, wave: &mut Wave) -> Result<()> {
+        let screens =
+            self.plan.outputs().filter_map(|(id, output)| Some((id, output, output.screen.as_ref()?)));
+        let mut family = screens.filter(|(.., screen)| screen.family == own.family).peekable();
+        if family.peek().is_some_and(|&(first, ..)| first != node) {
+            return Ok(());
+        }
+        // By record. The first is the one that an earlier wave has begun.
+        let (mut tables, mut is_refused) = (Vec::new(), vec![false]);
+        for (id, output, screen) in family {
+            let Some(batch) = wave.batches[output.port].clone() else { continue };
+            let screened = output.screened(screen, &batch, self.writing)?;
+            let starts = &wave.record_starts[output.port];
+            let record_of = |row: u32| {
+                if own.has_kin { starts.partition_point(|&start| start <= row) } else { row as usize + 1 }
+            };
+            let records = Vec::from_iter((0..batch.rows() as u32).map(record_of));
+            is_refused.resize(1 + if own.has_kin { starts.len() } else { batch.rows() }, false);
+            records
+                .iter()
+                .zip(&screened.refusals)
+                .for_each(|(&record, refusal)| is_refused[record] |= refusal.is_some());
+            tables.push((id, output, batch, screened, records));
+        }
+        if tables.is_empty() {
+            return Ok(());
+        }
+
+        self.wait_turn(wave, node)?;
+        let mut tally = lock(&self.states[node].records);
+        let (before, is_too_late) = (tally.count, is_refused[0] && !tally.is_last_refused);
+        is_refused[0] = tally.is_last_refused;
+        *tally = Tally {
+            count: before + is_refused.len() as u64 - 1,
+            is_last_refused: is_refused[is_refused.len() - 1],
+        };
+        drop(tally);
+        self.pass(wave, node);
+
+        for (id, output, batch, mut screened, records) in tables {
+            let (schema, mut kept) = (&self.plan.ports[output.port].schema, Vec::with_capacity(batch.rows()));
+            for (row, &record) in records.iter().enumerate() {
+                let error = match screened.refusals[row].take() {
+                    Some(error) if is_too_late && record == 0 => {
+                        let place = self.plan.place(batch.origins[row]).unwrap_or_default();
+                        return Err(Error::writing(
+                            output.label(),
+                            format!("the record at {place} is too large to be set aside whole: {error}"),
+                        ));
+                    }
+                    Some(error) => error,
+                    None if is_refused[record] => jsonmill_sdk::Error::reject(
+                        Code::MISSING_VALUE,
+                        "a record merges whole or not at all, and another of its rows is rejected",
+                    ),
+                    None => {
+                        kept.push(row as u32);
+                        continue;
+                    }
+                };
+                wave.payload.rejects.push(Reject::of_row(self.plan, id, schema, &batch, row, error));
+            }
+            if !kept.is_empty() {
+                output.encode_screened(
+                    screened.take(&kept, |row| before + records[row] as u64),
+                    &mut |encoded| match encoded {
+                        Encoded::Piece(piece) => {
+                            wave.payload.pieces.push((id, piece));
+                            Ok(())
+                        }
+                        Encoded::Refused(_, error) => Err(Error::writing(output.label(), error)),
+                        Encoded::Pause => self.pause(wave.ticket, &mut wave.payload),
+                    },
+                )?;
+            }
+        }
+        Ok(())
+    }
+}

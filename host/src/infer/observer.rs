@@ -1,0 +1,149 @@
+//! Finds the shapes in one thread's share of the documents.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use jsonmill_abi::DocumentRef;
+use jsonmill_json::Kind;
+use jsonmill_sdk::Document;
+use jsonmill_sdk::batch::{Batch, Raw};
+use jsonmill_sdk::driver::{open_document, with_scanner};
+use jsonmill_sdk::protocol::Failure;
+
+use super::Inference;
+use super::records::{Census, Records};
+use super::shape::{DEEPEST, Lens, Shape};
+use crate::input::{Decoded, Taker};
+use crate::parallel::Pool;
+use crate::{Error, Result};
+
+pub struct Observer<'a> {
+    pub inference: &'a Inference<'a>,
+    pub pool: &'a Pool,
+    /// Without them, it takes the shape of whole documents.
+    pub records: Option<&'a Records>,
+    pub lens: Lens,
+    pub census: Census,
+    pub tried: Census,
+}
+
+impl Taker for Observer<'_> {
+    fn try_out(&mut self, batch: &Batch) -> bool {
+        let decoded = Decoded { batch: Some(batch.clone()), ..Decoded::default() };
+        self.observe(decoded, false).map(|census| self.tried = census).is_ok()
+    }
+
+    fn take(&mut self, decoded: Decoded, _is_last: bool) -> Result<()> {
+        let census = match decoded.was_tried {
+            true => std::mem::take(&mut self.tried),
+            false => self.observe(decoded, self.inference.skips_bad_records)?,
+        };
+        self.census.absorb(census)
+    }
+}
+
+impl Observer<'_> {
+    fn observe(&self, decoded: Decoded, skips_bad_records: bool) -> Result<Census> {
+        let plan = self.inference.plan;
+        let mut flaws: Vec<_> =
+            decoded.refusals.into_iter().map(|refusal| (refusal.origin, refusal.error)).collect();
+        let mut census =
+            if self.records.is_some() { Census::default() } else { Census::of(Shape::default()) };
+        for (batch, row) in
+            decoded.batch.iter().flat_map(|batch| (0..batch.rows()).map(move |row| (batch, row)))
+        {
+            let observed = match batch.columns[0].raw(row) {
+                Raw::Text(text) => self.scan(text, |document| self.unwrap(document, &mut census)),
+                Raw::Document(large)
+                    if self.records.is_some() || self.inference.wishes.wrappers.is_some() =>
+                {
+                    open_document(large, &Arc::new(plan.settings.clone()), |document| {
+                        self.unwrap(document, &mut census)
+                    })
+                }
+                Raw::Document(large) => match Failure::check(&large.failure()) {
+                    Ok(()) => census.absorb(Census::of(self.observe_large(large, 0)?)).map(Ok)?,
+                    flaw => flaw,
+                },
+                Raw::Null => Ok(()),
+            };
+            flaws.extend(observed.err().map(|error| (batch.origins[row], error)));
+        }
+        let is_fatal = |(_, error): &(_, jsonmill_sdk::Error)| !skips_bad_records || error.code().is_none();
+        match flaws.into_iter().filter(is_fatal).min_by_key(|(origin, _)| *origin) {
+            Some((origin, error)) => {
+                Err(Error::run(format!("{}: {error}", plan.place(origin).unwrap_or_default())))
+            }
+            None => Ok(census),
+        }
+    }
+
+    fn scan(
+        &self,
+        text: &str,
+        work: impl FnOnce(Document) -> jsonmill_sdk::Result<()>,
+    ) -> jsonmill_sdk::Result<()> {
+        with_scanner(self.inference.plan.settings.depth, |scanner| {
+            work(scanner.scan(text).map_err(|error| jsonmill_sdk::Error::invalid_json(error, text))?.into())
+        })
+    }
+
+    fn unwrap(&self, document: Document, census: &mut Census) -> jsonmill_sdk::Result<()> {
+        let Some(wrappers) = self.inference.wishes.wrappers else { return self.count(document, census) };
+        let mut plain = String::new();
+        wrappers.unwrap(document.node()?, &mut plain)?;
+        self.scan(&plain, |plain| self.count(plain, census))
+    }
+
+    fn count(&self, document: Document, census: &mut Census) -> jsonmill_sdk::Result<()> {
+        let Some(records) = self.records else {
+            return document.node().map(|node| census.groups[0].shape.observe(node, 0, self.lens));
+        };
+        census.has_arrays |= document.kind() == Kind::Array;
+        let is_single = records.is_lenient && !matches!(document.kind(), Kind::Array | Kind::Null);
+        let visited = document.visit(&records.segments[usize::from(is_single)..], document, &mut |record| {
+            self.inference.plan.control.check().map_err(jsonmill_sdk::Error::fail)?;
+            records.observe(record.node()?, census, self.lens).map(ControlFlow::Continue)
+        });
+        visited.map(drop)
+    }
+
+    fn observe_large(&self, document: &DocumentRef, depth: usize) -> Result<Shape> {
+        let extent = document.extent();
+        let mut shape = Shape::container(if extent.is_object { Kind::Object } else { Kind::Array }, depth);
+        let mut start = 0;
+        while start < extent.parts && depth < DEEPEST {
+            let part = document.part(start);
+            if let Some(nested) = part.nested.as_ref().into_option() {
+                let name = extent.is_object.then(|| jsonmill_json::text::unquote(&part.key));
+                shape.absorb_child(name.as_deref(), self.observe_large(nested, depth + 1)?);
+                start += 1;
+                continue;
+            }
+            let mut runs = start
+                ..(start..extent.parts)
+                    .find(|&part| document.part(part).nested.is_some())
+                    .unwrap_or(extent.parts);
+            start = runs.end;
+            let observe_run = |part| {
+                self.inference.plan.control.check()?;
+                let (text, mut run) =
+                    (document.read_part(part).into_result().map_err(Error::run)?, Shape::default());
+                with_scanner(usize::MAX, |scanner| {
+                    scanner
+                        .scan(text.as_ref())
+                        .map(|root| run.observe(root, depth, self.lens))
+                        .map_err(Error::run)
+                })?;
+                Ok(run)
+            };
+            let absorb = |run| {
+                shape.absorb(run);
+                Ok(())
+            };
+            self.pool.map_in_order(runs.clone().count(), || Ok(runs.next()), observe_run, absorb)?;
+        }
+        shape.make_one();
+        Ok(shape)
+    }
+}

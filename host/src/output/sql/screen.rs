@@ -1,0 +1,75 @@
+//! Finds the rows that a merge can't take, and those that delete.
+
+use jsonmill_sdk::batch::{Array, Batch};
+use jsonmill_sdk::{Code, Error, Field, Settings, Type, Value};
+
+use super::plan::Family;
+use crate::run_if::RowTest;
+
+pub struct Screen {
+    pub family: Family,
+    /// Its records span several tables, and their step says where each starts.
+    pub has_kin: bool,
+    /// The columns that can't be null, by their places among those that are written.
+    pub(super) keys: Vec<(usize, Field)>,
+    pub(super) version: Option<(usize, Field)>,
+    pub(super) deletes: Option<RowTest>,
+}
+
+/// The rows of one batch, of which any may yet go with the rest of its record.
+pub struct Screened {
+    written: Batch,
+    deletes: Vec<bool>,
+    /// By row.
+    pub refusals: Vec<Option<Error>>,
+}
+
+impl Screen {
+    /// The columns that stand before a row's own.
+    pub fn leading_fields() -> [Field; super::LEADING] {
+        [
+            Field::new("_jsonmill_record", Some(Type::Integer)),
+            Field::new("_jsonmill_deletes", Some(Type::Boolean)),
+        ]
+    }
+
+    /// `whole` has all columns of the port, and `written` those of the table.
+    pub fn apply(&self, whole: &Batch, mut written: Batch, settings: &Settings) -> crate::Result<Screened> {
+        let mut refusals: Vec<Option<Error>> = vec![None; whole.rows()];
+        let mut refuse = |row: usize, error| _ = refusals[row].get_or_insert(error);
+        written.columns =
+            written.columns.into_iter().map(|column| column.checked(settings, &mut refuse)).collect();
+        let keys = self.keys.iter().map(|key| (key, Code::BAD_KEY, "key"));
+        for ((place, field), code, role) in
+            keys.chain(self.version.iter().map(|version| (version, Code::BAD_VALUE, "version")))
+        {
+            for row in
+                (0..whole.rows()).filter(|&row| matches!(written.columns[*place].get(row), Value::Null))
+            {
+                refuse(row, Error::reject(code.clone(), format!("the {role} `{}` is null", field.name())));
+            }
+        }
+        let deletes = match &self.deletes {
+            Some(test) => test
+                .apply(whole, |row, error| refuse(row, error.context("`delete_where`")))
+                .map_err(crate::Error::run)?,
+            None => vec![false; whole.rows()],
+        };
+        match refusals.iter().flatten().find(|error| error.code().is_none()) {
+            Some(failure) => Err(crate::Error::run(failure)),
+            None => Ok(Screened { written, deletes, refusals }),
+        }
+    }
+}
+
+impl Screened {
+    /// These rows, as the table's sink takes them.
+    pub fn take(&self, rows: &[u32], record_of: impl Fn(usize) -> u64) -> Batch {
+        let (mut batch, rows) = (self.written.take(rows), rows.iter().map(|&row| row as usize));
+        let records =
+            Array::from_values(Type::Integer, rows.clone().map(|row| Value::Integer(record_of(row) as i64)));
+        let deletes = Array::from_values(Type::Boolean, rows.map(|row| Value::Boolean(self.deletes[row])));
+        batch.columns.splice(..0, [records, deletes]);
+        batch
+    }
+}

@@ -1,0 +1,162 @@
+//! What `[state]` and `[commit]` ask of a job.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Node, Plan, Timing};
+use crate::database::Database;
+use crate::database::sqlite::Sqlite;
+use crate::job::file;
+use crate::output::format_of;
+use crate::parallel::lock;
+use crate::state::{Home, State};
+use crate::store::{self, Address};
+use crate::{Job, Result};
+
+/// When a run commits before its end.
+#[derive(Clone, Copy)]
+pub(crate) struct Pace {
+    pub rows: u64,
+    pub patience: Duration,
+}
+
+impl Job {
+    pub(super) fn pace(&self) -> Result<Option<Pace>> {
+        let (Some(commit), place) = (&self.file.commit, self.source.root().at("commit")) else {
+            return Ok(None);
+        };
+        if commit.rows.is_none() && commit.seconds.is_none() {
+            return Err(place.error("[commit] needs `seconds`, `rows` or both"));
+        } else if commit.seconds.is_some_and(|seconds| seconds <= 0.0) {
+            return Err(place.at("seconds").error("`seconds` must be more than 0"));
+        }
+        let patience = commit.seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        Ok(Some(Pace { rows: commit.rows.unwrap_or(u64::MAX), patience: patience.unwrap_or(Duration::MAX) }))
+    }
+
+    fn sqlite_at(&self, path: &str) -> Result<Arc<dyn Database>> {
+        Ok(Arc::new(Sqlite::at(&Address::new(store::of(path), path, self.settings.job_folder()))?))
+    }
+
+    /// The one database that an output writes, if it does.
+    pub(crate) fn database_of(&self, output: &file::Output) -> Result<Option<Arc<dyn Database>>> {
+        let format = output.format.as_deref().or(format_of(&output.path).map(|format| format.name));
+        let plain = |part| if let jsonmill_sdk::TemplatePart::Text(text) = part { Some(text) } else { None };
+        let path = jsonmill_sdk::parse_template(&output.path)
+            .ok()
+            .and_then(|parts| parts.into_iter().map(plain).collect::<Option<String>>());
+        Ok(path.filter(|_| format == Some("sqlite")).and_then(|path| self.sqlite_at(&path).ok()))
+    }
+
+    /// Where the job keeps its state, if it has one.
+    pub(crate) fn home(&self) -> Result<Option<Home>> {
+        let (Some(state), place) = (&self.file.state, self.source.root().at("state")) else {
+            return Ok(None);
+        };
+        if state.name.trim().is_empty() || state.name.contains(char::is_control) {
+            return Err(place.at("name").error("the state needs a name, without control characters"));
+        }
+        let databases: Vec<_> = self
+            .file
+            .output
+            .iter()
+            .map(|output| self.database_of(output))
+            .collect::<Result<Option<_>>>()?
+            .unwrap_or_default();
+        let shared =
+            databases.first().filter(|first| databases.iter().all(|other| other.place() == first.place()));
+        let database = match (shared, &state.path) {
+            (Some(database), _) => database.clone(),
+            (None, Some(path)) => self
+                .sqlite_at(path)
+                .map_err(|_| place.at("path").error("the state must be a file on this machine"))?,
+            (None, None) => {
+                return Err(place.error("the outputs are not all in one database, so [state] needs a `path`"));
+            }
+        };
+        Ok(Some(Home { name: state.name.clone(), database, is_shared: shared.is_some() }))
+    }
+
+    pub(super) fn claim_state(&self, is_rehearsal: bool) -> Result<State> {
+        let Some(home) = self.home()?.filter(|_| !is_rehearsal) else { return Ok(State::default()) };
+        // Starting afresh in the database would load again all that the file knows as loaded.
+        if let Some(path) =
+            self.file.state.as_ref().and_then(|state| state.path.as_ref()).filter(|_| home.is_shared)
+        {
+            let apart = Home { database: self.sqlite_at(path)?, is_shared: false, ..home.clone() };
+            if apart.database.place() != home.database.place() && State::read(apart)?.has_positions() {
+                let problem = format!(
+                    "all outputs are in {}, which keeps the state, but {path} has one too; remove `path` to start afresh there",
+                    home.database.name()
+                );
+                return Err(self.source.root().at("state").at("path").error(problem));
+            }
+        }
+        State::claim(home)
+    }
+}
+
+impl Plan {
+    pub(super) fn check_recurring(&mut self, job: &Job) -> Result<()> {
+        let (root, all, main) = (job.source.root(), self.lineage(true), self.lineage(false));
+        let place_of = |name: &str| {
+            let number =
+                job.file.step.iter().position(|step| step.name.as_ref().unwrap_or(&step.r#use) == name);
+            root.at("step").at(number.unwrap_or(0)).at("use")
+        };
+        for step in self.steps() {
+            let mut tables =
+                step.sides().iter().flat_map(|&side| &all[side]).map(|&input| &self.inputs[input]);
+            if let Some(table) =
+                tables.find(|input| input.passed_over.is_some() || self.has_state && input.has_marks)
+            {
+                let problem = format!(
+                    "{} would see only the new rows of `{}`; a table to look things up in can't be incremental",
+                    step.label, table.name
+                );
+                return Err(place_of(&step.name).error(problem));
+            }
+        }
+        for node in self.nodes.values().filter(|_| self.pace.is_some()) {
+            let Some(&port) = node.ports().first().filter(|&&port| !main[port].is_subset(&self.tables))
+            else {
+                continue;
+            };
+            if let Node::Step(step) = node
+                && self.ports[port].timing != Timing::Prompt
+            {
+                let problem = format!(
+                    "{} holds rows back, so the job can't commit as it goes; take out the step or [commit]",
+                    step.label
+                );
+                return Err(place_of(&step.name).error(problem));
+            }
+        }
+        // A stream won't give again the rows that a stopped run may have published.
+        let mut state = lock(&self.state);
+        if state.is_begun()
+            && self
+                .inputs
+                .iter()
+                .any(|(id, input)| !input.has_marks && !self.tables.contains(&id) && input.is_pipe())
+        {
+            state.pass_over_number();
+        }
+        if let Some(home) = state.home.as_ref().filter(|home| {
+            home.is_shared && job.file.state.as_ref().is_some_and(|state| state.path.is_some())
+        }) {
+            self.notes.push(format!(
+                "the state is kept in {}, with the rows, so its `path` isn't used",
+                home.database.name()
+            ));
+        }
+        Ok(())
+    }
+}
+
+impl super::Step {
+    /// Whether what it gives depends on rows that an earlier run has seen.
+    pub fn sees_one_run(&self) -> bool {
+        ["aggregate", "distinct"].contains(&&*self.plugin)
+    }
+}

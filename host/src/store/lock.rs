@@ -1,0 +1,46 @@
+//! A named lock beside a file, which the system releases when its process dies.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::Inode;
+
+pub struct Lock {
+    path: PathBuf,
+    created_folders: usize,
+    _held: File,
+}
+
+impl Lock {
+    /// `None` if another has it.
+    pub fn try_beside(file: &Path, name: &str) -> io::Result<Option<Lock>> {
+        let mut checksum = flate2::Crc::new();
+        checksum.update(file.file_name().unwrap_or_default().as_encoded_bytes());
+        checksum.update(name.as_bytes());
+        let path = file.with_file_name(format!(".jsonmill.{:08x}.lock", checksum.sum()));
+        let created_folders = path.ancestors().skip(1).take_while(|folder| !folder.exists()).count();
+        loop {
+            path.parent().map_or(Ok(()), fs::create_dir_all)?;
+            let held = File::options().create(true).append(true).open(&path)?;
+            match held.try_lock() {
+                Err(TryLockError::WouldBlock) => return Ok(None),
+                locked => locked?,
+            }
+            // Its last holder may have removed it just before it was locked.
+            if path
+                .metadata()
+                .is_ok_and(|named| held.metadata().is_ok_and(|own| Inode::of(&own) == Inode::of(&named)))
+            {
+                return Ok(Some(Lock { path, created_folders, _held: held }));
+            }
+        }
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.path);
+        let _ = self.path.ancestors().skip(1).take(self.created_folders).try_for_each(fs::remove_dir);
+    }
+}

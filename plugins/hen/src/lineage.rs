@@ -1,0 +1,63 @@
+//! How the tables descend from one another.
+
+use jsonmill_sdk::did_you_mean;
+use jsonmill_sdk::json::Segment;
+use jsonmill_sdk::prelude::*;
+
+use crate::spec::{Spec, Table};
+
+fn find(spec: &Spec, name: &str) -> Option<usize> {
+    spec.table_definitions.iter().position(|table| table.table_name == name)
+}
+
+pub fn check_parent(table: &Table, spec: &Spec) -> Result<()> {
+    let Some(name) = &table.parent_table else {
+        let stray = table
+            .parent_key
+            .first()
+            .map(|field| Error::fail("`parent_key` needs `parent_table`").about(field));
+        return stray.map_or(Ok(()), Err);
+    };
+    let Some(parent) = find(spec, name) else {
+        let near = did_you_mean(name, spec.table_definitions.iter().map(|other| &other.table_name));
+        return Err(Error::fail(format!("unknown parent table `{name}`{near}")).about(name));
+    };
+    match (&table.parent_key[..], spec.table_definitions[parent].primary_key.len()) {
+        (own @ [first, ..], wanted @ 1..) if own.len() != wanted => {
+            let problem =
+                format!("`parent_key` has {} fields, but the key of `{name}` has {wanted}", own.len());
+            Err(Error::fail(problem).about(first))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The table, its parent and so on. One walk must pass each parent's row on its way to the child's.
+pub fn of(table: usize, spec: &Spec) -> Result<Vec<usize>> {
+    let (tables, mut lineage, mut child) = (&spec.table_definitions, vec![table], table);
+    while let Some(parent) = tables[child].parent_table.as_ref().and_then(|name| find(spec, name)) {
+        let (own, name) = (&tables[child].table_name, &tables[parent].table_name);
+        let problem = if lineage.contains(&parent) {
+            format!("table `{name}` descends from itself")
+        } else if !levels(&tables[child])?.starts_with(&levels(&tables[parent])?) {
+            format!(
+                "for a merge or `cascade`, the driver of `{own}` must lead through that of its parent `{name}`"
+            )
+        } else {
+            lineage.push(parent);
+            child = parent;
+            continue;
+        };
+        return Err(tables[child]
+            .place
+            .mark(Error::fail(problem).about(&tables[child].table_driver_specification)));
+    }
+    Ok(lineage)
+}
+
+/// The driver up to its last segment that can match several times.
+fn levels(table: &Table) -> Result<Vec<Segment>> {
+    let mut segments = parse_path(&table.table_driver_specification)?.segments().to_vec();
+    while segments.pop_if(|segment| segment.is_singular()).is_some() {}
+    Ok(segments)
+}
