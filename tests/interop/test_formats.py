@@ -154,11 +154,6 @@ def test_we_read_their_nested_columns(tmp_path, writer):
     )
 
 
-def test_a_column_that_we_cannot_hold_is_named(tmp_path):
-    pq.write_table(pa.table({"photo": [b"\xff"]}), tmp_path / "in.parquet")
-    assert "`photo`" in run(tmp_path, "[[input]]\npath = 'in.parquet'", status=1).stderr
-
-
 def read_parquet(folder):
     (folder / "job.toml").write_text("[[input]]\npath = 'in.parquet'\n[rejects]\npath = 'rejects.jsonl'")
     return subprocess.run([BINARY, "run", folder / "job.toml"], capture_output=True, text=True, check=False)

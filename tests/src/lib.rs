@@ -1,5 +1,8 @@
 //! What the end-to-end tests share: the built binary and libraries, and a folder to run them in.
 
+mod dice;
+mod warehouse;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
@@ -7,6 +10,9 @@ use std::sync::OnceLock;
 
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags};
+
+pub use dice::Dice;
+pub use warehouse::Warehouse;
 
 pub fn project() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()

@@ -134,9 +134,3 @@ fn a_long_zstd_window_is_read() {
     sandbox.write("in.jsonl", encoder.finish().unwrap());
     assert_eq!(sandbox.run(&[]).succeeds().stdout, "{\"json\":7}\n");
 }
-
-#[test]
-fn an_archive_is_named_and_is_no_empty_success() {
-    let sandbox = sandbox("[rejects]");
-    sandbox.shell("tar czf in.tgz in.jsonl; $JSONMILL run job.toml in.tgz").fails(1, "a tar archive");
-}

@@ -1,16 +1,20 @@
 //! End-to-end tests that need more than a case in ../cases can say.
 
+mod archives;
 mod boundary;
 mod commands;
+mod crashes;
 mod damage;
 mod ends;
 mod expressions;
 mod failures;
 mod files;
 mod growth;
+mod merging;
 mod order;
 mod plugins;
 mod public_data;
 mod released;
+mod repair;
 mod spilling;
 mod tabulate;

@@ -68,6 +68,12 @@ fn other_writers_parquet_is_read_whole() {
         sandbox.run(&[shared().join("suites/parquet").join(name).to_str().unwrap()]).succeeds().stdout
     };
     assert_eq!(read("repeated_no_annotation.parquet").lines().count(), 6);
+    let plain = read("alltypes_plain.parquet");
+    assert_eq!(plain.lines().count(), 8);
+    assert!(
+        plain.contains(r#""float_col":1.1,"double_col":10.1,"date_string_col":"MDMvMDEvMDk=""#),
+        "{plain}"
+    );
     assert_eq!(read("dict-page-offset-zero.parquet"), "{\"l_partkey\":1552}\n".repeat(39));
     assert_eq!(read("int96_from_spark.parquet").lines().nth(2), Some(r#"{"a":"9999-12-31T03:00:00Z"}"#));
     assert_eq!(sandbox.rows("rejects.jsonl").len(), 1);

@@ -109,3 +109,34 @@ fn each_value_of_a_repeated_key_gets_a_cell() {
     sandbox.jsonmill(&["tabulate", "in.json", "-o", "out"]).succeeds();
     assert_eq!(sandbox.read("out/in.csv"), "in_key,value\na,1\na,2\n");
 }
+
+#[test]
+fn a_log_of_fifty_kinds_has_each_leaf_in_one_cell() {
+    let mut leaves = 0;
+    let mut leaf = || {
+        leaves += 1;
+        format!("leaf {leaves}")
+    };
+    let mut log = String::new();
+    for kind in (0..150).map(|record| record % 50) {
+        let mut record = serde_json::json!({ "type": format!("shop.event{kind}"), "at": leaf() });
+        record[format!("own{kind}")] = serde_json::json!({ "name": leaf() });
+        record["data"] = match kind % 3 {
+            0 => leaf().into(),
+            1 => serde_json::json!([leaf(), leaf()]),
+            _ => serde_json::json!({ "items": [{ "sku": leaf() }] }),
+        };
+        log += &format!("{record}\n");
+    }
+    let sandbox = Sandbox::with(&[("log.jsonl", &log)]);
+    sandbox.jsonmill(&["tabulate", "log.jsonl", "--split-by", "@.type", "-o", "out"]).succeeds();
+    let tables = sandbox.list("out");
+    assert_eq!(tables.len(), 50 + 33);
+    assert!(sandbox.read("out/shop_event3.csv").starts_with("_record,type,at,own3_name,data\n"));
+    let all: String = tables.iter().map(|name| sandbox.read(&format!("out/{name}"))).collect();
+    let mut cells = Vec::from_iter(
+        all.split([',', '\n']).filter_map(|cell| cell.strip_prefix("leaf ")?.parse::<u32>().ok()),
+    );
+    cells.sort();
+    assert_eq!(cells, Vec::<u32>::from_iter(1..=leaves));
+}
