@@ -7,12 +7,12 @@ use std::fs;
 use std::path::Path;
 
 use jsonmill_sdk::json::Scanned;
-use jsonmill_tests::{Outcome, Sandbox, built, files};
+use jsonmill_tests::{Outcome, Sandbox, Warehouse, built, files};
 use libtest_mimic::{Arguments, Trial};
 use serde::Deserialize;
 use serde_json::Value as Json;
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Case {
     name: String,
@@ -53,6 +53,26 @@ impl Case {
         let sandbox = Sandbox::with(&[]);
         for run in [self].into_iter().chain(&self.then) {
             run.run_in(&sandbox, flags);
+        }
+    }
+
+    /// With a server in place of o.sqlite.
+    fn run_on_postgres(&self) {
+        let warehouse = Warehouse::postgres();
+        for run in [self].into_iter().chain(&self.then) {
+            let job = run.job.replace("path = \"o.sqlite\"", &warehouse.output());
+            let args = run
+                .args
+                .clone()
+                .map(|all| all.iter().map(|one| one.replace("o.sqlite", &warehouse.destination())).collect());
+            run.prepare.values().for_each(|script| _ = warehouse.rows(script));
+            Case { job, args, prepare: BTreeMap::new(), sql: BTreeMap::new(), ..run.clone() }
+                .run_in(&warehouse.sandbox, &[]);
+            for (query, wanted) in run.sql.values().flatten() {
+                let indexes = "indexname from pg_indexes where schemaname = 'public'";
+                let query = query.replace("name from sqlite_master where type = 'index'", indexes);
+                assert_eq!(&warehouse.rows(&query), wanted, "{query}");
+            }
         }
     }
 
@@ -130,6 +150,14 @@ fn main() {
     let stem = |file: &Path| file.file_stem().unwrap().display().to_string();
     for file in files("tests/cases", "toml") {
         for case in toml::from_str::<Cases>(&fs::read_to_string(&file).unwrap()).unwrap().case {
+            if stem(&file) == "loads" && case.then.iter().chain([&case]).any(|run| !run.sql.is_empty()) {
+                let case = case.clone();
+                let trial = Trial::test(format!("needs tests/servers: {}", case.name), move || {
+                    case.run_on_postgres();
+                    Ok(())
+                });
+                trials.push(trial.with_ignored_flag(true));
+            }
             trials.push(Trial::test(format!("{}: {}", stem(&file), case.name), move || {
                 case.run(&[]);
                 case.run(&["--threads", "1", "--batch-rows", "1"]);

@@ -6,6 +6,7 @@
 pub mod arrow;
 pub mod cli;
 pub mod cluster;
+mod connector;
 mod console;
 mod control;
 mod database;

@@ -14,6 +14,7 @@ use crate::{Error, Result};
 
 const TABLE: &str = "_jsonmill_state";
 const VERSION: u64 = 1;
+const CHANGED: &str = "another program has changed it during this run";
 /// No input has the empty name.
 const HEAD: &str = "input = '' AND part = ''";
 
@@ -145,6 +146,22 @@ impl State {
         Err(Error::run("it is damaged; restore it, or have all be read again with `jsonmill state reset`"))
     }
 
+    /// The same for as long as it doesn't move.
+    pub fn revision(&self) -> u64 {
+        self.head.revision
+    }
+
+    /// Takes back a move whose transaction was lost.
+    pub fn return_to(&mut self, revision: u64) -> Result<()> {
+        let Some(home) = self.home.clone().filter(|home| home.is_shared) else { return Ok(()) };
+        let stored = State::read(home.clone())?;
+        if stored.revision() != revision {
+            return Err(Error::writing(home.label(), CHANGED));
+        }
+        *self = State { _lock: self._lock.take(), ..stored };
+        Ok(())
+    }
+
     pub fn positions(&self, input: &str) -> Option<&Positions> {
         self.progress.get(input)
     }
@@ -224,7 +241,7 @@ impl State {
             None => session.execute(&format!("{insert} NOTHING"), &[name, "", "", &head])?,
         };
         self.stored = Some(head);
-        if changed == 1 { Ok(()) } else { Err(Error::run("another program has changed it during this run")) }
+        if changed == 1 { Ok(()) } else { Err(Error::run(CHANGED)) }
     }
 
     /// For `state show`.

@@ -174,6 +174,20 @@ impl Error {
     }
 }
 
+impl Error {
+    /// A connector's fault that may pass, such as a lost connection. The host waits, makes the same call again,
+    /// and fails the job only once its `retries` are used up.
+    pub fn transient(message: impl Display) -> Error {
+        Error::fail(message).retry_after(0)
+    }
+
+    /// Makes it [transient](Self::transient), and has the host wait at least this many seconds.
+    pub fn retry_after(mut self, seconds: u64) -> Error {
+        self.0.retry_after = Some(seconds);
+        self
+    }
+}
+
 impl Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0.message)

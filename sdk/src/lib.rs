@@ -38,6 +38,7 @@
 
 #[doc(hidden)]
 pub mod batch;
+pub mod connector;
 mod document;
 #[doc(hidden)]
 pub mod driver;

@@ -22,7 +22,7 @@ pub fn decode<T: DeserializeOwned>(json: &str) -> Result<T> {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Description {
-    /// `step`. A host skips kinds that it doesn't know.
+    /// `step`, `source`, `sink`, `database` or `store`. A host skips kinds that it doesn't know.
     pub kind: String,
     pub name: String,
     pub version: String,
@@ -203,6 +203,9 @@ pub struct Failure {
     /// The bytes of `text` at fault.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub part: Option<std::ops::Range<usize>>,
+    /// If the fault may pass: the least seconds to wait before trying again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry_after: Option<u64>,
 }
 
 impl Failure {

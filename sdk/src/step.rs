@@ -68,8 +68,19 @@ pub trait Step: Clone + Send + Sync + 'static {
 /// The last argument is optional. It names a function that gives the step's
 /// [`Example`](crate::Example)s, which `plugin show` prints and `plugin check` runs. A library may
 /// register several steps, and their version is that of the crate.
+///
+/// A [connector](crate::connector) has its kind before its name, as in `register!(source "feed", Feed)`. The
+/// kinds are `source`, `sink`, `database` and `store`.
 #[macro_export]
 macro_rules! register {
+    ($kind:ident $name:literal, $connector:ty $(,)?) => {
+        $crate::register!($kind $name, $connector, ::std::vec::Vec::new);
+    };
+    ($kind:ident $name:literal, $connector:ty, $examples:expr $(,)?) => {
+        $crate::__private::inventory::submit! {
+            $crate::__private::Registration::$kind::<$connector>($name, env!("CARGO_PKG_VERSION"), $examples)
+        }
+    };
     ($name:literal, $step:ty $(,)?) => {
         $crate::register!($name, $step, ::std::vec::Vec::new);
     };

@@ -3,8 +3,10 @@
 use std::sync::OnceLock;
 
 use crate::batch::Schema;
+use crate::connector::Positions;
+use crate::connector::calls::Kind;
 use crate::driver::sample::{Sample, UNDECLARED_STATE, write_rows};
-use crate::driver::{Assembled, Downstream, Part, Plugin, Rejected, Rows, linked_library};
+use crate::driver::{Assembled, Downstream, Part, Plugin, Rejected, Rows, connector_checks, linked_library};
 use crate::protocol::{Input, Layout, Order, Request, Sharing};
 use crate::{Error, Example, Result, Settings, did_you_mean};
 
@@ -31,6 +33,10 @@ impl Ports {
                 panic!("unknown port `{port}`{}", did_you_mean(port, self.ports.iter().map(|known| &known.0)))
             }
         }
+    }
+
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        self.ports.iter().map(|(name, _)| name.as_str())
     }
 
     /// The `error_code` of each rejected row.
@@ -63,16 +69,25 @@ pub fn run(name: &str, options: &str, rows: &str) -> Result<Ports> {
 
 /// As [`run`], with the options and inputs of an example. Its outputs are not compared.
 pub fn run_example(name: &str, example: &Example) -> Result<Ports> {
-    let plugins = linked_plugins()?;
-    let plugin = plugins.iter().find(|plugin| plugin.description.name == name).ok_or_else(|| {
-        let known = plugins.iter().map(|plugin| &plugin.description.name);
+    run_sample(find(name, Kind::Step)?, &Sample::new(example)?, usize::MAX)
+}
+
+/// Runs the source `name` with options in TOML, from these positions on, and gives its rows as compact JSON objects.
+pub fn read(name: &str, options: &str, positions: Positions) -> Result<Vec<String>> {
+    let sample = Sample::new(&Example::new("", options))?;
+    Ok(connector_checks::read(find(name, Kind::Source)?, &sample.options, positions)?.rows)
+}
+
+fn find(name: &str, kind: Kind) -> Result<&'static Plugin> {
+    let plugins = linked_plugins()?.iter().filter(|plugin| plugin.kind == kind);
+    plugins.clone().find(|plugin| plugin.description.name == name).ok_or_else(|| {
+        let known = plugins.map(|plugin| &plugin.description.name);
         Error::fail(format!("no plugin `{name}` is registered{}", did_you_mean(name, known)))
-    })?;
-    run_sample(plugin, &Sample::new(example)?, usize::MAX)
+    })
 }
 
 /// Runs every declared example of every plugin in this crate: its rows together, and then one by one,
-/// each on a new clone unless the plan declares state.
+/// each on a new clone unless the plan declares state. A source or sink also meets a crash before and after a commit.
 ///
 /// # Panics
 /// If one fails, or if there is none.
@@ -83,7 +98,14 @@ pub fn examples() {
         .iter()
         .flat_map(|plugin| plugin.description.examples.iter().map(move |example| (plugin, example)));
     assert!(all.clone().next().is_some(), "no plugin here declares an example");
-    for (plugin, example) in all {
+    for (plugin, example) in all.clone() {
+        for (what, check) in connector_checks::for_kind(plugin.kind) {
+            if let Err(error) = Sample::new(example).and_then(|sample| check(plugin, &sample)) {
+                panic!("{}, example `{}`: {what}: {error}", plugin.description.name, example.title);
+            }
+        }
+    }
+    for (plugin, example) in all.filter(|(plugin, _)| plugin.kind == Kind::Step) {
         for (batch_rows, hint) in [(usize::MAX, ""), (1, UNDECLARED_STATE)] {
             let result = Sample::new(example).and_then(|sample| {
                 let Ports { ports, warnings, .. } = run_sample(plugin, &sample, batch_rows)?;
@@ -102,7 +124,7 @@ fn linked_plugins() -> Result<&'static [Plugin]> {
     PLUGINS.get_or_init(|| Plugin::list(linked_library())).as_deref().map_err(Error::clone)
 }
 
-fn run_sample(plugin: &Plugin, sample: &Sample, batch_rows: usize) -> Result<Ports> {
+pub(crate) fn run_sample(plugin: &Plugin, sample: &Sample, batch_rows: usize) -> Result<Ports> {
     let inputs =
         sample.inputs.iter().map(|(name, schema, _)| Input { name: name.clone(), schema: schema.clone() });
     let request = Request { options: sample.options.clone(), inputs: inputs.collect(), ..Request::default() };

@@ -44,7 +44,7 @@ def dlt_merge(destination: str, folder: Path, file: Path) -> float:
     else:
         target = dlt.destinations.postgres(destination)
     start = time.perf_counter()
-    pipeline = dlt.pipeline(f"to_{destination[:6]}", destination=target, dataset_name="peer")
+    pipeline = dlt.pipeline(f"to_{destination[:6]}", destination=target, dataset_name="loaded")
     with file.open() as lines:
         pipeline.run(map(json.loads, lines), table_name="tickets", primary_key="id", write_disposition="merge")
     return time.perf_counter() - start

@@ -12,7 +12,7 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags};
 
 pub use dice::Dice;
-pub use warehouse::Warehouse;
+pub use warehouse::{Warehouse, server_setting};
 
 pub fn project() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
@@ -111,6 +111,19 @@ impl Sandbox {
         sandbox
     }
 
+    pub fn with_connectors(names: &[&str]) -> Sandbox {
+        let sandbox = Sandbox::with(&[]);
+        names.iter().for_each(|name| sandbox.install(name));
+        sandbox
+    }
+
+    /// Links one of our connectors into the folder of installed plugins.
+    pub fn install(&self, name: &str) {
+        let (folder, name) = (self.path("data/jsonmill/plugins"), format!("jsonmill_{name}"));
+        fs::create_dir_all(&folder).unwrap();
+        std::os::unix::fs::symlink(library(built(), &name), library(&folder, &name)).unwrap();
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
@@ -169,7 +182,9 @@ impl Sandbox {
             .current_dir(self.0.path())
             .env("XDG_DATA_HOME", self.path("data"))
             .env_remove("JSONMILL_PLUGIN_PATH")
-            .env_remove("RUST_BACKTRACE");
+            .env_remove("RUST_BACKTRACE")
+            .env_remove("JSONMILL_S3_INSTANCE_CREDENTIALS")
+            .env("NO_PROXY", "*");
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

@@ -16,7 +16,7 @@ fn write_job(sandbox: &Sandbox, state: &str, output: &str) {
     sandbox.write("job.toml", job);
 }
 
-fn write_files(sandbox: &Sandbox, numbers: std::ops::Range<usize>) {
+pub fn write_files(sandbox: &Sandbox, numbers: std::ops::Range<usize>) {
     for number in numbers {
         let ids: String =
             (0..ROWS_IN_A_FILE).map(|row| format!("{}\n", number * ROWS_IN_A_FILE + row)).collect();
@@ -24,7 +24,7 @@ fn write_files(sandbox: &Sandbox, numbers: std::ops::Range<usize>) {
     }
 }
 
-fn load_database(warehouse: &Warehouse) {
+pub fn load_database(warehouse: &Warehouse) {
     write_job(&warehouse.sandbox, "", &format!("{}\ntable = 't'\nif_exists = 'append'", warehouse.output()));
 }
 
@@ -33,7 +33,7 @@ fn load_files(sandbox: &Sandbox) {
     write_job(sandbox, "path = 'load.state'", outputs);
 }
 
-fn assert_each_once(warehouse: &Warehouse, files: usize) {
+pub fn assert_each_once(warehouse: &Warehouse, files: usize) {
     let count = files * ROWS_IN_A_FILE;
     assert_eq!(warehouse.rows("SELECT count(*), count(DISTINCT id) FROM t"), [format!("{count}|{count}")]);
 }

@@ -3,6 +3,7 @@
 mod archives;
 mod boundary;
 mod commands;
+mod connectors;
 mod crashes;
 mod damage;
 mod ends;

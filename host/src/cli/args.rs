@@ -123,7 +123,7 @@ pub enum Command {
 pub struct Tabulate {
     #[arg(required = true)]
     pub files: Vec<String>,
-    /// A folder, or a .sqlite or .xlsx file
+    /// A folder, a .sqlite or .xlsx file, or a postgresql:// URL
     #[arg(short, long, value_name = "DEST")]
     pub output: String,
     /// The format of the files in a folder [default: csv]
@@ -171,10 +171,22 @@ pub enum PluginCommand {
     /// Write a new plugin crate in the folder NAME
     New {
         name: String,
+        /// What to start from
+        #[arg(long, default_value = "step", value_parser = ["step", "source", "sink"])]
+        kind: String,
         /// Where the SDK is: a path or a git URL
         #[arg(long, value_name = "PATH|URL")]
         sdk: Option<String>,
     },
+    /// Build a plugin if need be, check it, and copy it to where every job finds it
+    Install {
+        /// A library, a crate's folder, a git URL, or one of postgres, kafka, http and s3
+        source: String,
+        /// The packages to build, of a workspace
+        names: Vec<String>,
+    },
+    /// Remove the installed library that has this plugin
+    Remove { name: String },
     /// Run a library's examples, and try it on hard input
     Check {
         library: PathBuf,

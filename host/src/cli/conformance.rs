@@ -7,6 +7,8 @@ use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
 use jsonmill_sdk::batch::{Array, Batch, Builder};
+use jsonmill_sdk::connector::calls::Kind;
+use jsonmill_sdk::driver::connector_checks;
 use jsonmill_sdk::driver::sample::{Sample, UNDECLARED_STATE, write_rows};
 use jsonmill_sdk::protocol::Description;
 use jsonmill_sdk::{Type, Value};
@@ -74,12 +76,15 @@ pub fn check(library: &Path) -> Result<()> {
         ..JobOptions::default()
     };
     let registry = options.registry(&[])?;
-    let plugins: Vec<_> = registry
-        .entries()
-        .filter(|entry| entry.library.is_some())
-        .map(|entry| &entry.plugin.description)
-        .collect();
-    if plugins.is_empty() {
+    let plugins: Vec<_> =
+        registry.entries().filter(|entry| entry.library.is_some()).map(|entry| &entry.plugin).collect();
+    if let Some(broken) = registry.broken.first() {
+        return Err(Error::job(format!(
+            "can't load the plugin {}: {}",
+            broken.library.display(),
+            broken.reason
+        )));
+    } else if plugins.is_empty() {
         let problem = match library.is_dir() {
             true => "holds no plugin library; Cargo puts it in target/debug or target/release",
             false => "registers no plugin",
@@ -93,7 +98,24 @@ pub fn check(library: &Path) -> Result<()> {
         *if result.is_ok() { &mut passed } else { &mut failed } += 1;
         print(&result.map_or_else(|error| format!("FAILED\n  {error}\n"), |()| "ok\n".to_owned()))
     };
-    for plugin in plugins {
+    for connector in plugins.iter().filter(|plugin| plugin.kind != Kind::Step) {
+        let Description { name, kind, examples, .. } = &connector.description;
+        // One that needs a server has no example that would run anywhere.
+        if examples.is_empty() {
+            run(format!("{name} ({kind}): loads; it has no example to run"), &|| Ok(()))?;
+        }
+        for example in examples {
+            let sample = Sample::new(example)
+                .map_err(|error| Error::run(format!("{name}: a malformed example: {error}")))?;
+            for (what, check) in connector_checks::for_kind(connector.kind) {
+                run(format!("{name}: {}: {what}", sample.title), &|| {
+                    check(connector, &sample).map_err(Error::run)
+                })?;
+            }
+        }
+    }
+    for plugin in plugins.iter().filter(|plugin| plugin.kind == Kind::Step).map(|plugin| &plugin.description)
+    {
         let has_examples = || {
             (!plugin.examples.is_empty())
                 .then_some(())

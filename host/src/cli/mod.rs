@@ -4,7 +4,9 @@ mod args;
 mod conformance;
 mod functions;
 mod infer;
+mod install;
 mod peek;
+mod plugin;
 mod query;
 mod reading;
 mod scaffold;
@@ -87,20 +89,7 @@ fn execute(command: Command, options: JobOptions, session: &Session) -> Result<(
             infer::infer(&files, extend.as_deref(), &shaping, &reading, &work, session)
         }
         Command::Tabulate(arguments) => tabulate::tabulate(&arguments, options, session),
-        Command::Plugin(PluginCommand::List) => {
-            let registry = options.registry(&[])?;
-            let rows = registry.entries().map(|entry| {
-                let plugin = &entry.plugin.description;
-                vec![plugin.name.clone(), plugin.version.clone(), entry.origin(), plugin.summary()]
-            });
-            print(&peek::align(rows.collect(), "  "))
-        }
-        Command::Plugin(PluginCommand::Show { name }) => print(&jsonmill_sdk::driver::manual(
-            &options.registry(&[])?.get(&name).map_err(Error::job)?.plugin.description,
-        )),
-        Command::Plugin(PluginCommand::New { name, sdk }) => scaffold::create(&name, sdk.as_deref()),
-        Command::Plugin(PluginCommand::Check { library, in_process: true }) => conformance::check(&library),
-        Command::Plugin(PluginCommand::Check { library, .. }) => conformance::supervise(&library, session),
+        Command::Plugin(command) => plugin::execute(command, &options, session),
         Command::State(StateCommand::Show { job }) => {
             print(&format!("{:#}\n", State::read(home(&job, options)?)?.to_json()))
         }
@@ -117,7 +106,7 @@ fn execute(command: Command, options: JobOptions, session: &Session) -> Result<(
 
 fn home(job: &JobArgs, options: JobOptions) -> Result<Home> {
     job.load(&[], options)?
-        .home()?
+        .home(&Default::default())?
         .ok_or_else(|| Error::job(format!("{} has no [state] section", job.job.display())))
 }
 

@@ -2,8 +2,9 @@
 
 use serde_json::{Value as Json, json};
 
+use crate::job::connectors::host_keys;
 use crate::job::file::JobFile;
-use crate::plugins::Registry;
+use crate::plugins::{Entry, Registry, Role};
 
 pub fn job_schema(registry: &Registry) -> Json {
     let mut schema = schemars::schema_for!(JobFile).to_value();
@@ -12,28 +13,46 @@ pub fn job_schema(registry: &Registry) -> Json {
     for (table, names) in [("Input", inputs), ("Output", outputs)] {
         schema["$defs"][table]["properties"]["format"]["enum"] = names;
     }
-    let host_keys = schema["$defs"]["Step"]["properties"].clone();
-    let mut steps = Vec::new();
-    for plugin in registry.entries().map(|entry| &entry.plugin.description) {
-        let mut step = plugin.options.clone();
-        close_and_rename(&mut step, &plugin.name);
-        let Some(own) = step.as_object_mut() else { continue };
-        own.remove("$schema");
-        for (name, definition) in own.remove("$defs").iter().filter_map(Json::as_object).flatten() {
-            schema["$defs"][format!("{}.{name}", plugin.name)] = definition.clone();
-        }
-        for (key, definition) in host_keys.as_object().into_iter().flatten() {
-            step["properties"][key] = definition.clone();
-        }
-        step["title"] = plugin.name.as_str().into();
-        step["properties"]["use"] = json!({ "const": plugin.name, "description": plugin.summary() });
-        step["required"] =
-            step["required"].as_array().into_iter().flatten().cloned().chain(["use".into()]).collect();
-        steps.push(step);
+    for (table, role) in [("Step", Role::Step), ("Input", Role::Input), ("Output", Role::Output)] {
+        let mut plain = schema["$defs"][table].take();
+        let entries = registry.entries().filter(|entry| entry.role() == role);
+        let plugins = Vec::from_iter(
+            entries.map(|entry| with_plugin(entry, &plain["properties"], &mut schema["$defs"])),
+        );
+        plain["properties"].as_object_mut().map(|keys| keys.shift_remove("use"));
+        schema["$defs"][table] = match role {
+            Role::Step => json!({ "oneOf": plugins }),
+            _ if plugins.is_empty() => plain,
+            _ => json!({ "oneOf": ([vec![plain], plugins].concat()) }),
+        };
     }
-    schema["$defs"]["Step"] = json!({ "oneOf": steps });
     schema["title"] = "jsonmill job".into();
     schema
+}
+
+/// The plugin's options, and those of the host's keys that go with them.
+fn with_plugin(entry: &Entry, keys: &Json, definitions: &mut Json) -> Json {
+    let (plugin, mut table) = (&entry.plugin.description, entry.plugin.description.options.clone());
+    let prefix = if entry.role() == Role::Step {
+        plugin.name.clone()
+    } else {
+        format!("{}.{}", plugin.name, plugin.kind)
+    };
+    close_and_rename(&mut table, &prefix);
+    let Some(own) = table.as_object_mut() else { return false.into() };
+    own.remove("$schema");
+    for (name, definition) in own.remove("$defs").iter().filter_map(Json::as_object).flatten() {
+        definitions[format!("{prefix}.{name}")] = definition.clone();
+    }
+    let is_kept = |key: &str| entry.role() == Role::Step || host_keys(entry.plugin.kind).contains(&key);
+    for (key, definition) in keys.as_object().into_iter().flatten().filter(|(key, _)| is_kept(key)) {
+        table["properties"][key] = definition.clone();
+    }
+    table["title"] = plugin.name.as_str().into();
+    table["properties"]["use"] = json!({ "const": plugin.name, "description": plugin.summary() });
+    table["required"] =
+        table["required"].as_array().into_iter().flatten().cloned().chain(["use".into()]).collect();
+    table
 }
 
 /// Refuses unknown keys, as planning does, and keeps the plugins' definitions apart.

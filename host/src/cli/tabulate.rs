@@ -34,7 +34,24 @@ fn temporary(mut content: impl std::io::Read) -> Result<(Staged, String)> {
     Ok((staged, path))
 }
 
-fn output(arguments: &Tabulate) -> Result<(Json, &'static Format)> {
+fn output(arguments: &Tabulate) -> Result<(Json, Option<&'static Format>)> {
+    let (mut output, format) = match crate::store::scheme(&arguments.output) {
+        Some("postgres" | "postgresql") => (json!({ "use": "postgres", "url": arguments.output }), None),
+        _ => file_output(arguments).map(|(output, format)| (output, Some(format)))?,
+    };
+    output["from"] = "tables.*".into();
+    if arguments.merge && format.is_some_and(|format| !format.options.contains(&"key")) {
+        return Err(Error::job("--merge needs a database: -o takes a .sqlite file or a postgresql:// URL"));
+    } else if arguments.merge {
+        (output["if_exists"], output["new_columns"]) = ("merge".into(), "add".into());
+        output["key"] = arguments.hen.as_ref().map(|_| arguments.shaping.key.clone()).into();
+    } else if arguments.hen.is_some() && !arguments.shaping.key.is_empty() {
+        return Err(Error::job("beside --hen, --key is for --merge alone; the file names the tables' keys"));
+    }
+    Ok((output, format))
+}
+
+fn file_output(arguments: &Tabulate) -> Result<(Json, &'static Format)> {
     let destination = arguments.output.replace('{', "{{").replace('}', "}}");
     let by_name = format_of(&arguments.output).filter(|_| !Path::new(&arguments.output).is_dir());
     let name = arguments.format.as_deref().or(by_name.map(|format| format.name)).unwrap_or("csv");
@@ -52,16 +69,7 @@ fn output(arguments: &Tabulate) -> Result<(Json, &'static Format)> {
             ));
         }
     };
-    let mut output = json!({ "from": "tables.*", "path": path, "format": name });
-    if arguments.merge && !format.options.contains(&"key") {
-        return Err(Error::job("--merge needs a database: -o takes a .sqlite file or a postgresql:// URL"));
-    } else if arguments.merge {
-        (output["if_exists"], output["new_columns"]) = ("merge".into(), "add".into());
-        output["key"] = arguments.hen.as_ref().map(|_| arguments.shaping.key.clone()).into();
-    } else if arguments.hen.is_some() && !arguments.shaping.key.is_empty() {
-        return Err(Error::job("beside --hen, --key is for --merge alone; the file names the tables' keys"));
-    }
-    Ok((output, format))
+    Ok((json!({ "path": path, "format": name }), format))
 }
 
 struct Tabulation<'a> {
@@ -93,7 +101,7 @@ impl Tabulation<'_> {
     /// Has the wishes extend what the database keeps under their name, and gives that text.
     fn recall(&self, output: &Json, wishes: &mut Wishes) -> Result<Option<String>> {
         let job = Job::from_json(json!({ "output": [output] }), &self.options)?;
-        let Some(database) = job.database_of(&job.file.output[0])? else { return Ok(None) };
+        let Some(database) = job.database_of(0, &self.session.control)? else { return Ok(None) };
         let mut stored = definitions::read(&*database)?;
         wishes.name = stored
             .keys()
@@ -140,7 +148,7 @@ impl Tabulation<'_> {
         if arguments.hen.is_none() {
             let mut wishes =
                 Wishes { is_growing: arguments.merge, ..arguments.shaping.wishes(&arguments.files) };
-            if format.name == "xlsx" {
+            if format.is_some_and(|format| format.name == "xlsx") {
                 wishes.name_length = SHEET_NAME_LENGTH;
             }
             let old = if arguments.merge { self.recall(&output, &mut wishes)? } else { None };

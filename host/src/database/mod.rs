@@ -3,6 +3,7 @@
 //! All SQL above this module is of the kind that SQLite and PostgreSQL share. What differs is behind
 //! [`Session`].
 
+pub mod connector;
 pub mod definitions;
 pub mod sqlite;
 
@@ -28,6 +29,16 @@ pub trait Database: Send + Sync {
 
     /// Takes the lock of this name until the value is dropped or the process ends. `None` if another has it.
     fn try_lock(&self, name: &str) -> Result<Option<Box<dyn Send + Sync>>>;
+
+    /// Where in it the tables are, if not in the default place.
+    fn schema(&self) -> Option<&str> {
+        None
+    }
+
+    /// Asked after a transaction has failed: how often its work may be done again. 0 unless the fault may pass.
+    fn take_retries(&self) -> u32 {
+        0
+    }
 }
 
 /// Takes one row, with a value for each column.
@@ -87,8 +98,9 @@ pub trait Session: Transaction {
         Vec::new()
     }
 
-    /// Lets go of what it can while it waits for its commit.
-    fn rest(&mut self) -> Result<()> {
+    /// Has the calls that follow speak of the tables in this schema.
+    fn enter(&mut self, schema: Option<&str>) -> Result<()> {
+        let _ = schema;
         Ok(())
     }
 }

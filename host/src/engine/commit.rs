@@ -77,7 +77,7 @@ pub struct Committer {
     /// Only the rows that no port took.
     pub rejected: BTreeMap<Rejecter, u64>,
     /// By node and message.
-    pub warnings: BTreeMap<(NodeId, String), Warning>,
+    pub warnings: BTreeMap<(Rejecter, String), Warning>,
     pub notes: BTreeSet<(NodeId, String)>,
     /// Set once nothing more is committed. It is a success if no one reads on.
     pub outcome: Option<Result<()>>,
@@ -108,7 +108,7 @@ impl Committer {
                 Node::Step(step) if plan.has_state && step.sees_one_run() => {
                     let message =
                         "it sees the rows of this run only, and none that earlier runs have read".to_owned();
-                    self.warn(id, Warning { message, count: 1, ..Warning::default() });
+                    self.warn(Rejecter::Node(id), Warning { message, count: 1, ..Warning::default() });
                 }
                 _ => {}
             }
@@ -142,7 +142,7 @@ impl Committer {
             }
         }
         self.notes.extend(notes.remarks.into_iter().take(room).map(|remark| (node, remark)));
-        notes.warnings.into_iter().for_each(|warning| self.warn(node, warning));
+        notes.warnings.into_iter().for_each(|warning| self.warn(Rejecter::Node(node), warning));
     }
 
     fn take(&mut self, payload: Payload, plan: &Plan, writing: &Writing) -> Result<()> {
@@ -200,7 +200,7 @@ impl Committer {
         }
     }
 
-    pub fn warn(&mut self, node: NodeId, Warning { message, count, origin }: Warning) {
+    pub fn warn(&mut self, node: Rejecter, Warning { message, count, origin }: Warning) {
         let mut key = (node, message);
         if self.warnings.len() >= MOST_WARNINGS && !self.warnings.contains_key(&key) {
             key = (node, "further warnings, too varied to list".to_owned());

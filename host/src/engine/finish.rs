@@ -57,7 +57,7 @@ pub fn finish(mut plan: Plan, mut tally: Tally, mut outcome: Result<()>, writing
             Node::Merge(_) => Vec::new(),
         };
         for message in unseen.into_iter().filter(|_| tally.is_complete) {
-            tally.committer.warn(id, Warning { message, count: 1, ..Warning::default() });
+            tally.committer.warn(Rejecter::Node(id), Warning { message, count: 1, ..Warning::default() });
         }
     }
     let mut rejects = None;
@@ -65,6 +65,11 @@ pub fn finish(mut plan: Plan, mut tally: Tally, mut outcome: Result<()>, writing
         rejects = Some(file.report());
         let synced = if plan.has_state { file.sync() } else { Ok(()) };
         outcome = outcome.and(synced).and(file.close());
+    }
+    for (id, input) in plan.inputs.iter() {
+        for message in input.warnings() {
+            tally.committer.warn(Rejecter::Input(id), Warning { message, count: 1, ..Warning::default() });
+        }
     }
     outcome = outcome.and(tally.committer.check_warnings(&plan));
     if tally.is_complete {

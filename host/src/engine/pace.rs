@@ -49,7 +49,7 @@ impl Engine<'_> {
         let (mut cuts, mut taken) = (Vec::new(), 0);
         for &stop in &stops {
             let is_full = gate.records + (stop - taken) as u64 >= pace.rows;
-            if is_full || stops.last() == Some(&stop) && gate.is_overdue(pace) {
+            if is_full || decoded.is_start || stops.last() == Some(&stop) && gate.is_overdue(pace) {
                 (*gate, taken) = (Gate::default(), stop);
                 cuts.push(stop);
             }

@@ -27,14 +27,14 @@ impl Committer {
         self.check_warnings(plan)?;
         let mut commit = Commit::new(is_last);
         due.iter().try_for_each(|output| output.sink.prepare(&mut commit, writing))?;
-        commit.load_tables(writing)?;
+
         writing.pool.settle()?;
         if let Some(rejects) = self.rejects_file.as_mut().filter(|_| plan.has_state) {
             rejects.sync()?;
         }
         let (state, moved) = (&mut *lock(&plan.state), std::mem::take(&mut self.moved));
         let has_rows = self.accounts.values().any(|account| account.uncommitted > 0);
-        commit.carry_out(Advance { state, moved: moved.clone(), has_rows }, &plan.control)?;
+        commit.carry_out(Advance { state, moved: moved.clone(), has_rows }, writing)?;
         writing.follow(state);
 
         self.accounts.values_mut().iter_mut().for_each(|account| account.uncommitted = 0);
@@ -54,9 +54,9 @@ impl Committer {
 }
 
 /// What a warning says it comes from.
-pub fn warner(plan: &Plan, node: NodeId) -> String {
-    match &plan.nodes[node] {
-        Node::Step(step) => step.name.clone(),
-        _ => Rejecter::Node(node).label(plan),
+pub fn warner(plan: &Plan, by: Rejecter) -> String {
+    match by {
+        Rejecter::Node(node) if matches!(plan.nodes[node], Node::Step(_)) => by.name(plan).to_owned(),
+        _ => by.label(plan),
     }
 }

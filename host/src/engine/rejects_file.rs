@@ -60,14 +60,11 @@ impl RejectsFile {
     pub fn write(&mut self, rejects: &[Reject], plan: &Plan) -> Result<()> {
         let (mut text, mut index) = (String::new(), Vec::new());
         for reject @ Reject { origin, by, code, message, row, .. } in rejects {
-            let file = plan.file_of(*origin).map_or("null".to_owned(), quote);
-            let line = if origin.line > 0 { origin.line.to_string() } else { "null".to_owned() };
-            let value_line =
-                reject.value_line().map(|line| format!(r#","value_line":{line}"#)).unwrap_or_default();
+            let place = place_of(reject, plan);
             let (step, code, message, start) =
                 (quote(by.name(plan)), quote(code), quote(message), text.len());
             text += &format!(
-                r#"{{"step":{step},"file":{file},"line":{line}{value_line},"error_code":{code},"error_message":{message},"row":{row}}}"#
+                r#"{{"step":{step},{place},"error_code":{code},"error_message":{message},"row":{row}}}"#
             );
             text.push('\n');
             let rank = if let Rejecter::Node(node) = by { node.index() as u64 + 1 } else { 0 };
@@ -114,4 +111,15 @@ impl RejectsFile {
         copy().map_err(|error| Error::writing(name, error))?;
         draft.publish(name)
     }
+}
+
+/// The members that say where a row comes from.
+fn place_of(reject: &Reject, plan: &Plan) -> String {
+    if let Some(spot) = plan.spot_of(reject.origin) {
+        return format!(r#""file":{},"line":null,{}:{}"#, quote(&spot.part), quote(&spot.unit), spot.number);
+    }
+    let file = plan.file_of(reject.origin).map_or("null".to_owned(), quote);
+    let line = if reject.origin.line > 0 { reject.origin.line.to_string() } else { "null".to_owned() };
+    let value_line = reject.value_line().map(|line| format!(r#","value_line":{line}"#)).unwrap_or_default();
+    format!(r#""file":{file},"line":{line}{value_line}"#)
 }

@@ -3,6 +3,7 @@
 //! Each input has a [`Source`], which `formats` makes for it. A [`Reading`] deals its work out to threads
 //! and numbers the records.
 
+mod connector;
 mod fed;
 mod formats;
 mod incremental;
@@ -13,6 +14,7 @@ mod text;
 
 use std::sync::Arc;
 
+pub use connector::Spot;
 pub use fed::{Batches, Feed};
 pub use formats::{FORMATS, format_of};
 pub use incremental::Memory;
@@ -52,6 +54,9 @@ pub struct Input {
     pub passed_over: Option<usize>,
     /// A later run can go on from its marks, and from nowhere else.
     pub has_marks: bool,
+    pub is_endless: bool,
+    /// If it is a plugin.
+    pub spots: Option<Arc<connector::Spots>>,
     /// By file. Of those in an archive, only the last has one.
     file_ends: Vec<Option<Mark>>,
     /// The last of the fixed columns.
@@ -74,17 +79,25 @@ impl Input {
         self.notes.iter().cloned().chain(self.repairs.iter().flat_map(|repairs| repairs.notes())).collect()
     }
 
+    pub fn warnings(&self) -> Vec<String> {
+        self.spots.as_ref().map(|spots| spots.warnings()).unwrap_or_default()
+    }
+
     pub fn numbers_rows(&self) -> bool {
         !self.added.is_empty()
     }
 
     pub fn is_pipe(&self) -> bool {
-        self.files.iter().any(|file| file.found.is_none())
+        self.is_endless || self.files.iter().any(|file| file.found.is_none())
     }
 
     /// The bytes of all files as they are stored, unless one is a pipe.
     pub fn size(&self) -> Option<u64> {
-        self.files.iter().map(|file| file.found.map(|found| found.bytes)).sum()
+        self.files
+            .iter()
+            .map(|file| file.found.map(|found| found.bytes))
+            .sum::<Option<u64>>()
+            .filter(|_| self.spots.is_none())
     }
 
     pub fn file_of(&self, origin: Origin) -> Option<&str> {

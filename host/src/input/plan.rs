@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use encoding_rs::Encoding;
 use jsonmill_sdk::batch::Schema;
+use jsonmill_sdk::connector::calls::SourceLayout;
 use jsonmill_sdk::{Field, Settings};
 
+use super::connector::PluginSource;
 use super::fed::Fed;
 use super::formats::{Files, Planned, Wanted, apply_types, format_of, is_archive, named};
 use super::{Added, Feed, Input, Mark, Memory};
@@ -19,6 +21,10 @@ pub enum Given<'a> {
     /// From the command line. If there are none, the `path` holds.
     Files(&'a [String]),
     Rows(Feed),
+    Plugin {
+        connector: Box<crate::connector::Connector>,
+        is_rehearsal: bool,
+    },
 }
 
 /// What an input needs to know of its job.
@@ -47,7 +53,13 @@ impl Input {
             repairs: (options.repair == Some(true)).then(Arc::default),
         };
         let (mut file_ends, mut passed_over, mut is_skipped) = (Vec::new(), None, false);
+        let (mut layout, mut spots) = (SourceLayout::default(), None);
         let Planned { mut schema, source, notes } = match given {
+            Given::Plugin { connector, is_rehearsal } => {
+                let source = PluginSource::plan(*connector, options.name(), is_rehearsal, around, place)?;
+                (layout, spots) = (source.layout().clone(), Some(source.spots()));
+                Planned::new(layout.schema.clone(), source)
+            }
             Given::Rows(feed) => feed.plan(options, place, files.repairs.clone())?,
             Given::Files(given) => {
                 let (first, mut notes) = find_files(&mut files, options, given, place, settings)?;
@@ -86,7 +98,7 @@ impl Input {
             schema.fields.push(Field::new(name, Some(column.column_type())));
             added.push(column);
         }
-        let (name, has_marks) = (options.name().to_owned(), passed_over.is_some());
+        let (name, has_marks) = (options.name().to_owned(), passed_over.is_some() || layout.has_positions);
         Ok(Input {
             name,
             id,
@@ -99,6 +111,8 @@ impl Input {
             is_skipped,
             passed_over,
             has_marks,
+            is_endless: layout.is_endless,
+            spots,
             file_ends,
             added,
         })

@@ -87,6 +87,8 @@ pub struct Decoded {
     pub refusals: Vec<Refusal>,
     /// These are the rows that the taker has last tried out, with success.
     pub was_tried: bool,
+    /// Its marks say where a source starts, which must be committed before any of its rows.
+    pub is_start: bool,
 }
 
 impl Decoded {

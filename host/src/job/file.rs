@@ -54,6 +54,12 @@ impl OneOrMore {
 pub struct Input {
     /// What `from` calls it. Default: `input`.
     pub name: Option<String>,
+    /// A source plugin to read in place of files. All keys but `name`, `record_column` and `retries` are its options.
+    pub r#use: Option<String>,
+    #[serde(skip)]
+    pub options: Map<String, Json>,
+    /// How often a plugin's fault that may pass is tried again. Default: 5.
+    pub retries: Option<u32>,
     /// A file, a glob, a list of them, or `-` for standard input.
     pub path: Option<OneOrMore>,
     /// Default: by the extension; `jsonl` for `-`, and `json` for an unknown one.
@@ -136,6 +142,12 @@ pub struct Reserved {}
 pub struct Output {
     /// A file, or `-` for standard output. `{port}` and `{column}` in it give several files.
     pub path: String,
+    /// A plugin to write to in place of a file. The keys that aren't the host's are its options.
+    pub r#use: Option<String>,
+    #[serde(skip)]
+    pub options: Map<String, Json>,
+    /// How often a plugin's fault that may pass is tried again. Default: 5.
+    pub retries: Option<u32>,
     /// An input, `step`, `step.port`, `step.*`, or a list to merge. Default: the last step.
     pub from: Option<OneOrMore>,
     /// Default: by the extension; `jsonl` for `-`.

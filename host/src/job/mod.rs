@@ -1,5 +1,6 @@
 //! A job file, read and expanded but not yet checked against its inputs and plugins.
 
+pub mod connectors;
 pub mod file;
 mod source;
 mod variables;
@@ -62,11 +63,11 @@ pub struct Tabulated {
 impl JobOptions {
     /// Loads the plugins that these options, the job and the environment name.
     pub(crate) fn registry(&self, named_by_job: &[PathBuf]) -> Result<Registry> {
-        let mut paths = self.plugins.clone();
-        if !self.only_given_plugins {
-            paths.extend(named_by_job.iter().cloned().chain(crate::plugins::searched_paths()));
-        }
-        Registry::load(&paths, !self.no_builtin_plugins)
+        let (named, searched) = match self.only_given_plugins {
+            true => (self.plugins.clone(), Vec::new()),
+            false => ([&self.plugins, named_by_job].concat(), crate::plugins::searched_paths()),
+        };
+        Registry::load(&named, &searched, !self.no_builtin_plugins)
     }
 }
 
@@ -92,8 +93,9 @@ impl Job {
         Job::new(json, Source::default(), Path::new(""), options)
     }
 
-    fn new(json: Json, source: Source, folder: &Path, options: &JobOptions) -> Result<Job> {
-        let file: JobFile = read_options(json).map_err(|error| source.root().refuse(error))?;
+    fn new(mut json: Json, source: Source, folder: &Path, options: &JobOptions) -> Result<Job> {
+        let set_aside = connectors::SetAside::from(&mut json);
+        let mut file: JobFile = read_options(json).map_err(|error| source.root().refuse(error))?;
         let mut settings = Settings::default();
         settings.folder = folder.to_owned();
         settings.started = Some(options.started.unwrap_or_else(now));
@@ -109,12 +111,14 @@ impl Job {
             .iter()
             .map(|path| options.plugin_folder.as_deref().unwrap_or(folder).join(path))
             .collect();
-        let registry = options.registry(&named)?;
+        let mut registry = options.registry(&named)?;
         for (name, requirement) in &file.requires {
             registry
                 .require(name, requirement)
                 .map_err(|problem| source.root().at("requires").at(name).error(problem))?;
         }
+        set_aside.put_back(&mut file, &registry, &source.root())?;
+        registry.offer_stores();
         Ok(Job { file, source, settings, registry, files: options.files.clone(), tabulated: None })
     }
 

@@ -8,6 +8,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 use unicode_width::UnicodeWidthStr;
 
+use crate::connector::without_passwords;
 use crate::{Error, Result};
 
 #[derive(Default)]
@@ -16,6 +17,8 @@ pub struct Source {
     text: String,
     /// In document order, parents first.
     entries: Vec<Entry>,
+    /// The values that `${env:..}` has given.
+    pub(super) from_environment: Vec<String>,
 }
 
 struct Entry {
@@ -36,7 +39,7 @@ pub struct Location<'a> {
 impl Source {
     pub fn parse(name: &str, text: &str) -> Result<(Source, Json)> {
         let text = text.trim_start_matches('\u{FEFF}');
-        let mut source = Source { name: name.to_owned(), text: text.to_owned(), entries: Vec::new() };
+        let mut source = Source { name: name.to_owned(), text: without_passwords(text), ..Source::default() };
         let table = DeTable::parse(text)
             .map_err(|error| source.render(format!("invalid TOML: {}", error.message()), error.span()))?;
         let root = Spanned::new(table.span(), DeValue::Table(table.into_inner()));
@@ -147,7 +150,10 @@ impl<'a> Location<'a> {
 
     /// An error from planning, which may name an option within this place, or only the option's text.
     pub fn refuse(&self, error: jsonmill_sdk::Error) -> Error {
-        let failure = jsonmill_sdk::driver::failure(error);
+        self.refuse_failure(jsonmill_sdk::driver::failure(error))
+    }
+
+    pub fn refuse_failure(&self, failure: jsonmill_sdk::protocol::Failure) -> Error {
         let place = failure.option.iter().fold(self.clone(), |place, key| place.at(key));
         if let (Some(text), Some(part)) = (&failure.text, &failure.part)
             && let Some(span) = place.find_part(text, part)

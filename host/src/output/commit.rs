@@ -2,15 +2,21 @@
 
 use std::any::Any;
 use std::collections::HashMap;
+use std::sync::MutexGuard;
 
+use indexmap::IndexMap;
+use indexmap::map::Entry;
+
+use super::Writing;
 use super::file::OutFile;
 use super::sql::Load;
+use crate::connector::retry;
 use crate::database::{Database, Session};
 use crate::parallel::lock;
 use crate::report::{Changes, FileReport};
-use crate::state::{Progress, State};
+use crate::state::{Home, Progress, State};
 use crate::store::{Address, PUBLISHING, Place, Transaction, sync_file};
-use crate::{Control, Error, Result};
+use crate::{Error, Result};
 
 /// Dropped before it is carried out, it aborts them all.
 #[derive(Default)]
@@ -21,26 +27,14 @@ pub struct Commit {
     pub files: Vec<FileReport>,
     /// By the output's label.
     pub changes: Vec<(String, Changes)>,
-    /// Tables that wait for the others of their kin.
+    /// The tables of the databases that haven't committed.
     pub(super) loads: Vec<Load>,
-    members: Vec<Member>,
-    /// The member for each destination. Paths with `{column}` can clash only now.
+    /// Of all but databases.
+    transactions: Vec<Box<dyn Transaction>>,
+    /// The transaction for each destination. Paths with `{column}` can clash only now.
     places: HashMap<Place, usize>,
+    sessions: IndexMap<Place, Box<dyn Session>>,
     live: Vec<Address>,
-}
-
-enum Member {
-    File(Box<dyn Transaction>),
-    Database(Box<dyn Session>),
-}
-
-impl Member {
-    fn into_transaction(self) -> Box<dyn Transaction> {
-        match self {
-            Member::File(transaction) => transaction,
-            Member::Database(session) => session,
-        }
-    }
 }
 
 /// How the state moves with a commit.
@@ -81,16 +75,21 @@ impl Commit {
     /// Completes a file that one output has written.
     pub(super) fn add(&mut self, file: OutFile, rows: u64) -> Result<()> {
         let address = file.address().clone();
-        let Some(transaction) = file.finish()? else {
+        let Some(mut transaction) = file.finish()? else {
             self.add_live(&address, rows);
             return Ok(());
         };
         self.list(&address.name, None, rows);
-        if self.places.insert(address.place(), self.members.len()).is_some() {
+        if self.places.insert(address.place(), self.transactions.len()).is_some() {
             return Err(written_twice(&address.name));
         }
-        self.members.push(Member::File(transaction));
+        transaction.rest()?;
+        self.enlist(transaction);
         Ok(())
+    }
+
+    pub(super) fn enlist(&mut self, transaction: Box<dyn Transaction>) {
+        self.transactions.push(transaction);
     }
 
     /// Notes a file whose rows can be seen already.
@@ -99,92 +98,141 @@ impl Commit {
         self.live.push(address.clone());
     }
 
-    fn member(&mut self, place: Place, begin: impl FnOnce() -> Result<Member>) -> Result<&mut Member> {
-        let at = *self.places.entry(place).or_insert(self.members.len());
-        if at == self.members.len() {
-            self.members.push(begin()?);
-        }
-        Ok(&mut self.members[at])
-    }
-
     /// The one transaction of a file that several outputs may share.
     pub(super) fn join<T: Transaction>(
         &mut self,
         address: &Address,
         begin: impl FnOnce() -> Result<T>,
     ) -> Result<&mut T> {
-        let Member::File(transaction) =
-            self.member(address.place(), || Ok(Member::File(Box::new(begin()?))))?
-        else {
-            return Err(written_twice(&address.name));
-        };
-        (&mut **transaction as &mut dyn Any).downcast_mut().ok_or_else(|| written_twice(&address.name))
+        let at = *self.places.entry(address.place()).or_insert(self.transactions.len());
+        if at == self.transactions.len() {
+            self.enlist(Box::new(begin()?));
+        }
+        (&mut *self.transactions[at] as &mut dyn Any)
+            .downcast_mut()
+            .ok_or_else(|| written_twice(&address.name))
     }
 
     pub(super) fn session(&mut self, database: &dyn Database) -> Result<&mut dyn Session> {
-        match self.member(database.place(), || database.begin().map(Member::Database))? {
-            Member::Database(session) => Ok(&mut **session),
-            Member::File(_) => Err(written_twice(database.name())),
-        }
+        let session = match self.sessions.entry(database.place()) {
+            Entry::Occupied(begun) => begun.into_mut(),
+            Entry::Vacant(new) if self.places.contains_key(new.key()) => {
+                return Err(written_twice(database.name()));
+            }
+            Entry::Vacant(new) => new.insert(database.begin()?),
+        };
+        session.enter(database.schema()).map_err(|error| Error::writing(database.name(), error))?;
+        Ok(&mut **session)
     }
 
     /// Whether further transactions should keep no file open while they wait.
     pub(super) fn is_crowded(&self) -> bool {
-        self.members.len() > 32
+        self.transactions.len() + self.sessions.len() > 32
     }
 
     /// A state in the outputs' database moves with their rows. Any other moves once those are safe on disk.
-    pub fn carry_out(
-        &mut self,
-        Advance { state, mut moved, has_rows }: Advance,
-        control: &Control,
-    ) -> Result<()> {
-        let home = state.home.clone().filter(|_| has_rows || !moved.is_empty());
-        let is_synced = home.is_some();
-        let apart = home.as_ref().filter(|home| !home.is_shared).map(|home| &*home.database);
+    pub fn carry_out(&mut self, mut advance: Advance, writing: &Writing) -> Result<()> {
+        let home = advance.state.home.clone().filter(|_| advance.has_rows || !advance.moved.is_empty());
         may_crash();
-        if apart.is_none() {
-            let session = home.as_ref().map(|home| self.session(&*home.database)).transpose()?;
-            state.advance(session, std::mem::take(&mut moved), has_rows)?;
+        for transaction in &mut self.transactions {
+            prepare(&mut **transaction, home.is_some())?;
         }
-        let mut transactions = Vec::from_iter(self.members.drain(..).map(Member::into_transaction));
-        for transaction in &mut transactions {
-            transaction.prepare()?;
-            if is_synced {
-                transaction.sync()?;
-            }
-            may_crash();
-        }
-        for address in self.live.iter().filter(|_| is_synced) {
+        for address in self.live.iter().filter(|_| home.is_some()) {
             address
                 .path
                 .as_deref()
                 .map_or(Ok(()), sync_file)
                 .map_err(|error| Error::writing(&address.name, error))?;
         }
-        transactions.sort_by_key(|transaction| !transaction.is_contended());
-
-        let _publishing = lock(&PUBLISHING);
-        control.check()?;
-        if let Some(database) = apart.filter(|_| has_rows && !transactions.is_empty()) {
-            change_alone(database, |session| state.begin(Some(session)))?;
-        }
-        for transaction in transactions {
+        let _publishing = self.commit_databases(&mut advance, home.as_ref(), writing)?;
+        self.transactions.sort_by_key(|transaction| !transaction.is_contended());
+        for transaction in self.transactions.drain(..) {
             transaction.commit()?;
             may_crash();
         }
-        apart.map_or(Ok(()), |database| {
-            change_alone(database, |session| state.advance(Some(session), moved, has_rows))
-        })
+        let Advance { state, moved, has_rows } = advance;
+        match home {
+            Some(home) if home.is_shared => Ok(()),
+            Some(home) => {
+                change_alone(&*home.database, |session| state.advance(Some(session), moved, has_rows))
+            }
+            None => state.advance(None, moved, has_rows),
+        }
     }
+
+    /// The rows wait in the spool, so a transaction that is lost to a passing fault can be made again.
+    fn commit_databases(
+        &mut self,
+        advance: &mut Advance,
+        home: Option<&Home>,
+        writing: &Writing,
+    ) -> Result<Publishing> {
+        let (revision, mut retries) = (advance.state.revision(), 0);
+        loop {
+            let error = match self.try_databases(advance, home, writing) {
+                Ok(publishing) => return Ok(publishing),
+                Err(error) => error,
+            };
+            self.sessions.clear();
+            let databases =
+                self.loads.iter().map(|load| &load.database).chain(home.map(|home| &home.database));
+            if databases.map(|database| database.take_retries()).max() <= Some(retries) {
+                return Err(error);
+            }
+            retry::wait(retry::back_off(retries), &writing.control)?;
+            retries += 1;
+            advance.state.return_to(revision)?;
+        }
+    }
+
+    fn try_databases(
+        &mut self,
+        advance: &mut Advance,
+        home: Option<&Home>,
+        writing: &Writing,
+    ) -> Result<Publishing> {
+        self.load_tables(writing)?;
+        if let Some(home) = home.filter(|home| home.is_shared) {
+            advance.state.advance(
+                Some(self.session(&*home.database)?),
+                advance.moved.clone(),
+                advance.has_rows,
+            )?;
+        }
+        for session in self.sessions.values_mut() {
+            prepare(&mut **session, home.is_some())?;
+        }
+        let publishing = lock(&PUBLISHING);
+        writing.control.check()?;
+        let shows_rows = advance.has_rows && self.transactions.len() + self.sessions.len() > 0;
+        if let Some(home) = home.filter(|home| !home.is_shared && shows_rows) {
+            change_alone(&*home.database, |session| advance.state.begin(Some(session)))?;
+        }
+        for (place, session) in std::mem::take(&mut self.sessions) {
+            session.commit()?;
+            self.settle_tables(&place);
+            may_crash();
+        }
+        Ok(publishing)
+    }
+}
+
+/// Keeps a signal from ending the process between two outputs.
+type Publishing = MutexGuard<'static, ()>;
+
+fn prepare(transaction: &mut dyn Transaction, is_synced: bool) -> Result<()> {
+    transaction.prepare()?;
+    if is_synced {
+        transaction.sync()?;
+    }
+    may_crash();
+    Ok(())
 }
 
 fn change_alone(database: &dyn Database, change: impl FnOnce(&mut dyn Session) -> Result<()>) -> Result<()> {
     let mut session = database.begin()?;
     change(&mut *session)?;
-    session.prepare()?;
-    session.sync()?;
-    may_crash();
+    prepare(&mut *session, true)?;
     session.commit()?;
     may_crash();
     Ok(())

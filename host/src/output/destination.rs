@@ -21,6 +21,8 @@ pub struct Destination {
     pub is_live: bool,
     /// A live file keeps what it holds.
     pub appends: bool,
+    /// It is a plugin's, and no file on this machine.
+    pub is_remote: bool,
 }
 
 impl Destination {

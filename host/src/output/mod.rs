@@ -7,6 +7,7 @@ mod budget;
 mod columnar;
 mod commit;
 mod compress;
+mod connector;
 mod destination;
 mod encoders;
 mod file;
@@ -46,14 +47,15 @@ pub struct Output {
     pub schema: Schema,
     pub min_rows: u64,
     pub destination: Destination,
-    /// Its `[[output]]` in the job, and its format, unless it hands its rows to a caller.
-    pub declared: Option<(usize, &'static Format)>,
+    /// Its `[[output]]` in the job, and the name of its format or else the empty one, unless it hands its rows to a caller.
+    pub declared: Option<(usize, &'static str)>,
     pub sink: Box<dyn Sink>,
     /// If it merges, its rows go through this, and then to [`encode_screened`](Self::encode_screened).
     pub screen: Option<Screen>,
     /// The written columns, then those that the path names.
     projection: Projection,
     fixes_timestamps: bool,
+    refuses_nul: bool,
 }
 
 impl Output {
@@ -68,6 +70,9 @@ impl Output {
     /// What an earlier run left where this output would write.
     pub fn existing_files(&self, folder: &Path) -> Vec<String> {
         const LISTED: usize = 20;
+        if self.destination.is_remote {
+            return Vec::new();
+        }
         let pattern = self.destination.path.to_glob();
         let found = crate::store::of(&pattern).list(&pattern, folder).unwrap_or_default();
         let addresses = found.into_iter().map(|entry| entry.address);
@@ -97,7 +102,21 @@ impl Output {
     }
 
     pub fn screened(&self, screen: &Screen, batch: &Batch, writing: &Writing) -> Result<Screened> {
-        screen.apply(batch, self.project(batch), &writing.settings)
+        screen.apply(batch, self.project(batch), |column, refuse| self.checked(column, writing, refuse))
+    }
+
+    /// With its JSON valid and compact.
+    fn checked(
+        &self,
+        column: Array,
+        writing: &Writing,
+        refuse: &mut dyn FnMut(usize, jsonmill_sdk::Error),
+    ) -> Array {
+        let column = column.checked(&writing.settings, &mut *refuse);
+        if self.refuses_nul {
+            connector::refuse_nul(&column, refuse);
+        }
+        column
     }
 
     pub fn encode_screened(&self, batch: Batch, receive: Receiver) -> Result<()> {
@@ -109,7 +128,7 @@ impl Output {
         let (Batch { origins, columns }, mut refused) = (batch, Vec::new());
         let checked = columns
             .into_iter()
-            .map(|column| column.checked(&writing.settings, |row, error| refused.push((row, error))));
+            .map(|column| self.checked(column, writing, &mut |row, error| refused.push((row, error))));
         let mut columns: Vec<_> = checked.collect();
         let in_path = columns.split_off(columns.len() - self.destination.path.columns.len());
         let mut files = self.destination.path.fill_all(&in_path, |row, error| refused.push((row, error)));

@@ -1,21 +1,27 @@
 //! Checks an `[[output]]` for one port.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
+
+use jsonmill_sdk::connector::calls::{Connect, Kind};
 
 use jsonmill_sdk::batch::{Projection, Schema};
 use jsonmill_sdk::protocol::{PortLayout, Source};
 use jsonmill_sdk::{Field, Settings};
 
 use super::columnar::{BatchFormat, ColumnarSink};
+use super::connector::{Link, PluginSink};
 use super::spooled::{SpooledSink, TableFormat};
 use super::tap::TapSink;
 use super::template::Template;
 use super::text::{RowFormat, TextSink};
-use super::{Destination, FORMATS, Format, Output, Receive, Screen, Sink, format_of};
+use super::{Destination, FORMATS, Format, Output, Receive, Screen, Sink, format_of, sql};
+use crate::connector::Connector;
+use crate::database::Database;
+use crate::database::connector::Remote;
 use crate::id::PortId;
 use crate::job::file::{self, IfExists, extension};
 use crate::job::{Location, Tabulated};
-use crate::{Error, Result};
+use crate::{Error, Result, store};
 
 /// One of the ports that an `[[output]]` writes.
 pub struct Sibling<'a> {
@@ -45,6 +51,9 @@ pub struct Wanted<'a> {
     pub has_state: bool,
     /// The job has `[commit]`.
     pub is_paced: bool,
+    pub is_rehearsal: bool,
+    /// If it has `use`.
+    pub connector: Option<&'a Connector>,
 }
 
 /// What it gives. The sink is made once the path has been checked too.
@@ -230,13 +239,67 @@ impl Wanted<'_> {
             label = format!("{label} ({table})");
         }
         let appends = is_live && (self.has_state || self.is_paced);
-        Ok(Destination { label, path, table, compression, is_live: is_live || is_stdout, appends })
+        store::check_scheme(&options.path).map_err(|problem| self.place.at("path").error(problem))?;
+        let is_remote = store::scheme(&options.path).is_some();
+        if is_remote && is_live {
+            return Err(self.place.at("live").error("only a file on this machine can be live"));
+        }
+        Ok(Destination { label, path, table, compression, is_live: is_live || is_stdout, appends, is_remote })
+    }
+
+    fn for_file(&self) -> Result<Settled> {
+        let format = self.format()?;
+        let (planned, destination) = ((format.plan)(self)?, self.destination(format)?);
+        self.check_adds(&destination, planned.is_row_by_row)?;
+        Ok(Settled { planned, destination, format: Some(format), refuses_nul: false })
+    }
+
+    fn for_plugin(&self, connector: &Connector) -> Result<Settled> {
+        let refuse = |failure| self.place.refuse_failure(failure);
+        let path = Template::parse(connector.name(), "", false).map_err(Error::job)?;
+        let mut destination = Destination { path, is_remote: true, ..Destination::default() };
+        if connector.plugin.kind == Kind::Sink {
+            let choice = self.choice()?;
+            let request = Connect {
+                schema: choice.schema.clone(),
+                settings: self.settings.clone(),
+                ..Connect::default()
+            };
+            let peer = connector.connect(request, refuse)?.into_peer().map_err(Error::run)?;
+            let sink = PluginSink(Some(Arc::new(Link { connector: connector.clone(), peer })));
+            destination.label = format!("{} ({})", connector.name(), self.port.name);
+            return Ok(Settled {
+                planned: Planned::new(choice, |_, _| sink),
+                destination,
+                format: None,
+                refuses_nul: false,
+            });
+        }
+        let (database, table) = (Remote::plan(connector.clone(), refuse)?, self.table(self.port));
+        let schema = database.schema().map(|schema| connector.secrets.hide(schema) + ".").unwrap_or_default();
+        (destination.label, destination.table) =
+            (format!("{} ({schema}{table})", database.name()), Some(table));
+        if (self.has_state || self.is_paced) && !self.keeps_table() {
+            let problem = "each commit would replace the rows of those before it; set `if_exists` to `append` or `merge`";
+            return Err(self.place.at("if_exists").error(problem));
+        }
+        let refuses_nul = database.refuses_nul();
+        Ok(Settled {
+            planned: sql::plan(self, Some(Arc::new(database)))?,
+            destination,
+            format: None,
+            refuses_nul,
+        })
+    }
+
+    fn keeps_table(&self) -> bool {
+        matches!(self.options.if_exists, Some(IfExists::Append | IfExists::Merge))
     }
 
     /// A run that sees only some of the rows must leave those of the others in place.
     fn check_adds(&self, destination: &Destination, is_row_by_row: bool) -> Result<()> {
         let (section, path) = (if self.has_state { "[state]" } else { "[commit]" }, &destination.path);
-        let keeps_table = matches!(self.options.if_exists, Some(IfExists::Append | IfExists::Merge));
+
         let problem = if self.options.if_exists == Some(IfExists::Merge)
             && (path.has_commit() || path.fixed().is_none())
         {
@@ -250,7 +313,7 @@ impl Wanted<'_> {
             "with [commit], standard output needs a format that is written row by row, such as jsonl"
                 .to_owned()
         } else if (self.has_state || self.is_paced)
-            && !keeps_table
+            && !self.keeps_table()
             && !path.has_commit()
             && !destination.is_live
         {
@@ -267,13 +330,21 @@ impl Wanted<'_> {
     }
 }
 
+/// A checked output of either kind.
+struct Settled {
+    planned: Planned,
+    destination: Destination,
+    format: Option<&'static Format>,
+    refuses_nul: bool,
+}
+
 impl Output {
     pub fn plan(wanted: &Wanted) -> Result<Output> {
-        let format = wanted.format()?;
-        let Planned { choice: Choice { mut sources, schema }, sink, is_row_by_row, screen } =
-            (format.plan)(wanted)?;
-        let destination = wanted.destination(format)?;
-        wanted.check_adds(&destination, is_row_by_row)?;
+        let Settled { planned, destination, format, refuses_nul } = match wanted.connector {
+            Some(connector) => wanted.for_plugin(connector)?,
+            None => wanted.for_file()?,
+        };
+        let Planned { choice: Choice { mut sources, schema }, sink, screen, .. } = planned;
         for column in &destination.path.columns {
             let (source, _) =
                 wanted.port.schema.find(column).map_err(|error| wanted.place.at("path").error(error))?;
@@ -281,11 +352,15 @@ impl Output {
         }
         Ok(Output {
             port: wanted.port.id,
-            sink: sink(destination.clone(), schema.clone()),
+            sink: match wanted.is_rehearsal && destination.is_remote {
+                true => Box::new(PluginSink(None)),
+                false => sink(destination.clone(), schema.clone()),
+            },
+            refuses_nul,
             schema,
             min_rows: wanted.options.min_rows.unwrap_or(0),
             destination,
-            declared: Some((wanted.number, format)),
+            declared: Some((wanted.number, format.map_or("", |format| format.name))),
             screen,
             projection: Projection::new(sources),
             fixes_timestamps: wanted.options.fixed_timestamps == Some(true),
@@ -307,6 +382,7 @@ impl Output {
             screen: None,
             sink: Box::new(TapSink(Mutex::new(receive))),
             fixes_timestamps: false,
+            refuses_nul: false,
             projection: Projection::new(sources),
         })
     }

@@ -12,7 +12,7 @@ use crate::job::Location;
 use crate::job::file::{self, IfExists, OneOrMore};
 use crate::output::{Output, Sibling, Wanted};
 use crate::parallel::lock;
-use crate::plugins::calls;
+use crate::plugins::{Entry, Role, calls};
 use crate::report::PluginReport;
 use crate::state::Positions;
 use crate::{Error, Job, Result};
@@ -22,7 +22,7 @@ impl Job {
     pub fn plan(&self, wiring: Wiring) -> Result<Plan> {
         let Wiring { control, feeds, mut resume, taps, thorough, is_rehearsal } = wiring;
         let is_rehearsal = is_rehearsal || !taps.is_empty();
-        let (pace, state) = (self.pace()?, self.claim_state(is_rehearsal)?.into());
+        let (pace, state) = (self.pace()?, self.claim_state(is_rehearsal, &control)?.into());
         let (inputs, input_ports, ports, nodes, reserved, plugins, reading_order) = Default::default();
         let (settings, rejects) = (self.settings.clone(), self.file.rejects.clone());
         let plan = Plan {
@@ -48,7 +48,7 @@ impl Job {
         // Unknown plugins first: that needs no file, and reading a header may have to wait.
         for (number, step) in self.file.step.iter().enumerate() {
             self.registry
-                .get(&step.r#use)
+                .get(&step.r#use, Role::Step)
                 .map_err(|problem| root.at("step").at(number).at("use").error(problem))?;
         }
         let implied = [file::Input::default()];
@@ -63,8 +63,16 @@ impl Job {
         for (number, options) in inputs.iter().enumerate() {
             let (place, files) =
                 (root.at("input").at(number), if number == 0 { &self.files[..] } else { &[] });
-            let port =
-                builder.add_input(options, &place, feeds.next().map_or(Given::Files(files), Given::Rows))?;
+            let given = match (feeds.next(), &options.r#use) {
+                (Some(feed), _) => Given::Rows(feed),
+                (None, Some(_)) if !files.is_empty() => {
+                    return Err(place
+                        .at("use")
+                        .error("files on the command line can't stand in for a plugin"));
+                }
+                (None, _) => builder.source_plugin(options, &place)?.unwrap_or(Given::Files(files)),
+            };
+            let port = builder.add_input(options, &place, given)?;
             builder.name(builder.plan.ports[port].label.clone(), vec![port], &place)?;
         }
         for (number, step) in self.file.step.iter().enumerate() {
@@ -105,6 +113,23 @@ impl Builder<'_> {
         }
         self.names.push((name, ports));
         Ok(())
+    }
+
+    fn source_plugin(&mut self, options: &file::Input, place: &Location) -> Result<Option<Given<'static>>> {
+        let Some(connector) = self.job.input_connector(options, place, &self.plan.control)? else {
+            return Ok(None);
+        };
+        self.report_use(self.job.registry.get(connector.name(), Role::Input).map_err(Error::job)?);
+        Ok(Some(Given::Plugin { connector: Box::new(connector), is_rehearsal: self.plan.is_rehearsal }))
+    }
+
+    fn report_use(&mut self, entry: &Entry) {
+        let (name, version) = (entry.name().to_owned(), entry.plugin.description.version.clone());
+        let used = PluginReport { name, version, origin: entry.origin() };
+        if !self.plan.plugins.contains(&used) {
+            self.plan.plugins.push(used);
+            self.plan.notes.extend(self.job.registry.note_on(entry));
+        }
     }
 
     fn add_input(&mut self, options: &file::Input, place: &Location, given: Given) -> Result<PortId> {
@@ -190,7 +215,7 @@ impl Builder<'_> {
     ) -> Result<()> {
         let (name, entry) = (
             step.name.as_ref().unwrap_or(&step.r#use),
-            self.job.registry.get(&step.r#use).map_err(Error::job)?,
+            self.job.registry.get(&step.r#use, Role::Step).map_err(Error::job)?,
         );
         let mut main = self.source(step.from.as_ref().map(OneOrMore::as_slice), &place.at("from"))?;
         if let Some((_, batches)) = resume.take_if(|(resumed, _)| resumed == name) {
@@ -230,12 +255,15 @@ impl Builder<'_> {
         ports.push(self.plan.ports.push(Port::new(format!("{name}.rejected"), "rejected", rejected)));
         self.name(name.clone(), ports.clone(), place)?;
         self.last = ports[0];
-        let (plugin, version) = (step.r#use.clone(), entry.plugin.description.version.clone());
-        let used = PluginReport { name: plugin.clone(), version, origin: entry.origin() };
-        if !self.plan.plugins.contains(&used) {
-            self.plan.plugins.push(used);
-        }
-        self.plan.nodes.push(Node::Step(Step { name: name.clone(), plugin, label, sources, ports, planned }));
+        self.report_use(entry);
+        self.plan.nodes.push(Node::Step(Step {
+            name: name.clone(),
+            plugin: step.r#use.clone(),
+            label,
+            sources,
+            ports,
+            planned,
+        }));
         Ok(())
     }
 
@@ -263,6 +291,10 @@ impl Builder<'_> {
                 Some([all]) if all.ends_with(".*") => self.find(all, &place.at("from"))?,
                 from => vec![self.source(from, &place.at("from"))?],
             };
+            let connector = self.job.output_connector(number, &self.plan.control)?;
+            if let Some(connector) = &connector {
+                self.report_use(self.job.registry.get(connector.name(), Role::Output).map_err(Error::job)?);
+            }
             self.mark_read(&ports);
             let (siblings, tabulated) =
                 (&Vec::from_iter(ports.iter().map(|&id| self.sibling(id))), self.job.tabulated.as_ref());
@@ -279,6 +311,8 @@ impl Builder<'_> {
                     settings,
                     has_state,
                     is_paced,
+                    is_rehearsal: self.plan.is_rehearsal,
+                    connector: connector.as_ref(),
                 })
             });
             for output in planned.collect::<Result<Vec<_>>>()? {

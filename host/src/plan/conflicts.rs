@@ -17,8 +17,7 @@ fn key(address: &Address) -> PathBuf {
 
 /// Outputs of one format may share a file if each has its own table there.
 fn can_share(left: &Output, right: &Output) -> bool {
-    let [left_format, right_format] =
-        [left, right].map(|output| output.declared.map(|(_, format)| format.name));
+    let [left_format, right_format] = [left, right].map(|output| output.declared.map(|(_, format)| format));
     let tables = left.destination.table.as_ref().zip(right.destination.table.as_ref());
     left_format == right_format
         && tables.is_some_and(|(left, right)| left.to_lowercase() != right.to_lowercase())
@@ -40,7 +39,9 @@ impl Plan {
         }
         if let Some(name) = self.rejects.as_ref().and_then(|rejects| rejects.path.as_ref()) {
             let (address, place) = (self.address(name), root.at("rejects").at("path"));
-            if let Some(role) = self.reserved.role(address.path.as_deref(), true) {
+            if store::scheme(name).is_some() {
+                return Err(place.error("the rejects file must be on this machine"));
+            } else if let Some(role) = self.reserved.role(address.path.as_deref(), true) {
                 return Err(place.error(format!("{name} is also {role}")));
             } else if extension(name).1.is_some()
                 || format_of(name).is_some_and(|format| !["jsonl", "json"].contains(&format.name))
@@ -53,9 +54,16 @@ impl Plan {
         }
         let mut written: HashMap<PathBuf, Vec<&Output>> = HashMap::new();
         for (_, output) in self.outputs() {
-            let Some((number, _)) = output.declared else { continue };
+            let Some((number, format)) = output.declared else { continue };
             let (destination, label) = (&output.destination, output.label());
             let refuse = |problem: String| Err(root.at("output").at(number).at("path").error(problem));
+            if format.is_empty() {
+                let namesakes = self.outputs().filter(|(_, other)| other.label() == label);
+                if destination.table.is_some() && namesakes.count() > 1 {
+                    return refuse(format!("two outputs write {label}; give each its own `table`"));
+                }
+                continue;
+            }
             let address = self.address(&destination.path.spelled());
             let path = key(&address);
             let is_in_place =
@@ -87,7 +95,7 @@ impl Plan {
     fn read_files(&self) -> Reserved {
         let mut reserved = Reserved::default();
         for file in self.inputs.values().flat_map(|input| &input.files).filter(|file| file.found.is_some()) {
-            reserved.paths.extend(file.address.path.as_deref().map(|path| (identity(path), "an input")));
+            reserved.paths.insert(key(&file.address), "an input");
             reserved.inodes.extend(file.found.and_then(|found| found.inode).map(|inode| (inode, "an input")));
         }
         for file in self.steps().flat_map(|step| &step.layout().files) {

@@ -191,6 +191,11 @@ impl Plan {
         inputs.max_by_key(|input| self.reading_order.iter().position(|own| own == input))
     }
 
+    /// Where in a source plugin a row comes from.
+    pub(crate) fn spot_of(&self, origin: Origin) -> Option<crate::input::Spot> {
+        self.inputs.get(InputId::at(origin.input as usize))?.spots.as_ref()?.of(origin)
+    }
+
     /// The name of the file that a row comes from.
     pub(crate) fn file_of(&self, origin: Origin) -> Option<&str> {
         self.inputs.get(InputId::at(origin.input as usize)).filter(|_| origin.record > 0)?.file_of(origin)
@@ -198,6 +203,9 @@ impl Plan {
 
     /// The file and line of a row, for messages.
     pub(crate) fn place(&self, origin: Origin) -> Option<String> {
+        if let Some(spot) = self.spot_of(origin) {
+            return Some(format!("{}, {} {}", spot.part, spot.unit, spot.number));
+        }
         let Origin { record, line, .. } = origin;
         match self.file_of(origin).map(|file| if file == "-" { "standard input" } else { file }) {
             Some(file) if line > 0 => Some(format!("{file}, line {line}")),

@@ -3,15 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use jsonmill_sdk::connector::calls::Kind;
+
 use super::{Node, Plan, Timing};
 use crate::database::Database;
+use crate::database::connector::Remote;
 use crate::database::sqlite::Sqlite;
-use crate::job::file;
 use crate::output::format_of;
 use crate::parallel::lock;
 use crate::state::{Home, State};
 use crate::store::{self, Address};
-use crate::{Job, Result};
+use crate::{Control, Job, Result};
 
 /// When a run commits before its end.
 #[derive(Clone, Copy)]
@@ -39,7 +41,20 @@ impl Job {
     }
 
     /// The one database that an output writes, if it does.
-    pub(crate) fn database_of(&self, output: &file::Output) -> Result<Option<Arc<dyn Database>>> {
+    pub(crate) fn database_of(
+        &self,
+        number: usize,
+        control: &Arc<Control>,
+    ) -> Result<Option<Arc<dyn Database>>> {
+        match self.output_connector(number, control)? {
+            Some(connector) if connector.plugin.kind == Kind::Database => {
+                let place = self.source.root().at("output").at(number);
+                return Ok(Some(Arc::new(Remote::plan(connector, |failure| place.refuse_failure(failure))?)));
+            }
+            Some(_) => return Ok(None),
+            None => {}
+        }
+        let output = &self.file.output[number];
         let format = output.format.as_deref().or(format_of(&output.path).map(|format| format.name));
         let plain = |part| if let jsonmill_sdk::TemplatePart::Text(text) = part { Some(text) } else { None };
         let path = jsonmill_sdk::parse_template(&output.path)
@@ -49,18 +64,15 @@ impl Job {
     }
 
     /// Where the job keeps its state, if it has one.
-    pub(crate) fn home(&self) -> Result<Option<Home>> {
+    pub(crate) fn home(&self, control: &Arc<Control>) -> Result<Option<Home>> {
         let (Some(state), place) = (&self.file.state, self.source.root().at("state")) else {
             return Ok(None);
         };
         if state.name.trim().is_empty() || state.name.contains(char::is_control) {
             return Err(place.at("name").error("the state needs a name, without control characters"));
         }
-        let databases: Vec<_> = self
-            .file
-            .output
-            .iter()
-            .map(|output| self.database_of(output))
+        let databases: Vec<_> = (0..self.file.output.len())
+            .map(|number| self.database_of(number, control))
             .collect::<Result<Option<_>>>()?
             .unwrap_or_default();
         let shared =
@@ -77,8 +89,8 @@ impl Job {
         Ok(Some(Home { name: state.name.clone(), database, is_shared: shared.is_some() }))
     }
 
-    pub(super) fn claim_state(&self, is_rehearsal: bool) -> Result<State> {
-        let Some(home) = self.home()?.filter(|_| !is_rehearsal) else { return Ok(State::default()) };
+    pub(super) fn claim_state(&self, is_rehearsal: bool, control: &Arc<Control>) -> Result<State> {
+        let Some(home) = self.home(control)?.filter(|_| !is_rehearsal) else { return Ok(State::default()) };
         // Starting afresh in the database would load again all that the file knows as loaded.
         if let Some(path) =
             self.file.state.as_ref().and_then(|state| state.path.as_ref()).filter(|_| home.is_shared)
@@ -104,6 +116,12 @@ impl Plan {
                 job.file.step.iter().position(|step| step.name.as_ref().unwrap_or(&step.r#use) == name);
             root.at("step").at(number.unwrap_or(0)).at("use")
         };
+        let is_unbounded =
+            |input: &&crate::input::Input| input.is_endless && self.pace.is_none() && !self.is_rehearsal;
+        if let Some(input) = self.inputs.values().find(is_unbounded) {
+            let problem = format!("the input `{}` never ends, so the job needs [commit]", input.name);
+            return Err(root.at("input").at(crate::id::Id::index(input.id)).at("use").error(problem));
+        }
         for step in self.steps() {
             let mut tables =
                 step.sides().iter().flat_map(|&side| &all[side]).map(|&input| &self.inputs[input]);

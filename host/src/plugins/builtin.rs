@@ -4,3 +4,6 @@ use {
     jsonmill_array_builder as _, jsonmill_hen as _, jsonmill_json_query as _, jsonmill_object_builder as _,
     jsonmill_rows as _, jsonmill_tokenize as _,
 };
+
+#[cfg(feature = "connectors")]
+use {jsonmill_http as _, jsonmill_kafka as _, jsonmill_postgres as _, jsonmill_s3 as _};

@@ -6,15 +6,15 @@ mod load;
 #[cfg(unix)]
 pub mod process;
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use jsonmill_sdk::connector::calls::Kind;
 use jsonmill_sdk::did_you_mean;
 use jsonmill_sdk::driver::{Plugin, linked_library};
 use load::Refusal;
 
-use crate::{Error, Result, run_if};
+use crate::{Error, Result, connector, run_if, store};
 
 /// Whether a refused library's message includes the whole comparison of its types.
 pub static VERBOSE: AtomicBool = AtomicBool::new(false);
@@ -26,14 +26,64 @@ pub struct Entry {
     pub library: Option<PathBuf>,
 }
 
-impl Entry {
-    pub fn origin(&self) -> String {
-        self.library.as_ref().map_or("built-in".to_owned(), |path| path.display().to_string())
+/// Where in a job a plugin stands. Each has names of its own.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Step,
+    Input,
+    Output,
+    Path,
+}
+
+impl Role {
+    fn place(self) -> &'static str {
+        match self {
+            Role::Step => "a [[step]]",
+            Role::Input => "an [[input]]",
+            Role::Output => "an [[output]]",
+            Role::Path => "a `path`, as its scheme",
+        }
     }
 }
 
+impl Entry {
+    pub fn name(&self) -> &str {
+        &self.plugin.description.name
+    }
+
+    pub fn origin(&self) -> String {
+        self.library.as_ref().map_or("built-in".to_owned(), |path| path.display().to_string())
+    }
+
+    pub fn role(&self) -> Role {
+        match self.plugin.kind {
+            Kind::Step => Role::Step,
+            Kind::Source => Role::Input,
+            Kind::Sink | Kind::Database => Role::Output,
+            Kind::Store => Role::Path,
+        }
+    }
+
+    /// Why this host can't run it.
+    pub fn problem(&self) -> Option<String> {
+        let (level, ours) = (self.plugin.description.level, jsonmill_abi::LEVEL);
+        (level > ours).then(|| {
+            format!("`{}` needs a newer jsonmill (host level {level}; this one has {ours})", self.name())
+        })
+    }
+}
+
+/// A file in a folder of plugins that can't be loaded.
+pub struct Broken {
+    pub library: PathBuf,
+    pub reason: String,
+}
+
+#[derive(Default)]
 pub struct Registry {
-    entries: BTreeMap<String, Entry>,
+    /// By name. Several may have the same.
+    entries: Vec<Entry>,
+    pub broken: Vec<Broken>,
     loaded: Vec<PathBuf>,
 }
 
@@ -48,101 +98,157 @@ pub fn searched_paths() -> Vec<PathBuf> {
     std::env::split_paths(&variable).chain(user_folder()).filter(|path| path.exists()).collect()
 }
 
+fn cannot_load(library: &Path, reason: &str) -> String {
+    format!("can't load the plugin {}: {reason}", library.display())
+}
+
 impl Registry {
-    pub fn load(paths: &[PathBuf], with_builtin: bool) -> Result<Registry> {
+    /// A library in `named` must load. One that is only found must do so only if a job wants its plugins.
+    pub fn load(named: &[PathBuf], searched: &[PathBuf], with_builtin: bool) -> Result<Registry> {
         let linked = Plugin::list(linked_library()).map_err(Error::job)?.into_iter();
         let linked = linked.filter(|plugin| with_builtin || plugin.description.name == run_if::NAME);
-        let entries =
-            linked.map(|plugin| (plugin.description.name.clone(), Entry { plugin, library: None })).collect();
-        let mut registry = Registry { entries, loaded: Vec::new() };
-
-        paths.iter().try_for_each(|path| registry.add(path))?;
+        let entries = linked.map(|plugin| Entry { plugin, library: None }).collect();
+        let mut registry = Registry { entries, ..Registry::default() };
+        for path in named {
+            if path.is_dir() {
+                registry.add_folder(path);
+            } else {
+                registry.add_library(path, true).map_err(|reason| Error::job(cannot_load(path, &reason)))?;
+            }
+        }
+        for path in searched {
+            if path.is_dir() { registry.add_folder(path) } else { registry.add_found(path) }
+        }
+        registry.entries.sort_by(|left, right| left.name().cmp(right.name()));
         Ok(registry)
     }
 
-    fn add(&mut self, path: &Path) -> Result<()> {
-        if !path.is_dir() {
-            return self.add_library(path, true);
-        }
+    fn add_folder(&mut self, folder: &Path) {
         let listed =
-            std::fs::read_dir(path).and_then(|folder| folder.map(|entry| Ok(entry?.path())).collect());
-        let mut files: Vec<PathBuf> =
-            listed.map_err(|error| Error::job(format!("can't list {}: {error}", path.display())))?;
+            std::fs::read_dir(folder).and_then(|folder| folder.map(|entry| Ok(entry?.path())).collect());
+        let mut files: Vec<PathBuf> = listed.unwrap_or_else(|error| {
+            self.broken
+                .push(Broken { library: folder.to_owned(), reason: format!("can't list it: {error}") });
+            Vec::new()
+        });
         files.retain(|file| {
             file.is_file() && file.extension() == Some(std::env::consts::DLL_EXTENSION.as_ref())
         });
         files.sort();
-        files.iter().try_for_each(|file| self.add_library(file, false))
+        files.iter().for_each(|file| self.add_found(file));
+    }
+
+    fn add_found(&mut self, library: &Path) {
+        if let Err(reason) = self.add_library(library, false) {
+            self.broken.push(Broken { library: library.to_owned(), reason });
+        }
     }
 
     /// A folder may also hold the libraries that plugins depend on.
-    fn add_library(&mut self, path: &Path, must_be_plugin: bool) -> Result<()> {
-        let refuse = |reason: &dyn std::fmt::Display| {
-            Error::job(format!("can't load the plugin {}: {reason}", path.display()))
-        };
+    fn add_library(&mut self, path: &Path, is_named: bool) -> Result<(), String> {
         let real = path.canonicalize().map_err(|error| match error.kind() {
-            std::io::ErrorKind::NotFound => refuse(&"there is no such file or folder; has it been built?"),
-            _ => refuse(&error),
+            std::io::ErrorKind::NotFound => "there is no such file or folder; has it been built?".to_owned(),
+            _ => error.to_string(),
         })?;
         if self.loaded.contains(&real) {
             return Ok(());
         }
         let library = match load::open(&real) {
             Ok(library) => library,
-            Err(Refusal::Foreign) if !must_be_plugin => return Ok(()),
-            Err(Refusal::Foreign) => return Err(refuse(&"it is a library, but no jsonmill plugin")),
-            Err(Refusal::Broken(reason, None)) => return Err(refuse(&reason)),
+            Err(Refusal::Foreign) if !is_named => return Ok(()),
+            Err(Refusal::Foreign) => return Err("it is a library, but no jsonmill plugin".to_owned()),
+            Err(Refusal::Broken(reason, None)) => return Err(reason),
             Err(Refusal::Broken(reason, Some(details))) if VERBOSE.load(Ordering::Relaxed) => {
-                return Err(refuse(&format!("{reason}\n{details}")));
+                return Err(format!("{reason}\n{details}"));
             }
-            Err(Refusal::Broken(reason, _)) => {
-                return Err(refuse(&format!("{reason} (--verbose shows how)")));
-            }
+            Err(Refusal::Broken(reason, _)) => return Err(format!("{reason} (--verbose shows how)")),
         };
-        for plugin in Plugin::list(library).map_err(|error| refuse(&error))? {
-            let (name, level) = (plugin.description.name.clone(), plugin.description.level);
-            if level > jsonmill_abi::LEVEL {
-                let ours = jsonmill_abi::LEVEL;
-                return Err(refuse(&format!(
-                    "`{name}` needs a newer jsonmill (host level {level}; this one has {ours})"
-                )));
-            }
-            let replaced = self.entries.insert(name.clone(), Entry { plugin, library: Some(real.clone()) });
-            if let Some(other) = replaced.and_then(|entry| entry.library) {
-                return Err(Error::job(format!(
-                    "two plugins are named `{name}`: in {} and in {}; remove one of them",
-                    other.display(),
-                    real.display()
-                )));
-            }
+        for plugin in Plugin::list(library).map_err(|error| error.to_string())? {
+            let entry = Entry { plugin, library: Some(real.clone()) };
+            entry.problem().filter(|_| is_named).map_or(Ok(()), Err)?;
+            self.entries.push(entry);
         }
         self.loaded.push(real);
         Ok(())
     }
 
-    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
-        self.entries.values()
+    /// All but the built-in ones that a library replaces.
+    pub fn entries(&self) -> impl Iterator<Item = &Entry> + Clone {
+        let is_replaced = |entry: &Entry| self.namesakes(entry).any(|other| other.library.is_some());
+        self.entries.iter().filter(move |entry| entry.library.is_some() || !is_replaced(entry))
     }
 
-    pub fn get(&self, name: &str) -> Result<&Entry, String> {
-        self.entries.get(name).ok_or_else(|| match did_you_mean(name, self.entries.keys()) {
-            near if near.ends_with('?') => format!("unknown plugin `{name}`{near}"),
-            listed => {
+    fn namesakes<'a>(&'a self, entry: &'a Entry) -> impl Iterator<Item = &'a Entry> {
+        self.entries.iter().filter(|other| other.name() == entry.name() && other.role() == entry.role())
+    }
+
+    /// What a job that uses the plugin should be told.
+    pub fn note_on(&self, entry: &Entry) -> Option<String> {
+        let replaces = entry.library.is_some() && self.namesakes(entry).any(|other| other.library.is_none());
+        replaces.then(|| format!("{} replaces the built-in plugin `{}`", entry.origin(), entry.name()))
+    }
+
+    pub fn get(&self, name: &str, role: Role) -> Result<&Entry, String> {
+        let found =
+            Vec::from_iter(self.entries().filter(|entry| entry.name() == name && entry.role() == role));
+        match found[..] {
+            [] => Err(self.unknown(name, Some(role))),
+            [entry] => entry
+                .problem()
+                .map_or(Ok(entry), |problem| Err(cannot_load(entry.origin().as_ref(), &problem))),
+            [first, second, ..] => {
+                let [first, second] = [first, second]
+                    .map(|entry| format!("{} in {}", entry.plugin.description.version, entry.origin()));
+                Err(format!(
+                    "two plugins are named `{name}`: {first} and {second}; remove one, or choose with `requires`"
+                ))
+            }
+        }
+    }
+
+    pub fn unknown(&self, name: &str, role: Option<Role>) -> String {
+        let known =
+            self.entries().filter(|entry| role.is_none_or(|role| entry.role() == role)).map(Entry::name);
+        let problem = match (self.entries().find(|entry| entry.name() == name), did_you_mean(name, known)) {
+            (Some(other), _) => return format!("`{name}` belongs in {}", other.role().place()),
+            _ if connector::OURS.contains(&name) => connector::how_to_install(name),
+            (_, near) if near.ends_with('?') => format!("unknown plugin `{name}`{near}"),
+            (_, listed) => {
                 format!("unknown plugin `{name}`{listed}. Load a library with --plugin or `plugins = [..]`")
             }
-        })
+        };
+        self.broken
+            .iter()
+            .fold(problem, |text, broken| text + "\n  " + &cannot_load(&broken.library, &broken.reason))
     }
 
-    pub fn require(&self, name: &str, requirement: &str) -> Result<(), String> {
+    /// Leaves out the plugins of this name that have another version.
+    pub fn require(&mut self, name: &str, requirement: &str) -> Result<(), String> {
         let wanted = semver::VersionReq::parse(requirement)
             .map_err(|error| format!("invalid version requirement: {error}"))?;
-        let entry = self.get(name)?;
-        match &entry.plugin.description.version {
-            version if version.parse().is_ok_and(|version| wanted.matches(&version)) => Ok(()),
-            version => Err(format!(
-                "the job requires `{name}` {requirement}, but {} is version {version}",
-                entry.origin()
-            )),
+        let fits = |entry: &Entry| {
+            entry.plugin.description.version.parse().is_ok_and(|version| wanted.matches(&version))
+        };
+        let named = Vec::from_iter(self.entries.iter().filter(|entry| entry.name() == name));
+        if named.is_empty() {
+            return Err(self.unknown(name, None));
+        } else if !named.iter().copied().any(fits) {
+            let versions = named
+                .iter()
+                .map(|entry| format!("{} is version {}", entry.origin(), entry.plugin.description.version));
+            return Err(format!(
+                "the job requires `{name}` {requirement}, but {}",
+                Vec::from_iter(versions).join(" and ")
+            ));
+        }
+        self.entries.retain(|entry| entry.name() != name || fits(entry));
+        Ok(())
+    }
+
+    /// Lets paths name the stores.
+    pub fn offer_stores(&self) {
+        for entry in self.entries().filter(|entry| entry.role() == Role::Path) {
+            store::offer(entry.name(), self.get(entry.name(), Role::Path).map(|entry| entry.plugin.clone()));
         }
     }
 }

@@ -95,7 +95,7 @@ fn resolve(spelled: &str, folder: &Path) -> Result<Vec<Entry>> {
                 format!("it is a folder; name its files, as in `{}/*.json`", spelled.trim_end_matches('/')),
             ));
         }
-        Ok(_) => return Ok(vec![Entry::look_at(Address::new(&Disk, spelled, folder))]),
+        Ok(_) => return Ok(vec![Entry::look_at(Address::new(Arc::new(Disk), spelled, folder))]),
         Err(error) if !spelled.contains(['*', '?', '[']) => {
             return Err(Error::reading(path.display(), error));
         }

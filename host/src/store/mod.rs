@@ -3,6 +3,7 @@
 pub mod archive;
 mod claim;
 pub mod compressed;
+mod connector;
 mod disk;
 mod identity;
 mod lock;
@@ -16,6 +17,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use claim::{PUBLISHING, abandon_staged_files};
+pub use connector::{check_scheme, offer, scheme};
 pub use identity::{Inode, descriptor, identity};
 pub use lock::Lock;
 pub use ranges::{RangeReader, Ranges, Room};
@@ -24,8 +26,12 @@ pub use staged::{Staged, sync_file};
 use crate::{Error, Result};
 
 /// The store that a path or glob of a job leads to.
-pub fn of(spelled: &str) -> &'static dyn Store {
-    if spelled == "-" { &streams::Standard } else { &disk::Disk }
+pub fn of(spelled: &str) -> Arc<dyn Store> {
+    match scheme(spelled) {
+        Some(scheme) => connector::named(scheme),
+        None if spelled == "-" => Arc::new(streams::Standard),
+        None => Arc::new(disk::Disk),
+    }
 }
 
 /// Named runs of bytes. Any thread may call any method at any time.
@@ -51,21 +57,21 @@ pub struct Address {
     pub name: String,
     /// See [`Store::local_path`].
     pub path: Option<PathBuf>,
-    store: &'static dyn Store,
-    /// If it lies in an archive, whose path it then has.
+    store: Arc<dyn Store>,
+    /// If it lies in an archive, whose path it then has, or is one version of a file in a plugin's store.
     member: Option<Opener>,
 }
 
 type Opener = Arc<dyn Fn() -> io::Result<Content> + Send + Sync>;
 
 impl Address {
-    pub fn new(store: &'static dyn Store, name: &str, folder: &Path) -> Address {
+    pub fn new(store: Arc<dyn Store>, name: &str, folder: &Path) -> Address {
         Address { name: name.to_owned(), path: store.local_path(name, folder), store, member: None }
     }
 
     /// A file that stands in for whatever `name` is.
     pub fn of_copy(name: String, path: PathBuf) -> Address {
-        Address { name, path: Some(path), store: &disk::Disk, member: None }
+        Address { name, path: Some(path), store: Arc::new(disk::Disk), member: None }
     }
 
     fn of_member(&self, name: &str, open: Opener) -> Address {
@@ -111,7 +117,7 @@ pub struct Entry {
 pub struct Found {
     pub inode: Option<Inode>,
     pub bytes: u64,
-    /// When it was last changed, in nanoseconds since 1970.
+    /// When it was last changed, in nanoseconds since 1970. In a plugin's store, a hash of its version.
     pub changed: i128,
 }
 
@@ -208,6 +214,11 @@ impl Draft {
 /// One thread calls `prepare` on every transaction of a commit, and only if all succeed, `commit` on each.
 /// Dropping one at any point before that aborts it, and must leave what was there before.
 pub trait Transaction: Any + Send {
+    /// Lets go of what it can, such as open files, since it has all its content and many others may wait with it.
+    fn rest(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// Does all that can fail and doesn't show yet.
     fn prepare(&mut self) -> Result<()>;
 

@@ -16,7 +16,7 @@ impl Store for Standard {
     }
 
     fn list(&self, pattern: &str, folder: &Path) -> Result<Vec<Entry>> {
-        Ok(vec![Entry::look_at(Address::new(&Standard, pattern, folder))])
+        Ok(vec![Entry::look_at(Address::new(std::sync::Arc::new(Standard), pattern, folder))])
     }
 
     fn has(&self, _address: &Address) -> Result<bool> {

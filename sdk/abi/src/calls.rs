@@ -12,6 +12,7 @@ pub type HostMut<'a> = Host_TO<'a, RMut<'a, ()>>;
 pub type PartsRef<'a> = Parts_TO<'a, RRef<'a, ()>>;
 pub type PlanBox = Plan_TO<'static, RBox<()>>;
 pub type WorkerBox = Worker_TO<'static, RBox<()>>;
+pub type PeerBox = Peer_TO<'static, RBox<()>>;
 pub type DocumentRef = Document_TO<'static, RArc<()>>;
 
 /// What a plugin library exports.
@@ -25,6 +26,8 @@ pub struct Library {
     #[sabi(last_prefix_field)]
     pub plan:
         extern "C" fn(name: RStr<'_>, request: RStr<'_>, host: HostMut<'_>) -> RResult<PlanBox, RString>,
+    /// Checks a JSON request for a connector. The answer has its peer. Since level 2.
+    pub connect: extern "C" fn(request: RStr<'_>) -> RResult<Message, RString>,
 }
 
 impl RootModule for LibraryRef {
@@ -160,4 +163,22 @@ pub trait Document: Clone + Send + Sync {
         let _ = part;
         0
     }
+}
+
+/// A call to a [`Peer`], or its answer.
+#[repr(C)]
+#[derive(StableAbi, Default)]
+pub struct Message {
+    pub json: RString,
+    pub rows: ROption<Batch>,
+    pub bytes: RVec<u8>,
+    pub peer: ROption<PeerBox>,
+}
+
+/// A connector, or something that it has begun, such as a transaction. Dropping it aborts that. Since level 2.
+#[sabi_trait]
+pub trait Peer: Send + Sync {
+    /// The error is a JSON failure.
+    #[sabi(last_prefix_field)]
+    fn call(&self, message: &Message) -> RResult<Message, RString>;
 }

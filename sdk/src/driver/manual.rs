@@ -1,6 +1,11 @@
 //! A plugin's description, as text for people.
 
+use indexmap::IndexSet;
 use serde_json::Value as Json;
+
+use super::Plugin;
+use super::sample::Sample;
+use crate::connector::calls::Kind;
 
 use crate::options::{alternatives, choices, is_decimal, type_name, types};
 use crate::protocol::Description;
@@ -17,14 +22,41 @@ impl Description {
     }
 }
 
-pub fn manual(plugin: &Description) -> String {
+/// The ports and reject codes of a step, as far as its examples show them.
+fn write_ports(out: &mut String, plugin: &Plugin) {
+    let (mut ports, mut codes) = (IndexSet::new(), IndexSet::new());
+    for sample in plugin.description.examples.iter().filter_map(|example| Sample::new(example).ok()) {
+        if let Ok(given) = crate::testing::run_sample(plugin, &sample, usize::MAX) {
+            ports.extend(given.names().filter(|name| *name != "rejected").map(str::to_owned));
+            codes.extend(given.reject_codes().iter().cloned());
+        }
+    }
+    if !ports.is_empty() {
+        *out += &format!("\nPorts in the examples: {}, rejected\n", Vec::from_iter(ports).join(", "));
+    }
+    if !codes.is_empty() {
+        *out += &format!("Reject codes in the examples: {}\n", Vec::from_iter(codes).join(", "));
+    }
+}
+
+pub fn manual(loaded: &Plugin) -> String {
+    let plugin = &loaded.description;
     let about = plugin.options["description"].as_str().unwrap_or_default();
     let mut out = format!("{} {}\n\n{about}\n\nOptions:\n", plugin.name, plugin.version);
     write_options(&mut out, &plugin.options, &plugin.options, 1);
+    if loaded.kind == Kind::Step {
+        write_ports(&mut out, loaded);
+    }
     for example in &plugin.examples {
         out += &format!("\nExample: {}\n", example.title);
-        let step = format!("[[step]]\nuse = \"{}\"\n{}", plugin.name, example.options);
-        let blocks = [("job", &step), ("input", &example.input)].into_iter();
+        let section = match loaded.kind {
+            Kind::Step => "step",
+            Kind::Source => "input",
+            _ => "output",
+        };
+        let job = format!("[[{section}]]\nuse = \"{}\"\n{}", plugin.name, example.options);
+        let blocks =
+            [("job", &job), ("input", &example.input)].into_iter().filter(|(_, text)| !text.is_empty());
         let named =
             example.side_inputs.iter().chain(&example.ports).map(|(name, rows)| (name.as_str(), rows));
         for (name, text) in blocks.chain(named) {

@@ -4,15 +4,18 @@
 #![allow(missing_docs)]
 
 mod assemble;
+pub mod connector_checks;
 mod contract;
 mod manual;
 mod native;
+mod peer;
 pub mod sample;
 
 pub use assemble::Rejected;
 pub use contract::{Assembled, Downstream, Nowhere, Part, Planned, Rows, Worker};
 pub use manual::manual;
 pub use native::Plugin;
+pub use peer::{Answer, Peer};
 
 pub use crate::document::{open_document, with_scanner};
 pub use crate::error::SEVERAL_LINES;
@@ -20,6 +23,10 @@ pub use crate::export::library as linked_library;
 
 pub fn failure(error: crate::Error) -> crate::protocol::Failure {
     *error.0
+}
+
+pub fn error(failure: crate::protocol::Failure) -> crate::Error {
+    crate::Error(Box::new(failure))
 }
 
 pub fn origin_to_bytes(origin: jsonmill_abi::Origin) -> [u8; 24] {

@@ -7,25 +7,27 @@ use jsonmill_abi::{self as abi, Delivery, HostMut, LibraryRef, PartsRef, PlanBox
 use super::assemble::Assembler;
 use super::{Assembled, Downstream, Nowhere, Planned, Rows, Worker};
 use crate::batch::{Batch, Projection};
+use crate::connector::calls::Kind;
 use crate::protocol::{Description, Failure, Layout, Notes, Request, decode, encode};
 use crate::{Error, Result, Settings};
 
 #[derive(Clone)]
 pub struct Plugin {
     pub description: Description,
-    library: LibraryRef,
+    pub kind: Kind,
+    pub(super) library: LibraryRef,
 }
 
 impl Plugin {
-    /// The steps in a library, by name.
+    /// The plugins in a library, by name.
     pub fn list(library: LibraryRef) -> Result<Vec<Plugin>> {
         let described = library.describe()().into_result().map_err(|failure| Failure::error(&failure))?;
-        let steps = decode::<Vec<serde_json::Value>>(&described)?
-            .into_iter()
-            .filter(|plugin| plugin["kind"] == "step");
-        let mut plugins = steps
-            .map(|step| Ok(Plugin { description: decode(&step.to_string())?, library }))
-            .collect::<Result<Vec<_>>>()?;
+        let mut plugins = Vec::new();
+        for plugin in decode::<Vec<serde_json::Value>>(&described)? {
+            if let Some(kind) = plugin["kind"].as_str().and_then(Kind::named) {
+                plugins.push(Plugin { description: decode(&plugin.to_string())?, kind, library });
+            }
+        }
         plugins.sort_by(|left, right| left.description.name.cmp(&right.description.name));
         Ok(plugins)
     }
@@ -101,7 +103,7 @@ impl NativePlan {
     }
 }
 
-fn for_boundary(Batch { origins, columns }: Batch) -> abi::Batch {
+pub(super) fn for_boundary(Batch { origins, columns }: Batch) -> abi::Batch {
     abi::Batch { origins, columns: columns.into_iter().map(|column| column.0).collect() }
 }
 

@@ -1,6 +1,7 @@
 //! The plugin's side of the boundary: the library's one entry point, and the plugins behind it.
 
 mod clones;
+mod connectors;
 mod guard;
 mod opener;
 mod worker;
@@ -13,9 +14,10 @@ use abi_stable::sabi_trait::TD_Opaque;
 use abi_stable::std_types::{RResult, RStr, RString};
 use clones::Clones;
 pub(crate) use guard::{guard, guard_delivery};
-use jsonmill_abi::{self as abi, Delivery, HostMut, Library, LibraryRef, PlanBox, WorkerBox};
+use jsonmill_abi::{self as abi, Delivery, HostMut, Library, LibraryRef, Message, PlanBox, WorkerBox};
 use worker::{Prepared, StepWorker};
 
+use crate::connector::calls::{Connect, Kind};
 use crate::protocol::{Description, Order, Request, Sharing, decode, encode};
 use crate::{Error, Example, Plan, Result, Step, read_options};
 
@@ -30,7 +32,12 @@ pub struct Registration {
     version: &'static str,
     examples: fn() -> Vec<Example>,
     describe: fn() -> Description,
-    plan: fn(Request, Plan, u32) -> Result<PlanBox>,
+    entry: Entry,
+}
+
+enum Entry {
+    Step(fn(Request, Plan, u32) -> Result<PlanBox>),
+    Connector(Kind, fn(Connect) -> Result<Message>),
 }
 
 inventory::collect!(Registration);
@@ -42,7 +49,26 @@ impl Registration {
         version: &'static str,
         examples: fn() -> Vec<Example>,
     ) -> Registration {
-        Registration { name, version, examples, describe: describe_step::<S>, plan: plan_step::<S> }
+        Registration {
+            name,
+            version,
+            examples,
+            describe: describe_step::<S>,
+            entry: Entry::Step(plan_step::<S>),
+        }
+    }
+
+    fn kind(&self) -> Kind {
+        match self.entry {
+            Entry::Step(_) => Kind::Step,
+            Entry::Connector(kind, _) => kind,
+        }
+    }
+
+    fn find(name: &str, kind: Kind) -> Option<&'static Entry> {
+        let found =
+            inventory::iter::<Registration>().find(|plugin| plugin.name == name && plugin.kind() == kind);
+        found.map(|plugin| &plugin.entry)
     }
 }
 
@@ -53,7 +79,7 @@ mod entry {
 
     #[export_root_module]
     pub fn library() -> LibraryRef {
-        Library { describe, plan }.leak_into_prefix()
+        Library { describe, plan, connect }.leak_into_prefix()
     }
 }
 
@@ -66,13 +92,14 @@ fn across<T>(work: impl FnOnce() -> Result<T>) -> RResult<T, RString> {
 extern "C" fn describe() -> RResult<RString, RString> {
     across(|| {
         let describe = |plugin: &Registration| Description {
+            kind: plugin.kind().name().to_owned(),
             name: plugin.name.to_owned(),
             version: plugin.version.to_owned(),
             examples: (plugin.examples)(),
             ..(plugin.describe)()
         };
         let (all, mut names) = (inventory::iter::<Registration>, std::collections::HashSet::new());
-        match all().find(|plugin| !names.insert(plugin.name)) {
+        match all().find(|plugin| !names.insert((plugin.name, plugin.kind().name()))) {
             Some(twice) => Err(Error::fail(format!("`register!` is called twice for `{}`", twice.name))),
             None => Ok(encode(&all().map(describe).collect::<Vec<_>>())),
         }
@@ -81,17 +108,27 @@ extern "C" fn describe() -> RResult<RString, RString> {
 
 extern "C" fn plan(name: RStr<'_>, request: RStr<'_>, host: HostMut<'_>) -> RResult<PlanBox, RString> {
     across(|| {
-        let plugin = inventory::iter::<Registration>().find(|plugin| plugin.name == name.as_str());
-        let plugin = plugin.ok_or_else(|| Error::fail(format!("this library has no plugin `{name}`")))?;
+        let Some(Entry::Step(plan_step)) = Registration::find(&name, Kind::Step) else {
+            return Err(Error::fail(format!("this library has no plugin `{name}`")));
+        };
         let mut request: Request = decode(&request)?;
         let plan = Plan::new(std::mem::take(&mut request.inputs), decode(&host.settings())?);
-        (plugin.plan)(request, plan, host.level())
+        plan_step(request, plan, host.level())
+    })
+}
+
+extern "C" fn connect(request: RStr<'_>) -> RResult<Message, RString> {
+    across(|| {
+        let request: Connect = decode(&request)?;
+        match Registration::find(&request.name, request.kind) {
+            Some(Entry::Connector(_, connect)) => connect(request),
+            _ => Err(Error::fail(format!("this library has no {} `{}`", request.kind.name(), request.name))),
+        }
     })
 }
 
 fn describe_step<S: Step>() -> Description {
     Description {
-        kind: "step".to_owned(),
         level: LEAST_LEVEL,
         options: schemars::schema_for!(S::Options).to_value(),
         side_inputs: S::SIDE_INPUTS.iter().map(|name| name.to_string()).collect(),

@@ -1,5 +1,6 @@
 //! `jsonmill plugin new`: a crate that builds, passes its test and runs in a job.
 
+use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use std::path::Path;
 
 use jsonmill_json::text::quote;
@@ -7,14 +8,33 @@ use jsonmill_json::text::quote;
 use super::tell;
 use crate::{Error, Result};
 
-const FILES: [(&str, &str); 7] = [
-    ("Cargo.toml", include_str!("manifest.txt")),
+/// Paths and texts.
+type Files = &'static [(&'static str, &'static str)];
+
+const CRATE: Files = &[("Cargo.toml", include_str!("manifest.txt")), (".gitignore", "/target\n/out\n")];
+const NOTES: (&str, &str) = ("notes.csv", "id,text\n1,to be or not\n2,\n");
+const STEP: Files = &[
     ("src/lib.rs", include_str!("lib.txt")),
     ("src/examples.rs", include_str!("examples.txt")),
     ("job.toml", include_str!("job.txt")),
-    ("notes.csv", "id,text\n1,to be or not\n2,\n"),
+    NOTES,
     ("expected/notes.csv", "id,text,words\n1,to be or not,4\n2,,\n"),
-    (".gitignore", "/target\n/out\n"),
+];
+const SOURCE: Files = &[
+    ("src/lib.rs", include_str!("source.txt")),
+    (
+        "job.toml",
+        "plugins = [LIBRARY]\n\n[[input]]\nuse = \"NAME\"\nlast = 3\n\n[[output]]\npath = \"out/numbers.csv\"\n",
+    ),
+    ("expected/numbers.csv", "number\n1\n2\n3\n"),
+];
+const SINK: Files = &[
+    ("src/lib.rs", include_str!("sink.txt")),
+    (
+        "job.toml",
+        "plugins = [LIBRARY]\n\n[[input]]\npath = \"notes.csv\"\n\n[[output]]\nuse = \"NAME\"\nfile = \"notes.log\"\n",
+    ),
+    NOTES,
 ];
 
 /// Names that Cargo or the template can't take as a crate's.
@@ -46,7 +66,7 @@ fn dependency(sdk: Option<&str>) -> Result<String> {
     }
 }
 
-pub fn create(name: &str, sdk: Option<&str>) -> Result<()> {
+pub fn create(name: &str, kind: &str, sdk: Option<&str>) -> Result<()> {
     let is_valid = name.starts_with(|first: char| first.is_ascii_lowercase())
         && name.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '_'));
     if !is_valid || RESERVED.contains(&name) {
@@ -57,14 +77,25 @@ pub fn create(name: &str, sdk: Option<&str>) -> Result<()> {
         return Err(Error::job(format!("{name} exists already")));
     }
     let sdk = dependency(sdk)?;
-    for (path, text) in FILES {
-        let (path, text) = (Path::new(name).join(path), text.replace("NAME", name).replace("SDK", &sdk));
+    let own = match kind {
+        "source" => SOURCE,
+        "sink" => SINK,
+        _ => STEP,
+    };
+    // A folder that crates share holds other plugins too.
+    let library = match std::env::var("CARGO_TARGET_DIR") {
+        Ok(shared) => format!("{shared}/debug/{DLL_PREFIX}{}{DLL_SUFFIX}", name.replace('-', "_")),
+        Err(_) => "target/debug".to_owned(),
+    };
+    for (path, text) in CRATE.iter().chain(own) {
+        let text = text.replace("NAME", name).replace("SDK", &sdk).replace("LIBRARY", &quote(&library));
+        let path = Path::new(name).join(path);
         let written =
             path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(&path, text));
         written.map_err(|error| Error::writing(path.display(), error))?;
     }
     tell(&format!(
-        "Wrote {name}/, with jsonmill-sdk = {sdk}. Next:\n\n  cd {name}\n  cargo build\n  cargo test\n  jsonmill plugin check target/debug\n  jsonmill run job.toml\n"
+        "Wrote {name}/, with jsonmill-sdk = {sdk}. Next:\n\n  cd {name}\n  cargo build\n  cargo test\n  jsonmill plugin check {library}\n  jsonmill run job.toml\n"
     ));
     Ok(())
 }

@@ -97,11 +97,6 @@ impl Session for SqliteSession {
     fn take_notes(&mut self) -> Vec<String> {
         std::mem::take(&mut self.notes)
     }
-
-    /// Closes a staged file. An existing one has to stay in its transaction.
-    fn rest(&mut self) -> Result<()> {
-        if self.is_new() { self.end_transaction() } else { Ok(()) }
-    }
 }
 
 fn text_of(cell: ValueRef<'_>) -> Option<Cow<'_, str>> {

@@ -77,6 +77,11 @@ impl SqliteSession {
 }
 
 impl Transaction for SqliteSession {
+    /// Closes a staged file. An existing one has to stay in its transaction.
+    fn rest(&mut self) -> Result<()> {
+        if self.is_new() { self.end_transaction() } else { Ok(()) }
+    }
+
     fn is_contended(&self) -> bool {
         true
     }

@@ -23,6 +23,7 @@ use crate::database::sqlite::Sqlite;
 use crate::database::{Column, Database, Session};
 use crate::report::Changes;
 use crate::spool::Block;
+use crate::store::Place;
 use crate::{Error, ErrorKind, Result};
 
 /// Before its own columns, a row to merge has the number of its record, and whether it deletes that.
@@ -37,7 +38,8 @@ struct SqlTable {
 /// One table's rows of one commit.
 pub struct Load {
     target: Arc<Target>,
-    database: Arc<dyn Database>,
+    pub(super) database: Arc<dyn Database>,
+    place: Place,
     label: String,
     table: Arc<Table>,
     blocks: Vec<Block>,
@@ -56,6 +58,7 @@ impl TableFormat for SqlTable {
         commit.list(database.name(), Some(&self.target.table), file.rows);
         commit.loads.push(Load {
             target: self.target.clone(),
+            place: database.place(),
             database,
             label: file.destination.label.clone(),
             table: file.table.clone(),
@@ -102,31 +105,43 @@ impl Load {
 
 impl Commit {
     /// Does the work of all outputs that are tables, within their databases' transactions.
-    pub fn load_tables(&mut self, writing: &Writing) -> Result<()> {
-        let mut waiting = std::collections::VecDeque::from(std::mem::take(&mut self.loads));
-        while let Some(first) = waiting.pop_front() {
-            let (family, is_crowded) = (first.target.family, self.is_crowded());
-            let session = self.session(&*first.database)?;
-            let mut loads = vec![first];
-            if family.is_some() {
-                let (kin, others) = waiting.into_iter().partition(|load| load.target.family == family);
-                waiting = others;
-                loads.extend(kin);
-                merge::merge(&mut loads, session, writing)?;
-            } else {
-                loads[0].insert_all(session, writing).map_err(|error| loads[0].failure(error))?;
-            }
-            if let Some(revision) = &loads[0].target.revision {
-                revision.save(session).map_err(|error| loads[0].failure(error))?;
-            }
-            if is_crowded {
-                session.rest()?;
-            }
-            for load in loads {
-                self.notes.extend(load.notes.iter().map(|note| format!("output {}: {note}", load.name())));
-                self.changes.push((load.label, load.changes));
+    pub(super) fn load_tables(&mut self, writing: &Writing) -> Result<()> {
+        let mut loads = std::mem::take(&mut self.loads);
+        let are_kin = |left: &Load, right: &Load| {
+            left.target.family.is_some() && left.target.family == right.target.family
+        };
+        for placed in 1..loads.len() {
+            if loads[placed - 1].target.family.is_some()
+                && let Some(kin) = loads[placed..].iter().position(|load| are_kin(&loads[placed - 1], load))
+            {
+                loads[placed..=placed + kin].rotate_right(1);
             }
         }
-        Ok(())
+        let loaded = loads.chunk_by_mut(are_kin).try_for_each(|family| self.load_family(family, writing));
+        self.loads = loads;
+        loaded
+    }
+
+    fn load_family(&mut self, loads: &mut [Load], writing: &Writing) -> Result<()> {
+        loads.iter_mut().for_each(|load| (load.changes, load.notes) = Default::default());
+        let is_crowded = self.is_crowded();
+        let session = self.session(&*loads[0].database)?;
+        if loads[0].target.family.is_some() {
+            merge::merge(loads, session, writing)?;
+        } else {
+            loads[0].insert_all(session, writing).map_err(|error| loads[0].failure(error))?;
+        }
+        if let Some(revision) = &loads[0].target.revision {
+            revision.save(session).map_err(|error| loads[0].failure(error))?;
+        }
+        if is_crowded { session.rest() } else { Ok(()) }
+    }
+
+    /// Reports on the tables of a database that has committed.
+    pub(super) fn settle_tables(&mut self, database: &Place) {
+        for load in self.loads.extract_if(.., |load| load.place == *database) {
+            self.notes.extend(load.notes.iter().map(|note| format!("output {}: {note}", load.name())));
+            self.changes.push((load.label, load.changes));
+        }
     }
 }

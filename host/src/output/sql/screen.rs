@@ -1,7 +1,7 @@
 //! Finds the rows that a merge can't take, and those that delete.
 
 use jsonmill_sdk::batch::{Array, Batch};
-use jsonmill_sdk::{Code, Error, Field, Settings, Type, Value};
+use jsonmill_sdk::{Code, Error, Field, Type, Value};
 
 use super::plan::Family;
 use crate::run_if::RowTest;
@@ -34,11 +34,15 @@ impl Screen {
     }
 
     /// `whole` has all columns of the port, and `written` those of the table.
-    pub fn apply(&self, whole: &Batch, mut written: Batch, settings: &Settings) -> crate::Result<Screened> {
+    pub fn apply(
+        &self,
+        whole: &Batch,
+        mut written: Batch,
+        check: impl Fn(Array, &mut dyn FnMut(usize, Error)) -> Array,
+    ) -> crate::Result<Screened> {
         let mut refusals: Vec<Option<Error>> = vec![None; whole.rows()];
         let mut refuse = |row: usize, error| _ = refusals[row].get_or_insert(error);
-        written.columns =
-            written.columns.into_iter().map(|column| column.checked(settings, &mut refuse)).collect();
+        written.columns = written.columns.into_iter().map(|column| check(column, &mut refuse)).collect();
         let keys = self.keys.iter().map(|key| (key, Code::BAD_KEY, "key"));
         for ((place, field), code, role) in
             keys.chain(self.version.iter().map(|version| (version, Code::BAD_VALUE, "version")))

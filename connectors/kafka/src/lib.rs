@@ -1,0 +1,11 @@
+//! Kafka topics as an input and as an output, on librdkafka.
+
+mod client;
+mod consume;
+mod message;
+mod produce;
+
+use jsonmill_sdk::register;
+
+register!(source "kafka", consume::Reader);
+register!(sink "kafka", produce::Writer);

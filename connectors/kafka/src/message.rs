@@ -1,0 +1,91 @@
+//! A message as a row.
+
+use jsonmill_sdk::connector::{Records, SourcePlan};
+use jsonmill_sdk::json::text::quote;
+use jsonmill_sdk::{Code, Conversion, Error, Result, Type, Value};
+use rdkafka::Message;
+use rdkafka::message::{BorrowedMessage, Headers};
+
+/// What a further column holds.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    Key,
+    Topic,
+    Partition,
+    Offset,
+    Timestamp,
+    Headers,
+}
+
+pub struct Layout(Vec<Detail>);
+
+/// Notes the first part that is no UTF-8, and shows its bytes as escapes.
+fn text<'a>(
+    bytes: &'a [u8],
+    part: &'static str,
+    invalid: &mut Option<&'static str>,
+) -> std::borrow::Cow<'a, str> {
+    str::from_utf8(bytes).map(Into::into).unwrap_or_else(|_| {
+        invalid.get_or_insert(part);
+        bytes
+            .utf8_chunks()
+            .map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii()))
+            .collect()
+    })
+}
+
+impl Layout {
+    pub fn declare(named: [(Detail, Option<String>); 6], plan: &mut SourcePlan) -> Layout {
+        plan.column("json", Conversion::untyped());
+        plan.unit("offset");
+        let mut details = Vec::new();
+        for (detail, name) in named {
+            let Some(name) = name else { continue };
+            let column_type = match detail {
+                Detail::Key | Detail::Topic => Type::String,
+                Detail::Partition | Detail::Offset => Type::Integer,
+                Detail::Timestamp => Type::Timestamp,
+                Detail::Headers => Type::Json,
+            };
+            plan.column(&name, column_type);
+            details.push(detail);
+        }
+        Layout(details)
+    }
+
+    pub fn add(&self, message: &BorrowedMessage, out: &mut Records) -> Result<()> {
+        let mut invalid = None;
+        let value = message.payload().map(|bytes| text(bytes, "value", &mut invalid));
+        let key = message
+            .key()
+            .filter(|_| self.0.contains(&Detail::Key))
+            .map(|bytes| text(bytes, "key", &mut invalid));
+        let headers = self.0.contains(&Detail::Headers).then(|| {
+            let members = message.headers().into_iter().flat_map(Headers::iter).map(|header| {
+                let value = header.value.map(|bytes| quote(&text(bytes, "header", &mut invalid)));
+                format!("{}:{}", quote(header.key), value.as_deref().unwrap_or("null"))
+            });
+            format!("{{{}}}", Vec::from_iter(members).join(","))
+        });
+        let details = self.0.iter().map(|detail| match detail {
+            Detail::Key => key.as_deref().map_or(Value::Null, Value::String),
+            Detail::Topic => Value::String(message.topic()),
+            Detail::Partition => Value::Integer(message.partition().into()),
+            Detail::Offset => Value::Integer(message.offset()),
+            Detail::Timestamp => message
+                .timestamp()
+                .to_millis()
+                .map_or(Value::Null, |millis| Value::Timestamp(millis.saturating_mul(1000))),
+            Detail::Headers => headers.as_deref().map_or(Value::Null, Value::String),
+        });
+        let row =
+            Vec::from_iter([value.as_deref().map_or(Value::Null, Value::String)].into_iter().chain(details));
+        match invalid {
+            None => out.row(&row),
+            Some(part) => {
+                let code = if part == "value" { Code::INVALID_JSON } else { Code::BAD_VALUE };
+                out.reject(Error::reject(code, format!("the message's {part} is not UTF-8")), &row)
+            }
+        }
+    }
+}

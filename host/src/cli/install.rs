@@ -1,0 +1,140 @@
+//! `plugin install` and `plugin remove`: the libraries in the user's own folder.
+
+use std::env::consts::{DLL_EXTENSION, DLL_PREFIX, DLL_SUFFIX};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use serde_json::Value as Json;
+
+use super::{Session, conformance, tell};
+use crate::connector::{OURS, without_passwords};
+use crate::plugins::{Registry, user_folder};
+use crate::{Error, Result};
+
+fn folder() -> Result<PathBuf> {
+    user_folder().ok_or_else(|| Error::run("there is no data folder; set HOME or XDG_DATA_HOME"))
+}
+
+pub fn install(source: &str, names: &[String], session: &Session) -> Result<()> {
+    let (path, scratch) = (Path::new(source), tempfile::tempdir().map_err(Error::spooling)?);
+    let libraries = if OURS.contains(&source) {
+        let all = [&[source.to_owned()], names].concat();
+        all.iter().map(|name| our_connector(name, scratch.path())).collect::<Result<Vec<_>>>()?.concat()
+    } else if path.is_file() {
+        vec![path.to_owned()]
+    } else if path.is_dir() {
+        build(path, names, None)?
+    } else if source.contains("://") || source.starts_with("git@") {
+        let clone = scratch.path().join("clone");
+        output_of(Command::new("git").args(["clone", "--quiet", "--depth=1", "--", source]).arg(&clone))?;
+        build(&clone, names, None)?
+    } else {
+        let (source, ours) = (without_passwords(source), OURS.join(", "));
+        return Err(Error::job(format!("{source} is no library, folder or git URL, and none of {ours}")));
+    };
+    libraries.iter().try_for_each(|library| conformance::supervise(library, session))?;
+    libraries.iter().try_for_each(|library| copy_in(library))
+}
+
+/// The library that was built with this binary, or else one from the sources that it was built from.
+fn our_connector(name: &str, scratch: &Path) -> Result<Vec<PathBuf>> {
+    let binary = std::env::current_exe().map_err(Error::run)?;
+    let beside = binary.with_file_name(format!("{DLL_PREFIX}jsonmill_{name}{DLL_SUFFIX}"));
+    let sources = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("connectors").join(name);
+    if beside.is_file() {
+        Ok(vec![beside])
+    } else if sources.is_dir() {
+        build(&sources, &[], Some(&scratch.join("target")))
+    } else {
+        Err(Error::job(format!(
+            "the sources of this jsonmill are not on this machine; run `jsonmill plugin install URL {name}` with its git URL or folder"
+        )))
+    }
+}
+
+fn output_of(command: &mut Command) -> Result<String> {
+    let program = command.get_program().display().to_string();
+    let output = command
+        .stderr(Stdio::inherit())
+        .output()
+        .map_err(|error| Error::run(format!("can't run {program}: {error}")))?;
+    if !output.status.success() {
+        return Err(Error::run(format!("{program} has failed")));
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+fn build(folder: &Path, packages: &[String], target: Option<&Path>) -> Result<Vec<PathBuf>> {
+    let mut cargo = Command::new("cargo");
+    cargo.current_dir(folder).args([
+        "build",
+        "--release",
+        "--lib",
+        "--message-format=json-render-diagnostics",
+    ]);
+    cargo.args(target.iter().flat_map(|target| ["--target-dir".as_ref(), target.as_os_str()]));
+    let is_ours = |name: &str| OURS.contains(&name) && folder.join("connectors").join(name).is_dir();
+    cargo.args(
+        packages
+            .iter()
+            .map(|name| format!("--package={}{name}", if is_ours(name) { "jsonmill-" } else { "" })),
+    );
+    let mut libraries = Vec::new();
+    for message in output_of(&mut cargo)?.lines().filter_map(|line| line.parse::<Json>().ok()) {
+        let is_library =
+            message["target"]["crate_types"].as_array().is_some_and(|all| all.contains(&"cdylib".into()));
+        let files =
+            message["filenames"].as_array().into_iter().flatten().filter_map(Json::as_str).map(PathBuf::from);
+        // What was only built as a dependency stays in `deps`.
+        let is_wanted = |file: &PathBuf| {
+            file.extension() == Some(DLL_EXTENSION.as_ref())
+                && !file.parent().is_some_and(|parent| parent.ends_with("deps"))
+        };
+        libraries.extend(files.filter(|file| is_library && is_wanted(file)));
+    }
+    if libraries.is_empty() {
+        return Err(Error::job("Cargo has built no plugin library; name the packages after the source"));
+    }
+    Ok(libraries)
+}
+
+/// By a rename, since a running job may have the old file mapped.
+fn copy_in(library: &Path) -> Result<()> {
+    let folder = folder()?;
+    let installed = folder.join(library.file_name().unwrap_or_default()).with_extension(DLL_EXTENSION);
+    let copy = || {
+        fs::create_dir_all(&folder)?;
+        let staged = tempfile::NamedTempFile::new_in(&folder)?;
+        fs::copy(library, &staged)?;
+        staged.persist(&installed).map_err(|failure| failure.error)
+    };
+    copy().map_err(|error| Error::writing(installed.display(), error))?;
+    tell(&format!("Installed {}\n", installed.display()));
+    Ok(())
+}
+
+/// A broken library has no plugins to name it by, so its file's name will do too.
+pub fn remove(name: &str) -> Result<()> {
+    let folder = folder()?;
+    let registry = Registry::load(&[], std::slice::from_ref(&folder), false)?;
+    let with_plugin =
+        registry.entries().filter(|entry| entry.name() == name).filter_map(|entry| entry.library.clone());
+    let broken = registry.broken.iter().map(|broken| broken.library.clone());
+    let mut libraries = Vec::from_iter(with_plugin.chain(broken.filter(|library| library.ends_with(name))));
+    libraries.dedup();
+    if libraries.is_empty() {
+        return Err(Error::job(format!("no plugin `{name}` is installed in {}", folder.display())));
+    }
+    for library in libraries {
+        // The registry has followed links, and what they lead to is not ours to remove.
+        let files = fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path());
+        for file in
+            files.filter(|file| *file == library || file.canonicalize().is_ok_and(|real| real == library))
+        {
+            fs::remove_file(&file).map_err(|error| Error::writing(file.display(), error))?;
+            tell(&format!("Removed {}\n", file.display()));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,48 @@
+//! The `plugin` commands.
+
+use super::args::PluginCommand;
+use super::{Session, conformance, install, peek, print, scaffold};
+use crate::plugins::{Entry, Registry, Role};
+use crate::{Error, JobOptions, Result};
+
+pub fn execute(command: PluginCommand, options: &JobOptions, session: &Session) -> Result<()> {
+    match command {
+        PluginCommand::List => list(&options.registry(&[])?),
+        PluginCommand::Show { name } => show(&name, &options.registry(&[])?),
+        PluginCommand::New { name, kind, sdk } => scaffold::create(&name, &kind, sdk.as_deref()),
+        PluginCommand::Install { source, names } => install::install(&source, &names, session),
+        PluginCommand::Remove { name } => install::remove(&name),
+        PluginCommand::Check { library, in_process: true } => conformance::check(&library),
+        PluginCommand::Check { library, .. } => conformance::supervise(&library, session),
+    }
+}
+
+fn list(registry: &Registry) -> Result<()> {
+    let row = |entry: &Entry| {
+        let plugin = &entry.plugin.description;
+        let about = match (entry.problem(), entry.role()) {
+            (Some(problem), _) => format!("broken: {problem}"),
+            (None, Role::Step) => plugin.summary(),
+            (None, _) => format!("({}) {}", plugin.kind, plugin.summary()),
+        };
+        vec![plugin.name.clone(), plugin.version.clone(), entry.origin(), about]
+    };
+    let broken = registry.broken.iter().map(|broken| {
+        vec![
+            "?".to_owned(),
+            "?".to_owned(),
+            broken.library.display().to_string(),
+            format!("broken: {}", broken.reason),
+        ]
+    });
+    print(&peek::align(registry.entries().map(row).chain(broken).collect(), "  "))
+}
+
+fn show(name: &str, registry: &Registry) -> Result<()> {
+    let named = registry.entries().filter(|entry| entry.name() == name);
+    let manuals = Vec::from_iter(named.map(|entry| jsonmill_sdk::driver::manual(&entry.plugin)));
+    if manuals.is_empty() {
+        return Err(Error::job(registry.unknown(name, None)));
+    }
+    print(&manuals.join("\n"))
+}

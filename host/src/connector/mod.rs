@@ -1,0 +1,86 @@
+//! What all calls to a connector plugin share: retries, and messages without secrets.
+//!
+//! `input`, `output`, `database` and `store` each have a `connector.rs` that puts one kind behind their trait.
+
+pub mod retry;
+mod secrets;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jsonmill_sdk::connector::calls::Connect;
+use jsonmill_sdk::driver::{Answer, Plugin, failure};
+use jsonmill_sdk::protocol::Failure;
+pub use secrets::{Secrets, without_passwords};
+use serde_json::Value as Json;
+
+use crate::{Control, Error, Result};
+
+/// The connectors of this project, which `plugin install` knows by name.
+pub const OURS: [&str; 4] = ["postgres", "kafka", "http", "s3"];
+
+pub fn how_to_install(name: &str) -> String {
+    format!("the connector `{name}` is not installed; run `jsonmill plugin install {name}`")
+}
+
+/// A plugin with the options of one input or output.
+#[derive(Clone)]
+pub struct Connector {
+    pub plugin: Plugin,
+    pub options: Json,
+    pub secrets: Secrets,
+    pub retries: u32,
+    pub control: Arc<Control>,
+}
+
+impl Connector {
+    pub fn name(&self) -> &str {
+        &self.plugin.description.name
+    }
+
+    /// A mistake in the options goes to `refuse`.
+    pub fn connect(&self, request: Connect, refuse: impl FnOnce(Failure) -> Error) -> Result<Answer> {
+        let request = Connect { options: self.options.clone(), ..request };
+        self.attempt(|| self.plugin.connect(&request))?.map_err(|failure| {
+            let failure = Failure { message: format!("{}: {}", self.name(), failure.message), ..failure };
+            if failure.option.is_empty() && failure.text.is_none() {
+                Error::run(failure.message)
+            } else {
+                refuse(failure)
+            }
+        })
+    }
+
+    /// Makes a call until it succeeds, fails for good, or has used up its retries.
+    pub fn retrying<T>(&self, call: impl FnMut() -> jsonmill_sdk::Result<T>) -> Result<T> {
+        self.attempt(call)?.map_err(|failure| Error::run(failure.message))
+    }
+
+    fn attempt<T>(&self, mut call: impl FnMut() -> jsonmill_sdk::Result<T>) -> Result<Result<T, Failure>> {
+        let mut retries = 0;
+        loop {
+            let mut failure = match call() {
+                Ok(value) => return Ok(Ok(value)),
+                Err(error) => self.without_secrets(error),
+            };
+            match failure.retry_after.map(Duration::from_secs) {
+                Some(least) if least > retry::LONGEST_WAIT => {
+                    failure.message += &format!("; it asks for a wait of {} s", least.as_secs());
+                }
+                Some(least) if retries < self.retries => {
+                    retry::wait(retry::back_off(retries).max(least), &self.control)?;
+                    retries += 1;
+                    continue;
+                }
+                Some(_) if retries > 0 => failure.message += &format!(" (tried {} times)", retries + 1),
+                _ => {}
+            }
+            return Ok(Err(failure));
+        }
+    }
+
+    pub fn without_secrets(&self, error: jsonmill_sdk::Error) -> Failure {
+        let failure = failure(error);
+        Failure { message: self.secrets.hide(&failure.message), ..failure }
+    }
+}

@@ -1,0 +1,207 @@
+//! The rows of a source plugin.
+
+use std::sync::{Arc, Mutex};
+
+use indexmap::IndexSet;
+use jsonmill_abi::Origin;
+use jsonmill_sdk::batch::Batch;
+use jsonmill_sdk::connector::calls::{Call, Connect, Read, SourceLayout};
+use jsonmill_sdk::driver::{Answer, Peer, error};
+
+use super::source::{Cut, Reader, Records, Share, Source};
+use super::{Context, Decoded, Mark, Refusal, Surroundings};
+use crate::connector::Connector;
+use crate::job::Location;
+use crate::parallel::lock;
+use crate::state::Positions;
+use crate::{Error, Result};
+
+/// Where in its source a record stands, such as a partition and an offset.
+pub struct Spot {
+    pub part: String,
+    pub unit: String,
+    pub number: u64,
+}
+
+/// What the plugin has told of its records.
+///
+/// Origins order by file, and parts come mixed. So a part is no file: the upper bits of the line name it.
+#[derive(Default)]
+pub struct Spots {
+    unit: String,
+    parts: Mutex<IndexSet<String>>,
+    warnings: Mutex<IndexSet<String>>,
+}
+
+const NUMBER_BITS: u32 = 48;
+
+impl Spots {
+    pub fn of(&self, origin: Origin) -> Option<Spot> {
+        let number = (origin.line % (1 << NUMBER_BITS)).checked_sub(1)?;
+        let part = lock(&self.parts).get_index((origin.line >> NUMBER_BITS) as usize)?.clone();
+        Some(Spot { part, unit: self.unit.clone(), number })
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        lock(&self.warnings).iter().cloned().collect()
+    }
+
+    /// `None` once there are more parts than a line can name.
+    fn upper_bits(&self, part: String) -> Option<u64> {
+        let mut parts = lock(&self.parts);
+        let has_room = parts.len() < 1 << (u64::BITS - NUMBER_BITS);
+        let place = parts.get_index_of(&part).or_else(|| has_room.then(|| parts.insert_full(part).0))?;
+        Some((place as u64) << NUMBER_BITS)
+    }
+}
+
+#[derive(Clone)]
+pub struct PluginSource(Arc<Link>);
+
+struct Link {
+    /// The input's.
+    name: String,
+    connector: Connector,
+    peer: Mutex<Peer>,
+    /// Held while waiting for the peer, so that a reader that never pauses can't keep a commit out.
+    queue: Mutex<()>,
+    layout: SourceLayout,
+    spots: Arc<Spots>,
+}
+
+impl PluginSource {
+    pub fn plan(
+        connector: Connector,
+        name: &str,
+        is_rehearsal: bool,
+        around: &Surroundings,
+        place: &Location,
+    ) -> Result<PluginSource> {
+        let positions = around.memory.map(|memory| unsealed(memory.positions, &connector));
+        let request =
+            Connect { settings: around.settings.clone(), positions, is_rehearsal, ..Connect::default() };
+        let answer = connector.connect(request, |failure| place.refuse_failure(failure))?;
+        let layout: SourceLayout = answer.json().map_err(Error::run)?;
+        let unit = if layout.unit.is_empty() { "number".to_owned() } else { layout.unit.clone() };
+        let (peer, spots) =
+            (answer.into_peer().map_err(Error::run)?.into(), Arc::new(Spots { unit, ..Spots::default() }));
+        Ok(PluginSource(Arc::new(Link {
+            name: name.to_owned(),
+            connector,
+            peer,
+            queue: Mutex::default(),
+            layout,
+            spots,
+        })))
+    }
+
+    pub fn layout(&self) -> &SourceLayout {
+        &self.0.layout
+    }
+
+    pub fn spots(&self) -> Arc<Spots> {
+        self.0.spots.clone()
+    }
+}
+
+fn unsealed(positions: &Positions, connector: &Connector) -> Positions {
+    positions
+        .iter()
+        .map(|(part, position)| (connector.secrets.unseal(part), connector.secrets.unseal(position)))
+        .collect()
+}
+
+impl Link {
+    fn call(&self, call: &Call) -> Result<Answer> {
+        let answer = self.connector.retrying(|| {
+            let place_in_queue = lock(&self.queue);
+            let peer = lock(&self.peer);
+            drop(place_in_queue);
+            peer.call(call, None, &[])
+        });
+        answer.map_err(|error| Error {
+            message: format!("input `{}` ({}): {error}", self.name, self.connector.name()),
+            ..error
+        })
+    }
+}
+
+impl Source for PluginSource {
+    fn open(&self, part: usize, _context: &Context) -> Result<Option<Box<dyn Reader>>> {
+        Ok((part == 0).then(|| {
+            Box::new(PluginReader { link: self.0.clone(), has_more: true, has_records: false }) as _
+        }))
+    }
+
+    fn committed(&self, positions: &Positions) -> Result<()> {
+        self.0.call(&Call::Committed { positions: unsealed(positions, &self.0.connector) }).map(drop)
+    }
+}
+
+struct PluginReader {
+    link: Arc<Link>,
+    has_more: bool,
+    has_records: bool,
+}
+
+impl Reader for PluginReader {
+    fn next(&mut self, context: &Context) -> Result<Option<Box<dyn Share>>> {
+        while self.has_more && !context.control.is_draining() {
+            context.control.check()?;
+            let answer = self.link.call(&Call::Read { rows: context.batch_rows })?;
+            let read: Read = answer.json().map_err(Error::run)?;
+            let rows = answer.into_rows(&self.link.layout.schema).map_err(Error::run)?;
+            let hidden = read.warnings.iter().map(|warning| self.link.connector.secrets.hide(warning));
+            lock(&self.link.spots.warnings).extend(hidden);
+            let mut given = Given { link: self.link.clone(), read, rows, is_start: false };
+            (self.has_more, self.has_records) = (given.read.has_more, self.has_records || given.count() > 0);
+            given.is_start = !self.has_records;
+            if given.count() > 0 || !given.read.marks.is_empty() {
+                return Ok(Some(Box::new(Cut(Box::new(given)))));
+            }
+        }
+        Ok(None)
+    }
+}
+
+struct Given {
+    link: Arc<Link>,
+    read: Read,
+    rows: Batch,
+    is_start: bool,
+}
+
+impl Records for Given {
+    fn count(&self) -> usize {
+        self.rows.rows() + self.read.refusals.len()
+    }
+
+    fn decode(self: Box<Self>, first: Origin) -> Decoded {
+        let Given { link, read, rows, is_start } = *self;
+        let secrets = &link.connector.secrets;
+        let parts = Vec::from_iter(read.parts.iter().map(|part| link.spots.upper_bits(secrets.hide(part))));
+        let placed = |given: Origin| {
+            let part = parts.get(given.file as usize).copied().flatten();
+            let line = part
+                .filter(|_| (1..1 << NUMBER_BITS).contains(&given.line))
+                .map_or(0, |part| part | given.line);
+            Origin { record: first.record + given.record, line, ..first }
+        };
+        let refusals = read.refusals.into_iter().map(|refusal| Refusal {
+            origin: placed(refusal.origin.into()),
+            error: error(link.connector.without_secrets(error(refusal.failure))),
+            row: refusal.row,
+        });
+        let marks = read.marks.into_iter().map(|mark| Mark {
+            records: mark.records,
+            part: secrets.seal(mark.part),
+            position: secrets.seal(mark.position),
+        });
+        let origins = rows.origins.iter().copied().map(placed).collect();
+        Decoded {
+            marks: marks.collect(),
+            is_start,
+            ..Decoded::new(origins, rows.columns, refusals.collect())
+        }
+    }
+}

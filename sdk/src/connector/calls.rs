@@ -1,0 +1,121 @@
+//! The JSON between host and connector. As in `protocol`, add with defaults, and never rename or remove.
+#![allow(missing_docs)]
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Object, Positions, TableColumn};
+use crate::Settings;
+use crate::batch::Schema;
+use crate::protocol::Failure;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    #[default]
+    Step,
+    Source,
+    Sink,
+    Database,
+    Store,
+}
+
+impl Kind {
+    pub fn named(name: &str) -> Option<Kind> {
+        serde_json::from_value(name.into()).ok()
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Kind::Step => "step",
+            Kind::Source => "source",
+            Kind::Sink => "sink",
+            Kind::Database => "database",
+            Kind::Store => "store",
+        }
+    }
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Connect {
+    pub name: String,
+    pub kind: Kind,
+    pub options: serde_json::Value,
+    pub settings: Settings,
+    /// The columns that a sink gets.
+    pub schema: Schema,
+    /// Where a source stands, if the job has a state.
+    pub positions: Option<Positions>,
+    /// Nothing will be committed.
+    pub is_rehearsal: bool,
+}
+
+/// The answer to a source's [`Connect`].
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SourceLayout {
+    pub schema: Schema,
+    pub is_endless: bool,
+    pub has_positions: bool,
+    /// What the numbers in a part count, such as `offset`.
+    pub unit: String,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Call {
+    // To a source.
+    Read { rows: usize },
+    Committed { positions: Positions },
+    // To a sink, an upload or a transaction.
+    Write,
+    Prepare,
+    Commit,
+    Count,
+    // To a store.
+    List { prefix: String, page: Option<String> },
+    Find { name: String },
+    Fetch { object: Object, bytes: Range<u64> },
+    Create { name: String },
+    // To a database, and then to its transaction.
+    Begin,
+    Execute { sql: String, parameters: Vec<String> },
+    Query { sql: String, parameters: Vec<String> },
+    NextRows,
+    Columns { table: String },
+    CreateSchema { name: String },
+    Insert { table: String, columns: Vec<TableColumn> },
+    Lock { name: String },
+}
+
+/// The answer to [`Call::Read`], beside the rows.
+///
+/// An origin's `record` counts the records of this answer from 0, rejected ones too. Its `file` is a place in
+/// `parts`, and its `line` is 1 more than the record's number in that part, or 0 if it has none.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Read {
+    pub has_more: bool,
+    pub parts: Vec<String>,
+    pub refusals: Vec<Refusal>,
+    pub marks: Vec<Mark>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Refusal {
+    pub origin: crate::protocol::Place,
+    pub failure: Failure,
+    /// A JSON object of what could be read.
+    pub row: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Mark {
+    /// How many records of this answer stand before it.
+    pub records: usize,
+    pub part: String,
+    pub position: String,
+}

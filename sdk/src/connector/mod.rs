@@ -1,0 +1,23 @@
+//! Plugins at a job's two ends. They are plain blocking code.
+//!
+//! | Implement | To | A job says |
+//! |---|---|---|
+//! | [`Source`] | give rows | `use` in `[[input]]` |
+//! | [`Sink`] | take rows | `use` in `[[output]]` |
+//! | [`Database`] | have tables merged, and keep the job's state in their transaction | `use` in `[[output]]` |
+//! | [`Store`] | hold files of any format | `path = "NAME://.."` |
+//!
+//! The host makes a call again after a [transient](crate::Error::transient) error, with back-off. It also takes
+//! secrets out of whatever a connector tells it. A connector must itself see to it that no call waits for ever.
+
+#[doc(hidden)]
+pub mod calls;
+mod database;
+mod sink;
+mod source;
+mod store;
+
+pub use database::{Database, Dialect, TableColumn, TableRows, Transaction};
+pub use sink::{AsObject, Sink, SinkPlan};
+pub use source::{Positions, Records, Source, SourcePlan};
+pub use store::{Listing, Object, Store, Upload};

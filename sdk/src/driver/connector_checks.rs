@@ -1,0 +1,122 @@
+//! Tries a source or a sink on its examples, with a crash before and after a commit. The test kit and
+//! `plugin check` share this.
+
+use super::sample::{Sample, write_rows};
+use super::{Peer, Plugin};
+use crate::connector::Positions;
+use crate::connector::calls::{Call, Connect, Kind, Read, SourceLayout};
+use crate::{Error, Result, Settings};
+
+pub type Check = fn(&Plugin, &Sample) -> Result<()>;
+
+/// With their titles.
+pub fn for_kind(kind: Kind) -> &'static [(&'static str, Check)] {
+    match kind {
+        Kind::Source => &[
+            ("gives its rows", gives_its_rows),
+            ("gives them again after a crash before the commit", gives_them_again),
+            ("gives the rest after a crash after a commit", gives_the_rest),
+        ],
+        Kind::Sink => &[
+            ("shows no row after a crash before the commit", shows_nothing_early),
+            ("has each row after a crash after the commit", keeps_what_is_committed),
+        ],
+        _ => &[],
+    }
+}
+
+fn ensure(holds: bool, problem: impl FnOnce() -> String) -> Result<()> {
+    if holds { Ok(()) } else { Err(Error::fail(problem())) }
+}
+
+/// No destructor runs in a crash.
+fn crash(peer: Peer) {
+    std::mem::forget(peer);
+}
+
+/// What a source has given.
+#[derive(Default)]
+pub struct Reading {
+    pub rows: Vec<String>,
+    /// Each place to go on from, after so many rows.
+    stops: Vec<(usize, Positions)>,
+}
+
+/// An endless source is read until it has been idle for some calls.
+pub fn read(plugin: &Plugin, options: &serde_json::Value, mut positions: Positions) -> Result<Reading> {
+    const IDLE_CALLS: usize = 10;
+    let request =
+        Connect { options: options.clone(), positions: Some(positions.clone()), ..Connect::default() };
+    let answer = plugin.connect(&request)?;
+    let (layout, peer): (SourceLayout, _) = (answer.json()?, answer.into_peer()?);
+    let (mut reading, mut idle) = (Reading::default(), 0);
+    while idle < IDLE_CALLS || !layout.is_endless {
+        let answer = peer.call(&Call::Read { rows: 2 }, None, &[])?;
+        let (read, mut batch): (Read, _) = (answer.json()?, answer.into_rows(&layout.schema)?);
+        for mark in read.marks {
+            positions.insert(mark.part, mark.position);
+            let before = batch.origins.partition_point(|origin| origin.record < mark.records as u64);
+            let rows = reading.rows.len() + before;
+            reading.stops.pop_if(|(earlier, _)| *earlier == rows);
+            reading.stops.push((rows, positions.clone()));
+        }
+        let checked = batch.columns.into_iter().map(|column| column.checked(&request.settings, |_, _| ()));
+        batch.columns = checked.collect();
+        reading.rows.extend(write_rows(&layout.schema, &batch));
+        idle = if batch.rows() == 0 { idle + 1 } else { 0 };
+        if !read.has_more {
+            break;
+        }
+    }
+    crash(peer);
+    Ok(reading)
+}
+
+fn gives_its_rows(plugin: &Plugin, sample: &Sample) -> Result<()> {
+    let rows = read(plugin, &sample.options, Positions::new())?.rows;
+    sample.compare(&[("output".to_owned(), rows)])
+}
+
+fn gives_them_again(plugin: &Plugin, sample: &Sample) -> Result<()> {
+    let rows = || read(plugin, &sample.options, Positions::new()).map(|reading| reading.rows);
+    ensure(rows()? == rows()?, || {
+        "the second run got other rows; a source may let go of them only in `committed`".into()
+    })
+}
+
+fn gives_the_rest(plugin: &Plugin, sample: &Sample) -> Result<()> {
+    let whole = read(plugin, &sample.options, Positions::new())?;
+    for (before, positions) in whole.stops {
+        let (rest, wanted) = (read(plugin, &sample.options, positions.clone())?.rows, &whole.rows[before..]);
+        ensure(rest == wanted, || format!("from {positions:?} it gave {rest:?}, and not {wanted:?}"))?;
+    }
+    Ok(())
+}
+
+/// Gives by how many rows the destination has grown, if the sink can tell.
+fn write_and_crash(plugin: &Plugin, sample: &Sample, calls: &[Call]) -> Result<Option<i64>> {
+    let ((_, schema, rows), folder) = (&sample.inputs[0], tempfile::tempdir()?);
+    let settings = Settings { folder: folder.path().to_owned(), ..Settings::default() };
+    let request =
+        Connect { options: sample.options.clone(), schema: schema.clone(), settings, ..Connect::default() };
+    let count = || plugin.connect(&request)?.into_peer()?.ask::<Option<i64>>(&Call::Count);
+    let (before, peer) = (count()?, plugin.connect(&request)?.into_peer()?);
+    peer.call(&Call::Write, Some(rows), &[])?;
+    calls.iter().try_for_each(|call| peer.ask::<()>(call))?;
+    crash(peer);
+    Ok(count()?.zip(before).map(|(after, before)| after - before))
+}
+
+fn shows_nothing_early(plugin: &Plugin, sample: &Sample) -> Result<()> {
+    let grown = write_and_crash(plugin, sample, &[Call::Prepare])?.unwrap_or(0);
+    ensure(grown == 0, || format!("{grown} rows show before `commit`"))
+}
+
+fn keeps_what_is_committed(plugin: &Plugin, sample: &Sample) -> Result<()> {
+    let (_, _, rows) = &sample.inputs[0];
+    let grown =
+        write_and_crash(plugin, sample, &[Call::Prepare, Call::Commit])?.unwrap_or(rows.rows() as i64);
+    ensure(grown == rows.rows() as i64, || {
+        format!("`commit` has returned with {grown} of {} rows there", rows.rows())
+    })
+}

@@ -1,0 +1,204 @@
+//! Puts an author's connector behind the boundary's one trait for them.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use abi_stable::sabi_trait::TD_Opaque;
+use abi_stable::std_types::{ROption, RResult, RString};
+use jsonmill_abi::{self as abi, Message, PeerBox};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{Entry, Registration, across, guard};
+use crate::batch::Array;
+use crate::connector::calls::{Call, Connect, Kind};
+use crate::connector::{
+    Database, Records, Sink, SinkPlan, Source, SourcePlan, Store, TableRows, Transaction, Upload,
+};
+use crate::protocol::{Description, decode, encode};
+use crate::{Error, Example, Result, Row, read_options};
+
+/// The level from which a host knows connectors.
+const LEVEL: u32 = 2;
+
+type Examples = fn() -> Vec<Example>;
+
+impl Registration {
+    const fn connector<Options: JsonSchema>(
+        name: &'static str,
+        version: &'static str,
+        examples: Examples,
+        entry: Entry,
+    ) -> Self {
+        Registration { name, version, examples, describe: describe::<Options>, entry }
+    }
+
+    /// Not for direct use.
+    pub const fn source<S: Source>(name: &'static str, version: &'static str, examples: Examples) -> Self {
+        Self::connector::<S::Options>(name, version, examples, Entry::Connector(Kind::Source, source::<S>))
+    }
+
+    /// Not for direct use.
+    pub const fn sink<S: Sink>(name: &'static str, version: &'static str, examples: Examples) -> Self {
+        Self::connector::<S::Options>(name, version, examples, Entry::Connector(Kind::Sink, sink::<S>))
+    }
+
+    /// Not for direct use.
+    pub const fn database<D: Database>(
+        name: &'static str,
+        version: &'static str,
+        examples: Examples,
+    ) -> Self {
+        Self::connector::<D::Options>(
+            name,
+            version,
+            examples,
+            Entry::Connector(Kind::Database, database::<D>),
+        )
+    }
+
+    /// Not for direct use.
+    pub const fn store<S: Store>(name: &'static str, version: &'static str, examples: Examples) -> Self {
+        Self::connector::<S::Options>(name, version, examples, Entry::Connector(Kind::Store, store::<S>))
+    }
+}
+
+fn describe<Options: JsonSchema>() -> Description {
+    Description { level: LEVEL, options: schemars::schema_for!(Options).to_value(), ..Description::default() }
+}
+
+/// It is `None` only while it is dropped.
+struct Answerer<F>(Option<F>);
+
+impl<F: Fn(Call, &Message) -> Result<Message> + Send + Sync> abi::Peer for Answerer<F> {
+    fn call(&self, message: &Message) -> RResult<Message, RString> {
+        across(|| self.0.as_ref().ok_or_else(unknown)?(decode(&message.json)?, message))
+    }
+}
+
+impl<F> Drop for Answerer<F> {
+    fn drop(&mut self) {
+        // The outcome of the run is settled by now, so a panic here has no one to tell.
+        let _ = guard(|| {
+            self.0 = None;
+            Ok(())
+        });
+    }
+}
+
+fn unknown() -> Error {
+    Error::fail("the plugin doesn't know this call; build it with a newer SDK")
+}
+
+fn answer(json: impl Serialize) -> Message {
+    Message { json: encode(&json), ..Message::default() }
+}
+
+fn with_peer(
+    json: impl Serialize,
+    answerer: impl Fn(Call, &Message) -> Result<Message> + Send + Sync + 'static,
+) -> Result<Message> {
+    Ok(Message {
+        peer: ROption::RSome(PeerBox::from_value(Answerer(Some(answerer)), TD_Opaque)),
+        ..answer(json)
+    })
+}
+
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Has `each` take the rows of a message.
+fn for_rows(message: &Message, mut each: impl FnMut(&Row) -> Result<()>) -> Result<()> {
+    let batch = message.rows.as_ref().into_option().ok_or_else(unknown)?;
+    let columns = Vec::from_iter(batch.columns.iter().cloned().map(Array));
+    for (index, &origin) in batch.origins.iter().enumerate() {
+        each(&Row { index, origin, position: 0, columns: &columns, documents: &[] })?;
+    }
+    Ok(())
+}
+
+fn source<S: Source>(mut request: Connect) -> Result<Message> {
+    let options = read_options(request.options.take())?;
+    let mut plan = SourcePlan::new(request);
+    let source = S::plan(options, &mut plan)?;
+    let (layout, records) = plan.finish()?;
+    let state: Mutex<(S, Records)> = Mutex::new((source, records));
+    with_peer(layout, move |call, _| {
+        let (source, records) = &mut *lock(&state);
+        match call {
+            Call::Read { rows } => {
+                records.most_rows = rows;
+                let has_more = source.read(records)?;
+                let (read, rows) = records.take(has_more);
+                Ok(Message { rows: ROption::RSome(rows), ..answer(read) })
+            }
+            Call::Committed { positions } => source.committed(&positions).map(answer),
+            _ => Err(unknown()),
+        }
+    })
+}
+
+fn sink<S: Sink>(mut request: Connect) -> Result<Message> {
+    let sink = Mutex::new(S::plan(read_options(request.options.take())?, &SinkPlan(request))?);
+    with_peer((), move |call, message| {
+        let sink = &mut *lock(&sink);
+        match call {
+            Call::Write => for_rows(message, |row| sink.row(row)).map(answer),
+            Call::Prepare => sink.prepare().map(answer),
+            Call::Commit => sink.commit().map(answer),
+            Call::Count => sink.count().map(answer),
+            _ => Err(unknown()),
+        }
+    })
+}
+
+fn store<S: Store>(request: Connect) -> Result<Message> {
+    let store = S::open(read_options(request.options)?)?;
+    with_peer((), move |call, _| match call {
+        Call::List { prefix, page } => store.list(&prefix, page.as_deref()).map(answer),
+        Call::Find { name } => store.find(&name).map(answer),
+        Call::Fetch { object, bytes } => {
+            Ok(Message { bytes: store.read(&object, bytes)?.into(), ..answer(()) })
+        }
+        Call::Create { name } => {
+            let upload = Mutex::new(store.create(&name)?);
+            with_peer((), move |call, message| match call {
+                Call::Write => lock(&upload).write(&message.bytes).map(answer),
+                Call::Commit => lock(&upload).commit().map(answer),
+                _ => Err(unknown()),
+            })
+        }
+        _ => Err(unknown()),
+    })
+}
+
+fn database<D: Database>(request: Connect) -> Result<Message> {
+    let database = D::plan(read_options(request.options)?)?;
+    with_peer(database.dialect(), move |call, _| match call {
+        Call::Begin => transaction(database.begin()?),
+        _ => Err(unknown()),
+    })
+}
+
+fn transaction(transaction: impl Transaction) -> Result<Message> {
+    let transaction = Mutex::new(transaction);
+    with_peer((), move |call, message| {
+        let transaction = &mut *lock(&transaction);
+        match call {
+            Call::Execute { sql, parameters } => transaction.execute(&sql, &parameters).map(answer),
+            Call::Query { sql, parameters } => transaction.query(&sql, &parameters).map(answer),
+            Call::NextRows => transaction.next_rows().map(answer),
+            Call::Columns { table } => transaction.columns(&table).map(answer),
+            Call::CreateSchema { name } => transaction.create_schema(&name).map(answer),
+            Call::Insert { table, columns } => {
+                let batch = message.rows.as_ref().into_option().ok_or_else(unknown)?;
+                let values = Vec::from_iter(batch.columns.iter().cloned().map(Array));
+                let rows = TableRows { count: batch.origins.len(), values };
+                transaction.insert(&table, &columns, &rows).map(answer)
+            }
+            Call::Lock { name } => transaction.try_lock(&name).map(answer),
+            Call::Commit => transaction.commit().map(answer),
+            _ => Err(unknown()),
+        }
+    })
+}
