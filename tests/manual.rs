@@ -121,7 +121,7 @@ fn check_page(page: &Path) {
 }
 
 fn main() {
-    let pages = ["", "docs", "docs/steps"].iter().flat_map(|folder| files(folder, "md"));
+    let pages = ["", "docs", "docs/connectors", "docs/steps"].iter().flat_map(|folder| files(folder, "md"));
     let trials = pages.map(|page| {
         Trial::test(page.strip_prefix(project()).unwrap().display().to_string(), move || {
             check_page(&page);

@@ -2,6 +2,7 @@
 """Time a merge of tickets into tables that hold them already, beside dlt and beside a plain replace.
 
 Each tool makes its own linked tables of every field. dlt's time leaves out Python's start and its imports.
+With the variables of tests/servers set and the `postgres` connector installed, it times PostgreSQL too, beside psql.
 """
 
 import argparse
@@ -77,6 +78,47 @@ def into_sqlite(args: argparse.Namespace, folder: Path, days: list[Path]) -> Non
         print(f"dlt into {peer}: {seconds:.1f} s, ratio {seconds / merge:.1f}", flush=True)
 
 
+def into_postgres(args: argparse.Namespace, folder: Path, days: list[Path], url: str) -> None:
+    """psql gets the second day's tables as ready-made files, and runs the statements that a merge needs."""
+
+    def psql(script: str) -> tuple[float, float]:
+        (folder / "script.sql").write_text(script)
+        return timed("psql", url, "--quiet", "--single-transaction", "-v", "ON_ERROR_STOP=1", "-f", folder / "script.sql")
+
+    def ask(query: str) -> list[str]:
+        return subprocess.check_output(["psql", url, "-Atc", query], text=True).splitlines()
+
+    def load(file: Path) -> None:
+        psql("DROP SCHEMA IF EXISTS bench CASCADE; CREATE SCHEMA bench")
+        tabulate(args.jsonmill, file, url, "--merge")
+        psql("ANALYZE; CHECKPOINT")
+
+    os.environ["PGOPTIONS"] = "-c search_path=bench"
+    load(days[1])
+    children = ask("SELECT tablename FROM pg_tables WHERE schemaname = 'bench' AND tablename !~ '^_|^tickets$'")
+    psql("".join(f"\\copy {table} TO '{folder}/{table}.copy'\n" for table in ["tickets", *children]))
+    columns = ask("SELECT quote_ident(attname) FROM pg_attribute WHERE attrelid = 'tickets'::regclass AND attnum > 0")
+    script = f"CREATE TEMP TABLE day (LIKE tickets);\n\\copy day FROM '{folder}/tickets.copy'\nANALYZE day;\n"
+    script += "".join(f"DELETE FROM {table} USING day WHERE tickets_id = day.id;\n" for table in children)
+    script += "INSERT INTO tickets SELECT * FROM day ON CONFLICT (id) DO UPDATE SET "
+    script += ", ".join(f"{column} = excluded.{column}" for column in columns) + ";\n"
+    script += "".join(f"\\copy {table} FROM '{folder}/{table}.copy'\n" for table in children)
+
+    ours, theirs = [], []
+    for _ in range(args.runs):
+        load(days[0])
+        ours.append(tabulate(args.jsonmill, days[1], url, "--merge"))
+        load(days[0])
+        theirs.append(psql(script))
+    merge = show("merge into PostgreSQL", ours)
+    print(f"merge over psql: {merge / show('psql', theirs):.2f}")
+    psql("DROP SCHEMA bench CASCADE; DROP SCHEMA IF EXISTS loaded, loaded_staging CASCADE")
+    del os.environ["PGOPTIONS"]
+    if args.dlt:
+        seconds = [dlt_merge(url, folder, day) for day in days][-1]
+        print(f"dlt into PostgreSQL: {seconds:.1f} s, ratio {seconds / merge:.1f}", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jsonmill", type=Path, help="the release binary")
@@ -88,6 +130,8 @@ def main() -> None:
         folder = Path(scratch)
         days = [write_tickets(folder / f"day-{seed}.jsonl", args.tickets, seed) for seed in (1, 2)]
         into_sqlite(args, folder, days)
+        if "JSONMILL_SERVERS" in os.environ:
+            into_postgres(args, folder, days, os.environ["POSTGRES_URL"])
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ use super::args::{Reading, Shaping, Work};
 use super::reading::for_flags;
 use super::{Session, print, tell};
 use crate::infer::{Definitions, Inference, Wishes};
-use crate::{Error, Result};
+use crate::{Error, JobOptions, Result};
 
 const NAME_LENGTH: usize = 100;
 
@@ -41,7 +41,7 @@ pub fn infer(
     extend: Option<&str>,
     shaping: &Shaping,
     reading: &Reading,
-    work: &Work,
+    work: &Work, options: &JobOptions,
     session: &Session,
 ) -> Result<()> {
     let read = |file| {
@@ -52,7 +52,7 @@ pub fn infer(
     };
     let wishes =
         Wishes { old: extend.map(read).transpose()?, is_growing: extend.is_some(), ..shaping.wishes(files) };
-    let plan = reading.plan(files, &[], session).map_err(for_flags)?;
+    let plan = reading.plan(files, options, session).map_err(for_flags)?;
     let inference =
         Inference { plan: &plan, options: &work.options(), wishes: &wishes, skips_bad_records: false };
     let Some(inferred) =

@@ -83,10 +83,10 @@ fn execute(command: Command, options: JobOptions, session: &Session) -> Result<(
         }
         Command::Test { folders, update, work } => test(&folders, &options, &work, update, session),
         Command::Query { path, files, strict, reading } => {
-            query::query(&path, strict, &files, &reading, session)
+            query::query(&path, strict, &files, &reading, &options, session).map_err(reading::for_flags)
         }
         Command::Infer { files, extend, shaping, reading, work } => {
-            infer::infer(&files, extend.as_deref(), &shaping, &reading, &work, session)
+            infer::infer(&files, extend.as_deref(), &shaping, &reading, &work, &options, session)
         }
         Command::Tabulate(arguments) => tabulate::tabulate(&arguments, options, session),
         Command::Plugin(command) => plugin::execute(command, &options, session),

@@ -11,23 +11,13 @@ use jsonmill_sdk::{Conversion, Document};
 use super::args::Reading;
 use super::{Session, try_print};
 use crate::input::{Decoded, Taker};
-use crate::{Error, Plan, Result, RunOptions, input};
+use crate::{Error, JobOptions, Plan, Result, RunOptions, input};
 
-pub fn query(text: &str, strict: bool, files: &[String], reading: &Reading, session: &Session) -> Result<()> {
-    print_matches(text, strict, files, reading, session).map_err(super::reading::for_flags)
-}
-
-fn print_matches(
-    text: &str,
-    strict: bool,
-    files: &[String],
-    reading: &Reading,
-    session: &Session,
-) -> Result<()> {
+pub fn query(text: &str, strict: bool, files: &[String], reading: &Reading, options: &JobOptions, session: &Session) -> Result<()> {
     let path = if strict { Path::parse_strict(text) } else { Path::parse(text) };
     let path = path.map_err(|error| Error::job(format!("invalid path `{text}`: {error}")))?;
     let piped = ["-".to_owned()];
-    let plan = reading.plan(if files.is_empty() { &piped } else { files }, &[], session)?;
+    let plan = reading.plan(if files.is_empty() { &piped } else { files }, options, session)?;
     let (input, context) = (plan.first_input(), RunOptions::default().context(&plan));
     input.missing.clone().map_or(Ok(()), Err)?;
     let (reading, lines) = (

@@ -1,6 +1,6 @@
 //! The input of a command that has no job file.
 
-use std::path::PathBuf;
+
 
 use serde_json::{Value as Json, json};
 
@@ -31,11 +31,8 @@ impl Reading {
         Ok(json!({ "input": [input], "limits": limits }))
     }
 
-    /// `copies` stand in for the files of their names.
-    pub fn plan(&self, files: &[String], copies: &[(String, PathBuf)], session: &Session) -> Result<Plan> {
-        let options =
-            JobOptions { only_given_plugins: true, shipped: copies.to_vec(), ..JobOptions::default() };
-        let plan = Job::from_json(self.job(files)?, &options)?.plan(session.wiring())?;
+    pub fn plan(&self, files: &[String], options: &JobOptions, session: &Session) -> Result<Plan> {
+let plan = Job::from_json(self.job(files)?, options)?.plan(session.wiring())?;
         if !plan.reads_json() {
             return Err(Error::job(
                 "this command reads JSON; other members of an archive need a job file, or --members",

@@ -128,7 +128,7 @@ impl Tabulation<'_> {
     fn infer(&mut self, wishes: &Wishes) -> Result<Option<Inferred>> {
         let Tabulate { files, reading, work, telling, rejects, .. } = self.arguments;
         self.copy_pipes()?;
-        let plan = reading.plan(files, &self.options.shipped, self.session)?;
+        let plan = reading.plan(files, &self.options, self.session)?;
         let inference =
             Inference { plan: &plan, options: &work.options(), wishes, skips_bad_records: rejects.is_some() };
         let advise = |error: Error| match error.message.contains(", line ")

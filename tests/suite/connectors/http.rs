@@ -45,7 +45,7 @@ pub fn serve(answer: impl Fn(&str, usize) -> String + Send + Sync + 'static) -> 
 
 fn run(server: &Server, options: &str) -> Outcome {
     let sandbox = Sandbox::with_connectors(&["http"]);
-    let pages = "[[step]]\nuse = 'tokenize'\npath = '$.data[*]'\nfail_on_missing_attribute = false\noutput = 'item'\n[[output]]\npath = '-'\nvalue = 'item'";
+    let pages = "[[step]]\nuse = 'hen'\ntables.items = { each = '$.data[*]', fields = { item = '@' } }\n[[output]]\npath = '-'\nvalue = 'item'";
     sandbox.write(
         "job.toml",
         format!("[[input]]\nuse = 'http'\nurl = '{}/a'\n{options}\n{pages}", server.origin),

@@ -47,7 +47,7 @@ fn a_run_outlasts_restarts_of_the_server() {
 }
 
 fn load(warehouse: &Warehouse, lines: &str, options: &str) -> Outcome {
-    let step = "[[step]]\nuse = 'json-query'\nmode = 'explode'\nquery = 'json'\nflatten = true";
+    let step = "[[step]]\nuse = 'json-query'\nmode = 'explode'\nquery = 'json'\nextract_attributes = true";
     let job = format!(
         "[rejects]\n[[input]]\npath = 'in.jsonl'\n{step}\n[[output]]\ntable = 't'\n{}\n{options}",
         warehouse.output()
