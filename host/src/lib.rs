@@ -21,6 +21,8 @@ mod output;
 mod parallel;
 mod plan;
 mod plugins;
+#[cfg(unix)]
+mod python;
 pub mod repair;
 mod report;
 mod run_if;

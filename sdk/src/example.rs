@@ -3,7 +3,7 @@ use serde::{Deserialize, Serialize};
 /// Options, input rows and the rows that they must give: documentation that is also a test.
 ///
 /// Rows are JSON objects, one after another. A column is `string`, `integer` or `boolean` if all its
-/// values are, and otherwise `json`.
+/// values are, and otherwise `json`, unless [`column_type`](Self::column_type) says more.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Example {
@@ -12,6 +12,10 @@ pub struct Example {
     pub(crate) input: String,
     pub(crate) side_inputs: Vec<(String, String)>,
     pub(crate) ports: Vec<(String, String)>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) types: Vec<(String, String)>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) files: Vec<(String, String)>,
 }
 
 impl Example {
@@ -29,6 +33,19 @@ impl Example {
     /// Gives the rows of the side input that `option` names.
     pub fn side_input(mut self, option: &str, rows: &str) -> Example {
         self.side_inputs.push((option.to_owned(), trim_lines(rows)));
+        self
+    }
+
+    /// Gives the input columns of this name a type, spelled as in a job, such as `date` or `decimal(12,2)`.
+    pub fn column_type(mut self, column: &str, type_name: &str) -> Example {
+        self.types.push((column.to_owned(), type_name.to_owned()));
+        self
+    }
+
+    /// Gives the text of a file that an option names, for [`Plan::read_file`](crate::Plan::read_file) and
+    /// [`Settings::locate`](crate::Settings::locate).
+    pub fn file(mut self, path: &str, text: &str) -> Example {
+        self.files.push((path.to_owned(), text.to_owned()));
         self
     }
 

@@ -12,9 +12,13 @@ use crate::{Digits, Error, JsonText, Result, Value, did_you_mean};
 /// Reads a struct from JSON as a step's options are read: an unknown key, a missing one and a wrong
 /// value are refused with their place and the nearest valid name, and choices match in any case.
 pub fn read_options<T: DeserializeOwned + JsonSchema>(mut options: Json) -> Result<T> {
-    let schema = schemars::schema_for!(T).to_value();
-    check(&schema, &schema, &mut options, "the options")?;
+    check_options(schemars::schema_for!(T).as_value(), &mut options)?;
     serde_json::from_value(options).map_err(Error::fail)
+}
+
+/// Also brings choices and numbers in strings into their proper form.
+pub(crate) fn check_options(schema: &Json, options: &mut Json) -> Result<()> {
+    check(schema, schema, options, "the options")
 }
 
 /// An option that is either a bare string or a table.

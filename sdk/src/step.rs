@@ -14,7 +14,8 @@ pub trait Step: Clone + Send + Sync + 'static {
     /// The step's keys in a job file. Their doc comments are the manual that `plugin show` prints.
     type Options: DeserializeOwned + JsonSchema;
 
-    /// Options whose value names another port to read, such as a lookup's `table`.
+    /// Options whose value names another port to read, such as a lookup's `table`. They need no field in
+    /// `Options`.
     const SIDE_INPUTS: &'static [&'static str] = &[];
 
     /// Checks the options, and declares the columns to read and the ports to write.
@@ -42,7 +43,8 @@ pub trait Step: Clone + Send + Sync + 'static {
         Ok(())
     }
 
-    /// After [`Plan::look_ahead`]: shows this clone each of a batch's rows, before `row` gets those same ones.
+    /// After [`Plan::look_ahead`] or [`Plan::in_batches`]: shows this clone each of a batch's rows, before `row`
+    /// gets those same ones.
     fn look_ahead(&mut self, row: &Row) -> Result<()> {
         let _ = row;
         Ok(())

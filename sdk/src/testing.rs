@@ -128,7 +128,8 @@ pub(crate) fn run_sample(plugin: &Plugin, sample: &Sample, batch_rows: usize) ->
     let inputs =
         sample.inputs.iter().map(|(name, schema, _)| Input { name: name.clone(), schema: schema.clone() });
     let request = Request { options: sample.options.clone(), inputs: inputs.collect(), ..Request::default() };
-    let plan = plugin.plan(&request, &Settings::default(), true)?;
+    let settings = Settings { shipped: sample.files.clone(), ..Settings::default() };
+    let plan = plugin.plan(&request, &settings, true)?;
     let layout = plan.layout();
     let names = layout.ports.iter().map(|port| port.name.clone()).chain(["rejected".to_owned()]);
     let ports = Ports { ports: names.map(|name| (name, Vec::new())).collect(), ..Ports::default() };

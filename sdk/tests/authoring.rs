@@ -185,3 +185,42 @@ fn a_panic_in_the_sdk_itself_stays_inside_the_plugin() {
         plan.start().unwrap().process(Rows { input: 0, batch: &batch, position: 0 }, &mut Nowhere::default());
     assert!(given.unwrap().notes.failure.unwrap().message.contains("panicked"));
 }
+
+#[test]
+fn an_example_has_typed_columns_a_file_and_a_side_input_without_a_field() {
+    #[derive(serde::Deserialize, schemars::JsonSchema)]
+    #[serde(deny_unknown_fields)]
+    struct Options {
+        words: String,
+    }
+
+    #[derive(Clone)]
+    struct Teller(String, Port);
+
+    impl Step for Teller {
+        type Options = Options;
+        const SIDE_INPUTS: &[&str] = &["table"];
+
+        fn plan(options: Options, plan: &mut Plan) -> Result<Self> {
+            let side = plan.side_input("table")?.field("price")?.type_name();
+            let told =
+                format!("{} {} {side}", plan.read_file(&options.words)?, plan.field("day")?.type_name());
+            Ok(Teller(told, plan.port("output", Columns::new().with("told", Type::String))?))
+        }
+
+        fn row(&mut self, _: &Row, out: &mut Output) -> Result<()> {
+            out.emit(self.1, [&self.0])
+        }
+    }
+
+    register!("teller", Teller);
+
+    let example = Example::new("", "words = 'words.txt'\ntable = 'prices'")
+        .file("words.txt", "types:")
+        .column_type("day", "date")
+        .column_type("price", "decimal(6,2)")
+        .input(r#"{"day": "2026-01-31"}"#)
+        .side_input("table", r#"{"price": 1.5}"#);
+    let ports = jsonmill_sdk::testing::run_example("teller", &example).unwrap();
+    assert_eq!(ports.rows("output"), [r#"{"told":"types: date decimal(6,2)"}"#]);
+}

@@ -83,7 +83,9 @@ def into_postgres(args: argparse.Namespace, folder: Path, days: list[Path], url:
 
     def psql(script: str) -> tuple[float, float]:
         (folder / "script.sql").write_text(script)
-        return timed("psql", url, "--quiet", "--single-transaction", "-v", "ON_ERROR_STOP=1", "-f", folder / "script.sql")
+        return timed(
+            "psql", url, "--quiet", "--single-transaction", "-v", "ON_ERROR_STOP=1", "-f", folder / "script.sql"
+        )
 
     def ask(query: str) -> list[str]:
         return subprocess.check_output(["psql", url, "-Atc", query], text=True).splitlines()

@@ -69,7 +69,10 @@ def test_pyarrow(tmp_path, kind, value, wanted):
     ("array", "wanted"),
     [
         (pa.RunEndEncodedArray.from_arrays([2], ["a"]), ['"a"', '"a"']),
-        (pa.UnionArray.from_sparse(pa.array([0, 1], pa.int8()), [pa.array([1, 2]), pa.array(["a", "b"])]), ["1", '"b"']),
+        (
+            pa.UnionArray.from_sparse(pa.array([0, 1], pa.int8()), [pa.array([1, 2]), pa.array(["a", "b"])]),
+            ["1", '"b"'],
+        ),
         (pa.array([(1, 2, 3_000_000_000)], pa.month_day_nano_interval()), ['"P1M2DT3S"']),
     ],
 )

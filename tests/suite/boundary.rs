@@ -66,6 +66,12 @@ fn build(boundary: Boundary, profile: &str) -> (String, PathBuf) {
         assert!(plugin.contains(r#""level":1"#));
         plugin = plugin.replace(r#""level":1"#, r#""level":99"#);
     }
+    if boundary == Boundary::Grown {
+        plugin = plugin
+            .replacen("describe,", "describe, connect,", 1)
+            .replace(r#""kind":"sink""#, r#""kind":"later""#);
+        plugin += "extern \"C\" fn connect(_: RStr<'_>) -> RResult<jsonmill_abi::Message, RString> { RResult::RErr(RString::new()) }";
+    }
     fs::write(folder.join("plugin.rs"), plugin).unwrap();
     let (features, sources) = (if boundary == Boundary::Grown { "'grown'" } else { "" }, sources.display());
     let targets = format!(

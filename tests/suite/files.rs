@@ -76,15 +76,16 @@ fn an_input_that_shrinks_fails_the_run() {
 #[test]
 fn a_new_database_never_replaces_one_that_appeared_meanwhile() {
     let append = "[[output]]\npath = 'o.sqlite'\ntable = 't'\nif_exists = 'append'\n";
-    // The FIFO holds the first run up, between making its database and publishing it.
-    let sandbox = sandbox(&format!("{append}[[output]]\npath = 'fifo'\nformat = 'xlsx'"));
-    sandbox.write("second.toml", [INPUT, append].concat());
-    let script = "mkfifo fifo; $JSONMILL run job.toml & until ls .jsonmill-*.tmp; do sleep 0.01; done
-        $JSONMILL run second.toml || exit 9; cat fifo > /dev/null; wait $!";
-    let first = sandbox.shell(script);
-    let rows = if first.status == Some(0) { "4" } else { "2" };
-    assert_eq!(sandbox.query("o.sqlite", "SELECT count(*) FROM t"), [rows]);
-    assert!(first.status == Some(0) || first.stderr.contains("run the job again"), "{first:?}");
+    // The lock on a second database holds the run up, between making its first and publishing it.
+    let sandbox = sandbox(&format!("{append}{}", append.replace("o.sqlite", "held.sqlite")));
+    let holder = rusqlite::Connection::open(sandbox.path("held.sqlite")).unwrap();
+    holder.execute_batch("CREATE TABLE t (json); BEGIN IMMEDIATE").unwrap();
+    let run = sandbox.command(&["run", "job.toml"]).stderr(std::process::Stdio::piped()).spawn().unwrap();
+    sandbox.shell("timeout 60 bash -c 'until ls .jsonmill-*.tmp; do sleep 0.01; done'").succeeds();
+    sandbox.execute("o.sqlite", "CREATE TABLE t (json); INSERT INTO t VALUES (0)");
+    drop(holder);
+    Outcome::from(run.wait_with_output().unwrap()).fails(1, "run the job again");
+    assert_eq!(sandbox.query("o.sqlite", "SELECT json FROM t"), ["0"]);
 }
 
 #[test]

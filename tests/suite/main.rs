@@ -15,6 +15,7 @@ mod merging;
 mod order;
 mod plugins;
 mod public_data;
+mod python;
 mod released;
 mod repair;
 mod spilling;

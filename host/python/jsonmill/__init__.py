@@ -9,8 +9,22 @@ from typing import Any, Protocol
 
 from . import _native
 from ._errors import Error, JobError, RunError
+from ._step import Column, Example, Reject, Row, step
 
-__all__ = ["ArrowStream", "Error", "Job", "JobError", "RunError", "Stream", "run"]
+__all__ = [
+    "ArrowStream",
+    "Column",
+    "Error",
+    "Example",
+    "Job",
+    "JobError",
+    "Reject",
+    "Row",
+    "RunError",
+    "Stream",
+    "run",
+    "step",
+]
 
 StrPath = str | os.PathLike[str]
 

@@ -86,7 +86,7 @@ def _ship(context: SparkContext, path: StrPath) -> str:
     with open(path, "rb") as file:
         while block := file.read(1 << 20):
             digest.update(block)
-    name = f"jsonmill-{digest.hexdigest()[:32]}"
+    name = f"jsonmill-{digest.hexdigest()[:32]}" + (".py" if Path(path).suffix == ".py" else "")
     if (context.applicationId, name) not in _shipped:
         context.addFile(str(shutil.copyfile(path, _shipping_folder() / name)))
         _shipped.add((context.applicationId, name))

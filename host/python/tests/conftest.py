@@ -37,3 +37,18 @@ def job_file(tmp_path):
         return tmp_path / "job.toml"
 
     return write
+
+
+@pytest.fixture
+def python_steps(tmp_path):
+    (tmp_path / "steps.py").write_text(
+        "import jsonmill, pyarrow.compute as pc\n"
+        "@jsonmill.step(adds={'twice': 'integer'})\n"
+        "def double(row): return {'twice': 2 * row['id']}\n"
+        "@jsonmill.step(adds={'sum': 'integer'}, batch=True)\n"
+        "def add_up(batch): return pc.add(batch['id'], batch['twice'])\n"
+    )
+    (tmp_path / "steps.toml").write_text(
+        "plugins = ['steps.py']\n[[input]]\npath = 'in.parquet'\n[[step]]\nuse = 'double'\n[[step]]\nuse = 'add-up'"
+    )
+    return tmp_path / "steps.toml"

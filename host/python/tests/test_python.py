@@ -109,3 +109,17 @@ def test_the_manual_runs(project, tmp_path, monkeypatch):
         exec(block.split("```")[0], names)
     assert [file["rows"] for file in names["report"]["files"]] == [3, 3]
     assert names["tags"]["tag"].len() == 2
+
+
+def test_python_steps_run_in_this_interpreter(python_steps, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    stream = jsonmill.Job(python_steps).transform(pa.table({"id": [1, 2]}))
+    assert pa.table(stream)["sum"].to_pylist() == [3, 6]
+
+
+def test_a_step_is_still_a_function():
+    @jsonmill.step(adds={"next": "integer"})
+    def following(row, *, by=1):
+        return {"next": row["id"] + by}
+
+    assert following({"id": 1}, by=2) == {"next": 3}

@@ -81,6 +81,11 @@ def comments_frame(spark, data):
     return spark.createDataFrame(spark.sparkContext.parallelize(rows, 7), header)
 
 
+def test_python_steps_are_shipped(spark, python_steps):
+    rows = transform(spark.range(100, numPartitions=2), python_steps).collect()
+    assert [row["sum"] for row in rows] == list(range(0, 300, 3))
+
+
 def test_tabulate_gives_the_rows_of_the_command_line(spark, cli, project, data, tmp_path):
     job, lines = project / "tests/bench/jobs/tabulate.toml", spark.read.text(str(data / "tickets.jsonl"))
     assert lines.rdd.getNumPartitions() > 2

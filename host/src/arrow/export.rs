@@ -258,10 +258,15 @@ impl Exporter {
 
     /// Gives a batch when one is full. Where that is depends on the rows alone.
     pub fn push<'a>(&mut self, row: impl Iterator<Item = Value<'a>>) -> Result<Option<RecordBatch>> {
+        self.add(row);
+        if self.rows < BATCH_ROWS && self.bytes < BATCH_BYTES { Ok(None) } else { self.flush() }
+    }
+
+    /// As `push`, for a caller that decides itself where a batch ends.
+    pub(crate) fn add<'a>(&mut self, row: impl Iterator<Item = Value<'a>>) {
         self.bytes +=
             self.columns.iter_mut().zip(row).map(|(column, value)| column.push(value)).sum::<usize>();
         self.rows += 1;
-        if self.rows < BATCH_ROWS && self.bytes < BATCH_BYTES { Ok(None) } else { self.flush() }
     }
 
     /// The rows that wait, if any do.

@@ -9,6 +9,7 @@ pub(crate) use export::Layout;
 pub use export::{Exporter, Storage};
 pub(crate) use gather::{Gatherer, Measured, Parts};
 pub(crate) use import::{Importer, fields_of};
+pub(crate) use read::Cells;
 
 const EXTENSION_NAME: &str = "ARROW:extension:name";
 const JSON_EXTENSION: &str = "arrow.json";

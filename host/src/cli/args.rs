@@ -174,6 +174,9 @@ pub enum PluginCommand {
         /// What to start from
         #[arg(long, default_value = "step", value_parser = ["step", "source", "sink"])]
         kind: String,
+        /// Write a step in Python, which needs no compiler
+        #[arg(long, conflicts_with_all = ["kind", "sdk"])]
+        python: bool,
         /// Where the SDK is: a path or a git URL
         #[arg(long, value_name = "PATH|URL")]
         sdk: Option<String>,

@@ -121,10 +121,14 @@ pub fn check(library: &Path) -> Result<()> {
                 .then_some(())
                 .ok_or_else(|| Error::run("pass some to `register!`: the checks start from them"))
         };
-        run(format!("{}: declares examples", plugin.name), &has_examples)?;
+        match plugin.examples.is_empty() && crate::plugins::is_python(library) {
+            true => run(format!("{}: loads; it has no example to run", plugin.name), &|| Ok(()))?,
+            false => run(format!("{}: declares examples", plugin.name), &has_examples)?,
+        }
         for example in &plugin.examples {
             let sample = Sample::new(example)
                 .map_err(|error| Error::run(format!("{}: a malformed example: {error}", plugin.name)))?;
+            let options = JobOptions { shipped: sample.files.clone(), ..options.clone() };
             let (trial, rows) = (Trial { options: &options, plugin, sample: &sample }, &sample.inputs[0].2);
             let mut run = |what: &str, check: &dyn Fn() -> Result<()>| {
                 run(format!("{}: {}: {what}", plugin.name, sample.title), check)

@@ -41,7 +41,8 @@ pub fn infer(
     extend: Option<&str>,
     shaping: &Shaping,
     reading: &Reading,
-    work: &Work, options: &JobOptions,
+    work: &Work,
+    options: &JobOptions,
     session: &Session,
 ) -> Result<()> {
     let read = |file| {

@@ -9,7 +9,7 @@ use serde_json::Value as Json;
 
 use super::{Session, conformance, tell};
 use crate::connector::{OURS, without_passwords};
-use crate::plugins::{Registry, user_folder};
+use crate::plugins::{Registry, is_python, user_folder};
 use crate::{Error, Result};
 
 fn folder() -> Result<PathBuf> {
@@ -21,6 +21,10 @@ pub fn install(source: &str, names: &[String], session: &Session) -> Result<()> 
     let libraries = if OURS.contains(&source) {
         let all = [&[source.to_owned()], names].concat();
         all.iter().map(|name| our_connector(name, scratch.path())).collect::<Result<Vec<_>>>()?.concat()
+    } else if is_python(path) {
+        return Err(Error::job(
+            "a Python file needs no installing; name it in a job's `plugins`, or in JSONMILL_PLUGIN_PATH",
+        ));
     } else if path.is_file() {
         vec![path.to_owned()]
     } else if path.is_dir() {
@@ -117,7 +121,7 @@ fn copy_in(library: &Path) -> Result<()> {
 /// A broken library has no plugins to name it by, so its file's name will do too.
 pub fn remove(name: &str) -> Result<()> {
     let folder = folder()?;
-    let registry = Registry::load(&[], std::slice::from_ref(&folder), false)?;
+    let registry = Registry::load(&[], std::slice::from_ref(&folder), false, None)?;
     let with_plugin =
         registry.entries().filter(|entry| entry.name() == name).filter_map(|entry| entry.library.clone());
     let broken = registry.broken.iter().map(|broken| broken.library.clone());

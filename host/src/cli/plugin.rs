@@ -9,7 +9,8 @@ pub fn execute(command: PluginCommand, options: &JobOptions, session: &Session) 
     match command {
         PluginCommand::List => list(&options.registry(&[])?),
         PluginCommand::Show { name } => show(&name, &options.registry(&[])?),
-        PluginCommand::New { name, kind, sdk } => scaffold::create(&name, &kind, sdk.as_deref()),
+        PluginCommand::New { name, python: true, .. } => scaffold::create_python(&name),
+        PluginCommand::New { name, kind, sdk, .. } => scaffold::create(&name, &kind, sdk.as_deref()),
         PluginCommand::Install { source, names } => install::install(&source, &names, session),
         PluginCommand::Remove { name } => install::remove(&name),
         PluginCommand::Check { library, in_process: true } => conformance::check(&library),

@@ -13,7 +13,14 @@ use super::{Session, try_print};
 use crate::input::{Decoded, Taker};
 use crate::{Error, JobOptions, Plan, Result, RunOptions, input};
 
-pub fn query(text: &str, strict: bool, files: &[String], reading: &Reading, options: &JobOptions, session: &Session) -> Result<()> {
+pub fn query(
+    text: &str,
+    strict: bool,
+    files: &[String],
+    reading: &Reading,
+    options: &JobOptions,
+    session: &Session,
+) -> Result<()> {
     let path = if strict { Path::parse_strict(text) } else { Path::parse(text) };
     let path = path.map_err(|error| Error::job(format!("invalid path `{text}`: {error}")))?;
     let piped = ["-".to_owned()];

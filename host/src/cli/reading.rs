@@ -1,7 +1,5 @@
 //! The input of a command that has no job file.
 
-
-
 use serde_json::{Value as Json, json};
 
 use super::Session;
@@ -32,7 +30,7 @@ impl Reading {
     }
 
     pub fn plan(&self, files: &[String], options: &JobOptions, session: &Session) -> Result<Plan> {
-let plan = Job::from_json(self.job(files)?, options)?.plan(session.wiring())?;
+        let plan = Job::from_json(self.job(files)?, options)?.plan(session.wiring())?;
         if !plan.reads_json() {
             return Err(Error::job(
                 "this command reads JSON; other members of an archive need a job file, or --members",

@@ -22,7 +22,7 @@ pub struct JobOptions {
     pub variables: Vec<(String, String)>,
     /// Replace the first input's `path`. They start at the current folder.
     pub files: Vec<String>,
-    /// Plugin libraries, or folders of them.
+    /// Plugin libraries, folders of them, and Python files.
     pub plugins: Vec<PathBuf>,
     pub no_builtin_plugins: bool,
     /// Loads `plugins` alone, and none that the job or the environment names.
@@ -35,6 +35,8 @@ pub struct JobOptions {
     pub environment: Option<Vec<(String, String)>>,
     /// When the run began, in microseconds since 1970, if this is only a part of it.
     pub started: Option<i64>,
+    /// Runs the steps that are written in Python, unless `JSONMILL_PYTHON` is set. Default: `python3`.
+    pub python: Option<PathBuf>,
 }
 
 fn now() -> i64 {
@@ -67,7 +69,7 @@ impl JobOptions {
             true => (self.plugins.clone(), Vec::new()),
             false => ([&self.plugins, named_by_job].concat(), crate::plugins::searched_paths()),
         };
-        Registry::load(&named, &searched, !self.no_builtin_plugins)
+        Registry::load(&named, &searched, !self.no_builtin_plugins, self.python.clone())
     }
 }
 

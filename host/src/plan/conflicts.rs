@@ -95,7 +95,10 @@ impl Plan {
     fn read_files(&self) -> Reserved {
         let mut reserved = Reserved::default();
         for file in self.inputs.values().flat_map(|input| &input.files).filter(|file| file.found.is_some()) {
-            reserved.paths.insert(key(&file.address), "an input");
+            // Standard input and standard output are spelled alike.
+            if file.address.name != "-" {
+                reserved.paths.insert(key(&file.address), "an input");
+            }
             reserved.inodes.extend(file.found.and_then(|found| found.inode).map(|inode| (inode, "an input")));
         }
         for file in self.steps().flat_map(|step| &step.layout().files) {

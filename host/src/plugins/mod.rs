@@ -85,6 +85,7 @@ pub struct Registry {
     entries: Vec<Entry>,
     pub broken: Vec<Broken>,
     loaded: Vec<PathBuf>,
+    python: Option<PathBuf>,
 }
 
 pub fn user_folder() -> Option<PathBuf> {
@@ -98,17 +99,39 @@ pub fn searched_paths() -> Vec<PathBuf> {
     std::env::split_paths(&variable).chain(user_folder()).filter(|path| path.exists()).collect()
 }
 
+pub fn is_python(file: &Path) -> bool {
+    file.extension() == Some("py".as_ref())
+}
+
+/// `None` if it is another kind of library, as a folder may hold for its plugins to depend on.
+fn open_library(file: &Path) -> Result<Option<Vec<Plugin>>, String> {
+    match load::open(file) {
+        Ok(library) => Plugin::list(library).map(Some).map_err(|error| error.to_string()),
+        Err(Refusal::Foreign) => Ok(None),
+        Err(Refusal::Broken(reason, None)) => Err(reason),
+        Err(Refusal::Broken(reason, Some(details))) if VERBOSE.load(Ordering::Relaxed) => {
+            Err(format!("{reason}\n{details}"))
+        }
+        Err(Refusal::Broken(reason, _)) => Err(format!("{reason} (--verbose shows how)")),
+    }
+}
+
 fn cannot_load(library: &Path, reason: &str) -> String {
     format!("can't load the plugin {}: {reason}", library.display())
 }
 
 impl Registry {
     /// A library in `named` must load. One that is only found must do so only if a job wants its plugins.
-    pub fn load(named: &[PathBuf], searched: &[PathBuf], with_builtin: bool) -> Result<Registry> {
+    pub fn load(
+        named: &[PathBuf],
+        searched: &[PathBuf],
+        with_builtin: bool,
+        python: Option<PathBuf>,
+    ) -> Result<Registry> {
         let linked = Plugin::list(linked_library()).map_err(Error::job)?.into_iter();
         let linked = linked.filter(|plugin| with_builtin || plugin.description.name == run_if::NAME);
         let entries = linked.map(|plugin| Entry { plugin, library: None }).collect();
-        let mut registry = Registry { entries, ..Registry::default() };
+        let mut registry = Registry { entries, python, ..Registry::default() };
         for path in named {
             if path.is_dir() {
                 registry.add_folder(path);
@@ -144,26 +167,26 @@ impl Registry {
         }
     }
 
-    /// A folder may also hold the libraries that plugins depend on.
     fn add_library(&mut self, path: &Path, is_named: bool) -> Result<(), String> {
         let real = path.canonicalize().map_err(|error| match error.kind() {
+            std::io::ErrorKind::NotFound if is_python(path) => "there is no such file".to_owned(),
             std::io::ErrorKind::NotFound => "there is no such file or folder; has it been built?".to_owned(),
             _ => error.to_string(),
         })?;
         if self.loaded.contains(&real) {
             return Ok(());
         }
-        let library = match load::open(&real) {
-            Ok(library) => library,
-            Err(Refusal::Foreign) if !is_named => return Ok(()),
-            Err(Refusal::Foreign) => return Err("it is a library, but no jsonmill plugin".to_owned()),
-            Err(Refusal::Broken(reason, None)) => return Err(reason),
-            Err(Refusal::Broken(reason, Some(details))) if VERBOSE.load(Ordering::Relaxed) => {
-                return Err(format!("{reason}\n{details}"));
+        let plugins = match is_python(path) {
+            #[cfg(unix)]
+            true => {
+                Some(crate::python::load(&real, self.python.as_deref()).map_err(|error| error.to_string())?)
             }
-            Err(Refusal::Broken(reason, _)) => return Err(format!("{reason} (--verbose shows how)")),
+            _ => open_library(&real)?,
         };
-        for plugin in Plugin::list(library).map_err(|error| error.to_string())? {
+        if plugins.is_none() && is_named {
+            return Err("it is a library, but no jsonmill plugin".to_owned());
+        }
+        for plugin in plugins.unwrap_or_default() {
             let entry = Entry { plugin, library: Some(real.clone()) };
             entry.problem().filter(|_| is_named).map_or(Ok(()), Err)?;
             self.entries.push(entry);

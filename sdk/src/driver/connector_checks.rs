@@ -96,7 +96,8 @@ fn gives_the_rest(plugin: &Plugin, sample: &Sample) -> Result<()> {
 /// Gives by how many rows the destination has grown, if the sink can tell.
 fn write_and_crash(plugin: &Plugin, sample: &Sample, calls: &[Call]) -> Result<Option<i64>> {
     let ((_, schema, rows), folder) = (&sample.inputs[0], tempfile::tempdir()?);
-    let settings = Settings { folder: folder.path().to_owned(), ..Settings::default() };
+    let settings =
+        Settings { folder: folder.path().to_owned(), shipped: sample.files.clone(), ..Settings::default() };
     let request =
         Connect { options: sample.options.clone(), schema: schema.clone(), settings, ..Connect::default() };
     let count = || plugin.connect(&request)?.into_peer()?.ask::<Option<i64>>(&Call::Count);

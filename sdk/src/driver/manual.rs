@@ -57,8 +57,12 @@ pub fn manual(loaded: &Plugin) -> String {
         let job = format!("[[{section}]]\nuse = \"{}\"\n{}", plugin.name, example.options);
         let blocks =
             [("job", &job), ("input", &example.input)].into_iter().filter(|(_, text)| !text.is_empty());
-        let named =
-            example.side_inputs.iter().chain(&example.ports).map(|(name, rows)| (name.as_str(), rows));
+        let named = example
+            .side_inputs
+            .iter()
+            .chain(&example.files)
+            .chain(&example.ports)
+            .map(|(name, rows)| (name.as_str(), rows));
         for (name, text) in blocks.chain(named) {
             out += &format!("  {name}:\n    {}\n", text.replace('\n', "\n    "));
         }

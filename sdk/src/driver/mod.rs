@@ -29,6 +29,11 @@ pub fn error(failure: crate::protocol::Failure) -> crate::Error {
     crate::Error(Box::new(failure))
 }
 
+/// With a code that is only known at run time.
+pub fn rejection(code: String, message: String) -> crate::Error {
+    error(crate::protocol::Failure { code: Some(code), message, ..Default::default() })
+}
+
 pub fn origin_to_bytes(origin: jsonmill_abi::Origin) -> [u8; 24] {
     crate::Origin(origin).to_bytes()
 }

@@ -1,5 +1,7 @@
 //! Steps in a library, behind the traits that an engine knows.
 
+use std::sync::Arc;
+
 use abi_stable::sabi_trait::TD_Opaque;
 use abi_stable::std_types::{ROption, RStr, RString};
 use jsonmill_abi::{self as abi, Delivery, HostMut, LibraryRef, PartsRef, PlanBox, WorkerBox};
@@ -8,14 +10,19 @@ use super::assemble::Assembler;
 use super::{Assembled, Downstream, Nowhere, Planned, Rows, Worker};
 use crate::batch::{Batch, Projection};
 use crate::connector::calls::Kind;
+use crate::options::check_options;
 use crate::protocol::{Description, Failure, Layout, Notes, Request, decode, encode};
-use crate::{Error, Result, Settings};
+use crate::{Error, Plan, Result, Settings, Step, export};
+
+type Planner = Arc<dyn Fn(Request, Settings) -> Result<PlanBox> + Send + Sync>;
 
 #[derive(Clone)]
 pub struct Plugin {
     pub description: Description,
     pub kind: Kind,
     pub(super) library: LibraryRef,
+    /// In place of the library's.
+    planner: Option<Planner>,
 }
 
 impl Plugin {
@@ -24,24 +31,50 @@ impl Plugin {
         let described = library.describe()().into_result().map_err(|failure| Failure::error(&failure))?;
         let mut plugins = Vec::new();
         for plugin in decode::<Vec<serde_json::Value>>(&described)? {
-            if let Some(kind) = plugin["kind"].as_str().and_then(Kind::named) {
-                plugins.push(Plugin { description: decode(&plugin.to_string())?, kind, library });
+            let is_usable = |kind: &Kind| *kind == Kind::Step || library.connect().is_some();
+            if let Some(kind) = plugin["kind"].as_str().and_then(Kind::named).filter(is_usable) {
+                plugins.push(Plugin {
+                    description: decode(&plugin.to_string())?,
+                    kind,
+                    library,
+                    planner: None,
+                });
             }
         }
         plugins.sort_by(|left, right| left.description.name.cmp(&right.description.name));
         Ok(plugins)
     }
 
+    /// A step whose name and options are only known at run time. `make` stands in for its `plan`.
+    pub fn of_step<S: Step>(
+        description: Description,
+        make: impl Fn(serde_json::Value, &mut Plan) -> Result<S> + Send + Sync + 'static,
+    ) -> Plugin {
+        let schema = description.options.clone();
+        let planner = move |request, settings| {
+            export::plan_with(request, settings, abi::LEVEL, |mut options, plan| {
+                check_options(&schema, &mut options)?;
+                make(options, plan)
+            })
+        };
+        Plugin { description, kind: Kind::Step, library: export::library(), planner: Some(Arc::new(planner)) }
+    }
+
     /// With `thorough`, every byte that the plugin emits is checked.
     pub fn plan(&self, request: &Request, settings: &Settings, thorough: bool) -> Result<Box<dyn Planned>> {
-        let (name, settings) = (self.description.name.as_str(), encode(settings));
-        let plan =
-            without_rows(&settings, |host| self.library.plan()(name.into(), encode(request).as_rstr(), host));
-        let plan = plan.into_result().map_err(|failure| Failure::error(&failure))?;
+        let (name, encoded) = (self.description.name.as_str(), encode(settings));
+        let plan = match &self.planner {
+            Some(planner) => planner(request.clone(), settings.clone())?,
+            None => without_rows(&encoded, |host| {
+                self.library.plan()(name.into(), encode(request).as_rstr(), host)
+            })
+            .into_result()
+            .map_err(|failure| Failure::error(&failure))?,
+        };
         let inputs: Vec<_> = request.inputs.iter().map(|input| input.schema.clone()).collect();
         let assembler = Assembler::new(decode(&plan.layout())?, &inputs, thorough)?;
         let reads = assembler.layout.reads.iter().map(|reads| Projection::new(reads.clone())).collect();
-        Ok(Box::new(NativePlan { plan, settings, reads, assembler }))
+        Ok(Box::new(NativePlan { plan, settings: encoded, reads, assembler }))
     }
 }
 

@@ -1,10 +1,12 @@
 //! Examples' rows and options, between their text and their real form.
 
+use std::path::PathBuf;
+
 use jsonmill_abi::Origin;
 use jsonmill_json::{Kind, Node, Scanned, Scanner};
 
 use crate::batch::{Array, Batch, Builder, RowWriter, Schema};
-use crate::{Error, Example, Field, Result, Settings, Type};
+use crate::{Conversion, Error, Example, Field, Result, Settings, Type, TypeName};
 
 pub const UNDECLARED_STATE: &str = "the rows differ once clones of the step share the input; a step with state \
     must call `plan.in_order()`, or `plan.hold_rows()` or `plan.hold_groups(..)` if it writes later";
@@ -16,19 +18,32 @@ pub struct Sample {
     /// The main input first, with an empty name.
     pub inputs: Vec<(String, Schema, Batch)>,
     pub ports: Vec<(String, Vec<String>)>,
+    /// Copies of its files, by their paths as the options spell them.
+    pub files: Vec<(String, PathBuf)>,
+    _copies: Vec<tempfile::TempPath>,
 }
 
 impl Sample {
     pub fn new(example: &Example) -> Result<Sample> {
         let options =
             toml::from_str(&example.options).map_err(|error| Error::fail(error).context("the options"))?;
-        let input =
-            |name: &str, rows: &str| read_rows(rows).map(|(schema, batch)| (name.to_owned(), schema, batch));
+        let input = |name: &str, rows: &str| {
+            read_rows(rows, &example.types).map(|(schema, batch)| (name.to_owned(), schema, batch))
+        };
         let sides = example.side_inputs.iter().map(|(name, rows)| input(name, rows));
         let ports = example.ports.iter().map(|(name, rows)| {
             Ok((name.clone(), split(rows)?.iter().map(|row| row.root().compact().into_owned()).collect()))
         });
+        let (mut files, mut copies) = (Vec::new(), Vec::new());
+        for (path, text) in &example.files {
+            let copy = tempfile::NamedTempFile::new()?.into_temp_path();
+            std::fs::write(&copy, text)?;
+            files.push((path.clone(), copy.to_path_buf()));
+            copies.push(copy);
+        }
         Ok(Sample {
+            files,
+            _copies: copies,
             title: example.title.clone(),
             options,
             inputs: [input("", &example.input)].into_iter().chain(sides).collect::<Result<_>>()?,
@@ -74,7 +89,7 @@ fn split(mut rows: &str) -> Result<Vec<Scanned>> {
     Ok(all)
 }
 
-fn read_rows(text: &str) -> Result<(Schema, Batch)> {
+fn read_rows(text: &str, declared: &[(String, String)]) -> Result<(Schema, Batch)> {
     let rows = split(text)?;
     let (mut schema, mut columns) = (Schema::default(), Vec::new());
     for name in rows.iter().flat_map(|row| row.root().children()).filter_map(Node::name) {
@@ -90,7 +105,13 @@ fn read_rows(text: &str) -> Result<(Schema, Batch)> {
             }
         });
         let first = types.next().flatten();
-        let field = Field::new(name, first.filter(|_| types.all(|other| other == first)));
+        let field = match declared.iter().find(|(column, _)| *column == name) {
+            Some((_, type_name)) => {
+                let type_name = TypeName::try_from(type_name.clone()).map_err(Error::fail)?;
+                Field::converted(name, &Conversion::declared(Some(type_name), None, None)?)
+            }
+            None => Field::new(name, first.filter(|_| types.all(|other| other == first))),
+        };
         let mut builder = Builder::new(field.column_type());
         for value in values {
             builder.push(field.conversion().apply(value, &mut String::new())?);

@@ -19,7 +19,7 @@ use worker::{Prepared, StepWorker};
 
 use crate::connector::calls::{Connect, Kind};
 use crate::protocol::{Description, Order, Request, Sharing, decode, encode};
-use crate::{Error, Example, Plan, Result, Step, read_options};
+use crate::{Error, Example, Plan, Result, Settings, Step, read_options};
 
 /// The least host level that this SDK needs.
 const LEAST_LEVEL: u32 = 1;
@@ -36,7 +36,7 @@ pub struct Registration {
 }
 
 enum Entry {
-    Step(fn(Request, Plan, u32) -> Result<PlanBox>),
+    Step(fn(Request, Settings, u32) -> Result<PlanBox>),
     Connector(Kind, fn(Connect) -> Result<Message>),
 }
 
@@ -111,9 +111,7 @@ extern "C" fn plan(name: RStr<'_>, request: RStr<'_>, host: HostMut<'_>) -> RRes
         let Some(Entry::Step(plan_step)) = Registration::find(&name, Kind::Step) else {
             return Err(Error::fail(format!("this library has no plugin `{name}`")));
         };
-        let mut request: Request = decode(&request)?;
-        let plan = Plan::new(std::mem::take(&mut request.inputs), decode(&host.settings())?);
-        plan_step(request, plan, host.level())
+        plan_step(decode(&request)?, decode(&host.settings())?, host.level())
     })
 }
 
@@ -127,19 +125,46 @@ extern "C" fn connect(request: RStr<'_>) -> RResult<Message, RString> {
     })
 }
 
+/// The options that name side inputs, and for which the struct has no field.
+fn unread_options<S: Step>() -> Vec<&'static str> {
+    let schema = schemars::schema_for!(S::Options).to_value();
+    S::SIDE_INPUTS.iter().copied().filter(|name| schema["properties"].get(name).is_none()).collect()
+}
+
 fn describe_step<S: Step>() -> Description {
+    let mut options = schemars::schema_for!(S::Options).to_value();
+    for name in unread_options::<S>() {
+        options["properties"][name] =
+            serde_json::json!({ "description": "The port to read as a side input.", "type": "string" });
+    }
     Description {
         level: LEAST_LEVEL,
-        options: schemars::schema_for!(S::Options).to_value(),
+        options,
         side_inputs: S::SIDE_INPUTS.iter().map(|name| name.to_string()).collect(),
         ..Description::default()
     }
 }
 
-fn plan_step<S: Step>(request: Request, mut plan: Plan, host_level: u32) -> Result<PlanBox> {
+fn plan_step<S: Step>(request: Request, settings: Settings, host_level: u32) -> Result<PlanBox> {
+    plan_with(request, settings, host_level, |mut options, plan| {
+        if let Some(options) = options.as_object_mut() {
+            let unread = unread_options::<S>();
+            options.retain(|name, value| !(value.is_string() && unread.contains(&name.as_str())));
+        }
+        S::plan(read_options(options)?, plan)
+    })
+}
+
+pub(crate) fn plan_with<S: Step>(
+    request: Request,
+    settings: Settings,
+    host_level: u32,
+    make: impl FnOnce(serde_json::Value, &mut Plan) -> Result<S>,
+) -> Result<PlanBox> {
+    let mut plan = Plan::new(request.inputs, settings);
     plan.is_merged = request.is_merged;
-    let step = S::plan(read_options(request.options)?, &mut plan)?;
-    let Plan { inputs, mut layout, mut shapes, settings, is_merged } = plan;
+    let step = make(request.options, &mut plan)?;
+    let Plan { inputs, mut layout, mut shapes, settings, is_merged, looks_ahead } = plan;
     layout.keeps_records_whole &= is_merged;
     for port in (0..shapes.len()).filter(|_| layout.keeps_records_whole) {
         if let Some(root) = layout.root_of(port) {
@@ -158,7 +183,7 @@ fn plan_step<S: Step>(request: Request, mut plan: Plan, host_level: u32) -> Resu
         shapes,
         settings: Arc::new(settings),
         is_row_wise: layout.order == Order::RowWise,
-        sharing: layout.sharing,
+        looks_ahead,
     };
     let clones = Arc::new(Clones::new(step, layout.sharing == Sharing::Merging));
     Ok(PlanBox::from_value(

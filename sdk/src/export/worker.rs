@@ -11,7 +11,7 @@ use super::opener::Opener;
 use crate::batch::Array;
 use crate::output::Call;
 use crate::plan::{PortShape, Purpose, Reads};
-use crate::protocol::Sharing;
+
 use crate::{Document, Error, Output, Result, Row, Settings, Step};
 
 pub struct Prepared {
@@ -21,7 +21,7 @@ pub struct Prepared {
     pub shapes: Vec<PortShape>,
     pub settings: Arc<Settings>,
     pub is_row_wise: bool,
-    pub sharing: Sharing,
+    pub looks_ahead: bool,
 }
 
 impl Prepared {
@@ -143,9 +143,7 @@ impl<S: Step> StepWorker<S> {
             None if input == self.prepared.inputs.len() => {
                 return self.show(batch, position, S::preview).map(|_| Delivery::default());
             }
-            None if input == 0 && self.prepared.sharing == Sharing::LookingAhead => {
-                self.show(batch, position, S::look_ahead)?
-            }
+            None if input == 0 && self.prepared.looks_ahead => self.show(batch, position, S::look_ahead)?,
             None => Checked::new(batch, &self.prepared.inputs[input], &self.prepared.settings),
         };
         let (prepared, openers) = (&*self.prepared, &mut self.openers[input]);

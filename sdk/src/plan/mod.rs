@@ -27,6 +27,7 @@ pub struct Plan {
     pub(crate) shapes: Vec<PortShape>,
     pub(crate) settings: Settings,
     pub(crate) is_merged: bool,
+    pub(crate) looks_ahead: bool,
 }
 
 impl Plan {
@@ -35,7 +36,14 @@ impl Plan {
         if inputs.is_empty() {
             inputs.push(Reads::new(Input::default()));
         }
-        Plan { inputs, layout: Layout::default(), shapes: Vec::new(), settings, is_merged: false }
+        Plan {
+            inputs,
+            layout: Layout::default(),
+            shapes: Vec::new(),
+            settings,
+            is_merged: false,
+            looks_ahead: false,
+        }
     }
 
     /// The job's folder, variables and limits.
@@ -139,7 +147,14 @@ impl Plan {
     /// They run [`Step::look_ahead`](crate::Step::look_ahead) all at once, and `row` in turn.
     pub fn look_ahead(&mut self) {
         self.in_order();
+        self.in_batches();
         self.layout.sharing = Sharing::LookingAhead;
+    }
+
+    /// The step sees each batch's rows in [`Step::look_ahead`](crate::Step::look_ahead) before `row` gets the first of
+    /// them, so that it can do costly work for all at once.
+    pub fn in_batches(&mut self) {
+        self.looks_ahead = true;
     }
 
     /// The step sees all rows in [`Step::preview`](crate::Step::preview) first. The host keeps them meanwhile.

@@ -209,7 +209,16 @@ fn written_rows_are_read_back_in_spite_of_faults_and_an_outage() {
     topic.cluster.topic_error("orders", Fault::RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART).unwrap();
     sandbox.run(&[]).fails(1, "there is no topic `orders`");
     topic.cluster.broker_down(1).unwrap();
-    assert_eq!(sandbox.run(&[]).fails(1, "(tried 2 times)").stderr.lines().filter(|line| line.starts_with("error:")).count(), 1);
+    assert_eq!(
+        sandbox
+            .run(&[])
+            .fails(1, "(tried 2 times)")
+            .stderr
+            .lines()
+            .filter(|line| line.starts_with("error:"))
+            .count(),
+        1
+    );
 }
 
 #[test]

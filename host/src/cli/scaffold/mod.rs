@@ -1,4 +1,4 @@
-//! `jsonmill plugin new`: a crate that builds, passes its test and runs in a job.
+//! `jsonmill plugin new`: a crate or a Python file that passes its checks and runs in a job.
 
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use std::path::Path;
@@ -13,13 +13,25 @@ type Files = &'static [(&'static str, &'static str)];
 
 const CRATE: Files = &[("Cargo.toml", include_str!("manifest.txt")), (".gitignore", "/target\n/out\n")];
 const NOTES: (&str, &str) = ("notes.csv", "id,text\n1,to be or not\n2,\n");
+const COUNTED: (&str, &str) = ("expected/notes.csv", "id,text,words\n1,to be or not,4\n2,,\n");
+
 const STEP: Files = &[
     ("src/lib.rs", include_str!("lib.txt")),
     ("src/examples.rs", include_str!("examples.txt")),
     ("job.toml", include_str!("job.txt")),
     NOTES,
-    ("expected/notes.csv", "id,text,words\n1,to be or not,4\n2,,\n"),
+    COUNTED,
 ];
+const PYTHON: Files = &[
+    ("steps.py", include_str!("python.txt")),
+    (
+        "job.toml",
+        "plugins = [\"steps.py\"]\n\n[[input]]\npath = \"notes.csv\"\n\n[[step]]\nuse = \"NAME\"\ncolumn = \"text\"\n\n[[output]]\npath = \"out/notes.csv\"\n",
+    ),
+    NOTES,
+    COUNTED,
+];
+
 const SOURCE: Files = &[
     ("src/lib.rs", include_str!("source.txt")),
     (
@@ -40,6 +52,10 @@ const SINK: Files = &[
 /// Names that Cargo or the template can't take as a crate's.
 const RESERVED: [&str; 10] =
     ["core", "std", "alloc", "test", "self", "crate", "super", "serde", "schemars", "jsonmill-sdk"];
+
+/// What a Python function can't be named.
+const KEYWORDS: &str = "and as assert async await break class continue def del elif else except finally for from global \
+if import in is jsonmill lambda len nonlocal not or pass raise return try while with yield";
 
 fn dependency(sdk: Option<&str>) -> Result<String> {
     if let Some(url) = sdk.filter(|sdk| sdk.contains("://")) {
@@ -66,16 +82,44 @@ fn dependency(sdk: Option<&str>) -> Result<String> {
     }
 }
 
-pub fn create(name: &str, kind: &str, sdk: Option<&str>) -> Result<()> {
+fn check_name(name: &str, is_reserved: bool) -> Result<()> {
     let is_valid = name.starts_with(|first: char| first.is_ascii_lowercase())
         && name.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '_'));
-    if !is_valid || RESERVED.contains(&name) {
+    if !is_valid || is_reserved {
         return Err(Error::job(format!(
             "`{name}` can't name a plugin; use lower-case letters, digits and hyphens, as in `word-count`"
         )));
     } else if Path::new(name).exists() {
         return Err(Error::job(format!("{name} exists already")));
     }
+    Ok(())
+}
+
+fn write_files(folder: &str, files: Files, fill: impl Fn(&str) -> String) -> Result<()> {
+    for (path, text) in files {
+        let path = Path::new(folder).join(path);
+        let written = path
+            .parent()
+            .map_or(Ok(()), std::fs::create_dir_all)
+            .and_then(|()| std::fs::write(&path, fill(text)));
+        written.map_err(|error| Error::writing(path.display(), error))?;
+    }
+    Ok(())
+}
+
+pub fn create_python(name: &str) -> Result<()> {
+    check_name(name, KEYWORDS.split_whitespace().any(|word| word == name))?;
+    write_files(name, PYTHON, |text| {
+        text.replace("NAME", &name.replace('_', "-")).replace("FUNCTION", &name.replace('-', "_"))
+    })?;
+    tell(&format!(
+        "Wrote {name}/, with the step in steps.py. Next:\n\n  cd {name}\n  jsonmill run job.toml\n  jsonmill plugin check steps.py\n"
+    ));
+    Ok(())
+}
+
+pub fn create(name: &str, kind: &str, sdk: Option<&str>) -> Result<()> {
+    check_name(name, RESERVED.contains(&name))?;
     let sdk = dependency(sdk)?;
     let own = match kind {
         "source" => SOURCE,
@@ -87,12 +131,10 @@ pub fn create(name: &str, kind: &str, sdk: Option<&str>) -> Result<()> {
         Ok(shared) => format!("{shared}/debug/{DLL_PREFIX}{}{DLL_SUFFIX}", name.replace('-', "_")),
         Err(_) => "target/debug".to_owned(),
     };
-    for (path, text) in CRATE.iter().chain(own) {
-        let text = text.replace("NAME", name).replace("SDK", &sdk).replace("LIBRARY", &quote(&library));
-        let path = Path::new(name).join(path);
-        let written =
-            path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(&path, text));
-        written.map_err(|error| Error::writing(path.display(), error))?;
+    for files in [CRATE, own] {
+        write_files(name, files, |text| {
+            text.replace("NAME", name).replace("SDK", &sdk).replace("LIBRARY", &quote(&library))
+        })?;
     }
     tell(&format!(
         "Wrote {name}/, with jsonmill-sdk = {sdk}. Next:\n\n  cd {name}\n  cargo build\n  cargo test\n  jsonmill plugin check {library}\n  jsonmill run job.toml\n"

@@ -1,0 +1,137 @@
+"""Calls a step's function on a batch: with each row, or with all as Arrow."""
+
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from itertools import repeat
+from typing import Any
+
+from _jsonmill_values import decode_column, encode_column, report
+from jsonmill._step import Reject
+
+# Spelled out for each step, since building and taking apart the dictionaries in loops would double the time.
+LOOP = """
+def loop(rows, function, unusual, {appends}):
+    for number, ({values}) in rows:
+        try:
+            result = function({{{row}}}, {arguments})
+            if type(result) is dict and len(result) == {width}{has_each}:
+                {append_each}
+            else:
+                unusual(number, result)
+        except Reject as reject:
+            unusual(number, reject)
+        except BaseException as error:
+            return number, error
+"""
+
+
+class Mistake(Exception):
+    """The function has returned what it shouldn't."""
+
+
+def explain(error: BaseException) -> str:
+    """The traceback, without our own frames."""
+    if isinstance(error, Mistake):
+        return str(error)
+    shown = traceback.TracebackException.from_exception(error)
+    ours = ("<_jsonmill", "<jsonmill", "<frozen")
+    shown.stack[:] = [frame for frame in shown.stack if not frame.filename.startswith(ours)]
+    return "".join(shown.format()).rstrip()
+
+
+def check_names(result: Any, adds: list[str]) -> None:
+    if not isinstance(result, Mapping):
+        raise Mistake(f"the function must give a dict of the columns that it adds, not {type(result).__name__}")
+    for name in result:
+        if name not in adds:
+            raise Mistake(f"the function gave the column `{name}`, which its `adds` doesn't declare")
+
+
+class RowCalls:
+    def __init__(self, function: Any, arguments: dict[str, Any], adds: list[str], reads: dict[str, Any]) -> None:
+        self.function, self.adds = function, adds
+        self.types = [column["type"] for column in reads["columns"]]
+        row = [f"{column['name']!r}: value{at}" for at, column in enumerate(reads["columns"])]
+        if reads["open"]:
+            row.append(f"**(value{len(row)} or {{}})")
+            self.types.append("json")
+        source = LOOP.format(
+            appends="".join(f"append{at}, " for at in range(len(adds))),
+            values="".join(f"value{at}, " for at in range(len(row))),
+            row=", ".join(row),
+            arguments=", ".join(f"{name}=option{at}" for at, name in enumerate(arguments)),
+            width=len(adds),
+            has_each="".join(f" and {name!r} in result" for name in adds),
+            append_each="; ".join(f"append{at}(result[{name!r}])" for at, name in enumerate(adds)) or "pass",
+        )
+        scope = {f"option{at}": value for at, value in enumerate(arguments.values())}
+        scope["Reject"] = Reject
+        exec(compile(source, "<_jsonmill_loop>", "exec"), scope)
+        self.loop: Callable[..., tuple[int, BaseException] | None] = scope["loop"]
+
+    def __call__(self, parts: list[bytes]) -> list[bytes]:
+        """Takes the number of rows and each column. Gives what became of the rows, and each added column."""
+        try:
+            columns = [decode_column(*column) for column in zip(self.types, parts[1:], strict=True)]
+        except (ValueError, ArithmeticError, RecursionError) as error:
+            return [report({"unreadable": f"{type(error).__name__}: {error}"})]
+        added: list[list[Any]] = [[] for _ in self.adds]
+        fates: list[tuple[int, dict[str, Any]]] = []
+        unfit: dict[int, str] = {}
+
+        def unusual(number: int, result: Any) -> None:
+            if isinstance(result, Reject):
+                fates.append((number, {"rejected": {"code": str(result.code), "message": str(result)}}))
+                return
+            results = []
+            for one in result if isinstance(result, (Iterator, list, tuple)) else [result]:
+                if one is not None:
+                    check_names(one, self.adds)
+                    results.append([one.get(name) for name in self.adds])
+            for values in results:
+                for column, value in zip(added, values, strict=True):
+                    column.append(value)
+            fates.append((number, {"gives": len(results)}))
+
+        def text_of(name: str, values: list[Any]) -> bytes:
+            return encode_column(values, lambda place, why: unfit.update({place: f"`{name}`: {why}"}))
+
+        rows = zip(*columns, strict=True) if columns else repeat((), int(parts[0]))
+        if failure := self.loop(enumerate(rows), self.function, unusual, *(column.append for column in added)):
+            fates.append((failure[0], {"failed": explain(failure[1])}))
+        texts = list(map(text_of, self.adds, added))
+        return [report({"fates": fates, "unfit": unfit}), *texts]
+
+
+class BatchCalls:
+    def __init__(self, function: Any, arguments: dict[str, Any], adds: list[str]) -> None:
+        self.function, self.arguments, self.adds = function, arguments, adds
+
+    def __call__(self, parts: list[bytes]) -> list[bytes]:
+        """Takes and gives one batch, as an Arrow stream."""
+        import pyarrow as pa
+
+        batch = pa.ipc.open_stream(parts[1]).read_next_batch()
+        try:
+            result = self.function(batch, **self.arguments)
+        except Reject as error:
+            raise Mistake(f"a batch step can't reject rows ({error}); add a column for `validate` to test") from None
+        if isinstance(result, (pa.RecordBatch, pa.Table)):
+            result = dict(zip(result.schema.names, result.columns, strict=True))
+        elif isinstance(result, (pa.Array, pa.ChunkedArray)) and len(self.adds) == 1:
+            result = {self.adds[0]: result}
+        check_names(result, self.adds)
+        columns = {}
+        for name in self.adds:
+            if name not in result:
+                raise Mistake(f"the function gave no column `{name}`")
+            values = result[name]
+            if isinstance(values, pa.ChunkedArray):
+                values = values.combine_chunks()
+            columns[name] = values if isinstance(values, pa.Array) else pa.array(values)
+            if len(values) != batch.num_rows:
+                raise Mistake(f"the function gave {len(values)} values of `{name}` for {batch.num_rows} rows")
+        added, sink = pa.RecordBatch.from_pydict(columns), pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, added.schema) as writer:
+            writer.write_batch(added)
+        return [report({}), sink.getvalue()]

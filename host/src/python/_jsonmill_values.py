@@ -1,0 +1,78 @@
+"""Python's values from and to JSON, with every digit."""
+
+import json
+import os
+from collections.abc import Callable, Sequence
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from typing import Any
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+MICROSECOND = timedelta(microseconds=1)
+MOST_PLACES = 1000
+
+# The encoder can't write a Decimal bare, so it writes a string between marks, which no data can foresee.
+MARK = os.urandom(12).hex()
+
+exactly: Callable[[str], Any] = json.JSONDecoder(parse_float=Decimal).decode
+
+# By type: from a column's text to its values.
+DECODERS: dict[str, Callable[[str], list[Any]]] = {
+    "number": json.JSONDecoder(parse_int=float).decode,
+    "bignumber": json.JSONDecoder(parse_int=Decimal, parse_float=Decimal).decode,
+    "date": lambda text: [days if days is None else date.fromordinal(days + 719_163) for days in exactly(text)],
+    "timestamp": lambda text: [time if time is None else EPOCH + MICROSECOND * time for time in exactly(text)],
+}
+
+
+def decode_column(column_type: str, text: bytes) -> list[Any]:
+    decode: Callable[[str], list[Any]] = DECODERS[column_type] if column_type in DECODERS else exactly
+    return decode(text.decode())
+
+
+def as_json(value: Any) -> Any:
+    if isinstance(value, Decimal):
+        if not value.is_finite():
+            raise ValueError(f"{value} is not a number that JSON has")
+        digits = str(value)
+        if "E-" in digits and value.adjusted() > -MOST_PLACES:
+            digits = f"{value:f}"
+        return f"{MARK}{digits}{MARK}"
+    if isinstance(value, datetime) and value.utcoffset() is None:
+        raise ValueError(f"the datetime {value} has no time zone")
+    if isinstance(value, datetime):
+        return value.astimezone(UTC).isoformat()
+    if isinstance(value, date):
+        return value.isoformat()
+    if type(value).__module__ == "numpy" and not isinstance(plain := value.tolist(), type(value)):
+        return plain
+    raise ValueError(f"no column holds a value of type {type(value).__name__}")
+
+
+ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=as_json)
+UNFIT = (ValueError, TypeError, OverflowError, RecursionError)
+
+
+def encode(value: object) -> bytes:
+    return ENCODER.encode(value).replace(f'"{MARK}', "").replace(f'{MARK}"', "").encode()
+
+
+def encode_column(values: Sequence[object], refuse: Callable[[int, str], None]) -> bytes:
+    """A value that doesn't fit becomes null, and `refuse` gets its place and the reason."""
+    try:
+        return encode(values)
+    except UNFIT:
+        pass
+    texts = []
+    for place, value in enumerate(values):
+        try:
+            texts.append(encode(value))
+        except UNFIT as error:
+            refuse(place, str(error))
+            texts.append(b"null")
+    return b"[" + b",".join(texts) + b"]"
+
+
+def report(facts: object) -> bytes:
+    """For the host, whatever a message holds."""
+    return json.dumps(facts, ensure_ascii=False).encode(errors="replace")

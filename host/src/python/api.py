@@ -1,0 +1,1 @@
+../../python/jsonmill/_step.py

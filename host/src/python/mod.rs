@@ -1,0 +1,199 @@
+//! Steps that are Python functions. Each is an ordinary step of the SDK, which sends its batches to a process.
+
+mod process;
+mod talk;
+mod wire;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use jsonmill_sdk::driver::{Plugin, rejection};
+use jsonmill_sdk::prelude::*;
+use jsonmill_sdk::{Field, NewRow, TypeName};
+use process::{Process, rubbish};
+use serde_json::{Value as Json, json};
+use talk::{Answer, Crew, Fate, Script};
+use wire::{Incoming, Outgoing};
+
+use crate::parallel::lock;
+
+/// The steps in a file. `python` runs them, unless the environment names another.
+pub fn load(file: &Path, python: Option<&Path>) -> Result<Vec<Plugin>> {
+    let named = std::env::var_os("JSONMILL_PYTHON").filter(|name| !name.is_empty()).map(PathBuf::from);
+    let python = named.or(python.map(Path::to_owned)).unwrap_or("python3".into());
+    let script = Script { python, file: file.to_owned() };
+    let (process, steps) = script.start(&|| Ok(()))?;
+    if steps.is_empty() {
+        return Err(Error::fail("no function in it has `@jsonmill.step`"));
+    }
+    // The first step to be planned is spared the start of a process.
+    let spare = Arc::new(Mutex::new(Some(process)));
+    let plugins = steps.into_iter().map(|description| {
+        let (script, spare, name) = (script.clone(), spare.clone(), description.name.clone());
+        Plugin::of_step(description, move |options, plan| {
+            let spare = lock(&spare).take();
+            let process = spare.map_or_else(|| script.start(&|| Ok(())).map(|(process, _)| process), Ok)?;
+            let job_folder = plan.settings().job_folder().to_string_lossy();
+            let choice = json!({ "name": name, "options": options, "job_folder": job_folder });
+            PythonStep::new(&script, process, choice, plan)
+        })
+    });
+    Ok(plugins.collect())
+}
+
+/// What the clones of a step share.
+struct Planned {
+    crew: Crew,
+    /// The input's open columns come last, as one.
+    reads: Vec<Column>,
+    fields: Vec<Field>,
+    takes_batches: bool,
+    port: Port,
+}
+
+struct PythonStep {
+    planned: Arc<Planned>,
+    outgoing: Outgoing,
+    unsent_rows: usize,
+    results: Option<Results>,
+}
+
+/// The answer to a batch, while its rows are written.
+struct Results {
+    answer: Answer,
+    columns: Incoming,
+    next_row: usize,
+    next_result: usize,
+}
+
+impl Clone for PythonStep {
+    fn clone(&self) -> Self {
+        PythonStep::of(self.planned.clone())
+    }
+}
+
+impl PythonStep {
+    fn of(planned: Arc<Planned>) -> PythonStep {
+        let outgoing = Outgoing::new(&planned.fields, planned.takes_batches);
+        PythonStep { planned, outgoing, unsent_rows: 0, results: None }
+    }
+
+    fn new(script: &Script, mut process: Process, choice: Json, plan: &mut Plan) -> Result<PythonStep> {
+        let declared = talk::choose(&mut process, &choice)?;
+        let mut columns = Columns::input();
+        for (name, type_name) in &declared.adds {
+            let type_name = jsonmill_sdk::read_options::<TypeName>(type_name.as_str().into()).map_err(|_| {
+                Error::fail(format!(
+                    "`adds` gives `{name}` the type `{type_name}`; the types are string, integer, number, bignumber, decimal(p,s), boolean, date, timestamp and json"
+                ))
+            })?;
+            columns = columns.with(name, Conversion::declared(Some(type_name), None, None)?);
+        }
+        let open = if declared.reads.is_none() { plan.open_columns(&[]) } else { None };
+        if declared.batch && open.is_some() {
+            return Err(Error::fail(
+                "the data decides its input's columns, so a batch step must name those that it `reads`",
+            ));
+        }
+        let names = declared
+            .reads
+            .unwrap_or_else(|| plan.fields().iter().map(|field| field.name().to_owned()).collect());
+        let (mut reads, mut fields) = (Vec::new(), Vec::new());
+        for name in indexmap::IndexSet::<String>::from_iter(names) {
+            reads.push(plan.column(&name)?);
+            fields.push(plan.field(&name)?.renamed(name));
+        }
+        let told = json!({ "columns": fields, "open": open.is_some() });
+        reads.extend(open);
+        fields.extend(open.map(|_| Field::new("", None)));
+        plan.in_batches();
+        let (port, crew) = (plan.port("output", columns)?, Crew::new(script.clone(), choice, told, process)?);
+        Ok(PythonStep::of(Arc::new(Planned { crew, reads, fields, takes_batches: declared.batch, port })))
+    }
+
+    fn send(&mut self, out: &Output) -> Result<()> {
+        let rows = std::mem::take(&mut self.unsent_rows);
+        let asked = self.planned.crew.ask(&self.outgoing.take(rows)?, &|| out.check_cancelled());
+        let mut answer = asked.map_err(|error| match rows {
+            1 => error,
+            _ => error.context(format!("in the {rows} rows from here on")),
+        })?;
+        self.results = None;
+        match answer.unreadable {
+            Some(why) if rows == 1 => {
+                return Err(Error::reject(Code::BAD_VALUE, format!("Python can't hold a value: {why}")));
+            }
+            Some(_) => {}
+            None => {
+                let columns = self.outgoing.read_answer(std::mem::take(&mut answer.parts))?;
+                self.results = Some(Results { answer, columns, next_row: 0, next_result: 0 });
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Results {
+    #[inline]
+    fn write_next(&mut self, port: Port, out: &mut Output) -> Result<()> {
+        let fate = self.answer.fates.pop_front_if(|(row, _)| *row == self.next_row);
+        self.next_row += 1;
+        let count = match fate.map(|(_, fate)| fate) {
+            None => 1,
+            Some(Fate::Gives(count)) => count,
+            Some(Fate::Rejected { code, message }) => return Err(rejection(code, message)),
+            Some(Fate::Failed(traceback)) => return Err(Error::fail(traceback)),
+        };
+        let own = self.next_result..self.next_result + count;
+        self.next_result = own.end;
+        match count {
+            0 => out.count_dropped(),
+            1 => self.fill(own.start, out.row(port))?.end()?,
+            // A row gives all of its results, or is rejected.
+            _ => {
+                own.clone().try_for_each(|result| self.fill(result, out.row(port)).map(NewRow::discard))?;
+                own.into_iter().try_for_each(|result| self.fill(result, out.row(port))?.end())?;
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn fill<'o, 'a>(&self, result: usize, mut row: NewRow<'o, 'a>) -> Result<NewRow<'o, 'a>> {
+        if let Some(why) = self.answer.unfit.get(&result) {
+            return Err(Error::reject(Code::BAD_VALUE, why));
+        }
+        self.columns.write(result, &mut row).map(|()| row)
+    }
+}
+
+impl Step for PythonStep {
+    type Options = Json;
+
+    fn plan(_: Json, _: &mut Plan) -> Result<Self> {
+        Err(Error::fail("a Python step is planned from its file"))
+    }
+
+    fn look_ahead(&mut self, row: &Row) -> Result<()> {
+        self.outgoing.push(self.planned.reads.iter().map(|&column| row.get(column)));
+        self.unsent_rows += 1;
+        Ok(())
+    }
+
+    fn row(&mut self, row: &Row, out: &mut Output) -> Result<()> {
+        if self.unsent_rows > 0 {
+            self.send(out)?;
+        }
+        if let Some(results) = &mut self.results {
+            return results.write_next(self.planned.port, out);
+        }
+        // Python couldn't read the batch. Its rows go one by one, to find the one at fault.
+        self.look_ahead(row)?;
+        self.send(out)?;
+        self.results.take().ok_or_else(rubbish)?.write_next(self.planned.port, out)
+    }
+
+    fn finish(&mut self, _out: &mut Output) -> Result<()> {
+        self.planned.crew.dismiss()
+    }
+}

@@ -1,0 +1,130 @@
+//! What is said to a process, in the order in which `_jsonmill_serve.py` expects it.
+
+use std::collections::{HashMap, VecDeque};
+use std::path::PathBuf;
+use std::sync::Mutex;
+
+use indexmap::IndexMap;
+use jsonmill_sdk::protocol::Description;
+use jsonmill_sdk::{Error, Result};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value as Json;
+
+use super::process::{Check, Process, rubbish};
+use crate::parallel::lock;
+
+/// The first part of each answer.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Answer {
+    error: Option<String>,
+    /// The option that `error` is about.
+    option: Option<String>,
+    /// Python can't hold one of the batch's values.
+    pub unreadable: Option<String>,
+    /// By row, in order. Any other row gives one result.
+    pub fates: VecDeque<(usize, Fate)>,
+    /// By result: why one of its values couldn't be sent.
+    pub unfit: HashMap<usize, String>,
+    /// The other parts.
+    #[serde(skip)]
+    pub parts: Vec<Vec<u8>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Fate {
+    Gives(usize),
+    Rejected { code: String, message: String },
+    Failed(String),
+}
+
+/// What the decorator says, given the options.
+#[derive(Deserialize)]
+pub struct Declaration {
+    pub adds: IndexMap<String, String>,
+    pub reads: Option<Vec<String>>,
+    pub batch: bool,
+}
+
+impl Answer {
+    fn receive(process: &mut Process, check: Check) -> Result<Answer> {
+        let mut parts = process.receive(check)?.into_iter();
+        let answer: Answer =
+            serde_json::from_slice(&parts.next().unwrap_or_default()).map_err(|_| rubbish())?;
+        match (&answer.error, &answer.option) {
+            (Some(error), Some(option)) => Err(Error::option(option, error)),
+            (Some(error), None) => Err(Error::fail(error)),
+            _ => Ok(Answer { parts: parts.collect(), ..answer }),
+        }
+    }
+
+    fn to(message: &Json, process: &mut Process, check: Check) -> Result<Answer> {
+        process.send(&[message.to_string()])?;
+        Answer::receive(process, check)
+    }
+
+    fn content<T: DeserializeOwned>(&self) -> Result<T> {
+        serde_json::from_slice(self.parts.first().ok_or_else(rubbish)?).map_err(|_| rubbish())
+    }
+}
+
+/// A file of steps.
+#[derive(Clone)]
+pub struct Script {
+    pub python: PathBuf,
+    pub file: PathBuf,
+}
+
+impl Script {
+    pub fn start(&self, check: Check) -> Result<(Process, Vec<Description>)> {
+        let mut process = Process::start(&self.python, &self.file)?;
+        let steps = Answer::receive(&mut process, check)?.content()?;
+        Ok((process, steps))
+    }
+}
+
+/// The processes of one step of a job. There are as many as have been at work at once.
+pub struct Crew {
+    script: Script,
+    /// The function and its options.
+    choice: Json,
+    /// The columns of the batches.
+    reads: Json,
+    idle: Mutex<Vec<Process>>,
+}
+
+pub fn choose(process: &mut Process, choice: &Json) -> Result<Declaration> {
+    Answer::to(choice, process, &|| Ok(()))?.content()
+}
+
+impl Crew {
+    /// `first` has been told the choice already.
+    pub fn new(script: Script, choice: Json, reads: Json, mut first: Process) -> Result<Crew> {
+        Answer::to(&reads, &mut first, &|| Ok(()))?;
+        Ok(Crew { script, choice, reads, idle: Mutex::new(vec![first]) })
+    }
+
+    fn hire(&self, check: Check) -> Result<Process> {
+        let (mut process, _) = self.script.start(check)?;
+        Answer::to(&self.choice, &mut process, check)?;
+        Answer::to(&self.reads, &mut process, check)?;
+        Ok(process)
+    }
+
+    pub fn ask(&self, batch: &[Vec<u8>], check: Check) -> Result<Answer> {
+        let idle = lock(&self.idle).pop();
+        let mut process = idle.map_or_else(|| self.hire(check), Ok)?;
+        process.send(batch)?;
+        let answer = Answer::receive(&mut process, check)?;
+        lock(&self.idle).push(process);
+        Ok(answer)
+    }
+
+    pub fn dismiss(&self) -> Result<()> {
+        let mut all = std::mem::take(&mut *lock(&self.idle));
+        all.iter_mut().for_each(Process::dismiss);
+        all.into_iter().try_for_each(Process::expect_end)
+    }
+}

@@ -1,0 +1,282 @@
+//! Steps in Python, in the row form, which needs `python3` alone. tests/interop has the batch form.
+
+use std::process::Stdio;
+use std::time::Duration;
+
+use jsonmill_tests::{Dice, Outcome, Sandbox};
+
+const IMPORTS: &str = "import atexit, datetime, enum, os, pathlib, sys, threading, time, typing\n\
+    from decimal import Decimal\nimport jsonmill\n";
+
+/// A job with the one step `mine`, on the numbers 1 to 4 in the column `n`.
+fn with_step(source: &str, options: &str) -> Sandbox {
+    let job = format!(
+        "plugins = ['steps.py']\n[rejects]\npath = 'rejects.jsonl'\n\
+        [[input]]\npath = 'in.csv'\ntypes = {{ n = 'integer' }}\n\
+        [[step]]\nuse = 'mine'\n{options}\n[[output]]\npath = 'out.jsonl'"
+    );
+    Sandbox::with(&[
+        ("job.toml", &job),
+        ("steps.py", &format!("{IMPORTS}{source}\n")),
+        ("in.csv", "n\n1\n2\n3\n4\n"),
+        ("out.jsonl", "old"),
+    ])
+}
+
+fn with_body(body: &str) -> Sandbox {
+    with_step(&format!("@jsonmill.step(adds={{'x': 'integer'}})\ndef mine(row):\n {body}"), "")
+}
+
+fn rejects(sandbox: &Sandbox) -> Vec<String> {
+    let show =
+        |row: &serde_json::Value| format!("{} {} {}", row["line"], row["error_code"], row["error_message"]);
+    sandbox.rows("rejects.jsonl").iter().map(show).collect()
+}
+
+#[test]
+fn a_new_step_runs_and_passes_its_checks() {
+    let sandbox = Sandbox::with(&[]);
+    sandbox.jsonmill(&["plugin", "new", "word-count", "--python"]).succeeds();
+    sandbox.jsonmill(&["test", "word-count"]).succeeds();
+    let checked = sandbox.jsonmill(&["plugin", "check", "word-count/steps.py"]).succeeds();
+    assert!(checked.stdout.contains("6 passed, 0 failed"));
+    for (command, wanted) in [
+        (&["plugin", "list"][..], "Counts the words in a column."),
+        (&["plugin", "show", "word-count"], "column (a string; required)"),
+        (&["schema"], "word-count"),
+    ] {
+        let outcome = sandbox.jsonmill(&[command, &["--plugin", "word-count/steps.py"]].concat());
+        assert!(outcome.succeeds().stdout.contains(wanted), "{command:?}");
+    }
+}
+
+#[test]
+fn a_row_is_kept_dropped_multiplied_or_rejected() {
+    let sandbox = with_body(
+        "print('hello')\n for x in range(row['n'] - 1): yield {'x': x}\n if row['n'] == 4: raise jsonmill.Reject('four', code='own')",
+    );
+    for flags in [&[][..], &["--threads", "3", "--batch-rows", "1"]] {
+        let outcome = sandbox.run(flags).succeeds();
+        assert!(
+            outcome.stdout.is_empty()
+                && outcome.stderr.contains("hello")
+                && outcome.stderr.contains("1 dropped")
+        );
+        assert_eq!(sandbox.read("out.jsonl"), "{\"n\":2,\"x\":0}\n{\"n\":3,\"x\":0}\n{\"n\":3,\"x\":1}\n");
+        assert_eq!(rejects(&sandbox), [r#"5 "own" "four""#]);
+    }
+}
+
+#[test]
+fn a_value_that_does_not_fit_rejects_its_row_whole() {
+    for (value, why) in [
+        ("1.5", "1.5"),
+        ("2**63", "9223372036854775808"),
+        ("float('nan')", "not JSON compliant"),
+        ("Decimal('Infinity')", "Infinity"),
+        ("'\\ud800'", "surrogates"),
+        ("datetime.datetime(2026, 1, 1)", "no time zone"),
+        ("{1}", "type set"),
+    ] {
+        let sandbox = with_body(&format!(
+            "return [{{'x': 0}}, {{'x': {value}}}] if row['n'] == 2 else {{'x': row['n']}}"
+        ));
+        sandbox.run(&[]).succeeds();
+        assert_eq!(
+            Vec::from_iter(sandbox.rows("out.jsonl").iter().map(|row| row["x"].to_string())),
+            ["1", "3", "4"]
+        );
+        let rejects = rejects(&sandbox);
+        assert!(
+            rejects.len() == 1 && rejects[0].starts_with("3 \"bad_value\" \"`x`") && rejects[0].contains(why),
+            "{rejects:?}"
+        );
+    }
+}
+
+#[test]
+fn a_value_that_python_cannot_hold_rejects_its_row_alone() {
+    let sandbox = with_body("return {'x': 1}");
+    sandbox.write("job.toml", sandbox.read("job.toml").replace("'integer'", "'json'"));
+    sandbox.write("in.csv", "n\n1\n[1e99999999999999999999]\n3\n");
+    sandbox.run(&[]).succeeds();
+    assert_eq!(sandbox.read("out.jsonl"), "{\"n\":1,\"x\":1}\n{\"n\":3,\"x\":1}\n");
+    assert!(sandbox.read("rejects.jsonl").contains("Python can't hold"));
+}
+
+#[test]
+fn whatever_goes_wrong_names_the_step_and_leaves_the_output() {
+    for (deed, said) in [
+        ("1 / (row['n'] - 3)", &["in.csv, line 4", "steps.py\", line 6, in mine", "ZeroDivisionError"][..]),
+        ("return {'y': 1}", &["`y`, which its `adds` doesn't declare"]),
+        ("return 7", &["must give a dict"]),
+        ("sys.exit(0)", &["SystemExit"]),
+        ("os._exit(0)", &["ended before its work was done"]),
+        ("os.kill(os.getpid(), 11)", &["SIGSEGV"]),
+        ("os.fork() and os._exit(3); time.sleep(600)", &["exit status: 3"]),
+        ("os.write(3, b'rubbish')", &["rubbish"]),
+        ("atexit.register(os._exit, 9)", &["failed while ending"]),
+        ("threading.Thread(target=time.sleep, args=[600]).start()", &["has not ended within"]),
+    ] {
+        let sandbox = with_body(deed);
+        let message = sandbox.run(&[]).fails(1, "mine").stderr;
+        assert!(
+            said.iter().all(|text| message.contains(text)) && !message.contains("_jsonmill"),
+            "{message}"
+        );
+        assert_eq!(sandbox.read("out.jsonl"), "old");
+    }
+}
+
+#[test]
+fn a_busy_process_ends_with_its_host() {
+    for signal in ["-KILL", "-TERM"] {
+        let sandbox = with_body("open('busy', 'w'); 10 ** 10 ** 10");
+        let host = sandbox.command(&["run", "job.toml"]).stderr(Stdio::piped()).spawn().unwrap();
+        while !sandbox.path("busy").exists() {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        sandbox.shell(&format!("kill {signal} {}", host.id())).succeeds();
+        // The pipe stays open for as long as the Python process lives.
+        assert!(!host.wait_with_output().unwrap().status.success());
+    }
+}
+
+#[test]
+fn options_are_checked_and_converted_by_their_annotations() {
+    let source = "class Side(enum.Enum): LEFT = 'left'\n\
+        @jsonmill.step(adds={'x': 'string'})\n\
+        def mine(row, *, rate: Decimal, day: datetime.date | None = None, side: Side = Side.LEFT, sizes: list[float] = []):\n \
+        return {'x': repr((rate, day, side, sizes))}";
+    let sandbox = with_step(source, "rate = 0.1\nday = '2026-01-31'\nside = 'LEFT'\nsizes = [1, 2.5]");
+    sandbox.run(&[]).succeeds();
+    assert_eq!(
+        sandbox.rows("out.jsonl")[0]["x"],
+        "(Decimal('0.1'), datetime.date(2026, 1, 31), <Side.LEFT: 'left'>, [1.0, 2.5])"
+    );
+    for (options, said) in [
+        ("", "`rate` is missing"),
+        ("rate = 'high'", "`rate` must be decimal.Decimal"),
+        ("rate = 1\nsides = 'left'", "did you mean `side`"),
+        ("rate = 1\nsizes = ['a']", "must be a number"),
+        ("rate = 1\nday = 'today'", "day = 'today'"),
+    ] {
+        with_step(source, options).jsonmill(&["check", "job.toml"]).fails(2, said);
+    }
+}
+
+#[test]
+fn a_step_gets_the_columns_that_it_names() {
+    let keys = |declared: &str, parameters: &str, options: &str| {
+        let source = format!(
+            "@jsonmill.step(adds={{'x': 'string'}}, {declared})\ndef mine(row{parameters}): return {{'x': ' '.join(row)}}"
+        );
+        let sandbox = with_step(&source, options);
+        sandbox.write("in.csv", "n,a,it's {b}\n1,2,3\n");
+        let outcome = sandbox.run(&[]);
+        (outcome, sandbox)
+    };
+    for (declared, parameters, options, wanted) in [
+        ("", "", "", "n a it's {b}"),
+        ("reads=[]", "", "", ""),
+        ("reads=['a']", ", *, of: list[jsonmill.Column]", "of = ['N', 'a']", "a N"),
+        ("", ", *, of: jsonmill.Column = 'a'", "", "a"),
+    ] {
+        let (outcome, sandbox) = keys(declared, parameters, options);
+        outcome.succeeds();
+        assert_eq!(sandbox.rows("out.jsonl")[0]["x"], wanted);
+    }
+    keys("reads=['nn']", "", "").0.fails(2, "unknown column `nn`");
+}
+
+#[test]
+fn a_wrong_file_is_refused_with_the_cause() {
+    for (source, said) in [
+        ("def mine(row): pass", "no function in it has `@jsonmill.step`"),
+        ("def mine(row)", "SyntaxError"),
+        ("import nowhere", "No module named 'nowhere'"),
+        ("@jsonmill.step\ndef mine(row, column): pass", "then `*`, then its options"),
+        ("@jsonmill.step\ndef mine(row, *, a: set): pass", "option of type set"),
+        ("@jsonmill.step(adds={'x': 'int'})\ndef mine(row): pass", "the types are"),
+    ] {
+        with_step(source, "").run(&[]).fails(2, said);
+    }
+    let sandbox = with_body("pass");
+    Outcome::of(sandbox.command(&["run", "job.toml"]).env("JSONMILL_PYTHON", "no-python"))
+        .fails(2, "can't start no-python");
+}
+
+fn digits(dice: &mut Dice) -> String {
+    (0..=dice.below(40)).map(|_| (1 + dice.below(9)).to_string()).collect()
+}
+
+fn random_value(type_name: &str, dice: &mut Dice) -> String {
+    let sign = if dice.one_in(2) { "-" } else { "" };
+    let day = format!("{:04}-{:02}-{:02}", 1 + dice.below(9999), 1 + dice.below(12), 1 + dice.below(28));
+    match type_name {
+        _ if dice.one_in(8) => "null".to_owned(),
+        "string" => {
+            let pieces = ["a", "\"", "\\", "\n", "\0", "é", "😀", "\u{2028}", "1", "null", " "];
+            let text: String = (0..dice.below(6)).map(|_| pieces[dice.below(11) as usize]).collect();
+            serde_json::to_string(&text).unwrap()
+        }
+        "integer" => [i64::MIN, i64::MAX, 0, dice.below(1 << 60) as i64][dice.below(4) as usize].to_string(),
+        "number" if dice.one_in(4) => format!("{sign}{}", dice.below(3)),
+        "number" => format!("{sign}0.{}e{}", digits(dice), dice.below(600) as i64 - 300),
+        "bignumber" => format!("{sign}{}.{}0", digits(dice), digits(dice)),
+        "decimal(38,12)" => format!("{sign}0.{:012}", 1 + dice.below(100_000)),
+        "boolean" => dice.one_in(2).to_string(),
+        "date" => format!("\"{day}\""),
+        "timestamp" => format!("\"{day}T23:59:59.{:06}Z\"", dice.below(1_000_000)),
+        _ => {
+            let inner =
+                random_value(["string", "bignumber", "boolean", "json"][dice.below(4) as usize], dice);
+            [format!("[{inner},{}]", digits(dice)), format!("{{\"k\":{inner}}}"), inner]
+                [dice.below(3) as usize]
+                .clone()
+        }
+    }
+}
+
+#[test]
+fn every_type_makes_the_round_trip() {
+    let types = [
+        "string",
+        "integer",
+        "number",
+        "bignumber",
+        "decimal(38,12)",
+        "boolean",
+        "date",
+        "timestamp",
+        "json",
+    ];
+    let each = |show: &dyn Fn(usize, &str) -> String| {
+        Vec::from_iter(types.iter().enumerate().map(|(at, name)| show(at, name))).join(", ")
+    };
+    let (adds, fields) = (
+        each(&|at, name| format!("'c{at}': '{name}'")),
+        each(&|at, name| format!("c{at} = {{ path = '$[{at}]', type = '{name}' }}")),
+    );
+    let wanted = "str, int, float, Decimal, Decimal, bool, datetime.date, datetime.datetime";
+    let source = format!(
+        "@jsonmill.step(adds={{{adds}}})\ndef mine(row):\n \
+        assert all(value is None or type(value) is kind for value, kind in zip(row.values(), [{wanted}]))\n return row"
+    );
+    let (sandbox, mut dice) = (with_step(&source, ""), Dice::seeded(17));
+    let line = |_| format!("[{}]\n", types.map(|name| random_value(name, &mut dice)).join(","));
+    sandbox.write("in.jsonl", String::from_iter((0..3000).map(line)));
+    sandbox.write(
+        "job.toml",
+        format!(
+            "plugins = ['steps.py']\n[[input]]\npath = 'in.jsonl'\n\
+            [[step]]\nuse = 'hen'\ntables.t = {{ each = '$', fields = {{ {fields} }} }}\n[[step]]\nuse = 'mine'\n\
+            [[output]]\npath = 'after.jsonl'\n[[output]]\nfrom = 'hen'\npath = 'before.jsonl'"
+        ),
+    );
+    sandbox.run(&["--threads", "3", "--batch-rows", "100"]).succeeds();
+    assert_eq!(sandbox.read("after.jsonl").lines().count(), 3000);
+    for (before, after) in sandbox.read("before.jsonl").lines().zip(sandbox.read("after.jsonl").lines()) {
+        assert_eq!(before, after);
+    }
+}
