@@ -29,7 +29,7 @@ path = "in.jsonl"
 use = "json-query"
 mode = "extract"
 keep_source = false
-queries = { id = { path = "$.id", type = "integer" }, name = "$.name", price = "$.price" }
+queries = { id = { query = "$.id", type = "integer" }, name = "$.name", price = "$.price" }
 [[output]]
 path = "out.jsonl"
 """

@@ -142,3 +142,15 @@ fn sort_handles_many_times_its_budget() {
     rows.sort();
     assert!(sandbox.read("out.csv") == table(&rows));
 }
+
+#[test]
+fn groups_leave_as_they_first_came_on_any_threads() {
+    let job = "[[input]]\npath = 'in.csv'\n[[step]]\nuse = 'aggregate'\ngroup_by = ['k']\n[[output]]\npath = 'out.csv'";
+    let keys = String::from_iter((0..2000).map(|key| format!("{key}\n")));
+    let input = String::from_iter((0..2000).map(|key| format!("{key}\n{}\n", key / 2 * 2)));
+    let sandbox = Sandbox::with(&[("job.toml", job), ("in.csv", &format!("k\n{input}"))]);
+    for _ in 0..5 {
+        sandbox.run(&["--threads", "8", "--batch-rows", "1"]).succeeds();
+        assert_eq!(sandbox.read("out.csv"), format!("k\n{keys}"));
+    }
+}

@@ -56,10 +56,12 @@ impl Turn {
 }
 
 /// Rows of one input of a step.
-struct Numbered {
+struct Numbered<'p> {
     input: usize,
     batch: Batch,
     position: u64,
+    /// Taken in the same turn as the position, so that each instance gets its rows in order.
+    worker: Result<Box<dyn Worker + 'p>>,
 }
 
 impl<'p> Engine<'p> {
@@ -74,26 +76,27 @@ impl<'p> Engine<'p> {
         if ends.is_some() || (needs_turn && step.sources.iter().any(|&port| wave.batches[port].is_some())) {
             self.wait_turn(wave, node)?;
         }
+        let held = wave.tried.take_if(|tried| tried.node == node).map(|tried| tried.given);
         let mut work = Vec::new();
         for (input, &port) in step.sources.iter().enumerate() {
             match &wave.batches[port] {
                 Some(batch) if input == 0 && is_queueing => {
                     self.context.pool.alone(|| lock(&state.step.early).push(batch))?
                 }
-                Some(batch) => work.push(state.step.number(input, batch.clone())),
-                None => {}
+                Some(batch) if held.is_none() => work.push(self.number(node, step, input, batch.clone())),
+                _ => {}
             }
         }
         if turn == Turn::ToNumber && ends.is_none() {
             self.pass(wave, node);
         }
 
-        let held = wave.tried.take_if(|tried| tried.node == node).map(|tried| tried.given);
-        if held.is_some() {
-            work.clear();
-        }
         let mut call = Call { engine: self, node, step, wave, held };
-        work.iter().try_for_each(|rows| call.process(rows))?;
+        let mut so_far = Ok(());
+        for rows in work {
+            so_far = call.process(rows, so_far);
+        }
+        so_far?;
         if is_queueing && ends.is_some() {
             call.end_sides()?;
         }
@@ -133,17 +136,16 @@ impl<'p> Engine<'p> {
         let start = || calls::inside(&step.label, || step.planned.start());
         idle.map_or_else(start, Ok).map_err(|error| failure_of(step, error, None))
     }
-}
 
-impl Workers<'_> {
-    fn number(&self, input: usize, batch: Batch) -> Numbered {
-        let mut positions = lock(&self.positions);
+    fn number(&self, node: NodeId, step: &'p Step, input: usize, batch: Batch) -> Numbered<'p> {
+        let mut positions = lock(&self.states[node].step.positions);
         if positions.len() <= input {
             positions.resize(input + 1, 0);
         }
         let position = positions[input];
         positions[input] += batch.rows() as u64;
-        Numbered { input, batch, position }
+        drop(positions);
+        Numbered { input, batch, position, worker: self.worker(node, step) }
     }
 }
 
@@ -162,21 +164,16 @@ impl<'p> Call<'_, 'p> {
         Outlet::new(self.engine, self.node, self.step, self.wave)
     }
 
-    fn process(&mut self, Numbered { input, batch, position }: &Numbered) -> Result<()> {
-        let (engine, step) = (self.engine, self.step);
-        if Turn::at(step) == Turn::AfterLooking {
-            let mut worker = engine.worker(self.node, step)?;
-            let looked = calls::inside(&step.label, || worker.look_ahead(batch));
-            let looked = looked
+    fn process(&mut self, rows: Numbered<'p>, so_far: Result<()>) -> Result<()> {
+        let (engine, step, mut worker) = (self.engine, self.step, rows.worker?);
+        let mut so_far = so_far.and_then(|()| self.send_held());
+        if so_far.is_ok() && Turn::at(step) == Turn::AfterLooking {
+            so_far = calls::inside(&step.label, || worker.look_ahead(&rows.batch))
                 .map_err(|error| failure_of(step, error, None))
                 .and_then(|()| engine.wait_turn(self.wave, self.node));
-            return self.call_on(worker, looked, |worker, downstream| {
-                worker.process(Rows { input: *input, batch, position: *position }, downstream)
-            });
         }
-        self.call(|worker, downstream| {
-            worker.process(Rows { input: *input, batch, position: *position }, downstream)
-        })
+        let rows = Rows { input: rows.input, batch: &rows.batch, position: rows.position };
+        self.call_on(worker, so_far, |worker, downstream| worker.process(rows, downstream))
     }
 
     fn call(
@@ -230,10 +227,10 @@ impl<'p> Call<'_, 'p> {
         self.outlet().spread(early.batches() as u64, threads, |place, child| {
             let batch = early.peek(place as usize)?;
             engine.wait_turn(child, node)?;
-            let rows = workers.number(0, batch);
+            let rows = engine.number(node, step, 0, batch);
             engine.pass(child, node);
             let mut call = Call { engine, node, step, wave: child, held: None };
-            call.process(&rows).and_then(|()| call.end())
+            call.process(rows, Ok(())).and_then(|()| call.end())
         })
     }
 }

@@ -150,7 +150,8 @@ impl<'a> Scope<'a> {
         match node {
             Node::Constant(constant) => Ok(constant.value()),
             Node::Column(column) => {
-                let value = self.row.map_or(Value::Null, |row| row.get(*column));
+                let Some(row) = self.row else { return Ok(Value::Null) };
+                let value = row.get(*column);
                 self.workspace.memory.note_read(text_bytes(value));
                 Ok(value)
             }

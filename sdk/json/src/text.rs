@@ -98,12 +98,25 @@ pub fn inside_quotes(quoted: &str) -> &str {
 
 /// Appends the text of a JSON string, given with its quotes.
 pub fn write_unquoted(out: &mut String, quoted: &str) {
+    write_unescaped::<false>(out, quoted);
+}
+
+/// As [`write_unquoted`], with each quote in the text written twice, as in a CSV cell.
+pub fn write_unquoted_doubling(out: &mut String, quoted: &str) {
+    write_unescaped::<true>(out, quoted);
+}
+
+#[inline(always)]
+fn write_unescaped<const DOUBLES_QUOTES: bool>(out: &mut String, quoted: &str) {
     let mut rest = inside_quotes(quoted);
     loop {
         // Escapes come in runs, as in any text outside ASCII that was written with `\u`.
         while rest.starts_with('\\') {
             let (character, length) = unescape(rest.as_bytes());
             out.push(character);
+            if DOUBLES_QUOTES && character == '"' {
+                out.push('"');
+            }
             rest = rest.get(length..).unwrap_or_default();
         }
         if let &[between @ 0..0x80, b'\\', ..] = rest.as_bytes() {

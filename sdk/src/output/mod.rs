@@ -2,6 +2,7 @@
 
 mod cells;
 mod new_row;
+mod open_names;
 mod port;
 
 use std::sync::Arc;

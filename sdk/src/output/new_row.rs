@@ -1,9 +1,8 @@
-use std::hash::BuildHasher;
-
 use jsonmill_abi::Origin;
 use jsonmill_json::{Kind, text};
 
 use super::Output;
+use super::port::PortRows;
 use crate::document::{Size, with_scanner};
 use crate::plan::PortShape;
 use crate::value::Content;
@@ -132,11 +131,12 @@ impl<'o, 'a> NewRow<'o, 'a> {
     /// a column of that name already, the error rejects it as `name_clash`.
     pub fn member<'v>(&mut self, name: &str, value: impl Into<Cell<'v>>) -> Result<()> {
         self.begin_members()?;
-        self.claim(name)?;
-        let members = &mut self.out.ports[self.port].members;
-        members.push_str(if members.len() > 1 { "," } else { "" });
-        text::write_string(members, name);
-        members.push(':');
+        if !self.out.ports[self.port].member_names.has_at(self.members, name) {
+            self.claim(name)?;
+        }
+        let PortRows { members, member_names, .. } = &mut self.out.ports[self.port];
+        members.push_str(member_names.key(self.members));
+        self.members += 1;
         match value.into().0 {
             Content::Document(document) => document.node()?.write_compact(members),
             other => Conversion::untyped().apply(Cell(other), &mut self.out.scratch)?.write_json(members),
@@ -163,7 +163,7 @@ impl<'o, 'a> NewRow<'o, 'a> {
             return Err(Error::fail(format!("port `{}` was not declared open", self.shape.name)));
         };
         rows.members.push('{');
-        rows.member_hashes.clear();
+
         match (open.inherited, self.out.call.row) {
             (Some(column), Some(row)) => self.members(self.out.call.columns[column.read].get(row as usize)),
             _ => Ok(()),
@@ -171,21 +171,12 @@ impl<'o, 'a> NewRow<'o, 'a> {
     }
 
     fn claim(&mut self, name: &str) -> Result<()> {
-        let rows = &mut self.out.ports[self.port];
-        let hash = rows.member_hashes.hasher().hash_one(name);
-        let written = |members: &str| {
-            let object = format!("{members}}}");
-            with_scanner(usize::MAX, |scanner| {
-                scanner.scan(&object).is_ok_and(|object| object.get(name).is_some())
-            })
-        };
-        let fixed = self.shape.open.as_ref().is_some_and(|open| open.fixed_names.contains(name));
-        if fixed || (!rows.member_hashes.insert(hash) && written(&rows.members)) {
-            return Err(Error::reject(Code::NAME_CLASH, format!("the row already has a column `{name}`")));
-        }
-        self.members += 1;
-        if self.shape.width + self.members > self.out.call.settings.columns {
+        if self.shape.width + self.members >= self.out.call.settings.columns {
             return Err(self.out.call.settings.too_wide());
+        }
+        let is_fixed = self.shape.open.as_ref().is_some_and(|open| open.fixed_names.contains(name));
+        if is_fixed || !self.out.ports[self.port].member_names.put(self.members, name) {
+            return Err(Error::reject(Code::NAME_CLASH, format!("the row already has a column `{name}`")));
         }
         Ok(())
     }

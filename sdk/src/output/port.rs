@@ -2,9 +2,9 @@
 
 use std::mem::take;
 
-use foldhash::HashSet;
 use jsonmill_abi::{Emission, Origin, Text};
 
+use super::open_names::OpenNames;
 use crate::batch::Builder;
 use crate::document::Size;
 use crate::plan::PortShape;
@@ -20,7 +20,7 @@ pub struct PortRows {
     pub builders: Vec<Builder>,
     /// The open columns of the row being written, as the start of an object.
     pub members: String,
-    pub member_hashes: HashSet<u64>,
+    pub member_names: OpenNames,
 }
 
 impl PortRows {
@@ -30,8 +30,8 @@ impl PortRows {
         let mut builders: Vec<_> =
             types.chain(shape.open.as_ref().map(|_| Type::Json)).map(Builder::new).collect();
         builders.iter_mut().for_each(|builder| builder.reserve(rows.min(RESERVED_CELLS / (shape.width + 1))));
-        let (parents, origins, members, member_hashes) = Default::default();
-        PortRows { rows: 0, parents, origins, builders, members, member_hashes }
+        let (parents, origins, members, member_names) = Default::default();
+        PortRows { rows: 0, parents, origins, builders, members, member_names }
     }
 
     pub fn take(&mut self, number: usize, shape: &PortShape, sources: &[Text]) -> Option<Emission> {

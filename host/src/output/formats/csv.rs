@@ -185,6 +185,8 @@ impl Dialect {
                         && !any(inside.as_bytes(), |byte| (byte == self.delimiter) | (byte == b'\\'))
                     {
                         return out.push_str(inside);
+                    } else if !self.excel {
+                        return self.write_json_string(out, json.as_str());
                     }
                     scratch.clear();
                     text::write_unquoted(scratch, json.as_str());
@@ -198,12 +200,29 @@ impl Dialect {
         }
     }
 
+    #[inline(always)]
+    fn needs_quotes(&self, text: &str) -> bool {
+        let special = |byte| (byte == self.delimiter) | (byte == b'"') | (byte == b'\n') | (byte == b'\r');
+        text.is_empty() || any(text.as_bytes(), special)
+    }
+
+    /// In one pass, on the guess that the cell needs quotes.
+    fn write_json_string(&self, out: &mut String, quoted: &str) {
+        let start = out.len();
+        out.push('"');
+        text::write_unquoted_doubling(out, quoted);
+        if self.needs_quotes(&out[start + 1..]) {
+            out.push('"');
+        } else {
+            out.remove(start);
+        }
+    }
+
     fn write_text(&self, out: &mut String, text: &str) {
         let is_formula = self.excel
             && text.starts_with(['=', '+', '-', '@', '\t', '\r'])
             && Decimal::parse(text).is_none();
-        let special = |byte| (byte == self.delimiter) | (byte == b'"') | (byte == b'\n') | (byte == b'\r');
-        let needs_quotes = text.is_empty() || any(text.as_bytes(), special);
+        let needs_quotes = self.needs_quotes(text);
         if needs_quotes {
             out.push('"');
         }

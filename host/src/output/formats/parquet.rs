@@ -35,6 +35,9 @@ const GROUP_BATCHES: usize = 6;
 const WIDE_GROUP_BYTES: usize = 32 << 20;
 const WIDE_GROUP_ROWS: u32 = 1 << 17;
 
+/// A column with more distinct values than this gains little from a dictionary, and making one is slow.
+const DICTIONARY_BYTES: usize = 128 << 10;
+
 struct Parquet {
     marks_json: bool,
 }
@@ -90,7 +93,9 @@ struct ParquetFile {
 
 impl ParquetFile {
     fn new(file: OutFile, layout: Arc<Layout>, pool: &Arc<Pool>) -> Result<ParquetFile> {
-        let mut properties = WriterProperties::builder().set_compression(Compression::SNAPPY);
+        let mut properties = WriterProperties::builder()
+            .set_compression(Compression::SNAPPY)
+            .set_dictionary_page_size_limit(DICTIONARY_BYTES);
         if layout.schema.fields().len() > MOST_DENSE_COLUMNS {
             properties =
                 properties.set_statistics_enabled(EnabledStatistics::Chunk).set_offset_index_disabled(true);

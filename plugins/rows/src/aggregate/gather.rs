@@ -19,13 +19,18 @@ use super::groups::{Groups, Sighting, take};
 const SHARDS: usize = 64;
 const OWN_GROUPS: usize = 2048;
 const OWN_BYTES: usize = 1 << 20;
-const QUEUE_BYTES: usize = 16 << 10;
+const QUEUE_BYTES: usize = 8 << 10;
+
+/// After this many misses, only one row in as many looks among a clone's own groups, which keeps those out of the cache.
+const PATIENCE: usize = 32;
 
 #[derive(Clone)]
 pub struct Gatherer {
     totals: Arc<[Total]>,
     hasher: RandomState,
     own: Groups,
+    /// Rows in a row that `own` has had no place for.
+    misses: usize,
     /// One for each shard.
     queues: Vec<Queue>,
     shards: Arc<[Mutex<Groups>]>,
@@ -82,6 +87,7 @@ impl Gatherer {
         Gatherer {
             hasher: RandomState::default(),
             own: Groups::new(totals.len()),
+            misses: 0,
             queues: vec![Queue::default(); SHARDS],
             shards: (0..SHARDS).map(|_| Mutex::new(Groups::new(totals.len()))).collect(),
             shard_bytes: quarter / SHARDS * 3,
@@ -105,13 +111,16 @@ impl Gatherer {
             }
         }
         let hash = self.hasher.hash_one(seen.key);
-        let own = self.own.find(hash, seen.key);
+        let looks = self.misses < PATIENCE || self.misses.is_multiple_of(PATIENCE);
+        let own = if looks { self.own.find(hash, seen.key) } else { None };
         if let Some(id) = own.or_else(|| (self.own.len() < OWN_GROUPS).then(|| self.own.enter(hash, seen))) {
             for (index, total) in self.totals.iter().enumerate().filter(|(index, _)| present[*index]) {
                 self.own.update(id, index, |tally| total.add(tally, seen.position, operands[index]));
             }
+            self.misses = 0;
             return if self.own.bytes() > OWN_BYTES { self.share_own() } else { Ok(()) };
         }
+        self.misses += 1;
         let Queue { hashes, packed: queue } = &mut self.queues[shard_of(hash)];
         hashes.push(hash);
         seen.pack(queue);
@@ -155,6 +164,7 @@ impl Gatherer {
     }
 
     fn share_own(&mut self) -> Result<()> {
+        self.misses = 0;
         let mut own = std::mem::replace(&mut self.own, Groups::new(self.totals.len()));
         for id in own.ids() {
             let hash = self.hasher.hash_one(own.sighting(id).key);

@@ -140,34 +140,47 @@ mod x86 {
         unsafe { std::mem::transmute(block) }
     }
 
+    /// For each byte: the places of its set bits, lowest first, a byte each.
+    static PLACES: [u64; 256] = {
+        let (mut table, mut byte) = ([0; 256], 1usize);
+        while byte < 256 {
+            table[byte] = table[byte & (byte - 1)] << 8 | byte.trailing_zeros() as u64;
+            byte += 1;
+        }
+        table
+    };
+
     #[target_feature(enable = "avx2,bmi1,popcnt")]
     pub fn mark_avx2(bytes: &[u8], marks: &mut Vec<u32>) {
         marks.reserve(bytes.len() + 128);
         let room = marks.spare_capacity_mut();
         let (blocks, tail) = bytes.as_chunks::<64>();
-        let mut count = 0;
-        let mut note = |index: usize, block: &[u8; 64]| {
-            let mut bits = mask_avx2(block, |half| {
+        let (mut count, last) = (0, padded(tail));
+        for index in 0..blocks.len() + 1 {
+            let block = blocks.get(index).unwrap_or(&last);
+            let bits = mask_avx2(block, |half| {
                 let quote = _mm256_cmpeq_epi8(half, _mm256_set1_epi8(b'"' as i8));
                 let backslash = _mm256_cmpeq_epi8(half, _mm256_set1_epi8(b'\\' as i8));
                 let control = _mm256_cmpeq_epi8(_mm256_min_epu8(half, _mm256_set1_epi8(0x1F)), half);
                 _mm256_or_si256(_mm256_or_si256(quote, backslash), control)
             });
-            let found = bits.count_ones() as usize;
-            // Writing a fixed number of slots, some of them junk, is cheaper than a mispredicted loop.
-            for (group, slots) in room[count..count + 72].as_chunks_mut::<12>().0.iter_mut().enumerate() {
-                for slot in slots {
-                    slot.write((index as u32 * 64).wrapping_add(bits.trailing_zeros()));
-                    bits &= bits.wrapping_sub(1);
-                }
-                if found <= (group + 1) * 12 {
-                    break;
-                }
+            if bits == 0 {
+                continue;
             }
-            count += found;
-        };
-        blocks.iter().enumerate().for_each(|(index, block)| note(index, block));
-        note(blocks.len(), &padded(tail));
+            // Writing eight slots for each byte of the mask, some of them junk, is cheaper than a mispredicted loop.
+            let mut slots = room[count..count + 64].as_mut_ptr();
+            let mut base = _mm256_set1_epi32((index * 64) as i32);
+            for byte in bits.to_le_bytes() {
+                let places = _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(PLACES[usize::from(byte)] as i64));
+                // SAFETY: each of the eight rounds writes eight slots and moves on by at most eight, within the 64.
+                unsafe {
+                    _mm256_storeu_si256(slots.cast(), _mm256_add_epi32(base, places));
+                    slots = slots.add(byte.count_ones() as usize);
+                }
+                base = _mm256_add_epi32(base, _mm256_set1_epi32(8));
+            }
+            count += bits.count_ones() as usize;
+        }
         // SAFETY: `marks` was empty, and the first `count` slots were written above.
         unsafe { marks.set_len(count) }
     }

@@ -40,13 +40,18 @@ pub fn cells(record: &str, delimiter: u8) -> Cells<'_> {
     Cells { rest: Some(record), delimiter }
 }
 
-/// Most cells are short, and calling `memchr` costs as much as looking at a dozen bytes.
-#[inline]
+/// Most cells are short, and calling `memchr` costs more than looking at two words.
+#[inline(always)]
 fn find(wanted: u8, bytes: &[u8]) -> Option<usize> {
-    let (near, far) = bytes.split_at(bytes.len().min(12));
-    near.iter()
-        .position(|&byte| byte == wanted)
-        .or_else(|| memchr::memchr(wanted, far).map(|at| at + near.len()))
+    const ONES: u128 = u128::from_ne_bytes([1; 16]);
+    let Some((near, far)) = bytes.split_first_chunk::<16>() else {
+        return bytes.iter().position(|&byte| byte == wanted);
+    };
+    let differences = u128::from_le_bytes(*near) ^ u128::from_ne_bytes([wanted; 16]);
+    match differences.wrapping_sub(ONES) & !differences & ONES << 7 {
+        0 => memchr::memchr(wanted, far).map(|at| at + near.len()),
+        hits => Some(hits.trailing_zeros() as usize / 8),
+    }
 }
 
 impl<'a> Iterator for Cells<'a> {

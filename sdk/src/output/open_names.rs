@@ -1,0 +1,58 @@
+//! The names of a row's open columns. Most rows repeat those of the row before, which need no second check.
+
+use std::hash::BuildHasher;
+use std::ops::Range;
+
+use foldhash::HashSet;
+use jsonmill_json::text;
+
+/// Distinct names. Those of the row being written come first, and any others are left from an earlier row.
+#[derive(Default)]
+pub struct OpenNames {
+    text: String,
+    entries: Vec<Entry>,
+    hashes: HashSet<u64>,
+}
+
+struct Entry {
+    name: Range<usize>,
+    /// The name in JSON, between a comma and a colon.
+    key: Range<usize>,
+    hash: u64,
+}
+
+impl OpenNames {
+    #[inline]
+    pub fn has_at(&self, place: usize, name: &str) -> bool {
+        self.entries
+            .get(place)
+            .is_some_and(|entry| self.text.as_bytes()[entry.name.clone()] == *name.as_bytes())
+    }
+
+    /// What stands before the value of the member at this place.
+    #[inline]
+    pub fn key(&self, place: usize) -> &str {
+        &self.text[self.entries[place].key.clone()][usize::from(place == 0)..]
+    }
+
+    /// Makes it the name after the first `place` ones, unless it is among those.
+    pub fn put(&mut self, place: usize, name: &str) -> bool {
+        if let Some(first_stale) = self.entries.get(place) {
+            self.text.truncate(first_stale.name.start);
+            for stale in self.entries.drain(place..) {
+                self.hashes.remove(&stale.hash);
+            }
+        }
+        let hash = self.hashes.hasher().hash_one(name);
+        if !self.hashes.insert(hash) && (0..place).any(|earlier| self.has_at(earlier, name)) {
+            return false;
+        }
+        let start = self.text.len();
+        self.text.extend([name, ","]);
+        text::write_string(&mut self.text, name);
+        self.text.push(':');
+        let middle = start + name.len();
+        self.entries.push(Entry { name: start..middle, key: middle..self.text.len(), hash });
+        true
+    }
+}
