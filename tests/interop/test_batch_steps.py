@@ -52,6 +52,7 @@ def test_every_type_makes_the_round_trip(tmp_path, flags):
     ("body", "wanted"),
     [
         ("pc.utf8_length(batch['string'])", [3, 0, None]),
+        ("batch.append_column('x', batch['integer'].is_null().cast('int8'))", [0, 0, 1]),
         ("{'x': [1, 2.5, 3]}", [1, 3]),
         ("{'x': [1, float('nan'), None]}", [1, None]),
     ],

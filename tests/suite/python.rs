@@ -43,6 +43,7 @@ fn a_new_step_runs_and_passes_its_checks() {
     for (command, wanted) in [
         (&["plugin", "list"][..], "Counts the words in a column."),
         (&["plugin", "show", "word-count"], "column (a string; required)"),
+        (&["plugin", "show", "word-count/steps.py"], "Example: count words"),
         (&["schema"], "word-count"),
     ] {
         let outcome = sandbox.jsonmill(&[command, &["--plugin", "word-count/steps.py"]].concat());
@@ -110,6 +111,7 @@ fn whatever_goes_wrong_names_the_step_and_leaves_the_output() {
         ("1 / (row['n'] - 3)", &["in.csv, line 4", "steps.py\", line 6, in mine", "ZeroDivisionError"][..]),
         ("return {'y': 1}", &["`y`, which its `adds` doesn't declare"]),
         ("return 7", &["must give a dict"]),
+        ("row['price']", &["KeyError: 'price' (the row's columns are: `n`)"]),
         ("sys.exit(0)", &["SystemExit"]),
         ("os._exit(0)", &["ended before its work was done"]),
         ("os.kill(os.getpid(), 11)", &["SIGSEGV"]),
@@ -146,17 +148,18 @@ fn a_busy_process_ends_with_its_host() {
 fn options_are_checked_and_converted_by_their_annotations() {
     let source = "class Side(enum.Enum): LEFT = 'left'\n\
         @jsonmill.step(adds={'x': 'string'})\n\
-        def mine(row, *, rate: Decimal, day: datetime.date | None = None, side: Side = Side.LEFT, sizes: list[float] = []):\n \
-        return {'x': repr((rate, day, side, sizes))}";
-    let sandbox = with_step(source, "rate = 0.1\nday = '2026-01-31'\nside = 'LEFT'\nsizes = [1, 2.5]");
+        def mine(row, *, rate: Decimal, day: datetime.date | None = None, side: Side = Side.LEFT, sizes: list[float] = [], fee=Decimal(0)):\n \
+        return {'x': repr((rate + fee, day, side, sizes))}";
+    let sandbox =
+        with_step(source, "rate = 0.1\nfee = 0.2\nday = '2026-01-31'\nside = 'LEFT'\nsizes = [1, 2.5]");
     sandbox.run(&[]).succeeds();
     assert_eq!(
         sandbox.rows("out.jsonl")[0]["x"],
-        "(Decimal('0.1'), datetime.date(2026, 1, 31), <Side.LEFT: 'left'>, [1.0, 2.5])"
+        "(Decimal('0.3'), datetime.date(2026, 1, 31), <Side.LEFT: 'left'>, [1.0, 2.5])"
     );
     for (options, said) in [
         ("", "`rate` is missing"),
-        ("rate = 'high'", "`rate` must be decimal.Decimal"),
+        ("rate = 'high'", "`rate` must be a number"),
         ("rate = 1\nsides = 'left'", "did you mean `side`"),
         ("rate = 1\nsizes = ['a']", "must be a number"),
         ("rate = 1\nday = 'today'", "day = 'today'"),

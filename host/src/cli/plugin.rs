@@ -2,12 +2,17 @@
 
 use super::args::PluginCommand;
 use super::{Session, conformance, install, peek, print, scaffold};
-use crate::plugins::{Entry, Registry, Role};
+use crate::plugins::{Entry, Registry, Role, is_python};
 use crate::{Error, JobOptions, Result};
 
 pub fn execute(command: PluginCommand, options: &JobOptions, session: &Session) -> Result<()> {
     match command {
         PluginCommand::List => list(&options.registry(&[])?),
+        PluginCommand::Show { name } if is_python(name.as_ref()) => {
+            let registry = Registry::load(&[name.into()], &[], false, None)?;
+            let own = registry.entries().filter(|entry| entry.library.is_some());
+            print(&Vec::from_iter(own.map(|entry| jsonmill_sdk::driver::manual(&entry.plugin))).join("\n"))
+        }
         PluginCommand::Show { name } => show(&name, &options.registry(&[])?),
         PluginCommand::New { name, python: true, .. } => scaffold::create_python(&name),
         PluginCommand::New { name, kind, sdk, .. } => scaffold::create(&name, &kind, sdk.as_deref()),

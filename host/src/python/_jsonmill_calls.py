@@ -1,5 +1,6 @@
 """Calls a step's function on a batch: with each row, or with all as Arrow."""
 
+import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from itertools import repeat
@@ -36,7 +37,8 @@ def explain(error: BaseException) -> str:
     shown = traceback.TracebackException.from_exception(error)
     ours = ("<_jsonmill", "<jsonmill", "<frozen")
     shown.stack[:] = [frame for frame in shown.stack if not frame.filename.startswith(ours)]
-    return "".join(shown.format()).rstrip()
+    is_missing = isinstance(error, ModuleNotFoundError)
+    return "".join(shown.format()).rstrip() + f" (in {sys.executable}; JSONMILL_PYTHON names another)" * is_missing
 
 
 def check_names(result: Any, adds: list[str]) -> None:
@@ -44,13 +46,15 @@ def check_names(result: Any, adds: list[str]) -> None:
         raise Mistake(f"the function must give a dict of the columns that it adds, not {type(result).__name__}")
     for name in result:
         if name not in adds:
-            raise Mistake(f"the function gave the column `{name}`, which its `adds` doesn't declare")
+            raise Mistake(f"the function gave the column `{name}`, which its `adds` doesn't declare; give only those")
 
 
 class RowCalls:
     def __init__(self, function: Any, arguments: dict[str, Any], adds: list[str], reads: dict[str, Any]) -> None:
         self.function, self.adds = function, adds
         self.types = [column["type"] for column in reads["columns"]]
+        names = [f"`{column['name']}`" for column in reads["columns"]] + ["those of the data"] * reads["open"]
+        self.columns_hint = f" (the row's columns are: {', '.join(names)})"
         row = [f"{column['name']!r}: value{at}" for at, column in enumerate(reads["columns"])]
         if reads["open"]:
             row.append(f"**(value{len(row)} or {{}})")
@@ -98,7 +102,8 @@ class RowCalls:
 
         rows = zip(*columns, strict=True) if columns else repeat((), int(parts[0]))
         if failure := self.loop(enumerate(rows), self.function, unusual, *(column.append for column in added)):
-            fates.append((failure[0], {"failed": explain(failure[1])}))
+            number, cause = failure
+            fates.append((number, {"failed": explain(cause) + self.columns_hint * isinstance(cause, KeyError)}))
         texts = list(map(text_of, self.adds, added))
         return [report({"fates": fates, "unfit": unfit}), *texts]
 
@@ -117,7 +122,8 @@ class BatchCalls:
         except Reject as error:
             raise Mistake(f"a batch step can't reject rows ({error}); add a column for `validate` to test") from None
         if isinstance(result, (pa.RecordBatch, pa.Table)):
-            result = dict(zip(result.schema.names, result.columns, strict=True))
+            given = zip(result.schema.names, result.columns, strict=True)
+            result = {name: values for name, values in given if name in self.adds}
         elif isinstance(result, (pa.Array, pa.ChunkedArray)) and len(self.adds) == 1:
             result = {self.adds[0]: result}
         check_names(result, self.adds)
@@ -129,6 +135,8 @@ class BatchCalls:
             if isinstance(values, pa.ChunkedArray):
                 values = values.combine_chunks()
             columns[name] = values if isinstance(values, pa.Array) else pa.array(values)
+            if pa.types.is_timestamp(columns[name].type) and columns[name].type.tz is None:
+                raise Mistake(f"the timestamps of `{name}` have no time zone")
             if len(values) != batch.num_rows:
                 raise Mistake(f"the function gave {len(values)} values of `{name}` for {batch.num_rows} rows")
         added, sink = pa.RecordBatch.from_pydict(columns), pa.BufferOutputStream()

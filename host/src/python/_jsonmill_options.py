@@ -116,7 +116,8 @@ def option_of(hint: Any) -> Option:
 
 class WrongOption(Exception):
     def __init__(self, name: str, hint: Any, value: Any) -> None:
-        super().__init__(f"`{name}` must be {inspect.formatannotation(hint)}, and can't be {encode(value).decode()}")
+        wanted = inspect.formatannotation(hint).replace("decimal.Decimal", "a number")
+        super().__init__(f"`{name}` must be {wanted}, and can't be {encode(value).decode()}")
         self.name = name
 
 
@@ -133,6 +134,9 @@ class Options:
         annotated = {each.name: each.annotation for each in self.named if each.annotation is not each.empty}
         holder, scope = type("Options", (), {"__annotations__": annotated}), inspect.unwrap(function).__globals__
         self.hints = typing.get_type_hints(holder, scope, scope, include_extras=True)
+        for each in self.named:
+            if each.default is not None and type(each.default) in SIMPLE:
+                self.hints.setdefault(each.name, type(each.default))
         self.options = {each.name: option_of(self.hints.get(each.name, Any)) for each in self.named}
 
     def schema(self) -> dict[str, Any]:

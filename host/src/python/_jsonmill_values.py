@@ -39,7 +39,7 @@ def as_json(value: Any) -> Any:
             digits = f"{value:f}"
         return f"{MARK}{digits}{MARK}"
     if isinstance(value, datetime) and value.utcoffset() is None:
-        raise ValueError(f"the datetime {value} has no time zone")
+        raise ValueError(f"the datetime {value} has no time zone; give it one, or for a date take its .date()")
     if isinstance(value, datetime):
         return value.astimezone(UTC).isoformat()
     if isinstance(value, date):

@@ -6,7 +6,7 @@ use arrow_array::RecordBatch;
 use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::StreamWriter;
 use jsonmill_json::{Kind, Scanner, text};
-use jsonmill_sdk::{Error, Field, JsonText, NewRow, Result, Value};
+use jsonmill_sdk::{Code, Error, Field, JsonText, NewRow, Result, Value};
 
 use super::process::rubbish;
 use crate::arrow::{Cells, Exporter, Storage};
@@ -83,6 +83,12 @@ impl Outgoing {
     }
 }
 
+/// What follows the reader's semicolon is advice about inputs.
+fn unfit(column: &str, error: &Error) -> Error {
+    let message = error.to_string();
+    Error::reject(Code::BAD_VALUE, format!("`{column}`: {}", message.split("; ").next().unwrap_or_default()))
+}
+
 fn split(array: Vec<u8>) -> Option<(String, Vec<Range<usize>>)> {
     let (array, mut scanner) = (String::from_utf8(array).ok()?, Scanner::new().with_depth(usize::MAX));
     let root = scanner.scan(&array).ok().filter(|root| root.kind() == Kind::Array && root.is_compact())?;
@@ -118,7 +124,7 @@ impl Incoming {
                     }
                     let mut scratch = String::new();
                     let value = Cells { repairs: None }.read(field, array, result, &mut scratch);
-                    row.push(value.map_err(|error| error.context(format!("`{}`", field.name())))?)?;
+                    row.push(value.map_err(|error| unfit(field.name(), &error))?)?;
                 }
             }
         }

@@ -60,9 +60,9 @@ impl Sample {
             let (wanted, got) = (rows(&self.ports, name), rows(ports, name));
             let problem = match (&*wanted, &*got) {
                 _ if wanted == got => continue,
-                ("", _) => format!(
-                    "should have no rows, unless `.output(\"{name}\", ..)` lists them, but has\n  {got}"
-                ),
+                ("", _) => {
+                    format!("should have no rows, since the example lists none for it, but has\n  {got}")
+                }
                 (_, "") => format!("should have\n  {wanted}\nbut has no rows"),
                 _ => format!("should have\n  {wanted}\nbut has\n  {got}"),
             };

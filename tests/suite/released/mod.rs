@@ -1,10 +1,11 @@
-//! What release 1.0 promised, from the files in ../../released. Those never change.
+//! What each release has promised, from the files in ../../released. Those never change.
 
 mod sdk_items;
 
 use std::path::PathBuf;
 
 use jsonmill_sdk::Settings;
+use jsonmill_sdk::connector::{Dialect, Listing, calls};
 use jsonmill_sdk::protocol::{Description, Failure, Layout, Notes, Order, Request};
 use jsonmill_tests::{Sandbox, build_crate, built, library, project};
 use serde::Serialize;
@@ -36,20 +37,33 @@ fn assert_extends(today: &Json, old: &Json, place: &str) {
     }
 }
 
+fn check_message<T: Serialize + DeserializeOwned>(all: &Json, name: &str) {
+    let message: T = serde_json::from_value(all[name].clone()).unwrap();
+    assert_extends(&serde_json::to_value(message).unwrap(), &all[name], name);
+}
+
 #[test]
 fn every_message_is_read_and_written_as_it_was() {
-    fn check<T: Serialize + DeserializeOwned>(name: &str) {
-        let golden = read("messages.json").parse::<Json>().unwrap()[name].take();
-        let message: T = serde_json::from_value(golden.clone()).unwrap();
-        assert_extends(&serde_json::to_value(message).unwrap(), &golden, name);
-    }
-    check::<Description>("description");
-    check::<Settings>("settings");
-    check::<Request>("request");
-    check::<Layout>("layout");
-    check::<Vec<Order>>("orders");
-    check::<Failure>("failure");
-    check::<Notes>("notes");
+    let golden = &read("messages.json").parse().unwrap();
+    check_message::<Description>(golden, "description");
+    check_message::<Settings>(golden, "settings");
+    check_message::<Request>(golden, "request");
+    check_message::<Layout>(golden, "layout");
+    check_message::<Vec<Order>>(golden, "orders");
+    check_message::<Failure>(golden, "failure");
+    check_message::<Notes>(golden, "notes");
+}
+
+#[test]
+fn every_message_of_a_connector_is_read_and_written_as_it_was() {
+    let golden = &read("connector-messages.json").parse().unwrap();
+    check_message::<calls::Connect>(golden, "connect");
+    check_message::<Vec<calls::Kind>>(golden, "kinds");
+    check_message::<calls::SourceLayout>(golden, "source_layout");
+    check_message::<Vec<calls::Call>>(golden, "calls");
+    check_message::<calls::Read>(golden, "read");
+    check_message::<Listing>(golden, "listing");
+    check_message::<Dialect>(golden, "dialect");
 }
 
 const JOB: &str = r#"
