@@ -71,7 +71,7 @@ fn other_writers_parquet_is_read_whole() {
     let plain = read("alltypes_plain.parquet");
     assert_eq!(plain.lines().count(), 8);
     assert!(
-        plain.contains(r#""float_col":1.1,"double_col":10.1,"date_string_col":"MDMvMDEvMDk=""#),
+        plain.contains(r#""float_col":1.100000023841858,"double_col":10.1,"date_string_col":"MDMvMDEvMDk=""#),
         "{plain}"
     );
     assert_eq!(read("dict-page-offset-zero.parquet"), "{\"l_partkey\":1552}\n".repeat(39));

@@ -34,14 +34,14 @@ struct Spec {
     shipped: Option<Vec<(String, PathBuf)>>,
     environment: Option<Vec<(String, String)>>,
     started: Option<i64>,
-/// The interpreter that has called us.
-#[pyo3(from_py_with = this_python, attribute("name"))]
-python: Option<PathBuf>,
+    /// The interpreter that has called us.
+    #[pyo3(from_py_with = this_python, attribute("name"))]
+    python: Option<PathBuf>,
 }
 
 fn this_python(any: &Bound<'_, PyAny>) -> PyResult<Option<PathBuf>> {
-let executable: Option<PathBuf> = any.py().import("sys")?.getattr("executable")?.extract()?;
-Ok(executable.filter(|path| path.is_file()))
+    let executable: Option<PathBuf> = any.py().import("sys")?.getattr("executable")?.extract()?;
+    Ok(executable.filter(|path| path.is_file()))
 }
 
 impl Spec {
@@ -53,7 +53,8 @@ impl Spec {
             only_given_plugins: self.shipped.is_some(),
             shipped: self.shipped.clone().unwrap_or_default(),
             environment: self.environment.clone(),
-            started: self.started, python: self.python.clone(),
+            started: self.started,
+            python: self.python.clone(),
             ..JobOptions::default()
         };
         Job::parse(&self.name, &self.text, &self.folder, &options)

@@ -58,7 +58,8 @@ pub fn plan_stages(
             stages.groupings,
             stages.files,
             stages.libraries,
-            has_rejects_file, reads_json,
+            has_rejects_file,
+            reads_json,
         ))
     };
     plan().map_err(raise)

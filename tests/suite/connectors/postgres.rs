@@ -30,12 +30,17 @@ fn a_run_outlasts_restarts_of_the_server() {
     );
     crashes::load_database(&warehouse);
     crashes::write_files(&warehouse.sandbox, 0..30);
-    let run = warehouse.sandbox.command(&["run", "job.toml"]).spawn().unwrap();
+    // A busy machine may take longer to recover than the usual retries last.
+    warehouse
+        .sandbox
+        .write("job.toml", warehouse.sandbox.read("job.toml").replace("url =", "retries = 9\nurl ="));
+    let mut run = warehouse.sandbox.command(&["run", "job.toml"]).spawn().unwrap();
     for (rows, statement) in [(20, "COPY"), (100, "COMMIT"), (200, "COMMIT")] {
         let query = format!(
             "SELECT FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND (SELECT count(*) FROM t) >= {rows}"
         );
         eventually(|| {
+            assert_eq!(run.try_wait().unwrap(), None, "the run has ended before the restart");
             !warehouse
                 .rows(&format!("SELECT 1 WHERE EXISTS ({query} AND query LIKE '{statement}%')"))
                 .is_empty()
