@@ -71,16 +71,20 @@ fn kill_at_random(sandbox: &Sandbox, kills: usize) -> usize {
     write_files(sandbox, 0..files);
     let started = Instant::now();
     sandbox.run(&[]).succeeds();
-    let whole_run = started.elapsed().as_micros() as u64;
+    // It follows the machine's load, so that most runs are killed and some get to their end.
+    let mut window = started.elapsed().as_micros() as u64;
     while killed < kills {
         write_files(sandbox, files..files + 2);
         files += 2;
         let mut run = sandbox.command(&["run", "job.toml"]).spawn().unwrap();
-        std::thread::sleep(Duration::from_micros(dice.below(whole_run * 2)));
+        std::thread::sleep(Duration::from_micros(dice.below(window)));
         run.kill().unwrap();
         match Outcome::from(run.wait_with_output().unwrap()) {
-            Outcome { status: None, .. } => killed += 1,
-            ended => _ = ended.succeeds(),
+            Outcome { status: None, .. } => (killed, window) = (killed + 1, window + window / 32),
+            ended => {
+                ended.succeeds();
+                window -= window / 5;
+            }
         }
     }
     sandbox.run(&[]).succeeds();
