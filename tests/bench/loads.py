@@ -97,7 +97,9 @@ def into_postgres(args: argparse.Namespace, folder: Path, days: list[Path], url:
 
     os.environ["PGOPTIONS"] = "-c search_path=bench"
     load(days[1])
-    children = ask("SELECT tablename FROM pg_tables WHERE schemaname = 'bench' AND tablename !~ '^_|^tickets$'")
+    children = ask(
+        "SELECT quote_ident(tablename) FROM pg_tables WHERE schemaname = 'bench' AND tablename !~ '^_|^tickets$'"
+    )
     psql("".join(f"\\copy {table} TO '{folder}/{table}.copy'\n" for table in ["tickets", *children]))
     columns = ask("SELECT quote_ident(attname) FROM pg_attribute WHERE attrelid = 'tickets'::regclass AND attnum > 0")
     script = f"CREATE TEMP TABLE day (LIKE tickets);\n\\copy day FROM '{folder}/tickets.copy'\nANALYZE day;\n"
