@@ -321,7 +321,7 @@ impl Wanted<'_> {
                 Some(_) => "set `if_exists` to `append` or `merge`, or put `{commit}` in the path",
                 None => "put `{commit}` in the path, or set `live = true` to append",
             };
-            let need = if self.has_state { "" } else { " (`{commit}` needs [state])" };
+            let need = if self.has_state { "" } else { "; `{commit}` counts only in a job with [state]" };
             format!("with {section}, each commit would replace the rows of those before it; {how}{need}")
         } else {
             return Ok(());
