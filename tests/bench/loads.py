@@ -102,7 +102,7 @@ def into_postgres(args: argparse.Namespace, folder: Path, days: list[Path], url:
     )
     psql("".join(f"\\copy {table} TO '{folder}/{table}.copy'\n" for table in ["tickets", *children]))
     columns = ask("SELECT quote_ident(attname) FROM pg_attribute WHERE attrelid = 'tickets'::regclass AND attnum > 0")
-    script = f"CREATE TEMP TABLE day (LIKE tickets);\n\\copy day FROM '{folder}/tickets.copy'\nANALYZE day;\n"
+    script = f"CREATE TEMP TABLE day (LIKE tickets);\n\\copy day FROM '{folder}/tickets.copy'\nANALYZE day (id);\n"
     script += "".join(f"DELETE FROM {table} USING day WHERE tickets_id = day.id;\n" for table in children)
     script += "INSERT INTO tickets SELECT * FROM day ON CONFLICT (id) DO UPDATE SET "
     script += ", ".join(f"{column} = excluded.{column}" for column in columns) + ";\n"

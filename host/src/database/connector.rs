@@ -207,8 +207,8 @@ impl Session for RemoteSession {
         if count > 0 { send(&mut builders, count) } else { Ok(()) }
     }
 
-    fn measure(&mut self, table: &str) -> Result<()> {
-        self.execute(&format!("ANALYZE {table}"), &[]).map(drop)
+    fn measure(&mut self, table: &str, columns: &str) -> Result<()> {
+        self.execute(&format!("ANALYZE {table} ({columns})"), &[]).map(drop)
     }
 
     fn drop_table(&mut self, replacement: &Replacement) -> Result<Vec<String>> {

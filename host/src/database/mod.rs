@@ -84,9 +84,9 @@ pub trait Session: Transaction {
     /// Adds rows in bulk. It fails rather than store another value than it was given.
     fn insert(&mut self, into: &Insertion, rows: RowGiver) -> Result<()>;
 
-    /// Has the planner look at a temporary table that has just been filled.
-    fn measure(&mut self, table: &str) -> Result<()> {
-        let _ = table;
+    /// Has the planner look at a temporary table that has just been filled, and at the columns that find its rows.
+    fn measure(&mut self, table: &str, columns: &str) -> Result<()> {
+        let _ = (table, columns);
         Ok(())
     }
 

@@ -130,7 +130,10 @@ impl Merge<'_> {
             &[],
         )?;
         session.insert(&Insertion { table: name, columns: &columns, targets: &targets, key: &[] }, rows)?;
-        session.measure(name)
+        let is_key = |name: &&str| load.target.key.iter().any(|key| key == name);
+        let staged = places.iter().map(|&place| load.columns()[place].0.name()).filter(is_key);
+        let measured = session.listed(own.iter().map(|&(name, _)| name).chain(staged));
+        session.measure(name, &measured)
     }
 
     fn stage_winners(&mut self) -> Result<()> {
