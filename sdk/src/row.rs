@@ -45,11 +45,13 @@ pub struct Origin(pub(crate) abi::Origin);
 
 impl Origin {
     /// The record's number in its input, from 1. See [`Plan::number_records`](crate::Plan::number_records).
+    #[inline]
     pub fn record(self) -> u64 {
         self.0.record
     }
 
     /// For spilling to disk within one run.
+    #[inline]
     pub fn to_bytes(self) -> [u8; 24] {
         let abi::Origin { input, file, record, line } = self.0;
         let words = [u64::from(input) << 32 | u64::from(file), record, line].map(u64::to_le_bytes);
@@ -57,6 +59,7 @@ impl Origin {
     }
 
     /// Reads what [`to_bytes`](Self::to_bytes) wrote.
+    #[inline]
     pub fn from_bytes(bytes: [u8; 24]) -> Origin {
         let [source, record, line] = std::array::from_fn(|at| u64::from_le_bytes(bytes.as_chunks().0[at]));
         Origin(abi::Origin { input: (source >> 32) as u32, file: source as u32, record, line })

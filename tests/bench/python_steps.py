@@ -2,8 +2,10 @@
 """Time trivial steps in Python, beside a plain Python loop and beside the same job without them."""
 
 import argparse
+import itertools
 import json
 import os
+import statistics
 import sys
 import tempfile
 import time
@@ -39,15 +41,14 @@ def row(row: dict[str, int]) -> dict[str, int]:
     return {"next": row["id"] + 1}
 
 
-def plain_loops(file: Path) -> None:
+def plain_loops(file: Path) -> tuple[float, float]:
+    """Seconds to parse the rows, and to call the function on them."""
     start = time.perf_counter()
     with file.open() as lines:
         rows = list(map(json.loads, lines))
     parsed = time.perf_counter()
-    results = [row(each) for each in rows]
-    print(
-        f"plain Python: {parsed - start:.3f} s to parse, {time.perf_counter() - parsed:.3f} s for {len(results)} calls"
-    )
+    [row(each) for each in rows]
+    return parsed - start, time.perf_counter() - parsed
 
 
 def main() -> None:
@@ -62,14 +63,15 @@ def main() -> None:
         with (folder / "in.jsonl").open("w") as lines:
             lines.writelines(f'{{"id":{at},"name":"item {at}","price":{at % 997}.50}}\n' for at in range(args.rows))
         (folder / "steps.py").write_text(STEPS)
-        plain_loops(folder / "in.jsonl")
-        for step in [None, "row", "batch"]:
+        parsing, calling = zip(*(plain_loops(folder / "in.jsonl") for _ in range(args.runs)), strict=True)
+        print(f"plain Python: {statistics.median(parsing):.3f} s to parse, {statistics.median(calling):.3f} s to call")
+        runs: dict[str, list[tuple[float, float]]] = {}
+        for _, step, threads in itertools.product(range(args.runs), [None, "row", "batch"], "12"):
             (folder / "job.toml").write_text(f"{JOB}[[step]]\nuse = '{step}'" if step else JOB.split("\n", 1)[1])
-            for threads in "12":
-                runs = [
-                    timed(args.jsonmill, "run", folder / "job.toml", "--threads", threads) for _ in range(args.runs)
-                ]
-                show(f"{step or 'no'} step, threads: {threads}", runs)
+            figures = timed(args.jsonmill, "run", folder / "job.toml", "--threads", threads)
+            runs.setdefault(f"{step or 'no'} step, threads: {threads}", []).append(figures)
+        for name, each in runs.items():
+            show(name, each)
 
 
 if __name__ == "__main__":

@@ -154,3 +154,27 @@ fn groups_leave_as_they_first_came_on_any_threads() {
         assert_eq!(sandbox.read("out.csv"), format!("k\n{keys}"));
     }
 }
+
+#[test]
+fn many_groups_leave_in_order_without_their_rejected_rows() {
+    let job = |columns: &str| {
+        format!(
+            "[[input]]\npath = 'in.csv'\ntypes = {{ k = 'integer' }}\n[[step]]\nuse = 'aggregate'\ngroup_by = ['k']\n\
+             columns = {{ {columns} }}\n[[output]]\npath = 'out.csv'\n[rejects]\npath = 'rejects.jsonl'"
+        )
+    };
+    let keys = || (0..20_000).rev();
+    let spoiled = |key: i32| if key % 100 == 0 { format!("{key},x\n") } else { String::new() };
+    let input = String::from_iter(keys().map(|key| format!("{}{key},7\n", spoiled(key))));
+    let sandbox = Sandbox::with(&[("in.csv", &format!("k,n\n{input}"))]);
+    let wanted = String::from_iter(keys().map(|key| format!("{key},{key},7\n")));
+    for threads in ["1", "4"] {
+        sandbox.write("job.toml", job("a = 'sum(k)', b = 'sum(n::integer)'"));
+        sandbox.run(&["--threads", threads]).succeeds();
+        assert!(sandbox.read("out.csv") == format!("k,a,b\n{wanted}"));
+        assert_eq!(sandbox.read("rejects.jsonl").lines().count(), 200);
+
+        sandbox.write("job.toml", job("a = '1 // (sum(k) % 6000)'"));
+        sandbox.run(&["--threads", threads]).fails(1, "`a` of the group `18000`:");
+    }
+}

@@ -148,22 +148,32 @@ impl Results {
         self.next_result = own.end;
         match count {
             0 => out.count_dropped(),
-            1 => self.fill(own.start, out.row(port))?.end()?,
+            1 => self.write(own.start, out.row(port))?,
             // A row gives all of its results, or is rejected.
             _ => {
-                own.clone().try_for_each(|result| self.fill(result, out.row(port)).map(NewRow::discard))?;
-                own.into_iter().try_for_each(|result| self.fill(result, out.row(port))?.end())?;
+                for result in own.clone() {
+                    let mut trial = out.row(port);
+                    self.fill(result, &mut trial)?;
+                    trial.discard();
+                }
+                own.into_iter().try_for_each(|result| self.write(result, out.row(port)))?;
             }
         }
         Ok(())
     }
 
+    #[inline(always)]
+    fn write(&self, result: usize, mut row: NewRow) -> Result<()> {
+        self.fill(result, &mut row)?;
+        row.end()
+    }
+
     #[inline]
-    fn fill<'o, 'a>(&self, result: usize, mut row: NewRow<'o, 'a>) -> Result<NewRow<'o, 'a>> {
+    fn fill(&self, result: usize, row: &mut NewRow) -> Result<()> {
         if let Some(why) = self.answer.unfit.get(&result) {
             return Err(Error::reject(Code::BAD_VALUE, why));
         }
-        self.columns.write(result, &mut row).map(|()| row)
+        self.columns.write(result, row)
     }
 }
 

@@ -124,7 +124,13 @@ impl Incoming {
                     }
                     let mut scratch = String::new();
                     let value = Cells { repairs: None }.read(field, array, result, &mut scratch);
-                    row.push(value.map_err(|error| unfit(field.name(), &error))?)?;
+                    match value {
+                        // Told apart here, the usual types stay in registers.
+                        Ok(Value::Integer(integer)) => row.push(integer)?,
+                        Ok(Value::String(text)) => row.push(text)?,
+                        Ok(value) => row.push(value)?,
+                        Err(error) => return Err(unfit(field.name(), &error)),
+                    }
                 }
             }
         }

@@ -199,9 +199,12 @@ impl Step for Select {
                 value = Value::unpack(&mut &column.fallback[..]).unwrap_or(Value::Null);
             }
             scope.set(column.local, value);
-            match waiting.get_mut(index) {
-                Some(place) => *place = scope.keep(value),
-                None => new.push(value)?,
+            match (waiting.get_mut(index), value) {
+                (Some(place), _) => *place = scope.keep(value),
+                // Told apart here, the usual types stay in registers.
+                (None, Value::Integer(integer)) => new.push(integer)?,
+                (None, Value::String(text)) => new.push(text)?,
+                (None, _) => new.push(value)?,
             }
         }
         new.push_all(self.reordered.iter().flatten().map(|&index| waiting[index]))?;

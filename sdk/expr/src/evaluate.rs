@@ -3,8 +3,9 @@
 use std::cell::RefCell;
 use std::sync::{Mutex, PoisonError};
 
+use jsonmill_sdk::json::text::short_integer;
 use jsonmill_sdk::{
-    Code, Conversion, DocumentColumn, Extracted, Extractor, JsonText, Result, Row, Slot, Value,
+    Code, Conversion, DocumentColumn, Extracted, Extractor, JsonText, Result, Row, Slot, Type, Value,
 };
 
 use crate::functions::follow;
@@ -45,9 +46,8 @@ struct Recent {
 /// One row, or one group, and the values computed for it.
 pub struct Scope<'a> {
     row: Option<&'a Row<'a>>,
-    /// The first JSON column stands apart, so that most rows allocate nothing.
-    first: Option<Extracted<'a>>,
-    others: Vec<Option<Extracted<'a>>>,
+    /// For each JSON column. They lie in the row's memory, since moving them would cost more than finding them.
+    extracted: &'a mut [Option<Extracted<'a>>],
     locals: &'a mut [Value<'a>],
     used: &'a [bool],
     workspace: &'a Workspace,
@@ -59,14 +59,17 @@ impl Clone for Evaluator {
     }
 }
 
-impl Source {
-    #[inline]
-    fn extract<'a>(&self, row: &Row<'a>) -> Result<Option<Extracted<'a>>> {
-        match row.document(self.column) {
-            Ok(document) => self.extractor.extract(document).map(Some),
-            Err(error) if error.code() == Some(Code::MISSING_JSON) => Ok(None),
-            Err(error) => Err(error),
-        }
+/// The same value. Copying it whole, right after a call has written it piecemeal, would stall the processor.
+#[inline(always)]
+#[allow(clippy::needless_match, reason = "the match makes the compiler load each field alone")]
+fn by_fields(result: Result<Value<'_>>) -> Result<Value<'_>> {
+    match result {
+        Ok(Value::Integer(integer)) => Ok(Value::Integer(integer)),
+        Ok(Value::String(text)) => Ok(Value::String(text)),
+        Ok(Value::BigNumber(digits)) => Ok(Value::BigNumber(digits)),
+        Ok(Value::Json(json)) => Ok(Value::Json(json)),
+        Ok(Value::Boolean(value)) => Ok(Value::Boolean(value)),
+        other => other,
     }
 }
 
@@ -78,31 +81,59 @@ impl Evaluator {
     /// Starts on a row. The error rejects it, if a JSON column that is reached into is broken.
     #[inline(always)]
     pub fn enter<'a>(&'a mut self, row: &'a Row<'a>) -> Result<Scope<'a>> {
-        let mut scope = Scope::new(&mut self.workspace, &self.used);
-        scope.row = Some(row);
-        if let [first, others @ ..] = &self.sources[..] {
-            scope.first = first.extract(row)?;
-            for source in others {
-                scope.others.push(source.extract(row)?);
-            }
+        let workspace = Workspace::reset(&mut self.workspace);
+        let mut extracted: &mut [_] = &mut [];
+        if !self.sources.is_empty() {
+            extracted = workspace.memory.places(self.sources.len());
+            extract(&self.sources, row, extracted).inspect_err(|_| extracted.fill_with(|| None))?;
         }
-        Ok(scope)
+        Ok(Scope::new(Some(row), extracted, workspace, &self.used))
     }
 
     /// Starts on a group, for expressions from [`Compiler::compile_for_group`](crate::Compiler::compile_for_group).
     pub fn enter_group(&mut self) -> Scope<'_> {
-        Scope::new(&mut self.workspace, &self.used)
+        Scope::new(None, &mut [], Workspace::reset(&mut self.workspace), &self.used)
+    }
+}
+
+#[inline]
+fn extract<'a>(sources: &[Source], row: &Row<'a>, places: &mut [Option<Extracted<'a>>]) -> Result<()> {
+    for (source, place) in sources.iter().zip(places) {
+        match row.document(source.column) {
+            Ok(document) => *place = Some(source.extractor.extract(document)?),
+            Err(error) if error.code() == Some(Code::MISSING_JSON) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
+}
+
+impl Workspace {
+    #[inline(always)]
+    fn reset(workspace: &mut Mutex<Workspace>) -> &Workspace {
+        let workspace = workspace.get_mut().unwrap_or_else(PoisonError::into_inner);
+        workspace.memory.reset();
+        workspace
+    }
+}
+
+impl Drop for Scope<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.extracted.fill_with(|| None);
     }
 }
 
 impl<'a> Scope<'a> {
     #[inline(always)]
-    fn new(workspace: &'a mut Mutex<Workspace>, used: &'a [bool]) -> Scope<'a> {
-        let workspace = workspace.get_mut().unwrap_or_else(PoisonError::into_inner);
-        workspace.memory.reset();
-        let workspace = &*workspace;
+    fn new(
+        row: Option<&'a Row<'a>>,
+        extracted: &'a mut [Option<Extracted<'a>>],
+        workspace: &'a Workspace,
+        used: &'a [bool],
+    ) -> Scope<'a> {
         let locals = if used.contains(&true) { workspace.memory.nulls(used.len()) } else { &mut [] };
-        Scope { row: None, first: None, others: Vec::new(), locals, used, workspace }
+        Scope { row, extracted, locals, used, workspace }
     }
 
     /// The expression's value. The error rejects the row.
@@ -155,7 +186,7 @@ impl<'a> Scope<'a> {
                 self.workspace.memory.note_read(text_bytes(value));
                 Ok(value)
             }
-            _ => self.compute(node),
+            _ => by_fields(self.compute(node)),
         }
     }
 
@@ -167,6 +198,11 @@ impl<'a> Scope<'a> {
             Node::Member { document, slot, keeps_null } => self.member(*document, *slot, *keeps_null),
             Node::Follow { operand, path, keeps_null } => {
                 follow(self.operand(operand)?, path, *keeps_null, memory)
+            }
+            Node::Convert(operand, conversion)
+                if let Some(value) = self.plain_member(operand, conversion) =>
+            {
+                Ok(value)
             }
             Node::Convert(operand, conversion) => convert(self.operand(operand)?, conversion, memory),
             Node::Try(operand) => self.attempt(operand),
@@ -184,7 +220,7 @@ impl<'a> Scope<'a> {
     }
 
     /// As `value`, but without its share of the caller's stack frame in a debug build.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn operand(&self, node: &'a Node) -> Result<Value<'a>> {
         self.value(node)
     }
@@ -207,10 +243,23 @@ impl<'a> Scope<'a> {
         if is_strict && met_null { Ok(Value::Null) } else { run(values, &self.workspace.memory) }
     }
 
+    /// A member that has the wanted type already, as most have.
+    #[inline]
+    fn plain_member(&self, operand: &Node, conversion: &Conversion) -> Option<Value<'a>> {
+        let Node::Member { document, slot, .. } = *operand else { return None };
+        let node = self.extracted.get(document)?.as_ref()?.node(slot)?;
+        let value = match conversion.target()? {
+            Type::String => Value::String(node.as_plain_str()?),
+            Type::Integer => Value::Integer(short_integer(node.source())?),
+            _ => return None,
+        };
+        self.workspace.memory.note_read(node.source().len());
+        Some(value)
+    }
+
     #[inline]
     fn member(&self, document: usize, slot: Slot, keeps_null: bool) -> Result<Value<'a>> {
-        let extracted = if document == 0 { &self.first } else { &self.others[document - 1] };
-        let Some(extracted) = extracted else { return Ok(Value::Null) };
+        let Some(Some(extracted)) = self.extracted.get(document) else { return Ok(Value::Null) };
         let memory = &self.workspace.memory;
         let json = match extracted.node(slot) {
             Some(node) if node.is_compact() => node.source(),

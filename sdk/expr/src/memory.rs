@@ -111,6 +111,12 @@ impl Memory {
         self.arena.alloc_slice_fill_copy(count, Value::Null)
     }
 
+    /// What is put there is never dropped.
+    #[inline]
+    pub fn places<T>(&self, count: usize) -> &mut [Option<T>] {
+        self.arena.alloc_slice_fill_default(count)
+    }
+
     pub fn scan<T>(&self, json: &str, work: impl FnOnce(Node<'_>) -> Result<T>) -> Result<T> {
         let mut scanner =
             self.scanner.take().unwrap_or_else(|| Box::new(Scanner::new().with_depth(usize::MAX)));

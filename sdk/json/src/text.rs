@@ -77,17 +77,60 @@ pub fn short_integer(text: &str) -> Option<i64> {
         [b'-', digits @ ..] => (true, digits),
         digits => (false, digits),
     };
-    if digits.is_empty() || digits.len() > 18 {
+    let count = digits.len();
+    // A loop's end is hard to predict, so the usual lengths are read as words, with zeros in front.
+    let padded =
+        |word: u64, used: usize| (((u128::from(word) << 64) | u128::from(ZEROS)) >> (8 * used)) as u64;
+    let value = match (count, digits.first_chunk(), digits.last_chunk()) {
+        (8..=16, Some(&head), Some(&tail)) => {
+            eight_digits(padded(u64::from_le_bytes(head), count - 8))? * 100_000_000
+                + eight_digits(u64::from_le_bytes(tail))?
+        }
+        (4..8, ..) => {
+            let [head, tail] =
+                [digits.first_chunk()?, digits.last_chunk()?].map(|&half| u32::from_le_bytes(half));
+            eight_digits(padded(u64::from(head) | u64::from(tail) << (8 * (count - 4)), count))?
+        }
+        (1..=18, ..) => digits
+            .iter()
+            .try_fold(0, |value, byte| byte.is_ascii_digit().then(|| value * 10 + i64::from(byte - b'0')))?,
+        _ => return None,
+    };
+    Some(if is_negative { -value } else { value })
+}
+
+const ZEROS: u64 = u64::from_ne_bytes([b'0'; 8]);
+
+/// The first digit is the lowest byte. Neighbours are joined three times over.
+#[inline(always)]
+fn eight_digits(word: u64) -> Option<i64> {
+    let ones = word ^ ZEROS;
+    if (ones | ones.wrapping_add(0x7676_7676_7676_7676)) & 0x8080_8080_8080_8080 != 0 {
         return None;
     }
-    let mut value = 0;
-    for digit in digits.iter().map(|byte| byte.wrapping_sub(b'0')) {
-        if digit > 9 {
-            return None;
+    let twos = (ones.wrapping_mul(10 << 8 | 1) >> 8) & 0x00FF_00FF_00FF_00FF;
+    let fours = (twos.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_FFFF_0000_FFFF;
+    Some((fours.wrapping_mul(10_000 << 32 | 1) >> 32) as i64)
+}
+
+#[test]
+fn a_short_integer_is_read_as_the_standard_library_does() {
+    for length in 0..=20 {
+        for digits in ["98765432109876543210", "00000000000000000007", "99999999999999999999"] {
+            for sign in ["", "-"] {
+                let text = format!("{sign}{}", &digits[..length]);
+                assert_eq!(short_integer(&text), text.parse().ok().filter(|_| length <= 18), "{text}");
+                for at in sign.len()..text.len() {
+                    for other in ["/", ":", ".", " ", "e", "é", "\0"] {
+                        assert_eq!(
+                            short_integer(&format!("{}{other}{}", &text[..at], &text[at + 1..])),
+                            None
+                        );
+                    }
+                }
+            }
         }
-        value = value * 10 + i64::from(digit);
     }
-    Some(if is_negative { -value } else { value })
 }
 
 /// A JSON string without its quotes, its escapes still in place.

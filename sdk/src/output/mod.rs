@@ -231,6 +231,16 @@ impl<'a> Output<'a> {
         self.call.settings
     }
 
+    /// Calls `work` for each number below `count`, on whichever threads are free. The rows leave in the order
+    /// of the numbers, after those that were written before.
+    pub fn in_parts(
+        &mut self,
+        count: u64,
+        work: impl Fn(u64, &mut Output<'_>) -> Result<()> + Sync,
+    ) -> Result<()> {
+        self.run_parts(count, &work)
+    }
+
     pub(crate) fn run_parts(&mut self, count: u64, work: PartWork<'_>) -> Result<()> {
         self.flush()?;
         let runner = PartRunner(self.call, work);

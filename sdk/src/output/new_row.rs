@@ -1,3 +1,5 @@
+use std::mem::ManuallyDrop;
+
 use jsonmill_abi::Origin;
 use jsonmill_json::{Kind, text};
 
@@ -58,7 +60,7 @@ impl<'o, 'a> NewRow<'o, 'a> {
     #[inline(always)]
     fn push_cell(&mut self, cell: Cell<'_>) -> Result<bool> {
         let Some((_, conversion)) = self.shape.written.get(self.written) else {
-            return Err(self.miscounted("more"));
+            return Err(miscounted(self.shape, "more"));
         };
         // Cells that need no conversion stay in registers; handing them to a call costs more than all else.
         let text = match (cell.0, conversion.target()) {
@@ -183,17 +185,27 @@ impl<'o, 'a> NewRow<'o, 'a> {
 
     /// Completes the row.
     #[inline(always)]
-    pub fn end(mut self) -> Result<()> {
+    pub fn end(self) -> Result<()> {
+        // A call that takes the row by reference, even to drop it in a panic, has it copied out of its registers.
+        let mut row = ManuallyDrop::new(self);
+        let completed = row.complete();
+        row.tidy();
+        completed
+    }
+
+    #[inline(always)]
+    fn complete(&mut self) -> Result<()> {
         if self.written != self.shape.written.len() {
-            return Err(self.miscounted("fewer"));
+            return Err(miscounted(self.shape, "fewer"));
         }
         let call = &self.out.call;
         let parent = call.row.filter(|_| self.held.is_none());
         if call.is_side_input || (parent.is_none() && (self.shape.passes || call.is_row_wise)) {
-            return Err(self.misplaced());
+            return Err(misplaced(self.shape, call.is_side_input));
         }
         if self.shape.open.is_some() {
-            self.end_members()?;
+            let (out, column) = (&mut *self.out, self.written);
+            NewRow { out, written: 0, ..*self }.end_members(column)?;
         }
         if !self.shape.family.is_empty() {
             self.out.start_record(&self.shape.family);
@@ -216,51 +228,56 @@ impl<'o, 'a> NewRow<'o, 'a> {
         self.written = 0;
     }
 
-    fn end_members(&mut self) -> Result<()> {
+    #[inline(always)]
+    fn tidy(&mut self) {
+        if self.shape.open.is_some() {
+            self.out.ports[self.port].members.clear();
+        }
+        if self.written > 0 {
+            take_back(self.out, self.port, self.written);
+        }
+    }
+
+    fn end_members(mut self, column: usize) -> Result<()> {
         self.begin_members()?;
         let rows = &mut self.out.ports[self.port];
         rows.members.push('}');
-        self.out.waiting_bytes += rows.builders[self.written].push_text(&rows.members, &[]);
+        self.out.waiting_bytes += rows.builders[column].push_text(&rows.members, &[]);
         Ok(())
     }
+}
 
-    #[cold]
-    fn miscounted(&self, given: &str) -> Error {
-        let names: Vec<_> = self.shape.written.iter().map(|(name, _)| format!("`{name}`")).collect();
-        let (port, names) = (&self.shape.name, names.join(", "));
-        Error::fail(format!("a row of port `{port}` got {given} values than its `with` columns: [{names}]"))
-    }
+#[cold]
+fn miscounted(shape: &PortShape, given: &str) -> Error {
+    let names: Vec<_> = shape.written.iter().map(|(name, _)| format!("`{name}`")).collect();
+    let (port, names) = (&shape.name, names.join(", "));
+    Error::fail(format!("a row of port `{port}` got {given} values than its `with` columns: [{names}]"))
+}
 
-    #[cold]
-    fn misplaced(&self) -> Error {
-        let port = &self.shape.name;
-        Error::fail(if self.out.call.is_side_input {
-            "`side_row` can't write rows".to_owned()
-        } else if self.shape.passes {
-            format!(
-                "port `{port}` passes input columns on, so it can't take a held row; start it with `Columns::new()`"
-            )
-        } else {
-            "it writes rows later than they came, so its `plan` must call `plan.hold_rows()` or `plan.hold_groups(..)`".to_owned()
-        })
-    }
+#[cold]
+fn misplaced(shape: &PortShape, is_side_input: bool) -> Error {
+    let port = &shape.name;
+    Error::fail(if is_side_input {
+        "`side_row` can't write rows".to_owned()
+    } else if shape.passes {
+        format!(
+            "port `{port}` passes input columns on, so it can't take a held row; start it with `Columns::new()`"
+        )
+    } else {
+        "it writes rows later than they came, so its `plan` must call `plan.hold_rows()` or `plan.hold_groups(..)`".to_owned()
+    })
+}
 
-    #[cold]
-    fn take_back(&mut self) {
-        let rows = &mut self.out.ports[self.port];
-        rows.builders[..self.written].iter_mut().for_each(|builder| builder.truncate(rows.rows));
-        self.out.unended += usize::from(self.written == self.shape.written.len());
-    }
+#[cold]
+fn take_back(out: &mut Output<'_>, port: usize, written: usize) {
+    let rows = &mut out.ports[port];
+    rows.builders[..written].iter_mut().for_each(|builder| builder.truncate(rows.rows));
+    out.unended += usize::from(written == out.call.shapes[port].written.len());
 }
 
 impl Drop for NewRow<'_, '_> {
     #[inline(always)]
     fn drop(&mut self) {
-        if self.shape.open.is_some() {
-            self.out.ports[self.port].members.clear();
-        }
-        if self.written > 0 {
-            self.take_back();
-        }
+        self.tidy();
     }
 }

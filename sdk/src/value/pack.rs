@@ -26,7 +26,7 @@ impl<'a> Value<'a> {
     }
 
     /// Takes the next value that [`pack`](Self::pack) wrote off the front of `bytes`.
-    #[inline]
+    #[inline(always)]
     pub fn unpack(bytes: &mut &'a [u8]) -> Option<Value<'a>> {
         let Some(&column_type) = Type::ALL.get(usize::from(*bytes.split_off_first()?)) else {
             return Some(Value::Null);

@@ -1,25 +1,25 @@
 //! Takes rows into their groups, on all threads at once.
 //!
 //! A clone keeps the first groups that it meets to itself, so a job with few groups shares nothing. Rows of
-//! further groups wait in a queue for each shard of one shared table, which is locked once for a whole queue.
+//! further groups are sorted by the shards of one shared table, each of which is locked once for all its rows.
 //! A shard that outgrows its memory goes to a sorter, and so do the operands of `distinct` functions.
 
 use std::hash::BuildHasher;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use foldhash::HashSet;
 use foldhash::quality::RandomState;
-use jsonmill_expr::{Tally, Total};
+use jsonmill_expr::Total;
 use jsonmill_sdk::Settings;
 use jsonmill_sdk::prelude::*;
-use jsonmill_sdk::spill::{Budget, Sorter};
+use jsonmill_sdk::spill::Budget;
 
-use super::groups::{Groups, Sighting, take};
+use super::groups::{GroupId, Groups};
+use super::spilled::Spilled;
+use super::waiting::{Operands, RowId, Waiting};
 
 const SHARDS: usize = 64;
 const OWN_GROUPS: usize = 2048;
 const OWN_BYTES: usize = 1 << 20;
-const QUEUE_BYTES: usize = 8 << 10;
 
 /// After this many misses, only one row in as many looks among a clone's own groups, which keeps those out of the cache.
 const PATIENCE: usize = 32;
@@ -28,6 +28,7 @@ const PATIENCE: usize = 32;
 pub struct Gatherer {
     totals: Arc<[Total]>,
     hasher: RandomState,
+    pub waiting: Waiting,
     own: Groups,
     /// Rows in a row that `own` has had no place for.
     misses: usize,
@@ -42,19 +43,7 @@ pub struct Gatherer {
 #[derive(Clone, Default)]
 struct Queue {
     hashes: Vec<u64>,
-    /// For each row: a sighting, and for each total a flag and any operand.
-    packed: Vec<u8>,
-}
-
-/// What the sorter holds. Its keys are a group's key and a tag, so that a group's records come out together.
-#[derive(Clone)]
-pub struct Spilled {
-    sorter: Sorter,
-    /// The operands that were spilled lately, which later rows of this clone needn't repeat.
-    recent: HashSet<Box<[u8]>>,
-    recent_bytes: usize,
-    key: Vec<u8>,
-    value: Vec<u8>,
+    rows: Vec<RowId>,
 }
 
 /// Where the groups are once all rows are in.
@@ -62,11 +51,6 @@ pub enum Gathered {
     InMemory(Vec<Groups>),
     Spilled(Box<Spilled>),
 }
-
-/// A sighting and its tallies.
-const TALLIES: u8 = 0;
-/// One operand of a `distinct` function: the total's number, the position and the value.
-const OPERAND: u8 = 1;
 
 fn shard_of(hash: u64) -> usize {
     (hash >> 32) as usize % SHARDS
@@ -76,80 +60,91 @@ fn lock(shard: &Mutex<Groups>) -> MutexGuard<'_, Groups> {
     shard.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn damaged() -> Error {
-    Error::fail("a temporary file was damaged")
+#[inline(always)]
+fn add(groups: &mut Groups, id: GroupId, totals: &[Total], position: u64, mut operands: Operands<'_>) {
+    for (index, total) in totals.iter().enumerate() {
+        if let Some(operand) = operands.take()
+            && !total.is_distinct()
+        {
+            groups.update(
+                id,
+                index,
+                #[inline(always)]
+                |tally| total.add(tally, position, operand),
+            );
+        }
+    }
 }
 
 impl Gatherer {
     pub fn new(totals: Arc<[Total]>, settings: &Settings) -> Gatherer {
         let quarter = settings.memory_bytes / 4;
-        let sorter = Sorter::new(Budget::of_bytes(quarter, settings));
         Gatherer {
+            waiting: Waiting::default(),
             hasher: RandomState::default(),
             own: Groups::new(totals.len()),
             misses: 0,
             queues: vec![Queue::default(); SHARDS],
             shards: (0..SHARDS).map(|_| Mutex::new(Groups::new(totals.len()))).collect(),
             shard_bytes: quarter / SHARDS * 3,
-            spilled: Spilled {
-                sorter,
-                recent: HashSet::default(),
-                recent_bytes: 0,
-                key: Vec::new(),
-                value: Vec::new(),
-            },
+            spilled: Spilled::new(Budget::of_bytes(quarter, settings)),
             totals,
         }
     }
 
-    /// `operands` has a value for each total, which counts where `present` says so.
-    #[inline]
-    pub fn add(&mut self, seen: Sighting<'_>, operands: &[Value<'_>], present: &mut [bool]) -> Result<()> {
-        for (index, total) in self.totals.iter().enumerate() {
-            if total.is_distinct() && std::mem::take(&mut present[index]) {
-                self.spilled.push_operand(seen, index, operands[index])?;
+    /// Takes all rows that wait into their groups.
+    pub fn admit(&mut self) -> Result<()> {
+        let mut waiting = std::mem::take(&mut self.waiting);
+        if self.totals.iter().any(Total::is_distinct) {
+            self.spill_operands(&waiting)?;
+        }
+        for row in waiting.ids() {
+            let (seen, operands) = waiting.get(row);
+            let hash = self.hasher.hash_one(seen.key);
+            let looks = self.misses < PATIENCE || self.misses.is_multiple_of(PATIENCE);
+            let own = if looks { self.own.find(hash, seen.key) } else { None };
+            if let Some(id) =
+                own.or_else(|| (self.own.len() < OWN_GROUPS).then(|| self.own.enter(hash, seen)))
+            {
+                add(&mut self.own, id, &self.totals, seen.position, operands);
+                self.misses = 0;
+            } else {
+                let queue = &mut self.queues[shard_of(hash)];
+                queue.hashes.push(hash);
+                queue.rows.push(row);
+                self.misses += 1;
             }
         }
-        let hash = self.hasher.hash_one(seen.key);
-        let looks = self.misses < PATIENCE || self.misses.is_multiple_of(PATIENCE);
-        let own = if looks { self.own.find(hash, seen.key) } else { None };
-        if let Some(id) = own.or_else(|| (self.own.len() < OWN_GROUPS).then(|| self.own.enter(hash, seen))) {
-            for (index, total) in self.totals.iter().enumerate().filter(|(index, _)| present[*index]) {
-                self.own.update(id, index, |tally| total.add(tally, seen.position, operands[index]));
-            }
-            self.misses = 0;
-            return if self.own.bytes() > OWN_BYTES { self.share_own() } else { Ok(()) };
-        }
-        self.misses += 1;
-        let Queue { hashes, packed: queue } = &mut self.queues[shard_of(hash)];
-        hashes.push(hash);
-        seen.pack(queue);
-        for (operand, &is_present) in operands.iter().zip(&*present) {
-            queue.push(is_present.into());
-            if is_present {
-                operand.pack(queue);
-            }
-        }
-        if queue.len() >= QUEUE_BYTES { self.empty_queue(shard_of(hash)) } else { Ok(()) }
+        (0..SHARDS).try_for_each(|number| self.empty_queue(number, &waiting))?;
+        waiting.clear();
+        self.waiting = waiting;
+        if self.own.bytes() > OWN_BYTES { self.share_own() } else { Ok(()) }
     }
 
-    fn empty_queue(&mut self, number: usize) -> Result<()> {
-        let (mut shard, queue) = (lock(&self.shards[number]), &mut self.queues[number]);
-        let mut rest = &queue.packed[..];
-        shard.warm(&queue.hashes);
-        for hash in queue.hashes.drain(..) {
-            let seen = Sighting::unpack(&mut rest).ok_or_else(damaged)?;
-            let id = shard.enter(hash, seen);
+    fn spill_operands(&mut self, waiting: &Waiting) -> Result<()> {
+        for (seen, mut operands) in waiting.ids().map(|row| waiting.get(row)) {
             for (index, total) in self.totals.iter().enumerate() {
-                if take(&mut rest) == Some([1]) {
-                    let operand = Value::unpack(&mut rest).ok_or_else(damaged)?;
-                    shard.update(id, index, |tally| total.add(tally, seen.position, operand));
+                if let Some(operand) = operands.take().filter(|_| total.is_distinct()) {
+                    self.spilled.push_operand(seen, index, operand)?;
                 }
             }
         }
+        Ok(())
+    }
+
+    fn empty_queue(&mut self, number: usize, waiting: &Waiting) -> Result<()> {
+        let Queue { hashes, rows } = &mut self.queues[number];
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let mut shard = lock(&self.shards[number]);
+        shard.warm(hashes);
+        for (hash, row) in hashes.drain(..).zip(rows.drain(..)) {
+            let (seen, operands) = waiting.get(row);
+            let id = shard.enter(hash, seen);
+            add(&mut shard, id, &self.totals, seen.position, operands);
+        }
         drop(shard);
-        queue.packed.clear();
-        queue.packed.shrink_to(2 * QUEUE_BYTES);
         self.spill_if_over(number, self.shard_bytes)
     }
 
@@ -174,18 +169,18 @@ impl Gatherer {
     }
 
     fn share_all(&mut self) -> Result<()> {
-        self.share_own()?;
-        (0..SHARDS).try_for_each(|number| self.empty_queue(number))
+        self.admit()?;
+        self.share_own()
     }
 
     pub fn absorb(&mut self, mut other: Gatherer) -> Result<()> {
         other.share_all()?;
-        self.spilled.sorter.absorb(other.spilled.sorter)
+        self.spilled.absorb(other.spilled)
     }
 
     pub fn finish(mut self) -> Result<Gathered> {
         self.share_all()?;
-        if self.spilled.sorter.is_empty() {
+        if self.spilled.is_empty() {
             return Ok(Gathered::InMemory(
                 self.shards.iter().map(|shard| std::mem::take(&mut *lock(shard))).collect(),
             ));
@@ -197,108 +192,5 @@ impl Gatherer {
     /// Leaves a gatherer that holds nothing.
     pub fn take(&mut self, settings: &Settings) -> Gatherer {
         std::mem::replace(self, Gatherer::new(self.totals.clone(), settings))
-    }
-}
-
-impl Spilled {
-    fn start(&mut self, group_key: &[u8], tag: u8) {
-        self.key.clear();
-        self.key.extend_from_slice(group_key);
-        self.key.push(tag);
-        self.value.clear();
-        self.value.push(tag);
-    }
-
-    fn push_group(&mut self, seen: Sighting<'_>, tallies: &[Tally]) -> Result<()> {
-        self.start(seen.key, TALLIES);
-        Sighting { key: &[], ..seen }.pack(&mut self.value);
-        tallies.iter().for_each(|tally| tally.pack(&mut self.value));
-        self.sorter.push(&self.key, &self.value)
-    }
-
-    fn push_operand(&mut self, seen: Sighting<'_>, total: usize, operand: Value<'_>) -> Result<()> {
-        const ENTRY_BYTES: usize = 48;
-        self.start(seen.key, OPERAND);
-        self.key.extend_from_slice(&(total as u32).to_be_bytes());
-        operand.write_key(&mut self.key);
-        if self.recent.contains(&self.key[..]) {
-            return Ok(());
-        } else if self.recent_bytes > OWN_BYTES {
-            self.recent.clear();
-            self.recent_bytes = 0;
-        }
-        self.recent_bytes += self.key.len() + ENTRY_BYTES;
-        self.recent.insert(self.key[..].into());
-        self.key.extend_from_slice(&seen.position.to_be_bytes());
-        self.value.extend_from_slice(&(total as u32).to_le_bytes());
-        operand.pack(&mut self.value);
-        self.sorter.push(&self.key, &self.value)
-    }
-
-    /// Gives each group whole, in no useful order.
-    pub fn drain(
-        mut self,
-        totals: &[Total],
-        mut each: impl FnMut(Sighting<'_>, &[Tally]) -> Result<()>,
-    ) -> Result<()> {
-        let mut group = Joined { tallies: vec![Tally::default(); totals.len()], ..Joined::default() };
-        self.sorter.drain(|key, mut value| {
-            if take(&mut value) == Some([OPERAND]) {
-                return group.add_operand(key, value, totals).ok_or_else(damaged);
-            }
-            let key = &key[..key.len() - 1];
-            if key != group.key {
-                group.hand_over(&mut each)?;
-                key.clone_into(&mut group.key);
-            }
-            group.add_tallies(value, totals).ok_or_else(damaged)
-        })?;
-        group.hand_over(&mut each)
-    }
-}
-
-/// The group whose records are coming out of the sorter.
-#[derive(Default)]
-struct Joined {
-    key: Vec<u8>,
-    spelling: Vec<u8>,
-    first: Option<(u64, Origin)>,
-    tallies: Vec<Tally>,
-    latest_operand: Vec<u8>,
-}
-
-impl Joined {
-    fn add_tallies(&mut self, mut record: &[u8], totals: &[Total]) -> Option<()> {
-        let seen = Sighting::unpack(&mut record)?;
-        if self.first.is_none_or(|(position, _)| seen.position < position) {
-            self.first = Some((seen.position, seen.origin));
-            seen.spelling.clone_into(&mut self.spelling);
-        }
-        for (total, tally) in totals.iter().zip(&mut self.tallies) {
-            total.merge(tally, Tally::unpack(&mut record)?);
-        }
-        Some(())
-    }
-
-    /// Equal operands come together, the earliest first.
-    fn add_operand(&mut self, key: &[u8], mut record: &[u8], totals: &[Total]) -> Option<()> {
-        let (operand, position) = key.split_last_chunk()?;
-        if operand != self.latest_operand {
-            operand.clone_into(&mut self.latest_operand);
-            let index = u32::from_le_bytes(take(&mut record)?) as usize;
-            totals.get(index)?.add(
-                &mut self.tallies[index],
-                u64::from_be_bytes(*position),
-                Value::unpack(&mut record)?,
-            );
-        }
-        Some(())
-    }
-
-    fn hand_over(&mut self, each: &mut impl FnMut(Sighting<'_>, &[Tally]) -> Result<()>) -> Result<()> {
-        let Some((position, origin)) = self.first.take() else { return Ok(()) };
-        each(Sighting { key: &self.key, spelling: &self.spelling, position, origin }, &self.tallies)?;
-        self.tallies.fill(Tally::default());
-        Ok(())
     }
 }

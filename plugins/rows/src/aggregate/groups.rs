@@ -64,6 +64,19 @@ fn widen(hash: u32) -> u64 {
     u64::from(hash) << 32 | u64::from(hash)
 }
 
+/// Most keys are one value of a word, which isn't worth a call to `memcmp`.
+#[inline(always)]
+fn is_same(left: &[u8], right: &[u8]) -> bool {
+    left.len() == right.len()
+        && match left.len() {
+            0 => true,
+            8..=16 => {
+                left.first_chunk::<8>() == right.first_chunk() && left.last_chunk::<8>() == right.last_chunk()
+            }
+            _ => left == right,
+        }
+}
+
 /// A group's earliest sighting. Its key and spelling stand together in `texts`.
 #[derive(Clone)]
 struct Group {
@@ -104,38 +117,53 @@ impl Groups {
         self.len() * each + self.texts.len() + self.heap_bytes
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn sighting(&self, id: GroupId) -> Sighting<'_> {
         let Group { start, key_length, spelling_length, position, origin } = self.groups[id.0 as usize];
         let (key, rest) = self.texts[start..].split_at(key_length as usize);
         Sighting { key, spelling: &rest[..spelling_length as usize], position, origin }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, hash: u64, key: &[u8]) -> Option<GroupId> {
         let hash = hash as u32;
-        let slot =
-            self.table.find(widen(hash), |slot| slot.hash == hash && self.sighting(slot.group).key == key);
+        let slot = self
+            .table
+            .find(widen(hash), |slot| slot.hash == hash && is_same(self.sighting(slot.group).key, key));
         slot.map(|slot| slot.group)
     }
 
     /// Has the processor fetch the groups that these hashes are likely to find. Asked for together, they
     /// arrive together; one row at a time, each would wait for memory four times over.
     pub fn warm(&self, hashes: &[u64]) {
-        let likely = |&hash: &u64| self.table.find(widen(hash as u32), |slot| slot.hash == hash as u32);
-        let found: Vec<_> = hashes.iter().filter_map(likely).map(|slot| slot.group).collect();
-        found.into_iter().for_each(|id| self.warm_group(id));
+        for hashes in hashes.chunks(64) {
+            let mut found = [None; 64];
+            for (found, &hash) in found.iter_mut().zip(hashes) {
+                let hash = hash as u32;
+                *found = self.table.find(widen(hash), |slot| slot.hash == hash).map(|slot| slot.group);
+            }
+            let found = || found.iter().flatten().copied();
+            found().for_each(|id| self.warm_group(id));
+            found().for_each(|id| self.warm_key(id));
+        }
     }
 
     #[inline]
     pub fn warm_group(&self, id: GroupId) {
         let (group, tallies) = (&self.groups[id.0 as usize], self.tallies(id));
-        black_box((self.texts.get(group.start).copied(), group.position, group.origin));
-        black_box([tallies.first(), tallies.last()].map(|tally| tally.is_some_and(Tally::is_empty)));
+        let [first, last] = [tallies.first(), tallies.last()].map(|tally| tally.is_some_and(Tally::is_empty));
+        black_box(
+            group.position ^ group.origin.record() ^ u64::from(group.key_length) ^ u64::from(first ^ last),
+        );
+    }
+
+    #[inline]
+    pub fn warm_key(&self, id: GroupId) {
+        black_box(self.texts.get(self.groups[id.0 as usize].start).copied().unwrap_or(0));
     }
 
     /// Finds or adds the group, and keeps the earlier of its sightings.
-    #[inline]
+    #[inline(always)]
     pub fn enter(&mut self, hash: u64, seen: Sighting<'_>) -> GroupId {
         let Some(id) = self.find(hash, seen.key) else {
             let (id, group) = (GroupId(self.len() as u32), self.store(seen));
@@ -147,7 +175,7 @@ impl Groups {
             return id;
         };
         let known = self.sighting(id);
-        if seen.position < known.position && seen.spelling == known.spelling {
+        if seen.position < known.position && is_same(seen.spelling, known.spelling) {
             let group = &mut self.groups[id.0 as usize];
             (group.position, group.origin) = (seen.position, seen.origin);
         } else if seen.position < known.position {

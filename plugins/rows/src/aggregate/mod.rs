@@ -1,5 +1,7 @@
 mod gather;
 mod groups;
+mod spilled;
+mod waiting;
 
 use std::sync::Arc;
 
@@ -26,11 +28,7 @@ struct Options {
 #[derive(Clone)]
 struct Aggregate {
     by: Vec<Column>,
-    /// Equal keys may be spelled in several ways, as `1.0` and `1` are.
     has_spellings: bool,
-    key: Vec<u8>,
-    spelling: Vec<u8>,
-    present: Vec<bool>,
     gatherer: Gatherer,
     results: Results,
     port: Port,
@@ -84,9 +82,7 @@ impl Step for Aggregate {
             has_spellings: fields
                 .iter()
                 .any(|field| matches!(field.column_type(), Type::Json | Type::BigNumber | Type::Number)),
-            key: Vec::new(),
-            spelling: Vec::new(),
-            present: vec![false; totals.len()],
+
             gatherer: Gatherer::new(totals.clone(), plan.settings()),
             results: Results { evaluator: compiler.finish(), keys, totals, columns },
             port: plan.port("output", layout)?,
@@ -96,32 +92,17 @@ impl Step for Aggregate {
     fn row(&mut self, row: &Row, _: &mut Output) -> Result<()> {
         let Results { evaluator, totals, columns, .. } = &mut self.results;
         let scope = evaluator.enter(row)?;
-        let operands = scope.room(totals.len());
+        let waiting = &mut self.gatherer.waiting;
+        waiting.start_row();
         for (index, total) in totals.iter().enumerate() {
             let operand = total.operand(&scope).map_err(|error| {
                 let column = columns.iter().find(|column| column.totals.contains(&index));
                 error.context(format!("`{}`", column.map_or("", |column| &column.name)))
             })?;
-            (self.present[index], operands[index]) = (operand.is_some(), operand.unwrap_or(Value::Null));
+            waiting.push_operand(operand);
         }
-        self.key.clear();
-        self.spelling.clear();
-        for &column in &self.by {
-            let value = row.get(column);
-            if self.has_spellings {
-                value.write_key(&mut self.key);
-                value.pack(&mut self.spelling);
-            } else {
-                value.pack(&mut self.key);
-            }
-        }
-        let seen = Sighting {
-            key: &self.key,
-            spelling: &self.spelling,
-            position: row.position(),
-            origin: row.origin(),
-        };
-        self.gatherer.add(seen, operands, &mut self.present)
+        waiting.end_row(row, &self.by, self.has_spellings);
+        if waiting.is_full() { self.gatherer.admit() } else { Ok(()) }
     }
 
     fn merge(&mut self, other: Self) -> Result<()> {
@@ -157,32 +138,39 @@ impl Step for Aggregate {
 
 impl Aggregate {
     fn emit_from_memory(&mut self, shards: &[Groups], out: &mut Output) -> Result<()> {
+        const PART_GROUPS: usize = 4096;
         let mut order = Vec::new();
         for (number, shard) in shards.iter().enumerate() {
             order.extend(shard.ids().map(|id| (shard.sighting(id).position, number as u32, id)));
         }
         order.sort_unstable_by_key(|&(position, ..)| position);
-        let (width, has_keys) = (self.results.totals.len(), !self.by.is_empty());
-        let mut emit = |seen: Sighting<'_>, tallies: &[Tally]| {
-            let mut row = out.held_row(self.port, seen.origin);
-            self.results.compute(seen, tallies, |value| row.push(value)).and_then(|()| row.end())
-        };
-        if order.is_empty() && !has_keys {
-            return emit(
-                Sighting { key: &[], spelling: &[], position: 0, origin: Origin::default() },
-                &vec![Tally::default(); width],
-            );
+        if order.is_empty() && self.by.is_empty() {
+            let seen = Sighting { key: &[], spelling: &[], position: 0, origin: Origin::default() };
+            let tallies = vec![Tally::default(); self.results.totals.len()];
+            return self.results.emit(seen, &tallies, self.port, out);
         }
-        for run in order.chunks(256) {
-            let groups = || run.iter().map(|&(_, number, id)| (&shards[number as usize], id));
-            groups().for_each(|(shard, id)| shard.warm_group(id));
-            groups().try_for_each(|(shard, id)| emit(shard.sighting(id), shard.tallies(id)))?;
-        }
-        Ok(())
+        let parts = Vec::from_iter(order.chunks(PART_GROUPS));
+        out.in_parts(parts.len() as u64, |part, out| {
+            let mut results = self.results.clone();
+            for run in parts[part as usize].chunks(256) {
+                let groups = || run.iter().map(|&(_, number, id)| (&shards[number as usize], id));
+                groups().for_each(|(shard, id)| shard.warm_group(id));
+                groups().for_each(|(shard, id)| shard.warm_key(id));
+                for (shard, id) in groups() {
+                    results.emit(shard.sighting(id), shard.tallies(id), self.port, out)?;
+                }
+            }
+            Ok(())
+        })
     }
 }
 
 impl Results {
+    fn emit(&mut self, seen: Sighting<'_>, tallies: &[Tally], port: Port, out: &mut Output) -> Result<()> {
+        let mut row = out.held_row(port, seen.origin);
+        self.compute(seen, tallies, |value| row.push(value)).and_then(|()| row.end())
+    }
+
     /// A group has no row that could be rejected, so whatever goes wrong here fails the job.
     fn compute(
         &mut self,

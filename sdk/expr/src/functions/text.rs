@@ -65,7 +65,9 @@ functions! {
 
 #[inline]
 fn length(text: &str) -> i64 {
-    (if text.is_ascii() { text.len() } else { text.chars().count() }) as i64
+    // A sum in one byte is what the compiler does with the widest vectors.
+    let starts = |bytes: &[u8]| bytes.iter().map(|&byte| u8::from(byte as i8 >= -0x40)).sum::<u8>();
+    text.as_bytes().chunks(224).map(|bytes| i64::from(starts(bytes))).sum()
 }
 
 fn count(values: &[Value<'_>]) -> i64 {
