@@ -226,9 +226,9 @@ impl<'a> Document<'a> {
                         .take_while(|&part| large.handle.part(part).nested.is_none());
                     match runs.count() as u64 {
                         0 => take(start, out).map(|()| start += 1)?,
-                        runs => out
-                            .run_parts(runs, &|part, out| take(start + part, out))
-                            .map(|()| start += runs)?,
+                        runs => {
+                            out.in_parts(runs, |part, out| take(start + part, out)).map(|()| start += runs)?
+                        }
                     }
                 }
                 Ok(total.into_inner())

@@ -238,12 +238,8 @@ impl<'a> Output<'a> {
         count: u64,
         work: impl Fn(u64, &mut Output<'_>) -> Result<()> + Sync,
     ) -> Result<()> {
-        self.run_parts(count, &work)
-    }
-
-    pub(crate) fn run_parts(&mut self, count: u64, work: PartWork<'_>) -> Result<()> {
         self.flush()?;
-        let runner = PartRunner(self.call, work);
+        let runner = PartRunner(self.call, &work);
         if self.host.run_parts(count, PartsRef::from_ptr(&runner, TD_Opaque)) {
             Ok(())
         } else {

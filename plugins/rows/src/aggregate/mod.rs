@@ -82,7 +82,6 @@ impl Step for Aggregate {
             has_spellings: fields
                 .iter()
                 .any(|field| matches!(field.column_type(), Type::Json | Type::BigNumber | Type::Number)),
-
             gatherer: Gatherer::new(totals.clone(), plan.settings()),
             results: Results { evaluator: compiler.finish(), keys, totals, columns },
             port: plan.port("output", layout)?,
