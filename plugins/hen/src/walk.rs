@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use jsonmill_sdk::prelude::*;
-use jsonmill_sdk::{Extracted, Slot};
+use jsonmill_sdk::{Extracted, NewRow, Slot};
 
 use crate::coverage::picks;
 use crate::reach::Parallel;
@@ -15,7 +15,7 @@ use jsonmill_sdk::json::Key;
 pub struct Frame<'a> {
     pub found: &'a Extracted<'a>,
     /// The level's match.
-    pub at: Document<'a>,
+    pub at: &'a Document<'a>,
     /// It stands for an array of one.
     is_single: bool,
     pub parallels: &'a [Parallel<'a>],
@@ -60,7 +60,7 @@ struct Trial {
 
 impl Tree {
     pub fn walk(&self, record: Document, number: u64, out: &mut Output) -> Result<()> {
-        Walk { tree: self, record, number, trial: None }.enter(&self.root, record, false, None, out)
+        Walk { tree: self, record, number, trial: None }.enter(&self.root, &record, false, None, out)
     }
 }
 
@@ -68,22 +68,22 @@ impl Walk<'_> {
     fn enter(
         &self,
         level: &Level,
-        at: Document,
+        at: &Document,
         is_single: bool,
         parent: Option<&Frame>,
         out: &mut Output,
     ) -> Result<()> {
-        // Borrowed where it is: moving what was just written field by field stalls the processor.
-        let extracted = level.extractor.extract_from(at, self.record);
-        let found = match &extracted {
-            Ok(found) => found,
-            Err(error) => return self.reject(error.clone(), at, out),
-        };
+        // Both stay where they are: moving what was just written field by field stalls the processor.
+        let mut found = Extracted::default();
+        if let Err(error) = level.extractor.extract_into(&mut found, *at, self.record) {
+            return self.reject(error, *at, out);
+        }
+        let found = &found;
         let mut parallels = Vec::new();
         for &container in &level.parallels {
             match Parallel::new(find(found, container)) {
                 Ok(parallel) => parallels.push(parallel),
-                Err(error) => return self.reject(error, at, out),
+                Err(error) => return self.reject(error, *at, out),
             }
         }
         let mut frame =
@@ -95,18 +95,18 @@ impl Walk<'_> {
             }
         }
         if self.tree.keeps_records_whole && self.trial.is_none() {
-            self.try_records(level, at, &mut frame, out)?;
+            self.try_records(level, &mut frame, out)?;
         }
-        self.visit(level, at, &mut frame, out)
+        self.visit(level, &mut frame, out)
     }
 
     /// Notes each record that starts at this level and has a row to reject.
-    fn try_records(&self, level: &Level, at: Document, frame: &mut Frame, out: &mut Output) -> Result<()> {
+    fn try_records(&self, level: &Level, frame: &mut Frame, out: &mut Output) -> Result<()> {
         for &(root, end) in &level.tables {
             let table = &self.tree.tables[root];
             if table.has_children && table.lineage == [root] {
                 let trial = Trial { root, has_failed: AtomicBool::new(find(frame.found, end).is_none()) };
-                Walk { trial: Some(&trial), ..*self }.visit(level, at, frame, out)?;
+                Walk { trial: Some(&trial), ..*self }.visit(level, frame, out)?;
                 frame.lost.extend(trial.has_failed.into_inner().then_some(root));
             }
         }
@@ -114,7 +114,7 @@ impl Walk<'_> {
     }
 
     #[inline(always)]
-    fn visit(&self, level: &Level, at: Document, frame: &mut Frame, out: &mut Output) -> Result<()> {
+    fn visit(&self, level: &Level, frame: &mut Frame, out: &mut Output) -> Result<()> {
         for &(number, end) in &level.tables {
             let table = &self.tree.tables[number];
             if let Some(matched) = find(frame.found, end) {
@@ -131,7 +131,7 @@ impl Walk<'_> {
                 None => 0,
             };
             if matches == 0 {
-                self.write_outer(&branch.level, frame, at, out)?;
+                self.write_outer(&branch.level, frame, out)?;
             }
         }
         Ok(())
@@ -147,7 +147,7 @@ impl Walk<'_> {
             _ if hop.is_lenient => {
                 let is_picked = picks(&hop.segment, Key::Index(0), 1, container, self.record)?;
                 return if is_picked {
-                    self.enter(&branch.level, container, true, Some(frame), out).map(|()| 1)
+                    self.enter(&branch.level, &container, true, Some(frame), out).map(|()| 1)
                 } else {
                     Ok(0)
                 };
@@ -156,15 +156,20 @@ impl Walk<'_> {
             _ => {}
         }
         let enter =
-            |child: Document, out: &mut Output| self.enter(&branch.level, child, false, Some(frame), out);
+            |child: Document, out: &mut Output| self.enter(&branch.level, &child, false, Some(frame), out);
         container.for_each_from(std::slice::from_ref(&hop.segment), self.record, out, enter)
     }
 
-    fn write_outer(&self, level: &Level, frame: &Frame, at: Document, out: &mut Output) -> Result<()> {
+    fn write_outer(&self, level: &Level, frame: &Frame, out: &mut Output) -> Result<()> {
+        if !self.tree.keeps_records_whole
+            && level.tables.iter().all(|&(number, _)| !self.tree.tables[number].outer)
+        {
+            return Ok(());
+        }
         let mut frame = Frame { lost: frame.lost.clone(), ..*frame };
         for &(number, _) in &level.tables {
             let table = &self.tree.tables[number];
-            let is_written = table.outer && self.write(table, &frame, at, out)?;
+            let is_written = table.outer && self.write(table, &frame, *frame.at, out)?;
             if !is_written
                 && table.has_children
                 && (table.outer || self.tree.keeps_records_whole && table.lineage == [number])
@@ -196,6 +201,25 @@ impl Walk<'_> {
         Some(Error::reject(Code::MISSING_VALUE, message))
     }
 
+    #[inline(never)]
+    fn write_field(
+        &self,
+        field: &Field,
+        frame: &Frame,
+        matched: Document,
+        row: Option<&mut NewRow>,
+    ) -> Result<()> {
+        if !field.reaches.is_empty() {
+            return field.write_reached(frame, self.record, row);
+        }
+        let number = field.source.is_none().then_some(self.number as i64);
+        let cell = frame.source(field).map_or(number.into(), |(found, slot)| found.get(slot));
+        if !field.watch.is_seen() {
+            watch(field, cell.is_match(), matched);
+        }
+        row.map_or(Ok(()), |row| if field.required { row.push_required(cell) } else { row.push(cell) })
+    }
+
     /// Gives whether the row stands.
     #[inline]
     fn write(&self, table: &Table, frame: &Frame, matched: Document, out: &mut Output) -> Result<bool> {
@@ -205,27 +229,14 @@ impl Walk<'_> {
         let mut row = out.row(table.port);
         let mut refusal = None;
         for field in &table.fields {
-            let source = frame.source(field);
-            if let (Some(node), false, None) =
-                (source.and_then(|(found, slot)| found.node(slot)), field.required, &refusal)
-            {
+            let node = frame.source(field).and_then(|(found, slot)| found.node(slot));
+            if let (Some(node), false, None) = (node, field.required, &refusal) {
                 field.watch.see();
                 refusal = row.push(node).err();
-                continue;
-            }
-            if !field.reaches.is_empty() {
-                let written = field.write_reached(frame, self.record, refusal.is_none().then_some(&mut row));
+            } else {
+                // The later fields are still watched, or a rejected row would make them look unmatched.
+                let written = self.write_field(field, frame, matched, refusal.is_none().then_some(&mut row));
                 refusal = refusal.or(written.err());
-                continue;
-            }
-            let number = field.source.is_none().then_some(self.number as i64);
-            let cell = source.map_or(number.into(), |(found, slot)| found.get(slot));
-            if !field.watch.is_seen() {
-                watch(field, cell.is_match(), matched);
-            }
-            // The later fields are still watched, or a rejected row would make them look unmatched.
-            if refusal.is_none() {
-                refusal = if field.required { row.push_required(cell) } else { row.push(cell) }.err();
             }
         }
         if refusal.is_none() && !frame.lost.is_empty() {

@@ -83,7 +83,8 @@ impl Extract {
     }
 
     pub fn row(&mut self, document: Document, out: &mut Output) -> Result<()> {
-        let found = self.extractor.extract(document)?;
+        let mut found = Extracted::default();
+        self.extractor.extract_into(&mut found, document, document)?;
         let mut failed = Vec::new();
         let mut row = out.row(self.port);
         let mut result = Ok(());

@@ -139,36 +139,33 @@ impl View {
     pub const INLINE: usize = 12;
 
     #[inline]
-    fn from_bits(length: u32, bits: u128) -> View {
-        let words = (bits << 32 | u128::from(length.to_le())).to_le();
+    fn from_bits(length: u32, first_four: u32, last_eight: u64) -> View {
+        let words = [u64::from(first_four) << 32 | u64::from(length.to_le()), last_eight].map(u64::to_le);
         // SAFETY: a view is 16 bytes without padding, and any bytes are a `u32` and an array of bytes.
         // Built field by field, it would be stored a byte at a time.
-        unsafe { std::mem::transmute::<u128, View>(words) }
+        unsafe { std::mem::transmute::<[u64; 2], View>(words) }
     }
 
     /// A view of `text`. Unless that is short, it must lie at `offset` in the text numbered `buffer`.
-    #[inline]
+    #[inline(always)]
     pub fn new(text: &str, buffer: u32, offset: u32) -> View {
         let (bytes, length) = (text.as_bytes(), text.len());
-        // Two overlapping loads, where a copy of unknown length would be a call.
-        let bits = match (bytes.first_chunk::<4>(), bytes.last_chunk::<4>()) {
-            (Some(&head), _) if length > View::INLINE => {
-                u128::from(u32::from_le_bytes(head)) | u128::from(buffer) << 32 | u128::from(offset) << 64
-            }
-            (Some(&head), Some(&tail)) => {
-                let head = bytes
-                    .first_chunk()
-                    .map_or(u32::from_le_bytes(head).into(), |&head| u64::from_le_bytes(head));
-                u128::from(head) | u128::from(u32::from_le_bytes(tail)) << ((length - 4) * 8)
-            }
-            _ => bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u128::from(byte)),
+        let Some((&head, &tail)) = bytes.first_chunk().zip(bytes.last_chunk()) else {
+            let byte = |at: usize| bytes.get(at).map_or(0, |&byte| u32::from(byte) << (8 * at));
+            return View::from_bits(length as u32, byte(0) | byte(1) | byte(2), 0);
         };
-        View::from_bits(u32::try_from(length).unwrap_or(u32::MAX), bits)
+        // Overlapping loads, where a copy of unknown length would be a call.
+        let rest = match bytes.last_chunk() {
+            _ if length > View::INLINE => u64::from(buffer) | u64::from(offset) << 32,
+            Some(&long_tail) => u64::from_le_bytes(long_tail) >> (8 * (View::INLINE - length)),
+            None => u64::from(u32::from_le_bytes(tail)) >> (8 * (8 - length)),
+        };
+        View::from_bits(u32::try_from(length).unwrap_or(u32::MAX), u32::from_le_bytes(head), rest)
     }
 
     /// A view of the document with this number.
     pub fn document(number: u32) -> View {
-        View::from_bits(u32::MAX, u128::from(number) << 32)
+        View::from_bits(u32::MAX, 0, number.into())
     }
 
     /// What it stands for.

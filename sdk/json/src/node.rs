@@ -208,7 +208,7 @@ impl<'a> Node<'a> {
     pub fn as_plain_str(self) -> Option<&'a str> {
         let Entry { start, end, flags, .. } = *self.entry();
         let is_plain = flags & (Entry::ESCAPED | 7) == Kind::String as u32;
-        is_plain.then(|| &self.text[start as usize + 1..end as usize - 1])
+        if is_plain { self.text.get(start as usize + 1..end as usize - 1) } else { None }
     }
 
     /// A number, exactly.
@@ -284,6 +284,24 @@ impl<'a> Node<'a> {
             return Node::unescaped_name(self.text, entry).into();
         }
         self.text.as_bytes()[entry.key as usize..][..entry.key_length as usize].into()
+    }
+
+    /// For objects only. Shows `each` the name and index of the members whose name may have a wanted length:
+    /// `lengths` has a bit for each, counted modulo 64.
+    #[inline(always)]
+    pub(crate) fn members_of_lengths(self, lengths: u64, mut each: impl FnMut(&[u8], u32)) {
+        let (entries, text) = (&self.tape.entries[..], self.text.as_bytes());
+        let mut index = self.index as usize + 1;
+        for _ in 0..self.entry().children {
+            let entry = &entries[index];
+            if entry.flags & Entry::KEY_ESCAPED != 0 {
+                each(&Node::unescaped_name(self.text, entry), index as u32);
+            } else if lengths >> (entry.key_length % 64) & 1 != 0 {
+                let start = entry.key as usize;
+                each(&text[start..start + entry.key_length as usize], index as u32);
+            }
+            index += entry.size as usize;
+        }
     }
 
     #[cold]

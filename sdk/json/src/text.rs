@@ -24,6 +24,23 @@ pub fn find_special(bytes: &[u8]) -> Option<usize> {
     found.or_else(|| Some(bytes.len() - 8 + search(last)?))
 }
 
+/// Whether two names or keys are equal. Most are too short to be worth the call that `==` makes.
+#[inline(always)]
+pub fn is_same(left: &[u8], right: &[u8]) -> bool {
+    #[inline(always)]
+    fn ends<const N: usize>(left: &[u8], right: &[u8]) -> bool {
+        left.first_chunk::<N>() == right.first_chunk() && left.last_chunk::<N>() == right.last_chunk()
+    }
+    left.len() == right.len()
+        && match left.len() {
+            0..2 => left.first() == right.first(),
+            2..4 => ends::<2>(left, right),
+            4..8 => ends::<4>(left, right),
+            8..=16 => ends::<8>(left, right),
+            _ => left == right,
+        }
+}
+
 /// Appends `text` as a JSON string, escaping only what must be.
 #[inline]
 pub fn write_string(out: &mut String, text: &str) {
@@ -79,17 +96,16 @@ pub fn short_integer(text: &str) -> Option<i64> {
     };
     let count = digits.len();
     // A loop's end is hard to predict, so the usual lengths are read as words, with zeros in front.
-    let padded =
-        |word: u64, used: usize| (((u128::from(word) << 64) | u128::from(ZEROS)) >> (8 * used)) as u64;
+    let padded = |ones: u64, used: usize| ones << (32 - 4 * used) << (32 - 4 * used);
     let value = match (count, digits.first_chunk(), digits.last_chunk()) {
         (8..=16, Some(&head), Some(&tail)) => {
-            eight_digits(padded(u64::from_le_bytes(head), count - 8))? * 100_000_000
-                + eight_digits(u64::from_le_bytes(tail))?
+            let [head, tail] = [head, tail].map(|word| u64::from_le_bytes(word) ^ ZEROS);
+            eight_digits(padded(head, count - 8))? * 100_000_000 + eight_digits(tail)?
         }
         (4..8, ..) => {
             let [head, tail] =
                 [digits.first_chunk()?, digits.last_chunk()?].map(|&half| u32::from_le_bytes(half));
-            eight_digits(padded(u64::from(head) | u64::from(tail) << (8 * (count - 4)), count))?
+            eight_digits(padded((u64::from(head) | u64::from(tail) << (8 * (count - 4))) ^ ZEROS, count))?
         }
         (1..=18, ..) => digits
             .iter()
@@ -101,10 +117,9 @@ pub fn short_integer(text: &str) -> Option<i64> {
 
 const ZEROS: u64 = u64::from_ne_bytes([b'0'; 8]);
 
-/// The first digit is the lowest byte. Neighbours are joined three times over.
+/// Takes each digit's value in a byte, the first in the lowest. Neighbours are joined three times over.
 #[inline(always)]
-fn eight_digits(word: u64) -> Option<i64> {
-    let ones = word ^ ZEROS;
+fn eight_digits(ones: u64) -> Option<i64> {
     if (ones | ones.wrapping_add(0x7676_7676_7676_7676)) & 0x8080_8080_8080_8080 != 0 {
         return None;
     }

@@ -81,17 +81,31 @@ impl Builder {
 
     #[inline(always)]
     pub fn push_text(&mut self, text: &str, sources: &[Text]) -> usize {
-        let place = sources.iter().zip(1..).find_map(|(source, number)| {
-            let offset = text.as_ptr().addr().wrapping_sub(source.as_ref().as_ptr().addr());
-            (offset < source.as_ref().len()).then_some((number, offset))
-        });
-        let copies = place.is_none() && text.len() > View::INLINE;
-        let (number, offset) = place.unwrap_or((0, self.copied.len()));
-        self.views.push(View::new(text, number, offset as u32));
-        if copies {
-            self.copied.push_str(text);
+        if text.len() <= View::INLINE {
+            self.views.push(View::new(text, 0, 0));
+            return 0;
         }
-        if copies { text.len() } else { 0 }
+        let source = sources.first().map_or("", Text::as_ref);
+        let offset = text.as_ptr().addr().wrapping_sub(source.as_ptr().addr());
+        if offset >= source.len() {
+            return self.push_other_text(text, sources);
+        }
+        self.views.push(View::new(text, 1, offset as u32));
+        0
+    }
+
+    /// Text that is not short, and no slice of the first source.
+    fn push_other_text(&mut self, text: &str, sources: &[Text]) -> usize {
+        for (source, number) in sources.iter().zip(1..) {
+            let offset = text.as_ptr().addr().wrapping_sub(source.as_ref().as_ptr().addr());
+            if offset < source.as_ref().len() {
+                self.views.push(View::new(text, number, offset as u32));
+                return 0;
+            }
+        }
+        self.views.push(View::new(text, 0, self.copied.len() as u32));
+        self.copied.push_str(text);
+        text.len()
     }
 
     /// Counts as a sizeable copy, since each handle may keep a file open.

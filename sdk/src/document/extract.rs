@@ -26,6 +26,8 @@ pub struct Slot {
     path: usize,
     ending: Ending,
     place: Place,
+    /// Its place among the singular paths if it gives the value itself; otherwise past them all.
+    direct: usize,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -35,8 +37,11 @@ enum Place {
 }
 
 /// What an [`Extractor`] found in one document.
+///
+/// The default has found nothing.
+#[derive(Default)]
 pub struct Extracted<'a> {
-    resolved: Option<Resolved<'a>>,
+    resolved: Resolved<'a>,
     rare: Option<Box<Rare<'a>>>,
 }
 
@@ -64,7 +69,11 @@ impl Extractor {
             self.lists.push(self.paths.len());
             Place::List(self.lists.len() - 1)
         });
-        let slot = Slot { path: self.paths.len(), ending: path.ending(), place };
+        let direct = match (place, path.ending()) {
+            (Place::Singular(place), Ending::Value) => place,
+            _ => usize::MAX,
+        };
+        let slot = Slot { path: self.paths.len(), ending: path.ending(), place, direct };
         self.paths.push(path);
         slot
     }
@@ -78,11 +87,27 @@ impl Extractor {
     /// Follows every path from `start`. In filters, `$` is `root`.
     #[inline(always)]
     pub fn extract_from<'a>(&self, start: Document<'a>, root: Document<'_>) -> Result<Extracted<'a>> {
-        let rare = match start.in_memory() {
-            Some(_) if self.lists.is_empty() => None,
-            _ => Some(self.extract_rare(start, root)?),
-        };
-        Ok(Extracted { resolved: start.in_memory().map(|node| self.set.resolve(node)), rare })
+        let mut found = Extracted::default();
+        self.extract_into(&mut found, start, root)?;
+        Ok(found)
+    }
+
+    /// As [`extract_from`](Self::extract_from), into a default `found`. Moving that would cost about as much
+    /// as finding a few values.
+    #[inline(always)]
+    pub fn extract_into<'a>(
+        &self,
+        found: &mut Extracted<'a>,
+        start: Document<'a>,
+        root: Document<'_>,
+    ) -> Result<()> {
+        if let Some(node) = start.in_memory() {
+            self.set.resolve_into(&mut found.resolved, node);
+        }
+        if start.in_memory().is_none() || !self.lists.is_empty() {
+            found.rare = Some(self.extract_rare(start, root)?);
+        }
+        Ok(())
     }
 
     fn extract_rare<'a>(&self, start: Document<'a>, root: Document<'_>) -> Result<Box<Rare<'a>>> {
@@ -124,22 +149,26 @@ impl<'a> Extracted<'a> {
     /// this first makes a loop over many fields faster, since a node needs no more telling apart.
     #[inline(always)]
     pub fn node(&self, slot: Slot) -> Option<Node<'a>> {
-        match (slot.place, slot.ending) {
-            (Place::Singular(place), Ending::Value) => self.resolved.as_ref()?.get(place),
-            _ => None,
-        }
+        self.resolved.get(slot.direct)
+    }
+
+    /// Frees what it holds, and has then found nothing.
+    #[inline]
+    pub fn clear(&mut self) {
+        self.resolved.clear();
+        self.rare = None;
     }
 
     /// What one path found.
     #[inline]
     pub fn get(&self, slot: Slot) -> Cell<'_> {
-        let found = match (slot.place, &self.resolved, &self.rare) {
-            (Place::Singular(place), Some(resolved), _) => resolved.get(place).map(Document::from),
-            (Place::Singular(_), None, Some(rare)) => rare.followed[slot.path],
-            (Place::List(place), _, Some(rare)) => {
+        let found = match (slot.place, &self.rare) {
+            (Place::Singular(_), Some(rare)) if !rare.followed.is_empty() => rare.followed[slot.path],
+            (Place::Singular(place), _) => self.resolved.get(place).map(Document::from),
+            (Place::List(place), Some(rare)) => {
                 return Cell(Content::Matches(&rare.lists[place].0, rare.lists[place].1));
             }
-            (.., None) => None,
+            (Place::List(_), None) => None,
         };
         match found {
             Some(found) => found.ended(slot.ending),

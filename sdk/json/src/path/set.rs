@@ -5,6 +5,7 @@
 use foldhash::HashMap;
 
 use super::Segment;
+use crate::text::is_same;
 use crate::{Kind, Node};
 
 const INLINE_SLOTS: usize = 16;
@@ -22,21 +23,31 @@ pub struct PathSet {
 #[derive(Clone, Debug, Default)]
 struct Slot {
     names: Vec<(Box<[u8]>, usize)>,
+    /// Places in `names`.
     by_name: HashMap<Box<[u8]>, usize>,
+    /// A bit for the length of each name.
+    lengths: u64,
     /// By [`bucket`]: 0 for no name, one more than the place of the only name, or [`SEVERAL`].
     buckets: Vec<u8>,
     /// Sorted.
     indexes: Vec<(i64, usize)>,
 }
 
-/// Where each path of a [`PathSet`] led.
+/// Where each path of a [`PathSet`] led. By default, nowhere.
 pub struct Resolved<'a> {
-    start: Node<'a>,
+    start: Option<Node<'a>>,
     inline: [u32; INLINE_SLOTS],
     spilled: Box<[u32]>,
 }
 
 const MISSING: u32 = u32::MAX;
+
+impl Default for Resolved<'_> {
+    #[inline]
+    fn default() -> Self {
+        Resolved { start: None, inline: [MISSING; INLINE_SLOTS], spilled: Box::default() }
+    }
+}
 
 impl Default for PathSet {
     fn default() -> Self {
@@ -57,11 +68,12 @@ impl PathSet {
         let fresh = self.slots.len();
         let slot = &mut self.slots[parent];
         if let Some(name) = segment.as_name().map(str::as_bytes) {
-            if let Some(&known) = slot.by_name.get(name) {
-                return known;
+            if let Some(&place) = slot.by_name.get(name) {
+                return slot.names[place].1;
             }
-            slot.by_name.insert(name.into(), fresh);
+            slot.by_name.insert(name.into(), slot.names.len());
             slot.names.push((name.into(), fresh));
+            slot.lengths |= 1 << (name.len() % 64);
             slot.buckets.resize(256, 0);
             let bucket = &mut slot.buckets[bucket(name)];
             *bucket = u8::try_from(slot.names.len()).ok().filter(|_| *bucket == 0).unwrap_or(SEVERAL);
@@ -81,19 +93,28 @@ impl PathSet {
     /// Follows every path from `start`.
     #[inline(always)]
     pub fn resolve<'a>(&self, start: Node<'a>) -> Resolved<'a> {
-        let mut resolved = Resolved { start, inline: [MISSING; INLINE_SLOTS], spilled: Box::default() };
-        if self.slots.len() > INLINE_SLOTS {
-            resolved.spilled = vec![MISSING; self.slots.len()].into();
-            self.fill(start, &mut resolved.spilled);
-        } else if self.branches.is_empty() {
-            resolved.inline[0] = start.index;
-        } else {
-            self.fill(start, &mut resolved.inline);
-        }
+        let mut resolved = Resolved::default();
+        self.resolve_into(&mut resolved, start);
         resolved
     }
 
-    fn fill(&self, start: Node<'_>, found: &mut [u32]) {
+    /// As [`resolve`](Self::resolve), into a default `resolved`.
+    #[inline(always)]
+    pub fn resolve_into<'a>(&self, resolved: &mut Resolved<'a>, start: Node<'a>) {
+        resolved.start = Some(start);
+        let Resolved { start: Some(start), inline, spilled } = resolved else { return };
+        if self.slots.len() > INLINE_SLOTS {
+            *spilled = vec![MISSING; self.slots.len()].into();
+            self.fill(start, spilled);
+            inline.copy_from_slice(&spilled[..INLINE_SLOTS]);
+        } else if self.branches.is_empty() {
+            inline[0] = start.index;
+        } else {
+            self.fill(start, inline);
+        }
+    }
+
+    fn fill(&self, start: &Node<'_>, found: &mut [u32]) {
         found[0] = start.index;
         for &branch in &self.branches {
             if found[branch] != MISSING {
@@ -106,40 +127,49 @@ impl PathSet {
 impl Slot {
     #[inline(always)]
     fn find_children(&self, node: Node<'_>, found: &mut [u32]) {
+        let mut next = 0;
         match node.kind() {
-            Kind::Object => {
-                for member in node.children() {
-                    if let Some(slot) = self.named(&member.name_bytes()) {
-                        found[slot] = member.index;
+            Kind::Object => node.members_of_lengths(
+                self.lengths,
+                #[inline(always)]
+                |name, index| {
+                    if let Some((place, slot)) = self.named(name, next) {
+                        (found[slot], next) = (index, place + 1);
                     }
-                }
-            }
-            Kind::Array => {
-                let length = node.children().len() as i64;
-                let (from_end, from_start) =
-                    self.indexes.split_at(self.indexes.partition_point(|index| index.0 < 0));
-                for (indexes, shift) in [(from_start, 0), (from_end, length)] {
-                    let (mut elements, mut passed) = (node.children(), 0);
-                    for &(index, slot) in indexes.iter().filter(|index| index.0 + shift >= 0) {
-                        let Some(element) = elements.nth((index + shift - passed) as usize) else { break };
-                        (found[slot], passed) = (element.index, index + shift + 1);
-                    }
-                }
-            }
+                },
+            ),
+            Kind::Array => self.find_elements(node, found),
             _ => {}
         }
     }
 
+    #[inline(never)]
+    fn find_elements(&self, array: Node<'_>, found: &mut [u32]) {
+        let length = array.children().len() as i64;
+        let (from_end, from_start) = self.indexes.split_at(self.indexes.partition_point(|index| index.0 < 0));
+        for (indexes, shift) in [(from_start, 0), (from_end, length)] {
+            let (mut elements, mut passed) = (array.children(), 0);
+            for &(index, slot) in indexes.iter().filter(|index| index.0 + shift >= 0) {
+                let Some(element) = elements.nth((index + shift - passed) as usize) else { break };
+                (found[slot], passed) = (element.index, index + shift + 1);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn among_several(&self, name: &[u8]) -> Option<(usize, usize)> {
+        self.by_name.get(name).map(|&place| (place, self.names[place].1))
+    }
+
+    /// The name's place and slot. Paths are often listed as the members come, which makes `guess` a good one.
     #[inline(always)]
-    fn named(&self, name: &[u8]) -> Option<usize> {
-        match *self.buckets.get(bucket(name))? {
-            0 => None,
-            SEVERAL => self.by_name.get(name).copied(),
-            only => self
-                .names
-                .get(usize::from(only) - 1)
-                .filter(|known| is_same(&known.0, name))
-                .map(|known| known.1),
+    fn named(&self, name: &[u8], guess: usize) -> Option<(usize, usize)> {
+        let bucket = *self.buckets.get(bucket(name))?;
+        let place = if bucket == SEVERAL { guess } else { usize::from(bucket).checked_sub(1)? };
+        match self.names.get(place) {
+            Some((known, slot)) if is_same(known, name) => Some((place, *slot)),
+            _ if bucket == SEVERAL => self.among_several(name),
+            _ => None,
         }
     }
 }
@@ -150,27 +180,17 @@ fn bucket(name: &[u8]) -> usize {
     (name.len() * 37 + name.last().map_or(0, |&last| usize::from(last))) % 256
 }
 
-/// Most names are too short to be worth a call to `memcmp`.
-#[inline(always)]
-fn is_same(left: &[u8], right: &[u8]) -> bool {
-    left.len() == right.len()
-        && match left.len() {
-            0..4 => left.iter().zip(right).all(|(left, right)| left == right),
-            4..8 => {
-                left.first_chunk::<4>() == right.first_chunk() && left.last_chunk::<4>() == right.last_chunk()
-            }
-            8..=16 => {
-                left.first_chunk::<8>() == right.first_chunk() && left.last_chunk::<8>() == right.last_chunk()
-            }
-            _ => left == right,
-        }
-}
-
 impl<'a> Resolved<'a> {
     /// The match of the path that was given this slot.
     #[inline(always)]
     pub fn get(&self, slot: usize) -> Option<Node<'a>> {
-        let index = *if self.spilled.is_empty() { self.inline.get(slot) } else { self.spilled.get(slot) }?;
-        (index != MISSING).then(|| self.start.moved_to(index))
+        let index = *self.inline.get(slot).or_else(|| self.spilled.get(slot))?;
+        if index == MISSING { None } else { Some(self.start?.moved_to(index)) }
+    }
+
+    /// Frees what it holds, and then leads nowhere.
+    #[inline]
+    pub fn clear(&mut self) {
+        *self = Resolved::default();
     }
 }

@@ -7,6 +7,8 @@
 //! - `mark` is the first mark at or after `at`. The last two marks are the text's length.
 #![allow(unsafe_code)]
 
+use std::hint::cold_path;
+
 use super::Vector;
 use crate::{Fault, Kind, SyntaxError};
 
@@ -68,7 +70,7 @@ impl<'a> Cursor<'a> {
     }
 
     #[inline(always)]
-    fn peek(&self) -> u8 {
+    pub fn peek(&self) -> u8 {
         self.ahead::<1>()[0]
     }
 
@@ -86,7 +88,13 @@ impl<'a> Cursor<'a> {
     /// Passes white space, and then this byte if it stands there.
     #[inline(always)]
     pub fn take<const BYTE: u8>(&mut self) -> bool {
-        self.pass::<BYTE>() || (self.peek() <= b' ' && self.token() == BYTE && self.pass::<BYTE>())
+        if self.pass::<BYTE>() {
+            return true;
+        } else if self.peek() > b' ' {
+            return false;
+        }
+        cold_path();
+        self.token() == BYTE && self.pass::<BYTE>()
     }
 
     /// Passes white space and gives the byte there, or 0 at the end.
@@ -131,10 +139,10 @@ impl<'a> Cursor<'a> {
         is_plain
     }
 
-    /// Passes the string that starts here and its colon, if there is no more to them.
+    /// Passes a string and its colon, if they stand here and there is no more to them.
     #[inline(always)]
     pub fn plain_key(&mut self) -> bool {
-        self.plain_string(*b"\":")
+        self.peek() == b'"' && self.plain_string(*b"\":")
     }
 
     /// Passes the string that starts here, and says whether it holds an escape.
@@ -143,6 +151,7 @@ impl<'a> Cursor<'a> {
         if self.plain_string(*b"\"") {
             return Ok(false);
         }
+        cold_path();
         let passed = (self.mark.addr() - self.buffers.marks.as_ptr().addr()) / size_of::<u32>();
         let marks = &self.buffers.marks[passed..];
         let last = closing_quote(self.buffers.text(), marks)?;
@@ -152,25 +161,41 @@ impl<'a> Cursor<'a> {
 
     #[inline(always)]
     fn digits(&mut self) -> Result<(), SyntaxError> {
-        let start = self.at;
-        self.pass_while(|word| {
+        let others = |word: u64| {
             let low = word ^ each(b'0');
             (low | low.wrapping_add(each(0x76))) & each(0x80)
-        });
-        if self.at == start { Err(self.fail(Fault::Number)) } else { Ok(()) }
+        };
+        let first = others(u64::from_le_bytes(self.ahead()));
+        if first & 0x80 != 0 {
+            return Err(self.fail(Fault::Number));
+        } else if first != 0 {
+            self.at += first.trailing_zeros() as usize / 8;
+            return Ok(());
+        }
+        self.at += 8;
+        let second = others(u64::from_le_bytes(self.ahead()));
+        self.at += second.trailing_zeros() as usize / 8;
+        if second == 0 {
+            cold_path();
+            self.pass_while(others);
+        }
+        Ok(())
     }
 
     #[inline(always)]
     pub fn number(&mut self) -> Result<(), SyntaxError> {
-        self.pass::<b'-'>();
-        if matches!(self.ahead(), [b'0', b'0'..=b'9']) {
-            return Err(self.fail(Fault::Number));
+        if self.peek() <= b'0' {
+            self.pass::<b'-'>();
+            if matches!(self.ahead(), [b'0', b'0'..=b'9']) {
+                return Err(self.fail(Fault::Number));
+            }
         }
         self.digits()?;
         if self.pass::<b'.'>() {
             self.digits()?;
         }
         if self.peek() | 0x20 == b'e' {
+            cold_path();
             self.at += 1;
             self.at += usize::from(matches!(self.peek(), b'+' | b'-'));
             self.digits()?;

@@ -1,5 +1,7 @@
 //! RFC 8259, as a loop that keeps its stack in the entries, so that no nesting can overflow the thread's.
 
+use std::hint::cold_path;
+
 use super::cursor::Cursor;
 use super::{Scanner, Summary};
 use crate::node::Entry;
@@ -23,11 +25,13 @@ struct Reader<'a, const SPANS: bool> {
     most_depth: usize,
 }
 
+/// What is to be read next.
+#[derive(Clone, Copy, PartialEq)]
 enum Next {
     Element,
     Member,
-    /// A container has just closed.
-    Above,
+    /// The outermost value is complete.
+    Nothing,
 }
 
 #[inline(always)]
@@ -45,23 +49,26 @@ fn slot(entries: &mut Vec<Entry>, index: u32) -> &mut Entry {
 /// Reads a member's key and colon, and gives its flags.
 #[inline(always)]
 fn key(cursor: &mut Cursor, entry: &mut Entry) -> Result<u32, SyntaxError> {
+    let start = cursor.offset() + 1;
+    if cursor.plain_key() {
+        (entry.key, entry.key_length) = (start, cursor.offset() - start - 2);
+        return Ok(Entry::MEMBER);
+    }
+    cold_path();
     if cursor.token() != b'"' {
         return Err(cursor.expected("a key in double quotes"));
     }
     entry.key = cursor.offset() + 1;
-    if cursor.plain_key() {
-        entry.key_length = cursor.offset() - entry.key - 2;
-        return Ok(Entry::MEMBER);
-    }
     let flags = Entry::MEMBER | (Entry::KEY_ESCAPED * u32::from(cursor.string()?));
     entry.key_length = cursor.offset() - entry.key - 1;
     if cursor.take::<b':'>() { Ok(flags) } else { Err(cursor.expected("`:`")) }
 }
 
 impl<const SPANS: bool> Reader<'_, SPANS> {
-    /// Reads values until their container closes, or another one opens.
+    /// Reads values, in and out of containers, for as long as they lie within this kind.
     #[inline(always)]
     fn values<const WITHIN: u8>(&mut self) -> Result<Next, SyntaxError> {
+        let same = if WITHIN == OBJECT { Next::Member } else { Next::Element };
         loop {
             let mut unused = Entry::default();
             let entry = if SPANS { slot(self.entries, self.used) } else { &mut unused };
@@ -73,25 +80,55 @@ impl<const SPANS: bool> Reader<'_, SPANS> {
                 entry.key = self.children;
             }
             self.children += 1;
-            let first = cursor.token();
+            let mut first = cursor.peek();
+            if first <= b' ' {
+                cold_path();
+                first = cursor.token();
+            }
             (entry.start, entry.parent) = (cursor.offset(), self.parent);
-            flags |= if first == b'"' {
-                Kind::String as u32 | (Entry::ESCAPED * u32::from(cursor.string()?))
-            } else if first.is_ascii_digit() || first == b'-' {
-                cursor.number().map(|()| Kind::Number as u32)?
-            } else if first == b'{' {
-                self.open::<b'{'>(flags | Kind::Object as u32)?;
-                return Ok(if self.cursor.take::<OBJECT>() { Next::Above } else { Next::Member });
-            } else if first == b'[' {
-                self.open::<b'['>(flags | Kind::Array as u32)?;
-                return Ok(if self.cursor.take::<ARRAY>() { Next::Above } else { Next::Element });
-            } else {
-                cursor.word()? as u32
+            let next = 'container: {
+                flags |= if first == b'"' {
+                    Kind::String as u32 | (Entry::ESCAPED * u32::from(cursor.string()?))
+                } else if first <= b'9' {
+                    if first < b'0' && first != b'-' {
+                        return Err(cursor.expected("a value"));
+                    }
+                    cursor.number().map(|()| Kind::Number as u32)?
+                } else if first == b'{' {
+                    self.open::<b'{'>(flags | Kind::Object as u32)?;
+                    break 'container if self.cursor.take::<OBJECT>() { None } else { Some(Next::Member) };
+                } else if first == b'[' {
+                    self.open::<b'['>(flags | Kind::Array as u32)?;
+                    break 'container if self.cursor.take::<ARRAY>() { None } else { Some(Next::Element) };
+                } else {
+                    cursor.word()? as u32
+                };
+                (entry.end, entry.size, entry.children, entry.flags) = (cursor.offset(), 1, 0, flags);
+                self.used += u32::from(SPANS);
+                if WITHIN == ROOT {
+                    return Ok(Next::Nothing);
+                }
+                self.goes_on(WITHIN)?.then_some(same)
             };
-            (entry.end, entry.size, entry.children, entry.flags) = (cursor.offset(), 1, 0, flags);
-            self.used += u32::from(SPANS);
-            if WITHIN == ROOT || !self.goes_on(WITHIN)? {
-                return Ok(Next::Above);
+            let next = match next {
+                Some(next) => next,
+                None => self.climb()?,
+            };
+            if WITHIN == ROOT || next != same {
+                return Ok(next);
+            }
+        }
+    }
+
+    /// Closes a container, and all that end with it.
+    #[inline(always)]
+    fn climb(&mut self) -> Result<Next, SyntaxError> {
+        loop {
+            match self.close() {
+                true if self.goes_on(OBJECT)? => return Ok(Next::Member),
+                false if self.depth == 0 => return Ok(Next::Nothing),
+                false if self.goes_on(ARRAY)? => return Ok(Next::Element),
+                _ => {}
             }
         }
     }
@@ -137,19 +174,17 @@ impl<const SPANS: bool> Reader<'_, SPANS> {
     }
 
     #[inline(always)]
-    fn rest_of_container(&mut self, mut next: Next) -> Result<(), SyntaxError> {
-        loop {
-            next = match next {
-                Next::Member => self.values::<OBJECT>()?,
-                Next::Element => self.values::<ARRAY>()?,
-                Next::Above => match self.close() {
-                    true if self.goes_on(OBJECT)? => Next::Member,
-                    false if self.depth == 0 => return Ok(()),
-                    false if self.goes_on(ARRAY)? => Next::Element,
-                    _ => Next::Above,
-                },
-            };
+    fn document(&mut self) -> Result<(), SyntaxError> {
+        let mut next = self.values::<ROOT>()?;
+        while next != Next::Nothing {
+            if next == Next::Member {
+                next = self.values::<OBJECT>()?;
+            }
+            if next == Next::Element {
+                next = self.values::<ARRAY>()?;
+            }
         }
+        Ok(())
     }
 }
 
@@ -161,11 +196,9 @@ pub(super) fn read<const SPANS: bool>(scanner: &mut Scanner, text: &str) -> Resu
     let (entries, most_depth) = (&mut scanner.tape.entries, scanner.depth);
     let mut reader =
         Reader::<SPANS> { cursor, entries, used: 0, parent: 0, children: 0, depth: 0, most_depth };
-    let (next, mut children) = (reader.values::<ROOT>()?, 0);
-    if reader.depth > 0 {
-        reader.rest_of_container(next)?;
-        children = reader.entries[0].children as usize;
-    }
+    let is_container = matches!(reader.cursor.peek(), b'{' | b'[');
+    reader.document()?;
+    let children = if is_container { reader.entries[0].children as usize } else { 0 };
     let compact = !reader.cursor.spaced;
     reader.cursor.token();
     match reader.cursor.is_at_end() {
