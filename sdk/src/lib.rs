@@ -52,6 +52,7 @@ mod plan;
 #[doc(hidden)]
 pub mod protocol;
 mod row;
+mod rows;
 pub mod spill;
 mod step;
 mod suggest;
@@ -67,6 +68,7 @@ pub use options::{Literal, ShortOr, read_options};
 pub use output::{Cells, NewRow, Output};
 pub use plan::{Column, Columns, DocumentColumn, Field, Plan, Port, Settings, SideInput, parse_path};
 pub use row::{Origin, Row};
+pub use rows::{ColumnValues, Rows};
 pub use step::Step;
 pub use suggest::did_you_mean;
 pub use template::{TemplatePart, parse_template};
@@ -77,7 +79,7 @@ pub mod prelude {
     pub use crate::json::{Kind, Node, Path};
     pub use crate::{
         Cell, Code, Column, Columns, Conversion, Document, DocumentColumn, Error, Example, Extractor,
-        JsonText, Origin, Output, Plan, Port, Result, Row, Step, Type, Value, parse_path, register,
+        JsonText, Origin, Output, Plan, Port, Result, Row, Rows, Step, Type, Value, parse_path, register,
     };
 }
 

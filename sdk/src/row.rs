@@ -5,7 +5,9 @@ use crate::{Column, Document, DocumentColumn, Result, Value};
 
 /// One input row. Only the columns that the plan asked for are there.
 pub struct Row<'a> {
+    /// In the columns, as is that of the first row that it came with.
     pub(crate) index: usize,
+    pub(crate) first: usize,
     pub(crate) origin: abi::Origin,
     pub(crate) position: u64,
     pub(crate) columns: &'a [Array],
@@ -23,6 +25,12 @@ impl<'a> Row<'a> {
     #[inline]
     pub fn document(&self, column: DocumentColumn) -> Result<Document<'a>> {
         self.documents[column.number].clone()
+    }
+
+    /// Its place among the [`Rows`](crate::Rows) that it came with.
+    #[inline]
+    pub fn index(&self) -> usize {
+        self.index - self.first
     }
 
     /// How many rows of its input stand before it, whichever clones get them. The main rows of a step that

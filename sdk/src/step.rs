@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
-use crate::{Output, Plan, Result, Row};
+use crate::{Output, Plan, Result, Row, Rows};
 
 /// A transform that jobs name in `use`.
 ///
@@ -25,6 +25,14 @@ pub trait Step: Clone + Send + Sync + 'static {
     /// `rejected` and the job goes on; any other fails the job.
     fn row(&mut self, row: &Row, out: &mut Output) -> Result<()>;
 
+    /// Takes many rows. The default gives each to [`row`](Step::row), through [`Rows::for_each`]. A step
+    /// that gains from seeing many at once does its own work around that call. How the input is divided
+    /// differs from run to run, and must not show in what the step gives.
+    #[inline]
+    fn rows(&mut self, rows: &Rows, out: &mut Output) -> Result<()> {
+        rows.for_each(out, |row, out| self.row(row, out))
+    }
+
     /// Takes one row of the side input that the option `input` names. All come before the first `row`.
     fn side_row(&mut self, input: &str, row: &Row, out: &mut Output) -> Result<()> {
         let _ = (input, row, out);
@@ -43,8 +51,7 @@ pub trait Step: Clone + Send + Sync + 'static {
         Ok(())
     }
 
-    /// After [`Plan::look_ahead`] or [`Plan::in_batches`]: shows this clone each of a batch's rows, before `row`
-    /// gets those same ones.
+    /// After [`Plan::look_ahead`]: shows this clone each of a batch's rows, before `row` gets those same ones.
     fn look_ahead(&mut self, row: &Row) -> Result<()> {
         let _ = row;
         Ok(())

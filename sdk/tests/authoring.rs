@@ -224,3 +224,49 @@ fn an_example_has_typed_columns_a_file_and_a_side_input_without_a_field() {
     let ports = jsonmill_sdk::testing::run_example("teller", &example).unwrap();
     assert_eq!(ports.rows("output"), [r#"{"told":"types: date decimal(6,2)"}"#]);
 }
+
+#[test]
+fn texts_of_every_length_come_back_from_an_array() {
+    let texts = Vec::from_iter((0..=26).map(|length| &"abcdefghijklmnopqrstuvwxyz"[..length]));
+    let array =
+        jsonmill_sdk::batch::Array::from_values(Type::String, texts.iter().copied().map(Value::String));
+    for (index, text) in texts.into_iter().enumerate() {
+        assert_eq!(array.get(index).text().as_deref(), Some(text));
+    }
+}
+
+#[test]
+fn a_step_that_takes_many_rows_gets_each_with_its_own_values() {
+    #[derive(Clone)]
+    struct Doubler(Column, Port);
+
+    impl Step for Doubler {
+        type Options = NoOptions;
+
+        fn plan(_: NoOptions, plan: &mut Plan) -> Result<Self> {
+            Ok(Doubler(
+                plan.column("n")?,
+                plan.port("output", Columns::input().with("twice", Type::Integer))?,
+            ))
+        }
+
+        fn row(&mut self, _: &Row, _: &mut Output) -> Result<()> {
+            Err(Error::fail("`rows` takes its place"))
+        }
+
+        fn rows(&mut self, rows: &Rows, out: &mut Output) -> Result<()> {
+            let &mut Doubler(column, port) = self;
+            let doubled = Vec::from_iter(rows.values(column).iter().map(|n| Some(n.to_i64()? * 2)));
+            rows.for_each(out, |row, out| match doubled[row.index()] {
+                Some(twice) => out.emit(port, [twice]),
+                None => Err(Error::reject(Code::BAD_VALUE, "not a number")),
+            })
+        }
+    }
+
+    register!("doubler", Doubler);
+
+    let ports = run("doubler", "", r#"{"n": 1} {"n": true} {"n": 3}"#).unwrap();
+    assert_eq!(ports.rows("output"), [r#"{"n":1,"twice":2}"#, r#"{"n":3,"twice":6}"#]);
+    assert_eq!(ports.reject_codes(), ["bad_value"]);
+}

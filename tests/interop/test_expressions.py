@@ -9,7 +9,7 @@ import json
 import math
 import random
 import subprocess
-from decimal import Decimal
+from decimal import Decimal, localcontext
 
 import duckdb
 import pytest
@@ -232,3 +232,23 @@ def test_aggregates_agree_with_duckdb(tmp_path, seed):
     grouping = f"GROUP BY {', '.join(keys)} ORDER BY min(rowid)" if keys else ""
     query = f"SELECT {', '.join(keys + expressions)} FROM t {grouping}"
     compare(tmp_path, rng, step, query, keys + expressions)
+
+
+def test_exact_arithmetic_is_the_same_on_both_sides_of_64_bits(tmp_path):
+    rng = random.Random(1)
+
+    def operand():
+        digits = rng.choice([1, 2, 9, 10, 16, 17, 18, 19])
+        units = rng.choice([0, 1, 10**digits - 1, rng.randrange(10**digits)])
+        return Decimal(rng.choice([units, -units])).scaleb(-rng.randrange(digits))
+
+    pairs = [(operand(), operand()) for _ in range(3000)]
+    (tmp_path / "in.csv").write_text("a,b\n" + "".join(f"{a:f},{b:f}\n" for a, b in pairs))
+    columns = ", ".join(f"{{ as = '{sign}', expr = 'a {sign} b' }}" for sign in "+-*")
+    job = "[[input]]\npath = 'in.csv'\ntypes = { a = 'bignumber', b = 'bignumber' }\n[[step]]\nuse = 'select'"
+    (tmp_path / "job.toml").write_text(f"{job}\ncolumns = [{columns}]")
+    lines = subprocess.check_output([BINARY, "run", tmp_path / "job.toml"]).splitlines()
+    with localcontext(prec=80):
+        # Adding zero takes the sign off a negative zero.
+        wanted = [[f"{result + 0:f}" for result in (a + b, a - b, a * b)] for a, b in pairs]
+    assert [list(json.loads(line, parse_float=str, parse_int=str).values()) for line in lines] == wanted

@@ -4,6 +4,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from itertools import repeat
+from operator import length_hint
 from typing import Any
 
 from _jsonmill_values import decode_column, encode_column, report
@@ -12,17 +13,17 @@ from jsonmill._step import Reject
 # Spelled out for each step, since building and taking apart the dictionaries in loops would double the time.
 LOOP = """
 def loop(rows, function, unusual, {appends}):
-    for number, ({values}) in rows:
+    for {values} in rows:
         try:
             result = function({{{row}}}, {arguments})
             if type(result) is dict and len(result) == {width}{has_each}:
                 {append_each}
             else:
-                unusual(number, result)
+                unusual(result)
         except Reject as reject:
-            unusual(number, reject)
+            unusual(reject)
         except BaseException as error:
-            return number, error
+            return error
 """
 
 
@@ -61,7 +62,7 @@ class RowCalls:
             self.types.append("json")
         source = LOOP.format(
             appends="".join(f"append{at}, " for at in range(len(adds))),
-            values="".join(f"value{at}, " for at in range(len(row))),
+            values=", ".join(f"value{at}" for at in range(len(row))) or "_",
             row=", ".join(row),
             arguments=", ".join(f"{name}=option{at}" for at, name in enumerate(arguments)),
             width=len(adds),
@@ -71,7 +72,7 @@ class RowCalls:
         scope = {f"option{at}": value for at, value in enumerate(arguments.values())}
         scope["Reject"] = Reject
         exec(compile(source, "<_jsonmill_loop>", "exec"), scope)
-        self.loop: Callable[..., tuple[int, BaseException] | None] = scope["loop"]
+        self.loop: Callable[..., BaseException | None] = scope["loop"]
 
     def __call__(self, parts: list[bytes]) -> list[bytes]:
         """Takes the number of rows and each column. Gives what became of the rows, and each added column."""
@@ -83,7 +84,15 @@ class RowCalls:
         fates: list[tuple[int, dict[str, Any]]] = []
         unfit: dict[int, str] = {}
 
-        def unusual(number: int, result: Any) -> None:
+        count = int(parts[0])
+        leader = iter(columns[0]) if columns else repeat(None, count)
+
+        def latest_row() -> int:
+            """Counting every row would cost a tenth of the loop."""
+            return count - length_hint(leader) - 1
+
+        def unusual(result: Any) -> None:
+            number = latest_row()
             if isinstance(result, Reject):
                 fates.append((number, {"rejected": {"code": str(result.code), "message": str(result)}}))
                 return
@@ -100,10 +109,10 @@ class RowCalls:
         def text_of(name: str, values: list[Any]) -> bytes:
             return encode_column(values, lambda place, why: unfit.update({place: f"`{name}`: {why}"}))
 
-        rows = zip(*columns, strict=True) if columns else repeat((), int(parts[0]))
-        if failure := self.loop(enumerate(rows), self.function, unusual, *(column.append for column in added)):
-            number, cause = failure
-            fates.append((number, {"failed": explain(cause) + self.columns_hint * isinstance(cause, KeyError)}))
+        rows = zip(leader, *columns[1:], strict=True) if columns[1:] else leader
+        cause = self.loop(rows, self.function, unusual, *(column.append for column in added))
+        if cause is not None:
+            fates.append((latest_row(), {"failed": explain(cause) + self.columns_hint * isinstance(cause, KeyError)}))
         texts = list(map(text_of, self.adds, added))
         return [report({"fates": fates, "unfit": unfit}), *texts]
 

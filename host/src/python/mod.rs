@@ -10,10 +10,10 @@ use std::sync::{Arc, Mutex};
 use jsonmill_sdk::driver::{Plugin, rejection};
 use jsonmill_sdk::prelude::*;
 use jsonmill_sdk::{Field, NewRow, TypeName};
-use process::{Process, rubbish};
+use process::Process;
 use serde_json::{Value as Json, json};
 use talk::{Answer, Crew, Fate, Script};
-use wire::{Incoming, Outgoing};
+use wire::{Incoming, Wire};
 
 use crate::parallel::lock;
 
@@ -46,16 +46,13 @@ struct Planned {
     crew: Crew,
     /// The input's open columns come last, as one.
     reads: Vec<Column>,
-    fields: Vec<Field>,
-    takes_batches: bool,
+    wire: Wire,
     port: Port,
 }
 
+#[derive(Clone)]
 struct PythonStep {
     planned: Arc<Planned>,
-    outgoing: Outgoing,
-    unsent_rows: usize,
-    results: Option<Results>,
 }
 
 /// The answer to a batch, while its rows are written.
@@ -66,18 +63,7 @@ struct Results {
     next_result: usize,
 }
 
-impl Clone for PythonStep {
-    fn clone(&self) -> Self {
-        PythonStep::of(self.planned.clone())
-    }
-}
-
 impl PythonStep {
-    fn of(planned: Arc<Planned>) -> PythonStep {
-        let outgoing = Outgoing::new(&planned.fields, planned.takes_batches);
-        PythonStep { planned, outgoing, unsent_rows: 0, results: None }
-    }
-
     fn new(script: &Script, mut process: Process, choice: Json, plan: &mut Plan) -> Result<PythonStep> {
         let declared = talk::choose(&mut process, &choice)?;
         let mut columns = Columns::input();
@@ -106,30 +92,29 @@ impl PythonStep {
         let told = json!({ "columns": fields, "open": open.is_some() });
         reads.extend(open);
         fields.extend(open.map(|_| Field::new("", None)));
-        plan.in_batches();
         let (port, crew) = (plan.port("output", columns)?, Crew::new(script.clone(), choice, told, process)?);
-        Ok(PythonStep::of(Arc::new(Planned { crew, reads, fields, takes_batches: declared.batch, port })))
+        let wire = Wire::new(&fields, declared.batch);
+        Ok(PythonStep { planned: Arc::new(Planned { crew, reads, wire, port }) })
     }
 
-    fn send(&mut self, out: &Output) -> Result<()> {
-        let rows = std::mem::take(&mut self.unsent_rows);
-        let asked = self.planned.crew.ask(&self.outgoing.take(rows)?, &|| out.check_cancelled());
-        let mut answer = asked.map_err(|error| match rows {
+    /// Sends so many rows, whose values `column` gives. The inner error says why Python can't hold one of them.
+    fn ask<'a, V: Iterator<Item = Value<'a>>>(
+        &self,
+        rows: usize,
+        column: impl Fn(Column) -> V,
+        out: &Output,
+    ) -> Result<Result<Results, String>> {
+        let Planned { crew, reads, wire, .. } = &*self.planned;
+        let message = wire.message(rows, reads.iter().copied().map(column))?;
+        let mut answer = crew.ask(&message, &|| out.check_cancelled()).map_err(|error| match rows {
             1 => error,
             _ => error.context(format!("in the {rows} rows from here on")),
         })?;
-        self.results = None;
-        match answer.unreadable {
-            Some(why) if rows == 1 => {
-                return Err(Error::reject(Code::BAD_VALUE, format!("Python can't hold a value: {why}")));
-            }
-            Some(_) => {}
-            None => {
-                let columns = self.outgoing.read_answer(std::mem::take(&mut answer.parts))?;
-                self.results = Some(Results { answer, columns, next_row: 0, next_result: 0 });
-            }
+        if let Some(why) = answer.unreadable {
+            return Ok(Err(why));
         }
-        Ok(())
+        let columns = wire.read_answer(std::mem::take(&mut answer.parts))?;
+        Ok(Ok(Results { answer, columns, next_row: 0, next_result: 0 }))
     }
 }
 
@@ -168,9 +153,11 @@ impl Results {
         row.end()
     }
 
-    #[inline]
+    #[inline(always)]
     fn fill(&self, result: usize, row: &mut NewRow) -> Result<()> {
-        if let Some(why) = self.answer.unfit.get(&result) {
+        if !self.answer.unfit.is_empty()
+            && let Some(why) = self.answer.unfit.get(&result)
+        {
             return Err(Error::reject(Code::BAD_VALUE, why));
         }
         self.columns.write(result, row)
@@ -184,23 +171,19 @@ impl Step for PythonStep {
         Err(Error::fail("a Python step is planned from its file"))
     }
 
-    fn look_ahead(&mut self, row: &Row) -> Result<()> {
-        self.outgoing.push(self.planned.reads.iter().map(|&column| row.get(column)));
-        self.unsent_rows += 1;
-        Ok(())
+    fn rows(&mut self, rows: &Rows, out: &mut Output) -> Result<()> {
+        match self.ask(rows.count(), |column| rows.values(column).iter(), out)? {
+            Ok(mut results) => rows.for_each(out, |_, out| results.write_next(self.planned.port, out)),
+            // One by one, to find the row at fault.
+            Err(_) => rows.for_each(out, |row, out| self.row(row, out)),
+        }
     }
 
     fn row(&mut self, row: &Row, out: &mut Output) -> Result<()> {
-        if self.unsent_rows > 0 {
-            self.send(out)?;
+        match self.ask(1, |column| std::iter::once(row.get(column)), out)? {
+            Ok(mut results) => results.write_next(self.planned.port, out),
+            Err(why) => Err(Error::reject(Code::BAD_VALUE, format!("Python can't hold a value: {why}"))),
         }
-        if let Some(results) = &mut self.results {
-            return results.write_next(self.planned.port, out);
-        }
-        // Python couldn't read the batch. Its rows go one by one, to find the one at fault.
-        self.look_ahead(row)?;
-        self.send(out)?;
-        self.results.take().ok_or_else(rubbish)?.write_next(self.planned.port, out)
     }
 
     fn finish(&mut self, _out: &mut Output) -> Result<()> {

@@ -44,6 +44,8 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     sys.stdout = sys.stderr
+    # There is a process for each thread already, and NumPy's idle threads would spin beside them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     parts = channel.receive()
     for name, source in zip(map(bytes.decode, parts[::2]), parts[1::2], strict=True):
         module = sys.modules[name] = ModuleType(name)

@@ -2,69 +2,87 @@
 
 use std::ops::Range;
 
-use arrow_array::RecordBatch;
+use arrow_array::cast::AsArray;
+use arrow_array::{ArrayRef, Int64Array, RecordBatch};
 use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::StreamWriter;
+use arrow_schema::FieldRef;
 use jsonmill_json::{Kind, Scanner, text};
 use jsonmill_sdk::{Code, Error, Field, JsonText, NewRow, Result, Value};
 
 use super::process::rubbish;
-use crate::arrow::{Cells, Exporter, Storage};
+use crate::arrow::{Cells, Layout, Storage};
 
-pub enum Outgoing {
-    Json(Vec<String>),
-    Arrow(Exporter),
+pub enum Wire {
+    Json,
+    Arrow(Layout),
 }
 
 pub enum Incoming {
     /// Each column's text, and where its values are in that.
     Json(Vec<(String, Vec<Range<usize>>)>),
-    Arrow(RecordBatch),
+    Arrow(Vec<Added>),
 }
 
-impl Outgoing {
-    pub fn new(fields: &[Field], as_arrow: bool) -> Outgoing {
-        match as_arrow {
-            true => Outgoing::Arrow(Exporter::new(
-                fields.iter().map(|field| (field.name(), Storage::of(field))),
-                true,
-            )),
-            false => Outgoing::Json(vec!["[".to_owned(); fields.len()]),
-        }
-    }
+/// One column that a batch step has given.
+pub struct Added {
+    field: FieldRef,
+    array: ArrayRef,
+    /// The same, if it is of the commonest kind, which is then read without asking for its type.
+    integers: Option<Int64Array>,
+}
 
-    #[inline]
-    pub fn push<'a>(&mut self, row: impl Iterator<Item = Value<'a>>) {
-        let texts = match self {
-            Outgoing::Arrow(exporter) => return exporter.add(row),
-            Outgoing::Json(texts) => texts,
+impl Added {
+    fn all_of(batch: &RecordBatch) -> Vec<Added> {
+        let added = |(field, array): (&FieldRef, &ArrayRef)| {
+            let integers = array.as_primitive_opt().filter(|_| array.null_count() == 0).cloned();
+            Added { field: field.clone(), array: array.clone(), integers }
         };
-        for (text, value) in texts.iter_mut().zip(row) {
-            match value {
-                Value::Date(days) => Value::Integer(days.into()).write_json(text),
-                Value::Timestamp(micros) => Value::Integer(micros).write_json(text),
-                _ => value.write_json(text),
-            }
-            text.push(',');
-        }
+        batch.schema_ref().fields().iter().zip(batch.columns()).map(added).collect()
     }
 
-    /// The message for the rows so far, of which there is at least one.
-    pub fn take(&mut self, rows: usize) -> Result<Vec<Vec<u8>>> {
+    fn write(&self, result: usize, row: &mut NewRow) -> Result<()> {
+        if result >= self.array.len() {
+            return Err(rubbish());
+        }
+        let mut scratch = String::new();
+        let value = Cells { repairs: None }.read(&self.field, &self.array, result, &mut scratch);
+        row.push(value.map_err(|error| unfit(self.field.name(), &error))?)
+    }
+}
+
+fn json_array<'a>(values: impl Iterator<Item = Value<'a>>) -> Vec<u8> {
+    let mut text = String::new();
+    for value in values {
+        text.push(if text.is_empty() { '[' } else { ',' });
+        match value {
+            Value::Date(days) => Value::Integer(days.into()).write_json(&mut text),
+            Value::Timestamp(micros) => Value::Integer(micros).write_json(&mut text),
+            _ => value.write_json(&mut text),
+        }
+    }
+    (text + "]").into_bytes()
+}
+
+impl Wire {
+    pub fn new(fields: &[Field], as_arrow: bool) -> Wire {
+        let columns = fields.iter().map(|field| (field.name(), Storage::of(field)));
+        if as_arrow { Wire::Arrow(Layout::new(columns, true)) } else { Wire::Json }
+    }
+
+    pub fn message<'a>(
+        &self,
+        rows: usize,
+        columns: impl Iterator<Item: Iterator<Item = Value<'a>>>,
+    ) -> Result<Vec<Vec<u8>>> {
         let mut parts = vec![rows.to_string().into_bytes()];
         match self {
-            Outgoing::Json(texts) => {
-                for text in texts {
-                    text.pop();
-                    parts.push((std::mem::replace(text, "[".to_owned()) + "]").into_bytes());
-                }
-            }
-            Outgoing::Arrow(exporter) => {
-                let mut writer =
-                    StreamWriter::try_new(Vec::new(), &exporter.schema()).map_err(Error::fail)?;
-                if let Some(batch) = exporter.flush().map_err(Error::fail)? {
-                    writer.write(&batch).map_err(Error::fail)?;
-                }
+            Wire::Json => parts.extend(columns.map(json_array)),
+            Wire::Arrow(layout) => {
+                let arrays = columns.enumerate().map(|(column, values)| layout.array(column, values));
+                let batch = layout.batch(arrays.collect(), rows).map_err(Error::fail)?;
+                let mut writer = StreamWriter::try_new(Vec::new(), &layout.schema).map_err(Error::fail)?;
+                writer.write(&batch).map_err(Error::fail)?;
                 parts.push(writer.into_inner().map_err(Error::fail)?);
             }
         }
@@ -73,11 +91,11 @@ impl Outgoing {
 
     pub fn read_answer(&self, parts: Vec<Vec<u8>>) -> Result<Incoming> {
         match self {
-            Outgoing::Json(_) => parts.into_iter().map(split).collect::<Option<_>>().map(Incoming::Json),
-            Outgoing::Arrow(_) => parts
+            Wire::Json => parts.into_iter().map(split).collect::<Option<_>>().map(Incoming::Json),
+            Wire::Arrow(_) => parts
                 .first()
                 .and_then(|stream| StreamReader::try_new(&stream[..], None).ok()?.next()?.ok())
-                .map(Incoming::Arrow),
+                .map(|batch| Incoming::Arrow(Added::all_of(&batch))),
         }
         .ok_or_else(rubbish)
     }
@@ -104,7 +122,7 @@ fn split(array: Vec<u8>) -> Option<(String, Vec<Range<usize>>)> {
 
 impl Incoming {
     /// Writes the added columns of one result.
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, result: usize, row: &mut NewRow) -> Result<()> {
         match self {
             Incoming::Json(columns) => {
@@ -117,19 +135,11 @@ impl Incoming {
                     }
                 }
             }
-            Incoming::Arrow(batch) => {
-                for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
-                    if result >= array.len() {
-                        return Err(rubbish());
-                    }
-                    let mut scratch = String::new();
-                    let value = Cells { repairs: None }.read(field, array, result, &mut scratch);
-                    match value {
-                        // Told apart here, the usual types stay in registers.
-                        Ok(Value::Integer(integer)) => row.push(integer)?,
-                        Ok(Value::String(text)) => row.push(text)?,
-                        Ok(value) => row.push(value)?,
-                        Err(error) => return Err(unfit(field.name(), &error)),
+            Incoming::Arrow(columns) => {
+                for column in columns {
+                    match column.integers.as_ref().and_then(|integers| integers.values().get(result)) {
+                        Some(&integer) => row.push(integer)?,
+                        None => column.write(result, row)?,
                     }
                 }
             }

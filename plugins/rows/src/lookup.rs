@@ -1,4 +1,4 @@
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 
 use indexmap::IndexMap;
 use jsonmill_sdk::json::text;
@@ -7,6 +7,8 @@ use jsonmill_sdk::spill::{Budget, Table, TableBuilder};
 use jsonmill_sdk::{ShortOr, SideInput};
 use schemars::JsonSchema;
 use serde::Deserialize;
+
+const WARM_ROWS: usize = 64;
 
 /// Adds columns from the matching rows of another port, which spills to disk past the memory budget.
 ///
@@ -82,15 +84,26 @@ struct Lookup {
     port: Port,
 }
 
-/// `None` if a part of the key is null.
-fn key_of<'k>(row: &Row, columns: &[Column], key: &'k mut Vec<u8>) -> Option<&'k [u8]> {
-    key.clear();
-    for &column in columns {
-        key.extend_from_slice(row.get(column).text()?.as_bytes());
+/// Appends a key, and gives whether it is one: no part of it is null.
+#[inline(always)]
+fn write_key<'a>(parts: impl Iterator<Item = Value<'a>>, key: &mut Vec<u8>) -> bool {
+    for part in parts {
+        match part {
+            Value::Null => return false,
+            Value::String(text) => key.extend_from_slice(text.as_bytes()),
+            Value::Integer(integer) => key.extend_from_slice(itoa::Buffer::new().format(integer).as_bytes()),
+            _ => key.extend_from_slice(part.text().unwrap_or_default().as_bytes()),
+        }
         // No UTF-8 text holds this byte.
         key.push(0xFF);
     }
-    Some(key)
+    true
+}
+
+#[inline]
+fn key_of<'k>(row: &Row, columns: &[Column], key: &'k mut Vec<u8>) -> Option<&'k [u8]> {
+    key.clear();
+    write_key(columns.iter().map(|&column| row.get(column)), key).then_some(key)
 }
 
 /// Each of the table's columns to add, and its new name.
@@ -180,6 +193,15 @@ impl Step for Lookup {
         Ok(())
     }
 
+    fn rows(&mut self, rows: &Rows, out: &mut Output) -> Result<()> {
+        rows.for_each(out, |row, out| {
+            if row.index().is_multiple_of(WARM_ROWS) {
+                self.warm(rows, row.index());
+            }
+            self.row(row, out)
+        })
+    }
+
     fn row(&mut self, row: &Row, out: &mut Output) -> Result<()> {
         let found = self.emit_matches(row, out)?;
         *(if found == 0 { &mut self.missed } else { &mut self.matched }) += 1;
@@ -213,12 +235,30 @@ impl Step for Lookup {
     }
 }
 
-fn emit_packed(packed: &[u8], port: Port, out: &mut Output) -> Result<()> {
+fn emit_packed(mut packed: &[u8], port: Port, out: &mut Output) -> Result<()> {
     let mut row = out.row(port);
-    row.push_all(Value::unpack_all(packed)).and_then(|()| row.end())
+    while let Some(value) = Value::unpack(&mut packed) {
+        row.push(value)?;
+    }
+    row.end()
 }
 
 impl Lookup {
+    /// Tells the table the keys of the next rows.
+    fn warm(&mut self, rows: &Rows, first: usize) {
+        const MOST_BYTES: usize = 64 << 10;
+        let mut keys: Vec<Range<usize>> = Vec::with_capacity(WARM_ROWS);
+        self.key.clear();
+        for index in (first..rows.count()).take(WARM_ROWS) {
+            let start = self.key.len();
+            let parts = self.row_keys.iter().map(|&column| rows.values(column).get(index));
+            if start < MOST_BYTES && write_key(parts, &mut self.key) {
+                keys.push(start..self.key.len());
+            }
+        }
+        self.table.iter().for_each(|table| table.warm(keys.drain(..).map(|key| &self.key[key])));
+    }
+
     /// Gives how many matches it came to see. It writes nothing for none, or for too many.
     fn emit_matches(&mut self, row: &Row, out: &mut Output) -> Result<usize> {
         let Some((key, table)) = key_of(row, &self.row_keys, &mut self.key).zip(self.table.as_ref()) else {

@@ -1,6 +1,6 @@
 use jsonmill_expr::{Compiler, Evaluator, Expression, Local};
 use jsonmill_sdk::prelude::*;
-use jsonmill_sdk::{Literal, ShortOr, TemplatePart, TypeName, parse_template};
+use jsonmill_sdk::{Literal, NewRow, ShortOr, TemplatePart, TypeName, parse_template};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -39,6 +39,8 @@ struct Select {
     computed: Vec<Computed>,
     /// Their order on the port, where replacing in place has changed it.
     reordered: Option<Vec<usize>>,
+    /// Each is an expression, whose value goes to the port as it is and in turn.
+    are_plain: bool,
     evaluator: Evaluator,
     text: String,
     scratch: String,
@@ -164,7 +166,13 @@ impl Step for Select {
         }
         let port = plan.port("output", columns)?;
         let reordered = (!written.is_sorted()).then_some(written);
+        let is_plain = |column: &Computed| {
+            matches!(column.source, Source::Expression(_))
+                && column.is_converted
+                && column.fallback.is_empty()
+        };
         Ok(Select {
+            are_plain: reordered.is_none() && computed.iter().all(is_plain),
             computed,
             reordered,
             evaluator: compiler.finish(),
@@ -174,11 +182,39 @@ impl Step for Select {
         })
     }
 
+    #[inline(always)]
     fn row(&mut self, row: &Row, out: &mut Output) -> Result<()> {
+        if !self.are_plain {
+            return self.any_row(row, out);
+        }
+        let (mut scope, mut new) = (self.evaluator.enter(row)?, out.row(self.port));
+        for column in &self.computed {
+            let Source::Expression(expression) = &column.source else { continue };
+            let value = scope.evaluate(expression).map_err(|error| column.name_in(error))?;
+            scope.set(column.local, value);
+            push(&mut new, value)?;
+        }
+        new.end()
+    }
+}
+
+/// Told apart here, the usual types stay in registers.
+#[inline(always)]
+fn push(row: &mut NewRow, value: Value<'_>) -> Result<()> {
+    match value {
+        Value::Integer(integer) => row.push(integer),
+        Value::String(text) => row.push(text),
+        _ => row.push(value),
+    }
+}
+
+impl Select {
+    #[inline(never)]
+    fn any_row(&mut self, row: &Row, out: &mut Output) -> Result<()> {
         let (mut scope, mut new) = (self.evaluator.enter(row)?, out.row(self.port));
         let waiting = if self.reordered.is_some() { scope.room(self.computed.len()) } else { &mut [] };
         for (index, column) in self.computed.iter().enumerate() {
-            let naming = |error: Error| error.context(format!("`{}`", column.name));
+            let naming = |error| column.name_in(error);
             let mut value = match &column.source {
                 Source::Column(column) => row.get(*column),
                 Source::Expression(expression) => scope.evaluate(expression).map_err(naming)?,
@@ -199,12 +235,9 @@ impl Step for Select {
                 value = Value::unpack(&mut &column.fallback[..]).unwrap_or(Value::Null);
             }
             scope.set(column.local, value);
-            match (waiting.get_mut(index), value) {
-                (Some(place), _) => *place = scope.keep(value),
-                // Told apart here, the usual types stay in registers.
-                (None, Value::Integer(integer)) => new.push(integer)?,
-                (None, Value::String(text)) => new.push(text)?,
-                (None, _) => new.push(value)?,
+            match waiting.get_mut(index) {
+                Some(place) => *place = scope.keep(value),
+                None => push(&mut new, value)?,
             }
         }
         new.push_all(self.reordered.iter().flatten().map(|&index| waiting[index]))?;
@@ -213,6 +246,11 @@ impl Step for Select {
 }
 
 impl Computed {
+    #[cold]
+    fn name_in(&self, error: Error) -> Error {
+        error.context(format!("`{}`", self.name))
+    }
+
     fn plan(item: &Item, name: &str, compiler: &mut Compiler, plan: &mut Plan) -> Result<Computed> {
         let (source, own_type) = match (&item.column, &item.expr, &item.template, &item.value) {
             (Some(column), None, None, None) => {

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::sync::{Mutex, PoisonError};
 
+use jsonmill_sdk::json::Kind;
 use jsonmill_sdk::json::text::short_integer;
 use jsonmill_sdk::{
     Code, Conversion, DocumentColumn, Extracted, Extractor, JsonText, Result, Row, Slot, Type, Value,
@@ -10,7 +11,7 @@ use jsonmill_sdk::{
 
 use crate::functions::follow;
 use crate::memory::{Memory, text_bytes};
-use crate::tree::{Branch, Expression, Local, Node, Prepare, Prepared};
+use crate::tree::{Branch, Expression, Local, Node, Prepare, Prepared, Run};
 use crate::types::{compare, convert};
 
 /// A JSON column, and the paths that expressions follow in it.
@@ -47,7 +48,7 @@ struct Recent {
 pub struct Scope<'a> {
     row: Option<&'a Row<'a>>,
     /// For each JSON column. They lie in the row's memory, since moving them would cost more than finding them.
-    extracted: &'a mut [Option<Extracted<'a>>],
+    extracted: &'a mut [Extracted<'a>],
     locals: &'a mut [Value<'a>],
     used: &'a [bool],
     workspace: &'a Workspace,
@@ -85,7 +86,8 @@ impl Evaluator {
         let mut extracted: &mut [_] = &mut [];
         if !self.sources.is_empty() {
             extracted = workspace.memory.places(self.sources.len());
-            extract(&self.sources, row, extracted).inspect_err(|_| extracted.fill_with(|| None))?;
+            extract(&self.sources, row, extracted)
+                .inspect_err(|_| extracted.iter_mut().for_each(Extracted::clear))?;
         }
         Ok(Scope::new(Some(row), extracted, workspace, &self.used))
     }
@@ -97,10 +99,10 @@ impl Evaluator {
 }
 
 #[inline]
-fn extract<'a>(sources: &[Source], row: &Row<'a>, places: &mut [Option<Extracted<'a>>]) -> Result<()> {
+fn extract<'a>(sources: &[Source], row: &Row<'a>, places: &mut [Extracted<'a>]) -> Result<()> {
     for (source, place) in sources.iter().zip(places) {
         match row.document(source.column) {
-            Ok(document) => *place = Some(source.extractor.extract(document)?),
+            Ok(document) => source.extractor.extract_into(place, document, document)?,
             Err(error) if error.code() == Some(Code::MISSING_JSON) => {}
             Err(error) => return Err(error),
         }
@@ -120,7 +122,7 @@ impl Workspace {
 impl Drop for Scope<'_> {
     #[inline]
     fn drop(&mut self) {
-        self.extracted.fill_with(|| None);
+        self.extracted.iter_mut().for_each(Extracted::clear);
     }
 }
 
@@ -128,7 +130,7 @@ impl<'a> Scope<'a> {
     #[inline(always)]
     fn new(
         row: Option<&'a Row<'a>>,
-        extracted: &'a mut [Option<Extracted<'a>>],
+        extracted: &'a mut [Extracted<'a>],
         workspace: &'a Workspace,
         used: &'a [bool],
     ) -> Scope<'a> {
@@ -175,7 +177,7 @@ impl<'a> Scope<'a> {
         self.workspace.memory.nulls(count)
     }
 
-    /// Leaves cost no call.
+    /// Leaves cost no call, and the commonest other nodes a small one.
     #[inline(always)]
     fn value(&self, node: &'a Node) -> Result<Value<'a>> {
         match node {
@@ -186,6 +188,8 @@ impl<'a> Scope<'a> {
                 self.workspace.memory.note_read(text_bytes(value));
                 Ok(value)
             }
+            Node::Strict(run, operands) => by_fields(self.call_strict(*run, operands)),
+            Node::Convert(operand, conversion) => by_fields(self.converted(operand, conversion)),
             _ => by_fields(self.compute(node)),
         }
     }
@@ -193,24 +197,17 @@ impl<'a> Scope<'a> {
     fn compute(&self, node: &'a Node) -> Result<Value<'a>> {
         let memory = &self.workspace.memory;
         match node {
-            Node::Constant(_) | Node::Column(_) => self.operand(node),
+            Node::Constant(_) | Node::Column(_) | Node::Strict(..) | Node::Convert(..) => self.operand(node),
             Node::Local(local) => Ok(self.locals[local.0]),
             Node::Member { document, slot, keeps_null } => self.member(*document, *slot, *keeps_null),
             Node::Follow { operand, path, keeps_null } => {
                 follow(self.operand(operand)?, path, *keeps_null, memory)
             }
-            Node::Convert(operand, conversion)
-                if let Some(value) = self.plain_member(operand, conversion) =>
-            {
-                Ok(value)
-            }
-            Node::Convert(operand, conversion) => convert(self.operand(operand)?, conversion, memory),
             Node::Try(operand) => self.attempt(operand),
             Node::Junction { decisive, operands } => self.junction(*decisive, operands),
             Node::Coalesce(operands) => self.coalesce(operands),
             Node::In(needle, list) => self.is_in(needle, list),
             Node::Case { subject, branches, otherwise } => self.case(subject.as_deref(), branches, otherwise),
-            Node::Strict(run, operands) => self.call(operands, true, run),
             Node::Lenient(run, operands) => self.call(operands, false, run),
             Node::Prepared(run, operands) => self.call(operands, true, &**run),
             Node::Unprepared { prepare, site, settings, operands } => {
@@ -225,7 +222,20 @@ impl<'a> Scope<'a> {
         self.value(node)
     }
 
-    #[inline]
+    #[inline(never)]
+    fn call_strict(&self, run: Run, operands: &'a [Node]) -> Result<Value<'a>> {
+        self.call(operands, true, run)
+    }
+
+    #[inline(never)]
+    fn converted(&self, operand: &'a Node, conversion: &Conversion) -> Result<Value<'a>> {
+        match self.plain_member(operand, conversion) {
+            Some(value) => Ok(value),
+            None => convert(self.operand(operand)?, conversion, &self.workspace.memory),
+        }
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn call(
         &self,
         operands: &'a [Node],
@@ -244,22 +254,23 @@ impl<'a> Scope<'a> {
     }
 
     /// A member that has the wanted type already, as most have.
-    #[inline]
+    #[inline(always)]
     fn plain_member(&self, operand: &Node, conversion: &Conversion) -> Option<Value<'a>> {
         let Node::Member { document, slot, .. } = *operand else { return None };
-        let node = self.extracted.get(document)?.as_ref()?.node(slot)?;
+        let node = self.extracted.get(document)?.node(slot)?;
         let value = match conversion.target()? {
             Type::String => Value::String(node.as_plain_str()?),
             Type::Integer => Value::Integer(short_integer(node.source())?),
+            Type::BigNumber if node.kind() == Kind::Number => Value::BigNumber(node.source()),
             _ => return None,
         };
-        self.workspace.memory.note_read(node.source().len());
+        self.workspace.memory.note_read(node.span().len());
         Some(value)
     }
 
     #[inline]
     fn member(&self, document: usize, slot: Slot, keeps_null: bool) -> Result<Value<'a>> {
-        let Some(Some(extracted)) = self.extracted.get(document) else { return Ok(Value::Null) };
+        let Some(extracted) = self.extracted.get(document) else { return Ok(Value::Null) };
         let memory = &self.workspace.memory;
         let json = match extracted.node(slot) {
             Some(node) if node.is_compact() => node.source(),

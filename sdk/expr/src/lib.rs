@@ -52,5 +52,5 @@ pub use compile::Compiler;
 pub use evaluate::{Evaluator, Scope};
 pub use exact::Exact;
 pub use functions::{Function, GROUPS, Group};
-pub use total::{Tally, Total};
+pub use total::{PlainOperand, Tally, Total};
 pub use tree::{Expression, Local};

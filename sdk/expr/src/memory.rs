@@ -78,6 +78,29 @@ impl Memory {
         self.try_write(|out| number.write(out)).map(Value::BigNumber)
     }
 
+    /// As `exact`, for a scale of at most 36: that of a product of two numbers which `parse_short` reads.
+    #[inline]
+    pub fn short_exact(&self, units: i64, scale: u32) -> Result<Value<'_>> {
+        let (mut digits, mut rest) = ([b'0'; 48], units.unsigned_abs());
+        let (mut start, point) = (digits.len(), digits.len() - scale as usize);
+        while rest > 0 || start >= point {
+            if start == point && scale > 0 {
+                start -= 1;
+                digits[start] = b'.';
+            }
+            start -= 1;
+            (digits[start], rest) = (b'0' + (rest % 10) as u8, rest / 10);
+        }
+        if units < 0 {
+            start -= 1;
+            digits[start] = b'-';
+        }
+        // All of the buffer is checked, since a length that never changes is quicker.
+        let text = str::from_utf8(&digits).map_or("", |all| &all[start..]);
+        self.made.set(self.made.get() + text.len());
+        Ok(Value::BigNumber(self.arena.alloc_str(text)))
+    }
+
     #[inline]
     pub fn copy(&self, value: Value<'_>) -> Value<'_> {
         match value {
@@ -113,7 +136,7 @@ impl Memory {
 
     /// What is put there is never dropped.
     #[inline]
-    pub fn places<T>(&self, count: usize) -> &mut [Option<T>] {
+    pub fn places<T: Default>(&self, count: usize) -> &mut [T] {
         self.arena.alloc_slice_fill_default(count)
     }
 

@@ -112,7 +112,7 @@ fn for_rows(message: &Message, mut each: impl FnMut(&Row) -> Result<()>) -> Resu
     let batch = message.rows.as_ref().into_option().ok_or_else(unknown)?;
     let columns = Vec::from_iter(batch.columns.iter().cloned().map(Array));
     for (index, &origin) in batch.origins.iter().enumerate() {
-        each(&Row { index, origin, position: 0, columns: &columns, documents: &[] })?;
+        each(&Row { first: 0, index, origin, position: 0, columns: &columns, documents: &[] })?;
     }
     Ok(())
 }

@@ -6,6 +6,8 @@ mod guard;
 mod opener;
 mod worker;
 
+pub(crate) use opener::Opener;
+
 use std::sync::Arc;
 
 use abi_stable::export_root_module;

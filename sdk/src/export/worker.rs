@@ -1,5 +1,6 @@
 //! Turns the batches that cross the boundary into the rows that an author sees.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use jsonmill_abi::{self as abi, Batch, Delivery, HostMut};
@@ -12,7 +13,13 @@ use crate::batch::Array;
 use crate::output::Call;
 use crate::plan::{PortShape, Purpose, Reads};
 
-use crate::{Document, Error, Output, Result, Row, Settings, Step};
+use crate::{Error, Output, Result, Row, Rows, Settings, Step};
+
+/// Rows that are sound, or one that is broken.
+enum Run<'a> {
+    Sound(Rows<'a>),
+    Broken(usize, &'a Error),
+}
 
 pub struct Prepared {
     pub inputs: Vec<Reads>,
@@ -59,44 +66,29 @@ impl Checked {
         Checked { columns, broken }
     }
 
-    /// Shows each row to `take`, with its index and origin, or why it is broken.
+    /// Shows all rows to `take`, in order.
     #[inline(always)]
-    fn each_row(
+    fn each_run(
         &self,
         batch: &Batch,
         position: u64,
         openers: &mut [Opener],
         settings: &Arc<Settings>,
-        mut take: impl FnMut(usize, abi::Origin, Result<&Row>) -> Result<()>,
+        mut take: impl FnMut(Run) -> Result<()>,
     ) -> Result<()> {
-        let (columns, mut broken) = (&self.columns[..], self.broken.iter().peekable());
-        for (index, &origin) in batch.origins.iter().enumerate() {
-            let (only, several);
-            let documents: &[Result<Document<'_>>] =
-                match (broken.next_if(|(row, _)| *row == index), &mut *openers) {
-                    (Some((_, error)), _) => {
-                        take(index, origin, Err(error.clone()))?;
-                        continue;
-                    }
-                    (None, []) => &[],
-                    (None, [opener]) => {
-                        only = [opener.open(columns, index, settings)];
-                        &only
-                    }
-                    (None, all) => {
-                        several = Vec::from_iter(
-                            all.iter_mut().map(|opener| opener.open(columns, index, settings)),
-                        );
-                        &several
-                    }
-                };
-            take(
-                index,
-                origin,
-                Ok(&Row { index, origin, position: position + index as u64, columns, documents }),
-            )?;
+        let (columns, origins) = (&self.columns[..], &batch.origins[..]);
+        let (mut start, mut broken) = (0, self.broken.iter());
+        loop {
+            let next = broken.next();
+            let range = start..next.map_or(origins.len(), |(row, _)| *row);
+            if !range.is_empty() {
+                let openers = RefCell::new(&mut *openers);
+                take(Run::Sound(Rows { columns, origins, range, position, openers, settings }))?;
+            }
+            let Some((row, error)) = next else { return Ok(()) };
+            take(Run::Broken(*row, error))?;
+            start = row + 1;
         }
-        Ok(())
     }
 }
 
@@ -128,8 +120,9 @@ impl<S: Step> StepWorker<S> {
         let settings = &self.prepared.settings;
         let checked = Checked::new(batch, &self.prepared.inputs[0], settings);
         if let Some(step) = &mut self.clones.enter(&self.step).0 {
-            checked.each_row(batch, position, &mut self.openers[0], settings, |_, _, row| {
-                row.map_or(Ok(()), |row| method(step, row))
+            checked.each_run(batch, position, &mut self.openers[0], settings, |run| match run {
+                Run::Sound(rows) => rows.show(|row| method(step, row)),
+                Run::Broken(..) => Ok(()),
             })?;
         }
         Ok(checked)
@@ -149,16 +142,19 @@ impl<S: Step> StepWorker<S> {
         let (prepared, openers) = (&*self.prepared, &mut self.openers[input]);
         let Some(step) = &mut self.clones.enter(&self.step).0 else { return Ok(Delivery::default()) };
         Ok(Output::deliver(&mut host, prepared.call(&checked.columns, input > 0), |out| {
-            let taken =
-                checked.each_row(batch, position, openers, &prepared.settings, |index, origin, row| {
-                    out.move_to(index, origin);
-                    let result = match row {
-                        Ok(row) if input == 0 => step.row(row, out),
-                        Ok(row) => step.side_row(&prepared.inputs[input].name, row, out),
-                        Err(error) => Err(error),
-                    };
-                    result.or_else(|error| out.reject(error))
-                });
+            let taken = checked.each_run(batch, position, openers, &prepared.settings, |run| match run {
+                Run::Sound(rows) => {
+                    out.move_to(rows.range.start, batch.origins[rows.range.start]);
+                    if input == 0 {
+                        return step.rows(&rows, out);
+                    }
+                    rows.for_each(out, |row, out| step.side_row(&prepared.inputs[input].name, row, out))
+                }
+                Run::Broken(row, error) => {
+                    out.move_to(row, batch.origins[row]);
+                    out.reject(error.clone())
+                }
+            });
             if openers
                 .iter_mut()
                 .map(Opener::end_batch)

@@ -147,14 +147,8 @@ impl Plan {
     /// They run [`Step::look_ahead`](crate::Step::look_ahead) all at once, and `row` in turn.
     pub fn look_ahead(&mut self) {
         self.in_order();
-        self.in_batches();
-        self.layout.sharing = Sharing::LookingAhead;
-    }
-
-    /// The step sees each batch's rows in [`Step::look_ahead`](crate::Step::look_ahead) before `row` gets the first of
-    /// them, so that it can do costly work for all at once.
-    pub fn in_batches(&mut self) {
         self.looks_ahead = true;
+        self.layout.sharing = Sharing::LookingAhead;
     }
 
     /// The step sees all rows in [`Step::preview`](crate::Step::preview) first. The host keeps them meanwhile.

@@ -58,12 +58,25 @@ impl Held {
         record(&self.blocks, entry)
     }
 
+    /// Has the processor fetch a record.
+    #[inline]
+    pub fn warm(&self, entry: &Entry) {
+        let bytes = &self.blocks[entry.block as usize][entry.offset as usize..];
+        std::hint::black_box((bytes.first().copied(), bytes.get(63).copied()));
+    }
+
     pub fn sort(&mut self) {
         let rest = |entry: &Entry| {
             let Record { suffix, key_length, .. } = record(&self.blocks, entry);
             (suffix, key_length, entry.block, entry.offset)
         };
-        self.index.sort_unstable_by(|a, b| a.prefix.cmp(&b.prefix).then_with(|| rest(a).cmp(&rest(b))));
+        // Comparing one number takes no branch, and settles nearly all.
+        self.index.sort_unstable_by_key(|&Entry { prefix: [high, low], .. }| {
+            u128::from(high) << 64 | u128::from(low)
+        });
+        for tied in self.index.chunk_by_mut(|a, b| a.prefix == b.prefix).filter(|tied| tied.len() > 1) {
+            tied.sort_unstable_by_key(rest);
+        }
     }
 
     /// Gives each key, in two parts, and its value.

@@ -114,6 +114,21 @@ impl TableBuilder {
 }
 
 impl Table {
+    /// Prepares to [`find`](Self::find) some dozens of keys. Their values then arrive from memory together,
+    /// where each would otherwise be waited for alone.
+    pub fn warm<'k>(&self, keys: impl Iterator<Item = &'k [u8]>) {
+        let Records::InMemory { held, starts } = &*self.records else { return };
+        let hashes = Vec::from_iter(keys.map(|key| self.hasher.hash_one(key)));
+        let firsts = Vec::from_iter(hashes.iter().map(|&hash| starts[range_of(hash, starts.len() - 1)]));
+        let nearest = firsts.iter().filter_map(|&first| held.index.get(first));
+        std::hint::black_box(nearest.fold(0, |all, entry| all ^ entry.prefix[0]));
+        for (&hash, &first) in hashes.iter().zip(&firsts) {
+            if let Some(entry) = held.index[first..].iter().take(4).find(|entry| entry.prefix[0] >= hash) {
+                held.warm(entry);
+            }
+        }
+    }
+
     /// Shows each value of `key` to `each`, until that breaks.
     #[inline]
     pub fn find(&self, key: &[u8], mut each: impl FnMut(&[u8]) -> Result<ControlFlow<()>>) -> Result<()> {

@@ -17,7 +17,7 @@ use super::groups::{GroupId, Groups};
 use super::spilled::Spilled;
 use super::waiting::{Operands, RowId, Waiting};
 
-const SHARDS: usize = 64;
+const SHARDS: usize = 32;
 const OWN_GROUPS: usize = 2048;
 const OWN_BYTES: usize = 1 << 20;
 
@@ -60,18 +60,47 @@ fn lock(shard: &Mutex<Groups>) -> MutexGuard<'_, Groups> {
     shard.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-#[inline(always)]
-fn add(groups: &mut Groups, id: GroupId, totals: &[Total], position: u64, mut operands: Operands<'_>) {
-    for (index, total) in totals.iter().enumerate() {
-        if let Some(operand) = operands.take()
-            && !total.is_distinct()
-        {
-            groups.update(
-                id,
-                index,
-                #[inline(always)]
-                |tally| total.add(tally, position, operand),
-            );
+/// The rows that wait, and what they contribute.
+struct Intake<'a, 'r> {
+    waiting: &'a Waiting,
+    rows: &'a Rows<'r>,
+    totals: &'a [Total],
+    /// For each total.
+    operands: Vec<Operands<'a>>,
+}
+
+impl Intake<'_, '_> {
+    #[inline(always)]
+    fn enter(&self, groups: &mut Groups, hash: u64, row: RowId) -> GroupId {
+        match groups.find(hash, self.waiting.key(row)) {
+            Some(id) if groups.position(id) < self.waiting.position(row, self.rows) => id,
+            _ => groups.enter(hash, self.waiting.sighting(row, self.rows)),
+        }
+    }
+
+    /// Adds the rows to their groups, one total at a time, and empties the list.
+    fn add(&self, groups: &mut Groups, placed: &mut Vec<(RowId, GroupId)>) {
+        for (index, (total, &operands)) in self.totals.iter().zip(&self.operands).enumerate() {
+            match operands {
+                _ if total.is_distinct() => {}
+                // Each of these gets a loop of its own, which needn't ask for each row what it has.
+                Operands::Integers(_) => self.add_to(index, operands, groups, placed),
+                Operands::Constant(_) => self.add_to(index, operands, groups, placed),
+                _ => self.add_to(index, operands, groups, placed),
+            }
+        }
+        placed.clear();
+    }
+
+    #[inline(always)]
+    fn add_to(&self, index: usize, operands: Operands, groups: &mut Groups, placed: &[(RowId, GroupId)]) {
+        let total = &self.totals[index];
+        for &(row, id) in placed {
+            let Some(operand) = self.waiting.operand(row, total, operands) else { continue };
+            if !total.add_in_place(groups.tally_mut(id, index), operand) {
+                let position = self.waiting.position(row, self.rows);
+                groups.update(id, index, |tally| total.add(tally, position, operand));
+            }
         }
     }
 }
@@ -93,20 +122,17 @@ impl Gatherer {
     }
 
     /// Takes all rows that wait into their groups.
-    pub fn admit(&mut self) -> Result<()> {
-        let mut waiting = std::mem::take(&mut self.waiting);
-        if self.totals.iter().any(Total::is_distinct) {
-            self.spill_operands(&waiting)?;
-        }
+    pub fn admit(&mut self, rows: &Rows) -> Result<()> {
+        let (mut waiting, totals) = (std::mem::take(&mut self.waiting), self.totals.clone());
+        let intake =
+            Intake { waiting: &waiting, rows, totals: &totals, operands: Operands::of_each(&totals, rows) };
+        self.spill_operands(&intake)?;
+        let mut placed = Vec::with_capacity(rows.count());
         for row in waiting.ids() {
-            let (seen, operands) = waiting.get(row);
-            let hash = self.hasher.hash_one(seen.key);
+            let hash = self.hasher.hash_one(waiting.key(row));
             let looks = self.misses < PATIENCE || self.misses.is_multiple_of(PATIENCE);
-            let own = if looks { self.own.find(hash, seen.key) } else { None };
-            if let Some(id) =
-                own.or_else(|| (self.own.len() < OWN_GROUPS).then(|| self.own.enter(hash, seen)))
-            {
-                add(&mut self.own, id, &self.totals, seen.position, operands);
+            if self.own.len() < OWN_GROUPS || looks && self.own.find(hash, waiting.key(row)).is_some() {
+                placed.push((row, intake.enter(&mut self.own, hash, row)));
                 self.misses = 0;
             } else {
                 let queue = &mut self.queues[shard_of(hash)];
@@ -115,24 +141,35 @@ impl Gatherer {
                 self.misses += 1;
             }
         }
-        (0..SHARDS).try_for_each(|number| self.empty_queue(number, &waiting))?;
+        intake.add(&mut self.own, &mut placed);
+        // Clones that began with the same shard would follow each other, and wait at each.
+        let first = shard_of(self.hasher.hash_one(rows.position(0)));
+        for number in (first..SHARDS).chain(0..first) {
+            self.empty_queue(number, &intake, &mut placed)?;
+        }
         waiting.clear();
         self.waiting = waiting;
         if self.own.bytes() > OWN_BYTES { self.share_own() } else { Ok(()) }
     }
 
-    fn spill_operands(&mut self, waiting: &Waiting) -> Result<()> {
-        for (seen, mut operands) in waiting.ids().map(|row| waiting.get(row)) {
-            for (index, total) in self.totals.iter().enumerate() {
-                if let Some(operand) = operands.take().filter(|_| total.is_distinct()) {
-                    self.spilled.push_operand(seen, index, operand)?;
+    fn spill_operands(&mut self, intake: &Intake) -> Result<()> {
+        let Intake { waiting, rows, totals, operands } = intake;
+        for (index, total) in totals.iter().enumerate().filter(|(_, total)| total.is_distinct()) {
+            for row in waiting.ids() {
+                if let Some(operand) = waiting.operand(row, total, operands[index]) {
+                    self.spilled.push_operand(waiting.sighting(row, rows), index, operand)?;
                 }
             }
         }
         Ok(())
     }
 
-    fn empty_queue(&mut self, number: usize, waiting: &Waiting) -> Result<()> {
+    fn empty_queue(
+        &mut self,
+        number: usize,
+        intake: &Intake,
+        placed: &mut Vec<(RowId, GroupId)>,
+    ) -> Result<()> {
         let Queue { hashes, rows } = &mut self.queues[number];
         if rows.is_empty() {
             return Ok(());
@@ -140,12 +177,12 @@ impl Gatherer {
         let mut shard = lock(&self.shards[number]);
         shard.warm(hashes);
         for (hash, row) in hashes.drain(..).zip(rows.drain(..)) {
-            let (seen, operands) = waiting.get(row);
-            let id = shard.enter(hash, seen);
-            add(&mut shard, id, &self.totals, seen.position, operands);
+            placed.push((row, intake.enter(&mut shard, hash, row)));
         }
+        intake.add(&mut shard, placed);
+        let is_over = shard.bytes() > self.shard_bytes;
         drop(shard);
-        self.spill_if_over(number, self.shard_bytes)
+        if is_over { self.spill_if_over(number, self.shard_bytes) } else { Ok(()) }
     }
 
     fn spill_if_over(&mut self, number: usize, most_bytes: usize) -> Result<()> {
@@ -168,18 +205,13 @@ impl Gatherer {
         (0..SHARDS).try_for_each(|number| self.spill_if_over(number, self.shard_bytes))
     }
 
-    fn share_all(&mut self) -> Result<()> {
-        self.admit()?;
-        self.share_own()
-    }
-
     pub fn absorb(&mut self, mut other: Gatherer) -> Result<()> {
-        other.share_all()?;
+        other.share_own()?;
         self.spilled.absorb(other.spilled)
     }
 
     pub fn finish(mut self) -> Result<Gathered> {
-        self.share_all()?;
+        self.share_own()?;
         if self.spilled.is_empty() {
             return Ok(Gathered::InMemory(
                 self.shards.iter().map(|shard| std::mem::take(&mut *lock(shard))).collect(),

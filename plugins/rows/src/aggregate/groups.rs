@@ -2,8 +2,8 @@
 
 use std::hint::black_box;
 
-use hashbrown::HashTable;
 use jsonmill_expr::{Tally, Total};
+use jsonmill_sdk::json::text::is_same;
 use jsonmill_sdk::prelude::*;
 
 /// A group as one of its rows shows it.
@@ -58,39 +58,35 @@ struct Slot {
     hash: u32,
 }
 
-/// Spreads 32 bits over the ends of 64, which are what the table looks at.
-#[inline]
-fn widen(hash: u32) -> u64 {
-    u64::from(hash) << 32 | u64::from(hash)
-}
+const VACANT: Slot = Slot { group: GroupId(u32::MAX), hash: 0 };
+const SHORT_KEY: usize = 16;
 
-/// Most keys are one value of a word, which isn't worth a call to `memcmp`.
-#[inline(always)]
-fn is_same(left: &[u8], right: &[u8]) -> bool {
-    left.len() == right.len()
-        && match left.len() {
-            0 => true,
-            8..=16 => {
-                left.first_chunk::<8>() == right.first_chunk() && left.last_chunk::<8>() == right.last_chunk()
-            }
-            _ => left == right,
-        }
-}
-
-/// A group's earliest sighting. Its key and spelling stand together in `texts`.
+/// What a row needs to see of a group, which is half a cache line.
 #[derive(Clone)]
+#[repr(align(32))]
 struct Group {
-    start: usize,
+    /// The whole key, if it is short.
+    short_key: [u8; SHORT_KEY],
     key_length: u32,
     spelling_length: u32,
+    /// Of its earliest sighting.
     position: u64,
+}
+
+/// The rest of a group's earliest sighting.
+#[derive(Clone)]
+struct Details {
+    /// Where `texts` has its spelling, and then its key unless that is short.
+    start: usize,
     origin: Origin,
 }
 
 #[derive(Clone, Default)]
 pub struct Groups {
-    table: HashTable<Slot>,
+    /// A power of two of them, at most half taken. A group has the first free one from that of its hash on.
+    slots: Vec<Slot>,
     groups: Vec<Group>,
+    details: Vec<Details>,
     texts: Vec<u8>,
     /// One for each total of each group.
     tallies: Vec<Tally>,
@@ -113,90 +109,141 @@ impl Groups {
 
     #[inline]
     pub fn bytes(&self) -> usize {
-        let each = size_of::<Group>() + 2 * size_of::<Slot>() + self.width * size_of::<Tally>();
+        let each = size_of::<(Group, Details, [Slot; 3])>() + self.width * size_of::<Tally>();
         self.len() * each + self.texts.len() + self.heap_bytes
     }
 
     #[inline(always)]
     pub fn sighting(&self, id: GroupId) -> Sighting<'_> {
-        let Group { start, key_length, spelling_length, position, origin } = self.groups[id.0 as usize];
-        let (key, rest) = self.texts[start..].split_at(key_length as usize);
-        Sighting { key, spelling: &rest[..spelling_length as usize], position, origin }
+        let (group, Details { start, origin }) =
+            (&self.groups[id.0 as usize], self.details[id.0 as usize].clone());
+        let spelling = &self.texts[start..][..group.spelling_length as usize];
+        Sighting { key: self.key(id), spelling, position: group.position, origin }
+    }
+
+    #[inline(always)]
+    fn key(&self, id: GroupId) -> &[u8] {
+        let group = &self.groups[id.0 as usize];
+        let length = group.key_length as usize;
+        group.short_key.get(..length).unwrap_or_else(|| {
+            &self.texts[self.details[id.0 as usize].start + group.spelling_length as usize..][..length]
+        })
+    }
+
+    #[inline(always)]
+    pub fn position(&self, id: GroupId) -> u64 {
+        self.groups[id.0 as usize].position
+    }
+
+    /// The first group of this hash that passes the test.
+    #[inline(always)]
+    fn probe(&self, hash: u64, test: impl Fn(GroupId) -> bool) -> Option<GroupId> {
+        let mut at = hash as u32 as usize;
+        loop {
+            let slot = self.slots.get(at & self.slots.len().wrapping_sub(1))?;
+            if slot.group.0 == VACANT.group.0 {
+                return None;
+            } else if slot.hash == hash as u32 && test(slot.group) {
+                return Some(slot.group);
+            }
+            at += 1;
+        }
     }
 
     #[inline(always)]
     pub fn find(&self, hash: u64, key: &[u8]) -> Option<GroupId> {
-        let hash = hash as u32;
-        let slot = self
-            .table
-            .find(widen(hash), |slot| slot.hash == hash && is_same(self.sighting(slot.group).key, key));
-        slot.map(|slot| slot.group)
+        self.probe(
+            hash,
+            #[inline(always)]
+            |id| is_same(self.key(id), key),
+        )
     }
 
     /// Has the processor fetch the groups that these hashes are likely to find. Asked for together, they
-    /// arrive together; one row at a time, each would wait for memory four times over.
+    /// arrive together; one row at a time, each would wait for memory three times over.
     pub fn warm(&self, hashes: &[u64]) {
+        let home = |&hash: &u64| self.slots.get(hash as u32 as usize & self.slots.len().wrapping_sub(1));
+        black_box(hashes.iter().filter_map(home).fold(0, |all, slot| all ^ slot.hash));
         for hashes in hashes.chunks(64) {
-            let mut found = [None; 64];
-            for (found, &hash) in found.iter_mut().zip(hashes) {
-                let hash = hash as u32;
-                *found = self.table.find(widen(hash), |slot| slot.hash == hash).map(|slot| slot.group);
+            let (mut found, mut count) = ([GroupId(0); 64], 0);
+            for id in hashes.iter().filter_map(|&hash| self.probe(hash, |_| true)) {
+                (found[count], count) = (id, count + 1);
             }
-            let found = || found.iter().flatten().copied();
-            found().for_each(|id| self.warm_group(id));
-            found().for_each(|id| self.warm_key(id));
+            found[..count].iter().for_each(|&id| self.warm_group(id));
         }
     }
 
-    #[inline]
-    pub fn warm_group(&self, id: GroupId) {
-        let (group, tallies) = (&self.groups[id.0 as usize], self.tallies(id));
+    #[inline(always)]
+    fn warm_group(&self, id: GroupId) {
+        let tallies = self.tallies(id);
         let [first, last] = [tallies.first(), tallies.last()].map(|tally| tally.is_some_and(Tally::is_empty));
-        black_box(
-            group.position ^ group.origin.record() ^ u64::from(group.key_length) ^ u64::from(first ^ last),
-        );
+        black_box(self.position(id) ^ u64::from(first ^ last));
     }
 
+    /// As `warm`, for all that a group's row needs.
     #[inline]
-    pub fn warm_key(&self, id: GroupId) {
-        black_box(self.texts.get(self.groups[id.0 as usize].start).copied().unwrap_or(0));
+    pub fn warm_whole(&self, id: GroupId) {
+        self.warm_group(id);
+        black_box(self.details[id.0 as usize].start);
     }
 
     /// Finds or adds the group, and keeps the earlier of its sightings.
-    #[inline(always)]
     pub fn enter(&mut self, hash: u64, seen: Sighting<'_>) -> GroupId {
-        let Some(id) = self.find(hash, seen.key) else {
-            let (id, group) = (GroupId(self.len() as u32), self.store(seen));
-            self.groups.push(group);
-            self.tallies.resize_with(self.tallies.len() + self.width, Tally::default);
-            self.table.insert_unique(widen(hash as u32), Slot { group: id, hash: hash as u32 }, |slot| {
-                widen(slot.hash)
-            });
-            return id;
-        };
-        let known = self.sighting(id);
-        if seen.position < known.position && is_same(seen.spelling, known.spelling) {
-            let group = &mut self.groups[id.0 as usize];
-            (group.position, group.origin) = (seen.position, seen.origin);
+        let Some(id) = self.find(hash, seen.key) else { return self.add(hash, seen) };
+        let (known, at) = (self.sighting(id), id.0 as usize);
+        if seen.position < known.position && seen.spelling == known.spelling {
+            (self.groups[at].position, self.details[at].origin) = (seen.position, seen.origin);
         } else if seen.position < known.position {
-            self.groups[id.0 as usize] = self.store(seen);
+            (self.groups[at], self.details[at]) = self.store(seen);
         }
         id
     }
 
-    fn store(&mut self, Sighting { key, spelling, position, origin }: Sighting<'_>) -> Group {
-        let start = self.texts.len();
-        self.texts.extend_from_slice(key);
-        self.texts.extend_from_slice(spelling);
-        Group {
-            start,
-            key_length: key.len() as u32,
-            spelling_length: spelling.len() as u32,
-            position,
-            origin,
+    fn add(&mut self, hash: u64, seen: Sighting<'_>) -> GroupId {
+        if self.len() * 2 >= self.slots.len() {
+            let more = vec![VACANT; (self.slots.len() * 2).max(16)];
+            for slot in std::mem::replace(&mut self.slots, more) {
+                if slot.group.0 != VACANT.group.0 {
+                    self.place(slot);
+                }
+            }
         }
+        let (id, (group, details)) = (GroupId(self.len() as u32), self.store(seen));
+        self.groups.push(group);
+        self.details.push(details);
+        self.tallies.resize_with(self.tallies.len() + self.width, Tally::default);
+        self.place(Slot { group: id, hash: hash as u32 });
+        id
     }
 
+    #[inline]
+    fn place(&mut self, slot: Slot) {
+        let (mut at, mask) = (slot.hash as usize, self.slots.len() - 1);
+        while self.slots[at & mask].group.0 != VACANT.group.0 {
+            at += 1;
+        }
+        self.slots[at & mask] = slot;
+    }
+
+    #[inline]
+    fn store(&mut self, Sighting { key, spelling, position, origin }: Sighting<'_>) -> (Group, Details) {
+        let (start, mut short_key) = (self.texts.len(), [0; SHORT_KEY]);
+        self.texts.extend_from_slice(spelling);
+        match short_key.get_mut(..key.len()) {
+            Some(place) => place.copy_from_slice(key),
+            None => self.texts.extend_from_slice(key),
+        }
+        let (key_length, spelling_length) = (key.len() as u32, spelling.len() as u32);
+        (Group { short_key, key_length, spelling_length, position }, Details { start, origin })
+    }
+
+    /// For changes that leave its size as it is.
+    #[inline(always)]
+    pub fn tally_mut(&mut self, id: GroupId, total: usize) -> &mut Tally {
+        &mut self.tallies[id.0 as usize * self.width + total]
+    }
+
+    #[inline]
     pub fn tallies(&self, id: GroupId) -> &[Tally] {
         &self.tallies[id.0 as usize * self.width..][..self.width]
     }

@@ -29,6 +29,8 @@ struct Options {
 struct Aggregate {
     by: Vec<Column>,
     has_spellings: bool,
+    /// The totals whose operands are not plain.
+    computed: Vec<usize>,
     gatherer: Gatherer,
     results: Results,
     port: Port,
@@ -41,6 +43,8 @@ struct Results {
     keys: Vec<Local>,
     totals: Arc<[Total]>,
     columns: Vec<Computed>,
+    /// Each column is one total, so nothing is left to evaluate.
+    are_bare: bool,
 }
 
 #[derive(Clone)]
@@ -77,31 +81,35 @@ impl Step for Aggregate {
         plan.hold_groups(&fields);
         plan.in_parallel();
         let totals: Arc<[Total]> = compiler.totals().into();
+        let is_bare = |column: &Computed| matches!(&totals[column.totals.clone()], [total] if total.is_all_of(&column.expression));
+        let are_bare = columns.iter().all(is_bare);
         Ok(Aggregate {
+            computed: (0..totals.len()).filter(|&index| totals[index].plain_operand().is_none()).collect(),
             by,
             has_spellings: fields
                 .iter()
                 .any(|field| matches!(field.column_type(), Type::Json | Type::BigNumber | Type::Number)),
             gatherer: Gatherer::new(totals.clone(), plan.settings()),
-            results: Results { evaluator: compiler.finish(), keys, totals, columns },
+            results: Results { evaluator: compiler.finish(), keys, totals, columns, are_bare },
             port: plan.port("output", layout)?,
         })
     }
 
+    #[inline(always)]
     fn row(&mut self, row: &Row, _: &mut Output) -> Result<()> {
-        let Results { evaluator, totals, columns, .. } = &mut self.results;
-        let scope = evaluator.enter(row)?;
-        let waiting = &mut self.gatherer.waiting;
-        waiting.start_row();
-        for (index, total) in totals.iter().enumerate() {
-            let operand = total.operand(&scope).map_err(|error| {
-                let column = columns.iter().find(|column| column.totals.contains(&index));
-                error.context(format!("`{}`", column.map_or("", |column| &column.name)))
-            })?;
-            waiting.push_operand(operand);
+        if !self.computed.is_empty() {
+            self.compute_operands(row)?;
         }
-        waiting.end_row(row, &self.by, self.has_spellings);
-        if waiting.is_full() { self.gatherer.admit() } else { Ok(()) }
+        self.gatherer.waiting.end_row(row, &self.by, self.has_spellings);
+        Ok(())
+    }
+
+    fn rows(&mut self, rows: &Rows, out: &mut Output) -> Result<()> {
+        rows.for_each(out, |row, out| {
+            self.row(row, out)?;
+            if self.gatherer.waiting.is_full() { self.gatherer.admit(rows) } else { Ok(()) }
+        })?;
+        self.gatherer.admit(rows)
     }
 
     fn merge(&mut self, other: Self) -> Result<()> {
@@ -136,13 +144,28 @@ impl Step for Aggregate {
 }
 
 impl Aggregate {
+    fn compute_operands(&mut self, row: &Row) -> Result<()> {
+        let Results { evaluator, totals, columns, .. } = &mut self.results;
+        let (scope, waiting) = (evaluator.enter(row)?, &mut self.gatherer.waiting);
+        waiting.start_operands();
+        for index in &self.computed {
+            let operand = totals[*index].operand(&scope).map_err(|error| {
+                let column = columns.iter().find(|column| column.totals.contains(index));
+                error.context(format!("`{}`", column.map_or("", |column| &column.name)))
+            })?;
+            waiting.push_operand(operand);
+        }
+        Ok(())
+    }
+
     fn emit_from_memory(&mut self, shards: &[Groups], out: &mut Output) -> Result<()> {
         const PART_GROUPS: usize = 4096;
         let mut order = Vec::new();
         for (number, shard) in shards.iter().enumerate() {
-            order.extend(shard.ids().map(|id| (shard.sighting(id).position, number as u32, id)));
+            order.extend(shard.ids().map(|id| (shard.position(id), number as u32, id)));
         }
-        order.sort_unstable_by_key(|&(position, ..)| position);
+        // A shard's groups are nearly in order already, which this sort makes use of.
+        order.sort_by_key(|&(position, ..)| position);
         if order.is_empty() && self.by.is_empty() {
             let seen = Sighting { key: &[], spelling: &[], position: 0, origin: Origin::default() };
             let tallies = vec![Tally::default(); self.results.totals.len()];
@@ -153,8 +176,7 @@ impl Aggregate {
             let mut results = self.results.clone();
             for run in parts[part as usize].chunks(256) {
                 let groups = || run.iter().map(|&(_, number, id)| (&shards[number as usize], id));
-                groups().for_each(|(shard, id)| shard.warm_group(id));
-                groups().for_each(|(shard, id)| shard.warm_key(id));
+                groups().for_each(|(shard, id)| shard.warm_whole(id));
                 for (shard, id) in groups() {
                     results.emit(shard.sighting(id), shard.tallies(id), self.port, out)?;
                 }
@@ -167,16 +189,36 @@ impl Aggregate {
 impl Results {
     fn emit(&mut self, seen: Sighting<'_>, tallies: &[Tally], port: Port, out: &mut Output) -> Result<()> {
         let mut row = out.held_row(port, seen.origin);
-        self.compute(seen, tallies, |value| row.push(value)).and_then(|()| row.end())
+        self.compute(
+            seen,
+            tallies,
+            #[inline(always)]
+            |value| row.push(value),
+        )?;
+        row.end()
     }
 
     /// A group has no row that could be rejected, so whatever goes wrong here fails the job.
+    #[inline(always)]
     fn compute(
         &mut self,
         seen: Sighting<'_>,
         tallies: &[Tally],
         mut write: impl FnMut(Value<'_>) -> Result<()>,
     ) -> Result<()> {
+        if self.are_bare {
+            for value in seen.values() {
+                write(value)?;
+            }
+            for ((total, tally), column) in self.totals.iter().zip(tallies).zip(&self.columns) {
+                let mut text = String::new();
+                total
+                    .result(tally, &mut text)
+                    .and_then(&mut write)
+                    .map_err(|error| failure(column, seen, error))?;
+            }
+            return Ok(());
+        }
         let mut scope = self.evaluator.enter_group();
         for (&local, value) in self.keys.iter().zip(seen.values()) {
             scope.set_input(local, value);
@@ -191,18 +233,21 @@ impl Results {
                 scope.set(column.local, value);
                 write(value)
             });
-            written.map_err(|error| {
-                let key: Vec<_> = seen.values().map(|value| value.text().unwrap_or("null".into())).collect();
-                let group = if key.is_empty() {
-                    String::new()
-                } else {
-                    format!(" of the group {}", Error::excerpt(&key.join(", ")))
-                };
-                Error::fail(format!("`{}`{group}: {error}", column.name))
-            })?;
+            written.map_err(|error| failure(column, seen, error))?;
         }
         Ok(())
     }
+}
+
+#[cold]
+fn failure(column: &Computed, seen: Sighting<'_>, error: Error) -> Error {
+    let key: Vec<_> = seen.values().map(|value| value.text().unwrap_or("null".into())).collect();
+    let group = if key.is_empty() {
+        String::new()
+    } else {
+        format!(" of the group {}", Error::excerpt(&key.join(", ")))
+    };
+    Error::fail(format!("`{}`{group}: {error}", column.name))
 }
 
 fn examples() -> Vec<Example> {

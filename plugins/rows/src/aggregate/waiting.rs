@@ -1,5 +1,7 @@
 //! Rows that are yet to join their groups. Taken many at a time, they wait for memory together.
 
+use jsonmill_expr::{PlainOperand, Total};
+use jsonmill_sdk::ColumnValues;
 use jsonmill_sdk::prelude::*;
 
 use super::groups::Sighting;
@@ -10,46 +12,69 @@ const MOST_BYTES: usize = 256 << 10;
 #[derive(Clone, Default)]
 pub struct Waiting {
     rows: Vec<WaitingRow>,
-    /// For each row: its operands, its key and its spelling. The row that is being added follows.
+    /// For each row: its computed operands, its key and its spelling. The row that is being added follows.
     packed: Vec<u8>,
-    /// Where the last whole row ends.
-    end: usize,
+    /// For each row: where each of its computed operands starts, or [`NO_OPERAND`].
+    operands: Vec<usize>,
+    /// How far the last whole row has filled `packed` and `operands`.
+    whole: (usize, usize),
 }
+
+const NO_OPERAND: usize = usize::MAX;
 
 /// Where each of its parts starts, and where the last ends.
 #[derive(Clone)]
 struct WaitingRow {
-    operands: usize,
     key: usize,
     spelling: usize,
     end: usize,
-    position: u64,
-    origin: Origin,
+    /// Among the `Rows`.
+    index: usize,
 }
 
 #[derive(Clone, Copy)]
 pub struct RowId(u32);
 
-/// For each total in turn, what one row contributes.
-pub struct Operands<'a>(&'a [u8]);
+/// Where the operands of one total are.
+#[derive(Clone, Copy)]
+pub enum Operands<'a> {
+    Constant(Value<'a>),
+    Integers(&'a [i64]),
+    Column(ColumnValues<'a>),
+    /// This one of so many that are computed for each row.
+    Computed {
+        number: usize,
+        of: usize,
+    },
+}
 
 impl<'a> Operands<'a> {
-    #[inline(always)]
-    pub fn take(&mut self) -> Option<Value<'a>> {
-        if self.0.split_off_first() == Some(&1) { Value::unpack(&mut self.0) } else { None }
+    pub fn of_each(totals: &[Total], rows: &Rows<'a>) -> Vec<Operands<'a>> {
+        let of = totals.iter().filter(|total| total.plain_operand().is_none()).count();
+        let mut numbers = 0..of;
+        let place = |total: &Total| match total.plain_operand() {
+            Some(PlainOperand::Constant(value)) => Operands::Constant(value),
+            Some(PlainOperand::Column(column)) => {
+                let values = rows.values(column);
+                values.integers().map_or(Operands::Column(values), Operands::Integers)
+            }
+            None => Operands::Computed { number: numbers.next().unwrap_or_default(), of },
+        };
+        totals.iter().map(place).collect()
     }
 }
 
 impl Waiting {
     /// Drops what a rejected row has left.
-    #[inline]
-    pub fn start_row(&mut self) {
-        self.packed.truncate(self.end);
+    pub fn start_operands(&mut self) {
+        let (bytes, operands) = self.whole;
+        self.packed.truncate(bytes);
+        self.operands.truncate(operands);
     }
 
     #[inline(always)]
     pub fn push_operand(&mut self, operand: Option<Value<'_>>) {
-        self.packed.push(operand.is_some().into());
+        self.operands.push(operand.map_or(NO_OPERAND, |_| self.packed.len()));
         if let Some(operand) = operand {
             operand.pack(&mut self.packed);
         }
@@ -66,22 +91,15 @@ impl Waiting {
         for &column in by {
             row.get(column).pack(&mut self.packed);
         }
-        let (operands, end) = (self.end, self.packed.len());
+        let end = self.packed.len();
         let spelling = if has_spellings { values } else { end };
-        self.rows.push(WaitingRow {
-            operands,
-            key,
-            spelling,
-            end,
-            position: row.position(),
-            origin: row.origin(),
-        });
-        self.end = end;
+        self.rows.push(WaitingRow { key, spelling, end, index: row.index() });
+        self.whole = (end, self.operands.len());
     }
 
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.end + self.rows.len() * size_of::<WaitingRow>() >= MOST_BYTES
+        self.packed.len() >= MOST_BYTES
     }
 
     pub fn ids(&self) -> impl Iterator<Item = RowId> + use<> {
@@ -89,18 +107,42 @@ impl Waiting {
     }
 
     #[inline(always)]
-    pub fn get(&self, id: RowId) -> (Sighting<'_>, Operands<'_>) {
-        let WaitingRow { operands, key, spelling, end, position, origin } = self.rows[id.0 as usize];
-        let packed = &self.packed;
-        let seen =
-            Sighting { key: &packed[key..spelling], spelling: &packed[spelling..end], position, origin };
-        (seen, Operands(&packed[operands..key]))
+    pub fn key(&self, id: RowId) -> &[u8] {
+        let row = &self.rows[id.0 as usize];
+        &self.packed[row.key..row.spelling]
+    }
+
+    #[inline(always)]
+    pub fn position(&self, id: RowId, rows: &Rows) -> u64 {
+        rows.position(self.rows[id.0 as usize].index)
+    }
+
+    #[inline(always)]
+    pub fn sighting(&self, id: RowId, rows: &Rows) -> Sighting<'_> {
+        let WaitingRow { spelling, end, index, .. } = self.rows[id.0 as usize];
+        let (position, origin) = (rows.position(index), rows.origin(index));
+        Sighting { key: self.key(id), spelling: &self.packed[spelling..end], position, origin }
+    }
+
+    /// What a row contributes to a total, if anything.
+    #[inline(always)]
+    pub fn operand<'a>(&'a self, id: RowId, total: &Total, operands: Operands<'a>) -> Option<Value<'a>> {
+        let index = || self.rows[id.0 as usize].index;
+        match operands {
+            Operands::Constant(value) => total.contribution(value),
+            Operands::Integers(integers) => Some(Value::Integer(integers[index()])),
+            Operands::Column(values) => total.contribution(values.get(index())),
+            Operands::Computed { number, of } => {
+                Value::unpack(&mut self.packed.get(self.operands[id.0 as usize * of + number]..)?)
+            }
+        }
     }
 
     pub fn clear(&mut self) {
         self.rows.clear();
+        self.operands.clear();
         self.packed.clear();
         self.packed.shrink_to(2 * MOST_BYTES);
-        self.end = 0;
+        self.whole = (0, 0);
     }
 }

@@ -4,6 +4,7 @@ use jsonmill_sdk::{Error, Result, Value};
 use super::Body::Strict;
 use super::{bad_value, functions, integer, shown};
 use crate::Exact;
+use crate::exact::parse_short;
 use crate::memory::Memory;
 
 functions! {
@@ -45,6 +46,30 @@ fn exact(value: Value<'_>) -> Result<Exact> {
         Value::BigNumber(digits) => Exact::parse(digits),
         _ => Ok(Exact::from(value.to_i64().unwrap_or_default())),
     }
+}
+
+/// The units and scale of an exact number that fits a word, as prices and quantities do.
+#[inline(always)]
+fn short(value: Value<'_>) -> Option<(i64, u32)> {
+    match value {
+        Value::BigNumber(digits) => parse_short(digits),
+        Value::Integer(integer) => Some((integer, 0)),
+        _ => None,
+    }
+}
+
+#[inline(always)]
+fn short_sum(left: Value<'_>, sign: i64, right: Value<'_>) -> Option<(i64, u32)> {
+    let (left @ (_, left_scale), right @ (_, right_scale)) = (short(left)?, short(right)?);
+    let most = left_scale.max(right_scale);
+    let aligned = |(units, scale): (i64, u32)| units.checked_mul(10i64.checked_pow(most - scale)?);
+    Some((aligned(left)?.checked_add(aligned(right)?.checked_mul(sign)?)?, most))
+}
+
+#[inline(always)]
+fn short_product(left: Value<'_>, right: Value<'_>) -> Option<(i64, u32)> {
+    let ((left, left_scale), (right, right_scale)) = (short(left)?, short(right)?);
+    Some((left.checked_mul(right)?, left_scale + right_scale))
 }
 
 fn float(value: Value<'_>) -> Result<f64> {
@@ -106,6 +131,9 @@ fn add<'a>(values: &[Value<'a>], memory: &'a Memory) -> Result<Value<'a>> {
     match *values {
         [Value::Integer(left), Value::Integer(right)] => fitting("+", values, left.checked_add(right)),
         [Value::Number(left), Value::Number(right)] => real("+", values, left + right),
+        [left, right] if let Some((units, scale)) = short_sum(left, 1, right) => {
+            memory.short_exact(units, scale)
+        }
         [left, right] => memory.exact(&(&exact(left)? + &exact(right)?)),
         _ => Ok(values[0]),
     }
@@ -116,6 +144,9 @@ fn subtract<'a>(values: &[Value<'a>], memory: &'a Memory) -> Result<Value<'a>> {
         [Value::Integer(left), Value::Integer(right)] => fitting("-", values, left.checked_sub(right)),
         [Value::Number(left), Value::Number(right)] => real("-", values, left - right),
         [Value::Date(left), Value::Date(right)] => Ok(Value::Integer(i64::from(left) - i64::from(right))),
+        [left, right] if let Some((units, scale)) = short_sum(left, -1, right) => {
+            memory.short_exact(units, scale)
+        }
         [left, right] => memory.exact(&(&exact(left)? - &exact(right)?)),
         [Value::Integer(integer)] => fitting("-", values, integer.checked_neg()),
         [Value::Number(number)] => Ok(Value::Number(0.0 - number)),
@@ -127,6 +158,9 @@ fn multiply<'a>(values: &[Value<'a>], memory: &'a Memory) -> Result<Value<'a>> {
     match *values {
         [Value::Integer(left), Value::Integer(right)] => fitting("*", values, left.checked_mul(right)),
         [Value::Number(left), Value::Number(right)] => real("*", values, left * right),
+        [left, right] if let Some((units, scale)) = short_product(left, right) => {
+            memory.short_exact(units, scale)
+        }
         _ => memory.exact(&(&exact(values[0])? * &exact(values[1])?)),
     }
 }

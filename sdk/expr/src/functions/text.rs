@@ -65,6 +65,12 @@ functions! {
 
 #[inline]
 fn length(text: &str) -> i64 {
+    // Overlapping words leave no odd bytes to loop over, as `str::is_ascii` does.
+    let (words, last) = (text.as_bytes().as_chunks::<16>().0, text.as_bytes().last_chunk());
+    let all = |last| words.iter().chain([last]).fold(0, |all, word| all | u128::from_ne_bytes(*word));
+    if last.is_some_and(|last| all(last) & u128::from_ne_bytes([0x80; 16]) == 0) {
+        return text.len() as i64;
+    }
     // A sum in one byte is what the compiler does with the widest vectors.
     let starts = |bytes: &[u8]| bytes.iter().map(|&byte| u8::from(byte as i8 >= -0x40)).sum::<u8>();
     text.as_bytes().chunks(224).map(|bytes| i64::from(starts(bytes))).sum()

@@ -4,11 +4,12 @@ mod float_sum;
 mod tally;
 
 use float_sum::FloatSum;
-use jsonmill_sdk::{Error, JsonText, Result, Type, Value};
+use jsonmill_sdk::{Column, Error, JsonText, Result, Type, Value};
 pub use tally::Tally;
 use tally::{Held, State};
 
 use crate::exact::parse_short;
+use crate::tree::{Constant, Node};
 use crate::types::compare;
 use crate::{Exact, Expression, Local, Scope};
 
@@ -40,10 +41,41 @@ pub struct Total {
     pub(crate) local: Local,
 }
 
+/// An operand that takes no computing, and that no row can fail.
+#[derive(Clone, Copy)]
+pub enum PlainOperand {
+    /// An input column as it is.
+    Column(Column),
+    /// The same for all rows.
+    Constant(Value<'static>),
+}
+
 impl Total {
     /// Whether the caller must add only the first of equal operands in a group.
     pub fn is_distinct(&self) -> bool {
         self.distinct
+    }
+
+    /// Where [`operand`](Self::operand) can be had without a scope, if it can.
+    pub fn plain_operand(&self) -> Option<PlainOperand> {
+        let needs_check = self.operand.gives == Some(Type::BigNumber);
+        match &self.operand.node {
+            _ if self.filter.is_some() || needs_check => None,
+            Node::Column(column) => Some(PlainOperand::Column(*column)),
+            Node::Constant(Constant::Fixed(value)) => Some(PlainOperand::Constant(*value)),
+            _ => None,
+        }
+    }
+
+    /// What a row whose operand has this value contributes, if anything.
+    #[inline(always)]
+    pub fn contribution<'a>(&self, value: Value<'a>) -> Option<Value<'a>> {
+        (!value.is_null() || matches!(self.kind, Kind::First | Kind::Last | Kind::List)).then_some(value)
+    }
+
+    /// Whether an expression is this call and nothing more.
+    pub fn is_all_of(&self, expression: &Expression) -> bool {
+        matches!(expression.node, Node::Local(local) if local.0 == self.local.0)
     }
 
     /// What a row contributes, if anything. The error rejects the row; adding can't fail.
@@ -55,26 +87,42 @@ impl Total {
             return Ok(None);
         }
         match (scope.evaluate(&self.operand)?, self.kind) {
-            (Value::Null, Kind::First | Kind::Last | Kind::List) => Ok(Some(Value::Null)),
-            (Value::Null, _) => Ok(None),
             (value @ Value::BigNumber(digits), Kind::Sum | Kind::Average) => {
                 Exact::parse(digits).map(|_| Some(value))
             }
-            (value, _) => Ok(Some(value)),
+            (value, _) => Ok(self.contribution(value)),
         }
     }
 
-    /// Takes in the operand of the row at `position`.
+    /// Does what [`add`](Self::add) would, if that takes no position and leaves the tally's size as it is.
     #[inline(always)]
-    pub fn add(&self, tally: &mut Tally, position: u64, value: Value<'_>) {
+    pub fn add_in_place(&self, tally: &mut Tally, value: Value<'_>) -> bool {
         let state = &mut tally.0;
-        match (self.kind, value) {
-            (Kind::Count, _) => self.add_word(state, 1),
-            (Kind::Sum | Kind::Average, Value::Integer(integer)) => state.add_short(integer, 0),
-            (Kind::Least | Kind::Greatest, Value::Integer(word) | Value::Timestamp(word)) => {
-                self.add_word(state, word)
+        match (self.kind, value, &mut *state) {
+            (Kind::Count, _, State::Word(_) | State::Empty) => self.add_word(state, 1),
+            (Kind::Sum | Kind::Average, Value::Integer(units), State::Empty) => {
+                *state = State::ShortSum { units, scale: 0 }
             }
-            _ => self.add_other(state, position, value),
+            (Kind::Sum | Kind::Average, Value::Integer(more), State::ShortSum { units, scale: 0 }) => {
+                let Some(sum) = units.checked_add(more) else { return false };
+                *units = sum;
+            }
+            (
+                Kind::Least | Kind::Greatest,
+                Value::Integer(word) | Value::Timestamp(word),
+                State::Word(_) | State::Empty,
+            ) => self.add_word(state, word),
+            _ => return false,
+        }
+        true
+    }
+
+    /// Takes in the operand of the row at `position`.
+    pub fn add(&self, tally: &mut Tally, position: u64, value: Value<'_>) {
+        match (self.kind, value) {
+            _ if self.add_in_place(tally, value) => {}
+            (Kind::Sum | Kind::Average, Value::Integer(integer)) => tally.0.add_short(integer, 0),
+            _ => self.add_other(&mut tally.0, position, value),
         }
     }
 
@@ -144,26 +192,41 @@ impl Total {
 
     /// Gives the result to the scope of the group. The error is a total that its type can't hold.
     pub fn finish(&self, tally: &Tally, scope: &mut Scope<'_>) -> Result<()> {
-        let mut text = String::new();
-        let value = match (&tally.0, self.operand.gives) {
+        scope.set_input(self.local, self.result(tally, &mut String::new())?);
+        Ok(())
+    }
+
+    /// The result itself. It may be written to `text`, which must be empty.
+    #[inline(always)]
+    pub fn result<'v>(&self, tally: &'v Tally, text: &'v mut String) -> Result<Value<'v>> {
+        match (&tally.0, self.operand.gives) {
+            (State::Word(word), Some(Type::Timestamp)) => Ok(Value::Timestamp(*word)),
+            (State::Word(word), _) => Ok(Value::Integer(*word)),
+            (State::ShortSum { units, .. }, Some(Type::Integer)) if self.kind == Kind::Sum => {
+                Ok(Value::Integer(*units))
+            }
+            _ => self.other_result(tally, text),
+        }
+    }
+
+    fn other_result<'v>(&self, tally: &'v Tally, text: &'v mut String) -> Result<Value<'v>> {
+        Ok(match (&tally.0, self.operand.gives) {
             (State::Empty, _) if self.kind == Kind::Count => Value::Integer(0),
             (State::Empty, _) => Value::Null,
-            (State::Word(word), Some(Type::Timestamp)) => Value::Timestamp(*word),
-            (State::Word(word), _) => Value::Integer(*word),
             (State::FloatSum(sum), _) => finite(sum.to_f64())?,
-            (State::Held(held), _) => self.gather(held, &mut text),
+            (State::Held(held), _) => self.gather(held, text),
             (sum, _) if self.kind == Kind::Average => finite(sum.exact().to_f64())?,
-            (State::ShortSum { units, .. }, Some(Type::Integer)) => Value::Integer(*units),
             (sum, Some(Type::Integer)) => Value::Integer(sum.exact().units.to_i64().ok_or_else(|| {
                 Error::fail(format!(
                     "the sum {} doesn't fit 64 bits; cast the operand to bignumber",
                     sum.exact()
                 ))
             })?),
-            (sum, _) => sum.exact().write(&mut text).map(|()| Value::BigNumber(&text))?,
-        };
-        scope.set_input(self.local, value);
-        Ok(())
+            (sum, _) => {
+                sum.exact().write(text)?;
+                Value::BigNumber(text)
+            }
+        })
     }
 
     fn gather<'v>(&self, held: &'v Held, text: &'v mut String) -> Value<'v> {

@@ -1,0 +1,119 @@
+use std::cell::RefCell;
+use std::ops::Range;
+use std::sync::Arc;
+
+use jsonmill_abi::{self as abi, Values};
+
+use crate::batch::Array;
+use crate::export::Opener;
+use crate::{Column, Document, Origin, Output, Result, Row, Settings, Value};
+
+/// Input rows that follow each other, for a step that works on many at once. None holds a broken value.
+pub struct Rows<'a> {
+    pub(crate) columns: &'a [Array],
+    pub(crate) origins: &'a [abi::Origin],
+    /// Which of the batch's rows these are.
+    pub(crate) range: Range<usize>,
+    /// Of the batch's first row.
+    pub(crate) position: u64,
+    pub(crate) openers: RefCell<&'a mut [Opener]>,
+    pub(crate) settings: &'a Arc<Settings>,
+}
+
+/// One column of some [`Rows`].
+#[derive(Clone, Copy)]
+pub struct ColumnValues<'a> {
+    array: &'a Array,
+    first: usize,
+    count: usize,
+}
+
+impl<'a> Rows<'a> {
+    /// How many there are: at least one.
+    #[inline]
+    pub fn count(&self) -> usize {
+        self.range.len()
+    }
+
+    /// The values of a column.
+    #[inline]
+    pub fn values(&self, column: Column) -> ColumnValues<'a> {
+        ColumnValues { array: &self.columns[column.read], first: self.range.start, count: self.count() }
+    }
+
+    /// [`Row::position`] of the row at this index.
+    #[inline]
+    pub fn position(&self, index: usize) -> u64 {
+        self.position + (self.range.start + index) as u64
+    }
+
+    /// [`Row::origin`] of the row at this index.
+    #[inline]
+    pub fn origin(&self, index: usize) -> Origin {
+        Origin(self.origins[self.range.start + index])
+    }
+
+    /// Makes each in turn the row at hand, and gives it to `take`, whose errors count as those of
+    /// [`Step::row`](crate::Step::row). Calls must not be nested.
+    #[inline(always)]
+    pub fn for_each(
+        &self,
+        out: &mut Output,
+        mut take: impl FnMut(&Row, &mut Output) -> Result<()>,
+    ) -> Result<()> {
+        self.show(
+            #[inline(always)]
+            |row| {
+                out.move_to(row.index, row.origin);
+                take(row, out).or_else(|error| out.reject(error))
+            },
+        )
+    }
+
+    #[inline(always)]
+    pub(crate) fn show(&self, mut look: impl FnMut(&Row) -> Result<()>) -> Result<()> {
+        let Rows { columns, settings, .. } = *self;
+        let (openers, first) = (&mut **self.openers.borrow_mut(), self.range.start);
+        for (index, &origin) in self.range.clone().zip(&self.origins[self.range.clone()]) {
+            let (only, several);
+            let documents: &[Result<Document<'_>>] = match &mut *openers {
+                [] => &[],
+                [opener] => {
+                    only = [opener.open(columns, index, settings)];
+                    &only
+                }
+                all => {
+                    several =
+                        Vec::from_iter(all.iter_mut().map(|opener| opener.open(columns, index, settings)));
+                    &several
+                }
+            };
+            look(&Row { index, first, origin, position: self.position + index as u64, columns, documents })?;
+        }
+        Ok(())
+    }
+}
+
+impl<'a> ColumnValues<'a> {
+    /// The value in the row at this index.
+    #[inline(always)]
+    pub fn get(self, index: usize) -> Value<'a> {
+        self.array.get(self.first + index)
+    }
+
+    /// All values, in order.
+    #[inline]
+    pub fn iter(self) -> impl ExactSizeIterator<Item = Value<'a>> {
+        (0..self.count).map(move |index| self.get(index))
+    }
+
+    /// All values at once, if the column is of integers and is known to have no null.
+    #[inline]
+    pub fn integers(self) -> Option<&'a [i64]> {
+        let is_plain = self.array.column_type() == crate::Type::Integer && self.array.0.validity.is_empty();
+        match &self.array.0.values {
+            Values::Int64(integers) if is_plain => Some(&integers[self.first..][..self.count]),
+            _ => None,
+        }
+    }
+}
