@@ -2,6 +2,7 @@
 
 import datetime as dt
 import json
+import random
 import subprocess
 from decimal import Decimal
 
@@ -83,6 +84,25 @@ def test_row_groups_keep_their_order_on_any_number_of_threads(tmp_path):
     assert pq.ParquetFile(files[0]).num_row_groups > 2
     assert pq.read_table(files[0])["text"].to_pylist() == texts
     assert files[0].read_bytes() == files[1].read_bytes()
+
+
+@pytest.mark.parametrize("longest", [64, 65, 200_000])
+def test_long_distinct_texts_keep_their_nulls_and_true_extremes(tmp_path, longest):
+    rng = random.Random(longest)
+    texts = [None if rng.random() < 0.3 else f"{rng.getrandbits(160):040x}é" for _ in range(20_003)]
+    texts[9_000:9_100] = ["", "z" * longest, *[None] * 98]
+    job = "[[input]]\npath = 'in.jsonl'\n[[step]]\nuse = 'select'\ncolumns = [{ as = 'text', expr = 'json::string' }]"
+    lines = "\n".join(map(json.dumps, texts))
+    run(tmp_path, f"{job}\n[[output]]\npath = 'out.parquet'", lines)
+    file = tmp_path / "out.parquet"
+    assert pq.read_table(file)["text"].to_pylist() == texts
+    assert duckdb.execute("SELECT count(*) FROM read_parquet(?) WHERE text > 'z'", [str(file)]).fetchone() == (1,)
+    chunk = pq.ParquetFile(file).metadata.row_group(0).column(0)
+    assert (chunk.has_dictionary_page, chunk.statistics.null_count) == (False, texts.count(None))
+    assert chunk.statistics.max == ("z" * 64 if longest == 64 else None)
+    (tmp_path / "back.toml").write_text("[[input]]\npath = 'out.parquet'")
+    back = subprocess.check_output([BINARY, "run", tmp_path / "back.toml"])
+    assert [json.loads(line)["text"] for line in back.splitlines()] == texts
 
 
 def test_a_parquet_file_without_columns_is_valid(tmp_path):

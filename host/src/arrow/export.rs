@@ -172,7 +172,7 @@ impl Layout {
         Layout { schema: Arc::new(Schema::new(fields)), storages }
     }
 
-    fn batch(&self, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+    pub fn batch(&self, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
         RecordBatch::try_new_with_options(self.schema.clone(), columns, &options).map_err(Error::run)
     }
@@ -244,6 +244,10 @@ impl Exporter {
     /// With `marks_json`, JSON columns carry Arrow's extension type for JSON.
     pub fn new<'a>(columns: impl IntoIterator<Item = (&'a str, Storage)>, marks_json: bool) -> Exporter {
         let layout = Arc::new(Layout::new(columns, marks_json));
+        Exporter::of(layout)
+    }
+
+    pub(crate) fn of(layout: Arc<Layout>) -> Exporter {
         let columns = layout.storages.iter().map(|&storage| Column::new(storage, 0, 0)).collect();
         Exporter { layout, columns, rows: 0, bytes: 0 }
     }
@@ -252,21 +256,30 @@ impl Exporter {
         self.layout.schema.clone()
     }
 
-    pub(crate) fn layout(&self) -> Arc<Layout> {
-        self.layout.clone()
+    /// Exports whatever rows `fill` shows it as one piece, for a [`Gatherer`](super::Gatherer).
+    pub(crate) fn measure(
+        mut self,
+        fill: impl FnOnce(&mut dyn FnMut(&[Value])) -> Result<()>,
+    ) -> Result<Option<Measured>> {
+        let mut ends = Vec::new();
+        fill(&mut |row| {
+            self.add(row.iter().copied());
+            ends.push(self.bytes);
+        })?;
+        Ok(self.flush()?.map(|batch| Measured { batch, ends }))
+    }
+
+    #[inline]
+    fn add<'a>(&mut self, row: impl Iterator<Item = Value<'a>>) {
+        self.bytes +=
+            self.columns.iter_mut().zip(row).map(|(column, value)| column.push(value)).sum::<usize>();
+        self.rows += 1;
     }
 
     /// Gives a batch when one is full. Where that is depends on the rows alone.
     pub fn push<'a>(&mut self, row: impl Iterator<Item = Value<'a>>) -> Result<Option<RecordBatch>> {
         self.add(row);
         if self.rows < BATCH_ROWS && self.bytes < BATCH_BYTES { Ok(None) } else { self.flush() }
-    }
-
-    /// As `push`, for a caller that decides itself where a batch ends.
-    pub(crate) fn add<'a>(&mut self, row: impl Iterator<Item = Value<'a>>) {
-        self.bytes +=
-            self.columns.iter_mut().zip(row).map(|(column, value)| column.push(value)).sum::<usize>();
-        self.rows += 1;
     }
 
     /// The rows that wait, if any do.

@@ -23,6 +23,9 @@ use crate::store::Showing;
 /// Past this, arrays cost more than the rows in them.
 pub const MOST_DENSE_COLUMNS: usize = 256;
 
+/// An open column that a row lacks takes no room in the spool. With more of them, a block's arrays could be huge.
+const MOST_OPEN_COLUMNS: usize = 16;
+
 pub trait BatchFormat: TableFormat {
     /// About what one open file holds.
     const BYTES: usize;
@@ -42,15 +45,38 @@ pub trait BatchFile: Send {
 
 /// [`TableFormat::write`] for a format of batches.
 pub fn write_table(format: &impl BatchFormat, table: &TableFile, commit: &mut Commit) -> Result<()> {
-    let mut exporter = Exporter::new(
-        table.table.columns.iter().map(|(field, storage)| (field.name(), *storage)),
-        format.marks_json(),
-    );
-    let mut file = format.start(table.create()?, &exporter.layout(), &table.writing.pool)?;
-    let mut push = |batch: Option<_>| batch.map_or(Ok(()), |batch| file.push(Parts::from(batch)));
-    table.table.rows(&table.blocks, |row| push(exporter.push(row.iter().copied())?))?;
-    push(exporter.flush()?)?;
+    let TableFile { table: spooled, blocks, writing, .. } = table;
+    let columns = spooled.columns.iter().map(|(field, storage)| (field.name(), *storage));
+    let layout = Arc::new(Layout::new(columns, format.marks_json()));
+    let mut file = format.start(table.create()?, &layout, &writing.pool)?;
+    if spooled.open_columns() <= MOST_OPEN_COLUMNS {
+        export_on_all_threads(table, &layout, &mut *file)?;
+    } else {
+        let mut exporter = Exporter::of(layout);
+        let mut push = |batch: Option<_>| batch.map_or(Ok(()), |batch| file.push(Parts::from(batch)));
+        spooled.rows(blocks, |row| push(exporter.push(row.iter().copied())?))?;
+        push(exporter.flush()?)?;
+    }
     commit.add(file.finish()?, table.rows)
+}
+
+fn export_on_all_threads(table: &TableFile, layout: &Arc<Layout>, file: &mut dyn BatchFile) -> Result<()> {
+    let TableFile { table: spooled, blocks, writing, .. } = table;
+    let (mut gatherer, mut places) = (Gatherer::new(layout.clone()), blocks.places.iter());
+    let export = |&place| {
+        let block = blocks.read(place)?;
+        Exporter::of(layout.clone()).measure(|add| {
+            spooled.rows_of(&block, |row| {
+                add(row);
+                Ok(())
+            })
+        })
+    };
+    let gather = |measured: Option<Measured>| {
+        measured.map_or(Ok(()), |measured| gatherer.push(measured, |batch| file.push(batch)))
+    };
+    writing.pool.map_in_order(places.len(), || Ok(places.next()), export, gather)?;
+    gatherer.flush().map_or(Ok(()), |batch| file.push(batch))
 }
 
 pub struct ColumnarSink<F> {

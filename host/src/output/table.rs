@@ -184,6 +184,10 @@ impl Table {
         self
     }
 
+    pub fn open_columns(&self) -> usize {
+        self.columns.len() - self.fixed
+    }
+
     pub fn names(&self) -> impl Iterator<Item = &str> + Clone {
         self.columns.iter().map(|column| column.0.name())
     }

@@ -16,7 +16,7 @@ use crate::store::{Address, Ranges};
 use crate::{Control, Error, Result};
 
 /// About what goes through the whole job in one piece. It and all made from it fit a core's cache.
-pub const CHUNK_BYTES: usize = 192 << 10;
+pub const CHUNK_BYTES: usize = 384 << 10;
 /// How long a pipe may take to fill a chunk before what has come flows on.
 const GATHERING: Duration = Duration::from_millis(10);
 

@@ -123,10 +123,14 @@ struct Dialect {
 #[inline(always)]
 fn any(bytes: &[u8], test: impl Fn(u8) -> bool) -> bool {
     let block = |block: &[u8]| block.iter().fold(false, |found, &byte| found | test(byte));
-    match (bytes.last_chunk::<16>(), bytes.first_chunk::<8>(), bytes.last_chunk::<8>()) {
-        (Some(last), ..) => bytes.as_chunks::<16>().0.iter().any(|chunk| block(chunk)) | block(last),
-        (_, Some(first), Some(last)) => block(first) | block(last),
-        _ => block(bytes),
+    if let Some(last) = bytes.last_chunk::<32>() {
+        block(bytes.as_chunks::<32>().0.as_flattened()) | block(last)
+    } else if let Some((first, last)) = bytes.first_chunk::<16>().zip(bytes.last_chunk::<16>()) {
+        block(first) | block(last)
+    } else if let Some((first, last)) = bytes.first_chunk::<8>().zip(bytes.last_chunk::<8>()) {
+        block(first) | block(last)
+    } else {
+        bytes.iter().any(|&byte| test(byte))
     }
 }
 
@@ -202,7 +206,8 @@ impl Dialect {
 
     #[inline(always)]
     fn needs_quotes(&self, text: &str) -> bool {
-        let special = |byte| (byte == self.delimiter) | (byte == b'"') | (byte == b'\n') | (byte == b'\r');
+        let delimiter = self.delimiter;
+        let special = |byte| (byte == delimiter) | (byte == b'"') | (byte == b'\n') | (byte == b'\r');
         text.is_empty() || any(text.as_bytes(), special)
     }
 
@@ -218,7 +223,13 @@ impl Dialect {
         }
     }
 
+    #[inline(always)]
     fn write_text(&self, out: &mut String, text: &str) {
+        if self.excel || self.needs_quotes(text) { self.write_guarded(out, text) } else { out.push_str(text) }
+    }
+
+    #[inline(never)]
+    fn write_guarded(&self, out: &mut String, text: &str) {
         let is_formula = self.excel
             && text.starts_with(['=', '+', '-', '@', '\t', '\r'])
             && Decimal::parse(text).is_none();

@@ -43,14 +43,26 @@ pub fn cells(record: &str, delimiter: u8) -> Cells<'_> {
 /// Most cells are short, and calling `memchr` costs more than looking at two words.
 #[inline(always)]
 fn find(wanted: u8, bytes: &[u8]) -> Option<usize> {
-    const ONES: u128 = u128::from_ne_bytes([1; 16]);
+    const ONES: u64 = u64::from_ne_bytes([1; 8]);
     let Some((near, far)) = bytes.split_first_chunk::<16>() else {
         return bytes.iter().position(|&byte| byte == wanted);
     };
-    let differences = u128::from_le_bytes(*near) ^ u128::from_ne_bytes([wanted; 16]);
-    match differences.wrapping_sub(ONES) & !differences & ONES << 7 {
-        0 => memchr::memchr(wanted, far).map(|at| at + near.len()),
-        hits => Some(hits.trailing_zeros() as usize / 8),
+    for (word, before) in near.as_chunks().0.iter().zip([0, 8]) {
+        let differences = u64::from_le_bytes(*word) ^ (ONES * u64::from(wanted));
+        let hits = differences.wrapping_sub(ONES) & !differences & ONES << 7;
+        if hits != 0 {
+            return Some(before + hits.trailing_zeros() as usize / 8);
+        }
+    }
+    memchr::memchr(wanted, far).map(|at| at + near.len())
+}
+
+/// The text up to the next delimiter, and what follows that.
+#[inline(always)]
+fn split(rest: &str, delimiter: u8) -> (&str, Option<&str>) {
+    match find(delimiter, rest.as_bytes()) {
+        Some(end) => (&rest[..end], Some(&rest[end + 1..])),
+        None => (rest, None),
     }
 }
 
@@ -62,13 +74,9 @@ impl<'a> Iterator for Cells<'a> {
         let (rest, delimiter) = (self.rest.take()?, self.delimiter);
         let spaces = |text: &str| text.bytes().take_while(|&byte| byte == b' ' && delimiter != b' ').count();
         let Some(inside) = rest[spaces(rest)..].strip_prefix('"') else {
-            let end = find(delimiter, rest.as_bytes());
-            self.rest = end.map(|end| &rest[end + 1..]);
-            return Some(Ok(Cell {
-                raw: &rest[..end.unwrap_or(rest.len())],
-                is_quoted: false,
-                has_doubled_quotes: false,
-            }));
+            let raw;
+            (raw, self.rest) = split(rest, delimiter);
+            return Some(Ok(Cell { raw, is_quoted: false, has_doubled_quotes: false }));
         };
         let (mut end, mut has_doubled_quotes) = (0, false);
         loop {
@@ -119,30 +127,20 @@ impl Parser for Table {
 
     fn push(&self, record: &str, to: &mut [Builder], sources: &[Text], scratch: &mut Scratch) -> Result<()> {
         let (header, columns) = (&self.header, &*self.columns);
-        let (mut cells, [undoubled, converted]) = (cells(record, header.delimiter), scratch);
+        let (mut rest, takes_text_as_is) = (Some(record), !columns.trims && columns.nulls.is_empty());
         for &column in &header.columns {
-            let cell = cells.next().transpose().map_err(|problem| Error::reject(Code::BAD_ROW, problem))?;
-            let Some(cell) = cell.and_then(|cell| columns.unless_null(cell)) else {
-                to[column].push(Value::Null);
-                continue;
-            };
-            let mut text = cell.raw;
-            if cell.has_doubled_quotes {
-                undoubled.clear();
-                undoubled.extend(cell.raw.split_inclusive('"').step_by(2));
-                text = undoubled;
-            }
-            match &columns.conversions[column] {
-                None => _ = to[column].push_text(text, sources),
-                Some(conversion) if let Some(word) = plain_word(text, conversion) => {
-                    to[column].push_word(word)
-                }
-                Some(conversion) => {
-                    let named = |error: Error| error.context(format!("`{}`", columns.fields[column].name()));
-                    to[column].push(columns.convert(text, conversion, converted).map_err(named)?);
+            let builder = &mut to[column];
+            let is_bare = |text: &&str| !matches!(text.as_bytes().first(), Some(b'"' | b' '));
+            if takes_text_as_is && let Some(text) = rest.filter(is_bare) {
+                let (cell, after) = split(text, header.delimiter);
+                if push_plain(cell, columns.conversions[column].as_ref(), builder, sources) {
+                    rest = after;
+                    continue;
                 }
             }
+            rest = self.push_next(rest, column, builder, sources, scratch)?;
         }
+        let cells = Cells { rest, delimiter: header.delimiter };
         header.absent.iter().for_each(|&column| _ = to[column].push(Value::Null));
         if cells.rest.is_none() { Ok(()) } else { self.check_surplus(cells) }
     }
@@ -160,18 +158,54 @@ impl Parser for Table {
     }
 }
 
-/// An integer or boolean in its usual spelling, which needs no conversion.
+/// Pushes a cell, if it is text, or an integer or boolean in its usual spelling.
 #[inline(always)]
-fn plain_word(text: &str, conversion: &Conversion) -> Option<i64> {
-    match conversion.target() {
-        Some(Type::Integer) => short_integer(text),
-        Some(Type::Boolean) if text == "true" => Some(1),
-        Some(Type::Boolean) if text == "false" => Some(0),
-        _ => None,
+fn push_plain(text: &str, conversion: Option<&Conversion>, to: &mut Builder, sources: &[Text]) -> bool {
+    match conversion.map(Conversion::target) {
+        None if !text.is_empty() => _ = to.push_text(text, sources),
+        Some(Some(Type::Integer)) if let Some(integer) = short_integer(text) => to.push_word(integer),
+        Some(Some(Type::Boolean)) if text == "true" || text == "false" => {
+            to.push_word((text.len() == 4).into())
+        }
+        _ => return false,
     }
+    true
 }
 
 impl Table {
+    /// Pushes the cell that `rest` starts with, whatever its form, and gives what follows it.
+    #[inline(never)]
+    fn push_next<'a>(
+        &self,
+        rest: Option<&'a str>,
+        column: usize,
+        to: &mut Builder,
+        sources: &[Text],
+        [undoubled, converted]: &mut Scratch,
+    ) -> Result<Option<&'a str>> {
+        let (mut cells, columns) = (Cells { rest, delimiter: self.header.delimiter }, &*self.columns);
+        let cell = cells.next().transpose().map_err(|problem| Error::reject(Code::BAD_ROW, problem))?;
+        let Some(cell) = cell.and_then(|cell| columns.unless_null(cell)) else {
+            to.push(Value::Null);
+            return Ok(cells.rest);
+        };
+        let mut text = cell.raw;
+        if cell.has_doubled_quotes {
+            undoubled.clear();
+            undoubled.extend(cell.raw.split_inclusive('"').step_by(2));
+            text = undoubled;
+        }
+        match &columns.conversions[column] {
+            None => _ = to.push_text(text, sources),
+            Some(conversion) if push_plain(text, Some(conversion), to, sources) => {}
+            Some(conversion) => {
+                let named = |error: Error| error.context(format!("`{}`", columns.fields[column].name()));
+                to.push(columns.convert(text, conversion, converted).map_err(named)?);
+            }
+        }
+        Ok(cells.rest)
+    }
+
     /// Cells past the header's may only be padding.
     #[cold]
     fn check_surplus(&self, cells: Cells) -> Result<()> {

@@ -1,15 +1,21 @@
 //! Parquet files. Each column of a row group is encoded on whichever thread is free.
 
+mod long_text;
+
 use std::io;
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
 use arrow_schema::{FieldRef, Schema};
+use bytes::Bytes;
 use jsonmill_sdk::Value;
+use long_text::LongText;
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowWriter, compute_leaves};
 use parquet::basic::Compression;
+use parquet::column::writer::ColumnCloseResult;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::SchemaDescPtr;
 
 use super::Format;
 use crate::arrow::{Layout, Parts};
@@ -37,6 +43,8 @@ const WIDE_GROUP_ROWS: u32 = 1 << 17;
 
 /// A column with more distinct values than this gains little from a dictionary, and making one is slow.
 const DICTIONARY_BYTES: usize = 128 << 10;
+/// A page is copied several times on its way through Snappy, and one of this size stays in the cache meanwhile.
+const PAGE_BYTES: usize = 128 << 10;
 
 struct Parquet {
     marks_json: bool,
@@ -66,18 +74,29 @@ impl BatchFormat for Parquet {
     }
 }
 
+/// One column of one row group, encoded.
+enum Chunk {
+    Arrow(ArrowColumnChunk),
+    LongText(Bytes, ColumnCloseResult),
+}
+
 struct Groups {
     writer: SerializedFileWriter<OutFile>,
     /// Of the row group that is next.
-    chunks: Vec<ArrowColumnChunk>,
+    chunks: Vec<Chunk>,
 }
 
 impl Groups {
-    fn append(&mut self, chunk: ArrowColumnChunk) -> parquet::errors::Result<()> {
+    fn append(&mut self, chunk: Chunk) -> parquet::errors::Result<()> {
         self.chunks.push(chunk);
         if self.chunks.len() == self.writer.schema_descr().num_columns() {
             let mut group = self.writer.next_row_group()?;
-            self.chunks.drain(..).try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
+            for chunk in self.chunks.drain(..) {
+                match chunk {
+                    Chunk::Arrow(chunk) => chunk.append_to_row_group(&mut group)?,
+                    Chunk::LongText(bytes, closed) => group.append_column(&bytes, closed)?,
+                }
+            }
             group.close()?;
         }
         Ok(())
@@ -85,16 +104,44 @@ impl Groups {
 }
 
 struct ParquetFile {
-    encoders: Encoders<Groups, ArrowColumnChunk>,
-    layout: Arc<Layout>,
-    properties: WriterProperties,
+    encoders: Encoders<Groups, Chunk>,
+    columns: Arc<Columns>,
     group: Vec<Parts>,
+}
+
+/// What it takes to encode any column of one file.
+struct Columns {
+    layout: Arc<Layout>,
+    schema: SchemaDescPtr,
+    properties: WriterProperties,
+}
+
+impl Columns {
+    /// `arrays` are the whole of the column in one row group.
+    fn encode(&self, column: usize, arrays: impl Iterator<Item = Result<ArrayRef>>) -> Result<Chunk> {
+        let field = &self.layout.schema.fields()[column];
+        let mut writer = column_writer(field, self.properties.clone()).map_err(Error::run)?;
+        for array in arrays {
+            let leaves = compute_leaves(field, &array?).map_err(Error::run)?;
+            leaves.iter().try_for_each(|leaf| writer.write(leaf)).map_err(Error::run)?;
+        }
+        writer.close().map(Chunk::Arrow).map_err(Error::run)
+    }
+
+    fn encode_batches(&self, column: usize, batches: Vec<Vec<ArrayRef>>) -> Result<Chunk> {
+        if let Some(text) = LongText::recognise(batches.iter().flatten()) {
+            let (bytes, closed) = text.encode(self.schema.column(column)).map_err(Error::run)?;
+            return Ok(Chunk::LongText(bytes, closed));
+        }
+        self.encode(column, batches.into_iter().map(|parts| self.layout.join_column(column, &parts)))
+    }
 }
 
 impl ParquetFile {
     fn new(file: OutFile, layout: Arc<Layout>, pool: &Arc<Pool>) -> Result<ParquetFile> {
         let mut properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
+            .set_data_page_size_limit(PAGE_BYTES)
             .set_dictionary_page_size_limit(DICTIONARY_BYTES);
         if layout.schema.fields().len() > MOST_DENSE_COLUMNS {
             properties =
@@ -103,38 +150,25 @@ impl ParquetFile {
         let properties = properties.build();
         let writer = ArrowWriter::try_new(file, layout.schema.clone(), Some(properties.clone()));
         let (writer, _) = writer.and_then(ArrowWriter::into_serialized_writer).map_err(Error::run)?;
+        let columns =
+            Arc::new(Columns { layout, schema: Arc::new(writer.schema_descr().clone()), properties });
         let append = |groups: &mut Groups, chunk| groups.append(chunk).map_err(Error::run);
         let encoders = Encoders::new(Groups { writer, chunks: Vec::new() }, pool, append);
-        Ok(ParquetFile { encoders, layout, properties, group: Vec::new() })
+        Ok(ParquetFile { encoders, columns, group: Vec::new() })
     }
 
-    /// Columns must come in order, and `arrays` give the whole of one in this row group.
-    fn defer_column<A: Iterator<Item = Result<ArrayRef>>>(
-        &self,
-        column: usize,
-        bytes: usize,
-        arrays: impl FnOnce(Arc<Layout>) -> A + Send + 'static,
-    ) {
-        let (layout, properties) = (self.layout.clone(), self.properties.clone());
-        self.encoders.defer(bytes, move || {
-            let field = layout.schema.fields()[column].clone();
-            let mut writer = column_writer(&field, properties).map_err(Error::run)?;
-            for array in arrays(layout) {
-                let leaves = compute_leaves(&field, &array?).map_err(Error::run)?;
-                leaves.iter().try_for_each(|leaf| writer.write(leaf)).map_err(Error::run)?;
-            }
-            writer.close().map_err(Error::run)
-        });
+    /// Columns must come in order.
+    fn defer(&self, bytes: usize, encode: impl FnOnce(&Columns) -> Result<Chunk> + Send + 'static) {
+        let columns = self.columns.clone();
+        self.encoders.defer(bytes, move || encode(&columns));
     }
 
     fn end_group(&mut self) {
-        let (group, columns) = (std::mem::take(&mut self.group), self.layout.schema.fields().len());
+        let (group, columns) = (std::mem::take(&mut self.group), self.columns.schema.num_columns());
         let bytes = group.iter().map(|batch| batch.bytes).sum::<usize>() / columns;
         for column in 0..columns {
             let batches = Vec::from_iter(group.iter().map(|batch| batch.column(column)));
-            self.defer_column(column, bytes, move |layout| {
-                batches.into_iter().map(move |parts| layout.join_column(column, &parts))
-            });
+            self.defer(bytes, move |columns| columns.encode_batches(column, batches));
         }
     }
 }
@@ -188,8 +222,8 @@ fn write_wide(file: &TableFile, marks_json: bool, commit: &mut Commit) -> Result
     let parquet = Box::new(ParquetFile::new(file.create()?, Arc::new(layout), &file.writing.pool)?);
     let end_group = |columns: &mut [Sparse], rows: u32| {
         for (column, sparse) in columns.iter_mut().map(std::mem::take).enumerate() {
-            parquet.defer_column(column, sparse.packed.len(), move |layout| {
-                std::iter::once(Ok(layout.array(column, sparse.values(rows))))
+            parquet.defer(sparse.packed.len(), move |columns| {
+                columns.encode(column, std::iter::once(Ok(columns.layout.array(column, sparse.values(rows)))))
             });
         }
     };
