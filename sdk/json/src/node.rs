@@ -125,6 +125,16 @@ impl fmt::Display for Key<'_> {
     }
 }
 
+/// A member's name.
+pub(crate) enum Name<'a> {
+    /// The start of `text`, which goes on to the document's end.
+    Plain {
+        text: &'a [u8],
+        length: usize,
+    },
+    Unescaped(&'a [u8]),
+}
+
 /// A value inside a scanned text. Cheap to copy.
 #[derive(Clone, Copy)]
 pub struct Node<'a> {
@@ -265,12 +275,18 @@ impl<'a> Node<'a> {
     }
 
     /// A member's key, with its escapes resolved.
-    #[inline]
+    #[inline(always)]
     pub fn name(self) -> Option<Cow<'a, str>> {
+        let Entry { key, key_length, flags, .. } = *self.entry();
+        if self.index > 0 && flags & (Entry::MEMBER | Entry::KEY_ESCAPED) == Entry::MEMBER {
+            return Some(self.text[key as usize..key as usize + key_length as usize].into());
+        }
+        self.other_name()
+    }
+
+    #[inline(never)]
+    fn other_name(self) -> Option<Cow<'a, str>> {
         match self.key()? {
-            Key::Name(quoted) if self.index > 0 && self.entry().flags & Entry::KEY_ESCAPED == 0 => {
-                Some(quoted[1..quoted.len() - 1].into())
-            }
             Key::Name(quoted) => Some(text::unquote(quoted)),
             Key::Index(_) => None,
         }
@@ -289,16 +305,16 @@ impl<'a> Node<'a> {
     /// For objects only. Shows `each` the name and index of the members whose name may have a wanted length:
     /// `lengths` has a bit for each, counted modulo 64.
     #[inline(always)]
-    pub(crate) fn members_of_lengths(self, lengths: u64, mut each: impl FnMut(&[u8], u32)) {
+    pub(crate) fn members_of_lengths(self, lengths: u64, mut each: impl FnMut(Name, u32)) {
         let (entries, text) = (&self.tape.entries[..], self.text.as_bytes());
         let mut index = self.index as usize + 1;
         for _ in 0..self.entry().children {
             let entry = &entries[index];
             if entry.flags & Entry::KEY_ESCAPED != 0 {
-                each(&Node::unescaped_name(self.text, entry), index as u32);
+                each(Name::Unescaped(&Node::unescaped_name(self.text, entry)), index as u32);
             } else if lengths >> (entry.key_length % 64) & 1 != 0 {
-                let start = entry.key as usize;
-                each(&text[start..start + entry.key_length as usize], index as u32);
+                let (text, length) = (&text[entry.key as usize..], entry.key_length as usize);
+                each(Name::Plain { text, length }, index as u32);
             }
             index += entry.size as usize;
         }

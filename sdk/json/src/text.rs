@@ -166,25 +166,38 @@ pub fn write_unquoted_doubling(out: &mut String, quoted: &str) {
 
 #[inline(always)]
 fn write_unescaped<const DOUBLES_QUOTES: bool>(out: &mut String, quoted: &str) {
-    let mut rest = inside_quotes(quoted);
+    let text = inside_quotes(quoted);
+    let mut rest = text.as_bytes();
     loop {
         // Escapes come in runs, as in any text outside ASCII that was written with `\u`.
-        while rest.starts_with('\\') {
-            let (character, length) = unescape(rest.as_bytes());
-            out.push(character);
-            if DOUBLES_QUOTES && character == '"' {
-                out.push('"');
+        match *rest {
+            [b'\\', b'u', ..] => {
+                let (character, length) = unescape(rest);
+                out.push(character);
+                if DOUBLES_QUOTES && character == '"' {
+                    out.push('"');
+                }
+                rest = rest.get(length..).unwrap_or_default();
             }
-            rest = rest.get(length..).unwrap_or_default();
+            [b'\\', b'"', ref after @ ..] => {
+                out.push_str(if DOUBLES_QUOTES { "\"\"" } else { "\"" });
+                rest = after;
+            }
+            [b'\\', letter, ref after @ ..] => {
+                out.push(char::from(short_escape(letter)));
+                rest = after;
+            }
+            [between @ 0..0x80, b'\\', ..] => {
+                out.push(char::from(between));
+                rest = &rest[1..];
+            }
+            _ => {
+                let (start, length) = (text.len() - rest.len(), find_special(rest).filter(|&at| at > 0));
+                out.push_str(text.get(start..start + length.unwrap_or(rest.len())).unwrap_or_default());
+                let Some(length) = length else { return };
+                rest = &rest[length..];
+            }
         }
-        if let &[between @ 0..0x80, b'\\', ..] = rest.as_bytes() {
-            out.push(char::from(between));
-            rest = &rest[1..];
-            continue;
-        }
-        let Some(at) = find_special(rest.as_bytes()).filter(|&at| at > 0) else { return out.push_str(rest) };
-        out.push_str(&rest[..at]);
-        rest = &rest[at..];
     }
 }
 
@@ -197,10 +210,14 @@ pub fn unescape(bytes: &[u8]) -> (char, usize) {
             high @ 0xD800..0xDC00 => (0x10000 + ((high & 0x3FF) << 10) + (unit(6) & 0x3FF), 12),
             code => (code, 6),
         },
-        b'\'' => return ('\'', 2),
-        letter => return (char::from(ESCAPED[usize::from(letter)] & 0x7F), 2),
+        letter => return (char::from(short_escape(letter)), 2),
     };
     (char::from_u32(code).unwrap_or(char::REPLACEMENT_CHARACTER), length)
+}
+
+#[inline(always)]
+fn short_escape(letter: u8) -> u8 {
+    if letter == b'\'' { letter } else { ESCAPED[usize::from(letter)] & 0x7F }
 }
 
 /// For each letter after a backslash: the byte that it stands for, or 0 if it is no short escape.

@@ -1,6 +1,7 @@
 //! JSONPath (RFC 9535), compiled once and evaluated on spans.
 
 mod filter;
+mod names;
 mod parse;
 mod parse_filter;
 mod pattern;

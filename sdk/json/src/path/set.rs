@@ -2,14 +2,12 @@
 //!
 //! Resolving them one by one would cost fields times members, which wide records can't afford.
 
-use foldhash::HashMap;
-
 use super::Segment;
-use crate::text::is_same;
+use super::names::Names;
+use crate::node::Name;
 use crate::{Kind, Node};
 
 const INLINE_SLOTS: usize = 16;
-const SEVERAL: u8 = u8::MAX;
 
 /// A tree of singular paths that share their common starts.
 #[derive(Clone, Debug)]
@@ -22,13 +20,7 @@ pub struct PathSet {
 
 #[derive(Clone, Debug, Default)]
 struct Slot {
-    names: Vec<(Box<[u8]>, usize)>,
-    /// Places in `names`.
-    by_name: HashMap<Box<[u8]>, usize>,
-    /// A bit for the length of each name.
-    lengths: u64,
-    /// By [`bucket`]: 0 for no name, one more than the place of the only name, or [`SEVERAL`].
-    buckets: Vec<u8>,
+    names: Names,
     /// Sorted.
     indexes: Vec<(i64, usize)>,
 }
@@ -68,15 +60,10 @@ impl PathSet {
         let fresh = self.slots.len();
         let slot = &mut self.slots[parent];
         if let Some(name) = segment.as_name().map(str::as_bytes) {
-            if let Some(&place) = slot.by_name.get(name) {
-                return slot.names[place].1;
+            if let Some(known) = slot.names.find(name) {
+                return known;
             }
-            slot.by_name.insert(name.into(), slot.names.len());
-            slot.names.push((name.into(), fresh));
-            slot.lengths |= 1 << (name.len() % 64);
-            slot.buckets.resize(256, 0);
-            let bucket = &mut slot.buckets[bucket(name)];
-            *bucket = u8::try_from(slot.names.len()).ok().filter(|_| *bucket == 0).unwrap_or(SEVERAL);
+            slot.names.add(name, fresh);
         } else if let Some(index) = segment.as_index() {
             match slot.indexes.binary_search_by_key(&index, |known| known.0) {
                 Ok(at) => return slot.indexes[at].1,
@@ -127,14 +114,17 @@ impl PathSet {
 impl Slot {
     #[inline(always)]
     fn find_children(&self, node: Node<'_>, found: &mut [u32]) {
-        let mut next = 0;
         match node.kind() {
             Kind::Object => node.members_of_lengths(
-                self.lengths,
+                self.names.lengths,
                 #[inline(always)]
                 |name, index| {
-                    if let Some((place, slot)) = self.named(name, next) {
-                        (found[slot], next) = (index, place + 1);
+                    let slot = match name {
+                        Name::Plain { text, length } => self.names.find_plain(text, length),
+                        Name::Unescaped(name) => self.names.find(name),
+                    };
+                    if let Some(slot) = slot {
+                        found[slot] = index;
                     }
                 },
             ),
@@ -155,29 +145,6 @@ impl Slot {
             }
         }
     }
-
-    #[inline(never)]
-    fn among_several(&self, name: &[u8]) -> Option<(usize, usize)> {
-        self.by_name.get(name).map(|&place| (place, self.names[place].1))
-    }
-
-    /// The name's place and slot. Paths are often listed as the members come, which makes `guess` a good one.
-    #[inline(always)]
-    fn named(&self, name: &[u8], guess: usize) -> Option<(usize, usize)> {
-        let bucket = *self.buckets.get(bucket(name))?;
-        let place = if bucket == SEVERAL { guess } else { usize::from(bucket).checked_sub(1)? };
-        match self.names.get(place) {
-            Some((known, slot)) if is_same(known, name) => Some((place, *slot)),
-            _ if bucket == SEVERAL => self.among_several(name),
-            _ => None,
-        }
-    }
-}
-
-/// Cheap, and enough to tell most names of one object apart.
-#[inline(always)]
-fn bucket(name: &[u8]) -> usize {
-    (name.len() * 37 + name.last().map_or(0, |&last| usize::from(last))) % 256
 }
 
 impl<'a> Resolved<'a> {

@@ -10,6 +10,7 @@
 use std::hint::cold_path;
 
 use super::Vector;
+use crate::text::{ESCAPED, code_unit};
 use crate::{Fault, Kind, SyntaxError};
 
 /// The zeros after the text: more than one read can take.
@@ -154,7 +155,7 @@ impl<'a> Cursor<'a> {
         cold_path();
         let passed = (self.mark.addr() - self.buffers.marks.as_ptr().addr()) / size_of::<u32>();
         let marks = &self.buffers.marks[passed..];
-        let last = closing_quote(self.buffers.text(), marks)?;
+        let last = closing_quote(self.buffers, marks)?;
         (self.at, self.mark) = (marks[last] as usize + 1, self.mark.wrapping_add(last + 1));
         Ok(true)
     }
@@ -239,9 +240,8 @@ fn fail(bytes: &[u8], at: usize, fault: Fault) -> SyntaxError {
 
 /// Checks the escapes of the string that opens at the first mark, and gives the mark of its closing quote.
 #[inline(never)]
-fn closing_quote(bytes: &[u8], marks: &[u32]) -> Result<usize, SyntaxError> {
-    let unit = |at: usize| bytes.get(at..at + 6).and_then(crate::text::code_unit);
-    let byte_at = |at: usize| bytes.get(at).copied().unwrap_or(0);
+fn closing_quote(buffers: &Buffers, marks: &[u32]) -> Result<usize, SyntaxError> {
+    let (bytes, padded) = (buffers.text(), &buffers.padded[..]);
     // Every mark is visited, so that no load has to wait for the escape before it.
     let mut escape_end = 0;
     for (mark, &at) in marks.iter().enumerate().skip(1) {
@@ -249,16 +249,17 @@ fn closing_quote(bytes: &[u8], marks: &[u32]) -> Result<usize, SyntaxError> {
         if at < escape_end {
             continue;
         }
-        escape_end = match (byte_at(at), byte_at(at + 1)) {
-            (b'"', _) => return Ok(mark),
-            (b'\\', b'u') => match unit(at) {
-                Some(0xD800..0xDC00) if matches!(unit(at + 6), Some(0xDC00..0xE000)) => at + 12,
-                Some(0xD800..0xE000) => return Err(fail(bytes, at, Fault::Surrogate)),
-                Some(_) => at + 6,
+        let Some(ahead) = padded.get(at..at + 12) else { break };
+        escape_end = match (ahead[0], ahead[1]) {
+            (b'\\', b'u') => match code_unit(&ahead[..6]) {
+                Some(..0xD800 | 0xE000..) => at + 6,
+                Some(..0xDC00) if matches!(code_unit(&ahead[6..]), Some(0xDC00..0xE000)) => at + 12,
+                Some(_) => return Err(fail(bytes, at, Fault::Surrogate)),
                 None => return Err(fail(bytes, at, Fault::Escape)),
             },
-            (b'\\', letter) if crate::text::ESCAPED[usize::from(letter)] != 0 => at + 2,
+            (b'\\', letter) if ESCAPED[usize::from(letter)] != 0 => at + 2,
             (b'\\', _) => return Err(fail(bytes, at + 1, Fault::Escape)),
+            (b'"', _) => return Ok(mark),
             _ => return Err(fail(bytes, at, Fault::Control)),
         };
     }

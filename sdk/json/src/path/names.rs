@@ -1,0 +1,104 @@
+//! The member names that are wanted of one object.
+
+use foldhash::HashMap;
+
+/// The longest name that is compared as two words.
+const SHORT: usize = 16;
+
+type Words = [u64; 2];
+
+/// Each name with its slot, which is never 0.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Names {
+    all: HashMap<Box<[u8]>, usize>,
+    /// The short ones again, filled up with zeros. A power of two of places, at most a quarter taken.
+    /// A name has the first free one from that of its hash on.
+    short: Vec<(Words, usize)>,
+    /// A bit for the length of each, counted modulo 64.
+    pub lengths: u64,
+}
+
+impl Names {
+    pub fn add(&mut self, name: &[u8], slot: usize) {
+        self.all.insert(name.into(), slot);
+        self.lengths |= 1 << (name.len() % 64);
+        if self.short.len() < 4 * self.all.len() {
+            let more = vec![([0; 2], 0); (4 * self.short.len()).max(32)];
+            for (words, slot) in std::mem::replace(&mut self.short, more) {
+                self.place(words, slot);
+            }
+        }
+        // A zero can only be written as an escape, and such a name is not looked for here.
+        if name.len() <= SHORT && !name.contains(&0) {
+            let mut padded = [0; SHORT];
+            padded[..name.len()].copy_from_slice(name);
+            self.place(words(&padded, name.len()), slot);
+        }
+    }
+
+    fn place(&mut self, words: Words, slot: usize) {
+        let (mut at, mask) = (hash(words), self.short.len() - 1);
+        while slot != 0 && self.short[at & mask].1 != 0 {
+            at += 1;
+        }
+        if slot != 0 {
+            self.short[at & mask] = (words, slot);
+        }
+    }
+
+    #[inline(never)]
+    pub fn find(&self, name: &[u8]) -> Option<usize> {
+        self.all.get(name).copied()
+    }
+
+    /// As `find`, for a name without an escape: the first `length` bytes of `text`.
+    #[inline(always)]
+    pub fn find_plain(&self, text: &[u8], length: usize) -> Option<usize> {
+        let Some(start) = text.first_chunk().filter(|_| length <= SHORT) else {
+            return self.find(&text[..length]);
+        };
+        let wanted @ [first, second] = words(start, length);
+        let mut at = hash(wanted);
+        loop {
+            match *self.short.get(at & self.short.len().wrapping_sub(1))? {
+                (_, 0) => return None,
+                ([head, tail], slot) if (head ^ first) | (tail ^ second) == 0 => return Some(slot),
+                _ => at += 1,
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn words(bytes: &[u8; SHORT], length: usize) -> Words {
+    static KEPT: [u128; SHORT + 1] = {
+        let (mut masks, mut length) = ([0; SHORT + 1], 1);
+        while length <= SHORT {
+            masks[length] = u128::MAX >> (8 * (SHORT - length));
+            length += 1;
+        }
+        masks
+    };
+    let kept = u128::from_le_bytes(*bytes) & KEPT[length];
+    [kept as u64, (kept >> 64) as u64]
+}
+
+#[inline(always)]
+fn hash([first, second]: Words) -> usize {
+    let product = u128::from(first ^ 0x243F_6A88_85A3_08D3) * u128::from(second ^ 0x9E37_79B9_7F4A_7C15);
+    ((product >> 64) as u64 ^ product as u64) as usize >> 8
+}
+
+#[test]
+fn a_name_is_told_from_its_beginnings_and_from_itself_with_a_zero() {
+    let (text, mut names) = (b"abcdefghijklmnopqrstuvwxyz", Names::default());
+    names.add(b"a\0", 99);
+    for length in (0..20).step_by(2) {
+        names.add(&text[..length], length + 1);
+    }
+    for length in 0..20 {
+        let slot = (length % 2 == 0).then_some(length + 1);
+        assert_eq!([names.find_plain(text, length), names.find_plain(&text[..length], length)], [slot; 2]);
+    }
+    assert_eq!(names.find(b"a\0"), Some(99));
+}
