@@ -1,7 +1,8 @@
 //! Spooled rows as a table: all their columns, and a type that holds each one's values exactly.
 
 use indexmap::IndexMap;
-use jsonmill_json::{Decimal, Kind};
+use jsonmill_json::text::is_same;
+use jsonmill_json::{Decimal, Kind, Node};
 use jsonmill_sdk::batch::Schema;
 use jsonmill_sdk::driver::with_scanner;
 use jsonmill_sdk::{Field, JsonText, Type, Value};
@@ -10,6 +11,8 @@ use super::shelf::Blocks;
 use crate::arrow::Storage;
 use crate::digits::{exact_float, plain_integer};
 use crate::{Error, Result};
+
+const OPEN_CELL_BYTES: usize = size_of::<u64>();
 
 /// What the values of one column have been.
 #[derive(Clone, Copy, Default)]
@@ -86,14 +89,14 @@ impl Survey {
     /// Rows tend to have the same members in the same order, so `guess` is tried first.
     #[inline]
     fn find(&self, name: &str, guess: usize) -> Option<usize> {
-        if self.open.get_index(guess).is_some_and(|known| known.0 == name) {
+        if self.open.get_index(guess).is_some_and(|(known, _)| is_same(known.as_bytes(), name.as_bytes())) {
             Some(guess)
         } else {
             self.open.get_index_of(name)
         }
     }
 
-    /// Packs a row: its fixed values, then each open one after its number in this survey, then a null.
+    /// Packs a row: its fixed values, and then its open ones as [`pack_open`](Self::pack_open) does.
     pub fn pack_row<'a>(
         &mut self,
         mut values: impl Iterator<Item = Value<'a>>,
@@ -111,25 +114,35 @@ impl Survey {
                 _ => {}
             }
         }
-        let Some(Value::Json(members)) = values.next() else { return Value::Null.pack(out) };
-        with_scanner(usize::MAX, |scanner| {
-            let mut next = 0;
-            for member in scanner.scan(members.as_str()).into_iter().flat_map(|object| object.children()) {
-                let name = member.name().unwrap_or_default();
-                let index = self
-                    .find(&name, next)
-                    .unwrap_or_else(|| self.open.insert_full(name.into_owned(), Profile::default()).0);
-                if is_typed {
-                    self.open[index].note(member.source(), false);
-                }
-                if member.kind() != Kind::Null {
-                    Value::Integer(index as i64).pack(out);
-                    Value::Json(JsonText::trusted(member.source())).pack(out);
-                }
-                next = index + 1;
+        let Some(Value::Json(members)) = values.next() else { return out.extend(0u32.to_le_bytes()) };
+        with_scanner(usize::MAX, |scanner| match scanner.scan(members.as_str()) {
+            Ok(object) => self.pack_open(object, is_typed, out),
+            Err(_) => out.extend(0u32.to_le_bytes()),
+        })
+    }
+
+    /// Their count; for each, its number in this survey and where its JSON ends; and all that JSON, which
+    /// can then be checked in one go. A null has none.
+    fn pack_open(&mut self, object: Node<'_>, is_typed: bool, out: &mut Vec<u8>) {
+        let count = object.children().len();
+        out.extend((count as u32).to_le_bytes());
+        let (mut place, text_start, mut next) = (out.len(), out.len() + count * OPEN_CELL_BYTES, 0);
+        out.resize(text_start, 0);
+        for member in object.children() {
+            let (name, json) = (member.name().unwrap_or_default(), member.source());
+            let index = self
+                .find(&name, next)
+                .unwrap_or_else(|| self.open.insert_full(name.into_owned(), Profile::default()).0);
+            if is_typed {
+                self.open[index].note(json, false);
             }
-        });
-        Value::Null.pack(out);
+            if member.kind() != Kind::Null {
+                out.extend_from_slice(json.as_bytes());
+            }
+            let cell = index as u64 | ((out.len() - text_start) as u64) << 32;
+            out[place..][..OPEN_CELL_BYTES].copy_from_slice(&cell.to_le_bytes());
+            (place, next) = (place + OPEN_CELL_BYTES, index + 1);
+        }
     }
 
     /// The open columns from this place on.
@@ -198,36 +211,75 @@ impl Table {
 
     /// Gives each row with one value for each column.
     pub fn rows_of(&self, block: &[u8], mut each: impl FnMut(&[Value]) -> Result<()>) -> Result<()> {
-        let mut row = vec![Value::Null; self.columns.len()];
-        self.cells_of(block, |cells| {
-            cells.iter().for_each(|&(column, value)| row[column] = value);
+        let (mut row, mut rows) = (vec![Value::Null; self.columns.len()], PackedRows::new(block, self.fixed));
+        while rows.next(|column, value| row[column] = value)? {
             each(&row)?;
-            cells[self.fixed..].iter().for_each(|&(column, _)| row[column] = Value::Null);
-            Ok(())
-        })
+            row[self.fixed..].fill(Value::Null);
+        }
+        Ok(())
     }
 
     /// Gives each row as its columns and their values. Of the open ones, it leaves out those that are null.
     pub fn cells_of<'b>(
         &self,
-        mut block: &'b [u8],
+        block: &'b [u8],
         mut each: impl FnMut(&[(usize, Value<'b>)]) -> Result<()>,
     ) -> Result<()> {
-        let (mut places, mut cells) = (Vec::new(), Vec::new());
-        while let Some(Value::Integer(place)) = Value::unpack(&mut block) {
-            places.push(place as usize);
-        }
-        while !block.is_empty() {
-            let mut next = || Value::unpack(&mut block).ok_or_else(|| Error::spooling("it was damaged"));
-            cells.clear();
-            for column in 0..self.fixed {
-                cells.push((column, next()?));
-            }
-            while let Value::Integer(number) = next()? {
-                cells.push((places[number as usize], next()?));
-            }
+        let (mut cells, mut rows) = (Vec::new(), PackedRows::new(block, self.fixed));
+        while rows.next(|column, value| cells.push((column, value)))? {
             each(&cells)?;
+            cells.clear();
         }
         Ok(())
+    }
+}
+
+/// Reads what a [`Survey`] has packed.
+struct PackedRows<'b> {
+    rest: &'b [u8],
+    fixed: usize,
+    /// For each open column of that survey, its place in the table.
+    places: Vec<usize>,
+}
+
+impl<'b> PackedRows<'b> {
+    fn new(mut rest: &'b [u8], fixed: usize) -> Self {
+        let mut places = Vec::new();
+        while let Some(Value::Integer(place)) = Value::unpack(&mut rest) {
+            places.push(place as usize);
+        }
+        PackedRows { rest, fixed, places }
+    }
+
+    /// Shows the next row's cells, and gives whether there was one.
+    #[inline(always)]
+    fn next(&mut self, show: impl FnMut(usize, Value<'b>)) -> Result<bool> {
+        if self.rest.is_empty() {
+            return Ok(false);
+        }
+        self.read_row(show).map(|()| true).ok_or_else(|| Error::spooling("it was damaged"))
+    }
+
+    #[inline(always)]
+    fn read_row(&mut self, mut show: impl FnMut(usize, Value<'b>)) -> Option<()> {
+        let rest = &mut self.rest;
+        for column in 0..self.fixed {
+            show(column, Value::unpack(rest)?);
+        }
+        let count = u32::from_le_bytes(*rest.split_off(..size_of::<u32>())?.first_chunk()?) as usize;
+        let cells = rest.split_off(..count * OPEN_CELL_BYTES)?.as_chunks::<OPEN_CELL_BYTES>().0;
+        let number_and_end = |cell: &[u8; OPEN_CELL_BYTES]| {
+            let cell = u64::from_le_bytes(*cell);
+            (cell as u32 as usize, (cell >> 32) as usize)
+        };
+        let Some((_, length)) = cells.last().map(number_and_end) else { return Some(()) };
+        let (text, mut start) = (simdutf8::basic::from_utf8(rest.split_off(..length)?).ok()?, 0);
+        for (number, end) in cells.iter().map(number_and_end) {
+            if end > start {
+                show(*self.places.get(number)?, Value::Json(JsonText::trusted(text.get(start..end)?)));
+            }
+            start = end;
+        }
+        Some(())
     }
 }

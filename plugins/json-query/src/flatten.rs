@@ -30,6 +30,7 @@ impl<'a> Members<'a> {
         Members::Distinct(Vec::from_iter(by_name.into_values()).into_iter())
     }
 
+    #[inline(always)]
     fn next(&mut self) -> Option<Node<'a>> {
         match self {
             Members::All(children) => children.next(),
@@ -89,20 +90,31 @@ impl Flatten {
                 (members, stem, in_member) = outer;
                 continue;
             };
+            let (key, is_top) = (child.name(), enclosing.is_empty());
+            let splits = self.recursive && child.children().len() > 0;
             name.truncate(stem);
-            let dot = if enclosing.is_empty() { "" } else { "." };
-            let key = child.name();
-            match (&key, child.key()) {
-                (Some(key), _) if enclosing.is_empty() && except.contains(&&**key) => continue,
-                (Some(key), _) => name.extend([dot, key]),
-                (_, Some(Key::Index(index))) => {
-                    name.extend(if in_member { ["", "{"] } else { [dot, "array{"] });
+            match &key {
+                Some(key) if is_top && except.contains(&&**key) => continue,
+                Some(key) => {
+                    if !is_top {
+                        name.push('.');
+                    }
+                    name.push_str(key);
+                }
+                None if let Some(Key::Index(index)) = child.key() => {
+                    name.push_str(if in_member {
+                        "{"
+                    } else if is_top {
+                        "array{"
+                    } else {
+                        ".array{"
+                    });
                     Value::Integer(index as i64).write_text(&mut name);
                     name.push('}');
                 }
-                _ => {}
+                None => {}
             }
-            if self.recursive && child.children().len() > 0 {
+            if splits {
                 enclosing.push((members, stem, in_member));
                 (members, stem, in_member) = (Members::of(child), name.len(), key.is_some());
             } else {

@@ -131,8 +131,11 @@ impl<'o, 'a> NewRow<'o, 'a> {
 
     /// Adds a column that the data decides, on an [`open`](crate::Columns::open) port. If the row has
     /// a column of that name already, the error rejects it as `name_clash`.
+    #[inline(always)]
     pub fn member<'v>(&mut self, name: &str, value: impl Into<Cell<'v>>) -> Result<()> {
-        self.begin_members()?;
+        if self.members == 0 {
+            self.begin_members()?;
+        }
         if !self.out.ports[self.port].member_names.has_at(self.members, name) {
             self.claim(name)?;
         }
@@ -140,6 +143,7 @@ impl<'o, 'a> NewRow<'o, 'a> {
         members.push_str(member_names.key(self.members));
         self.members += 1;
         match value.into().0 {
+            Content::Document(Document(Size::Small(node))) => node.write_compact(members),
             Content::Document(document) => document.node()?.write_compact(members),
             other => Conversion::untyped().apply(Cell(other), &mut self.out.scratch)?.write_json(members),
         }

@@ -22,17 +22,17 @@ struct Entry {
 }
 
 impl OpenNames {
-    #[inline]
+    #[inline(always)]
     pub fn has_at(&self, place: usize, name: &str) -> bool {
-        self.entries
-            .get(place)
-            .is_some_and(|entry| self.text.as_bytes()[entry.name.clone()] == *name.as_bytes())
+        let known = self.entries.get(place).map(|entry| &self.text.as_bytes()[entry.name.clone()]);
+        known.is_some_and(|known| text::is_same(known, name.as_bytes()))
     }
 
     /// What stands before the value of the member at this place.
     #[inline]
     pub fn key(&self, place: usize) -> &str {
-        &self.text[self.entries[place].key.clone()][usize::from(place == 0)..]
+        let key = &self.entries[place].key;
+        &self.text[key.start + usize::from(place == 0)..key.end]
     }
 
     /// Makes it the name after the first `place` ones, unless it is among those.

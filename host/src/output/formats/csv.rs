@@ -74,7 +74,13 @@ impl RowFormat for FixedColumns {
         if matches!(columns, [only] if only.is_null(row)) && self.dialect.null.is_empty() {
             self.has_blank_line.store(true, Ordering::Relaxed);
         }
-        self.dialect.write_row(out, columns.iter().map(|column| column.get(row)), scratch);
+        self.dialect.write_row(
+            out,
+            columns,
+            #[inline(always)]
+            |column| column.get(row),
+            scratch,
+        );
         Ok(())
     }
 
@@ -96,7 +102,7 @@ impl TableFormat for OpenColumns {
             let block = blocks.read(place)?;
             let (mut text, mut scratch) = (String::with_capacity(block.len()), String::new());
             let written = table.rows_of(&block, |row| {
-                self.0.write_row(&mut text, row.iter().copied(), &mut scratch);
+                self.0.write_row(&mut text, row, |&value| value, &mut scratch);
                 Ok(())
             });
             written.map(|()| text)
@@ -137,27 +143,37 @@ fn any(bytes: &[u8], test: impl Fn(u8) -> bool) -> bool {
 impl Dialect {
     fn header<'a>(&self, names: impl Iterator<Item = &'a str>) -> String {
         let mut header = String::from(if self.excel { "\u{FEFF}" } else { "" });
-        self.write_row(&mut header, names.map(Value::String), &mut String::new());
+        self.write_row(&mut header, &Vec::from_iter(names), |name| Value::String(name), &mut String::new());
         header
     }
 
-    #[inline]
-    fn write_row<'a>(&self, out: &mut String, values: impl Iterator<Item = Value<'a>>, scratch: &mut String) {
-        let delimiter = char::from(self.delimiter & 0x7F);
-        for (index, value) in values.enumerate() {
-            if index > 0 {
-                out.push(delimiter);
-            }
-            if self.null.is_empty() {
-                self.write_cell(out, value, scratch);
+    /// A value that came through an iterator's adapters would be copied in memory at each.
+    #[inline(always)]
+    fn write_row<'a, C>(
+        &self,
+        out: &mut String,
+        cells: &'a [C],
+        value: impl Fn(&'a C) -> Value<'a>,
+        scratch: &mut String,
+    ) {
+        let (delimiter, has_null_text) = (self.delimiter & 0x7F, !self.null.is_empty());
+        let mut left = cells.len();
+        for cell in cells {
+            if has_null_text {
+                self.write_beside_null(out, value(cell), scratch);
             } else {
-                self.write_beside_null(out, value, scratch);
+                self.write_cell(out, value(cell), scratch);
             }
+            left -= 1;
+            out.push(char::from(if left == 0 { b'\n' } else { delimiter }));
         }
-        out.push('\n');
+        if cells.is_empty() {
+            out.push('\n');
+        }
     }
 
     /// A value that is spelled as null is gets quotes.
+    #[inline(never)]
     fn write_beside_null(&self, out: &mut String, value: Value<'_>, scratch: &mut String) {
         let start = out.len();
         self.write_cell(out, value, scratch);
@@ -199,8 +215,17 @@ impl Dialect {
                 Kind::Number | Kind::Boolean if self.is_safe_for_scalars() => out.push_str(json.as_str()),
                 _ => self.write_text(out, json.as_str()),
             },
-            _ if self.is_safe_for_scalars() => value.write_text(out),
-            _ => self.write_text(out, &value.text().unwrap_or_default()),
+            Value::Integer(integer) if self.delimiter != b'-' => Value::Integer(integer).write_text(out),
+            _ => self.write_other(out, value),
+        }
+    }
+
+    #[inline(never)]
+    fn write_other(&self, out: &mut String, value: Value<'_>) {
+        if self.is_safe_for_scalars() {
+            value.write_text(out)
+        } else {
+            self.write_text(out, &value.text().unwrap_or_default())
         }
     }
 
