@@ -57,15 +57,6 @@ fn find(wanted: u8, bytes: &[u8]) -> Option<usize> {
     memchr::memchr(wanted, far).map(|at| at + near.len())
 }
 
-/// The text up to the next delimiter, and what follows that.
-#[inline(always)]
-fn split(rest: &str, delimiter: u8) -> (&str, Option<&str>) {
-    match find(delimiter, rest.as_bytes()) {
-        Some(end) => (&rest[..end], Some(&rest[end + 1..])),
-        None => (rest, None),
-    }
-}
-
 impl<'a> Iterator for Cells<'a> {
     type Item = Result<Cell<'a>, &'static str>;
 
@@ -74,8 +65,9 @@ impl<'a> Iterator for Cells<'a> {
         let (rest, delimiter) = (self.rest.take()?, self.delimiter);
         let spaces = |text: &str| text.bytes().take_while(|&byte| byte == b' ' && delimiter != b' ').count();
         let Some(inside) = rest[spaces(rest)..].strip_prefix('"') else {
-            let raw;
-            (raw, self.rest) = split(rest, delimiter);
+            let end = find(delimiter, rest.as_bytes());
+            self.rest = end.map(|end| &rest[end + 1..]);
+            let raw = &rest[..end.unwrap_or(rest.len())];
             return Some(Ok(Cell { raw, is_quoted: false, has_doubled_quotes: false }));
         };
         let (mut end, mut has_doubled_quotes) = (0, false);
@@ -116,8 +108,19 @@ pub struct Columns {
 
 /// One file.
 pub struct Table {
-    pub columns: Arc<Columns>,
+    columns: Arc<Columns>,
     pub header: Header,
+    /// For each cell of a record: its column, and the shortcut for that.
+    cells: Vec<(usize, Shortcut)>,
+}
+
+/// How a bare cell in its usual spelling is read.
+#[derive(Clone, Copy)]
+enum Shortcut {
+    Text,
+    Integer,
+    Boolean,
+    None,
 }
 
 impl Parser for Table {
@@ -126,21 +129,23 @@ impl Parser for Table {
     }
 
     fn push(&self, record: &str, to: &mut [Builder], sources: &[Text], scratch: &mut Scratch) -> Result<()> {
-        let (header, columns) = (&self.header, &*self.columns);
-        let (mut rest, takes_text_as_is) = (Some(record), !columns.trims && columns.nulls.is_empty());
-        for &column in &header.columns {
+        // `start` is past the record's end once its last cell is taken.
+        let (header, bytes, mut start) = (&self.header, record.as_bytes(), 0);
+        for &(column, shortcut) in &self.cells {
             let builder = &mut to[column];
-            let is_bare = |text: &&str| !matches!(text.as_bytes().first(), Some(b'"' | b' '));
-            if takes_text_as_is && let Some(text) = rest.filter(is_bare) {
-                let (cell, after) = split(text, header.delimiter);
-                if push_plain(cell, columns.conversions[column].as_ref(), builder, sources) {
-                    rest = after;
+            if let Some(rest @ [first, ..]) = bytes.get(start..)
+                && !matches!(first, b'"' | b' ')
+            {
+                let end = start + find(header.delimiter, rest).unwrap_or(rest.len());
+                if record.get(start..end).is_some_and(|cell| shortcut.push(cell, builder, sources)) {
+                    start = end + 1;
                     continue;
                 }
             }
-            rest = self.push_next(rest, column, builder, sources, scratch)?;
+            let rest = self.push_next(record.get(start..), column, builder, sources, scratch)?;
+            start = rest.map_or(usize::MAX, |rest| record.len() - rest.len());
         }
-        let cells = Cells { rest, delimiter: header.delimiter };
+        let cells = Cells { rest: record.get(start..), delimiter: header.delimiter };
         header.absent.iter().for_each(|&column| _ = to[column].push(Value::Null));
         if cells.rest.is_none() { Ok(()) } else { self.check_surplus(cells) }
     }
@@ -158,21 +163,39 @@ impl Parser for Table {
     }
 }
 
-/// Pushes a cell, if it is text, or an integer or boolean in its usual spelling.
-#[inline(always)]
-fn push_plain(text: &str, conversion: Option<&Conversion>, to: &mut Builder, sources: &[Text]) -> bool {
-    match conversion.map(Conversion::target) {
-        None if !text.is_empty() => _ = to.push_text(text, sources),
-        Some(Some(Type::Integer)) if let Some(integer) = short_integer(text) => to.push_word(integer),
-        Some(Some(Type::Boolean)) if text == "true" || text == "false" => {
-            to.push_word((text.len() == 4).into())
+impl Shortcut {
+    fn of(conversion: Option<&Conversion>) -> Shortcut {
+        match conversion.map(Conversion::target) {
+            None => Shortcut::Text,
+            Some(Some(Type::Integer)) => Shortcut::Integer,
+            Some(Some(Type::Boolean)) => Shortcut::Boolean,
+            Some(_) => Shortcut::None,
         }
-        _ => return false,
     }
-    true
+
+    /// Gives whether it has pushed the cell.
+    #[inline(always)]
+    fn push(self, text: &str, to: &mut Builder, sources: &[Text]) -> bool {
+        match self {
+            Shortcut::Text if !text.is_empty() => _ = to.push_text(text, sources),
+            Shortcut::Integer if let Some(integer) = short_integer(text) => to.push_word(integer),
+            Shortcut::Boolean if text == "true" || text == "false" => to.push_word((text.len() == 4).into()),
+            _ => return false,
+        }
+        true
+    }
 }
 
 impl Table {
+    pub fn new(columns: Arc<Columns>, header: Header) -> Table {
+        let takes_text_as_is = !columns.trims && columns.nulls.is_empty();
+        let cell = |&column: &usize| match takes_text_as_is {
+            true => (column, Shortcut::of(columns.conversions[column].as_ref())),
+            false => (column, Shortcut::None),
+        };
+        Table { cells: header.columns.iter().map(cell).collect(), columns, header }
+    }
+
     /// Pushes the cell that `rest` starts with, whatever its form, and gives what follows it.
     #[inline(never)]
     fn push_next<'a>(
@@ -197,7 +220,7 @@ impl Table {
         }
         match &columns.conversions[column] {
             None => _ = to.push_text(text, sources),
-            Some(conversion) if push_plain(text, Some(conversion), to, sources) => {}
+            Some(conversion) if Shortcut::of(Some(conversion)).push(text, to, sources) => {}
             Some(conversion) => {
                 let named = |error: Error| error.context(format!("`{}`", columns.fields[column].name()));
                 to.push(columns.convert(text, conversion, converted).map_err(named)?);

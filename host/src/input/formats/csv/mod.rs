@@ -114,8 +114,7 @@ fn plan(wanted: &Wanted) -> Result<Planned> {
         trims,
         nulls: options.nulls.clone().unwrap_or_default(),
     });
-    let table =
-        |header: Option<Header>| header.map(|header| Arc::new(Table { columns: columns.clone(), header }));
+    let table = |header: Option<Header>| header.map(|header| Arc::new(Table::new(columns.clone(), header)));
     let tables = headers.into_iter().map(table).collect();
     Ok(Planned {
         notes,
