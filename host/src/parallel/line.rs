@@ -6,12 +6,15 @@
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use super::lock;
 use crate::{Control, Result};
 
 /// How much finished work may wait for earlier work or a slow taker before threads hold back.
 const WAITING_BYTES: usize = 8 << 20;
+/// Most turns come within this time, and waking a thread that has gone to sleep takes about as long.
+const WAKEFUL: Duration = Duration::from_micros(150);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Ticket(u64);
@@ -139,9 +142,15 @@ impl<T> Line<T> {
     }
 
     fn wait(&self, is_ready: impl Fn(&Places<T>) -> bool) -> Result<()> {
-        let mut line = lock(&self.places);
+        let (mut line, mut since) = (lock(&self.places), None);
         while !is_ready(&line) {
             self.control.check()?;
+            if since.get_or_insert_with(Instant::now).elapsed() < WAKEFUL {
+                drop(line);
+                std::thread::yield_now();
+                line = lock(&self.places);
+                continue;
+            }
             line.sleepers += 1;
             (line, _) =
                 self.changed.wait_timeout(line, Control::POLL).unwrap_or_else(PoisonError::into_inner);
