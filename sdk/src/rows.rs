@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use jsonmill_abi::{self as abi, Values};
 
-use crate::batch::Array;
+use crate::batch::{Array, Raw};
 use crate::export::Opener;
-use crate::{Column, Document, Origin, Output, Result, Row, Settings, Value};
+use crate::{Column, Document, DocumentColumn, Origin, Output, Result, Row, Settings, Value};
 
 /// Input rows that follow each other, for a step that works on many at once. None holds a broken value.
 pub struct Rows<'a> {
@@ -16,7 +16,7 @@ pub struct Rows<'a> {
     pub(crate) range: Range<usize>,
     /// Of the batch's first row.
     pub(crate) position: u64,
-    pub(crate) openers: RefCell<&'a mut [Opener]>,
+    pub(crate) openers: &'a RefCell<Vec<Opener>>,
     pub(crate) settings: &'a Arc<Settings>,
 }
 
@@ -39,6 +39,26 @@ impl<'a> Rows<'a> {
     #[inline]
     pub fn values(&self, column: Column) -> ColumnValues<'a> {
         ColumnValues { array: &self.columns[column.read], first: self.range.start, count: self.count() }
+    }
+
+    /// The text of a document, unless it is null or too large for memory. If it is strict JSON, the
+    /// [`span`](crate::json::Node::span) of each of its nodes lies in this, which outlives the row.
+    #[inline]
+    pub fn source(&self, column: DocumentColumn, index: usize) -> Option<&'a str> {
+        if let Raw::Text(text) = self.columns[column.read].raw(self.range.start + index) {
+            Some(text)
+        } else {
+            None
+        }
+    }
+
+    /// The same rows, in parts of about equal size and at most `most_rows`.
+    pub fn parts(&self, most_rows: usize) -> impl Iterator<Item = Rows<'a>> {
+        let size = self.count().div_ceil(self.count().div_ceil(most_rows.max(1)));
+        self.range
+            .clone()
+            .step_by(size)
+            .map(move |start| Rows { range: start..self.range.end.min(start + size), ..*self })
     }
 
     /// [`Row::position`] of the row at this index.
@@ -73,7 +93,7 @@ impl<'a> Rows<'a> {
     #[inline(always)]
     pub(crate) fn show(&self, mut look: impl FnMut(&Row) -> Result<()>) -> Result<()> {
         let Rows { columns, settings, .. } = *self;
-        let (openers, first) = (&mut **self.openers.borrow_mut(), self.range.start);
+        let (openers, first) = (&mut self.openers.borrow_mut()[..], self.range.start);
         for (index, &origin) in self.range.clone().zip(&self.origins[self.range.clone()]) {
             let (only, several);
             let documents: &[Result<Document<'_>>] = match &mut *openers {

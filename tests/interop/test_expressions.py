@@ -24,6 +24,7 @@ COLUMNS = {
     "date": ("DATE", ["d"]),
     "timestamp": ("TIMESTAMP", ["w"]),
 }
+KINDS = {name: kind for kind, (_, names) in COLUMNS.items() for name in names}
 WORDS = ["", "a", "ab", " Ab ", "a,b,,c", "Zoë", "東京", "😀x", "50%", "a_b", "ÅSA", "aaa", "B"]
 UNITS = ["year", "quarter", "month", "week", "day", "hour", "minute", "second"]
 PARTS = [*UNITS, "dow", "isodow", "doy", "isoyear"]
@@ -186,29 +187,37 @@ def agree(ours, theirs):
     return ours == theirs
 
 
-def compare(folder, rng, step, query, expressions):
-    """The step and the query each give a column for each expression."""
-    kinds = {name: kind for kind, (_, names) in COLUMNS.items() for name in names}
-    rows = [[random_value(rng, kind) for kind in kinds.values()] for _ in range(120)]
+def random_rows(rng):
+    return [[random_value(rng, kind) for kind in KINDS.values()] for _ in range(120)]
+
+
+def write_table(folder, rows):
+    """Gives the job's input section."""
     with open(folder / "in.csv", "w", encoding="utf-8") as file:
         lines = [",".join("" if value is None else f'"{value}"' for value in row) for row in rows]
-        csv.writer(file).writerow(kinds)
+        csv.writer(file).writerow(KINDS)
         file.write("\r\n".join(lines))
-    types = ", ".join(f"{name} = '{kind}'" for name, kind in kinds.items())
-    job = f"[[input]]\npath = 'in.csv'\ntypes = {{ {types} }}\n[[step]]\n{step}"
+    types = ", ".join(f"{name} = '{kind}'" for name, kind in KINDS.items())
+    return f"[[input]]\npath = 'in.csv'\ntypes = {{ {types} }}"
+
+
+def compare(folder, rng, step, query, expressions):
+    """The step and the query each give a column for each expression."""
+    rows = random_rows(rng)
+    job = f"{write_table(folder, rows)}\n[[step]]\n{step}"
     (folder / "job.toml").write_text(job, encoding="utf-8")
     done = subprocess.run([BINARY, "run", folder / "job.toml", "--batch-rows", "7"], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     ours = [list(json.loads(line, parse_float=Decimal).values()) for line in done.stdout.splitlines()]
 
     database = duckdb.connect(config={"threads": 1})
-    database.execute(f"CREATE TABLE t ({', '.join(f'{name} {COLUMNS[kind][0]}' for name, kind in kinds.items())})")
-    database.executemany(f"INSERT INTO t VALUES ({', '.join('?' * len(kinds))})", rows)
+    database.execute(f"CREATE TABLE t ({', '.join(f'{name} {COLUMNS[kind][0]}' for name, kind in KINDS.items())})")
+    database.executemany(f"INSERT INTO t VALUES ({', '.join('?' * len(KINDS))})", rows)
     theirs = database.execute(query).fetchall()
     assert len(ours) == len(theirs)
     for number, (our_row, their_row) in enumerate(zip(ours, theirs, strict=True)):
         for expression, mine, other in zip(expressions, our_row, their_row, strict=True):
-            assert agree(mine, other), (expression, mine, other, dict(zip(kinds, rows[number], strict=True)))
+            assert agree(mine, other), (expression, mine, other, dict(zip(KINDS, rows[number], strict=True)))
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -218,6 +227,51 @@ def test_expressions_agree_with_duckdb(tmp_path, seed):
     items = ", ".join(f"{{ as = 'c{at}', expr = {json.dumps(text)} }}" for at, text in enumerate(expressions))
     step = f"use = 'select'\ncolumns = [{items}]"
     compare(tmp_path, rng, step, f"SELECT {', '.join(expressions)} FROM t", expressions)
+
+
+def select_both_ways(folder, source, expressions):
+    """Rows and rejects of the select, and of one that a `case` makes go a row at a time."""
+    outcomes = []
+    for last in ["1", "case when true then 1 end"]:
+        items = [f"{{ as = 'c{at}', expr = {json.dumps(text)} }}" for at, text in enumerate([*expressions, last])]
+        job = f"{source}\n[[step]]\nuse = 'select'\ncolumns = [{', '.join(items)}]\n[rejects]\npath = 'bad.jsonl'"
+        (folder / "job.toml").write_text(job, encoding="utf-8")
+        done = subprocess.run([BINARY, "run", folder / "job.toml", "--batch-rows", "40"], capture_output=True)
+        assert done.returncode == 0, done.stderr
+        outcomes.append((done.stdout, (folder / "bad.jsonl").read_bytes()))
+    return outcomes
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_column_at_a_time_gives_what_a_row_at_a_time_does(tmp_path, seed):
+    rng = random.Random(seed)
+    source = write_table(tmp_path, random_rows(rng))
+    for _ in range(25):
+        expressions = [Generator(rng, rng.randint(1, 2))[rng.choice(list(COLUMNS))] for _ in range(2)]
+        by_columns, by_rows = select_both_ways(tmp_path, source, expressions)
+        assert by_columns == by_rows, expressions
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_members_and_rejects_are_the_same_a_column_at_a_time(tmp_path, seed):
+    rng = random.Random(seed)
+    usual = ["1", "-7", "12", "null", '"3"']
+    odd = ["2.50", '"x\\n\\u00e9"', "[1, 2]", '{"b" : 1.10}', "9223372036854775807", "true", "0"]
+
+    def document():
+        if rng.random() < 0.01:
+            return rng.choice(["", " ", "null", "[1]", "{a: 1}", '{"a": '])
+        values = {name: rng.choice(odd if rng.random() < 0.01 else usual) for name in rng.sample("abc", 2)}
+        return "{" + ", ".join(f'"{name}":{value}' for name, value in values.items()) + "}"
+
+    with open(tmp_path / "in.csv", "w", encoding="utf-8") as file:
+        csv.writer(file).writerows([["n", "json"], *([number, document()] for number in range(4000))])
+    source = "[[input]]\npath = 'in.csv'\ntypes = { n = 'integer', json = 'json' }"
+    expressions = ["json.a", "json.a.b", "json.b::integer * n", "coalesce(json.c::string, 'none')", "upper(c3)"]
+    (rows, rejects), by_rows = select_both_ways(tmp_path, source, expressions)
+    assert (rows, rejects) == by_rows
+    assert rows.count(b"\n") + rejects.count(b"\n") == 4000
+    assert 0 < rejects.count(b"\n") < 100
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -1,6 +1,6 @@
-use jsonmill_expr::{Compiler, Evaluator, Expression, Local};
+use jsonmill_expr::{ColumnEvaluator, Compiler, Evaluator, Expression, Local};
 use jsonmill_sdk::prelude::*;
-use jsonmill_sdk::{Literal, NewRow, ShortOr, TemplatePart, TypeName, parse_template};
+use jsonmill_sdk::{Literal, ShortOr, TemplatePart, TypeName, parse_template};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -39,8 +39,8 @@ struct Select {
     computed: Vec<Computed>,
     /// Their order on the port, where replacing in place has changed it.
     reordered: Option<Vec<usize>>,
-    /// Each is an expression, whose value goes to the port as it is and in turn.
-    are_plain: bool,
+    /// If each is an expression, whose value goes to the port as it is and in turn.
+    by_columns: Option<ColumnEvaluator>,
     evaluator: Evaluator,
     text: String,
     scratch: String,
@@ -166,51 +166,38 @@ impl Step for Select {
         }
         let port = plan.port("output", columns)?;
         let reordered = (!written.is_sorted()).then_some(written);
-        let is_plain = |column: &Computed| {
-            matches!(column.source, Source::Expression(_))
-                && column.is_converted
-                && column.fallback.is_empty()
+        let plain = |column: &Computed| match &column.source {
+            Source::Expression(expression) if column.is_converted && column.fallback.is_empty() => {
+                Some((expression.clone(), column.local))
+            }
+            _ => None,
         };
+        let plain = computed.iter().map(plain).collect::<Option<_>>().filter(|_| reordered.is_none());
+        let evaluator = compiler.finish();
         Ok(Select {
-            are_plain: reordered.is_none() && computed.iter().all(is_plain),
+            by_columns: plain.and_then(|columns| ColumnEvaluator::new(&evaluator, columns)),
             computed,
             reordered,
-            evaluator: compiler.finish(),
+            evaluator,
             text: String::new(),
             scratch: String::new(),
             port,
         })
     }
 
-    #[inline(always)]
+    fn rows(&mut self, rows: &Rows, out: &mut Output) -> Result<()> {
+        let (mut by_columns, port) = (self.by_columns.take(), self.port);
+        let mut one_by_one =
+            |rows: &Rows, out: &mut Output| rows.for_each(out, |row, out| self.row(row, out));
+        let outcome = match &mut by_columns {
+            Some(by_columns) => by_columns.emit(rows, port, out, one_by_one),
+            None => one_by_one(rows, out),
+        };
+        self.by_columns = by_columns;
+        outcome
+    }
+
     fn row(&mut self, row: &Row, out: &mut Output) -> Result<()> {
-        if !self.are_plain {
-            return self.any_row(row, out);
-        }
-        let (mut scope, mut new) = (self.evaluator.enter(row)?, out.row(self.port));
-        for column in &self.computed {
-            let Source::Expression(expression) = &column.source else { continue };
-            let value = scope.evaluate(expression).map_err(|error| column.name_in(error))?;
-            scope.set(column.local, value);
-            push(&mut new, value)?;
-        }
-        new.end()
-    }
-}
-
-/// Told apart here, the usual types stay in registers.
-#[inline(always)]
-fn push(row: &mut NewRow, value: Value<'_>) -> Result<()> {
-    match value {
-        Value::Integer(integer) => row.push(integer),
-        Value::String(text) => row.push(text),
-        _ => row.push(value),
-    }
-}
-
-impl Select {
-    #[inline(never)]
-    fn any_row(&mut self, row: &Row, out: &mut Output) -> Result<()> {
         let (mut scope, mut new) = (self.evaluator.enter(row)?, out.row(self.port));
         let waiting = if self.reordered.is_some() { scope.room(self.computed.len()) } else { &mut [] };
         for (index, column) in self.computed.iter().enumerate() {
@@ -235,9 +222,12 @@ impl Select {
                 value = Value::unpack(&mut &column.fallback[..]).unwrap_or(Value::Null);
             }
             scope.set(column.local, value);
-            match waiting.get_mut(index) {
-                Some(place) => *place = scope.keep(value),
-                None => push(&mut new, value)?,
+            match (waiting.get_mut(index), value) {
+                (Some(place), _) => *place = scope.keep(value),
+                // Told apart here, the usual types stay in registers.
+                (None, Value::Integer(integer)) => new.push(integer)?,
+                (None, Value::String(text)) => new.push(text)?,
+                (None, _) => new.push(value)?,
             }
         }
         new.push_all(self.reordered.iter().flatten().map(|&index| waiting[index]))?;

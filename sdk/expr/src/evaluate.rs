@@ -24,7 +24,7 @@ pub(crate) struct Source {
 
 /// What a step's expressions share. Each clone of the step has its own.
 pub struct Evaluator {
-    sources: Vec<Source>,
+    pub(crate) sources: Vec<Source>,
     /// For each local, whether an expression names it.
     used: Vec<bool>,
     /// Never locked: the mutex only makes the step `Sync`.
@@ -63,7 +63,7 @@ impl Clone for Evaluator {
 /// The same value. Copying it whole, right after a call has written it piecemeal, would stall the processor.
 #[inline(always)]
 #[allow(clippy::needless_match, reason = "the match makes the compiler load each field alone")]
-fn by_fields(result: Result<Value<'_>>) -> Result<Value<'_>> {
+pub(crate) fn by_fields(result: Result<Value<'_>>) -> Result<Value<'_>> {
     match result {
         Ok(Value::Integer(integer)) => Ok(Value::Integer(integer)),
         Ok(Value::String(text)) => Ok(Value::String(text)),
@@ -108,6 +108,27 @@ fn extract<'a>(sources: &[Source], row: &Row<'a>, places: &mut [Extracted<'a>]) 
         }
     }
     Ok(())
+}
+
+/// The JSON of a member that isn't a compact slice of its document, if there is one.
+pub(crate) fn other_member<'m>(
+    extracted: &Extracted,
+    slot: Slot,
+    memory: &'m Memory,
+) -> Result<Option<&'m str>> {
+    let (cell, mut scratch) = (extracted.get(slot), String::new());
+    Ok(match memory.copy(Conversion::untyped().apply(cell, &mut scratch)?) {
+        Value::Json(json) => Some(json.as_str()),
+        _ => cell.is_match().then_some("null"),
+    })
+}
+
+#[inline(always)]
+pub(crate) fn member_value(json: Option<&str>, keeps_null: bool) -> Value<'_> {
+    match json {
+        Some(json) if json != "null" || keeps_null => Value::Json(JsonText::trusted(json)),
+        _ => Value::Null,
+    }
 }
 
 impl Workspace {
@@ -273,18 +294,11 @@ impl<'a> Scope<'a> {
         let Some(extracted) = self.extracted.get(document) else { return Ok(Value::Null) };
         let memory = &self.workspace.memory;
         let json = match extracted.node(slot) {
-            Some(node) if node.is_compact() => node.source(),
-            _ => {
-                let (cell, mut scratch) = (extracted.get(slot), String::new());
-                match memory.copy(Conversion::untyped().apply(cell, &mut scratch)?) {
-                    Value::Json(json) => json.as_str(),
-                    _ if cell.is_match() => "null",
-                    _ => return Ok(Value::Null),
-                }
-            }
+            Some(node) if node.is_compact() => Some(node.source()),
+            _ => other_member(extracted, slot, memory)?,
         };
-        memory.note_read(json.len());
-        Ok(if json == "null" && !keeps_null { Value::Null } else { Value::Json(JsonText::trusted(json)) })
+        memory.note_read(json.map_or(0, str::len));
+        Ok(member_value(json, keeps_null))
     }
 
     fn attempt(&self, operand: &'a Node) -> Result<Value<'a>> {

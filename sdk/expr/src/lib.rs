@@ -38,6 +38,7 @@
 //! ```
 #![warn(missing_docs)]
 
+mod by_columns;
 mod compile;
 mod evaluate;
 mod exact;
@@ -48,6 +49,7 @@ mod total;
 mod tree;
 mod types;
 
+pub use by_columns::ColumnEvaluator;
 pub use compile::Compiler;
 pub use evaluate::{Evaluator, Scope};
 pub use exact::Exact;

@@ -134,6 +134,11 @@ impl Memory {
         self.arena.alloc_slice_fill_copy(count, Value::Null)
     }
 
+    #[inline]
+    pub fn values<'a>(&'a self, values: impl ExactSizeIterator<Item = Value<'a>>) -> &'a [Value<'a>] {
+        self.arena.alloc_slice_fill_iter(values)
+    }
+
     /// What is put there is never dropped.
     #[inline]
     pub fn places<T: Default>(&self, count: usize) -> &mut [T] {

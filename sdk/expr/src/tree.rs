@@ -19,7 +19,7 @@ pub struct Expression {
 }
 
 /// A value that a step provides under a name, by [`Scope::set`](crate::Scope::set).
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Local(pub(crate) usize);
 
 pub type Run = for<'a> fn(&[Value<'a>], &'a Memory) -> Result<Value<'a>>;

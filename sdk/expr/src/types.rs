@@ -36,6 +36,7 @@ pub fn common(left: Type, right: Type) -> Option<Type> {
 
 /// As [`Conversion::apply`], but text that needs no change is borrowed.
 #[inline]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn convert<'a>(value: Value<'a>, conversion: &Conversion, memory: &'a Memory) -> Result<Value<'a>> {
     match (value, conversion.target()) {
         (Value::Null, _) => return Ok(Value::Null),
@@ -44,6 +45,11 @@ pub fn convert<'a>(value: Value<'a>, conversion: &Conversion, memory: &'a Memory
             if text::find_special(inner.as_bytes()).is_none() {
                 return Ok(Value::String(inner));
             }
+        }
+        (Value::Json(json), Some(Type::Integer))
+            if let Some(integer) = text::short_integer(json.as_str()) =>
+        {
+            return Ok(Value::Integer(integer));
         }
         (Value::Json(json), Some(Type::BigNumber)) if json.kind() == Kind::Number => {
             return Ok(Value::BigNumber(json.as_str()));

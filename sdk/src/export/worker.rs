@@ -72,7 +72,7 @@ impl Checked {
         &self,
         batch: &Batch,
         position: u64,
-        openers: &mut [Opener],
+        openers: &RefCell<Vec<Opener>>,
         settings: &Arc<Settings>,
         mut take: impl FnMut(Run) -> Result<()>,
     ) -> Result<()> {
@@ -82,7 +82,6 @@ impl Checked {
             let next = broken.next();
             let range = start..next.map_or(origins.len(), |(row, _)| *row);
             if !range.is_empty() {
-                let openers = RefCell::new(&mut *openers);
                 take(Run::Sound(Rows { columns, origins, range, position, openers, settings }))?;
             }
             let Some((row, error)) = next else { return Ok(()) };
@@ -97,7 +96,7 @@ pub struct StepWorker<S> {
     clones: Arc<Clones<S>>,
     prepared: Arc<Prepared>,
     /// By input.
-    openers: Vec<Vec<Opener>>,
+    openers: Vec<RefCell<Vec<Opener>>>,
     /// By input: the rows so far, for a host that numbers none and has only this instance.
     taken: Vec<u64>,
     looked_at: Option<Checked>,
@@ -105,7 +104,8 @@ pub struct StepWorker<S> {
 
 impl<S: Step> StepWorker<S> {
     pub(super) fn new(clones: Arc<Clones<S>>, prepared: Arc<Prepared>) -> Self {
-        let openers = prepared.inputs.iter().map(|input| Opener::all(input, &prepared.settings)).collect();
+        let openers =
+            prepared.inputs.iter().map(|input| Opener::all(input, &prepared.settings).into()).collect();
         let taken = vec![0; 1 + prepared.sides];
         StepWorker { step: clones.add(), clones, openers, taken, prepared, looked_at: None }
     }
@@ -120,7 +120,7 @@ impl<S: Step> StepWorker<S> {
         let settings = &self.prepared.settings;
         let checked = Checked::new(batch, &self.prepared.inputs[0], settings);
         if let Some(step) = &mut self.clones.enter(&self.step).0 {
-            checked.each_run(batch, position, &mut self.openers[0], settings, |run| match run {
+            checked.each_run(batch, position, &self.openers[0], settings, |run| match run {
                 Run::Sound(rows) => rows.show(|row| method(step, row)),
                 Run::Broken(..) => Ok(()),
             })?;
@@ -139,7 +139,7 @@ impl<S: Step> StepWorker<S> {
             None if input == 0 && self.prepared.looks_ahead => self.show(batch, position, S::look_ahead)?,
             None => Checked::new(batch, &self.prepared.inputs[input], &self.prepared.settings),
         };
-        let (prepared, openers) = (&*self.prepared, &mut self.openers[input]);
+        let (prepared, openers) = (&*self.prepared, &self.openers[input]);
         let Some(step) = &mut self.clones.enter(&self.step).0 else { return Ok(Delivery::default()) };
         Ok(Output::deliver(&mut host, prepared.call(&checked.columns, input > 0), |out| {
             let taken = checked.each_run(batch, position, openers, &prepared.settings, |run| match run {
@@ -156,6 +156,7 @@ impl<S: Step> StepWorker<S> {
                 }
             });
             if openers
+                .borrow_mut()
                 .iter_mut()
                 .map(Opener::end_batch)
                 .fold(!checked.broken.is_empty(), |any, one| any | one)

@@ -1,6 +1,7 @@
 //! Where a step's rows, rejects and warnings go.
 
 mod cells;
+mod columns;
 mod new_row;
 mod open_names;
 mod port;

@@ -11,7 +11,7 @@ use crate::value::Content;
 use crate::{Cell, Code, Conversion, Document, Error, JsonText, Port, Result, Type, Value};
 
 /// What a cell costs downstream besides its text.
-const CELL_BYTES: usize = 24;
+pub(super) const CELL_BYTES: usize = 24;
 
 /// A row being written. Dropped before [`end`](Self::end), it gives no row; if it had all its values
 /// and the step then neither rejects nor counts a dropped row, the run gets a warning.
