@@ -96,7 +96,7 @@ def test_long_distinct_texts_keep_their_nulls_and_true_extremes(tmp_path, longes
     run(tmp_path, f"{job}\n[[output]]\npath = 'out.parquet'", lines)
     file = tmp_path / "out.parquet"
     assert pq.read_table(file)["text"].to_pylist() == texts
-    assert duckdb.execute("SELECT count(*) FROM read_parquet(?) WHERE text > 'z'", [str(file)]).fetchone() == (1,)
+    assert duckdb.execute("SELECT count(*) FROM read_parquet(?) WHERE text > 'z'", [str(file)]).fetchall() == [(1,)]
     chunk = pq.ParquetFile(file).metadata.row_group(0).column(0)
     assert (chunk.has_dictionary_page, chunk.statistics.null_count) == (False, texts.count(None))
     assert chunk.statistics.max == ("z" * 64 if longest == 64 else None)
