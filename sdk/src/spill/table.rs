@@ -1,13 +1,14 @@
 //! A table is its records sorted by the hash of their key and then by position, and a directory of them.
 
+use std::fs::File;
 use std::hash::BuildHasher;
-use std::io::{self, BufReader, BufWriter, Write};
-use std::ops::ControlFlow;
+use std::io::{BufWriter, Write};
+use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use foldhash::quality::RandomState;
 
-use super::run::{Head, Run, write_record};
+use super::run::{HEADER, Run, lengths, read_at, write_record};
 use super::sorter::{Held, PREFIX};
 use super::{Budget, Sorter};
 use crate::Result;
@@ -28,22 +29,79 @@ pub struct Table {
 }
 
 enum Records {
-    InMemory {
-        held: Held,
-        /// Where each of these many equal ranges of hashes starts in the index, and then its end.
-        starts: Vec<usize>,
-    },
-    OnDisk {
-        run: Run,
-        pages: Vec<Page>,
-        page_bytes: usize,
-        budget: Budget,
-    },
+    InMemory { held: Held, directory: Directory },
+    OnDisk(Pages),
 }
 
+/// Tells where in a sorted list a hash belongs, in one read from memory.
+struct Directory {
+    /// Where each of these many equal ranges of hashes starts in the list, and then its end.
+    starts: Vec<usize>,
+}
+
+struct Pages {
+    file: File,
+    length: u64,
+    list: Vec<Page>,
+    directory: Directory,
+    budget: Budget,
+}
+
+/// Whole records, up to the next page.
 struct Page {
     first_hash: u64,
     offset: u64,
+}
+
+impl Directory {
+    fn new(hashes: impl ExactSizeIterator<Item = u64>) -> Directory {
+        let (count, ranges) = (hashes.len(), hashes.len() / 2 + 1);
+        let mut starts = Vec::with_capacity(ranges + 1);
+        for (at, hash) in hashes.enumerate() {
+            starts.resize(range_of(hash, ranges) + 1, at);
+        }
+        starts.resize(ranges + 1, count);
+        Directory { starts }
+    }
+
+    /// All before these places are less than `hash`, and all after them greater.
+    #[inline]
+    fn near(&self, hash: u64) -> Range<usize> {
+        let range = range_of(hash, self.starts.len() - 1);
+        self.starts[range]..self.starts[range + 1]
+    }
+}
+
+impl Pages {
+    fn find(
+        &self,
+        hash: u64,
+        key: &[u8],
+        mut each: impl FnMut(&[u8]) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
+        let near = self.directory.near(hash);
+        let lesser = near.start + self.list[near].partition_point(|page| page.first_hash < hash);
+        let mut bytes = Vec::new();
+        for (number, page) in self.list.iter().enumerate().skip(lesser.saturating_sub(1)) {
+            if page.first_hash > hash {
+                break;
+            }
+            let end = self.list.get(number + 1).map_or(self.length, |next| next.offset);
+            bytes.resize((end - page.offset) as usize, 0);
+            read_at(&self.file, page.offset, &mut bytes).map_err(|error| self.budget.failure(error))?;
+            let mut rest = &bytes[..];
+            while !rest.is_empty() {
+                let [key_length, value_length] = lengths(rest);
+                let (record, after) = rest[HEADER..].split_at(key_length + value_length);
+                let (own_key, value) = record.split_at(key_length);
+                if hash_in(own_key) == hash && own_key[PREFIX..] == *key && each(value)?.is_break() {
+                    return Ok(());
+                }
+                rest = after;
+            }
+        }
+        Ok(())
+    }
 }
 
 fn range_of(hash: u64, ranges: usize) -> usize {
@@ -83,12 +141,8 @@ impl TableBuilder {
     fn in_memory(&mut self) -> Records {
         let mut held = std::mem::take(&mut self.sorter.held);
         held.sort();
-        let (ranges, mut starts) = (held.index.len() / 2 + 1, Vec::new());
-        for (at, entry) in held.index.iter().enumerate() {
-            starts.resize(range_of(entry.prefix[0], ranges) + 1, at);
-        }
-        starts.resize(ranges + 1, held.index.len());
-        Records::InMemory { held, starts }
+        let directory = Directory::new(held.index.iter().map(|entry| entry.prefix[0]));
+        Records::InMemory { held, directory }
     }
 
     fn on_disk(&mut self) -> Result<Records> {
@@ -108,8 +162,8 @@ impl TableBuilder {
         })?;
         writer.flush().map_err(failed)?;
         drop(writer);
-        let run = Run { file: Arc::new(file), bytes: 0..end };
-        Ok(Records::OnDisk { run, pages, page_bytes: page_bytes as usize, budget })
+        let directory = Directory::new(pages.iter().map(|page| page.first_hash));
+        Ok(Records::OnDisk(Pages { file, length: end, list: pages, directory, budget }))
     }
 }
 
@@ -117,9 +171,17 @@ impl Table {
     /// Prepares to [`find`](Self::find) some dozens of keys. Their values then arrive from memory together,
     /// where each would otherwise be waited for alone.
     pub fn warm<'k>(&self, keys: impl Iterator<Item = &'k [u8]>) {
-        let Records::InMemory { held, starts } = &*self.records else { return };
+        let (Records::InMemory { directory, .. } | Records::OnDisk(Pages { directory, .. })) = &*self.records;
         let hashes = Vec::from_iter(keys.map(|key| self.hasher.hash_one(key)));
-        let firsts = Vec::from_iter(hashes.iter().map(|&hash| starts[range_of(hash, starts.len() - 1)]));
+        let firsts = Vec::from_iter(hashes.iter().map(|&hash| directory.near(hash).start));
+        let held = match &*self.records {
+            Records::InMemory { held, .. } => held,
+            Records::OnDisk(pages) => {
+                let nearest = firsts.iter().filter_map(|&first| pages.list.get(first));
+                std::hint::black_box(nearest.fold(0, |all, page| all ^ page.first_hash));
+                return;
+            }
+        };
         let nearest = firsts.iter().filter_map(|&first| held.index.get(first));
         std::hint::black_box(nearest.fold(0, |all, entry| all ^ entry.prefix[0]));
         for (&hash, &first) in hashes.iter().zip(&firsts) {
@@ -134,9 +196,8 @@ impl Table {
     pub fn find(&self, key: &[u8], mut each: impl FnMut(&[u8]) -> Result<ControlFlow<()>>) -> Result<()> {
         let hash = self.hasher.hash_one(key);
         match &*self.records {
-            Records::InMemory { held, starts } => {
-                let range = range_of(hash, starts.len() - 1);
-                let near = &held.index[starts[range]..starts[range + 1]];
+            Records::InMemory { held, directory } => {
+                let near = &held.index[directory.near(hash)];
                 let first = near.partition_point(|entry| entry.prefix[0] < hash);
                 for entry in near[first..].iter().take_while(|entry| entry.prefix[0] == hash) {
                     let record = held.record(entry);
@@ -144,22 +205,10 @@ impl Table {
                         break;
                     }
                 }
+                Ok(())
             }
-            Records::OnDisk { run, pages, page_bytes, budget } => {
-                let page = pages.partition_point(|page| page.first_hash < hash).saturating_sub(1);
-                let start = pages.get(page).map_or(0, |page| page.offset);
-                let rest = Run { file: run.file.clone(), bytes: start..run.bytes.end };
-                let (mut reader, mut head) =
-                    (BufReader::with_capacity(2 * page_bytes, rest), Head::default());
-                let failed = |error: io::Error| budget.failure(error);
-                while head.read(&mut reader).map_err(failed)? && hash_in(&head.key) <= hash {
-                    if head.key[PREFIX..] == *key && each(&head.value)?.is_break() {
-                        break;
-                    }
-                }
-            }
+            Records::OnDisk(pages) => pages.find(hash, key, each),
         }
-        Ok(())
     }
 }
 
@@ -174,7 +223,7 @@ fn values_come_by_position_from_memory_and_from_disk() {
         }
         odd.absorb(even).unwrap();
         let table = odd.freeze().unwrap();
-        assert_eq!(matches!(*table.records, Records::OnDisk { .. }), limit == 2_000);
+        assert_eq!(matches!(*table.records, Records::OnDisk(_)), limit == 2_000);
         for key in 0..800u64 {
             let mut found = Vec::new();
             let collect = |value: &[u8]| {
@@ -184,5 +233,26 @@ fn values_come_by_position_from_memory_and_from_disk() {
             table.find(&key.to_le_bytes(), collect).unwrap();
             assert_eq!(found, Vec::from_iter((0..3000).filter(|position| position % 701 == key)));
         }
+    }
+}
+
+#[test]
+fn a_key_may_fill_many_pages_and_a_value_exceed_one() {
+    let count_of = |key: u8| if key % 50 == 7 { 400 } else { usize::from(key % 3) };
+    let value_of = |key: u8| vec![key; if key % 40 == 1 { 5000 } else { 3 }];
+    let mut builder = TableBuilder::new(super::budget::of(2_000));
+    for key in 0..=255 {
+        (0..count_of(key))
+            .for_each(|position| builder.insert(&[key], position as u64, &value_of(key)).unwrap());
+    }
+    let table = builder.freeze().unwrap();
+    for key in 0..=255 {
+        let mut found = Vec::new();
+        let collect = |value: &[u8]| {
+            found.push(value.to_vec());
+            Ok(ControlFlow::Continue(()))
+        };
+        table.find(&[key], collect).unwrap();
+        assert_eq!(found, vec![value_of(key); count_of(key)]);
     }
 }
