@@ -119,7 +119,17 @@ impl PythonStep {
 }
 
 impl Results {
-    #[inline]
+    fn write_all(mut self, rows: &Rows, port: Port, out: &mut Output) -> Result<()> {
+        let is_one_for_one = self.answer.fates.is_empty() && self.answer.unfit.is_empty();
+        if is_one_for_one
+            && let Some(columns) = self.columns.columns(&mut Vec::new())
+            && out.emit_columns(port, rows, &Vec::from_iter(columns.iter().map(Vec::as_slice)))?
+        {
+            return Ok(());
+        }
+        rows.for_each(out, |_, out| self.write_next(port, out))
+    }
+
     fn write_next(&mut self, port: Port, out: &mut Output) -> Result<()> {
         let fate = self.answer.fates.pop_front_if(|(row, _)| *row == self.next_row);
         self.next_row += 1;
@@ -147,13 +157,11 @@ impl Results {
         Ok(())
     }
 
-    #[inline(always)]
     fn write(&self, result: usize, mut row: NewRow) -> Result<()> {
         self.fill(result, &mut row)?;
         row.end()
     }
 
-    #[inline(always)]
     fn fill(&self, result: usize, row: &mut NewRow) -> Result<()> {
         if !self.answer.unfit.is_empty()
             && let Some(why) = self.answer.unfit.get(&result)
@@ -173,7 +181,7 @@ impl Step for PythonStep {
 
     fn rows(&mut self, rows: &Rows, out: &mut Output) -> Result<()> {
         match self.ask(rows.count(), |column| rows.values(column).iter(), out)? {
-            Ok(mut results) => rows.for_each(out, |_, out| results.write_next(self.planned.port, out)),
+            Ok(results) => results.write_all(rows, self.planned.port, out),
             // One by one, to find the row at fault.
             Err(_) => rows.for_each(out, |row, out| self.row(row, out)),
         }

@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{ArrayRef, Int64Array, RecordBatch};
+use arrow_array::types::Int64Type;
+use arrow_array::{ArrayRef, RecordBatch};
 use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::StreamWriter;
 use arrow_schema::FieldRef;
@@ -28,26 +29,40 @@ pub enum Incoming {
 pub struct Added {
     field: FieldRef,
     array: ArrayRef,
-    /// The same, if it is of the commonest kind, which is then read without asking for its type.
-    integers: Option<Int64Array>,
 }
 
 impl Added {
     fn all_of(batch: &RecordBatch) -> Vec<Added> {
-        let added = |(field, array): (&FieldRef, &ArrayRef)| {
-            let integers = array.as_primitive_opt().filter(|_| array.null_count() == 0).cloned();
-            Added { field: field.clone(), array: array.clone(), integers }
-        };
+        let added =
+            |(field, array): (&FieldRef, &ArrayRef)| Added { field: field.clone(), array: array.clone() };
         batch.schema_ref().fields().iter().zip(batch.columns()).map(added).collect()
     }
 
-    fn write(&self, result: usize, row: &mut NewRow) -> Result<()> {
+    fn value<'a>(&'a self, result: usize, spelling: &'a mut String) -> Result<Value<'a>> {
         if result >= self.array.len() {
             return Err(rubbish());
         }
-        let mut scratch = String::new();
-        let value = Cells { repairs: None }.read(&self.field, &self.array, result, &mut scratch);
-        row.push(value.map_err(|error| unfit(self.field.name(), &error))?)
+        let value = Cells { repairs: None }.read(&self.field, &self.array, result, spelling);
+        value.map_err(|error| unfit(self.field.name(), &error))
+    }
+
+    fn values<'a>(&'a self, spellings: &'a mut Vec<String>) -> Option<Vec<Value<'a>>> {
+        if let Some(integers) = self.array.as_primitive_opt::<Int64Type>() {
+            return Some(
+                integers.iter().map(|integer| integer.map_or(Value::Null, Value::Integer)).collect(),
+            );
+        }
+        spellings.resize(self.array.len(), String::new());
+        spellings.iter_mut().enumerate().map(|(result, spelling)| self.value(result, spelling).ok()).collect()
+    }
+}
+
+#[inline]
+fn json_value(json: &str) -> Value<'_> {
+    match text::short_integer(json).filter(|_| json != "-0") {
+        Some(integer) => Value::Integer(integer),
+        None if json == "null" => Value::Null,
+        None => Value::Json(JsonText::trusted(json)),
     }
 }
 
@@ -121,26 +136,33 @@ fn split(array: Vec<u8>) -> Option<(String, Vec<Range<usize>>)> {
 }
 
 impl Incoming {
+    /// The values of each added column, unless one of them can't be read. `spellings` holds the text that they need.
+    pub fn columns<'a>(&'a self, spellings: &'a mut Vec<Vec<String>>) -> Option<Vec<Vec<Value<'a>>>> {
+        match self {
+            Incoming::Json(columns) => {
+                let values = |(array, spans): &'a (String, Vec<Range<usize>>)| {
+                    spans.iter().map(|span| json_value(&array[span.clone()])).collect()
+                };
+                Some(columns.iter().map(values).collect())
+            }
+            Incoming::Arrow(columns) => {
+                spellings.resize(columns.len(), Vec::new());
+                columns.iter().zip(spellings).map(|(column, spellings)| column.values(spellings)).collect()
+            }
+        }
+    }
+
     /// Writes the added columns of one result.
-    #[inline(always)]
     pub fn write(&self, result: usize, row: &mut NewRow) -> Result<()> {
         match self {
             Incoming::Json(columns) => {
                 for (array, spans) in columns {
-                    let json = &array[spans.get(result).ok_or_else(rubbish)?.clone()];
-                    match text::short_integer(json).filter(|_| json != "-0") {
-                        Some(integer) => row.push(integer)?,
-                        None if json == "null" => row.push(Value::Null)?,
-                        None => row.push(JsonText::trusted(json))?,
-                    }
+                    row.push(json_value(&array[spans.get(result).ok_or_else(rubbish)?.clone()]))?;
                 }
             }
             Incoming::Arrow(columns) => {
                 for column in columns {
-                    match column.integers.as_ref().and_then(|integers| integers.values().get(result)) {
-                        Some(&integer) => row.push(integer)?,
-                        None => column.write(result, row)?,
-                    }
+                    row.push(column.value(result, &mut String::new())?)?;
                 }
             }
         }
