@@ -10,6 +10,7 @@ use crate::Result;
 
 const KEY_BYTES: usize = size_of::<u128>();
 const EMPTY: u128 = 0;
+const FEWEST_SLOTS: usize = 8;
 
 /// Tells at once whether a key has been seen. Keys are hashes, spread evenly over all 128 bits.
 pub struct KeySet {
@@ -23,18 +24,18 @@ pub struct KeySet {
 
 struct SortedKeys {
     run: Run,
-    page_keys: u64,
-    /// The first key of each page.
-    firsts: Vec<u128>,
+    /// Where each page starts, and then where the last ends. A key's high bits give its page.
+    page_starts: Vec<u64>,
 }
 
-fn scale(bits: u64, length: usize) -> usize {
-    ((u128::from(bits) * length as u128) >> 64) as usize
+/// The key's place among so many. A greater key never has an earlier one.
+fn place(key: u128, places: usize) -> usize {
+    (((key >> 64) * places as u128) >> 64) as usize
 }
 
 /// The slot that holds the key, or the empty one where it belongs.
 fn probe(slots: &[u128], key: u128) -> usize {
-    let mut at = scale((key >> 64) as u64, slots.len());
+    let mut at = place(key, slots.len());
     while slots[at] != key && slots[at] != EMPTY {
         at = if at + 1 == slots.len() { 0 } else { at + 1 };
     }
@@ -43,7 +44,7 @@ fn probe(slots: &[u128], key: u128) -> usize {
 
 /// A word of the filter, and the bits that stand for the key in it.
 fn mark(key: u128, words: usize) -> (usize, u64) {
-    (scale((key >> 64) as u64, words), (0..3).fold(0, |bits, field| bits | 1 << (key >> (6 * field) & 63)))
+    (place(key, words), (0..4).fold(0, |bits, field| bits | 1 << (key >> (6 * field) & 63)))
 }
 
 impl KeySet {
@@ -51,7 +52,7 @@ impl KeySet {
     pub fn new(budget: Budget) -> KeySet {
         KeySet {
             budget,
-            slots: vec![EMPTY; 8],
+            slots: vec![EMPTY; FEWEST_SLOTS],
             filled: 0,
             runs: Vec::new(),
             filter: Vec::new(),
@@ -73,10 +74,16 @@ impl KeySet {
         self.slots[at] = key;
         self.filled += 1;
         if self.filled * 4 > self.slots.len() * 3 {
-            let most = self.budget.limit() / 2 / KEY_BYTES;
+            let most = self.most_slots();
             if self.slots.len() < most { self.grow(most.min(self.slots.len() * 4)) } else { self.spill()? }
         }
         Ok(true)
+    }
+
+    /// Once keys are on disk, memory does more good in the filter, where each wrong answer costs reads.
+    fn most_slots(&self) -> usize {
+        let parts = if self.runs.is_empty() { 2 } else { 4 };
+        (self.budget.limit() / parts / KEY_BYTES).max(FEWEST_SLOTS)
     }
 
     fn grow(&mut self, slots: usize) {
@@ -93,12 +100,10 @@ impl KeySet {
         if self.filter.get(word).is_none_or(|word| word & bits != bits) {
             return Ok(false);
         }
-        for SortedKeys { run, page_keys, firsts } in &self.runs {
-            let Some(page) = firsts.partition_point(|&first| first <= key).checked_sub(1) else { continue };
-            let page_bytes = page_keys * KEY_BYTES as u64;
-            let start = page as u64 * page_bytes;
-            self.page.resize(page_bytes.min(run.length() - start) as usize, 0);
-            read_at(&run.file, start, &mut self.page)?;
+        for SortedKeys { run, page_starts } in &self.runs {
+            let page = place(key, page_starts.len() - 1);
+            self.page.resize((page_starts[page + 1] - page_starts[page]) as usize, 0);
+            read_at(&run.file, page_starts[page], &mut self.page)?;
             if self.page.as_chunks().0.binary_search(&key.to_be_bytes()).is_ok() {
                 return Ok(true);
             }
@@ -107,10 +112,10 @@ impl KeySet {
     }
 
     fn spill(&mut self) -> io::Result<()> {
-        let slots = self.slots.len();
         self.slots.retain(|&key| key != EMPTY);
+        self.slots.shrink_to(self.budget.limit() / 4 / KEY_BYTES);
         self.slots.sort_unstable();
-        self.filter.resize((self.budget.limit() / 2 / size_of::<u64>()).max(1), 0);
+        self.filter.resize((self.budget.limit() / 4 * 3 / size_of::<u64>()).max(1), 0);
         for &key in &self.slots {
             let (word, bits) = mark(key, self.filter.len());
             self.filter[word] |= bits;
@@ -124,7 +129,8 @@ impl KeySet {
         }
         self.runs.push(SortedKeys::write(keys, count, &self.budget)?);
         self.slots.clear();
-        self.slots.resize(slots, EMPTY);
+        self.slots.resize(self.most_slots(), EMPTY);
+        self.slots.shrink_to_fit();
         self.filled = 0;
         Ok(())
     }
@@ -137,20 +143,20 @@ impl SortedKeys {
         budget: &Budget,
     ) -> io::Result<SortedKeys> {
         const MOST_PAGES: u64 = 1 << 18;
-        let (file, page_keys, mut firsts) = (budget.create_file()?, (count / MOST_PAGES).max(32), Vec::new());
+        const PAGE_KEYS: u64 = 32;
+        let (file, pages) = (budget.create_file()?, (count / PAGE_KEYS).clamp(1, MOST_PAGES) as usize);
+        let (mut page_starts, mut written) = (Vec::with_capacity(pages + 1), 0);
         let mut writer = BufWriter::with_capacity(1 << 16, &file);
-        for (key, number) in keys.zip(0u64..) {
+        for key in keys {
             let key = key?;
-            firsts.extend(number.is_multiple_of(page_keys).then_some(key));
+            page_starts.resize(place(key, pages) + 1, written);
             writer.write_all(&key.to_be_bytes())?;
+            written += KEY_BYTES as u64;
         }
         writer.flush()?;
         drop(writer);
-        Ok(SortedKeys {
-            run: Run { file: Arc::new(file), bytes: 0..count * KEY_BYTES as u64 },
-            page_keys,
-            firsts,
-        })
+        page_starts.resize(pages + 1, written);
+        Ok(SortedKeys { run: Run { file: Arc::new(file), bytes: 0..written }, page_starts })
     }
 
     fn count(&self) -> u64 {
