@@ -35,7 +35,6 @@ pub fn common(left: Type, right: Type) -> Option<Type> {
 }
 
 /// As [`Conversion::apply`], but text that needs no change is borrowed.
-#[inline]
 #[cfg_attr(not(debug_assertions), inline(always))]
 pub fn convert<'a>(value: Value<'a>, conversion: &Conversion, memory: &'a Memory) -> Result<Value<'a>> {
     match (value, conversion.target()) {
