@@ -1,5 +1,6 @@
 mod gather;
 mod groups;
+mod order;
 mod spilled;
 mod waiting;
 
@@ -159,23 +160,16 @@ impl Aggregate {
     }
 
     fn emit_from_memory(&mut self, shards: &[Groups], out: &mut Output) -> Result<()> {
-        const PART_GROUPS: usize = 4096;
-        let mut order = Vec::new();
-        for (number, shard) in shards.iter().enumerate() {
-            order.extend(shard.ids().map(|id| (shard.position(id), number as u32, id)));
-        }
-        // A shard's groups are nearly in order already, which this sort makes use of.
-        order.sort_by_key(|&(position, ..)| position);
-        if order.is_empty() && self.by.is_empty() {
+        if self.by.is_empty() && shards.iter().all(|shard| shard.len() == 0) {
             let seen = Sighting { key: &[], spelling: &[], position: 0, origin: Origin::default() };
             let tallies = vec![Tally::default(); self.results.totals.len()];
             return self.results.emit(seen, &tallies, self.port, out);
         }
-        let parts = Vec::from_iter(order.chunks(PART_GROUPS));
+        let parts = order::parts(shards);
         out.in_parts(parts.len() as u64, |part, out| {
             let mut results = self.results.clone();
-            for run in parts[part as usize].chunks(256) {
-                let groups = || run.iter().map(|&(_, number, id)| (&shards[number as usize], id));
+            for run in parts[part as usize].sorted().chunks(256) {
+                let groups = || run.iter().map(|place| place.within(shards));
                 groups().for_each(|(shard, id)| shard.warm_whole(id));
                 for (shard, id) in groups() {
                     results.emit(shard.sighting(id), shard.tallies(id), self.port, out)?;

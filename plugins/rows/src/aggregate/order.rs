@@ -1,0 +1,65 @@
+//! Puts groups in the order of their first rows, and leaves the sorting to all threads.
+
+use super::groups::{GroupId, Groups};
+
+const PART_GROUPS: usize = 4096;
+/// One group in so many helps to choose where the parts meet.
+const SAMPLE_STEP: usize = 64;
+
+#[derive(Clone, Copy)]
+pub struct Place {
+    position: u64,
+    shard: u32,
+    group: GroupId,
+}
+
+impl Place {
+    pub fn within<'a>(&self, shards: &'a [Groups]) -> (&'a Groups, GroupId) {
+        (&shards[self.shard as usize], self.group)
+    }
+}
+
+/// Groups that all come after those of the part before.
+#[derive(Clone, Default)]
+pub struct Part(Vec<Place>);
+
+impl Part {
+    pub fn sorted(&self) -> Vec<Place> {
+        let mut places = self.0.clone();
+        places.sort_unstable_by_key(|place| place.position);
+        places
+    }
+}
+
+pub fn parts(shards: &[Groups]) -> Vec<Part> {
+    let mut sample = Vec::new();
+    for shard in shards {
+        sample.extend(shard.ids().step_by(SAMPLE_STEP).map(|group| shard.position(group)));
+    }
+    sample.sort_unstable();
+    let starts = Vec::from_iter(sample.into_iter().step_by(PART_GROUPS / SAMPLE_STEP).skip(1));
+    let mut parts = vec![Part::default(); starts.len() + 1];
+    for (groups, shard) in shards.iter().zip(0..) {
+        for group in groups.ids() {
+            let position = groups.position(group);
+            let Part(places) = &mut parts[starts.partition_point(|&start| start <= position)];
+            places.push(Place { position, shard, group });
+        }
+    }
+    parts
+}
+
+#[test]
+fn sorted_parts_give_every_group_in_order() {
+    const GROUPS: u64 = 20_011;
+    let mut shards = vec![Groups::new(0); 3];
+    for number in 0..GROUPS {
+        let (key, position) = (number.to_le_bytes(), number * 7919 % GROUPS);
+        let seen = super::groups::Sighting { key: &key, spelling: &[], position, origin: Default::default() };
+        shards[number as usize % 3].enter(number, seen);
+    }
+    let parts = parts(&shards);
+    assert!(parts.len() > 3 && parts.iter().all(|Part(places)| places.len() < 2 * PART_GROUPS));
+    let found = parts.iter().flat_map(Part::sorted).map(|place| place.within(&shards));
+    assert!(found.map(|(shard, group)| shard.position(group)).eq(0..GROUPS));
+}
