@@ -261,7 +261,7 @@ impl Lookup {
 
     /// Gives how many matches it came to see. It writes nothing for none, or for too many.
     fn emit_matches(&mut self, row: &Row, out: &mut Output) -> Result<usize> {
-        let Some((key, table)) = key_of(row, &self.row_keys, &mut self.key).zip(self.table.as_ref()) else {
+        let Some((key, table)) = key_of(row, &self.row_keys, &mut self.key).zip(self.table.as_mut()) else {
             return Ok(0);
         };
         let mut found = 0;

@@ -26,6 +26,7 @@ pub struct TableBuilder {
 pub struct Table {
     hasher: RandomState,
     records: Arc<Records>,
+    latest: LatestPage,
 }
 
 enum Records {
@@ -49,8 +50,15 @@ struct Pages {
 
 /// Whole records, up to the next page.
 struct Page {
-    first_hash: u64,
+    last_hash: u64,
     offset: u64,
+}
+
+/// Rows with one key often come together, as the children of a parent do, and then share one read.
+#[derive(Clone, Default)]
+struct LatestPage {
+    offset: Option<u64>,
+    bytes: Vec<u8>,
 }
 
 impl Directory {
@@ -73,23 +81,27 @@ impl Directory {
 }
 
 impl Pages {
+    fn read<'a>(&self, page: Range<u64>, latest: &'a mut LatestPage) -> Result<&'a [u8]> {
+        if latest.offset.take() != Some(page.start) {
+            latest.bytes.resize((page.end - page.start) as usize, 0);
+            read_at(&self.file, page.start, &mut latest.bytes).map_err(|error| self.budget.failure(error))?;
+        }
+        latest.offset = Some(page.start);
+        Ok(&latest.bytes)
+    }
+
     fn find(
         &self,
         hash: u64,
         key: &[u8],
+        latest: &mut LatestPage,
         mut each: impl FnMut(&[u8]) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
         let near = self.directory.near(hash);
-        let lesser = near.start + self.list[near].partition_point(|page| page.first_hash < hash);
-        let mut bytes = Vec::new();
-        for (number, page) in self.list.iter().enumerate().skip(lesser.saturating_sub(1)) {
-            if page.first_hash > hash {
-                break;
-            }
+        let first = near.start + self.list[near].partition_point(|page| page.last_hash < hash);
+        for (number, page) in self.list.iter().enumerate().skip(first) {
             let end = self.list.get(number + 1).map_or(self.length, |next| next.offset);
-            bytes.resize((end - page.offset) as usize, 0);
-            read_at(&self.file, page.offset, &mut bytes).map_err(|error| self.budget.failure(error))?;
-            let mut rest = &bytes[..];
+            let mut rest = self.read(page.offset..end, latest)?;
             while !rest.is_empty() {
                 let [key_length, value_length] = lengths(rest);
                 let (record, after) = rest[HEADER..].split_at(key_length + value_length);
@@ -98,6 +110,9 @@ impl Pages {
                     return Ok(());
                 }
                 rest = after;
+            }
+            if page.last_hash > hash {
+                break;
             }
         }
         Ok(())
@@ -135,7 +150,7 @@ impl TableBuilder {
     /// Makes the table, and leaves the builder empty.
     pub fn freeze(&mut self) -> Result<Table> {
         let records = if self.sorter.runs.is_empty() { self.in_memory() } else { self.on_disk()? };
-        Ok(Table { hasher: self.hasher.clone(), records: Arc::new(records) })
+        Ok(Table { hasher: self.hasher.clone(), records: Arc::new(records), latest: LatestPage::default() })
     }
 
     fn in_memory(&mut self) -> Records {
@@ -155,14 +170,15 @@ impl TableBuilder {
         let (mut writer, mut pages, mut end) =
             (BufWriter::with_capacity(1 << 18, &file), Vec::<Page>::new(), 0);
         self.sorter.drain(|key, value| {
-            if pages.last().is_none_or(|page| end - page.offset >= page_bytes) {
-                pages.push(Page { first_hash: hash_in(key), offset: end });
+            match pages.last_mut() {
+                Some(page) if end - page.offset < page_bytes => page.last_hash = hash_in(key),
+                _ => pages.push(Page { last_hash: hash_in(key), offset: end }),
             }
             write_record(&mut writer, [key, &[]], value).map(|length| end += length).map_err(failed)
         })?;
         writer.flush().map_err(failed)?;
         drop(writer);
-        let directory = Directory::new(pages.iter().map(|page| page.first_hash));
+        let directory = Directory::new(pages.iter().map(|page| page.last_hash));
         Ok(Records::OnDisk(Pages { file, length: end, list: pages, directory, budget }))
     }
 }
@@ -178,7 +194,7 @@ impl Table {
             Records::InMemory { held, .. } => held,
             Records::OnDisk(pages) => {
                 let nearest = firsts.iter().filter_map(|&first| pages.list.get(first));
-                std::hint::black_box(nearest.fold(0, |all, page| all ^ page.first_hash));
+                std::hint::black_box(nearest.fold(0, |all, page| all ^ page.last_hash));
                 return;
             }
         };
@@ -193,7 +209,7 @@ impl Table {
 
     /// Shows each value of `key` to `each`, until that breaks.
     #[inline]
-    pub fn find(&self, key: &[u8], mut each: impl FnMut(&[u8]) -> Result<ControlFlow<()>>) -> Result<()> {
+    pub fn find(&mut self, key: &[u8], mut each: impl FnMut(&[u8]) -> Result<ControlFlow<()>>) -> Result<()> {
         let hash = self.hasher.hash_one(key);
         match &*self.records {
             Records::InMemory { held, directory } => {
@@ -207,7 +223,7 @@ impl Table {
                 }
                 Ok(())
             }
-            Records::OnDisk(pages) => pages.find(hash, key, each),
+            Records::OnDisk(pages) => pages.find(hash, key, &mut self.latest, each),
         }
     }
 }
@@ -222,7 +238,7 @@ fn values_come_by_position_from_memory_and_from_disk() {
             builder.insert(&(position % 701).to_le_bytes(), position, &position.to_le_bytes()).unwrap();
         }
         odd.absorb(even).unwrap();
-        let table = odd.freeze().unwrap();
+        let mut table = odd.freeze().unwrap();
         assert_eq!(matches!(*table.records, Records::OnDisk(_)), limit == 2_000);
         for key in 0..800u64 {
             let mut found = Vec::new();
@@ -245,8 +261,9 @@ fn a_key_may_fill_many_pages_and_a_value_exceed_one() {
         (0..count_of(key))
             .for_each(|position| builder.insert(&[key], position as u64, &value_of(key)).unwrap());
     }
-    let table = builder.freeze().unwrap();
-    for key in 0..=255 {
+    let mut table = builder.freeze().unwrap();
+    // Twice each, since the second look may start from the page that the first has left.
+    for key in (0..=255).flat_map(|key| [key; 2]) {
         let mut found = Vec::new();
         let collect = |value: &[u8]| {
             found.push(value.to_vec());
