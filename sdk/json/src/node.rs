@@ -127,9 +127,10 @@ impl fmt::Display for Key<'_> {
 
 /// A member's name.
 pub(crate) enum Name<'a> {
-    /// The start of `text`, which goes on to the document's end.
+    /// So many bytes of the document's `text`.
     Plain {
         text: &'a [u8],
+        start: usize,
         length: usize,
     },
     Unescaped(&'a [u8]),
@@ -231,6 +232,12 @@ impl<'a> Node<'a> {
         self.source().parse().ok().or_else(|| self.as_decimal()?.to_i64())
     }
 
+    /// A number that is written as up to 18 digits, perhaps after a minus.
+    #[inline(always)]
+    pub fn as_short_integer(self) -> Option<i64> {
+        text::short_integer_in(self.text.as_bytes().get(self.span())?)
+    }
+
     /// The float nearest to a number.
     pub fn as_f64(self) -> Option<f64> {
         (self.kind() == Kind::Number).then(|| self.source().parse().ok())?
@@ -313,8 +320,8 @@ impl<'a> Node<'a> {
             if entry.flags & Entry::KEY_ESCAPED != 0 {
                 each(Name::Unescaped(&Node::unescaped_name(self.text, entry)), index as u32);
             } else if lengths >> (entry.key_length % 64) & 1 != 0 {
-                let (text, length) = (&text[entry.key as usize..], entry.key_length as usize);
-                each(Name::Plain { text, length }, index as u32);
+                let (start, length) = (entry.key as usize, entry.key_length as usize);
+                each(Name::Plain { text, start, length }, index as u32);
             }
             index += entry.size as usize;
         }

@@ -90,7 +90,12 @@ pub fn unquote(quoted: &str) -> Cow<'_, str> {
 /// The value of up to 18 digits, perhaps after a minus. Unlike `str::parse`, it is small enough to inline.
 #[inline(always)]
 pub fn short_integer(text: &str) -> Option<i64> {
-    let (is_negative, digits) = match text.as_bytes() {
+    short_integer_in(text.as_bytes())
+}
+
+#[inline(always)]
+pub(crate) fn short_integer_in(bytes: &[u8]) -> Option<i64> {
+    let (is_negative, digits) = match bytes {
         [b'-', digits @ ..] => (true, digits),
         digits => (false, digits),
     };

@@ -1,5 +1,7 @@
 //! The member names that are wanted of one object.
 
+use std::hint::cold_path;
+
 use foldhash::HashMap;
 
 /// The longest name that is compared as two words.
@@ -14,6 +16,8 @@ pub(super) struct Names {
     /// The short ones again, filled up with zeros. A power of two of places, at most a quarter taken.
     /// A name has the first free one from that of its hash on.
     short: Vec<(Words, usize)>,
+    /// For each length, its first short names. They are found sooner than a hash is computed.
+    by_length: [[(Words, usize); 2]; SHORT + 1],
     /// A bit for the length of each, counted modulo 64.
     pub lengths: u64,
 }
@@ -30,9 +34,11 @@ impl Names {
         }
         // A zero can only be written as an escape, and such a name is not looked for here.
         if name.len() <= SHORT && !name.contains(&0) {
-            let mut padded = [0; SHORT];
-            padded[..name.len()].copy_from_slice(name);
-            self.place(words(&padded, name.len()), slot);
+            let words = words(name, 0, name.len());
+            self.place(words, slot);
+            if let Some(free) = self.by_length[name.len()].iter_mut().find(|(_, slot)| *slot == 0) {
+                *free = (words, slot);
+            }
         }
     }
 
@@ -51,13 +57,20 @@ impl Names {
         self.all.get(name).copied()
     }
 
-    /// As `find`, for a name without an escape: the first `length` bytes of `text`.
+    /// As `find`, for a name without an escape: so many bytes of `text`.
     #[inline(always)]
-    pub fn find_plain(&self, text: &[u8], length: usize) -> Option<usize> {
-        let Some(start) = text.first_chunk().filter(|_| length <= SHORT) else {
-            return self.find(&text[..length]);
-        };
-        let wanted @ [first, second] = words(start, length);
+    pub fn find_plain(&self, text: &[u8], start: usize, length: usize) -> Option<usize> {
+        if length > SHORT {
+            return self.find(&text[start..][..length]);
+        }
+        let wanted @ [first, second] = words(text, start, length);
+        for ([head, tail], slot) in self.by_length[length] {
+            if slot == 0 {
+                return None;
+            } else if (head ^ first) | (tail ^ second) == 0 {
+                return Some(slot);
+            }
+        }
         let mut at = hash(wanted);
         loop {
             match *self.short.get(at & self.short.len().wrapping_sub(1))? {
@@ -70,7 +83,7 @@ impl Names {
 }
 
 #[inline(always)]
-fn words(bytes: &[u8; SHORT], length: usize) -> Words {
+fn words(text: &[u8], start: usize, length: usize) -> Words {
     static KEPT: [u128; SHORT + 1] = {
         let (mut masks, mut length) = ([0; SHORT + 1], 1);
         while length <= SHORT {
@@ -79,8 +92,22 @@ fn words(bytes: &[u8; SHORT], length: usize) -> Words {
         }
         masks
     };
-    let kept = u128::from_le_bytes(*bytes) & KEPT[length];
+    let bytes = match text.get(start..start + SHORT).and_then(<[u8]>::first_chunk) {
+        Some(bytes) => u128::from_le_bytes(*bytes),
+        None => last_bytes(text, start),
+    };
+    let kept = bytes & KEPT[length];
     [kept as u64, (kept >> 64) as u64]
+}
+
+/// Fewer than [`SHORT`] of them.
+#[inline(always)]
+fn last_bytes(text: &[u8], start: usize) -> u128 {
+    cold_path();
+    match text.last_chunk() {
+        Some(last) => u128::from_le_bytes(*last).unbounded_shr(8 * (start + SHORT - text.len()) as u32),
+        None => text[start..].iter().rfold(0, |bytes, &byte| bytes << 8 | u128::from(byte)),
+    }
 }
 
 #[inline(always)]
@@ -98,7 +125,20 @@ fn a_name_is_told_from_its_beginnings_and_from_itself_with_a_zero() {
     }
     for length in 0..20 {
         let slot = (length % 2 == 0).then_some(length + 1);
-        assert_eq!([names.find_plain(text, length), names.find_plain(&text[..length], length)], [slot; 2]);
+        let at_the_end = [text, &text[..length]].concat();
+        assert_eq!(names.find_plain(text, 0, length), slot);
+        assert_eq!(names.find_plain(&text[..length], 0, length), slot);
+        assert_eq!(names.find_plain(&at_the_end, text.len(), length), slot);
     }
     assert_eq!(names.find(b"a\0"), Some(99));
+}
+
+#[test]
+fn many_names_of_one_length_are_all_found() {
+    let mut names = Names::default();
+    (101..300).step_by(2).for_each(|slot| names.add(format!("field{slot}").as_bytes(), slot));
+    for number in 100..300 {
+        let name = format!("field{number}");
+        assert_eq!(names.find_plain(name.as_bytes(), 0, name.len()), (number % 2 == 1).then_some(number));
+    }
 }

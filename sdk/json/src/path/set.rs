@@ -120,7 +120,7 @@ impl Slot {
                 #[inline(always)]
                 |name, index| {
                     let slot = match name {
-                        Name::Plain { text, length } => self.names.find_plain(text, length),
+                        Name::Plain { text, start, length } => self.names.find_plain(text, start, length),
                         Name::Unescaped(name) => self.names.find(name),
                     };
                     if let Some(slot) = slot {

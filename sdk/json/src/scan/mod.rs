@@ -65,6 +65,7 @@ impl Scanner {
     }
 
     /// Checks that `text` is exactly one value, and gives it.
+    #[inline]
     pub fn scan<'a>(&'a mut self, text: &'a str) -> Result<Node<'a>, SyntaxError> {
         self.tape.memo.clear();
         self.tape.compact = grammar::read::<true>(self, text)?.compact;
