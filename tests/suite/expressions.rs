@@ -6,7 +6,7 @@ use std::fmt::Write;
 
 use jsonmill_expr::{Function, GROUPS};
 use jsonmill_sdk::json::text::quote;
-use jsonmill_tests::{Sandbox, project};
+use jsonmill_tests::{Dice, Sandbox, project};
 
 fn selecting(expression: &str) -> Sandbox {
     let job = format!(
@@ -73,6 +73,36 @@ fn nesting_works_up_to_its_limit_and_is_refused_past_it() {
         selecting(&nested(100_000)).run(&[]).fails(2, "200");
     }
     selecting(&format!("{}1{}", "abs(".repeat(198), ")".repeat(198))).run(&[]).succeeds();
+}
+
+#[test]
+fn a_chain_of_arithmetic_is_the_same_by_columns_and_by_rows() {
+    let mut dice = Dice::seeded(3);
+    let mut number = |row: u64| match dice.below(12) {
+        0 => "null".to_owned(),
+        1 if row.is_multiple_of(40) => "-9223372036854775808".to_owned(),
+        2 if row.is_multiple_of(30) => "0.0000000000000001".to_owned(),
+        3..6 => format!("{}", dice.below(200) as i64 - 100),
+        _ => format!("{}.{:02}", dice.below(2000) as i64 - 1000, dice.below(4) * 25),
+    };
+    let lines =
+        String::from_iter((0..2000).map(|row| format!("{{\"a\":{},\"b\":{}}}\n", number(row), number(row))));
+    for expression in [
+        "json.a * json.b * (1 - json.b) + 0.5",
+        "(json.a * 4 - length(json.b))::integer",
+        "(json.a + json.b)::integer",
+        "abs(json.a - json.b) * coalesce(json.b::string, '2') - null",
+    ] {
+        let run = |expression: &str| {
+            let sandbox = selecting(expression);
+            sandbox.write("job.toml", sandbox.read("job.toml") + "\n[rejects]\npath = 'rejects.jsonl'");
+            sandbox.write("in.jsonl", &lines);
+            sandbox.run(&["--batch-rows", "9"]).succeeds().stdout
+        };
+        let by_columns = run(expression);
+        assert!(by_columns.lines().count() > 500);
+        assert!(by_columns == run(&format!("case when true then {expression} end")), "{expression}");
+    }
 }
 
 #[test]

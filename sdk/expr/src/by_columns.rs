@@ -5,10 +5,12 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use jsonmill_sdk::{Code, Error, Extracted, Output, Port, Result, Row, Rows, Slot, Value};
+use jsonmill_sdk::json::{self, Kind};
+use jsonmill_sdk::{Code, Conversion, Error, Extracted, Output, Port, Result, Row, Rows, Slot, Type, Value};
 
 use crate::Evaluator;
 use crate::evaluate::{Source, by_fields, member_value, other_member};
+use crate::exact::{Short, short, whole_short};
 use crate::memory::Memory;
 use crate::tree::{Expression, Local, Node};
 use crate::types::convert;
@@ -35,15 +37,20 @@ struct Planned {
     members: Vec<Member>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 struct Member {
     document: usize,
     slot: Slot,
     keeps_null: bool,
+    /// It is made at once, while the scanner's findings are at hand.
+    conversion: Option<Conversion>,
 }
 
 /// A value for each row.
 type Values<'a> = &'a [Value<'a>];
+
+/// A number or null for each row.
+type Numbers<'a> = &'a [Option<Short>];
 
 impl Clone for ColumnEvaluator {
     fn clone(&self) -> Self {
@@ -61,11 +68,17 @@ impl ColumnEvaluator {
             match node {
                 Node::Constant(_) | Node::Column(_) | Node::Local(_) => {}
                 &Node::Member { document, slot, keeps_null } => {
-                    members.push(Member { document, slot, keeps_null })
+                    members.push(Member { document, slot, keeps_null, conversion: None })
+                }
+                Node::Convert(operand, conversion)
+                    if let Node::Member { document, slot, keeps_null } = **operand =>
+                {
+                    members.push(Member { document, slot, keeps_null, conversion: Some(conversion.clone()) })
                 }
                 Node::Convert(operand, _) => pending.push(operand),
                 Node::Coalesce(operands)
                 | Node::Strict(_, operands)
+                | Node::Arithmetic(_, _, operands)
                 | Node::Lenient(_, operands)
                 | Node::Prepared(_, operands) => pending.extend(operands.iter().rev()),
                 _ => return None,
@@ -109,8 +122,14 @@ impl Planned {
         out: &mut Output,
     ) -> Result<Vec<Values<'a>>> {
         let members = self.extract(rows, memory, out)?;
-        let mut walk =
-            Walk { rows, memory, members: members.chunks(rows.count()), columns: Vec::new(), plan: self };
+        let mut walk = Walk {
+            rows,
+            memory,
+            members: members.chunks(rows.count()),
+            columns: Vec::new(),
+            plan: self,
+            tries_words: true,
+        };
         for (expression, _) in &self.columns {
             let values = walk.values(&expression.node)?;
             walk.columns.push(values);
@@ -152,17 +171,48 @@ impl Planned {
             let mut place = row.index();
             for member in &self.members {
                 if member.document == number {
-                    let json = match extracted.node(member.slot) {
-                        Some(node) if node.is_compact() => text.get(node.span()),
-                        _ => other_member(&extracted, member.slot, memory)?,
-                    };
-                    values[place] = member_value(json, member.keeps_null);
+                    values[place] =
+                        match extracted.node(member.slot).and_then(|node| member.plain(node, text)) {
+                            Some(value) => value,
+                            None => member.value(&extracted, text, memory)?,
+                        };
                 }
                 place += rows.count();
             }
         }
         Ok(())
     }
+}
+
+impl Member {
+    /// Its value if that needs no change, as most don't. `text` is the document's.
+    #[inline(always)]
+    fn plain<'a>(&self, node: json::Node, text: &'a str) -> Option<Value<'a>> {
+        let (span, target) = (node.span(), self.conversion.as_ref()?.target());
+        if target == Some(Type::String) && node.as_plain_str().is_some() {
+            text.get(span.start + 1..span.end - 1).map(Value::String)
+        } else if target == Some(Type::Integer) {
+            node.as_short_integer().map(Value::Integer)
+        } else if target == Some(Type::BigNumber) && node.kind() == Kind::Number {
+            text.get(span).map(Value::BigNumber)
+        } else {
+            None
+        }
+    }
+
+    #[inline(never)]
+    fn value<'a>(&self, extracted: &Extracted, text: &'a str, memory: &'a Memory) -> Result<Value<'a>> {
+        let json = match extracted.node(self.slot) {
+            Some(node) if node.is_compact() => text.get(node.span()),
+            _ => other_member(extracted, self.slot, memory)?,
+        };
+        let value = member_value(json, self.keeps_null);
+        self.conversion.as_ref().map_or(Ok(value), |conversion| convert(value, conversion, memory))
+    }
+}
+
+fn is_member(node: &Node) -> bool {
+    matches!(node, Node::Member { .. })
 }
 
 fn given_up() -> Error {
@@ -176,6 +226,8 @@ struct Walk<'w, 'a> {
     members: std::slice::Chunks<'a, Value<'a>>,
     /// Those that are done.
     columns: Vec<Values<'a>>,
+    /// Until a number has been too long for that.
+    tries_words: bool,
 }
 
 impl<'a> Walk<'_, 'a> {
@@ -190,9 +242,19 @@ impl<'a> Walk<'_, 'a> {
                 values => memory.values(values.iter()),
             }),
             Node::Member { .. } => self.members.next().ok_or_else(given_up),
+            Node::Convert(operand, _) if is_member(operand) => self.members.next().ok_or_else(given_up),
             Node::Local(local) => {
                 let place = self.plan.columns.iter().position(|(_, own)| own == local);
                 place.and_then(|place| self.columns.get(place).copied()).ok_or_else(given_up)
+            }
+            Node::Convert(operand, conversion)
+                if conversion.target() == Some(Type::Integer)
+                    && let Some(numbers) = self.try_words(operand) =>
+            {
+                self.each_row(|index| match numbers[index] {
+                    Some(number) => whole_short(number).map(Value::Integer).ok_or_else(given_up),
+                    None => Ok(Value::Null),
+                })
             }
             Node::Convert(operand, conversion) => {
                 let operand = self.values(operand)?;
@@ -201,11 +263,64 @@ impl<'a> Walk<'_, 'a> {
             Node::Coalesce(operands) => self.call(operands, false, |values, _| {
                 Ok(values.iter().copied().find(|value| !value.is_null()).unwrap_or(Value::Null))
             }),
-            Node::Strict(run, operands) => self.call(operands, true, run),
+            Node::Arithmetic(..) if let Some(numbers) = self.try_words(node) => self.each_row(|index| {
+                numbers[index].map_or(Ok(Value::Null), |(units, scale)| memory.short_exact(units, scale))
+            }),
+            Node::Strict(run, operands) | Node::Arithmetic(run, _, operands) => {
+                self.call(operands, true, run)
+            }
             Node::Lenient(run, operands) => self.call(operands, false, run),
             Node::Prepared(run, operands) => self.call(operands, true, &**run),
             _ => Err(given_up()),
         }
+    }
+
+    /// Does a chain of arithmetic without spelling the numbers on its way, if all are short.
+    fn try_words(&mut self, node: &'a Node) -> Option<Numbers<'a>> {
+        if !self.tries_words || !matches!(node, Node::Arithmetic(..)) {
+            return None;
+        }
+        let members = self.members.clone();
+        let numbers = self.numbers(node);
+        if numbers.is_none() {
+            (self.members, self.tries_words) = (members, false);
+        }
+        numbers
+    }
+
+    fn numbers(&mut self, node: &'a Node) -> Option<Numbers<'a>> {
+        let (memory, numbers) = (self.memory, self.memory.places(self.rows.count()));
+        match node {
+            Node::Constant(constant) => numbers.fill(Some(short(constant.value())?)),
+            Node::Arithmetic(_, in_words, operands) => {
+                let (left, right) = (self.numbers(operands.first()?)?, self.numbers(operands.get(1)?)?);
+                for (number, both) in numbers.iter_mut().zip(left.iter().zip(right)) {
+                    if let (&Some(left), &Some(right)) = both {
+                        *number = Some(in_words(left, right)?);
+                    }
+                }
+            }
+            _ => {
+                let (operand, conversion) = match node {
+                    Node::Convert(operand, conversion) if !is_member(operand) => {
+                        (&**operand, Some(conversion))
+                    }
+                    _ => (node, None),
+                };
+                for (number, &value) in numbers.iter_mut().zip(self.values(operand).ok()?) {
+                    let value = match conversion {
+                        Some(conversion) if !matches!(value, Value::Integer(_)) => {
+                            convert(value, conversion, memory).ok()?
+                        }
+                        _ => value,
+                    };
+                    if !value.is_null() {
+                        *number = Some(short(value)?);
+                    }
+                }
+            }
+        }
+        Some(numbers)
     }
 
     #[inline(always)]
@@ -238,6 +353,9 @@ impl<'a> Walk<'_, 'a> {
         match columns[..] {
             [only] => self.each_row(|index| apply(&only[index..=index])),
             [left, right] => self.each_row(|index| apply(&[left[index], right[index]])),
+            [first, second, third] => {
+                self.each_row(|index| apply(&[first[index], second[index], third[index]]))
+            }
             _ => {
                 let values = memory.nulls(columns.len());
                 self.each_row(|index| {

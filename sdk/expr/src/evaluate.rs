@@ -4,7 +4,6 @@ use std::cell::RefCell;
 use std::sync::{Mutex, PoisonError};
 
 use jsonmill_sdk::json::Kind;
-use jsonmill_sdk::json::text::short_integer;
 use jsonmill_sdk::{
     Code, Conversion, DocumentColumn, Extracted, Extractor, JsonText, Result, Row, Slot, Type, Value,
 };
@@ -209,7 +208,9 @@ impl<'a> Scope<'a> {
                 self.workspace.memory.note_read(text_bytes(value));
                 Ok(value)
             }
-            Node::Strict(run, operands) => by_fields(self.call_strict(*run, operands)),
+            Node::Strict(run, operands) | Node::Arithmetic(run, _, operands) => {
+                by_fields(self.call_strict(*run, operands))
+            }
             Node::Convert(operand, conversion) => by_fields(self.converted(operand, conversion)),
             _ => by_fields(self.compute(node)),
         }
@@ -218,7 +219,11 @@ impl<'a> Scope<'a> {
     fn compute(&self, node: &'a Node) -> Result<Value<'a>> {
         let memory = &self.workspace.memory;
         match node {
-            Node::Constant(_) | Node::Column(_) | Node::Strict(..) | Node::Convert(..) => self.operand(node),
+            Node::Constant(_)
+            | Node::Column(_)
+            | Node::Strict(..)
+            | Node::Arithmetic(..)
+            | Node::Convert(..) => self.operand(node),
             Node::Local(local) => Ok(self.locals[local.0]),
             Node::Member { document, slot, keeps_null } => self.member(*document, *slot, *keeps_null),
             Node::Follow { operand, path, keeps_null } => {
@@ -281,7 +286,7 @@ impl<'a> Scope<'a> {
         let node = self.extracted.get(document)?.node(slot)?;
         let value = match conversion.target()? {
             Type::String => Value::String(node.as_plain_str()?),
-            Type::Integer => Value::Integer(short_integer(node.source())?),
+            Type::Integer => Value::Integer(node.as_short_integer()?),
             Type::BigNumber if node.kind() == Kind::Number => Value::BigNumber(node.source()),
             _ => return None,
         };

@@ -73,15 +73,23 @@ impl Memory {
         })
     }
 
+    /// A copy, to be changed where it lies.
+    #[inline]
+    pub fn duplicate(&self, text: &str) -> Result<&mut str> {
+        self.expect(text.len())?;
+        self.made.set(self.made.get() + text.len());
+        Ok(self.arena.alloc_str(text))
+    }
+
     #[inline]
     pub fn exact(&self, number: &Exact) -> Result<Value<'_>> {
         self.try_write(|out| number.write(out)).map(Value::BigNumber)
     }
 
-    /// As `exact`, for a scale of at most 36: that of a product of two numbers which `parse_short` reads.
+    /// As `exact`, for a scale of at most 18.
     #[inline]
     pub fn short_exact(&self, units: i64, scale: u32) -> Result<Value<'_>> {
-        let (mut digits, mut rest) = ([b'0'; 48], units.unsigned_abs());
+        let (mut digits, mut rest) = ([b'0'; 32], units.unsigned_abs());
         let (mut start, point) = (digits.len(), digits.len() - scale as usize);
         while rest > 0 || start >= point {
             if start == point && scale > 0 {

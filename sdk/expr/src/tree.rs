@@ -5,6 +5,7 @@ use std::sync::Arc;
 use jsonmill_sdk::json::Path;
 use jsonmill_sdk::{Column, Conversion, JsonText, Result, Slot, Type, Value};
 
+use crate::exact::Short;
 use crate::memory::Memory;
 
 /// A checked expression. Evaluate it only in scopes of the [`Evaluator`](crate::Evaluator) that its
@@ -23,6 +24,8 @@ pub struct Expression {
 pub struct Local(pub(crate) usize);
 
 pub type Run = for<'a> fn(&[Value<'a>], &'a Memory) -> Result<Value<'a>>;
+/// `None` if the result is not short.
+pub type InWords = fn(Short, Short) -> Option<Short>;
 pub type Prepared = Arc<dyn for<'a> Fn(&[Value<'a>], &'a Memory) -> Result<Value<'a>> + Send + Sync>;
 /// Makes a function from its settings, such as a pattern and its options.
 pub type Prepare = fn(&[&str]) -> Result<Prepared>;
@@ -60,6 +63,8 @@ pub enum Node {
     },
     /// Null if an operand is.
     Strict(Run, Vec<Node>),
+    /// As `Strict`, for two exact numbers.
+    Arithmetic(Run, InWords, Vec<Node>),
     Lenient(Run, Vec<Node>),
     Prepared(Prepared, Vec<Node>),
     /// Its settings come from the row. `site` tells it from the step's other such calls.

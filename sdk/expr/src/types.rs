@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use jsonmill_sdk::json::{Decimal, Kind, text};
 use jsonmill_sdk::{Conversion, Result, Type, Value};
 
-use crate::exact::parse_short;
+use crate::exact::{parse_short, whole_short};
 use crate::memory::Memory;
 
 pub fn is_textual(of: Type) -> bool {
@@ -60,12 +60,10 @@ pub fn convert<'a>(value: Value<'a>, conversion: &Conversion, memory: &'a Memory
             return memory.write(|out| value.write_text(out)).map(Value::BigNumber);
         }
         (Value::Integer(integer), Some(Type::Number)) => return Ok(Value::Number(integer as f64)),
-        (Value::BigNumber(digits), Some(Type::Integer)) => {
-            if let Some((units, scale)) = parse_short(digits)
-                && units % 10i64.pow(scale) == 0
-            {
-                return Ok(Value::Integer(units / 10i64.pow(scale)));
-            }
+        (Value::BigNumber(digits), Some(Type::Integer))
+            if let Some(integer) = parse_short(digits).and_then(whole_short) =>
+        {
+            return Ok(Value::Integer(integer));
         }
         _ => {}
     }

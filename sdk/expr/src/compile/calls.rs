@@ -66,7 +66,10 @@ impl Unit<'_> {
     fn apply(&mut self, call: &Call, function: &Function, operands: Vec<Expression>) -> Result<Expression> {
         let Fitted { nodes, parameters, gives } = self.fit(call, function, operands)?;
         let node = match function.body {
-            Body::Strict(run) => Node::Strict(run, nodes),
+            Body::Arithmetic(run, in_words) if gives == Some(Type::BigNumber) && nodes.len() == 2 => {
+                Node::Arithmetic(run, in_words, nodes)
+            }
+            Body::Strict(run) | Body::Arithmetic(run, _) => Node::Strict(run, nodes),
             Body::Lenient(run) => Node::Lenient(run, nodes),
             Body::Form(build) => build(nodes).map_err(|error| self.wrong(&call.name_span, error))?,
             Body::Prepared(prepare) => self.prepare(call, prepare, nodes, &parameters)?,

@@ -8,7 +8,7 @@ use std::fmt;
 use std::ops::{Add, Mul, Sub};
 
 use jsonmill_sdk::json::Decimal;
-use jsonmill_sdk::{Code, Error, Result};
+use jsonmill_sdk::{Code, Error, Result, Value};
 pub(crate) use units::Units;
 
 /// A decimal number with a fixed count of places. Equality and order go by value.
@@ -33,11 +33,17 @@ impl From<i64> for Exact {
     }
 }
 
-/// The units and scale of a number that is short and has no exponent, as nearly all are.
+/// The units and scale of an exact number that fits a word, as prices and quantities do.
+pub(crate) type Short = (i64, u32);
+
+/// The most digits of which a word holds any.
+pub(crate) const SHORT_DIGITS: u32 = 18;
+
+/// Reads a number that is short and has no exponent, as nearly all are.
 #[inline]
-pub(crate) fn parse_short(text: &str) -> Option<(i64, u32)> {
+pub(crate) fn parse_short(text: &str) -> Option<Short> {
     let digits = text.strip_prefix('-').unwrap_or(text).as_bytes();
-    if digits.len() > 18 || !digits.first()?.is_ascii_digit() {
+    if digits.len() > SHORT_DIGITS as usize || !digits.first()?.is_ascii_digit() {
         return None;
     }
     let (mut units, mut scale) = (0, 0);
@@ -49,6 +55,22 @@ pub(crate) fn parse_short(text: &str) -> Option<(i64, u32)> {
         }
     }
     Some((if digits.len() < text.len() { -units } else { units }, scale))
+}
+
+#[inline(always)]
+pub(crate) fn short(value: Value<'_>) -> Option<Short> {
+    match value {
+        Value::BigNumber(digits) => parse_short(digits),
+        Value::Integer(integer) => Some((integer, 0)),
+        _ => None,
+    }
+}
+
+/// `None` if it has a fraction.
+#[inline(always)]
+pub(crate) fn whole_short((units, scale): Short) -> Option<i64> {
+    let one = 10i64.checked_pow(scale)?;
+    (units % one == 0).then(|| units / one)
 }
 
 impl Exact {

@@ -21,7 +21,7 @@ pub(crate) use time::shift;
 
 use crate::memory::Memory;
 use crate::total::Kind;
-use crate::tree::{Node, Prepare, Prepared, Run};
+use crate::tree::{InWords, Node, Prepare, Prepared, Run};
 
 /// A function or an operator.
 pub struct Function {
@@ -42,6 +42,8 @@ pub struct Function {
 pub(crate) enum Body {
     /// Null if an operand is.
     Strict(Run),
+    /// As `Strict`, with the same operation on short exact numbers.
+    Arithmetic(Run, InWords),
     Lenient(Run),
     Prepared(Prepare),
     /// It builds its own node, as those must that leave operands unevaluated.

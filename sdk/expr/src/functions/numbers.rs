@@ -1,19 +1,20 @@
 use jsonmill_sdk::json::Decimal;
 use jsonmill_sdk::{Error, Result, Value};
 
-use super::Body::Strict;
+use super::Body::{Arithmetic, Strict};
 use super::{bad_value, functions, integer, shown};
 use crate::Exact;
-use crate::exact::parse_short;
+use crate::exact::{SHORT_DIGITS, Short, short};
 use crate::memory::Memory;
+use crate::tree::InWords;
 
 functions! {
     "+": ["numeric + numeric -> numeric", "+ numeric -> numeric"], "The sum, with the larger count of places.",
-        "0.1 + 0.20" => "0.30", Strict(add);
+        "0.1 + 0.20" => "0.30", Arithmetic(add, short_sum);
     "-": ["numeric - numeric -> numeric", "- numeric -> numeric", "date - date -> integer"], "The difference; of dates, in days.",
-        "date '2026-03-01' - date '2026-02-01'" => "28", Strict(subtract);
+        "date '2026-03-01' - date '2026-02-01'" => "28", Arithmetic(subtract, short_difference);
     "*": ["numeric * numeric -> numeric"], "The product, with the places of both.",
-        "19.90 * 3" => "59.70", Strict(multiply);
+        "19.90 * 3" => "59.70", Arithmetic(multiply, short_product);
     "/": ["numeric / numeric -> number"], "The quotient, as a float.",
         "7 / 2" => "3.5", Strict(|values, _| divide(values));
     "//": ["numeric // numeric -> numeric"], "The quotient of two whole numbers, rounded toward zero.",
@@ -48,28 +49,26 @@ fn exact(value: Value<'_>) -> Result<Exact> {
     }
 }
 
-/// The units and scale of an exact number that fits a word, as prices and quantities do.
 #[inline(always)]
-fn short(value: Value<'_>) -> Option<(i64, u32)> {
-    match value {
-        Value::BigNumber(digits) => parse_short(digits),
-        Value::Integer(integer) => Some((integer, 0)),
-        _ => None,
-    }
-}
-
-#[inline(always)]
-fn short_sum(left: Value<'_>, sign: i64, right: Value<'_>) -> Option<(i64, u32)> {
-    let (left @ (_, left_scale), right @ (_, right_scale)) = (short(left)?, short(right)?);
+fn short_sum(left @ (_, left_scale): Short, right @ (_, right_scale): Short) -> Option<Short> {
     let most = left_scale.max(right_scale);
-    let aligned = |(units, scale): (i64, u32)| units.checked_mul(10i64.checked_pow(most - scale)?);
-    Some((aligned(left)?.checked_add(aligned(right)?.checked_mul(sign)?)?, most))
+    let aligned = |(units, scale): Short| units.checked_mul(10i64.checked_pow(most - scale)?);
+    Some((aligned(left)?.checked_add(aligned(right)?)?, most))
 }
 
 #[inline(always)]
-fn short_product(left: Value<'_>, right: Value<'_>) -> Option<(i64, u32)> {
-    let ((left, left_scale), (right, right_scale)) = (short(left)?, short(right)?);
-    Some((left.checked_mul(right)?, left_scale + right_scale))
+fn short_difference(left: Short, (units, scale): Short) -> Option<Short> {
+    short_sum(left, (units.checked_neg()?, scale))
+}
+
+#[inline(always)]
+fn short_product((left, left_scale): Short, (right, right_scale): Short) -> Option<Short> {
+    Some((left.checked_mul(right)?, left_scale + right_scale)).filter(|&(_, scale)| scale <= SHORT_DIGITS)
+}
+
+#[inline(always)]
+fn in_words(operation: InWords, left: Value<'_>, right: Value<'_>) -> Option<Short> {
+    operation(short(left)?, short(right)?)
 }
 
 fn float(value: Value<'_>) -> Result<f64> {
@@ -131,7 +130,7 @@ fn add<'a>(values: &[Value<'a>], memory: &'a Memory) -> Result<Value<'a>> {
     match *values {
         [Value::Integer(left), Value::Integer(right)] => fitting("+", values, left.checked_add(right)),
         [Value::Number(left), Value::Number(right)] => real("+", values, left + right),
-        [left, right] if let Some((units, scale)) = short_sum(left, 1, right) => {
+        [left, right] if let Some((units, scale)) = in_words(short_sum, left, right) => {
             memory.short_exact(units, scale)
         }
         [left, right] => memory.exact(&(&exact(left)? + &exact(right)?)),
@@ -144,7 +143,7 @@ fn subtract<'a>(values: &[Value<'a>], memory: &'a Memory) -> Result<Value<'a>> {
         [Value::Integer(left), Value::Integer(right)] => fitting("-", values, left.checked_sub(right)),
         [Value::Number(left), Value::Number(right)] => real("-", values, left - right),
         [Value::Date(left), Value::Date(right)] => Ok(Value::Integer(i64::from(left) - i64::from(right))),
-        [left, right] if let Some((units, scale)) = short_sum(left, -1, right) => {
+        [left, right] if let Some((units, scale)) = in_words(short_difference, left, right) => {
             memory.short_exact(units, scale)
         }
         [left, right] => memory.exact(&(&exact(left)? - &exact(right)?)),
@@ -158,7 +157,7 @@ fn multiply<'a>(values: &[Value<'a>], memory: &'a Memory) -> Result<Value<'a>> {
     match *values {
         [Value::Integer(left), Value::Integer(right)] => fitting("*", values, left.checked_mul(right)),
         [Value::Number(left), Value::Number(right)] => real("*", values, left * right),
-        [left, right] if let Some((units, scale)) = short_product(left, right) => {
+        [left, right] if let Some((units, scale)) = in_words(short_product, left, right) => {
             memory.short_exact(units, scale)
         }
         _ => memory.exact(&(&exact(values[0])? * &exact(values[1])?)),
@@ -197,9 +196,13 @@ fn divide_whole<'a>(values: &[Value<'a>], memory: &'a Memory) -> Result<Value<'a
 }
 
 fn remainder<'a>(values: &[Value<'a>], memory: &'a Memory) -> Result<Value<'a>> {
+    if let [Value::Integer(left), Value::Integer(right)] = *values
+        && right != 0
+    {
+        return Ok(Value::Integer(left.wrapping_rem(right)));
+    }
     check_divisor("%", values)?;
     match *values {
-        [Value::Integer(left), Value::Integer(right)] => Ok(Value::Integer(left.wrapping_rem(right))),
         [Value::Number(left), Value::Number(right)] => real("%", values, left % right),
         _ => exact(values[0])?
             .divide(&exact(values[1])?)

@@ -65,15 +65,25 @@ functions! {
 
 #[inline]
 fn length(text: &str) -> i64 {
-    // Overlapping words leave no odd bytes to loop over, as `str::is_ascii` does.
-    let (words, last) = (text.as_bytes().as_chunks::<16>().0, text.as_bytes().last_chunk());
-    let all = |last| words.iter().chain([last]).fold(0, |all, word| all | u128::from_ne_bytes(*word));
-    if last.is_some_and(|last| all(last) & u128::from_ne_bytes([0x80; 16]) == 0) {
+    if is_long_ascii(text.as_bytes()) {
         return text.len() as i64;
     }
     // A sum in one byte is what the compiler does with the widest vectors.
     let starts = |bytes: &[u8]| bytes.iter().map(|&byte| u8::from(byte as i8 >= -0x40)).sum::<u8>();
     text.as_bytes().chunks(224).map(|bytes| i64::from(starts(bytes))).sum()
+}
+
+/// Overlapping words, always as many, leave no loop whose end is hard to predict, as `str::is_ascii` has.
+#[inline(always)]
+fn is_long_ascii(bytes: &[u8]) -> bool {
+    const WORD: usize = size_of::<u128>();
+    let Some(last) = bytes.len().checked_sub(WORD) else { return false };
+    let word = |at: usize| bytes[at.min(last)..].first_chunk().map_or(0, |&word| u128::from_ne_bytes(word));
+    let mut all = 0;
+    for start in (0..bytes.len()).step_by(16 * WORD) {
+        all = (0..16).fold(all, |all, number| all | word(start + number * WORD));
+    }
+    all & u128::from_ne_bytes([0x80; WORD]) == 0
 }
 
 fn count(values: &[Value<'_>]) -> i64 {
@@ -138,21 +148,19 @@ fn upper_case(character: char) -> char {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn recase<'a>(
     text: &str,
     of_ascii: fn(&mut str),
     of_any: fn(char) -> char,
     memory: &'a Memory,
 ) -> Result<&'a str> {
-    memory.write(|out| {
-        if text.is_ascii() {
-            out.push_str(text);
-            of_ascii(out);
-        } else {
-            out.extend(text.chars().map(of_any));
-        }
-    })
+    if !text.is_ascii() {
+        return memory.write(|out| out.extend(text.chars().map(of_any)));
+    }
+    let copy = memory.duplicate(text)?;
+    of_ascii(copy);
+    Ok(copy)
 }
 
 /// By default the spaces of any width, but no tab or line break.
