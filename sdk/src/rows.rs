@@ -121,6 +121,28 @@ impl<'a> ColumnValues<'a> {
         self.array.get(self.first + index)
     }
 
+    /// [`Value::pack`] of the value at this index, but quicker.
+    #[inline(always)]
+    pub fn pack(self, index: usize, out: &mut Vec<u8>) {
+        let (column, row) = (&self.array.0, self.first + index);
+        if self.array.is_null(row) {
+            Value::Null.pack(out);
+        } else if let Values::Int64(words) = &column.values {
+            out.push(column.type_tag as u8);
+            out.extend_from_slice(&words[row].to_le_bytes());
+        } else if let Values::Views(views) = &column.values
+            && let Some(padded) = views[row].padded_text()
+        {
+            let length = views[row].text_bytes();
+            out.push(column.type_tag as u8);
+            out.extend_from_slice(&(length as u32).to_le_bytes());
+            out.extend_from_slice(padded);
+            out.truncate(out.len() - padded.len() + length);
+        } else {
+            self.get(index).pack(out);
+        }
+    }
+
     /// All values, in order.
     #[inline]
     pub fn iter(self) -> impl ExactSizeIterator<Item = Value<'a>> {
@@ -135,5 +157,22 @@ impl<'a> ColumnValues<'a> {
             Values::Int64(integers) if is_plain => Some(&integers[self.first..][..self.count]),
             _ => None,
         }
+    }
+}
+
+#[test]
+fn a_column_packs_as_its_values_do() {
+    use crate::{JsonText, Type};
+    let texts = ["", "é", "twelve bytes", "thirteen bytes"].map(Value::String);
+    let others =
+        [Value::Integer(-7), Value::Timestamp(7), Value::Date(7), Value::Json(JsonText::trusted("[7]"))];
+    for value in texts.into_iter().chain(others).chain([Value::BigNumber("7.0"), Value::Boolean(true)]) {
+        let values = [Value::Null, value, Value::Null];
+        let array = Array::from_values(value.column_type().unwrap_or(Type::Json), values);
+        let (column, mut packed, mut wanted) =
+            (ColumnValues { array: &array, first: 1, count: 2 }, vec![], vec![]);
+        (0..2).for_each(|index| column.pack(index, &mut packed));
+        values[1..].iter().for_each(|value| value.pack(&mut wanted));
+        assert_eq!(packed, wanted, "{value:?}");
     }
 }

@@ -168,6 +168,18 @@ impl View {
         View::from_bits(u32::MAX, 0, number.into())
     }
 
+    /// The length of its text. A document has none.
+    #[inline]
+    pub fn text_bytes(&self) -> usize {
+        if self.length == u32::MAX { 0 } else { self.length as usize }
+    }
+
+    /// Short text and what fills the view up, since a copy of fixed size is the quickest.
+    #[inline]
+    pub fn padded_text(&self) -> Option<&[u8; View::INLINE]> {
+        (self.length as usize <= View::INLINE).then_some(&self.data)
+    }
+
     /// What it stands for.
     #[inline]
     pub fn get(&self) -> Viewed<'_> {

@@ -7,6 +7,9 @@ use jsonmill_abi::{Column, DocumentRef, Text, Values, View};
 use super::array::{Array, Raw, pack};
 use crate::{Type, Value};
 
+/// Growing from nothing would take several more allocations for each batch.
+const FIRST_COPIED_BYTES: usize = 2 << 10;
+
 /// Builds an [`Array`]. Each `push` gives the number of text bytes that it had to copy.
 pub struct Builder {
     column_type: Type,
@@ -104,6 +107,9 @@ impl Builder {
             }
         }
         self.views.push(View::new(text, 0, self.copied.len() as u32));
+        if self.copied.is_empty() {
+            self.copied.reserve(FIRST_COPIED_BYTES);
+        }
         self.copied.push_str(text);
         text.len()
     }

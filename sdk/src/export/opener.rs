@@ -47,21 +47,15 @@ impl Opener {
         std::mem::take(&mut self.met_flaw)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn open<'a>(
         &'a mut self,
         columns: &'a [Array],
         row: usize,
         settings: &Arc<Settings>,
     ) -> Result<Document<'a>> {
-        let missing = || {
-            Error::reject(
-                Code::MISSING_JSON,
-                format!("`{}` is null or blank, and holds no document", self.name),
-            )
-        };
         let text = match columns[self.read].raw(row) {
-            Raw::Null => return Err(missing()),
+            Raw::Null => return Err(missing(&self.name)),
             Raw::Document(handle) => return Ok((&*self.large.insert(Large::open(handle, settings)?)).into()),
             Raw::Text(text) => text,
         };
@@ -70,14 +64,22 @@ impl Opener {
             Err(error) => {
                 self.met_flaw = true;
                 if text.trim().is_empty() {
-                    return Err(missing());
+                    return Err(missing(&self.name));
                 }
-                let respelled = self.lenient.then(|| json5::to_json(text).ok()).flatten();
-                let scanned = respelled
-                    .and_then(|json| Scanner::new().with_depth(settings.depth).scan_owned(json).ok());
+                let scanned = self.lenient.then(|| respell(text, settings)).flatten();
                 self.respelled.insert(scanned.ok_or_else(|| Error::invalid_json(error, text))?).root()
             }
         };
-        if root.kind() == Kind::Null { Err(missing()) } else { Ok(root.into()) }
+        if root.kind() == Kind::Null { Err(missing(&self.name)) } else { Ok(root.into()) }
     }
+}
+
+#[cold]
+fn missing(column: &str) -> Error {
+    Error::reject(Code::MISSING_JSON, format!("`{column}` is null or blank, and holds no document"))
+}
+
+#[cold]
+fn respell(text: &str, settings: &Settings) -> Option<Scanned> {
+    Scanner::new().with_depth(settings.depth).scan_owned(json5::to_json(text).ok()?).ok()
 }

@@ -79,14 +79,14 @@ impl<'o, 'a> NewRow<'o, 'a> {
             }
             (Content::Value(Value::String(text)), Some(Type::String)) => text,
             (Content::Document(Document(Size::Small(node))), Some(Type::Integer))
-                if let Some(integer) = text::short_integer(node.source()) =>
+                if let Some(integer) = node.as_short_integer() =>
             {
                 return Ok(self.push_word(integer));
             }
             (Content::Document(Document(Size::Small(node))), Some(Type::Boolean))
                 if node.kind() == Kind::Boolean =>
             {
-                return Ok(self.push_word((node.source().len() == "true".len()).into()));
+                return Ok(self.push_word((node.span().len() == "true".len()).into()));
             }
             (Content::Value(Value::Integer(integer)), Some(Type::Integer)) => {
                 return Ok(self.push_word(integer));
@@ -119,8 +119,16 @@ impl<'o, 'a> NewRow<'o, 'a> {
             self.written += 1;
             return Ok(true);
         }
-        let value =
-            conversion.apply(cell, scratch).map_err(|error| error.context(format_args!("`{name}`")))?;
+        let value = match (cell.0, conversion.target()) {
+            (Content::Document(Document(Size::Small(node))), Some(Type::String))
+                if node.kind() == Kind::String =>
+            {
+                scratch.clear();
+                text::write_unquoted(scratch, node.source());
+                Value::String(scratch)
+            }
+            _ => conversion.apply(cell, scratch).map_err(|error| error.context(format_args!("`{name}`")))?,
+        };
         if let Value::String(text) | Value::Json(JsonText(text)) = value {
             call.settings.check_size(text.len() as u64)?;
         }

@@ -29,8 +29,11 @@ impl PortRows {
         let types = shape.written.iter().map(|(_, conversion)| conversion.target().unwrap_or(Type::Json));
         let mut builders: Vec<_> =
             types.chain(shape.open.as_ref().map(|_| Type::Json)).map(Builder::new).collect();
-        builders.iter_mut().for_each(|builder| builder.reserve(rows.min(RESERVED_CELLS / (shape.width + 1))));
-        let (parents, origins, members, member_names) = Default::default();
+        let rows = rows.min(RESERVED_CELLS / (shape.width + 1));
+        builders.iter_mut().for_each(|builder| builder.reserve(rows));
+        let parents = Vec::with_capacity(if shape.passes { rows } else { 0 });
+        let origins = Vec::with_capacity(if shape.passes { 0 } else { rows });
+        let (members, member_names) = Default::default();
         PortRows { rows: 0, parents, origins, builders, members, member_names }
     }
 
