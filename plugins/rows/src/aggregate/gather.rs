@@ -32,18 +32,19 @@ pub struct Gatherer {
     own: Groups,
     /// Rows in a row that `own` has had no place for.
     misses: usize,
-    /// One for each shard.
-    queues: Vec<Queue>,
+    /// For each shard, the rows that wait for it.
+    queues: Vec<Vec<Hashed>>,
+    /// For each row of the queue at hand.
+    likely: Vec<Option<GroupId>>,
     shards: Arc<[Mutex<Groups>]>,
     shard_bytes: usize,
     spilled: Spilled,
 }
 
-/// Rows that wait for their shard.
-#[derive(Clone, Default)]
-struct Queue {
-    hashes: Vec<u64>,
-    rows: Vec<RowId>,
+#[derive(Clone, Copy)]
+struct Hashed {
+    hash: u64,
+    row: RowId,
 }
 
 /// Where the groups are once all rows are in.
@@ -70,10 +71,12 @@ struct Intake<'a, 'r> {
 }
 
 impl Intake<'_, '_> {
+    /// `likely` is a group that may have the row's key.
     #[inline(always)]
-    fn enter(&self, groups: &mut Groups, hash: u64, row: RowId) -> GroupId {
-        match groups.find(hash, self.waiting.key(row)) {
-            Some(id) if groups.position(id) < self.waiting.position(row, self.rows) => id,
+    fn enter(&self, groups: &mut Groups, Hashed { hash, row }: Hashed, likely: Option<GroupId>) -> GroupId {
+        let is_later = |id| groups.position(id) < self.waiting.position(row, self.rows);
+        match likely {
+            Some(id) if groups.has_key(id, self.waiting.key(row)) && is_later(id) => id,
             _ => groups.enter(hash, self.waiting.sighting(row, self.rows)),
         }
     }
@@ -113,7 +116,8 @@ impl Gatherer {
             hasher: RandomState::default(),
             own: Groups::new(totals.len()),
             misses: 0,
-            queues: vec![Queue::default(); SHARDS],
+            queues: vec![Vec::new(); SHARDS],
+            likely: Vec::new(),
             shards: (0..SHARDS).map(|_| Mutex::new(Groups::new(totals.len()))).collect(),
             shard_bytes: quarter / SHARDS * 3,
             spilled: Spilled::new(Budget::of_bytes(quarter, settings)),
@@ -131,21 +135,23 @@ impl Gatherer {
         for row in waiting.ids() {
             let hash = self.hasher.hash_one(waiting.key(row));
             let looks = self.misses < PATIENCE || self.misses.is_multiple_of(PATIENCE);
-            if self.own.len() < OWN_GROUPS || looks && self.own.find(hash, waiting.key(row)).is_some() {
-                placed.push((row, intake.enter(&mut self.own, hash, row)));
+            let likely = if looks { self.own.likely(hash) } else { None };
+            if self.own.len() < OWN_GROUPS || likely.is_some_and(|id| self.own.has_key(id, waiting.key(row)))
+            {
+                placed.push((row, intake.enter(&mut self.own, Hashed { hash, row }, likely)));
                 self.misses = 0;
             } else {
-                let queue = &mut self.queues[shard_of(hash)];
-                queue.hashes.push(hash);
-                queue.rows.push(row);
+                self.queues[shard_of(hash)].push(Hashed { hash, row });
                 self.misses += 1;
             }
         }
         intake.add(&mut self.own, &mut placed);
         // Clones that began with the same shard would follow each other, and wait at each.
         let first = shard_of(self.hasher.hash_one(rows.position(0)));
-        for number in (first..SHARDS).chain(0..first) {
-            self.empty_queue(number, &intake, &mut placed)?;
+        for is_patient in [false, true] {
+            for number in (first..SHARDS).chain(0..first) {
+                self.empty_queue(number, is_patient, &intake, &mut placed)?;
+            }
         }
         waiting.clear();
         self.waiting = waiting;
@@ -164,20 +170,25 @@ impl Gatherer {
         Ok(())
     }
 
+    /// Unless `is_patient`, it leaves the queue as it is while another clone has the shard.
     fn empty_queue(
         &mut self,
         number: usize,
+        is_patient: bool,
         intake: &Intake,
         placed: &mut Vec<(RowId, GroupId)>,
     ) -> Result<()> {
-        let Queue { hashes, rows } = &mut self.queues[number];
-        if rows.is_empty() {
+        let queue = &mut self.queues[number];
+        if queue.is_empty() {
             return Ok(());
         }
-        let mut shard = lock(&self.shards[number]);
-        shard.warm(hashes);
-        for (hash, row) in hashes.drain(..).zip(rows.drain(..)) {
-            placed.push((row, intake.enter(&mut shard, hash, row)));
+        let shard = &self.shards[number];
+        let Some(mut shard) = (if is_patient { Some(lock(shard)) } else { shard.try_lock().ok() }) else {
+            return Ok(());
+        };
+        shard.warm(queue.iter().map(|waiting| waiting.hash), &mut self.likely);
+        for (waiting, likely) in queue.drain(..).zip(self.likely.drain(..)) {
+            placed.push((waiting.row, intake.enter(&mut shard, waiting, likely)));
         }
         intake.add(&mut shard, placed);
         let is_over = shard.bytes() > self.shard_bytes;

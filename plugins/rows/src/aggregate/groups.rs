@@ -150,27 +150,36 @@ impl Groups {
         }
     }
 
+    /// The first group of this hash, which nearly always has the key if any does.
     #[inline(always)]
-    pub fn find(&self, hash: u64, key: &[u8]) -> Option<GroupId> {
+    pub fn likely(&self, hash: u64) -> Option<GroupId> {
+        self.probe(hash, |_| true)
+    }
+
+    #[inline(always)]
+    fn find(&self, hash: u64, key: &[u8]) -> Option<GroupId> {
         self.probe(
             hash,
             #[inline(always)]
-            |id| is_same(self.key(id), key),
+            |id| self.has_key(id, key),
         )
     }
 
-    /// Has the processor fetch the groups that these hashes are likely to find. Asked for together, they
-    /// arrive together; one row at a time, each would wait for memory three times over.
-    pub fn warm(&self, hashes: &[u64]) {
-        let home = |&hash: &u64| self.slots.get(hash as u32 as usize & self.slots.len().wrapping_sub(1));
-        black_box(hashes.iter().filter_map(home).fold(0, |all, slot| all ^ slot.hash));
-        for hashes in hashes.chunks(64) {
-            let (mut found, mut count) = ([GroupId(0); 64], 0);
-            for id in hashes.iter().filter_map(|&hash| self.probe(hash, |_| true)) {
-                (found[count], count) = (id, count + 1);
-            }
-            found[..count].iter().for_each(|&id| self.warm_group(id));
+    /// Has the processor fetch the groups that these hashes are likely to find, and lists them. Asked for
+    /// together, they arrive together; one row at a time, each would wait for memory three times over.
+    #[inline(never)]
+    pub fn warm(&self, hashes: impl Iterator<Item = u64> + Clone, likely: &mut Vec<Option<GroupId>>) {
+        let home = |hash: u64| self.slots.get(hash as u32 as usize & self.slots.len().wrapping_sub(1));
+        black_box(hashes.clone().filter_map(home).fold(0, |all, slot| all ^ slot.hash));
+        likely.extend(hashes.map(|hash| self.likely(hash)));
+        if !self.groups.is_empty() {
+            likely.iter().for_each(|id| self.warm_group(id.unwrap_or(GroupId(0))));
         }
+    }
+
+    #[inline(always)]
+    pub fn has_key(&self, id: GroupId, key: &[u8]) -> bool {
+        is_same(self.key(id), key)
     }
 
     #[inline(always)]

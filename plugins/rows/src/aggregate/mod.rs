@@ -10,6 +10,7 @@ use gather::{Gathered, Gatherer};
 use groups::{Groups, Sighting};
 use indexmap::IndexMap;
 use jsonmill_expr::{Compiler, Evaluator, Expression, Local, Tally, Total};
+use jsonmill_sdk::ColumnValues;
 use jsonmill_sdk::prelude::*;
 use jsonmill_sdk::spill::{Budget, Sorter};
 use schemars::JsonSchema;
@@ -96,20 +97,24 @@ impl Step for Aggregate {
         })
     }
 
+    /// Only its operands, which may reject it. `rows` does the rest.
     #[inline(always)]
     fn row(&mut self, row: &Row, _: &mut Output) -> Result<()> {
-        if !self.computed.is_empty() {
-            self.compute_operands(row)?;
-        }
-        self.gatherer.waiting.end_row(row, &self.by, self.has_spellings);
-        Ok(())
+        self.compute_operands(row)
     }
 
     fn rows(&mut self, rows: &Rows, out: &mut Output) -> Result<()> {
-        rows.for_each(out, |row, out| {
-            self.row(row, out)?;
-            if self.gatherer.waiting.is_full() { self.gatherer.admit(rows) } else { Ok(()) }
-        })?;
+        let by = Vec::from_iter(self.by.iter().map(|&column| rows.values(column)));
+        if self.computed.is_empty() {
+            for index in 0..rows.count() {
+                self.end_row(index, &by, rows)?;
+            }
+        } else {
+            rows.for_each(out, |row, out| {
+                self.row(row, out)?;
+                self.end_row(row.index(), &by, rows)
+            })?;
+        }
         self.gatherer.admit(rows)
     }
 
@@ -145,6 +150,12 @@ impl Step for Aggregate {
 }
 
 impl Aggregate {
+    #[inline(always)]
+    fn end_row(&mut self, index: usize, by: &[ColumnValues], rows: &Rows) -> Result<()> {
+        self.gatherer.waiting.end_row(index, by, self.has_spellings);
+        if self.gatherer.waiting.is_full() { self.gatherer.admit(rows) } else { Ok(()) }
+    }
+
     fn compute_operands(&mut self, row: &Row) -> Result<()> {
         let Results { evaluator, totals, columns, .. } = &mut self.results;
         let (scope, waiting) = (evaluator.enter(row)?, &mut self.gatherer.waiting);

@@ -20,7 +20,6 @@ impl Place {
 }
 
 /// Groups that all come after those of the part before.
-#[derive(Clone, Default)]
 pub struct Part(Vec<Place>);
 
 impl Part {
@@ -38,11 +37,17 @@ pub fn parts(shards: &[Groups]) -> Vec<Part> {
     }
     sample.sort_unstable();
     let starts = Vec::from_iter(sample.into_iter().step_by(PART_GROUPS / SAMPLE_STEP).skip(1));
-    let mut parts = vec![Part::default(); starts.len() + 1];
+    let mut parts = Vec::from_iter((0..=starts.len()).map(|_| Part(Vec::with_capacity(PART_GROUPS / 4 * 5))));
     for (groups, shard) in shards.iter().zip(0..) {
+        let mut part = 0usize;
         for group in groups.ids() {
             let position = groups.position(group);
-            let Part(places) = &mut parts[starts.partition_point(|&start| start <= position)];
+            // A shard's groups are nearly in order, so most belong where the one before did.
+            let is_past = starts.get(part).is_some_and(|&next| next <= position);
+            if is_past || part.checked_sub(1).is_some_and(|before| position < starts[before]) {
+                part = starts.partition_point(|&start| start <= position);
+            }
+            let Part(places) = &mut parts[part];
             places.push(Place { position, shard, group });
         }
     }

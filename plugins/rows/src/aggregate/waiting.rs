@@ -82,18 +82,18 @@ impl Waiting {
 
     /// With `has_spellings`, equal keys may be spelled in several ways, as `1.0` and `1` are.
     #[inline(always)]
-    pub fn end_row(&mut self, row: &Row, by: &[Column], has_spellings: bool) {
+    pub fn end_row(&mut self, index: usize, by: &[ColumnValues], has_spellings: bool) {
         let key = self.packed.len();
         if has_spellings {
-            by.iter().for_each(|&column| row.get(column).write_key(&mut self.packed));
+            by.iter().for_each(|column| column.get(index).write_key(&mut self.packed));
         }
         let values = self.packed.len();
-        for &column in by {
-            row.get(column).pack(&mut self.packed);
+        for column in by {
+            column.pack(index, &mut self.packed);
         }
         let end = self.packed.len();
         let spelling = if has_spellings { values } else { end };
-        self.rows.push(WaitingRow { key, spelling, end, index: row.index() });
+        self.rows.push(WaitingRow { key, spelling, end, index });
         self.whole = (end, self.operands.len());
     }
 
