@@ -5,6 +5,7 @@ mod boundary;
 mod commands;
 mod connectors;
 mod crashes;
+mod csv;
 mod damage;
 mod ends;
 mod expressions;

@@ -14,6 +14,9 @@ use super::window::Buffer;
 use crate::input::source::Records;
 use crate::input::{Decoded, Refusal};
 
+/// The text of so many stays in the nearest caches while one column after another is taken from it.
+const RUN_RECORDS: usize = 128;
+
 pub type Scratch = [String; 2];
 
 /// Makes rows of one file's records, on any threads.
@@ -24,6 +27,20 @@ pub trait Parser: Send + Sync {
     /// Gives each builder one value, or rejects the record after some have got theirs. The record may be a
     /// slice of `sources`, and its parts then need no copying.
     fn push(&self, record: &str, to: &mut [Builder], sources: &[Text], scratch: &mut Scratch) -> Result<()>;
+
+    /// Only a shortcut: does what `push` would for the first records, a column at a time, and gives for how
+    /// many. `separators` are the [`Spans`]' own, and `sources` has the text that all lie in.
+    fn push_many(
+        &self,
+        records: &[Span],
+        separators: &[u32],
+        to: &mut [Builder],
+        sources: &[Text],
+        scratch: &mut Scratch,
+    ) -> Result<usize> {
+        let _ = (records, separators, to, sources, scratch);
+        Ok(0)
+    }
 
     fn is_json(&self) -> bool {
         false
@@ -44,10 +61,32 @@ pub trait Parser: Send + Sync {
 pub struct Span {
     pub bytes: Range<usize>,
     pub line: u64,
+    /// Which of the [`Spans::separators`] end its cells. Empty if that is not known.
+    pub cells: Range<u32>,
+    pub has_doubled_quotes: bool,
+}
+
+impl Span {
+    pub fn new(bytes: Range<usize>, line: u64) -> Span {
+        Span { bytes, line, cells: 0..0, has_doubled_quotes: false }
+    }
+}
+
+#[derive(Default)]
+pub struct Spans {
+    pub records: Vec<Span>,
+    /// In CSV: the offset of each delimiter and line break outside quotes, as far as they are known.
+    pub separators: Vec<u32>,
+}
+
+impl From<Vec<Span>> for Spans {
+    fn from(records: Vec<Span>) -> Spans {
+        Spans { records, separators: Vec::new() }
+    }
 }
 
 pub enum Framed {
-    Spans(Buffer, Vec<Span>),
+    Spans(Buffer, Spans),
     Document { document: DocumentRef, line: u64 },
     Refused { error: Error, shown: String, line: u64 },
 }
@@ -62,7 +101,7 @@ impl Framed {
     }
 
     pub fn records(&self) -> usize {
-        if let Framed::Spans(_, spans) = self { spans.len() } else { 1 }
+        if let Framed::Spans(_, spans) = self { spans.records.len() } else { 1 }
     }
 }
 
@@ -101,7 +140,8 @@ fn raw_row(parser: &dyn Parser, shown: &str) -> String {
 }
 
 /// Each record's number and line are added to those of `base`.
-fn parse(parser: &dyn Parser, buffer: Buffer, spans: Vec<Span>, base: Origin) -> Decoded {
+fn parse(parser: &dyn Parser, buffer: Buffer, spans: Spans, base: Origin) -> Decoded {
+    let Spans { records: spans, separators } = spans;
     let (sources, invalid) = match buffer.into_text() {
         Ok(text) => (vec![text], None),
         Err(bytes) => (Vec::new(), Some(bytes)),
@@ -109,8 +149,32 @@ fn parse(parser: &dyn Parser, buffer: Buffer, spans: Vec<Span>, base: Origin) ->
     let (mut builders, is_json, mut scratch) = (parser.builders(), parser.is_json(), Scratch::default());
     builders.iter_mut().for_each(|builder| builder.reserve(spans.len()));
     let (mut origins, mut refusals) = (Vec::with_capacity(spans.len()), Vec::new());
-    for (Span { bytes, line }, record) in spans.into_iter().zip(base.record..) {
-        let origin = Origin { record, line: base.line + line, ..base };
+    let origin_of = |index: usize| Origin {
+        record: base.record + index as u64,
+        line: base.line + spans[index].line,
+        ..base
+    };
+    // After an error, the records that were tried together go one by one, to find the one at fault.
+    let (mut index, mut one_by_one_until) =
+        (0, if invalid.is_some() || separators.is_empty() { usize::MAX } else { 0 });
+    while index < spans.len() {
+        if index >= one_by_one_until {
+            let run = &spans[index..spans.len().min(index + RUN_RECORDS)];
+            match parser.push_many(run, &separators, &mut builders, &sources, &mut scratch) {
+                Ok(0) => {}
+                Ok(pushed) => {
+                    origins.extend((index..index + pushed).map(origin_of));
+                    index += pushed;
+                    continue;
+                }
+                Err(_) => {
+                    builders.iter_mut().for_each(|builder| builder.truncate(origins.len()));
+                    one_by_one_until = index + RUN_RECORDS;
+                }
+            }
+        }
+        let (origin, bytes) = (origin_of(index), spans[index].bytes.clone());
+        index += 1;
         let (bytes, text) = match &invalid {
             Some(buffer) => (&buffer[bytes.clone()], std::str::from_utf8(&buffer[bytes]).ok()),
             None => (&sources[0].bytes()[bytes.clone()], Some(&sources[0].as_ref()[bytes])),

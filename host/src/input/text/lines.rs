@@ -2,14 +2,17 @@
 //! A JSON text sequence is the same with another separator.
 
 use super::flaw::Position;
-use super::framed::{Framed, Span};
+use super::framed::{Framed, Span, Spans};
 use super::index::index;
 use super::stream::Stream;
+use super::survey::Survey;
 use super::window::{CHUNK_BYTES, Window, blank_length, count_lines};
 use super::{Context, Framer, Framing, SHOWN_BYTES};
 use crate::{Error, Result};
 
 const LENIENT_BYTES: u64 = 16 << 20;
+/// The separators of this much CSV stay in the nearest cache.
+const SURVEYED_BYTES: usize = 16 << 10;
 pub const RECORD_SEPARATOR: u8 = 0x1E;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -149,7 +152,7 @@ impl Framer for Lines {
         };
         while !self.window.is_done() {
             let (spans, used) = self.split(most, context.batch_rows);
-            if !spans.is_empty() {
+            if !spans.records.is_empty() {
                 return Ok(Some(Framed::Spans(self.window.take(used, 0)?, spans)));
             }
             self.window.skip(used)?;
@@ -179,11 +182,12 @@ impl Framer for Lines {
 
 impl Lines {
     /// The whole records of at most `most` bytes that start the window, and the bytes that they use.
-    fn split(&mut self, most: usize, batch_rows: usize) -> (Vec<Span>, usize) {
+    fn split(&mut self, most: usize, batch_rows: usize) -> (Spans, usize) {
+        let mut spans = Spans::from(Vec::with_capacity(256));
+        let mut at = self.split_surveyed(most, batch_rows, &mut spans);
         let bytes = self.window.bytes();
         let is_complete = self.window.ended && self.window.damage.is_none();
-        let (mut spans, mut at) = (Vec::with_capacity(256), 0);
-        while at < bytes.len().min(self.window.room()) && spans.len() < batch_rows {
+        while at < bytes.len().min(self.window.room()) && spans.records.len() < batch_rows {
             let mut splitter = Splitter::new(self.dialect);
             let Some(end) =
                 splitter.end(&bytes[at..]).map(|end| at + end).or(is_complete.then_some(bytes.len()))
@@ -194,12 +198,45 @@ impl Lines {
             if record.len() > most {
                 break;
             } else if !self.dialect.is_empty(record) {
-                spans.push(Span { bytes: at..at + record.len(), line: self.line });
+                spans.records.push(Span::new(at..at + record.len(), self.line));
             }
             self.line += splitter.lines_to_next();
             at = bytes.len().min(end + 1);
         }
         (spans, at)
+    }
+
+    /// The start of what `split` does, for as far as a [`Survey`] of CSV gets.
+    fn split_surveyed(&mut self, most: usize, batch_rows: usize, spans: &mut Spans) -> usize {
+        let Dialect::Csv { delimiter, terminator } = self.dialect else { return 0 };
+        let (bytes, room, mut at) = (self.window.bytes(), self.window.room(), 0);
+        let Spans { records, separators } = spans;
+        separators.reserve(bytes.len().min(room) / 16);
+        loop {
+            let (start, length) = (at, SURVEYED_BYTES.min((batch_rows - records.len()).saturating_mul(256)));
+            let piece = &bytes[..bytes.len().min(start + length)];
+            let mut survey = Survey::new(piece, start, [delimiter, terminator], separators);
+            while let Some(found) = survey.next(separators) {
+                let record = bytes[at..found.end].strip_suffix(b"\r").unwrap_or(&bytes[at..found.end]);
+                if at >= room || records.len() == batch_rows || record.len() > most {
+                    return at;
+                } else if !self.dialect.is_empty(record) {
+                    let (cells, has_doubled_quotes) =
+                        (found.cells.start as u32..found.cells.end as u32, found.has_doubled_quotes);
+                    records.push(Span {
+                        bytes: at..at + record.len(),
+                        line: self.line,
+                        cells,
+                        has_doubled_quotes,
+                    });
+                }
+                (self.line, at) = (self.line + found.lines + 1, found.end + 1);
+            }
+            // A stray quote or a long record has ended it early, as the next may well do.
+            if at - start <= length / 2 {
+                return at;
+            }
+        }
     }
 
     fn pass_end(&mut self, found: bool, splitter: &Splitter) -> Result<()> {
@@ -249,6 +286,6 @@ impl Lines {
         }
         let record = read(0, length)?;
         Ok((!self.dialect.is_empty(&record))
-            .then(|| Framed::Spans(record, vec![Span { bytes: 0..length as usize, line }])))
+            .then(|| Framed::Spans(record, vec![Span::new(0..length as usize, line)].into())))
     }
 }

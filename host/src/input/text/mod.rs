@@ -10,6 +10,7 @@ mod index;
 mod lines;
 mod ranges;
 mod stream;
+mod survey;
 mod values;
 mod window;
 
@@ -17,7 +18,7 @@ use std::sync::Arc;
 
 pub use flaw::{NOT_UTF8, Position};
 use framed::{Framed, TextRecords};
-pub use framed::{Parser, Scratch};
+pub use framed::{Parser, Scratch, Span};
 pub use lines::{Dialect, RECORD_SEPARATOR, Splitter};
 pub use values::Spelling;
 pub use window::Window;

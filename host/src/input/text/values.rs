@@ -93,7 +93,7 @@ impl Framer for Values {
         while !self.window.is_done() {
             let (spans, used, flaw) = self.split(context);
             if !spans.is_empty() {
-                return Ok(Some(Framed::Spans(self.window.take(used, 0)?, spans)));
+                return Ok(Some(Framed::Spans(self.window.take(used, 0)?, spans.into())));
             }
             self.window.skip(used)?;
             let (bytes, line) = (self.window.bytes(), self.position.line);
@@ -152,7 +152,7 @@ impl Values {
             {
                 return (spans, at, Some(flaw));
             }
-            spans.push(Span { bytes: at..at + length, line: self.position.line });
+            spans.push(Span::new(at..at + length, self.position.line));
             self.position.pass(&rest[..length]);
             at += length;
         }
@@ -189,7 +189,7 @@ impl Values {
                 backing.read(0, length as usize).map_err(|error| Error::reading(&self.window.name, error))?;
             let Err((offset, found)) = Flaw::check(&string, 0) else {
                 self.position.pass(&string);
-                return Ok(Framed::Spans(string, vec![Span { bytes: 0..length as usize, line }]));
+                return Ok(Framed::Spans(string, vec![Span::new(0..length as usize, line)].into()));
             };
             place.pass(&string[..offset]);
             flaw = found;

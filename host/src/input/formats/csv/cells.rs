@@ -12,7 +12,7 @@ use jsonmill_sdk::{Code, Conversion, Error, Field, Result, Type, Value};
 
 use super::header::Header;
 use crate::input::show_bytes;
-use crate::input::text::{Parser, Scratch};
+use crate::input::text::{Parser, Scratch, Span};
 
 pub struct Cell<'a> {
     /// Without the outer quotes.
@@ -150,6 +150,34 @@ impl Parser for Table {
         if cells.rest.is_none() { Ok(()) } else { self.check_surplus(cells) }
     }
 
+    fn push_many(
+        &self,
+        records: &[Span],
+        separators: &[u32],
+        to: &mut [Builder],
+        sources: &[Text],
+        scratch: &mut Scratch,
+    ) -> Result<usize> {
+        let count = records.iter().take_while(|record| record.cells.len() == self.cells.len()).count();
+        let run = Run { records: &records[..count], separators, sources };
+        for (place, &(column, shortcut)) in self.cells.iter().enumerate() {
+            let builder = &mut to[column];
+            let other = |rest: &str, builder: &mut _| {
+                self.push_next(Some(rest), column, builder, sources, scratch).map(drop)
+            };
+            match shortcut {
+                // Each of these gets a loop of its own, which needn't ask for each cell what it has.
+                Shortcut::Text => run.push_column(place, Shortcut::Text, builder, other)?,
+                Shortcut::Integer => run.push_column(place, Shortcut::Integer, builder, other)?,
+                _ => run.push_column(place, shortcut, builder, other)?,
+            }
+        }
+        for &column in &self.header.absent {
+            (0..count).for_each(|_| _ = to[column].push(Value::Null));
+        }
+        Ok(count)
+    }
+
     /// Its cells by name if they fit the header.
     fn show(&self, record: &str) -> Option<String> {
         let cells = cells(record, self.header.delimiter).collect::<Result<Vec<_>, _>>().ok()?;
@@ -163,6 +191,41 @@ impl Parser for Table {
     }
 }
 
+/// Records that each have as many cells as the header.
+struct Run<'a> {
+    records: &'a [Span],
+    separators: &'a [u32],
+    sources: &'a [Text],
+}
+
+impl Run<'_> {
+    /// Where the shortcut doesn't do, `other` gets the rest of the record from that cell on.
+    #[inline(always)]
+    fn push_column(
+        &self,
+        place: usize,
+        shortcut: Shortcut,
+        to: &mut Builder,
+        mut other: impl FnMut(&str, &mut Builder) -> Result<()>,
+    ) -> Result<()> {
+        let text = self.sources[0].as_ref();
+        for record in self.records {
+            let own = record.cells.start as usize + place;
+            let start = if place == 0 { record.bytes.start } else { self.separators[own - 1] as usize + 1 };
+            let cell = &text[start..record.bytes.end.min(self.separators[own] as usize)];
+            if cell.is_empty() {
+                to.push(Value::Null);
+            } else if !shortcut
+                .unquoted(cell, record)
+                .is_some_and(|cell| shortcut.push(cell, to, self.sources))
+            {
+                other(&text[start..record.bytes.end], to)?;
+            }
+        }
+        Ok(())
+    }
+}
+
 impl Shortcut {
     fn of(conversion: Option<&Conversion>) -> Shortcut {
         match conversion.map(Conversion::target) {
@@ -173,17 +236,37 @@ impl Shortcut {
         }
     }
 
+    /// What to try of a whole cell, if anything.
+    #[inline(always)]
+    fn unquoted<'a>(self, cell: &'a str, record: &Span) -> Option<&'a str> {
+        if !matches!(self, Shortcut::Text) && !cell.starts_with('"') {
+            return Some(cell);
+        }
+        // Whether text is quoted is hard to predict, so no branch asks.
+        let [opening, closing] =
+            [cell.as_bytes().first()?, cell.as_bytes().last()?].map(|&byte| byte == b'"');
+        let is_plain = (opening == closing) & !(opening & record.has_doubled_quotes);
+        cell.get(usize::from(opening)..cell.len() - usize::from(opening)).filter(|_| is_plain)
+    }
+
     /// Gives whether it has pushed the cell.
     #[inline(always)]
     fn push(self, text: &str, to: &mut Builder, sources: &[Text]) -> bool {
         match self {
             Shortcut::Text if !text.is_empty() => _ = to.push_text(text, sources),
             Shortcut::Integer if let Some(integer) = short_integer(text) => to.push_word(integer),
-            Shortcut::Boolean if text == "true" || text == "false" => to.push_word((text.len() == 4).into()),
+            Shortcut::Boolean if is_boolean(text.as_bytes()) => to.push_word((text.len() == 4).into()),
             _ => return false,
         }
         true
     }
+}
+
+/// Which of the two it is costs no branch.
+#[inline(always)]
+fn is_boolean(text: &[u8]) -> bool {
+    let Some((head, tail)) = text.first_chunk().zip(text.last_chunk()) else { return false };
+    ((text.len() == 4) & (head == b"true")) | ((text.len() == 5) & (head == b"fals") & (tail == b"alse"))
 }
 
 impl Table {
