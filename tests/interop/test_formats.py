@@ -99,10 +99,40 @@ def test_long_distinct_texts_keep_their_nulls_and_true_extremes(tmp_path, longes
     assert duckdb.execute("SELECT count(*) FROM read_parquet(?) WHERE text > 'z'", [str(file)]).fetchall() == [(1,)]
     chunk = pq.ParquetFile(file).metadata.row_group(0).column(0)
     assert (chunk.has_dictionary_page, chunk.statistics.null_count) == (False, texts.count(None))
-    assert chunk.statistics.max == ("z" * 64 if longest == 64 else None)
+    assert (chunk.statistics.min, chunk.statistics.max) == ("", "z" * 63 + ("z" if longest == 64 else "{"))
     (tmp_path / "back.toml").write_text("[[input]]\npath = 'out.parquet'")
     back = subprocess.check_output([BINARY, "run", tmp_path / "back.toml"])
     assert [json.loads(line)["text"] for line in back.splitlines()] == texts
+
+
+def test_columns_that_repeat_get_a_dictionary_for_as_long_as_it_pays(tmp_path):
+    rng, rows = random.Random(5), range(45_001)
+    columns = {
+        "few": [rng.choice(["", "é", "low", "a longer text than most", None]) for _ in rows],
+        "hundreds": [f"{rng.randrange(700)}" for _ in rows],
+        "one": [None if 20_000 <= row < 40_000 else "same" for row in rows],
+        "few_then_many": [f"{row % 3 if row < 25_000 else row:020}" for row in rows],
+        "few_numbers": [rng.randrange(100) for _ in rows],
+        "many": [f"{row}" for row in rows],
+        "none": [None for _ in rows],
+        "many_numbers": list(rows),
+    }
+    kinds = {name: "integer" if "numbers" in name else "string" for name in columns}
+    items = ", ".join(f"{{ as = '{name}', expr = 'json.{name}::{kind}' }}" for name, kind in kinds.items())
+    job = f"[[input]]\npath = 'in.jsonl'\n[[step]]\nuse = 'select'\ncolumns = [{items}]"
+    lines = [{name: values[row] for name, values in columns.items()} for row in rows]
+    run(tmp_path, f"{job}\n[[output]]\npath = 'out.parquet'", "\n".join(map(json.dumps, lines)))
+    file = tmp_path / "out.parquet"
+    assert pq.read_table(file).to_pydict() == pa.table(duckdb.read_parquet(str(file))).to_pydict() == columns
+    (tmp_path / "back.toml").write_text("[[input]]\npath = 'out.parquet'")
+    assert list(map(json.loads, subprocess.check_output([BINARY, "run", tmp_path / "back.toml"]).splitlines())) == lines
+    chunks = [pq.ParquetFile(file).metadata.row_group(0).column(at) for at in range(len(columns))]
+    assert [chunk.has_dictionary_page for chunk in chunks] == [True] * 5 + [False] * 3
+    for chunk, values in zip(chunks, columns.values(), strict=True):
+        present, statistics = [value for value in values if value is not None], chunk.statistics
+        assert (statistics.min, statistics.max) == (min(present, default=None), max(present, default=None))
+        assert statistics.null_count == len(values) - len(present)
+        assert chunk.has_column_index
 
 
 def test_a_parquet_file_without_columns_is_valid(tmp_path):

@@ -109,6 +109,9 @@ impl Column {
             (Column::Number(builder), Values::Float64(values)) if column.0.validity.is_empty() => {
                 builder.append_slice(&values[rows])
             }
+            (Column::Boolean(builder), Values::Bits(bits)) if column.0.validity.is_empty() => {
+                builder.append_slice(&Vec::from_iter(rows.map(|row| bits[row / 8] >> (row % 8) & 1 != 0)))
+            }
             (Column::Text(builder), _) => {
                 for row in rows {
                     match column.raw(row) {
@@ -184,19 +187,24 @@ impl Layout {
     }
 
     /// Exports these rows of columns that have just this layout's types, up to the row that reaches `most_bytes`.
-    pub fn export(&self, columns: &[Array], rows: Range<usize>, most_bytes: usize) -> Result<Measured> {
-        let texts = columns
-            .iter()
-            .enumerate()
-            .filter(|(_, column)| matches!(column.column_type(), Type::String | Type::Json));
-        let texts: Vec<_> = texts.collect();
+    pub fn export<'a>(
+        &self,
+        columns: &'a [Array],
+        rows: Range<usize>,
+        most_bytes: usize,
+    ) -> Result<Measured> {
+        let views = |(at, column): (usize, &'a Array)| match (&column.0.values, column.column_type()) {
+            (Values::Views(views), Type::String | Type::Json) => Some((at, &views[..])),
+            _ => None,
+        };
+        let texts = Vec::from_iter(columns.iter().enumerate().filter_map(views));
         let (mut ends, mut text_bytes, mut bytes) =
             (Vec::with_capacity(rows.len()), vec![0; columns.len()], 0);
         for row in rows.clone() {
             bytes += CELL_BYTES * columns.len();
-            for (at, column) in &texts {
-                let length = if let Raw::Text(text) = column.raw(row) { text.len() } else { 0 };
-                text_bytes[*at] += length;
+            for &(at, views) in &texts {
+                let length = if columns[at].is_null(row) { 0 } else { views[row].text_bytes() };
+                text_bytes[at] += length;
                 bytes += length;
             }
             ends.push(bytes);

@@ -15,6 +15,7 @@ use crate::{Error, Result};
 
 /// Fewer bytes than this aren't worth a write of their own.
 const GATHERED_BYTES: usize = 16 << 10;
+const MOST_EXPECTED_BYTES: usize = 6 << 20;
 
 /// A failed write fails the pool, so the methods here have none to give, and libraries none to wrap.
 pub struct OutFile {
@@ -22,6 +23,8 @@ pub struct OutFile {
     compression: Option<Compression>,
     transaction: Option<Box<dyn Transaction>>,
     gathered: Vec<u8>,
+    /// How many more are to be gathered before a write.
+    expected_bytes: usize,
     /// What waits to fill a block for compression.
     pending: VecDeque<Bytes>,
     pending_bytes: usize,
@@ -86,7 +89,16 @@ impl OutFile {
             blocks: Line::default(),
         });
         let (gathered, pending) = Default::default();
-        Ok(OutFile { drain, compression, transaction, gathered, pending, pending_bytes: 0, sent: 0 })
+        Ok(OutFile {
+            drain,
+            compression,
+            transaction,
+            gathered,
+            expected_bytes: 0,
+            pending,
+            pending_bytes: 0,
+            sent: 0,
+        })
     }
 
     pub fn address(&self) -> &Address {
@@ -110,9 +122,17 @@ impl OutFile {
 
     pub fn copy(&mut self, bytes: &[u8]) {
         self.gathered.extend_from_slice(bytes);
-        if self.gathered.len() >= 4 * GATHERED_BYTES {
+        self.expected_bytes = self.expected_bytes.saturating_sub(bytes.len());
+        if self.gathered.len() >= 4 * GATHERED_BYTES && self.expected_bytes == 0 {
             self.send_gathered();
         }
+    }
+
+    /// So many bytes are about to be copied, and go into one write. Many small writes would be taken up by
+    /// several threads at once, which then wait for each other at the system's lock on the file.
+    pub fn expect(&mut self, bytes: usize) {
+        self.expected_bytes = bytes.min(MOST_EXPECTED_BYTES);
+        self.gathered.reserve(self.expected_bytes + GATHERED_BYTES);
     }
 
     /// After this, a plain stream has got all bytes so far.

@@ -1,21 +1,23 @@
 //! Parquet files. Each column of a row group is encoded on whichever thread is free.
 
-mod long_text;
+mod text;
 
 use std::io;
 use std::sync::Arc;
 
-use arrow_array::ArrayRef;
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Float64Type, Int64Type, TimestampMicrosecondType};
+use arrow_array::{Array, ArrayRef};
 use arrow_schema::{FieldRef, Schema};
 use bytes::Bytes;
 use jsonmill_sdk::Value;
-use long_text::LongText;
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowWriter, compute_leaves};
 use parquet::basic::Compression;
 use parquet::column::writer::ColumnCloseResult;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::SchemaDescPtr;
+use text::TextColumn;
 
 use super::Format;
 use crate::arrow::{Layout, Parts};
@@ -77,7 +79,16 @@ impl BatchFormat for Parquet {
 /// One column of one row group, encoded.
 enum Chunk {
     Arrow(ArrowColumnChunk),
-    LongText(Bytes, ColumnCloseResult),
+    Text(Bytes, ColumnCloseResult),
+}
+
+impl Chunk {
+    fn bytes(&self) -> usize {
+        match self {
+            Chunk::Arrow(chunk) => chunk.close().bytes_written as usize,
+            Chunk::Text(bytes, _) => bytes.len(),
+        }
+    }
 }
 
 struct Groups {
@@ -90,14 +101,16 @@ impl Groups {
     fn append(&mut self, chunk: Chunk) -> parquet::errors::Result<()> {
         self.chunks.push(chunk);
         if self.chunks.len() == self.writer.schema_descr().num_columns() {
+            self.writer.inner_mut().expect(self.chunks.iter().map(Chunk::bytes).sum());
             let mut group = self.writer.next_row_group()?;
             for chunk in self.chunks.drain(..) {
                 match chunk {
                     Chunk::Arrow(chunk) => chunk.append_to_row_group(&mut group)?,
-                    Chunk::LongText(bytes, closed) => group.append_column(&bytes, closed)?,
+                    Chunk::Text(bytes, closed) => group.append_column(&bytes, closed)?,
                 }
             }
             group.close()?;
+            self.writer.inner_mut().send_gathered();
         }
         Ok(())
     }
@@ -118,23 +131,49 @@ struct Columns {
 
 impl Columns {
     /// `arrays` are the whole of the column in one row group.
-    fn encode(&self, column: usize, arrays: impl Iterator<Item = Result<ArrayRef>>) -> Result<Chunk> {
+    fn encode(&self, column: usize, arrays: &[ArrayRef]) -> Result<Chunk> {
         let field = &self.layout.schema.fields()[column];
-        let mut writer = column_writer(field, self.properties.clone()).map_err(Error::run)?;
+        let properties =
+            self.properties.clone().into_builder().set_dictionary_enabled(!seldom_repeat(arrays));
+        let mut writer = column_writer(field, properties.build()).map_err(Error::run)?;
         for array in arrays {
-            let leaves = compute_leaves(field, &array?).map_err(Error::run)?;
+            let leaves = compute_leaves(field, array).map_err(Error::run)?;
             leaves.iter().try_for_each(|leaf| writer.write(leaf)).map_err(Error::run)?;
         }
         writer.close().map(Chunk::Arrow).map_err(Error::run)
     }
 
     fn encode_batches(&self, column: usize, batches: Vec<Vec<ArrayRef>>) -> Result<Chunk> {
-        if let Some(text) = LongText::recognise(batches.iter().flatten()) {
+        if let Some(text) = TextColumn::new(batches.iter().flatten()) {
             let (bytes, closed) = text.encode(self.schema.column(column)).map_err(Error::run)?;
-            return Ok(Chunk::LongText(bytes, closed));
+            return Ok(Chunk::Text(bytes, closed));
         }
-        self.encode(column, batches.into_iter().map(|parts| self.layout.join_column(column, &parts)))
+        let joined = batches.into_iter().map(|parts| self.layout.join_column(column, &parts));
+        self.encode(column, &joined.collect::<Result<Vec<_>>>()?)
     }
+}
+
+/// Whether a sample of eight-byte values repeats less than it would if they all fitted a dictionary.
+fn seldom_repeat(arrays: &[ArrayRef]) -> bool {
+    const SAMPLE: usize = 1024;
+    let step = arrays.iter().map(|array| array.len()).sum::<usize>().div_ceil(SAMPLE).max(1);
+    let (mut distinct, mut seen) = (foldhash::HashSet::default(), 0);
+    for array in arrays {
+        for row in (0..array.len()).step_by(step).filter(|&row| array.is_valid(row)) {
+            distinct.insert(if let Some(integers) = array.as_primitive_opt::<Int64Type>() {
+                integers.value(row)
+            } else if let Some(times) = array.as_primitive_opt::<TimestampMicrosecondType>() {
+                times.value(row)
+            } else if let Some(numbers) = array.as_primitive_opt::<Float64Type>() {
+                numbers.value(row).to_bits() as i64
+            } else {
+                return false;
+            });
+            seen += 1;
+        }
+    }
+    // Among n draws from d values, about n² / 2d have been drawn before.
+    (seen - distinct.len()) * 2 * (DICTIONARY_BYTES / size_of::<i64>()) < seen * seen
 }
 
 impl ParquetFile {
@@ -223,7 +262,7 @@ fn write_wide(file: &TableFile, marks_json: bool, commit: &mut Commit) -> Result
     let end_group = |columns: &mut [Sparse], rows: u32| {
         for (column, sparse) in columns.iter_mut().map(std::mem::take).enumerate() {
             parquet.defer(sparse.packed.len(), move |columns| {
-                columns.encode(column, std::iter::once(Ok(columns.layout.array(column, sparse.values(rows)))))
+                columns.encode(column, &[columns.layout.array(column, sparse.values(rows))])
             });
         }
     };

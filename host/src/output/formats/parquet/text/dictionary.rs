@@ -1,0 +1,106 @@
+//! A column's first rows as codes, for as long as their distinct texts are few.
+
+use std::hash::{Hash, Hasher};
+
+use arrow_array::StringArray;
+use jsonmill_json::text::is_same;
+use parquet::basic::Encoding;
+use parquet::errors::Result;
+
+use super::super::DICTIONARY_BYTES;
+use super::packing;
+use super::pages::{DataPage, PAGE_ROWS, Pages};
+
+/// A place among the distinct texts.
+type Code = u32;
+
+const NULL: Code = Code::MAX;
+
+// Each text takes its length's four bytes, so a code fits 16 bits.
+const _: () = assert!(DICTIONARY_BYTES / size_of::<u32>() <= 1 << 16);
+
+#[derive(Default)]
+pub struct Dictionary<'a> {
+    texts: Vec<&'a str>,
+    /// One for each row.
+    codes: Vec<Code>,
+}
+
+/// Most are too short to be worth the call that `==` makes.
+#[derive(Eq)]
+struct Key<'a>(&'a [u8]);
+
+impl PartialEq for Key<'_> {
+    #[inline(always)]
+    fn eq(&self, other: &Self) -> bool {
+        is_same(self.0, other.0)
+    }
+}
+
+impl Hash for Key<'_> {
+    #[inline(always)]
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        hasher.write(self.0);
+    }
+}
+
+impl<'a> Dictionary<'a> {
+    /// It takes no row unless it at least halves those that it can take.
+    pub fn of(parts: &[&'a StringArray]) -> Dictionary<'a> {
+        let (mut dictionary, mut known) = (Dictionary::default(), foldhash::HashMap::default());
+        let (mut distinct_bytes, mut plain_bytes) = (0, 0);
+        'rows: for &part in parts {
+            for text in part {
+                let Some(text) = text else {
+                    dictionary.codes.push(NULL);
+                    continue;
+                };
+                let (key, bytes) = (Key(text.as_bytes()), size_of::<u32>() + text.len());
+                if let Some(&code) = known.get(&key) {
+                    dictionary.codes.push(code);
+                } else if distinct_bytes + bytes <= DICTIONARY_BYTES {
+                    let code = dictionary.texts.len() as Code;
+                    known.insert(key, code);
+                    dictionary.texts.push(text);
+                    dictionary.codes.push(code);
+                    distinct_bytes += bytes;
+                } else {
+                    break 'rows;
+                }
+                plain_bytes += bytes;
+            }
+        }
+        if plain_bytes > 2 * distinct_bytes { dictionary } else { Dictionary::default() }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.codes.len()
+    }
+
+    pub fn write(&self, pages: &mut Pages<'a>) -> Result<()> {
+        let Some(last_code) = (self.texts.len() as Code).checked_sub(1) else { return Ok(()) };
+        let mut plain = Vec::new();
+        self.texts.iter().for_each(|text| packing::write_plain(&mut plain, text));
+        pages.add_dictionary(&plain, self.texts.len())?;
+
+        let width = last_code.max(1).ilog2() + 1;
+        let (mut page, mut present) = (DataPage::new(Encoding::RLE_DICTIONARY), Vec::new());
+        for codes in self.codes.chunks(PAGE_ROWS) {
+            let mut is_used = vec![false; self.texts.len()];
+            present.clear();
+            for &code in codes {
+                page.count_row(code != NULL);
+                if code != NULL {
+                    is_used[code as usize] = true;
+                    present.push(code);
+                }
+            }
+            let used = self.texts.iter().zip(is_used).filter(|(_, is_used)| *is_used);
+            used.for_each(|(text, _)| page.extremes.note(text));
+            page.bytes.push(width as u8);
+            packing::write_codes(&mut page.bytes, &present, width);
+            pages.add_data(&mut page)?;
+        }
+        Ok(())
+    }
+}
