@@ -1,6 +1,7 @@
 //! The latest keys stand in a hash table. Each time that is full they go to disk as a sorted run, and runs
 //! of like size are merged. A Bloom filter spares most new keys the look at those.
 
+use std::hint::select_unpredictable;
 use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::sync::Arc;
 
@@ -10,6 +11,8 @@ use crate::Result;
 
 const KEY_BYTES: usize = size_of::<u128>();
 const EMPTY: u128 = 0;
+/// Follows the last key of a run.
+const END: u128 = u128::MAX;
 const FEWEST_SLOTS: usize = 8;
 
 /// Tells at once whether a key has been seen. Keys are hashes, spread evenly over all 128 bits.
@@ -63,7 +66,7 @@ impl KeySet {
     /// Gives whether the key is new.
     #[inline]
     pub fn insert(&mut self, key: u128) -> Result<bool> {
-        self.try_insert(key.max(EMPTY + 1)).map_err(|error| self.budget.failure(error))
+        self.try_insert(key.clamp(EMPTY + 1, END - 1)).map_err(|error| self.budget.failure(error))
     }
 
     fn try_insert(&mut self, key: u128) -> io::Result<bool> {
@@ -104,7 +107,7 @@ impl KeySet {
             let page = place(key, page_starts.len() - 1);
             self.page.resize((page_starts[page + 1] - page_starts[page]) as usize, 0);
             read_at(&run.file, page_starts[page], &mut self.page)?;
-            if self.page.as_chunks().0.binary_search(&key.to_be_bytes()).is_ok() {
+            if self.page.as_chunks().0.contains(&key.to_be_bytes()) {
                 return Ok(true);
             }
         }
@@ -120,14 +123,12 @@ impl KeySet {
             let (word, bits) = mark(key, self.filter.len());
             self.filter[word] |= bits;
         }
-        let mut count = self.slots.len() as u64;
-        let mut keys: Box<dyn Iterator<Item = io::Result<u128>>> =
-            Box::new(self.slots.iter().copied().map(Ok));
-        while let Some(older) = self.runs.pop_if(|older| older.count() <= 2 * count) {
-            count += older.count();
-            keys = Box::new(merged(keys, older.keys()));
+        let (mut count, mut older) = (self.slots.len() as u64, Vec::new());
+        while let Some(keys) = self.runs.pop_if(|keys| keys.count() <= 2 * count) {
+            count += keys.count();
+            older.push(BufReader::with_capacity(1 << 16, keys.run));
         }
-        self.runs.push(SortedKeys::write(keys, count, &self.budget)?);
+        self.runs.push(SortedKeys::write(merged(&self.slots, older)?, count, &self.budget)?);
         self.slots.clear();
         self.slots.resize(self.most_slots(), EMPTY);
         self.slots.shrink_to_fit();
@@ -162,26 +163,34 @@ impl SortedKeys {
     fn count(&self) -> u64 {
         self.run.length() / KEY_BYTES as u64
     }
+}
 
-    fn keys(self) -> impl Iterator<Item = io::Result<u128>> {
-        let (count, mut reader) = (self.count(), BufReader::with_capacity(1 << 16, self.run));
-        (0..count).map(move |_| {
-            let mut key = [0; KEY_BYTES];
-            reader.read_exact(&mut key).map(|()| u128::from_be_bytes(key))
-        })
+#[inline]
+fn next_key(run: &mut BufReader<Run>) -> io::Result<u128> {
+    if run.buffer().is_empty() && run.get_ref().length() == 0 {
+        return Ok(END);
     }
+    let mut key = [0; KEY_BYTES];
+    run.read_exact(&mut key).map(|()| u128::from_be_bytes(key))
 }
 
 fn merged(
-    left: impl Iterator<Item = io::Result<u128>>,
-    right: impl Iterator<Item = io::Result<u128>>,
-) -> impl Iterator<Item = io::Result<u128>> {
-    let (mut left, mut right) = (left.peekable(), right.peekable());
-    std::iter::from_fn(move || match (left.peek(), right.peek()) {
-        (Some(Ok(first)), Some(Ok(second))) if second < first => right.next(),
-        (None, _) | (_, Some(Err(_))) => right.next(),
-        _ => left.next(),
-    })
+    latest: &[u128],
+    mut older: Vec<BufReader<Run>>,
+) -> io::Result<impl Iterator<Item = io::Result<u128>>> {
+    let mut latest = latest.iter().copied();
+    let mut heads = older.iter_mut().map(next_key).collect::<io::Result<Vec<_>>>()?;
+    heads.push(latest.next().unwrap_or(END));
+    Ok(std::iter::from_fn(move || {
+        // Which run is next is a coin toss, so no branch asks.
+        let (mut least, mut source) = (END, 0);
+        for (number, &head) in heads.iter().enumerate() {
+            source = select_unpredictable(head < least, number, source);
+            least = select_unpredictable(head < least, head, least);
+        }
+        let next = older.get_mut(source).map_or_else(|| Ok(latest.next().unwrap_or(END)), next_key);
+        (least != END).then(|| next.map(|next| std::mem::replace(&mut heads[source], next)))
+    }))
 }
 
 #[test]

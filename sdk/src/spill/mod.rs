@@ -6,6 +6,7 @@
 
 mod budget;
 mod key_set;
+mod merge;
 mod run;
 mod sorter;
 mod table;

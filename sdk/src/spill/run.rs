@@ -1,7 +1,7 @@
 //! Sorted records in a temporary file.
 
 use std::fs::File;
-use std::io::{self, BufRead, Read, Write};
+use std::io::{self, Read, Write};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -64,29 +64,5 @@ impl Read for Run {
         read_at(&self.file, self.bytes.start, &mut buffer[..length as usize])?;
         self.bytes.start += length;
         Ok(length as usize)
-    }
-}
-
-/// The next record of a run. Of equal keys, the earlier run's comes first.
-#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Head {
-    pub key: Vec<u8>,
-    pub run: usize,
-    pub value: Vec<u8>,
-}
-
-impl Head {
-    /// `false` at the end of the run.
-    pub fn read(&mut self, run: &mut impl BufRead) -> io::Result<bool> {
-        if run.fill_buf()?.is_empty() {
-            return Ok(false);
-        }
-        let mut header = [0; HEADER];
-        run.read_exact(&mut header)?;
-        for (part, length) in [&mut self.key, &mut self.value].into_iter().zip(lengths(&header)) {
-            part.resize(length, 0);
-            run.read_exact(part)?;
-        }
-        Ok(true)
     }
 }

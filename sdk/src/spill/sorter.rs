@@ -1,11 +1,9 @@
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-use std::collections::binary_heap::PeekMut;
-use std::io::{self, BufReader, BufWriter, Write};
+use std::io::{self, BufWriter, Write};
 use std::sync::Arc;
 
 use super::Budget;
-use super::run::{HEADER, Head, Run, header, lengths, write_record};
+use super::merge::Merge;
+use super::run::{HEADER, Run, header, lengths, write_record};
 use crate::{Code, Error, Result};
 
 /// How much of a key stands in the index, where it settles most comparisons without a cache miss.
@@ -42,6 +40,18 @@ pub(super) struct Record<'a> {
     key_length: usize,
     pub suffix: &'a [u8],
     pub value: &'a [u8],
+}
+
+/// The first bytes, filled up with zeros, as a number that orders as they do.
+#[inline]
+pub(super) fn prefix_of(key: &[u8]) -> u128 {
+    let word = |bytes: &[u8; 8]| u128::from(u64::from_be_bytes(*bytes));
+    match (key.first_chunk(), key.first_chunk().zip(key.last_chunk())) {
+        (Some(&all), _) => u128::from_be_bytes(all),
+        // Overlapping loads, where a copy of unknown length would be a call.
+        (None, Some((head, tail))) => word(head) << 64 | word(tail) << (8 * (PREFIX - key.len())),
+        (None, None) => key.iter().rfold(0, |prefix, &byte| prefix >> 8 | u128::from(byte) << 120),
+    }
 }
 
 #[inline]
@@ -82,10 +92,14 @@ impl Held {
     /// Gives each key, in two parts, and its value.
     fn drain<E>(mut self, mut each: impl FnMut([&[u8]; 2], &[u8]) -> Result<(), E>) -> Result<(), E> {
         self.sort();
-        self.index.iter().try_for_each(|entry| {
-            let (prefix, record) = (entry.prefix.map(u64::to_be_bytes), self.record(entry));
-            each([&prefix.as_flattened()[..record.key_length.min(PREFIX)], record.suffix], record.value)
-        })
+        for entries in self.index.chunks(32) {
+            entries.iter().for_each(|entry| self.warm(entry));
+            for entry in entries {
+                let (prefix, record) = (entry.prefix.map(u64::to_be_bytes), self.record(entry));
+                each([&prefix.as_flattened()[..record.key_length.min(PREFIX)], record.suffix], record.value)?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -111,16 +125,14 @@ impl Sorter {
         if key.len() + value.len() > u32::MAX as usize {
             return Err(Error::reject(Code::LIMIT, "a row of more than 4 GiB can't be held back"));
         }
-        let (start, suffix) = key.split_at(key.len().min(PREFIX));
-        let mut prefix = [0; PREFIX];
-        prefix[..start.len()].copy_from_slice(start);
+        let (prefix, suffix) = (prefix_of(key), &key[key.len().min(PREFIX)..]);
         let (held, length) = (&mut self.held, HEADER + suffix.len() + value.len());
         if held.blocks.last().is_none_or(|block| block.len() + length > block.capacity()) {
             held.blocks.push(Vec::with_capacity(length.max(BLOCK_BYTES.min(self.budget.limit()))));
         }
         let number = held.blocks.len() - 1;
         let block = &mut held.blocks[number];
-        let prefix = std::array::from_fn(|half| u64::from_be_bytes(prefix.as_chunks().0[half]));
+        let prefix = [(prefix >> 64) as u64, prefix as u64];
         held.index.push(Entry { prefix, block: number as u32, offset: block.len() as u32 });
         block.extend_from_slice(&header(key.len(), value.len()));
         block.extend_from_slice(suffix);
@@ -175,23 +187,12 @@ impl Sorter {
         }
         self.spill()?;
         self.latest = None;
-        let share = (self.budget.limit() / 8 / self.runs.len()).clamp(1 << 12, BLOCK_BYTES) as u64;
-        let buffered = |run: Run| BufReader::with_capacity(share.min(run.length()) as usize, run);
-        let mut runs: Vec<_> = self.runs.drain(..).map(buffered).collect();
+        let share = (self.budget.limit() / 8 / self.runs.len()).clamp(1 << 12, BLOCK_BYTES);
         let failed = |error| self.budget.failure(error);
-        let mut heads = BinaryHeap::new();
-        for (number, run) in runs.iter_mut().enumerate() {
-            let mut head = Head { run: number, ..Head::default() };
-            if head.read(run).map_err(failed)? {
-                heads.push(Reverse(head));
-            }
-        }
-        while let Some(mut least) = heads.peek_mut() {
-            let Reverse(head) = &mut *least;
-            each(&head.key, &head.value)?;
-            if !head.read(&mut runs[head.run]).map_err(failed)? {
-                PeekMut::pop(least);
-            }
+        let mut merge = Merge::new(std::mem::take(&mut self.runs), share).map_err(failed)?;
+        while let Some((key, value)) = merge.least() {
+            each(key, value)?;
+            merge.advance().map_err(failed)?;
         }
         Ok(())
     }
@@ -201,7 +202,8 @@ impl Sorter {
 fn keys_of_any_length_sort_stably_in_memory_and_on_disk() {
     let key = |number: u32| {
         let mixed = number.wrapping_mul(2_654_435_761);
-        [vec![0; mixed as usize % 20], vec![(mixed >> 8) as u8 % 3]].concat()
+        let [filler, last] = [mixed >> 16, mixed >> 8].map(|bits| [0, 1, 0xFF][bits as usize % 3]);
+        [vec![filler; mixed as usize % 20], vec![last; number as usize % 7 % 3]].concat()
     };
     let mut wanted: Vec<_> =
         (0..5000u32).map(|number| (key(number), number.to_le_bytes().to_vec())).collect();
