@@ -72,6 +72,7 @@ fn a_row_is_kept_dropped_multiplied_or_rejected() {
 fn a_value_that_does_not_fit_rejects_its_row_whole() {
     for (value, why) in [
         ("1.5", "1.5"),
+        ("True", "true"),
         ("2**63", "9223372036854775808"),
         ("float('nan')", "not JSON compliant"),
         ("Decimal('Infinity')", "Infinity"),
@@ -217,7 +218,6 @@ fn random_value(type_name: &str, dice: &mut Dice) -> String {
     let sign = if dice.one_in(2) { "-" } else { "" };
     let day = format!("{:04}-{:02}-{:02}", 1 + dice.below(9999), 1 + dice.below(12), 1 + dice.below(28));
     match type_name {
-        _ if dice.one_in(8) => "null".to_owned(),
         "string" => {
             let pieces = ["a", "\"", "\\", "\n", "\0", "é", "😀", "\u{2028}", "1", "null", " "];
             let text: String = (0..dice.below(6)).map(|_| pieces[dice.below(11) as usize]).collect();
@@ -232,8 +232,10 @@ fn random_value(type_name: &str, dice: &mut Dice) -> String {
         "date" => format!("\"{day}\""),
         "timestamp" => format!("\"{day}T23:59:59.{:06}Z\"", dice.below(1_000_000)),
         _ => {
-            let inner =
-                random_value(["string", "bignumber", "boolean", "json"][dice.below(4) as usize], dice);
+            let inner = match dice.below(8) as usize {
+                7 => "null".to_owned(),
+                kind => random_value(["string", "bignumber", "boolean", "json"][kind % 4], dice),
+            };
             [format!("[{inner},{}]", digits(dice)), format!("{{\"k\":{inner}}}"), inner]
                 [dice.below(3) as usize]
                 .clone()
@@ -267,7 +269,11 @@ fn every_type_makes_the_round_trip() {
         assert all(value is None or type(value) is kind for value, kind in zip(row.values(), [{wanted}]))\n return row"
     );
     let (sandbox, mut dice) = (with_step(&source, ""), Dice::seeded(17));
-    let line = |_| format!("[{}]\n", types.map(|name| random_value(name, &mut dice)).join(","));
+    // Columns of numbers cross in another form if a batch has no null.
+    let mut value = |name, row| {
+        if row < 2000 && dice.one_in(8) { "null".to_owned() } else { random_value(name, &mut dice) }
+    };
+    let line = |row| format!("[{}]\n", types.map(|name| value(name, row)).join(","));
     sandbox.write("in.jsonl", String::from_iter((0..3000).map(line)));
     sandbox.write(
         "job.toml",

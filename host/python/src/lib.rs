@@ -55,6 +55,7 @@ impl Spec {
             environment: self.environment.clone(),
             started: self.started,
             python: self.python.clone(),
+            is_parallel: self.shipped.is_none() && self.run_options().threads > 1,
             ..JobOptions::default()
         };
         Job::parse(&self.name, &self.text, &self.folder, &options)

@@ -121,7 +121,7 @@ fn copy_in(library: &Path) -> Result<()> {
 /// A broken library has no plugins to name it by, so its file's name will do too.
 pub fn remove(name: &str) -> Result<()> {
     let folder = folder()?;
-    let registry = Registry::load(&[], std::slice::from_ref(&folder), false, None)?;
+    let registry = Registry::load(&[], std::slice::from_ref(&folder), false, Default::default())?;
     let with_plugin =
         registry.entries().filter(|entry| entry.name() == name).filter_map(|entry| entry.library.clone());
     let broken = registry.broken.iter().map(|broken| broken.library.clone());

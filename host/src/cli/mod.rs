@@ -63,6 +63,7 @@ fn print(text: &str) -> Result<()> {
 fn execute(command: Command, options: JobOptions, session: &Session) -> Result<()> {
     match command {
         Command::Run { job, files, work, telling } => {
+            let options = JobOptions { is_parallel: work.options().threads > 1, ..options };
             let plan = job.load(&files, options).and_then(|loaded| loaded.plan(session.wiring()));
             let report = session.run(plan, &work, &telling, Some(&job.job))?;
             if !telling.quiet && !report.inputs.is_empty() {

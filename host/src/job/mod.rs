@@ -12,7 +12,7 @@ use jsonmill_sdk::{Settings, read_options};
 use serde_json::Value as Json;
 pub use source::{Location, Source};
 
-use crate::plugins::Registry;
+use crate::plugins::{Python, Registry};
 use crate::{Error, Result};
 
 /// What the command line or the caller adds to a job file.
@@ -37,6 +37,8 @@ pub struct JobOptions {
     pub started: Option<i64>,
     /// Runs the steps that are written in Python, unless `JSONMILL_PYTHON` is set. Default: `python3`.
     pub python: Option<PathBuf>,
+    /// The job is about to run on several threads, so what they need may be started early.
+    pub is_parallel: bool,
 }
 
 fn now() -> i64 {
@@ -69,7 +71,8 @@ impl JobOptions {
             true => (self.plugins.clone(), Vec::new()),
             false => ([&self.plugins, named_by_job].concat(), crate::plugins::searched_paths()),
         };
-        Registry::load(&named, &searched, !self.no_builtin_plugins, self.python.clone())
+        let python = Python { program: self.python.clone(), is_parallel: self.is_parallel };
+        Registry::load(&named, &searched, !self.no_builtin_plugins, python)
     }
 }
 

@@ -79,13 +79,20 @@ pub struct Broken {
     pub reason: String,
 }
 
+/// How the steps that are written in Python will be run.
+#[derive(Default)]
+pub struct Python {
+    pub program: Option<PathBuf>,
+    pub is_parallel: bool,
+}
+
 #[derive(Default)]
 pub struct Registry {
     /// By name. Several may have the same.
     entries: Vec<Entry>,
     pub broken: Vec<Broken>,
     loaded: Vec<PathBuf>,
-    python: Option<PathBuf>,
+    python: Python,
 }
 
 pub fn user_folder() -> Option<PathBuf> {
@@ -126,7 +133,7 @@ impl Registry {
         named: &[PathBuf],
         searched: &[PathBuf],
         with_builtin: bool,
-        python: Option<PathBuf>,
+        python: Python,
     ) -> Result<Registry> {
         let linked = Plugin::list(linked_library()).map_err(Error::job)?.into_iter();
         let linked = linked.filter(|plugin| with_builtin || plugin.description.name == run_if::NAME);
@@ -179,7 +186,11 @@ impl Registry {
         let plugins = match is_python(path) {
             #[cfg(unix)]
             true => {
-                Some(crate::python::load(&real, self.python.as_deref()).map_err(|error| error.to_string())?)
+                let Python { program, is_parallel } = &self.python;
+                Some(
+                    crate::python::load(&real, program.as_deref(), *is_parallel)
+                        .map_err(|error| error.to_string())?,
+                )
             }
             _ => open_library(&real)?,
         };

@@ -12,14 +12,19 @@ from jsonmill._step import Reject
 
 # Spelled out for each step, since building and taking apart the dictionaries in loops would double the time.
 LOOP = """
-def loop(rows, function, unusual, {appends}):
+def loop(rows, function, unusual, {added}):
     for {values} in rows:
         try:
             result = function({{{row}}}, {arguments})
-            if type(result) is dict and len(result) == {width}{has_each}:
-                {append_each}
-            else:
-                unusual(result)
+            if type(result) is dict and len(result) == {width}:
+                try:
+                    {take_each}
+                except KeyError:
+                    pass
+                else:
+                    {append_each}
+                    continue
+            unusual(result)
         except Reject as reject:
             unusual(reject)
         except BaseException as error:
@@ -51,8 +56,8 @@ def check_names(result: Any, adds: list[str]) -> None:
 
 
 class RowCalls:
-    def __init__(self, function: Any, arguments: dict[str, Any], adds: list[str], reads: dict[str, Any]) -> None:
-        self.function, self.adds = function, adds
+    def __init__(self, function: Any, arguments: dict[str, Any], adds: dict[str, str], reads: dict[str, Any]) -> None:
+        self.function, self.adds, self.added_types = function, list(adds), list(adds.values())
         self.types = [column["type"] for column in reads["columns"]]
         names = [f"`{column['name']}`" for column in reads["columns"]] + ["those of the data"] * reads["open"]
         self.columns_hint = f" (the row's columns are: {', '.join(names)})"
@@ -61,13 +66,13 @@ class RowCalls:
             row.append(f"**(value{len(row)} or {{}})")
             self.types.append("json")
         source = LOOP.format(
-            appends="".join(f"append{at}, " for at in range(len(adds))),
+            added="".join(f"added{at}, " for at in range(len(adds))),
             values=", ".join(f"value{at}" for at in range(len(row))) or "_",
             row=", ".join(row),
             arguments=", ".join(f"{name}=option{at}" for at, name in enumerate(arguments)),
             width=len(adds),
-            has_each="".join(f" and {name!r} in result" for name in adds),
-            append_each="; ".join(f"append{at}(result[{name!r}])" for at, name in enumerate(adds)) or "pass",
+            take_each="; ".join(f"given{at} = result[{name!r}]" for at, name in enumerate(adds)) or "pass",
+            append_each="; ".join(f"added{at}.append(given{at})" for at in range(len(adds))) or "pass",
         )
         scope = {f"option{at}": value for at, value in enumerate(arguments.values())}
         scope["Reject"] = Reject
@@ -106,15 +111,15 @@ class RowCalls:
                     column.append(value)
             fates.append((number, {"gives": len(results)}))
 
-        def text_of(name: str, values: list[Any]) -> bytes:
-            return encode_column(values, lambda place, why: unfit.update({place: f"`{name}`: {why}"}))
+        def encoded(name: str, column_type: str, values: list[Any]) -> bytes:
+            return encode_column(column_type, values, lambda place, why: unfit.update({place: f"`{name}`: {why}"}))
 
         rows = zip(leader, *columns[1:], strict=True) if columns[1:] else leader
-        cause = self.loop(rows, self.function, unusual, *(column.append for column in added))
+        cause = self.loop(rows, self.function, unusual, *added)
         if cause is not None:
             fates.append((latest_row(), {"failed": explain(cause) + self.columns_hint * isinstance(cause, KeyError)}))
-        texts = list(map(text_of, self.adds, added))
-        return [report({"fates": fates, "unfit": unfit}), *texts]
+        added_parts = list(map(encoded, self.adds, self.added_types, added))
+        return [report({"fates": fates, "unfit": unfit}), *added_parts]
 
 
 class BatchCalls:

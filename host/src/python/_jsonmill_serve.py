@@ -1,5 +1,6 @@
-"""A process's talk with the host: describe the file's steps, choose one, learn its columns, then take batches."""
+"""A process's talk with the host: run the file, describe its steps, choose one, learn its columns, take batches."""
 
+import gc
 import importlib.util
 import inspect
 import json
@@ -79,6 +80,11 @@ def describe(name: str, function: Any, module: ModuleType) -> dict[str, Any]:
 
 def talk(receive: Receive, send: Send, file: Path) -> None:
     offer_api()
+    # Nothing so far is garbage. Looking through it again and again would be a fifth of the start and the end.
+    gc.freeze()
+    gc.enable()
+    if not receive():
+        return
     module = load(file)
     functions = [each for each in vars(module).values() if inspect.isfunction(each) and "_jsonmill_step" in vars(each)]
     steps = {function.__name__.replace("_", "-"): function for function in functions}
@@ -98,7 +104,7 @@ def talk(receive: Receive, send: Send, file: Path) -> None:
         return
     calls: RowCalls | BatchCalls = BatchCalls(function, arguments, list(declared.adds))
     if not declared.batch:
-        calls = RowCalls(function, arguments, list(declared.adds), json.loads(message[0]))
+        calls = RowCalls(function, arguments, declared.adds, json.loads(message[0]))
     send([report({})])
     while message := receive():
         send(calls(message))

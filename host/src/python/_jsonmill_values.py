@@ -1,10 +1,13 @@
-"""Python's values from and to JSON, with every digit."""
+"""Python's values from and to a column on the wire, with every digit: a JSON array, or a tag and machine words."""
 
 import json
+import math
 import os
+import struct
 from collections.abc import Callable, Sequence
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from operator import countOf
 from typing import Any
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -26,6 +29,10 @@ DECODERS: dict[str, Callable[[str], list[Any]]] = {
 
 
 def decode_column(column_type: str, text: bytes) -> list[Any]:
+    if text.startswith(b"q"):
+        return memoryview(text)[1:].cast("q").tolist()
+    if text.startswith(b"d"):
+        return memoryview(text)[1:].cast("d").tolist()
     decode: Callable[[str], list[Any]] = DECODERS[column_type] if column_type in DECODERS else exactly
     return decode(text.decode())
 
@@ -57,10 +64,22 @@ def encode(value: object) -> bytes:
     return ENCODER.encode(value).replace(f'"{MARK}', "").replace(f'{MARK}"', "").encode()
 
 
-def encode_column(values: Sequence[object], refuse: Callable[[int, str], None]) -> bytes:
+def as_words(column_type: str, values: Sequence[Any]) -> bytes | None:
+    kind, tag = (float, "d") if column_type == "number" else (int, "q")
+    if not values or type(values[0]) is not kind or countOf(map(type, values), kind) < len(values):
+        return None
+    if kind is float and not math.isfinite(sum(values)):
+        return None
+    try:
+        return tag.encode() + struct.Struct(f"{len(values)}{tag}").pack(*values)
+    except struct.error:
+        return None
+
+
+def encode_column(column_type: str, values: Sequence[object], refuse: Callable[[int, str], None]) -> bytes:
     """A value that doesn't fit becomes null, and `refuse` gets its place and the reason."""
     try:
-        return encode(values)
+        return as_words(column_type, values) or encode(values)
     except UNFIT:
         pass
     texts = []

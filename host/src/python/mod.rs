@@ -18,10 +18,10 @@ use wire::{Incoming, Wire};
 use crate::parallel::lock;
 
 /// The steps in a file. `python` runs them, unless the environment names another.
-pub fn load(file: &Path, python: Option<&Path>) -> Result<Vec<Plugin>> {
+pub fn load(file: &Path, python: Option<&Path>, is_parallel: bool) -> Result<Vec<Plugin>> {
     let named = std::env::var_os("JSONMILL_PYTHON").filter(|name| !name.is_empty()).map(PathBuf::from);
     let python = named.or(python.map(Path::to_owned)).unwrap_or("python3".into());
-    let script = Script { python, file: file.to_owned() };
+    let script = Script::new(python, file.to_owned(), if is_parallel { 2 } else { 1 })?;
     let (process, steps) = script.start(&|| Ok(()))?;
     if steps.is_empty() {
         return Err(Error::fail("no function in it has `@jsonmill.step`"));
@@ -105,7 +105,7 @@ impl PythonStep {
         out: &Output,
     ) -> Result<Result<Results, String>> {
         let Planned { crew, reads, wire, .. } = &*self.planned;
-        let message = wire.message(rows, reads.iter().copied().map(column))?;
+        let message = wire.message(rows, reads, column)?;
         let mut answer = crew.ask(&message, &|| out.check_cancelled()).map_err(|error| match rows {
             1 => error,
             _ => error.context(format!("in the {rows} rows from here on")),
@@ -123,7 +123,7 @@ impl Results {
         let is_one_for_one = self.answer.fates.is_empty() && self.answer.unfit.is_empty();
         if is_one_for_one
             && let Some(columns) = self.columns.columns(&mut Vec::new())
-            && out.emit_columns(port, rows, &Vec::from_iter(columns.iter().map(Vec::as_slice)))?
+            && out.emit_columns(port, rows, &Vec::from_iter(columns.iter().map(AsRef::as_ref)))?
         {
             return Ok(());
         }

@@ -1,6 +1,7 @@
 """The first code of a step's process. It takes over the host's two sockets, and gets the other modules from there."""
 
 import fcntl
+import gc
 import os
 import signal
 import struct
@@ -39,6 +40,7 @@ def die_with_the_host(lifeline: int) -> None:
 
 
 def main() -> None:
+    gc.disable()  # until the step's file is run
     channel = Channel(os.dup(0))
     die_with_the_host(os.dup(1))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::path::PathBuf;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use indexmap::IndexMap;
 use jsonmill_sdk::protocol::Description;
@@ -73,14 +73,24 @@ impl Answer {
 /// A file of steps.
 #[derive(Clone)]
 pub struct Script {
-    pub python: PathBuf,
-    pub file: PathBuf,
+    python: PathBuf,
+    file: PathBuf,
+    /// Interpreters that are yet to run the file.
+    waiting: Arc<Mutex<VecDeque<Process>>>,
 }
 
 impl Script {
+    /// Starts so many interpreters side by side, since one takes as long as a small job.
+    pub fn new(python: PathBuf, file: PathBuf, interpreters: usize) -> Result<Script> {
+        let waiting = (0..interpreters).map(|_| Process::start(&python, &file)).collect::<Result<_>>()?;
+        Ok(Script { python, file, waiting: Arc::new(Mutex::new(waiting)) })
+    }
+
+    /// Has a process run the file.
     pub fn start(&self, check: Check) -> Result<(Process, Vec<Description>)> {
-        let mut process = Process::start(&self.python, &self.file)?;
-        let steps = Answer::receive(&mut process, check)?.content()?;
+        let waiting = lock(&self.waiting).pop_front();
+        let mut process = waiting.map_or_else(|| Process::start(&self.python, &self.file), Ok)?;
+        let steps = Answer::to(&"run".into(), &mut process, check)?.content()?;
         Ok((process, steps))
     }
 }

@@ -1,5 +1,8 @@
-//! A batch on its way to Python and back: as a JSON array for each column, or for a batch step as Arrow.
+//! A batch on its way to Python and back: for a batch step as Arrow, and otherwise as a list for each column.
+//!
+//! A list is a JSON array, or if it holds only integers or only floats, a tag and their machine words.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use arrow_array::cast::AsArray;
@@ -9,20 +12,57 @@ use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::StreamWriter;
 use arrow_schema::FieldRef;
 use jsonmill_json::{Kind, Scanner, text};
-use jsonmill_sdk::{Code, Error, Field, JsonText, NewRow, Result, Value};
+use jsonmill_sdk::{Code, Column, Error, Field, JsonText, NewRow, Result, Value};
 
 use super::process::rubbish;
 use crate::arrow::{Cells, Layout, Storage};
 
+/// The letters that Python's `struct` has for them.
+const INTEGERS: u8 = b'q';
+const FLOATS: u8 = b'd';
+
 pub enum Wire {
-    Json,
+    Lists,
     Arrow(Layout),
 }
 
 pub enum Incoming {
-    /// Each column's text, and where its values are in that.
-    Json(Vec<(String, Vec<Range<usize>>)>),
+    Lists(Vec<List>),
     Arrow(Vec<Added>),
+}
+
+/// One column that a row step has given.
+pub enum List {
+    /// An array, and where its values are in that.
+    Json(String, Vec<Range<usize>>),
+    Words(Vec<Value<'static>>),
+}
+
+impl List {
+    fn read(part: Vec<u8>) -> Option<List> {
+        let words = part.get(1..)?.as_chunks().0.iter();
+        match part[0] {
+            INTEGERS => {
+                Some(List::Words(words.map(|&word| Value::Integer(i64::from_ne_bytes(word))).collect()))
+            }
+            FLOATS => Some(List::Words(words.map(|&word| Value::Number(f64::from_ne_bytes(word))).collect())),
+            _ => split(part),
+        }
+    }
+
+    fn value(&self, result: usize) -> Option<Value<'_>> {
+        match self {
+            List::Json(array, spans) => Some(json_value(&array[spans.get(result)?.clone()])),
+            List::Words(values) => values.get(result).copied(),
+        }
+    }
+
+    fn values(&self) -> Cow<'_, [Value<'_>]> {
+        match self {
+            List::Json(array, spans) => spans.iter().map(|span| json_value(&array[span.clone()])).collect(),
+            List::Words(values) => Cow::Borrowed(values),
+        }
+    }
 }
 
 /// One column that a batch step has given.
@@ -66,6 +106,22 @@ fn json_value(json: &str) -> Value<'_> {
     }
 }
 
+/// The values are of one column, and so of one type or null.
+fn words<'a>(values: impl Iterator<Item = Value<'a>>) -> Option<Vec<u8>> {
+    let mut part = vec![INTEGERS];
+    for value in values {
+        match value {
+            Value::Integer(integer) => part.extend(integer.to_ne_bytes()),
+            Value::Number(number) => {
+                part[0] = FLOATS;
+                part.extend(number.to_ne_bytes());
+            }
+            _ => return None,
+        }
+    }
+    Some(part)
+}
+
 fn json_array<'a>(values: impl Iterator<Item = Value<'a>>) -> Vec<u8> {
     let mut text = String::new();
     for value in values {
@@ -82,19 +138,24 @@ fn json_array<'a>(values: impl Iterator<Item = Value<'a>>) -> Vec<u8> {
 impl Wire {
     pub fn new(fields: &[Field], as_arrow: bool) -> Wire {
         let columns = fields.iter().map(|field| (field.name(), Storage::of(field)));
-        if as_arrow { Wire::Arrow(Layout::new(columns, true)) } else { Wire::Json }
+        if as_arrow { Wire::Arrow(Layout::new(columns, true)) } else { Wire::Lists }
     }
 
-    pub fn message<'a>(
+    pub fn message<'a, V: Iterator<Item = Value<'a>>>(
         &self,
         rows: usize,
-        columns: impl Iterator<Item: Iterator<Item = Value<'a>>>,
+        columns: &[Column],
+        values: impl Fn(Column) -> V,
     ) -> Result<Vec<Vec<u8>>> {
         let mut parts = vec![rows.to_string().into_bytes()];
         match self {
-            Wire::Json => parts.extend(columns.map(json_array)),
+            Wire::Lists => parts.extend(
+                columns
+                    .iter()
+                    .map(|&column| words(values(column)).unwrap_or_else(|| json_array(values(column)))),
+            ),
             Wire::Arrow(layout) => {
-                let arrays = columns.enumerate().map(|(column, values)| layout.array(column, values));
+                let arrays = columns.iter().enumerate().map(|(at, &column)| layout.array(at, values(column)));
                 let batch = layout.batch(arrays.collect(), rows).map_err(Error::fail)?;
                 let mut writer = StreamWriter::try_new(Vec::new(), &layout.schema).map_err(Error::fail)?;
                 writer.write(&batch).map_err(Error::fail)?;
@@ -106,7 +167,7 @@ impl Wire {
 
     pub fn read_answer(&self, parts: Vec<Vec<u8>>) -> Result<Incoming> {
         match self {
-            Wire::Json => parts.into_iter().map(split).collect::<Option<_>>().map(Incoming::Json),
+            Wire::Lists => parts.into_iter().map(List::read).collect::<Option<_>>().map(Incoming::Lists),
             Wire::Arrow(_) => parts
                 .first()
                 .and_then(|stream| StreamReader::try_new(&stream[..], None).ok()?.next()?.ok())
@@ -122,7 +183,7 @@ fn unfit(column: &str, error: &Error) -> Error {
     Error::reject(Code::BAD_VALUE, format!("`{column}`: {}", message.split("; ").next().unwrap_or_default()))
 }
 
-fn split(array: Vec<u8>) -> Option<(String, Vec<Range<usize>>)> {
+fn split(array: Vec<u8>) -> Option<List> {
     let (array, mut scanner) = (String::from_utf8(array).ok()?, Scanner::new().with_depth(usize::MAX));
     let root = scanner.scan(&array).ok().filter(|root| root.kind() == Kind::Array && root.is_compact())?;
     let mut end = 0;
@@ -132,22 +193,21 @@ fn split(array: Vec<u8>) -> Option<(String, Vec<Range<usize>>)> {
         start..end
     });
     let spans = spans.collect();
-    Some((array, spans))
+    Some(List::Json(array, spans))
 }
 
 impl Incoming {
     /// The values of each added column, unless one of them can't be read. `spellings` holds the text that they need.
-    pub fn columns<'a>(&'a self, spellings: &'a mut Vec<Vec<String>>) -> Option<Vec<Vec<Value<'a>>>> {
+    pub fn columns<'a>(&'a self, spellings: &'a mut Vec<Vec<String>>) -> Option<Vec<Cow<'a, [Value<'a>]>>> {
         match self {
-            Incoming::Json(columns) => {
-                let values = |(array, spans): &'a (String, Vec<Range<usize>>)| {
-                    spans.iter().map(|span| json_value(&array[span.clone()])).collect()
-                };
-                Some(columns.iter().map(values).collect())
-            }
+            Incoming::Lists(columns) => Some(columns.iter().map(List::values).collect()),
             Incoming::Arrow(columns) => {
                 spellings.resize(columns.len(), Vec::new());
-                columns.iter().zip(spellings).map(|(column, spellings)| column.values(spellings)).collect()
+                columns
+                    .iter()
+                    .zip(spellings)
+                    .map(|(column, spellings)| column.values(spellings).map(Cow::from))
+                    .collect()
             }
         }
     }
@@ -155,9 +215,9 @@ impl Incoming {
     /// Writes the added columns of one result.
     pub fn write(&self, result: usize, row: &mut NewRow) -> Result<()> {
         match self {
-            Incoming::Json(columns) => {
-                for (array, spans) in columns {
-                    row.push(json_value(&array[spans.get(result).ok_or_else(rubbish)?.clone()]))?;
+            Incoming::Lists(columns) => {
+                for column in columns {
+                    row.push(column.value(result).ok_or_else(rubbish)?)?;
                 }
             }
             Incoming::Arrow(columns) => {
