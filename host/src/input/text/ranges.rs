@@ -8,6 +8,7 @@
 //! JSON values without lines end only where they are valid. To spare them a pass of their own, they are
 //! numbered as if they were, the taker tries them out, and a second turn settles them.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
@@ -19,7 +20,7 @@ use super::window::CHUNK_BYTES;
 use super::{Context, Framed, Position, TextFile, Window};
 use crate::input::Decoded;
 use crate::input::reading::{Stage, Taker, Turn};
-use crate::input::source::{Reader, Share};
+use crate::input::source::{Reader, Records, Share};
 use crate::parallel::lock;
 use crate::store::Ranges;
 use crate::{Error, Result};
@@ -28,6 +29,8 @@ use crate::{Error, Result};
 const BEHIND_BYTES: u64 = 64;
 /// Until records have been seen.
 const RECORD_BYTES: usize = 64;
+/// A range of records that are shorter than was guessed has several.
+const WAITING_CHUNKS: usize = 4;
 
 pub struct Extent {
     file: Arc<dyn Ranges>,
@@ -123,6 +126,12 @@ impl Trial {
             records: from.records + self.records() as u64,
         }
     }
+}
+
+/// Records, and how many the input has before them.
+struct Numbered {
+    records: Box<dyn Records>,
+    before: u64,
 }
 
 impl Share for RangeShare {
@@ -224,18 +233,41 @@ impl RangeShare {
         Ok((is_valid && self.accept(from, to, turn)).then_some(rows))
     }
 
+    /// The rows wait for the end of the turn, within bounds, so that a slow step holds up no other range.
     fn cut_in_turn(&self, turn: &Turn, taker: &mut dyn Taker) -> Result<()> {
         turn.wait(Stage::Settled)?;
+        let mut waiting = VecDeque::new();
+        let mut give =
+            |Numbered { records, before }, is_last| taker.take(turn.decode(records, before), is_last);
+        let last = self.cut_and_settle(turn, |chunk| {
+            waiting.push_back(chunk);
+            if waiting.len() > WAITING_CHUNKS
+                && let Some(oldest) = waiting.pop_front()
+            {
+                give(oldest, false).inspect_err(|_| waiting.clear())?;
+            }
+            Ok(())
+        });
+        waiting.into_iter().try_for_each(|chunk| give(chunk, false))?;
+        last?.map_or(Ok(()), |chunk| give(chunk, true))
+    }
+
+    /// Gives the chunk that is known to be the last, if one is, and the others to `take`.
+    fn cut_and_settle(
+        &self,
+        turn: &Turn,
+        mut take: impl FnMut(Numbered) -> Result<()>,
+    ) -> Result<Option<Numbered>> {
         let (context, text, from) = (turn.context(), &self.shared.text, lock(&self.shared.progress).settled);
         let mut framer = text.framing.framer(self.window(from.offset, context), from.position);
         let first = turn.count(0);
         let last = loop {
             let Some(framed) = context.pool.alone(|| framer.next(context))? else { break None };
-            let (before, records) = (turn.count(framed.records()), text.records(framed, 0));
+            let chunk = Numbered { before: turn.count(framed.records()), records: text.records(framed, 0) };
             if framer.is_done() {
-                break Some((records, before));
+                break Some(chunk);
             }
-            taker.take(turn.decode(records, before), false)?;
+            take(chunk)?;
         };
         if self.bytes.end == u64::MAX {
             text.entry.check_whole()?;
@@ -245,7 +277,7 @@ impl RangeShare {
         self.advance(to, records - first, context);
         lock(&self.shared.progress).guessed = Some(to);
         turn.pass(Stage::Settled);
-        last.map_or(Ok(()), |(records, before)| taker.take(turn.decode(records, before), true))
+        Ok(last)
     }
 }
 
