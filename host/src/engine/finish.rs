@@ -9,7 +9,6 @@ use super::commit::Committer;
 use super::outlet::failure_of;
 use super::publish::warner;
 use super::rejects::Rejecter;
-use super::step::Idle;
 use crate::id::{ById, NodeId, PortId};
 use crate::output::{Output, Writing};
 use crate::parallel::unlock;
@@ -35,7 +34,7 @@ impl Engine<'_> {
         let skipped = self.states.map(|state| state.skipped.load(Ordering::Relaxed));
         for (node, state) in self.plan.nodes.values().zip(self.states.into_values()) {
             let Node::Step(step) = node else { continue };
-            for Idle { mut worker, .. } in unlock(state.step.idle) {
+            for mut worker in state.step.idle.take_all() {
                 let closed = calls::inside(&step.label, || worker.close());
                 outcome = outcome.and(closed.map_err(|error| failure_of(step, error, None)));
             }

@@ -2,7 +2,6 @@
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread::{self, ThreadId};
 
 use jsonmill_sdk::batch::Batch;
 use jsonmill_sdk::driver::{Assembled, Downstream, Nowhere, Rows, Worker};
@@ -12,38 +11,19 @@ use super::outlet::{Outlet, failure_of};
 use super::{Engine, Wave};
 use crate::Result;
 use crate::id::{NodeId, PortId};
-use crate::parallel::lock;
+use crate::parallel::{Idle, lock};
 use crate::plan::{Node, Step};
 use crate::plugins::calls;
 use crate::spool::Queue;
 
-/// An instance of a step, and the thread whose caches hold its buffers.
-pub struct Idle<'p> {
-    pub worker: Box<dyn Worker + 'p>,
-    thread: ThreadId,
-}
-
 #[derive(Default)]
 pub struct Workers<'p> {
-    pub idle: Mutex<Vec<Idle<'p>>>,
+    pub idle: Idle<Box<dyn Worker + 'p>>,
     /// Main rows that came before the side inputs had ended.
     early: Mutex<Queue>,
     sides_ended: AtomicBool,
     /// By input of the step: the rows so far.
     positions: Mutex<Vec<u64>>,
-}
-
-impl<'p> Workers<'p> {
-    /// The one that this thread has had before, if that is idle, or else any.
-    fn take_idle(&self) -> Option<Box<dyn Worker + 'p>> {
-        let (mut idle, thread) = (lock(&self.idle), thread::current().id());
-        let at = idle.iter().rposition(|idle| idle.thread == thread).or(idle.len().checked_sub(1))?;
-        Some(idle.remove(at).worker)
-    }
-
-    fn leave_idle(&self, worker: Box<dyn Worker + 'p>) {
-        lock(&self.idle).push(Idle { worker, thread: thread::current().id() });
-    }
 }
 
 /// What a step has made of rows before they were known to count.
@@ -144,7 +124,7 @@ impl<'p> Engine<'p> {
         let (mut worker, mut trial) = (self.worker(node, step).ok()?, Nowhere::default());
         let given =
             calls::inside(&step.label, || worker.process(Rows { input: 0, batch, position: 0 }, &mut trial));
-        self.states[node].step.leave_idle(worker);
+        self.states[node].step.idle.leave(worker);
         given
             .ok()
             .filter(|given| !trial.has_refused && given.notes.failure.is_none())
@@ -152,7 +132,7 @@ impl<'p> Engine<'p> {
     }
 
     fn worker(&self, node: NodeId, step: &'p Step) -> Result<Box<dyn Worker + 'p>> {
-        let idle = self.states[node].step.take_idle();
+        let idle = self.states[node].step.idle.take();
         let start = || calls::inside(&step.label, || step.planned.start());
         idle.map_or_else(start, Ok).map_err(|error| failure_of(step, error, None))
     }
@@ -215,7 +195,7 @@ impl<'p> Call<'_, 'p> {
             (&self.engine.context.pool, matches!(Turn::at(self.step), Turn::Throughout | Turn::AfterLooking));
         let work = || self.outlet().serve(|downstream| call(&mut *worker, downstream));
         let given = so_far.and_then(|()| if is_serial { pool.alone(work) } else { work() });
-        self.engine.states[self.node].step.leave_idle(worker);
+        self.engine.states[self.node].step.idle.leave(worker);
         self.held = Some(given?);
         Ok(())
     }

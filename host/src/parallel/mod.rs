@@ -1,11 +1,13 @@
 //! Sharing work among threads: one [`Pool`] for a run, and a [`Line`] wherever results need an order.
 
+mod idle;
 mod line;
 mod pool;
 mod stopwatch;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use idle::Idle;
 pub use line::{Line, Ticket};
 pub use pool::Pool;
 pub use stopwatch::Timing;

@@ -1,6 +1,6 @@
 //! One Python process, and the messages to and from it. `start.py` is the other end.
 
-use std::io::{self, BufReader, BufWriter, ErrorKind, Read, Write};
+use std::io::{self, BufReader, ErrorKind, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -72,19 +72,13 @@ impl Process {
         Ok(process)
     }
 
+    /// In one write, since each would wake the process.
     pub fn send(&mut self, parts: &[impl AsRef<[u8]>]) -> Result<()> {
-        let mut writer = BufWriter::new(self.channel.get_ref());
-        let mut write = || {
-            writer.write_all(&MAGIC)?;
-            writer.write_all(&(parts.len() as u64).to_le_bytes())?;
-            for part in parts.iter().map(AsRef::as_ref) {
-                writer.write_all(&(part.len() as u64).to_le_bytes())?;
-                writer.write_all(part)?;
-            }
-            writer.flush()
-        };
-        let written = write();
-        drop(writer);
+        let lengths = Vec::from_iter(parts.iter().map(|part| (part.as_ref().len() as u64).to_le_bytes()));
+        let count = (parts.len() as u64).to_le_bytes();
+        let mut pieces = vec![&MAGIC[..], &count];
+        pieces.extend(lengths.iter().zip(parts).flat_map(|(length, part)| [length, part.as_ref()]));
+        let written = self.channel.get_ref().write_all(&pieces.concat());
         written.map_err(|_| self.gone())
     }
 

@@ -26,9 +26,11 @@ class Channel:
         return [self.reader.read(*struct.unpack("<Q", self.reader.read(8))) for _ in range(count)]
 
     def send(self, parts: Sequence[bytes]) -> None:
-        self.writer.write(struct.pack("<4sQ", MAGIC, len(parts)))
+        """In one write, since each would wake the host."""
+        pieces = [struct.pack("<4sQ", MAGIC, len(parts))]
         for part in parts:
-            self.writer.writelines([struct.pack("<Q", len(part)), part])
+            pieces += [struct.pack("<Q", len(part)), part]
+        self.writer.write(b"".join(pieces))
         self.writer.flush()
 
 

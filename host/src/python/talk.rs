@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
 use super::process::{Check, Process, rubbish};
-use crate::parallel::lock;
+use crate::parallel::{Idle, lock};
 
 /// The first part of each answer.
 #[derive(Default, Deserialize)]
@@ -102,7 +102,7 @@ pub struct Crew {
     choice: Json,
     /// The columns of the batches.
     reads: Json,
-    idle: Mutex<Vec<Process>>,
+    idle: Idle<Process>,
 }
 
 pub fn choose(process: &mut Process, choice: &Json) -> Result<Declaration> {
@@ -113,7 +113,9 @@ impl Crew {
     /// `first` has been told the choice already.
     pub fn new(script: Script, choice: Json, reads: Json, mut first: Process) -> Result<Crew> {
         Answer::to(&reads, &mut first, &|| Ok(()))?;
-        Ok(Crew { script, choice, reads, idle: Mutex::new(vec![first]) })
+        let idle = Idle::default();
+        idle.leave(first);
+        Ok(Crew { script, choice, reads, idle })
     }
 
     fn hire(&self, check: Check) -> Result<Process> {
@@ -124,16 +126,15 @@ impl Crew {
     }
 
     pub fn ask(&self, batch: &[Vec<u8>], check: Check) -> Result<Answer> {
-        let idle = lock(&self.idle).pop();
-        let mut process = idle.map_or_else(|| self.hire(check), Ok)?;
+        let mut process = self.idle.take().map_or_else(|| self.hire(check), Ok)?;
         process.send(batch)?;
         let answer = Answer::receive(&mut process, check)?;
-        lock(&self.idle).push(process);
+        self.idle.leave(process);
         Ok(answer)
     }
 
     pub fn dismiss(&self) -> Result<()> {
-        let mut all = std::mem::take(&mut *lock(&self.idle));
+        let mut all = self.idle.take_all();
         all.iter_mut().for_each(Process::dismiss);
         all.into_iter().try_for_each(Process::expect_end)
     }
