@@ -66,7 +66,12 @@ impl Gatherer {
             let ends = &measured.ends[first..];
             let fitting = ends.partition_point(|end| self.batch.bytes + (end - before) < BATCH_BYTES);
             let rows = (fitting + 1).min(BATCH_ROWS - self.rows).min(ends.len());
-            self.batch.parts.push(measured.batch.slice(first, rows));
+            let is_whole = rows == measured.rows();
+            self.batch.parts.push(if is_whole {
+                measured.batch.clone()
+            } else {
+                measured.batch.slice(first, rows)
+            });
             self.batch.bytes += ends[rows - 1] - before;
             self.rows += rows;
             (first, before) = (first + rows, ends[rows - 1]);

@@ -1,7 +1,9 @@
-//! Parquet files. Each column of a row group is encoded on whichever thread is free.
+//! Parquet files. Each column of a row group is encoded on whichever thread is free. Text that needs no
+//! dictionary is encoded as it comes, so that most bytes never wait for their group.
 
 mod text;
 
+use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
 
@@ -9,15 +11,13 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int64Type, TimestampMicrosecondType};
 use arrow_array::{Array, ArrayRef};
 use arrow_schema::{FieldRef, Schema};
-use bytes::Bytes;
 use jsonmill_sdk::Value;
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowWriter, compute_leaves};
 use parquet::basic::Compression;
-use parquet::column::writer::ColumnCloseResult;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::reader::Length;
 use parquet::file::writer::SerializedFileWriter;
-use parquet::schema::types::SchemaDescPtr;
-use text::TextColumn;
+use text::{TextChunk, TextColumn};
 
 use super::Format;
 use crate::arrow::{Layout, Parts};
@@ -37,7 +37,7 @@ pub const PARQUET: Format = Format {
     plan: |wanted| Ok(Planned::batches(wanted.choice()?, Parquet { marks_json: wanted.marks_json() })),
 };
 
-/// A row group is held in memory until it is encoded. This many batches make about 12 MB.
+/// A row group is held in memory until it is written. This many batches make about 12 MB before encoding.
 const GROUP_BATCHES: usize = 6;
 /// The footer has an entry for each column of each group, so a wide table's groups go by the values that are there.
 const WIDE_GROUP_BYTES: usize = 32 << 20;
@@ -79,34 +79,50 @@ impl BatchFormat for Parquet {
 /// One column of one row group, encoded.
 enum Chunk {
     Arrow(ArrowColumnChunk),
-    Text(Bytes, ColumnCloseResult),
+    Text(TextChunk),
 }
 
 impl Chunk {
     fn bytes(&self) -> usize {
         match self {
             Chunk::Arrow(chunk) => chunk.close().bytes_written as usize,
-            Chunk::Text(bytes, _) => bytes.len(),
+            Chunk::Text(chunk) => chunk.bytes.len() as usize,
         }
     }
 }
 
+enum Encoded {
+    /// Some rows of a column, ahead of the rest of their group.
+    Early { column: usize, pages: TextChunk },
+    /// The group's next column has come early, and is complete.
+    Complete,
+    /// The group's next column.
+    Whole(Chunk),
+}
+
 struct Groups {
     writer: SerializedFileWriter<OutFile>,
-    /// Of the row group that is next.
+    /// Of the row group that is next: by column.
+    early: HashMap<usize, TextChunk>,
+    /// Of that group: its first columns.
     chunks: Vec<Chunk>,
 }
 
 impl Groups {
-    fn append(&mut self, chunk: Chunk) -> parquet::errors::Result<()> {
-        self.chunks.push(chunk);
+    fn append(&mut self, encoded: Encoded) -> parquet::errors::Result<()> {
+        match encoded {
+            Encoded::Early { column, pages } => self.early.entry(column).or_default().append(pages),
+            Encoded::Complete => self.chunks.extend(self.early.remove(&self.chunks.len()).map(Chunk::Text)),
+            Encoded::Whole(chunk) => self.chunks.push(chunk),
+        }
         if self.chunks.len() == self.writer.schema_descr().num_columns() {
             self.writer.inner_mut().expect(self.chunks.iter().map(Chunk::bytes).sum());
+            let descriptors = self.writer.schema_descr().columns().to_vec();
             let mut group = self.writer.next_row_group()?;
-            for chunk in self.chunks.drain(..) {
+            for (chunk, descriptor) in self.chunks.drain(..).zip(descriptors) {
                 match chunk {
                     Chunk::Arrow(chunk) => chunk.append_to_row_group(&mut group)?,
-                    Chunk::Text(bytes, closed) => group.append_column(&bytes, closed)?,
+                    Chunk::Text(chunk) => group.append_column(&chunk.bytes, chunk.describe(descriptor)?)?,
                 }
             }
             group.close()?;
@@ -117,15 +133,25 @@ impl Groups {
 }
 
 struct ParquetFile {
-    encoders: Encoders<Groups, Chunk>,
+    encoders: Encoders<Groups, Encoded>,
     columns: Arc<Columns>,
-    group: Vec<Parts>,
+    /// By column, from the first batch on.
+    waiting: Vec<Waiting>,
+    /// Of the group so far.
+    batches: usize,
+}
+
+/// What one column has of the group so far.
+enum Waiting {
+    /// The parts of each batch.
+    Batches(Vec<Vec<ArrayRef>>),
+    /// Nothing, since it is encoded early.
+    Nothing,
 }
 
 /// What it takes to encode any column of one file.
 struct Columns {
     layout: Arc<Layout>,
-    schema: SchemaDescPtr,
     properties: WriterProperties,
 }
 
@@ -145,8 +171,7 @@ impl Columns {
 
     fn encode_batches(&self, column: usize, batches: Vec<Vec<ArrayRef>>) -> Result<Chunk> {
         if let Some(text) = TextColumn::new(batches.iter().flatten()) {
-            let (bytes, closed) = text.encode(self.schema.column(column)).map_err(Error::run)?;
-            return Ok(Chunk::Text(bytes, closed));
+            return text.encode().map(Chunk::Text).map_err(Error::run);
         }
         let joined = batches.into_iter().map(|parts| self.layout.join_column(column, &parts));
         self.encode(column, &joined.collect::<Result<Vec<_>>>()?)
@@ -189,27 +214,41 @@ impl ParquetFile {
         let properties = properties.build();
         let writer = ArrowWriter::try_new(file, layout.schema.clone(), Some(properties.clone()));
         let (writer, _) = writer.and_then(ArrowWriter::into_serialized_writer).map_err(Error::run)?;
-        let columns =
-            Arc::new(Columns { layout, schema: Arc::new(writer.schema_descr().clone()), properties });
-        let append = |groups: &mut Groups, chunk| groups.append(chunk).map_err(Error::run);
-        let encoders = Encoders::new(Groups { writer, chunks: Vec::new() }, pool, append);
-        Ok(ParquetFile { encoders, columns, group: Vec::new() })
+        let append = |groups: &mut Groups, encoded| groups.append(encoded).map_err(Error::run);
+        let encoders =
+            Encoders::new(Groups { writer, early: HashMap::new(), chunks: Vec::new() }, pool, append);
+        Ok(ParquetFile {
+            encoders,
+            columns: Arc::new(Columns { layout, properties }),
+            waiting: Vec::new(),
+            batches: 0,
+        })
     }
 
     /// Columns must come in order.
     fn defer(&self, bytes: usize, encode: impl FnOnce(&Columns) -> Result<Chunk> + Send + 'static) {
         let columns = self.columns.clone();
-        self.encoders.defer(bytes, move || encode(&columns));
+        self.encoders.defer(bytes, move || encode(&columns).map(Encoded::Whole));
     }
 
     fn end_group(&mut self) {
-        let (group, columns) = (std::mem::take(&mut self.group), self.columns.schema.num_columns());
-        let bytes = group.iter().map(|batch| batch.bytes).sum::<usize>() / columns;
-        for column in 0..columns {
-            let batches = Vec::from_iter(group.iter().map(|batch| batch.column(column)));
+        self.batches = 0;
+        for column in 0..self.waiting.len() {
+            let Waiting::Batches(batches) = &mut self.waiting[column] else {
+                self.encoders.defer(0, || Ok(Encoded::Complete));
+                continue;
+            };
+            let batches = std::mem::take(batches);
+            let bytes = batches.iter().map(|parts| bytes_of(parts)).sum();
             self.defer(bytes, move |columns| columns.encode_batches(column, batches));
         }
     }
+}
+
+/// About what the rows take.
+fn bytes_of(parts: &[ArrayRef]) -> usize {
+    let words = || parts.iter().map(|part| part.len() * size_of::<i64>()).sum();
+    TextColumn::new(parts.iter()).map_or_else(words, |text| text.plain_bytes())
 }
 
 /// The library makes the writers of all of a file's columns at once, and each is large. So each column gets
@@ -225,15 +264,30 @@ fn column_writer(
 
 impl BatchFile for ParquetFile {
     fn push(&mut self, batch: Parts) -> Result<()> {
-        self.group.push(batch);
-        if self.group.len() == GROUP_BATCHES {
+        for column in 0..self.columns.layout.schema.fields().len() {
+            let parts = batch.column(column);
+            if self.waiting.len() == column {
+                let is_early = TextColumn::new(parts.iter()).is_some_and(|text| text.seldom_repeats());
+                self.waiting.push(if is_early { Waiting::Nothing } else { Waiting::Batches(Vec::new()) });
+            }
+            match &mut self.waiting[column] {
+                Waiting::Batches(batches) => batches.push(parts),
+                Waiting::Nothing => self.encoders.defer(bytes_of(&parts), move || {
+                    let text = TextColumn::new(parts.iter())
+                        .ok_or_else(|| Error::run("internal error: text has changed its type"))?;
+                    Ok(Encoded::Early { column, pages: text.encode_plain().map_err(Error::run)? })
+                }),
+            }
+        }
+        self.batches += 1;
+        if self.batches == GROUP_BATCHES {
             self.end_group();
         }
         Ok(())
     }
 
     fn finish(mut self: Box<Self>) -> Result<OutFile> {
-        if !self.group.is_empty() {
+        if self.batches > 0 {
             self.end_group();
         }
         self.encoders.finish()?.writer.into_inner().map_err(Error::run)

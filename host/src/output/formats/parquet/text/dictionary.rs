@@ -24,6 +24,8 @@ pub struct Dictionary<'a> {
     texts: Vec<&'a str>,
     /// One for each row.
     codes: Vec<Code>,
+    /// A text has found no room.
+    is_full: bool,
 }
 
 /// Most are too short to be worth the call that `==` makes.
@@ -65,19 +67,29 @@ impl<'a> Dictionary<'a> {
                     dictionary.codes.push(code);
                     distinct_bytes += bytes;
                 } else {
+                    dictionary.is_full = true;
                     break 'rows;
                 }
                 plain_bytes += bytes;
             }
         }
-        if plain_bytes > 2 * distinct_bytes { dictionary } else { Dictionary::default() }
+        if plain_bytes > 2 * distinct_bytes {
+            dictionary
+        } else {
+            Dictionary { is_full: dictionary.is_full, ..Dictionary::default() }
+        }
+    }
+
+    /// Whether no further rows could make it pay.
+    pub fn is_hopeless(&self) -> bool {
+        self.is_full && self.codes.is_empty()
     }
 
     pub fn rows(&self) -> usize {
         self.codes.len()
     }
 
-    pub fn write(&self, pages: &mut Pages<'a>) -> Result<()> {
+    pub fn write(&self, pages: &mut Pages) -> Result<()> {
         let Some(last_code) = (self.texts.len() as Code).checked_sub(1) else { return Ok(()) };
         let mut plain = Vec::new();
         self.texts.iter().for_each(|text| packing::write_plain(&mut plain, text));

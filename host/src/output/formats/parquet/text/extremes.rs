@@ -32,25 +32,46 @@ impl<'a> Extremes<'a> {
         }
     }
 
-    pub fn merge(&mut self, other: Extremes<'a>) {
-        other.least_and_greatest.into_iter().flatten().for_each(|extreme| self.note(extreme.text));
+    /// `None` if it has seen no text.
+    pub fn bounds(&self) -> Option<Bounds> {
+        let [least, greatest] = self.least_and_greatest?.map(|ranked| ranked.text);
+        Some(Bounds {
+            lower: Bound { text: beginning(least).to_owned(), is_exact: least.len() <= MOST_BYTES },
+            upper: Bound { text: upper_bound(greatest), is_exact: greatest.len() <= MOST_BYTES },
+        })
+    }
+}
+
+/// Short texts between which all lie.
+#[derive(Clone)]
+pub struct Bounds {
+    lower: Bound,
+    upper: Bound,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Bound {
+    text: String,
+    /// It is one of the texts.
+    is_exact: bool,
+}
+
+impl Bounds {
+    pub fn around_both(self, other: Bounds) -> Bounds {
+        Bounds { lower: self.lower.min(other.lower), upper: self.upper.max(other.upper) }
     }
 
-    /// Short texts between which all lie, unless there is none.
-    pub fn bounds(&self) -> Option<[String; 2]> {
-        let [least, greatest] = self.least_and_greatest?;
-        Some([beginning(least.text).to_owned(), upper_bound(greatest.text)])
+    pub fn to_bytes(&self) -> [Vec<u8>; 2] {
+        [&self.lower, &self.upper].map(|bound| bound.text.clone().into_bytes())
     }
 
-    pub fn statistics(&self, nulls: u64) -> Statistics {
-        let [least, greatest] = match self.bounds() {
-            Some(bounds) => bounds.map(|bound| Some(ByteArray::from(bound.into_bytes()))),
-            None => [None, None],
+    pub fn statistics(bounds: Option<Bounds>, nulls: u64) -> Statistics {
+        let Some(bounds) = bounds else {
+            return Statistics::byte_array(None, None, None, Some(nulls), false);
         };
-        let [is_least_exact, is_greatest_exact] =
-            self.least_and_greatest.map_or([false; 2], |both| both.map(|one| one.text.len() <= MOST_BYTES));
-        let statistics = ValueStatistics::new(least, greatest, None, Some(nulls), false);
-        statistics.with_min_is_exact(is_least_exact).with_max_is_exact(is_greatest_exact).into()
+        let [lower, upper] = bounds.to_bytes().map(|bound| Some(ByteArray::from(bound)));
+        let statistics = ValueStatistics::new(lower, upper, None, Some(nulls), false);
+        statistics.with_min_is_exact(bounds.lower.is_exact).with_max_is_exact(bounds.upper.is_exact).into()
     }
 }
 
@@ -77,7 +98,8 @@ fn every_text_lies_within_the_bounds() {
         for second in texts.as_flattened() {
             let mut extremes = Extremes::default();
             [first, second].into_iter().for_each(|text| extremes.note(text));
-            let [lower, upper] = extremes.bounds().unwrap();
+            let Bounds { lower: Bound { text: lower, .. }, upper: Bound { text: upper, .. } } =
+                extremes.bounds().unwrap();
             let (least, greatest) = (first.min(second), first.max(second));
             assert!(least.starts_with(&lower) && upper >= *greatest, "{least:?} {greatest:?}");
             assert!(lower.len() >= least.len().min(MOST_BYTES - 3));

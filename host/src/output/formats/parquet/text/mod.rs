@@ -3,6 +3,7 @@
 //! The library's writer copies each value three more times, compares each with the extremes even if it has
 //! seen it before, and keeps a dictionary that gains nothing. It still writes the page headers and the footer.
 
+mod chunk;
 mod dictionary;
 mod extremes;
 mod packing;
@@ -10,13 +11,11 @@ mod pages;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, StringArray};
-use bytes::Bytes;
+pub use chunk::TextChunk;
 use dictionary::Dictionary;
 use pages::{DataPage, PAGE_ROWS, Pages};
 use parquet::basic::Encoding;
-use parquet::column::writer::ColumnCloseResult;
 use parquet::errors::Result;
-use parquet::schema::types::ColumnDescPtr;
 
 use super::PAGE_BYTES;
 
@@ -31,21 +30,34 @@ impl<'a> TextColumn<'a> {
         Some(TextColumn { parts: parts.map(|part| part.as_string_opt()).collect::<Option<_>>()? })
     }
 
-    pub fn encode(&self, descriptor: ColumnDescPtr) -> Result<(Bytes, ColumnCloseResult)> {
-        let dictionary = Dictionary::of(&self.parts);
+    /// Whether its first rows show that a dictionary would gain nothing.
+    pub fn seldom_repeats(&self) -> bool {
+        Dictionary::of(&self.parts).is_hopeless()
+    }
+
+    pub fn encode(&self) -> Result<TextChunk> {
+        self.encode_with(&Dictionary::of(&self.parts))
+    }
+
+    /// Without a dictionary, so that it can follow other rows.
+    pub fn encode_plain(&self) -> Result<TextChunk> {
+        self.encode_with(&Dictionary::default())
+    }
+
+    fn encode_with(&self, dictionary: &Dictionary<'a>) -> Result<TextChunk> {
         let mut pages = Pages::new(self.plain_bytes() / 2);
         dictionary.write(&mut pages)?;
         self.write_plain(dictionary.rows(), &mut pages)?;
-        pages.close(descriptor)
+        pages.finish()
     }
 
-    fn plain_bytes(&self) -> usize {
+    pub fn plain_bytes(&self) -> usize {
         let offsets = self.parts.iter().map(|part| part.value_offsets());
         offsets.map(|offsets| size_of_val(offsets) + (offsets[offsets.len() - 1] - offsets[0]) as usize).sum()
     }
 
     /// The rows from `first` on.
-    fn write_plain(&self, mut first: usize, pages: &mut Pages<'a>) -> Result<()> {
+    fn write_plain(&self, mut first: usize, pages: &mut Pages) -> Result<()> {
         let mut page = DataPage::new(Encoding::PLAIN);
         for part in &self.parts {
             for row in first..part.len() {
@@ -67,6 +79,7 @@ impl<'a> TextColumn<'a> {
 #[test]
 fn the_index_gives_each_pages_place_extremes_and_nulls() {
     use parquet::file::page_index::column_index::ColumnIndexMetaData;
+    use parquet::file::reader::Length;
     use parquet::schema::{parser::parse_message_type, types::SchemaDescriptor};
 
     let schema = parse_message_type("message m { optional binary text (STRING); }").unwrap();
@@ -76,11 +89,14 @@ fn the_index_gives_each_pages_place_extremes_and_nulls() {
         _ => Some(format!("{:020}", row * 7919 % 100_003)),
     };
     let array = StringArray::from_iter((0..4 * PAGE_ROWS).map(text));
-    let (first, second) = (array.slice(0, 33_333), array.slice(33_333, array.len() - 33_333));
-    let column = TextColumn { parts: vec![&first, &second] };
-    let (bytes, closed) = column.encode(SchemaDescriptor::new(schema.into()).column(0)).unwrap();
+    let [first, second, third] =
+        [0..33_333, 33_333..70_000, 70_000..array.len()].map(|rows| array.slice(rows.start, rows.len()));
+    let mut chunk = TextColumn { parts: vec![&first, &second] }.encode().unwrap();
+    chunk.append(TextColumn { parts: vec![&third] }.encode_plain().unwrap());
+    let closed = chunk.describe(SchemaDescriptor::new(schema.into()).column(0)).unwrap();
     let Some(ColumnIndexMetaData::BYTE_ARRAY(index)) = closed.column_index else { panic!("no index") };
-    let (offsets, mut end, mut end_row) = (closed.offset_index.unwrap(), bytes.len() as i64, array.len());
+    let (offsets, mut end, mut end_row) =
+        (closed.offset_index.unwrap(), chunk.bytes.len() as i64, array.len());
     assert!(offsets.page_locations().len() > 5);
     for (page, place) in offsets.page_locations().iter().enumerate().rev() {
         let texts = Vec::from_iter((place.first_row_index as usize..end_row).map(text));

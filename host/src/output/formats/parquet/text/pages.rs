@@ -1,16 +1,12 @@
-//! The pages of one column of one row group, and what the footer says of them.
+//! Fills and compresses pages.
 
 use bytes::Bytes;
-use parquet::basic::{Compression, Encoding, PageType, Type};
-use parquet::column::page::{CompressedPage, Page, PageWriteSpec, PageWriter};
-use parquet::column::writer::ColumnCloseResult;
+use parquet::basic::Encoding;
+use parquet::column::page::{CompressedPage, Page, PageWriter};
 use parquet::errors::Result;
-use parquet::file::metadata::{
-    ColumnChunkMetaData, ColumnIndexBuilder, OffsetIndexBuilder, PageEncodingStats,
-};
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
-use parquet::schema::types::ColumnDescPtr;
 
+use super::chunk::{PageFacts, Stretches, TextChunk};
 use super::extremes::Extremes;
 use super::packing;
 
@@ -74,52 +70,33 @@ impl DataPage<'_> {
     }
 }
 
-pub struct Pages<'a> {
+pub struct Pages {
     written: TrackedWrite<Vec<u8>>,
+    facts: Vec<PageFacts>,
     encoder: snap::raw::Encoder,
     /// Never shortened, so that it is filled only once.
     compressed: Vec<u8>,
-    /// Of all pages and their headers, had they not been compressed.
-    plain_bytes: usize,
-    dictionary_bytes: Option<u64>,
-    kinds: Vec<PageEncodingStats>,
-    offsets: OffsetIndexBuilder,
-    bounds: ColumnIndexBuilder,
-    extremes: Extremes<'a>,
-    rows: u64,
-    nulls: u64,
 }
 
-impl<'a> Pages<'a> {
-    pub fn new(expected_bytes: usize) -> Pages<'a> {
-        Pages {
-            written: TrackedWrite::new(Vec::with_capacity(expected_bytes)),
-            encoder: snap::raw::Encoder::new(),
-            compressed: Vec::new(),
-            plain_bytes: 0,
-            dictionary_bytes: None,
-            kinds: Vec::new(),
-            offsets: OffsetIndexBuilder::new(),
-            bounds: ColumnIndexBuilder::new(Type::BYTE_ARRAY),
-            extremes: Extremes::default(),
-            rows: 0,
-            nulls: 0,
-        }
+impl Pages {
+    pub fn new(expected_bytes: usize) -> Pages {
+        let written = TrackedWrite::new(Vec::with_capacity(expected_bytes));
+        Pages { written, facts: Vec::new(), encoder: snap::raw::Encoder::new(), compressed: Vec::new() }
     }
 
     /// It must be the first page.
     pub fn add_dictionary(&mut self, plain: &[u8], texts: usize) -> Result<()> {
         let (num_values, encoding) = (texts as u32, Encoding::PLAIN);
-        let place =
-            self.add(plain, |buf| Page::DictionaryPage { buf, num_values, encoding, is_sorted: false })?;
-        self.dictionary_bytes = Some(place.bytes_written);
+        let facts =
+            self.write(plain, |buf| Page::DictionaryPage { buf, num_values, encoding, is_sorted: false })?;
+        self.facts.push(facts);
         Ok(())
     }
 
     /// Leaves `page` empty.
-    pub fn add_data(&mut self, page: &mut DataPage<'a>) -> Result<()> {
+    pub fn add_data(&mut self, page: &mut DataPage) -> Result<()> {
         let (rows, nulls, encoding) = (page.rows, page.null_rows.len(), page.encoding);
-        let place = self.add(page.contents(), |buf| Page::DataPage {
+        let facts = self.write(page.contents(), |buf| Page::DataPage {
             buf,
             num_values: rows as u32,
             encoding,
@@ -127,55 +104,25 @@ impl<'a> Pages<'a> {
             rep_level_encoding: Encoding::RLE,
             statistics: None,
         })?;
-        self.offsets.append_row_count(rows as i64);
-        self.offsets.append_offset_and_size(place.offset as i64, place.compressed_size as i32);
-        let [lower, upper] = page.extremes.bounds().unwrap_or_default().map(String::into_bytes);
-        self.bounds.append(nulls == rows, lower, upper, nulls as i64, None);
-        self.extremes.merge(page.extremes);
-        (self.rows, self.nulls) = (self.rows + rows as u64, self.nulls + nulls as u64);
+        self.facts.push(PageFacts { rows, nulls, bounds: page.extremes.bounds(), ..facts });
         page.clear();
         Ok(())
     }
 
-    fn add(&mut self, plain: &[u8], page: impl FnOnce(Bytes) -> Page) -> Result<PageWriteSpec> {
+    /// Gives the facts of a page without rows.
+    fn write(&mut self, plain: &[u8], page: impl FnOnce(Bytes) -> Page) -> Result<PageFacts> {
         self.compressed.resize(self.compressed.len().max(snap::raw::max_compress_len(plain.len())), 0);
         let length = self.encoder.compress(plain, &mut self.compressed)?;
         let page = page(Bytes::copy_from_slice(&self.compressed[..length]));
         let (page_type, encoding) = (page.page_type(), page.encoding());
-        match self.kinds.last_mut() {
-            Some(kind) if kind.page_type == page_type && kind.encoding == encoding => kind.count += 1,
-            _ => self.kinds.push(PageEncodingStats { page_type, encoding, count: 1 }),
-        }
         let place = SerializedPageWriter::new(&mut self.written)
             .write_page(CompressedPage::new(page, plain.len()))?;
-        self.plain_bytes += place.uncompressed_size;
-        Ok(place)
+        let (stored_bytes, plain_bytes) = (place.compressed_size, place.uncompressed_size);
+        Ok(PageFacts { page_type, encoding, stored_bytes, plain_bytes, rows: 0, nulls: 0, bounds: None })
     }
 
-    pub fn close(self, descriptor: ColumnDescPtr) -> Result<(Bytes, ColumnCloseResult)> {
-        let mut bytes = self.written.into_inner()?;
-        bytes.shrink_to_fit();
-        let of_data = self.kinds.iter().filter(|kind| kind.page_type == PageType::DATA_PAGE);
-        let encodings = of_data.map(|kind| kind.encoding).chain([Encoding::PLAIN, Encoding::RLE]);
-        let metadata = ColumnChunkMetaData::builder(descriptor)
-            .set_compression(Compression::SNAPPY)
-            .set_encodings(encodings.collect())
-            .set_page_encoding_stats(self.kinds)
-            .set_num_values(self.rows as i64)
-            .set_dictionary_page_offset(self.dictionary_bytes.map(|_| 0))
-            .set_data_page_offset(self.dictionary_bytes.unwrap_or(0) as i64)
-            .set_total_compressed_size(bytes.len() as i64)
-            .set_total_uncompressed_size(self.plain_bytes as i64)
-            .set_statistics(self.extremes.statistics(self.nulls))
-            .build()?;
-        let closed = ColumnCloseResult {
-            bytes_written: bytes.len() as u64,
-            rows_written: self.rows,
-            metadata,
-            bloom_filter: None,
-            column_index: Some(self.bounds.build()?),
-            offset_index: Some(self.offsets.build()),
-        };
-        Ok((bytes.into(), closed))
+    pub fn finish(self) -> Result<TextChunk> {
+        let bytes = Bytes::from(self.written.into_inner()?.into_boxed_slice());
+        Ok(TextChunk { bytes: Stretches { parts: [bytes].into() }, pages: self.facts })
     }
 }
