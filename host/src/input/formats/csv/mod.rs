@@ -2,6 +2,7 @@
 
 mod cells;
 mod header;
+mod shortcut;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};

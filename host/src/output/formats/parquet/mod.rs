@@ -1,9 +1,10 @@
 //! Parquet files. Each column of a row group is encoded on whichever thread is free. Text that needs no
 //! dictionary is encoded as it comes, so that most bytes never wait for their group.
 
+mod groups;
 mod text;
+mod wide;
 
-use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
 
@@ -11,13 +12,11 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int64Type, TimestampMicrosecondType};
 use arrow_array::{Array, ArrayRef};
 use arrow_schema::{FieldRef, Schema};
-use jsonmill_sdk::Value;
-use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowWriter, compute_leaves};
+use groups::{Chunk, Encoded, Groups};
+use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowWriter, compute_leaves};
 use parquet::basic::Compression;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
-use parquet::file::reader::Length;
-use parquet::file::writer::SerializedFileWriter;
-use text::{TextChunk, TextColumn};
+use text::TextColumn;
 
 use super::Format;
 use crate::arrow::{Layout, Parts};
@@ -39,9 +38,6 @@ pub const PARQUET: Format = Format {
 
 /// A row group is held in memory until it is written. This many batches make about 12 MB before encoding.
 const GROUP_BATCHES: usize = 6;
-/// The footer has an entry for each column of each group, so a wide table's groups go by the values that are there.
-const WIDE_GROUP_BYTES: usize = 32 << 20;
-const WIDE_GROUP_ROWS: u32 = 1 << 17;
 
 /// A column with more distinct values than this gains little from a dictionary, and making one is slow.
 const DICTIONARY_BYTES: usize = 128 << 10;
@@ -57,7 +53,7 @@ impl TableFormat for Parquet {
 
     fn write(&self, file: &TableFile, commit: &mut Commit) -> Result<()> {
         if file.table.columns.len() > MOST_DENSE_COLUMNS {
-            write_wide(file, self.marks_json, commit)
+            wide::write_wide(file, self.marks_json, commit)
         } else {
             write_table(self, file, commit)
         }
@@ -73,62 +69,6 @@ impl BatchFormat for Parquet {
 
     fn start(&self, file: OutFile, layout: &Arc<Layout>, pool: &Arc<Pool>) -> Result<Box<dyn BatchFile>> {
         Ok(Box::new(ParquetFile::new(file, layout.clone(), pool)?))
-    }
-}
-
-/// One column of one row group, encoded.
-enum Chunk {
-    Arrow(ArrowColumnChunk),
-    Text(TextChunk),
-}
-
-impl Chunk {
-    fn bytes(&self) -> usize {
-        match self {
-            Chunk::Arrow(chunk) => chunk.close().bytes_written as usize,
-            Chunk::Text(chunk) => chunk.bytes.len() as usize,
-        }
-    }
-}
-
-enum Encoded {
-    /// Some rows of a column, ahead of the rest of their group.
-    Early { column: usize, pages: TextChunk },
-    /// The group's next column has come early, and is complete.
-    Complete,
-    /// The group's next column.
-    Whole(Chunk),
-}
-
-struct Groups {
-    writer: SerializedFileWriter<OutFile>,
-    /// Of the row group that is next: by column.
-    early: HashMap<usize, TextChunk>,
-    /// Of that group: its first columns.
-    chunks: Vec<Chunk>,
-}
-
-impl Groups {
-    fn append(&mut self, encoded: Encoded) -> parquet::errors::Result<()> {
-        match encoded {
-            Encoded::Early { column, pages } => self.early.entry(column).or_default().append(pages),
-            Encoded::Complete => self.chunks.extend(self.early.remove(&self.chunks.len()).map(Chunk::Text)),
-            Encoded::Whole(chunk) => self.chunks.push(chunk),
-        }
-        if self.chunks.len() == self.writer.schema_descr().num_columns() {
-            self.writer.inner_mut().expect(self.chunks.iter().map(Chunk::bytes).sum());
-            let descriptors = self.writer.schema_descr().columns().to_vec();
-            let mut group = self.writer.next_row_group()?;
-            for (chunk, descriptor) in self.chunks.drain(..).zip(descriptors) {
-                match chunk {
-                    Chunk::Arrow(chunk) => chunk.append_to_row_group(&mut group)?,
-                    Chunk::Text(chunk) => group.append_column(&chunk.bytes, chunk.describe(descriptor)?)?,
-                }
-            }
-            group.close()?;
-            self.writer.inner_mut().send_gathered();
-        }
-        Ok(())
     }
 }
 
@@ -166,7 +106,7 @@ impl Columns {
             let leaves = compute_leaves(field, array).map_err(Error::run)?;
             leaves.iter().try_for_each(|leaf| writer.write(leaf)).map_err(Error::run)?;
         }
-        writer.close().map(Chunk::Arrow).map_err(Error::run)
+        writer.close().map(|chunk| Chunk::Arrow(Box::new(chunk))).map_err(Error::run)
     }
 
     fn encode_batches(&self, column: usize, batches: Vec<Vec<ArrayRef>>) -> Result<Chunk> {
@@ -215,8 +155,7 @@ impl ParquetFile {
         let writer = ArrowWriter::try_new(file, layout.schema.clone(), Some(properties.clone()));
         let (writer, _) = writer.and_then(ArrowWriter::into_serialized_writer).map_err(Error::run)?;
         let append = |groups: &mut Groups, encoded| groups.append(encoded).map_err(Error::run);
-        let encoders =
-            Encoders::new(Groups { writer, early: HashMap::new(), chunks: Vec::new() }, pool, append);
+        let encoders = Encoders::new(Groups::new(writer), pool, append);
         Ok(ParquetFile {
             encoders,
             columns: Arc::new(Columns { layout, properties }),
@@ -292,54 +231,4 @@ impl BatchFile for ParquetFile {
         }
         self.encoders.finish()?.writer.into_inner().map_err(Error::run)
     }
-}
-
-/// One column's values that aren't null, and their rows.
-#[derive(Clone, Default)]
-struct Sparse {
-    rows: Vec<u32>,
-    packed: Vec<u8>,
-}
-
-impl Sparse {
-    fn values(&self, rows: u32) -> impl Iterator<Item = Value<'_>> {
-        let mut present = self.rows.iter().zip(Value::unpack_all(&self.packed)).peekable();
-        (0..rows)
-            .map(move |row| present.next_if(|(own, _)| **own == row).map_or(Value::Null, |(_, value)| value))
-    }
-}
-
-fn write_wide(file: &TableFile, marks_json: bool, commit: &mut Commit) -> Result<()> {
-    let layout =
-        Layout::new(file.table.columns.iter().map(|(field, storage)| (field.name(), *storage)), marks_json);
-    let parquet = Box::new(ParquetFile::new(file.create()?, Arc::new(layout), &file.writing.pool)?);
-    let end_group = |columns: &mut [Sparse], rows: u32| {
-        for (column, sparse) in columns.iter_mut().map(std::mem::take).enumerate() {
-            parquet.defer(sparse.packed.len(), move |columns| {
-                columns.encode(column, &[columns.layout.array(column, sparse.values(rows))])
-            });
-        }
-    };
-    let (mut columns, mut rows, mut bytes) = (vec![Sparse::default(); file.table.columns.len()], 0, 0);
-    for block in file.blocks.all() {
-        file.table.cells_of(&block?, |cells| {
-            for &(column, value) in cells.iter().filter(|(_, value)| !value.is_null()) {
-                let sparse = &mut columns[column];
-                let before = sparse.packed.len();
-                sparse.rows.push(rows);
-                value.pack(&mut sparse.packed);
-                bytes += size_of::<u32>() + sparse.packed.len() - before;
-            }
-            rows += 1;
-            if bytes >= WIDE_GROUP_BYTES || rows == WIDE_GROUP_ROWS {
-                end_group(&mut columns, rows);
-                (rows, bytes) = (0, 0);
-            }
-            Ok(())
-        })?;
-    }
-    if rows > 0 {
-        end_group(&mut columns, rows);
-    }
-    commit.add(parquet.finish()?, file.rows)
 }
