@@ -21,7 +21,7 @@ pub struct KeySet {
     slots: Vec<u128>,
     filled: usize,
     runs: Vec<SortedKeys>,
-    filter: Vec<u64>,
+    filter: Vec<Block>,
     page: Vec<u8>,
 }
 
@@ -45,9 +45,24 @@ fn probe(slots: &[u128], key: u128) -> usize {
     at
 }
 
-/// A word of the filter, and the bits that stand for the key in it.
-fn mark(key: u128, words: usize) -> (usize, u64) {
-    (place(key, words), (0..4).fold(0, |bits, field| bits | 1 << (key >> (6 * field) & 63)))
+/// A part of the filter, as large as what one read from memory brings.
+#[derive(Clone, Default)]
+#[repr(align(64))]
+struct Block([u64; 8]);
+
+impl Block {
+    /// The words and bits that stand for a key.
+    fn marks(key: u128) -> [(usize, u64); 4] {
+        [0, 9, 18, 27].map(|shift| (key >> shift) as usize).map(|field| (field / 64 % 8, 1 << (field % 64)))
+    }
+
+    fn add(&mut self, key: u128) {
+        Block::marks(key).into_iter().for_each(|(word, bit)| self.0[word] |= bit);
+    }
+
+    fn may_hold(&self, key: u128) -> bool {
+        Block::marks(key).into_iter().fold(0, |lacking, (word, bit)| lacking | bit & !self.0[word]) == 0
+    }
 }
 
 impl KeySet {
@@ -99,8 +114,7 @@ impl KeySet {
     }
 
     fn is_on_disk(&mut self, key: u128) -> io::Result<bool> {
-        let (word, bits) = mark(key, self.filter.len());
-        if self.filter.get(word).is_none_or(|word| word & bits != bits) {
+        if !self.filter.get(place(key, self.filter.len())).is_some_and(|block| block.may_hold(key)) {
             return Ok(false);
         }
         for SortedKeys { run, page_starts } in &self.runs {
@@ -118,11 +132,9 @@ impl KeySet {
         self.slots.retain(|&key| key != EMPTY);
         self.slots.shrink_to(self.budget.limit() / 4 / KEY_BYTES);
         self.slots.sort_unstable();
-        self.filter.resize((self.budget.limit() / 4 * 3 / size_of::<u64>()).max(1), 0);
-        for &key in &self.slots {
-            let (word, bits) = mark(key, self.filter.len());
-            self.filter[word] |= bits;
-        }
+        let blocks = (self.budget.limit() / 4 * 3 / size_of::<Block>()).max(1);
+        self.filter.resize(blocks, Block::default());
+        self.slots.iter().for_each(|&key| self.filter[place(key, blocks)].add(key));
         let (mut count, mut older) = (self.slots.len() as u64, Vec::new());
         while let Some(keys) = self.runs.pop_if(|keys| keys.count() <= 2 * count) {
             count += keys.count();
@@ -143,7 +155,7 @@ impl SortedKeys {
         count: u64,
         budget: &Budget,
     ) -> io::Result<SortedKeys> {
-        const MOST_PAGES: u64 = 1 << 18;
+        const MOST_PAGES: u64 = 1 << 20;
         const PAGE_KEYS: u64 = 32;
         let (file, pages) = (budget.create_file()?, (count / PAGE_KEYS).clamp(1, MOST_PAGES) as usize);
         let (mut page_starts, mut written) = (Vec::with_capacity(pages + 1), 0);
