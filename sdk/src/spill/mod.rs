@@ -7,12 +7,14 @@
 mod budget;
 mod key_set;
 mod merge;
+mod number;
 mod run;
 mod sorter;
 mod table;
 
 pub use budget::Budget;
 pub use key_set::KeySet;
+pub use number::{pack_number, unpack_number};
 #[doc(hidden)]
 pub use run::read_at;
 pub use sorter::Sorter;

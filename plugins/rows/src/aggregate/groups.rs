@@ -5,6 +5,7 @@ use std::hint::black_box;
 use jsonmill_expr::{Tally, Total};
 use jsonmill_sdk::json::text::is_same;
 use jsonmill_sdk::prelude::*;
+use jsonmill_sdk::spill::{pack_number, unpack_number};
 
 /// A group as one of its rows shows it.
 #[derive(Clone, Copy)]
@@ -24,23 +25,37 @@ impl<'a> Sighting<'a> {
 
     #[inline]
     pub fn pack(&self, out: &mut Vec<u8>) {
-        out.extend_from_slice(&self.position.to_le_bytes());
-        out.extend_from_slice(&self.origin.to_bytes());
+        pack_number(self.position, out);
+        pack_origin(self.origin, out);
         for part in [self.key, self.spelling] {
-            out.extend_from_slice(&(part.len() as u32).to_le_bytes());
+            pack_number(part.len() as u64, out);
             out.extend_from_slice(part);
         }
     }
 
     #[inline]
     pub fn unpack(bytes: &mut &'a [u8]) -> Option<Sighting<'a>> {
-        let (position, origin) = (u64::from_le_bytes(take(bytes)?), Origin::from_bytes(take(bytes)?));
+        let (position, origin) = (unpack_number(bytes)?, unpack_origin(bytes)?);
         let mut part = || {
-            let length = u32::from_le_bytes(take(bytes)?);
+            let length = unpack_number(bytes)?;
             bytes.split_off(..length as usize)
         };
         Some(Sighting { key: part()?, spelling: part()?, position, origin })
     }
+}
+
+#[inline]
+pub fn pack_origin(origin: Origin, out: &mut Vec<u8>) {
+    origin.to_bytes().as_chunks().0.iter().for_each(|&word| pack_number(u64::from_le_bytes(word), out));
+}
+
+#[inline]
+pub fn unpack_origin(bytes: &mut &[u8]) -> Option<Origin> {
+    let mut origin = Origin::default().to_bytes();
+    for word in origin.as_chunks_mut().0 {
+        *word = unpack_number(bytes)?.to_le_bytes();
+    }
+    Some(Origin::from_bytes(origin))
 }
 
 #[inline]

@@ -132,7 +132,7 @@ impl Step for Aggregate {
                 spilled.drain(&self.results.totals.clone(), |seen, tallies| {
                     out.check_cancelled()?;
                     packed.clear();
-                    packed.extend_from_slice(&seen.origin.to_bytes());
+                    groups::pack_origin(seen.origin, &mut packed);
                     self.results.compute(seen, tallies, |value| {
                         value.pack(&mut packed);
                         Ok(())
@@ -140,7 +140,7 @@ impl Step for Aggregate {
                     by_position.push(&seen.position.to_be_bytes(), &packed)
                 })?;
                 by_position.drain(|_, mut packed| {
-                    let origin = groups::take(&mut packed).map(Origin::from_bytes).unwrap_or_default();
+                    let origin = groups::unpack_origin(&mut packed).unwrap_or_default();
                     let mut row = out.held_row(self.port, origin);
                     row.push_all(Value::unpack_all(packed)).and_then(|()| row.end())
                 })

@@ -1,6 +1,7 @@
 //! What one aggregate function knows of one group.
 
 use jsonmill_sdk::Value;
+use jsonmill_sdk::spill::{pack_number, unpack_number};
 
 use super::float_sum::FloatSum;
 use crate::Exact;
@@ -69,14 +70,14 @@ impl Tally {
     pub fn pack(&self, out: &mut Vec<u8>) {
         let mut write = |tag: u8, word: u32, bytes: &[u8]| {
             out.push(tag);
-            out.extend_from_slice(&word.to_le_bytes());
-            out.extend_from_slice(&(bytes.len() as u32).to_le_bytes());
+            pack_number(word.into(), out);
+            pack_number(bytes.len() as u64, out);
             out.extend_from_slice(bytes);
         };
         match &self.0 {
             State::Empty => write(0, 0, &[]),
-            State::Word(word) => write(1, 0, &word.to_le_bytes()),
-            State::ShortSum { units, scale } => write(2, *scale, &units.to_le_bytes()),
+            State::Word(word) => write(1, 0, significant(&word.to_le_bytes())),
+            State::ShortSum { units, scale } => write(2, *scale, significant(&units.to_le_bytes())),
             State::Sum(sum) => write(3, sum.scale, sum.units.to_string().as_bytes()),
             State::FloatSum(sum) => write(4, sum.exponent as u32, sum.units.to_string().as_bytes()),
             State::Held(held) => write(5, 0, &held.0),
@@ -85,20 +86,24 @@ impl Tally {
 
     /// Takes what [`pack`](Self::pack) wrote off the front of `bytes`.
     pub fn unpack(bytes: &mut &[u8]) -> Option<Tally> {
-        let ([tag], word) = (take(bytes)?, u32::from_le_bytes(take(bytes)?));
-        let length = u32::from_le_bytes(take(bytes)?);
+        let ([tag], word, length) = (take(bytes)?, unpack_number(bytes)? as u32, unpack_number(bytes)?);
         let body = bytes.split_off(..length as usize)?;
-        let short = || body.first_chunk().copied().map(i64::from_le_bytes);
+        let short = || body.iter().rfold(0, |short, &byte| short << 8 | i64::from(byte));
         let units = || Units::parse(str::from_utf8(body).ok()?);
         Some(Tally(match tag {
             0 => State::Empty,
-            1 => State::Word(short()?),
-            2 => State::ShortSum { units: short()?, scale: word },
+            1 => State::Word(short()),
+            2 => State::ShortSum { units: short(), scale: word },
             3 => State::Sum(Box::new(Exact { units: units()?, scale: word })),
             4 => State::FloatSum(Box::new(FloatSum { units: units()?, exponent: word as i32 })),
             _ => State::Held(Box::new(Held(body.to_vec()))),
         }))
     }
+}
+
+/// Without the zeros at its high end.
+fn significant(word: &[u8; 8]) -> &[u8] {
+    &word[..word.len() - u64::from_le_bytes(*word).leading_zeros() as usize / 8]
 }
 
 impl State {
@@ -135,5 +140,15 @@ impl State {
             State::FloatSum(sum) => sum.add(&more),
             _ => *self = State::FloatSum(Box::new(more)),
         }
+    }
+}
+
+#[test]
+fn a_packed_sum_comes_back_with_its_sign_and_scale() {
+    for units in [0, 1, 255, 256, -1, i64::MIN, i64::MAX] {
+        let mut packed = Vec::new();
+        Tally(State::ShortSum { units, scale: 200 }).pack(&mut packed);
+        let unpacked = Tally::unpack(&mut &packed[..]).unwrap();
+        assert!(matches!(unpacked.0, State::ShortSum { units: found, scale: 200 } if found == units));
     }
 }
