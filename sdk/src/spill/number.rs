@@ -1,6 +1,6 @@
 //! Numbers in as few bytes as they need: seven bits in each, the lowest first.
 
-/// Appends a number for spilling within one run. Most are small, and each byte of a record goes to disk and back.
+/// Appends a number as unsigned LEB128. Most are small, and each byte of a spilled record goes to disk and back.
 #[inline]
 pub fn pack_number(mut number: u64, out: &mut Vec<u8>) {
     while number >= 0x80 {

@@ -1,27 +1,21 @@
 //! Parquet's spellings of a text, and of a run of small numbers.
 
+use jsonmill_sdk::spill::pack_number;
+
 #[inline(always)]
 pub fn write_plain(out: &mut Vec<u8>, text: &str) {
     out.extend_from_slice(&(text.len() as u32).to_le_bytes());
     out.extend_from_slice(text.as_bytes());
 }
 
-fn write_varint(out: &mut Vec<u8>, mut number: usize) {
-    while number >= 0x80 {
-        out.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    out.push(number as u8);
-}
-
 pub fn write_repeated(out: &mut Vec<u8>, code: u32, count: usize, width: u32) {
-    write_varint(out, count << 1);
+    pack_number((count as u64) << 1, out);
     out.extend_from_slice(&code.to_le_bytes()[..width.div_ceil(8) as usize]);
 }
 
 /// What precedes so many bit-packed numbers, which must be filled up to a multiple of eight.
 pub fn start_packed(out: &mut Vec<u8>, count: usize) {
-    write_varint(out, count.div_ceil(8) << 1 | 1);
+    pack_number((count.div_ceil(8) as u64) << 1 | 1, out);
 }
 
 /// As one run, each code in `width` bits, at most 16. What repeats within that is left to the compression.
