@@ -60,9 +60,7 @@ impl Memory {
         let mut scratch = self.scratch.borrow_mut();
         scratch.clear();
         write(&mut scratch)?;
-        self.expect(scratch.len())?;
-        self.made.set(self.made.get() + scratch.len());
-        Ok(self.arena.alloc_str(&scratch))
+        Ok(self.duplicate(&scratch)?)
     }
 
     #[inline]
