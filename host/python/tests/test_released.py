@@ -1,4 +1,4 @@
-"""The Python API of release 1.0, from the list in tests/released."""
+"""The Python API of each release, from the lists in tests/released."""
 
 import inspect
 import pkgutil
@@ -7,7 +7,9 @@ import jsonmill
 
 
 def test_every_signature_still_takes_its_calls(project):
-    for line in (project / "tests/released/python.txt").read_text().splitlines():
+    lines = [line for file in project.glob("tests/released/*/python.txt") for line in file.read_text().splitlines()]
+    assert lines
+    for line in lines:
         name, _, listed = line.partition(" ")
         found = pkgutil.resolve_name(name)
         if not listed:

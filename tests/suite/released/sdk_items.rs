@@ -1,11 +1,16 @@
-//! Lists the SDK's public items from its source, and looks for each of the frozen SDK's in today's.
+//! Lists the SDK's public items from its source, and looks for each of a released SDK's in today's.
 
 use std::collections::BTreeSet;
 use std::path::Path;
 
 use jsonmill_tests::project;
 use quote::ToTokens;
-use syn::{Attribute, FnArg, ImplItem, Item, Signature, TraitItem, UseTree, Visibility};
+use syn::{
+    Attribute, FnArg, ImplItem, Item, ItemEnum, ItemStruct, ItemTrait, Signature, TraitItem, UseTree,
+    Visibility,
+};
+
+use super::{RELEASE_1_0, RELEASE_1_1};
 
 fn text(tokens: impl ToTokens) -> String {
     tokens.to_token_stream().to_string()
@@ -44,6 +49,56 @@ fn used_names(tree: &UseTree) -> Vec<String> {
     }
 }
 
+/// Whether other crates may count on its having no further fields or variants.
+fn is_exhaustive(attributes: &[Attribute]) -> bool {
+    !attributes.iter().any(|one| one.path().is_ident("non_exhaustive"))
+}
+
+fn struct_promises(structure: &ItemStruct) -> Vec<String> {
+    let mut promises = derives(&structure.attrs);
+    let public = Vec::from_iter(structure.fields.iter().filter(|field| is_public(&field.vis, &field.attrs)));
+    promises.extend(public.iter().map(|field| format!("{}: {}", text(&field.ident), text(&field.ty))));
+    // Users can write such a struct as a literal, which any new field breaks.
+    if public.len() == structure.fields.len() && is_exhaustive(&structure.attrs) {
+        promises.push(format!("has only {} fields", public.len()));
+    }
+    promises
+}
+
+fn enum_promises(choice: &ItemEnum) -> Vec<String> {
+    let mut promises = derives(&choice.attrs);
+    for variant in &choice.variants {
+        let fields =
+            variant.fields.iter().map(|field| format!("{}: {}", text(&field.ident), text(&field.ty)));
+        promises.push(format!("{}({})", variant.ident, Vec::from_iter(fields).join(", ")));
+    }
+    if is_exhaustive(&choice.attrs) {
+        promises.push(format!("has only {} variants", choice.variants.len()));
+    }
+    promises
+}
+
+fn trait_promises(contract: &ItemTrait) -> Vec<String> {
+    let mut promises = vec![text(&contract.supertraits)];
+    let mut required = BTreeSet::new();
+    for item in &contract.items {
+        let (promise, has_default) = match item {
+            TraitItem::Fn(method) => (signature(&method.sig), method.default.is_some()),
+            TraitItem::Const(constant) => {
+                (text(&constant.ident) + &text(&constant.ty), constant.default.is_some())
+            }
+            TraitItem::Type(alias) => (text(&alias.ident) + &text(&alias.bounds), false),
+            _ => continue,
+        };
+        if !has_default {
+            required.insert(promise.clone());
+        }
+        promises.push(promise);
+    }
+    promises.push(format!("requires only {required:?}"));
+    promises
+}
+
 /// The name that an item belongs to, and what it promises.
 fn promises(item: &Item) -> Option<(String, Vec<String>)> {
     Some(match item {
@@ -51,22 +106,13 @@ fn promises(item: &Item) -> Option<(String, Vec<String>)> {
             (function.sig.ident.to_string(), vec![signature(&function.sig)])
         }
         Item::Struct(structure) if is_public(&structure.vis, &structure.attrs) => {
-            let fields = structure.fields.iter().filter(|field| is_public(&field.vis, &field.attrs));
-            let fields = fields.map(|field| format!("{}: {}", text(&field.ident), text(&field.ty)));
-            (structure.ident.to_string(), fields.chain(derives(&structure.attrs)).collect())
+            (structure.ident.to_string(), struct_promises(structure))
         }
         Item::Enum(choice) if is_public(&choice.vis, &choice.attrs) => {
-            let variants =
-                choice.variants.iter().map(|variant| text(&variant.ident) + &text(&variant.fields));
-            (choice.ident.to_string(), variants.chain(derives(&choice.attrs)).collect())
+            (choice.ident.to_string(), enum_promises(choice))
         }
         Item::Trait(contract) if is_public(&contract.vis, &contract.attrs) => {
-            let methods = contract.items.iter().filter_map(|item| match item {
-                TraitItem::Fn(method) => Some(signature(&method.sig)),
-                TraitItem::Const(constant) => Some(text(&constant.ident) + &text(&constant.ty)),
-                _ => None,
-            });
-            (contract.ident.to_string(), methods.chain([text(&contract.supertraits)]).collect())
+            (contract.ident.to_string(), trait_promises(contract))
         }
         Item::Impl(block) => {
             let owner = text(&block.self_ty).split(' ').next()?.to_owned();
@@ -87,6 +133,9 @@ fn promises(item: &Item) -> Option<(String, Vec<String>)> {
 fn items_in(path: &Path) -> Vec<Item> {
     if path.is_dir() {
         return std::fs::read_dir(path).unwrap().flat_map(|entry| items_in(&entry.unwrap().path())).collect();
+    }
+    if path.extension().is_none_or(|extension| extension != "rs") {
+        return Vec::new();
     }
     syn::parse_file(&std::fs::read_to_string(path).unwrap()).unwrap().items
 }
@@ -125,10 +174,20 @@ fn public_items(source: &Path) -> BTreeSet<String> {
 
 #[test]
 fn every_public_item_is_still_there() {
-    for (frozen, today) in [("sdk/src", "sdk/src"), ("json/src", "sdk/json/src")] {
-        let frozen = public_items(&super::released("sdk-1.0").join(frozen));
-        assert!(frozen.len() > 150, "{frozen:#?}");
-        let today = public_items(&project().join(today));
-        assert_eq!(Vec::from_iter(frozen.difference(&today)), Vec::<&String>::new());
+    let crates = [
+        (&RELEASE_1_0, "sdk/src"),
+        (&RELEASE_1_0, "sdk/json/src"),
+        (&RELEASE_1_1, "sdk/src"),
+        (&RELEASE_1_1, "sdk/json/src"),
+        (&RELEASE_1_1, "sdk/expr/src"),
+    ];
+    let mut broken = Vec::new();
+    for (release, folder) in crates {
+        let promised = public_items(&release.sources().join(folder));
+        assert!(promised.len() > 50, "the listing has missed items: {promised:#?}");
+        let today = public_items(&project().join(folder));
+        broken
+            .extend(promised.difference(&today).map(|item| format!("{} {folder}: {item}", release.version)));
     }
+    assert!(broken.is_empty(), "these no longer hold: {broken:#?}");
 }
