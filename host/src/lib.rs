@@ -5,6 +5,7 @@
 
 pub mod arrow;
 pub mod cli;
+mod clock;
 pub mod cluster;
 mod connector;
 mod console;

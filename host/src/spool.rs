@@ -2,11 +2,14 @@
 
 use std::fs::File;
 use std::io::Write;
+use std::marker::PhantomData;
 
 use jsonmill_abi::DocumentRef;
 use jsonmill_sdk::batch::{Batch, Builder, Raw};
 use jsonmill_sdk::driver::{origin_from_bytes, origin_to_bytes};
 use jsonmill_sdk::{JsonText, Type, Value};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::store::Ranges;
 use crate::{Error, Result};
@@ -61,11 +64,78 @@ impl Spool {
     }
 }
 
+/// Values that are appended, and read back in order any number of times.
+pub struct Entries<T> {
+    spool: Spool,
+    blocks: Vec<Block>,
+    /// The latest ones, each as a line of JSON. So are those in the blocks.
+    tail: Vec<u8>,
+    count: u64,
+    kind: PhantomData<fn() -> T>,
+}
+
+impl<T> Default for Entries<T> {
+    fn default() -> Self {
+        Entries { spool: Spool::default(), blocks: Vec::new(), tail: Vec::new(), count: 0, kind: PhantomData }
+    }
+}
+
+/// How far one reader of some [`Entries`] has got.
+#[derive(Default)]
+pub struct Bookmark {
+    next_block: usize,
+    block: Vec<u8>,
+    offset: usize,
+}
+
+impl<T: Serialize + DeserializeOwned> Entries<T> {
+    const BLOCK_BYTES: usize = 256 << 10;
+
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
+    pub fn push(&mut self, entry: &T) -> Result<()> {
+        serde_json::to_writer(&mut self.tail, entry).map_err(Error::spooling)?;
+        self.tail.push(b'\n');
+        self.count += 1;
+        if self.tail.len() >= Self::BLOCK_BYTES {
+            self.blocks.push(Block { offset: self.spool.append(&[&self.tail])?, length: self.tail.len() });
+            self.tail.clear();
+        }
+        Ok(())
+    }
+
+    /// The entry at the bookmark, which moves past it.
+    pub fn read(&self, bookmark: &mut Bookmark) -> Result<Option<T>> {
+        while bookmark.offset == bookmark.block.len() {
+            bookmark.block = match self.blocks.get(bookmark.next_block) {
+                Some(&block) => self.spool.read(block)?,
+                None if bookmark.next_block == self.blocks.len() => self.tail.clone(),
+                None => return Ok(None),
+            };
+            bookmark.next_block += 1;
+            bookmark.offset = 0;
+        }
+        let rest = &bookmark.block[bookmark.offset..];
+        let length = memchr::memchr(b'\n', rest).ok_or_else(|| Error::spooling("it was damaged"))?;
+        bookmark.offset += length + 1;
+        serde_json::from_slice(&rest[..length]).map(Some).map_err(Error::spooling)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Result<T>> {
+        let mut bookmark = Bookmark::default();
+        std::iter::from_fn(move || self.read(&mut bookmark).transpose())
+    }
+}
+
 /// Batches, first in and first out. They are copied, so they keep no input buffer alive.
 #[derive(Default)]
 pub struct Queue {
     spool: Spool,
     blocks: Vec<Block>,
+    /// For each block: how many rows had been pushed at its end.
+    row_ends: Vec<u64>,
     popped: usize,
     /// Each column's type, and whether its JSON has been checked in all rows.
     columns: Vec<(Type, bool)>,
@@ -88,6 +158,7 @@ impl Queue {
         for (known, column) in self.columns.iter_mut().zip(&batch.columns) {
             *known = (column.column_type(), known.1 && column.is_checked() && column.0.documents.is_empty());
         }
+        let rows_before = self.row_ends.last().copied().unwrap_or(0);
         let mut block = Vec::new();
         for row in 0..batch.rows() {
             block.extend(origin_to_bytes(batch.origins[row]));
@@ -99,6 +170,7 @@ impl Queue {
             }
             if block.len() >= Queue::BLOCK_BYTES || row + 1 == batch.rows() {
                 self.blocks.push(Block { offset: self.spool.append(&[&block])?, length: block.len() });
+                self.row_ends.push(rows_before + row as u64 + 1);
                 block.clear();
             }
         }
@@ -129,6 +201,16 @@ impl Queue {
             *self = Queue::default();
         }
         Ok(Some(batch))
+    }
+
+    /// The batch with the row that has this many before it, and the number of that batch's first row. Nothing
+    /// must have been popped.
+    pub fn find(&self, row: u64) -> Result<Option<(Batch, u64)>> {
+        let place = self.row_ends.partition_point(|&end| end <= row);
+        let Some(end) = self.row_ends.get(place) else { return Ok(None) };
+        let batch = self.peek(place)?;
+        let first = end - batch.rows() as u64;
+        Ok(Some((batch, first)))
     }
 
     /// The batch that has this many before it.

@@ -17,6 +17,7 @@ mod order;
 mod plugins;
 mod public_data;
 mod python;
+mod rejects;
 mod released;
 mod repair;
 mod spilling;

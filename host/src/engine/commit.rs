@@ -8,6 +8,7 @@ use jsonmill_sdk::protocol::{Notes, Warning};
 
 use super::rejects::{Reject, Rejecter};
 use super::rejects_file::RejectsFile;
+use super::set_aside::too_many;
 use crate::id::{ById, InputId, NodeId};
 use crate::input::Mark;
 use crate::output::{Piece, Writing};
@@ -19,8 +20,6 @@ use crate::{Error, Result};
 
 /// A plugin that puts values into its warnings must not fill the memory with them.
 const MOST_WARNINGS: usize = 20_000;
-
-pub const REJECTS_ADVICE: &str = "to set such rows aside and go on, add a [rejects] section to the job";
 
 /// What a wave leaves behind.
 #[derive(Default)]
@@ -47,12 +46,22 @@ impl Payload {
 /// What has been committed of one node.
 #[derive(Default)]
 pub struct Account {
-    pub written: u64,
+    /// The rows that an output's sink has taken.
+    pub taken: u64,
+    /// Those among them that its destination has refused.
+    pub refused: u64,
+    /// Those taken since the last commit.
     pub uncommitted: u64,
     /// Whoever read an output's rows has stopped.
     pub is_closed: bool,
     pub dropped: u64,
     pub counts: IndexMap<String, u64>,
+}
+
+impl Account {
+    pub fn written(&self) -> u64 {
+        self.taken.saturating_sub(self.refused)
+    }
 }
 
 /// What all commits so far have done.
@@ -114,8 +123,7 @@ impl Committer {
             }
         }
         let path = plan.rejects.as_ref().and_then(|rejects| rejects.path.as_ref());
-        self.rejects_file =
-            path.map(|path| RejectsFile::create(plan.address(path), plan.has_state)).transpose()?;
+        self.rejects_file = path.map(|path| RejectsFile::create(plan.address(path), plan)).transpose()?;
         Ok(())
     }
 
@@ -150,27 +158,30 @@ impl Committer {
         notes.into_iter().for_each(|(node, notes)| self.note(node, notes));
         rejects.sort_by_key(|reject| (reject.origin, reject.by));
         rejects.retain(|reject| failed_at.is_none_or(|failed_at| reject.origin <= failed_at));
-        let most = plan.rejects.as_ref().map_or(0, |rejects| rejects.max.unwrap_or(u64::MAX));
-        let room = most.saturating_sub(self.rejected.values().sum());
+        let room = self.room(plan);
         if let Some(fatal) = usize::try_from(room).ok().and_then(|room| rejects.get(room)) {
             (failure, failed_at) = (Some(too_many(fatal, plan)), Some(fatal.origin));
             rejects.truncate(room as usize + 1);
         }
-        rejects.iter().for_each(|reject| *self.rejected.entry(reject.by).or_default() += 1);
-        if let Some(file) = self.rejects_file.as_mut().filter(|_| !rejects.is_empty()) {
-            file.write(&rejects, plan)?;
-        }
+        self.set_aside(&rejects, plan)?;
+        self.share_tolerance(plan, writing);
         // What is seen as the job runs gets every record before the failure, and none after.
         let until = failure.as_ref().map(|_| failed_at.unwrap_or_default());
         for (node, piece) in pieces {
-            let (Node::Output(output), account) = (&plan.nodes[node], &mut self.accounts[node]) else {
+            let Node::Output(output) = &plan.nodes[node] else { continue };
+            let account = &mut self.accounts[node];
+            if account.is_closed || (until.is_some() && !output.destination.is_live) {
                 continue;
-            };
-            if !account.is_closed && (until.is_none() || output.destination.is_live) {
-                let written = output.sink.write(piece, until, writing)?;
-                (account.written, account.is_closed) = (account.written + written.rows, written.is_closed);
-                account.uncommitted += written.rows;
             }
+            let written = output.sink.write(piece, until, writing);
+            if let Ok(written) = &written {
+                account.taken += written.rows;
+                account.uncommitted += written.rows;
+                account.is_closed = written.is_closed;
+            }
+            // If a refusal has stopped the sink, this knows the reason.
+            self.take_refusals(plan, writing)?;
+            written?;
         }
         failure.map_or(Ok(()), Err)?;
         if let Some((input, marks)) = marks {
@@ -182,7 +193,7 @@ impl Committer {
             let due = plan.outputs().filter(|&(node, output)| {
                 self.has_news(plan, node, output) && !self.accounts[node].is_closed
             });
-            self.publish(&Vec::from_iter(due.map(|(_, output)| output)), false, plan, writing)?;
+            self.publish(&Vec::from_iter(due), false, plan, writing)?;
         }
         Ok(())
     }
@@ -207,17 +218,4 @@ impl Committer {
         }
         self.warnings.entry(key).or_insert(Warning { origin, ..Warning::default() }).count += count;
     }
-}
-
-fn too_many(reject: &Reject, plan: &Plan) -> Error {
-    let place = plan.place(reject.origin).map(|place| format!(" from {place}")).unwrap_or_default();
-    let value = reject.value_line().map(|line| format!(" (the value is on line {line})")).unwrap_or_default();
-    let advice = match plan.rejects.as_ref().and_then(|rejects| rejects.max) {
-        Some(max) => format!("\n  that passes `max = {max}` under [rejects]"),
-        // Every line would be set aside.
-        None if reject.message.ends_with(jsonmill_sdk::driver::SEVERAL_LINES) => String::new(),
-        None => format!("\n  {REJECTS_ADVICE}"),
-    };
-    let (rejecter, Reject { message, code, .. }) = (reject.by.label(plan), reject);
-    Error::run(format!("{rejecter} rejected a row{place}{value}: {message} [{code}]{advice}"))
 }

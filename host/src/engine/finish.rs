@@ -14,8 +14,8 @@ use crate::output::{Output, Writing};
 use crate::parallel::unlock;
 use crate::plan::{Node, Plan, Step};
 use crate::plugins::calls;
-use crate::report::{FileReport, InputReport, OutputReport, StepReport, WarningReport, rows};
-use crate::{Error, Report, Result};
+use crate::report::{FileReport, InputReport, OutputReport, StepReport, WarningReport};
+use crate::{Report, Result};
 
 /// What is left of the engine once its threads are done.
 pub struct Tally {
@@ -60,12 +60,6 @@ pub fn finish(mut plan: Plan, mut tally: Tally, mut outcome: Result<()>, writing
             tally.committer.warn(Rejecter::Node(id), Warning { message, count: 1, ..Warning::default() });
         }
     }
-    let mut rejects = None;
-    if let Some(mut file) = tally.committer.rejects_file.take() {
-        rejects = Some(file.report());
-        let synced = if plan.has_state { file.sync() } else { Ok(()) };
-        outcome = outcome.and(synced).and(file.close());
-    }
     for (id, input) in plan.inputs.iter() {
         for message in input.warnings() {
             tally.committer.warn(Rejecter::Input(id), Warning { message, count: 1, ..Warning::default() });
@@ -77,7 +71,13 @@ pub fn finish(mut plan: Plan, mut tally: Tally, mut outcome: Result<()>, writing
     }
     writing.pool.abandon();
     let mut report = tally.report(&plan);
-    report.files.extend(rejects);
+    if let Some(file) = tally.committer.rejects_file.take() {
+        report.files.push(file.report());
+        // Outputs refuse rows up to the commit, so the file can be sorted only when nothing may fail any more.
+        if let Err(error) = file.close() {
+            report.notes.push(format!("the rejected rows are not in the input's order: {error}"));
+        }
+    }
     report.status = if outcome.is_ok() { "ok" } else { "failed" };
     report.error = outcome.err();
     report
@@ -86,15 +86,12 @@ pub fn finish(mut plan: Plan, mut tally: Tally, mut outcome: Result<()>, writing
 fn commit(plan: &Plan, tally: &mut Tally, writing: &Writing) -> Result<()> {
     let accounts = &tally.committer.accounts;
     let due = || plan.outputs().filter(|&(node, _)| !tally.skipped[node] && !accounts[node].is_closed);
-    if let Some((node, output)) = due().find(|&(node, output)| accounts[node].written < output.min_rows) {
-        let (label, got, least) = (output.label(), rows(accounts[node].written), output.min_rows);
-        return Err(Error::run(format!("output {label} got {got}, and `min_rows` is {least}")));
-    }
+    tally.committer.check_min_rows(&Vec::from_iter(due()), writing)?;
     tally.committer.check_heard(plan)?;
     let is_wanted = |&(node, output): &(NodeId, &Output)| {
         !output.destination.path.has_commit() || tally.committer.has_news(plan, node, output)
     };
-    let due = Vec::from_iter(due().filter(is_wanted).map(|(_, output)| output));
+    let due = Vec::from_iter(due().filter(is_wanted));
     tally.committer.publish(&due, true, plan, writing)
 }
 
@@ -189,7 +186,7 @@ impl Tally {
         OutputReport {
             path: output.label().to_owned(),
             from: plan.ports[output.port].label.clone(),
-            rows: self.committer.accounts[id].written,
+            rows: self.committer.accounts[id].written(),
             rejected: self.unread(Rejecter::Node(id)),
             skipped,
             changes: self.committer.published.changes.get(output.label()).cloned(),

@@ -16,6 +16,7 @@ mod read;
 mod records;
 mod rejects;
 mod rejects_file;
+mod set_aside;
 mod step;
 mod wave;
 
@@ -23,8 +24,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-pub(crate) use commit::REJECTS_ADVICE;
 use commit::{Committer, Payload};
+pub(crate) use set_aside::REJECTS_ADVICE;
 use wave::Wave;
 
 use crate::id::{ById, InputId, NodeId, PortId};

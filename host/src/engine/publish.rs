@@ -2,10 +2,12 @@
 
 use super::commit::Committer;
 use super::rejects::Rejecter;
-use crate::id::NodeId;
+use crate::id::{ById, NodeId};
 use crate::output::{Advance, Commit, Output, Writing};
 use crate::parallel::lock;
 use crate::plan::{Node, Plan};
+use crate::report::rows;
+use crate::state::State;
 use crate::{Error, Result};
 
 impl Committer {
@@ -23,25 +25,86 @@ impl Committer {
         Err(Error::run(format!("warnings are denied, and {} gave one: {message}", warner(plan, *node))))
     }
 
-    pub fn publish(&mut self, due: &[&Output], is_last: bool, plan: &Plan, writing: &Writing) -> Result<()> {
-        self.check_warnings(plan)?;
-        let mut commit = Commit::new(is_last);
-        due.iter().try_for_each(|output| output.sink.prepare(&mut commit, writing))?;
-
-        writing.pool.settle()?;
-        if let Some(rejects) = self.rejects_file.as_mut().filter(|_| plan.has_state) {
-            rejects.sync()?;
+    /// Fails if an output has got fewer rows than it must, leaving out those that it has just refused.
+    pub fn check_min_rows(&self, due: &[(NodeId, &Output)], writing: &Writing) -> Result<()> {
+        for (node, output) in due.iter().filter(|(_, output)| output.min_rows > 0) {
+            let mut written = self.accounts[*node].written();
+            for refusal in lock(&writing.refusals).waiting().iter() {
+                written = written.saturating_sub(u64::from(refusal?.output == output.destination.id));
+            }
+            if written < output.min_rows {
+                let label = output.label();
+                let least = output.min_rows;
+                return Err(Error::run(format!(
+                    "output {label} got {}, and `min_rows` is {least}",
+                    rows(written)
+                )));
+            }
         }
-        let (state, moved) = (&mut *lock(&plan.state), std::mem::take(&mut self.moved));
+        Ok(())
+    }
+
+    /// Has the rejected rows in their files, and those on disk if a state is about to move past the rows.
+    fn secure_rejects(&mut self, plan: &Plan, writing: &Writing) -> Result<()> {
+        self.write_refusals(lock(&writing.refusals).waiting(), plan)?;
+        match &mut self.rejects_file {
+            Some(file) if plan.is_recurring() => file.sync(),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn publish(
+        &mut self,
+        due: &[(NodeId, &Output)],
+        is_last: bool,
+        plan: &Plan,
+        writing: &Writing,
+    ) -> Result<()> {
+        self.check_warnings(plan)?;
+        self.share_tolerance(plan, writing);
+        let mut commit = Commit::new(is_last);
+        // For each of the commit's files and tables, the output that writes it.
+        let mut writers = Vec::new();
+        for &(node, output) in due {
+            let prepared = output.sink.prepare(&mut commit, writing);
+            self.take_refusals(plan, writing)?;
+            prepared?;
+            writers.resize(commit.files.len(), node);
+        }
+        writing.pool.settle()?;
+
+        let state = &mut *lock(&plan.state);
+        let moved = std::mem::take(&mut self.moved);
         let has_rows = self.accounts.values().any(|account| account.uncommitted > 0);
-        commit.carry_out(Advance { state, moved: moved.clone(), has_rows }, writing)?;
+        let refused_before = self.accounts.map(|account| account.refused);
+        let secure_rejects = &mut |_: &mut State| {
+            if is_last {
+                self.check_min_rows(due, writing)?;
+            }
+            self.secure_rejects(plan, writing)
+        };
+        let advance = Advance { state, moved: moved.clone(), has_rows, secure_rejects };
+        if let Err(error) = commit.carry_out(advance, writing) {
+            // If a refusal has stopped the commit, this knows the reason.
+            self.take_refusals(plan, writing)?;
+            return Err(error);
+        }
+        self.count_refusals(plan, writing)?;
         writing.follow(state);
 
-        self.accounts.values_mut().iter_mut().for_each(|account| account.uncommitted = 0);
+        for (node, output) in plan.outputs() {
+            let rows = std::mem::take(&mut self.accounts[node].uncommitted);
+            lock(&writing.refusals).end_commit(output.destination.id, rows);
+        }
         self.published.commits += u64::from(has_rows);
         self.published.notes.extend(commit.notes);
-        for file in commit.files {
-            *self.published.files.entry((file.path, file.table)).or_default() += file.rows;
+        let mut refused = ById::<NodeId, u64>::from_iter(
+            self.accounts.iter().map(|(node, account)| account.refused - refused_before[node]),
+        );
+        for (file, node) in commit.files.into_iter().zip(writers) {
+            let left_out = refused[node].min(file.rows);
+            refused[node] -= left_out;
+            *self.published.files.entry((file.path, file.table)).or_default() += file.rows - left_out;
         }
         for (label, changes) in commit.changes {
             self.published.changes.entry(label).or_default().add(changes);

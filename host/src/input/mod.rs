@@ -32,7 +32,7 @@ use crate::repair::Repairs;
 use crate::store::Entry;
 use crate::{Control, Error};
 
-/// A rejected value is shown up to this length.
+/// A rejected value is shown up to this length, if a file has the rest.
 pub const SHOWN_BYTES: usize = 64 << 10;
 /// A larger array or object is indexed and stays on disk.
 pub const DOCUMENT_BYTES: usize = 1 << 20;
@@ -129,14 +129,16 @@ impl Added {
     }
 }
 
-/// Bytes as text for a rejected row: invalid ones as `\xNN`, and all cut short past [`SHOWN_BYTES`].
+/// Bytes as text for a rejected row, with invalid ones as `\xNN`.
+pub fn show_whole(bytes: &[u8]) -> String {
+    bytes.utf8_chunks().map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
+}
+
+/// As [`show_whole`], but cut short past [`SHOWN_BYTES`].
 pub fn show_bytes(bytes: &[u8]) -> String {
     let mut end = bytes.len().min(SHOWN_BYTES);
     while end < bytes.len() && end + 3 > SHOWN_BYTES && bytes[end] & 0xC0 == 0x80 {
         end -= 1;
     }
-    let pieces = bytes[..end]
-        .utf8_chunks()
-        .map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii()));
-    pieces.chain((end < bytes.len()).then(|| "...".to_owned())).collect()
+    show_whole(&bytes[..end]) + if end < bytes.len() { "..." } else { "" }
 }

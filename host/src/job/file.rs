@@ -237,6 +237,8 @@ pub struct Rejects {
     pub path: Option<String>,
     /// More rejected rows than this fail the job.
     pub max: Option<u64>,
+    /// `false` leaves the rows' data out of the file, and out of the messages about them.
+    pub keep_data: Option<bool>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]

@@ -7,9 +7,9 @@ use std::sync::MutexGuard;
 use indexmap::IndexMap;
 use indexmap::map::Entry;
 
-use super::Writing;
 use super::file::OutFile;
 use super::sql::Load;
+use super::{OutputId, Writing};
 use crate::connector::retry;
 use crate::database::{Database, Session};
 use crate::parallel::lock;
@@ -29,6 +29,8 @@ pub struct Commit {
     pub changes: Vec<(String, Changes)>,
     /// The tables of the databases that haven't committed.
     pub(super) loads: Vec<Load>,
+    /// The outputs that may refuse rows while those are loaded, with their labels.
+    pub(super) refusers: Vec<(OutputId, String)>,
     /// Of all but databases.
     transactions: Vec<Box<dyn Transaction>>,
     /// The transaction for each destination. Paths with `{column}` can clash only now.
@@ -42,6 +44,9 @@ pub struct Advance<'a> {
     pub state: &'a mut State,
     pub moved: Progress,
     pub has_rows: bool,
+    /// Makes the rejected rows safe on disk. It is called once all are known and before anything shows, and
+    /// again in each further attempt.
+    pub secure_rejects: &'a mut dyn FnMut(&mut State) -> Result<()>,
 }
 
 fn written_twice(name: &str) -> Error {
@@ -150,7 +155,7 @@ impl Commit {
             transaction.commit()?;
             may_crash();
         }
-        let Advance { state, moved, has_rows } = advance;
+        let Advance { state, moved, has_rows, .. } = advance;
         match home {
             Some(home) if home.is_shared => Ok(()),
             Some(home) => {
@@ -182,7 +187,19 @@ impl Commit {
             retry::wait(retry::back_off(retries), &writing.control)?;
             retries += 1;
             advance.state.return_to(revision)?;
+            self.forget_refusals(writing)?;
         }
+    }
+
+    /// The refusals of a database that has committed still hold. The others will be found again.
+    fn forget_refusals(&self, writing: &Writing) -> Result<()> {
+        let mut lost = Vec::new();
+        for (output, label) in &self.refusers {
+            if !self.changes.iter().any(|(committed, _)| committed == label) {
+                lost.push(*output);
+            }
+        }
+        lock(&writing.refusals).forget(&lost)
     }
 
     fn try_databases(
@@ -192,6 +209,7 @@ impl Commit {
         writing: &Writing,
     ) -> Result<Publishing> {
         self.load_tables(writing)?;
+        (advance.secure_rejects)(advance.state)?;
         if let Some(home) = home.filter(|home| home.is_shared) {
             advance.state.advance(
                 Some(self.session(&*home.database)?),

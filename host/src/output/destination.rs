@@ -1,5 +1,7 @@
 //! Where an output's files go.
 
+use serde::{Deserialize, Serialize};
+
 use super::Writing;
 use super::file::OutFile;
 use super::sink::Numbering;
@@ -9,8 +11,18 @@ use crate::parallel::lock;
 use crate::store::{self, Address, Showing};
 use crate::{Error, Result};
 
+/// Tells a job's outputs apart.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct OutputId {
+    /// The place of its `[[output]]` in the job.
+    pub section: usize,
+    /// The index of the port that it writes, as a section may write several.
+    pub port: usize,
+}
+
 #[derive(Clone, Default)]
 pub struct Destination {
+    pub id: OutputId,
     /// Its path, and its table if it has one.
     pub label: String,
     pub path: Template,

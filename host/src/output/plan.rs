@@ -9,16 +9,16 @@ use jsonmill_sdk::protocol::{PortLayout, Source};
 use jsonmill_sdk::{Field, Settings};
 
 use super::columnar::{BatchFormat, ColumnarSink};
-use super::connector::{Link, PluginSink};
+use super::connector::{PluginSink, Rehearsed};
 use super::spooled::{SpooledSink, TableFormat};
 use super::tap::TapSink;
 use super::template::Template;
 use super::text::{RowFormat, TextSink};
-use super::{Destination, FORMATS, Format, Output, Receive, Screen, Sink, format_of, sql};
+use super::{Destination, FORMATS, Format, Output, OutputId, Receive, Screen, Sink, format_of, sql};
 use crate::connector::Connector;
 use crate::database::Database;
 use crate::database::connector::Remote;
-use crate::id::PortId;
+use crate::id::{Id, PortId};
 use crate::job::file::{self, IfExists, extension};
 use crate::job::{Location, Tabulated};
 use crate::{Error, Result, store};
@@ -190,6 +190,10 @@ impl Wanted<'_> {
         self.options.table.as_deref().unwrap_or("{port}").replace("{port}", port.name)
     }
 
+    fn id(&self) -> OutputId {
+        OutputId { section: self.number, port: self.port.id.index() }
+    }
+
     fn format(&self) -> Result<&'static Format> {
         let options = self.options;
         let format = match &options.format {
@@ -244,7 +248,8 @@ impl Wanted<'_> {
         if is_remote && is_live {
             return Err(self.place.at("live").error("only a file on this machine can be live"));
         }
-        Ok(Destination { label, path, table, compression, is_live: is_live || is_stdout, appends, is_remote })
+        let is_live = is_live || is_stdout;
+        Ok(Destination { id: self.id(), label, path, table, compression, is_live, appends, is_remote })
     }
 
     fn for_file(&self) -> Result<Settled> {
@@ -257,7 +262,7 @@ impl Wanted<'_> {
     fn for_plugin(&self, connector: &Connector) -> Result<Settled> {
         let refuse = |failure| self.place.refuse_failure(failure);
         let path = Template::parse(connector.name(), "", false).map_err(Error::job)?;
-        let mut destination = Destination { path, is_remote: true, ..Destination::default() };
+        let mut destination = Destination { id: self.id(), path, is_remote: true, ..Destination::default() };
         if connector.plugin.kind == Kind::Sink {
             let choice = self.choice()?;
             let request = Connect {
@@ -265,8 +270,8 @@ impl Wanted<'_> {
                 settings: self.settings.clone(),
                 ..Connect::default()
             };
-            let peer = connector.connect(request, refuse)?.into_peer().map_err(Error::run)?;
-            let sink = PluginSink(Some(Arc::new(Link { connector: connector.clone(), peer })));
+            let answer = connector.connect(request, refuse)?;
+            let sink = PluginSink::new(connector, answer, self.id(), &choice.schema)?;
             destination.label = format!("{} ({})", connector.name(), self.port.name);
             return Ok(Settled {
                 planned: Planned::new(choice, |_, _| sink),
@@ -353,7 +358,7 @@ impl Output {
         Ok(Output {
             port: wanted.port.id,
             sink: match wanted.is_rehearsal && destination.is_remote {
-                true => Box::new(PluginSink(None)),
+                true => Box::new(Rehearsed),
                 false => sink(destination.clone(), schema.clone()),
             },
             refuses_nul,

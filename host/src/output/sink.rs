@@ -8,6 +8,7 @@ use jsonmill_sdk::Settings;
 use jsonmill_sdk::batch::Batch;
 
 use super::budget::Budget;
+use super::refusals::{Refusal, Refusals};
 use super::template::Files;
 use super::{Commit, Reserved};
 use crate::parallel::{Pool, lock};
@@ -24,6 +25,8 @@ pub const PIECE_BYTES: usize = 4 << 20;
 /// time gives the pieces to `write`, in the order of their rows. A piece may be dropped instead. After the
 /// last one, and only if all has gone well, `prepare` hands over what makes the rows appear. Under `[commit]`,
 /// further pieces and calls of `prepare` follow, until that for the last commit.
+///
+/// A row that proves bad only in `write` or later goes to [`Writing::refuse`].
 ///
 /// An error from any call fails the run. The sink is then dropped, which must leave its destination as it was,
 /// except where that is live. A sink on a skipped branch is opened and dropped.
@@ -91,6 +94,7 @@ pub struct Writing {
     pub control: Arc<Control>,
     pub pool: Arc<Pool>,
     pub reserved: Reserved,
+    pub refusals: Mutex<Refusals>,
     pub(super) budget: Budget,
     pub(super) spool: RwLock<Spool>,
     pub(super) numbering: Mutex<Numbering>,
@@ -111,6 +115,7 @@ impl Writing {
             control,
             pool,
             reserved,
+            refusals: Mutex::default(),
             budget: Budget::default(),
             spool: RwLock::default(),
             numbering: Mutex::default(),
@@ -122,6 +127,19 @@ impl Writing {
         *lock(&self.numbering) =
             Numbering { next: state.commits().saturating_add(1), is_begun: state.is_begun() };
         *self.spool.write().unwrap_or_else(PoisonError::into_inner) = Spool::default();
+    }
+
+    /// Rejects a row that a sink has taken and its destination has not. [`refusals`](super::refusals) has the
+    /// contract. An error means that the job must fail, and is to be passed on as it is.
+    pub fn refuse(&self, refusal: Refusal) -> Result<()> {
+        lock(&self.refusals).add(refusal)
+    }
+
+    /// How many more rows may be refused. It is 0 without `[rejects]`, and the first refusal then fails the job
+    /// with the row's place and the reason.
+    #[allow(dead_code, reason = "for the databases' refusals")]
+    pub fn room_for_refusals(&self) -> u64 {
+        lock(&self.refusals).room()
     }
 
     /// An error if further work would be wasted.

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use indexmap::IndexSet;
 use jsonmill_abi::Origin;
 use jsonmill_sdk::batch::Schema;
+use jsonmill_sdk::driver::origin_to_bytes;
 
 use super::file::OutFile;
 use super::shelf::{Blocks, Shelf};
@@ -21,6 +22,8 @@ pub trait TableFormat: Send + Sync + 'static {
     const IS_TYPED: bool = true;
     /// Whether a table without columns should get an empty one.
     const NEEDS_A_COLUMN: bool = false;
+    /// Whether it may refuse rows while the commit loads them, and so needs [`Table::placed_rows`].
+    const KEEPS_ORIGINS: bool = false;
 
     /// Asked as a file grows, so that one that can't be written fails early.
     fn check_size(&self, rows: u64, columns: usize) -> Result<(), String> {
@@ -109,6 +112,9 @@ impl<F: TableFormat> Sink for SpooledSink<F> {
                 file.survey = Survey::new(&self.schema);
             }
             let (width, start) = (file.survey.width(), file.bytes.len());
+            if F::KEEPS_ORIGINS {
+                file.bytes.extend(origin_to_bytes(rows.batch.origins[row]));
+            }
             let values = rows.batch.columns.iter().map(|column| column.get(row));
             file.survey.pack_row(values, &self.schema, F::IS_TYPED, &mut file.bytes);
             if file.survey.width() > width && rows.files.count() > 1 {
@@ -146,7 +152,11 @@ impl<F: TableFormat> Sink for SpooledSink<F> {
     fn prepare(&self, commit: &mut Commit, writing: &Writing) -> Result<()> {
         let (State { shelf, survey }, destination) =
             (std::mem::take(&mut *lock(&self.state)), &self.destination);
-        let table = Table::new(&self.schema, &survey);
+        let mut table = Table::new(&self.schema, &survey);
+        if F::KEEPS_ORIGINS {
+            table.has_origins = true;
+            commit.refusers.push((destination.id, destination.label.clone()));
+        }
         let table = &Arc::new(if F::NEEDS_A_COLUMN { table.with_some_column() } else { table });
         for (name, shelved) in &shelf.into_files(destination) {
             let blocks = shelved.blocks(writing)?;

@@ -1,12 +1,14 @@
 //! Spooled rows as a table: all their columns, and a type that holds each one's values exactly.
 
 use indexmap::IndexMap;
-use jsonmill_json::text::is_same;
+use jsonmill_abi::Origin;
+use jsonmill_json::text::{is_same, write_string};
 use jsonmill_json::{Decimal, Kind, Node};
 use jsonmill_sdk::batch::Schema;
-use jsonmill_sdk::driver::with_scanner;
+use jsonmill_sdk::driver::{origin_from_bytes, with_scanner};
 use jsonmill_sdk::{Field, JsonText, Type, Value};
 
+use super::refusals::RowPlace;
 use super::shelf::Blocks;
 use crate::arrow::Storage;
 use crate::digits::{exact_float, plain_integer};
@@ -174,6 +176,8 @@ pub struct Table {
     pub columns: Vec<(Field, Storage)>,
     /// How many of them the plan knew.
     fixed: usize,
+    /// Each packed row starts with its origin.
+    pub(super) has_origins: bool,
 }
 
 impl Table {
@@ -187,6 +191,7 @@ impl Table {
         Table {
             columns: all.map(|(field, profile)| (field.clone(), profile.storage(&field))).collect(),
             fixed: schema.fields.len(),
+            has_origins: false,
         }
     }
 
@@ -209,9 +214,50 @@ impl Table {
         blocks.all().try_for_each(|block| self.rows_of(&block?, &mut each))
     }
 
+    /// As [`rows`](Self::rows), with what a [`Refusal`](super::Refusal) needs to know of each. The format must have
+    /// `KEEPS_ORIGINS`.
+    #[allow(dead_code, reason = "for the databases' refusals")]
+    pub fn placed_rows(
+        &self,
+        blocks: &Blocks,
+        mut each: impl FnMut(RowPlace, &[Value]) -> Result<()>,
+    ) -> Result<()> {
+        let mut number = 0;
+        for block in blocks.all() {
+            let block = block?;
+            let mut rows = PackedRows::new(&block, self);
+            let mut row = vec![Value::Null; self.columns.len()];
+            while rows.next(|column, value| row[column] = value)? {
+                each(RowPlace { number, origin: rows.origin }, &row)?;
+                number += 1;
+                row[self.fixed..].fill(Value::Null);
+            }
+        }
+        Ok(())
+    }
+
+    /// A whole row as a JSON object, for the rejects file. It leaves out the columns before `first`.
+    #[allow(dead_code, reason = "for the databases' refusals")]
+    pub fn show(&self, row: &[Value], first: usize) -> String {
+        let mut object = String::from("{");
+        for (column, (name, value)) in self.names().zip(row).enumerate().skip(first) {
+            // An open column is null in the rows that never had it.
+            if column >= self.fixed && value.is_null() {
+                continue;
+            }
+            if object.len() > 1 {
+                object.push(',');
+            }
+            write_string(&mut object, name);
+            object.push(':');
+            value.write_json(&mut object);
+        }
+        object + "}"
+    }
+
     /// Gives each row with one value for each column.
     pub fn rows_of(&self, block: &[u8], mut each: impl FnMut(&[Value]) -> Result<()>) -> Result<()> {
-        let (mut row, mut rows) = (vec![Value::Null; self.columns.len()], PackedRows::new(block, self.fixed));
+        let (mut row, mut rows) = (vec![Value::Null; self.columns.len()], PackedRows::new(block, self));
         while rows.next(|column, value| row[column] = value)? {
             each(&row)?;
             row[self.fixed..].fill(Value::Null);
@@ -225,7 +271,7 @@ impl Table {
         block: &'b [u8],
         mut each: impl FnMut(&[(usize, Value<'b>)]) -> Result<()>,
     ) -> Result<()> {
-        let (mut cells, mut rows) = (Vec::new(), PackedRows::new(block, self.fixed));
+        let (mut cells, mut rows) = (Vec::new(), PackedRows::new(block, self));
         while rows.next(|column, value| cells.push((column, value)))? {
             each(&cells)?;
             cells.clear();
@@ -240,15 +286,24 @@ struct PackedRows<'b> {
     fixed: usize,
     /// For each open column of that survey, its place in the table.
     places: Vec<usize>,
+    has_origins: bool,
+    /// That of the row that was read last.
+    origin: Origin,
 }
 
 impl<'b> PackedRows<'b> {
-    fn new(mut rest: &'b [u8], fixed: usize) -> Self {
+    fn new(mut rest: &'b [u8], table: &Table) -> Self {
         let mut places = Vec::new();
         while let Some(Value::Integer(place)) = Value::unpack(&mut rest) {
             places.push(place as usize);
         }
-        PackedRows { rest, fixed, places }
+        PackedRows {
+            rest,
+            fixed: table.fixed,
+            places,
+            has_origins: table.has_origins,
+            origin: Origin::default(),
+        }
     }
 
     /// Shows the next row's cells, and gives whether there was one.
@@ -263,6 +318,11 @@ impl<'b> PackedRows<'b> {
     #[inline(always)]
     fn read_row(&mut self, mut show: impl FnMut(usize, Value<'b>)) -> Option<()> {
         let rest = &mut self.rest;
+        if self.has_origins {
+            let (origin, values) = rest.split_first_chunk()?;
+            self.origin = origin_from_bytes(*origin);
+            *rest = values;
+        }
         for column in 0..self.fixed {
             show(column, Value::unpack(rest)?);
         }

@@ -182,6 +182,27 @@ impl Plan {
         matches!(node, Node::Output(_)) || node.ports().iter().any(|&port| self.ports[port].is_needed)
     }
 
+    /// Whether its runs add to what earlier ones have written.
+    pub(crate) fn is_recurring(&self) -> bool {
+        self.has_state || self.pace.is_some()
+    }
+
+    /// Whether the data of rejected rows may be shown, in their messages too.
+    pub(crate) fn keeps_rejected_data(&self) -> bool {
+        self.rejects.as_ref().is_none_or(|rejects| rejects.keep_data != Some(false))
+    }
+
+    /// Whether there is a file that takes the data of rejected rows.
+    pub(crate) fn shows_rejected_rows(&self) -> bool {
+        self.keeps_rejected_data() && self.rejects.as_ref().is_some_and(|rejects| rejects.path.is_some())
+    }
+
+    /// Whether a row's record lies in a file, where it can be looked up again.
+    pub(crate) fn is_in_a_file(&self, origin: Origin) -> bool {
+        let input = self.inputs.get(InputId::at(origin.input as usize));
+        input.and_then(|input| input.files.get(origin.file as usize)).is_some_and(|file| !file.is_stream())
+    }
+
     pub(crate) fn first_input(&self) -> &Input {
         &self.inputs[InputId::at(0)]
     }

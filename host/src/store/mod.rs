@@ -7,6 +7,7 @@ mod connector;
 mod disk;
 mod identity;
 mod lock;
+mod private;
 mod ranges;
 mod staged;
 mod streams;
@@ -20,6 +21,7 @@ pub use claim::{PUBLISHING, abandon_staged_files};
 pub use connector::{check_scheme, offer, scheme};
 pub use identity::{Inode, descriptor, identity};
 pub use lock::Lock;
+pub use private::make_private;
 pub use ranges::{RangeReader, Ranges, Room};
 pub use staged::{Staged, sync_file};
 

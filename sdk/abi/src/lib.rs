@@ -19,4 +19,4 @@ pub use calls::*;
 pub use data::*;
 
 /// Counts the additions made to this boundary.
-pub const LEVEL: u32 = 2;
+pub const LEVEL: u32 = 3;

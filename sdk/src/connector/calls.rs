@@ -63,6 +63,22 @@ pub struct SourceLayout {
     pub unit: String,
 }
 
+/// The answer to a sink's [`Connect`]. Before level 3 it is null.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SinkLayout {
+    /// It may reject the rows of earlier calls.
+    pub rejects_late: bool,
+}
+
+/// A sink answers [`Call::Write`] and [`Call::Prepare`] with a list of these. Before level 3 it answers null.
+#[derive(Serialize, Deserialize)]
+pub struct RejectedRow {
+    /// How many rows the sink had been given before it.
+    pub position: u64,
+    pub failure: Failure,
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Call {

@@ -13,15 +13,31 @@ use crate::{Column, Error, Field, Result, Row, Settings};
 /// The order is `row` for each row, `prepare`, and `commit` once all outputs have prepared. Under `[commit]` that
 /// repeats. If the job fails, the sink is dropped instead. The job's state moves only after `commit`, so a crash
 /// may bring rows again and never loses one.
+///
+/// A row that the destination can't take is rejected, and then counts and goes where any rejected row does. Return
+/// [`Error::reject`] from `row` if that is known at once, and use [`take_rejected`](Self::take_rejected) if it is
+/// known only after sending.
 pub trait Sink: Sized + Send + 'static {
     /// The keys of its `[[output]]`. The doc comments are its manual.
     type Options: DeserializeOwned + JsonSchema;
 
+    /// Set this to use [`take_rejected`](Self::take_rejected). The host then keeps track of each row until its commit.
+    const REJECTS_LATE: bool = false;
+
     /// Checks the options and finds the columns. It must leave the destination alone: `check` ends here.
     fn plan(options: Self::Options, plan: &SinkPlan) -> Result<Self>;
 
-    /// Takes a row, and keeps it from sight if the destination allows. Any error fails the job.
+    /// Takes a row, and keeps it from sight if the destination allows. An [`Error::reject`] rejects this row
+    /// alone. Any other error fails the job.
     fn row(&mut self, row: &Row) -> Result<()>;
+
+    /// The rows that the destination has refused since the last call: each one's [`Row::position`], with an
+    /// [`Error::reject`]. They may come in any order, and each at most once.
+    ///
+    /// It is called now and then between rows, and after `prepare`, which is the last chance for a commit's rows.
+    fn take_rejected(&mut self) -> Vec<(u64, Error)> {
+        Vec::new()
+    }
 
     /// Does all that can fail before the rows show. After a transient error it is called again.
     fn prepare(&mut self) -> Result<()> {

@@ -4,7 +4,7 @@
 use super::sample::{Sample, write_rows};
 use super::{Peer, Plugin};
 use crate::connector::Positions;
-use crate::connector::calls::{Call, Connect, Kind, Read, SourceLayout};
+use crate::connector::calls::{Call, Connect, Kind, Read, RejectedRow, SourceLayout};
 use crate::{Error, Result, Settings};
 
 pub type Check = fn(&Plugin, &Sample) -> Result<()>;
@@ -93,31 +93,42 @@ fn gives_the_rest(plugin: &Plugin, sample: &Sample) -> Result<()> {
     Ok(())
 }
 
-/// Gives by how many rows the destination has grown, if the sink can tell.
-fn write_and_crash(plugin: &Plugin, sample: &Sample, calls: &[Call]) -> Result<Option<i64>> {
+/// What a sink has left behind.
+struct Traces {
+    /// By how many rows the destination has grown, if the sink can tell.
+    grown: Option<i64>,
+    /// The rows that it hasn't rejected.
+    accepted: i64,
+}
+
+fn write_and_crash(plugin: &Plugin, sample: &Sample, commits: bool) -> Result<Traces> {
     let ((_, schema, rows), folder) = (&sample.inputs[0], tempfile::tempdir()?);
     let settings =
         Settings { folder: folder.path().to_owned(), shipped: sample.files.clone(), ..Settings::default() };
     let request =
         Connect { options: sample.options.clone(), schema: schema.clone(), settings, ..Connect::default() };
     let count = || plugin.connect(&request)?.into_peer()?.ask::<Option<i64>>(&Call::Count);
-    let (before, peer) = (count()?, plugin.connect(&request)?.into_peer()?);
-    peer.call(&Call::Write, Some(rows), &[])?;
-    calls.iter().try_for_each(|call| peer.ask::<()>(call))?;
+    let before = count()?;
+    let peer = plugin.connect(&request)?.into_peer()?;
+    let mut accepted = rows.rows() as i64;
+    for answer in [peer.call(&Call::Write, Some(rows), &[])?, peer.call(&Call::Prepare, None, &[])?] {
+        let rejected: Option<Vec<RejectedRow>> = answer.json()?;
+        accepted -= rejected.map_or(0, |rows| rows.len() as i64);
+    }
+    if commits {
+        peer.ask::<()>(&Call::Commit)?;
+    }
     crash(peer);
-    Ok(count()?.zip(before).map(|(after, before)| after - before))
+    Ok(Traces { grown: count()?.zip(before).map(|(after, before)| after - before), accepted })
 }
 
 fn shows_nothing_early(plugin: &Plugin, sample: &Sample) -> Result<()> {
-    let grown = write_and_crash(plugin, sample, &[Call::Prepare])?.unwrap_or(0);
+    let grown = write_and_crash(plugin, sample, false)?.grown.unwrap_or(0);
     ensure(grown == 0, || format!("{grown} rows show before `commit`"))
 }
 
 fn keeps_what_is_committed(plugin: &Plugin, sample: &Sample) -> Result<()> {
-    let (_, _, rows) = &sample.inputs[0];
-    let grown =
-        write_and_crash(plugin, sample, &[Call::Prepare, Call::Commit])?.unwrap_or(rows.rows() as i64);
-    ensure(grown == rows.rows() as i64, || {
-        format!("`commit` has returned with {grown} of {} rows there", rows.rows())
-    })
+    let Traces { grown, accepted } = write_and_crash(plugin, sample, true)?;
+    let grown = grown.unwrap_or(accepted);
+    ensure(grown == accepted, || format!("`commit` has returned with {grown} of {accepted} rows there"))
 }

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::{Entry, Registration, across, guard};
 use crate::batch::Array;
-use crate::connector::calls::{Call, Connect, Kind};
+use crate::connector::calls::{Call, Connect, Kind, RejectedRow, SinkLayout};
 use crate::connector::{
     Database, Records, Sink, SinkPlan, Source, SourcePlan, Store, TableRows, Transaction, Upload,
 };
@@ -19,6 +19,8 @@ use crate::{Error, Example, Result, Row, read_options};
 
 /// The level from which a host knows connectors.
 const LEVEL: u32 = 2;
+/// The level from which a host hears of the rows that a sink rejects. An earlier one would take them for delivered.
+const SINK_LEVEL: u32 = 3;
 
 type Examples = fn() -> Vec<Example>;
 
@@ -39,7 +41,8 @@ impl Registration {
 
     /// Not for direct use.
     pub const fn sink<S: Sink>(name: &'static str, version: &'static str, examples: Examples) -> Self {
-        Self::connector::<S::Options>(name, version, examples, Entry::Connector(Kind::Sink, sink::<S>))
+        let entry = Entry::Connector(Kind::Sink, sink::<S>);
+        Registration { name, version, examples, describe: describe_sink::<S::Options>, entry }
     }
 
     /// Not for direct use.
@@ -64,6 +67,10 @@ impl Registration {
 
 fn describe<Options: JsonSchema>() -> Description {
     Description { level: LEVEL, options: schemars::schema_for!(Options).to_value(), ..Description::default() }
+}
+
+fn describe_sink<Options: JsonSchema>() -> Description {
+    Description { level: SINK_LEVEL, ..describe::<Options>() }
 }
 
 /// It is `None` only while it is dropped.
@@ -107,16 +114,6 @@ fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
     shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Has `each` take the rows of a message.
-fn for_rows(message: &Message, mut each: impl FnMut(&Row) -> Result<()>) -> Result<()> {
-    let batch = message.rows.as_ref().into_option().ok_or_else(unknown)?;
-    let columns = Vec::from_iter(batch.columns.iter().cloned().map(Array));
-    for (index, &origin) in batch.origins.iter().enumerate() {
-        each(&Row { first: 0, index, origin, position: 0, columns: &columns, documents: &[] })?;
-    }
-    Ok(())
-}
-
 fn source<S: Source>(mut request: Connect) -> Result<Message> {
     let options = read_options(request.options.take())?;
     let mut plan = SourcePlan::new(request);
@@ -138,15 +135,72 @@ fn source<S: Source>(mut request: Connect) -> Result<Message> {
     })
 }
 
+/// A sink, with the count of the rows that it has been given.
+struct CountedSink<S> {
+    sink: S,
+    rows: u64,
+}
+
+impl<S: Sink> CountedSink<S> {
+    fn write(&mut self, message: &Message) -> Result<Vec<RejectedRow>> {
+        let batch = message.rows.as_ref().into_option().ok_or_else(unknown)?;
+        let columns = Vec::from_iter(batch.columns.iter().cloned().map(Array));
+        let mut rejected = Vec::new();
+        for (index, &origin) in batch.origins.iter().enumerate() {
+            let position = self.rows;
+            self.rows += 1;
+            let row = Row { first: 0, index, origin, position, columns: &columns, documents: &[] };
+            if let Err(error) = self.sink.row(&row) {
+                rejected.push(rejected_row(position, error)?);
+            }
+        }
+        rejected.append(&mut self.late_rejects()?);
+        Ok(rejected)
+    }
+
+    fn prepare(&mut self) -> Result<Vec<RejectedRow>> {
+        self.sink.prepare()?;
+        self.late_rejects()
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        self.sink.commit()?;
+        match self.late_rejects()?.first() {
+            None => Ok(()),
+            Some(row) => Err(Error::fail(format!(
+                "it rejected a row during `commit`, and must do so by the end of `prepare`: {}",
+                row.failure.message
+            ))),
+        }
+    }
+
+    fn late_rejects(&mut self) -> Result<Vec<RejectedRow>> {
+        let rejected = self.sink.take_rejected();
+        if !S::REJECTS_LATE && !rejected.is_empty() {
+            return Err(Error::fail("a sink that uses `take_rejected` must set `REJECTS_LATE`"));
+        }
+        rejected.into_iter().map(|(position, error)| rejected_row(position, error)).collect()
+    }
+}
+
+/// An error that is no rejection fails the job. The sink has let go of the row, so no retry could mend that.
+fn rejected_row(position: u64, error: Error) -> Result<RejectedRow> {
+    match error.code() {
+        Some(_) => Ok(RejectedRow { position, failure: *error.0 }),
+        None => Err(Error::fail(error)),
+    }
+}
+
 fn sink<S: Sink>(mut request: Connect) -> Result<Message> {
-    let sink = Mutex::new(S::plan(read_options(request.options.take())?, &SinkPlan(request))?);
-    with_peer((), move |call, message| {
-        let sink = &mut *lock(&sink);
+    let sink = S::plan(read_options(request.options.take())?, &SinkPlan(request))?;
+    let counted = Mutex::new(CountedSink { sink, rows: 0 });
+    with_peer(SinkLayout { rejects_late: S::REJECTS_LATE }, move |call, message| {
+        let counted = &mut *lock(&counted);
         match call {
-            Call::Write => for_rows(message, |row| sink.row(row)).map(answer),
-            Call::Prepare => sink.prepare().map(answer),
-            Call::Commit => sink.commit().map(answer),
-            Call::Count => sink.count().map(answer),
+            Call::Write => counted.write(message).map(answer),
+            Call::Prepare => counted.prepare().map(answer),
+            Call::Commit => counted.commit().map(answer),
+            Call::Count => counted.sink.count().map(answer),
             _ => Err(unknown()),
         }
     })

@@ -12,7 +12,7 @@ use super::flaw::NOT_UTF8;
 use super::show_bytes;
 use super::window::Buffer;
 use crate::input::source::Records;
-use crate::input::{Decoded, Refusal};
+use crate::input::{Decoded, Refusal, show_whole};
 
 /// The text of so many stays in the nearest caches while one column after another is taken from it.
 const RUN_RECORDS: usize = 128;
@@ -183,14 +183,14 @@ fn parse(parser: &dyn Parser, buffer: Buffer, spans: Spans, base: Origin) -> Dec
         let Some(text) = text.filter(|_| !is_json || !matches!(bytes, [0, ..] | [_, 0, ..])) else {
             let code = if is_json { Code::INVALID_JSON } else { Code::BAD_ROW };
             let error = Error::reject(code, format!("the record has {NOT_UTF8}"));
-            refusals.push(Refusal { origin, error, row: raw_row(parser, &show_bytes(bytes)) });
+            refusals.push(Refusal { origin, error, row: raw_row(parser, &show_whole(bytes)) });
             continue;
         };
         match parser.push(text, &mut builders, &sources, &mut scratch) {
             Ok(()) => origins.push(origin),
             Err(error) => {
                 builders.iter_mut().for_each(|builder| builder.truncate(origins.len()));
-                let row = parser.show(text).unwrap_or_else(|| raw_row(parser, &show_bytes(bytes)));
+                let row = parser.show(text).unwrap_or_else(|| raw_row(parser, &show_whole(bytes)));
                 refusals.push(Refusal { origin, error, row });
             }
         }

@@ -49,6 +49,7 @@ pub struct Load {
 
 impl TableFormat for SqlTable {
     const NEEDS_A_COLUMN: bool = true;
+    const KEEPS_ORIGINS: bool = true;
 
     fn write(&self, file: &TableFile, commit: &mut Commit) -> Result<()> {
         let database = match &self.database {

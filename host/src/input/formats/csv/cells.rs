@@ -12,7 +12,6 @@ use jsonmill_sdk::{Code, Conversion, Error, Field, Result, Type, Value};
 
 use super::header::Header;
 use super::shortcut::{Run, Shortcut};
-use crate::input::show_bytes;
 use crate::input::text::{Parser, Scratch, Span};
 
 pub struct Cell<'a> {
@@ -175,7 +174,7 @@ impl Parser for Table {
         let cells = cells(record, self.header.delimiter).collect::<Result<Vec<_>, _>>().ok()?;
         let members = self.header.columns.iter().zip(&cells).map(|(&column, cell)| {
             let is_null = !cell.is_quoted && cell.raw.is_empty();
-            let value = if is_null { "null".to_owned() } else { quote(&show_bytes(cell.text().as_bytes())) };
+            let value = if is_null { "null".to_owned() } else { quote(&cell.text()) };
             format!("{}:{value}", quote(self.columns.fields[column].name()))
         });
         (cells.len() <= self.header.columns.len())
