@@ -2,7 +2,8 @@ use std::borrow::Cow;
 
 use jsonmill_json::{DEFAULT_DEPTH, Decimal, Kind};
 
-use super::time::{self, Format};
+use super::format::Format;
+use super::time;
 use super::{Cell, Content, Digits, JsonText, Type, TypeName, Value};
 use crate::document::with_scanner;
 use crate::error::excerpt;
@@ -19,6 +20,7 @@ pub struct Conversion {
     pub(crate) digits: Option<Digits>,
     truncates: bool,
     pub(crate) depth: usize,
+    is_untyped_text: bool,
 }
 
 impl From<Type> for Conversion {
@@ -61,7 +63,31 @@ impl Conversion {
     /// No type was asked for: values stay JSON, text becomes a JSON string, and a typed output
     /// such as Parquet picks the narrowest type that holds them all.
     pub fn untyped() -> Conversion {
-        Conversion { to: None, format: None, digits: None, truncates: false, depth: DEFAULT_DEPTH }
+        Conversion {
+            to: None,
+            format: None,
+            digits: None,
+            truncates: false,
+            depth: DEFAULT_DEPTH,
+            is_untyped_text: false,
+        }
+    }
+
+    /// A `string` for which no type was asked, as a CSV cell is. It differs from other text only in its
+    /// [order](jsonmill_json::compare_untyped).
+    pub fn untyped_text() -> Conversion {
+        Conversion { is_untyped_text: true, ..Type::String.into() }
+    }
+
+    /// Whether it is [`untyped_text`](Self::untyped_text).
+    pub fn is_untyped_text(&self) -> bool {
+        self.is_untyped_text
+    }
+
+    /// Lets text that becomes JSON nest this deep. A port's columns get the job's
+    /// [`depth`](crate::Settings::depth) unasked; pass it here for a conversion that the step applies itself.
+    pub fn with_depth(self, depth: usize) -> Conversion {
+        Conversion { depth, ..self }
     }
 
     /// The type that was asked for.
@@ -294,6 +320,22 @@ mod tests {
             (Type::Timestamp, "%d.%m.%Y", "09.04.2025", Some("2025-04-09T00:00:00Z")),
             (Type::Timestamp, "%Y%m%d %H", "20250409 07", Some("2025-04-09T07:00:00Z")),
             (Type::Timestamp, "%d/%m/%Y %H:%M %z", "09/04/2025 12:30 +0200", Some("2025-04-09T10:30:00Z")),
+            (Type::Timestamp, "%S.%f", "01.250000", Some("1900-01-01T00:00:01.25Z")),
+            (Type::Timestamp, "%S.%f", "01.25", Some("1900-01-01T00:00:01.25Z")),
+            (Type::Timestamp, "%S.%f", "01", Some("1900-01-01T00:00:01Z")),
+            (Type::Timestamp, "%S.%f", "01.", None),
+            (Type::Timestamp, "%S.%f", "01.0000000001", None),
+            (Type::Timestamp, "%S%.f", "01.25", Some("1900-01-01T00:00:01.25Z")),
+            (Type::Timestamp, "%S%.3f", "01.250", Some("1900-01-01T00:00:01.25Z")),
+            (Type::Timestamp, "%S,%f", "01,25", Some("1900-01-01T00:00:01.25Z")),
+            (Type::Timestamp, "%S%g%Y", "012502026", Some("2026-01-01T00:00:01.25Z")),
+            (Type::Timestamp, "%I:%M", "12:10", Some("1900-01-01T12:10:00Z")),
+            (Type::Date, "%y", "68", Some("2068-01-01")),
+            (Type::Date, "%y", "69", Some("1969-01-01")),
+            (Type::Date, "%Y-%m", "2026-03", Some("2026-03-01")),
+            (Type::Date, "%Y %j", "2026 045", Some("2026-02-14")),
+            (Type::Date, "%G-W%V", "2026-W05", Some("2026-01-26")),
+            (Type::Date, "%Y %U", "2026 05", Some("2026-02-01")),
             (Type::Timestamp, "unix", "1.5", Some("1970-01-01T00:00:01.5Z")),
             (Type::Timestamp, "unix", "1372701600000", None),
             (Type::Timestamp, "unix_ms", "1372701600000", Some("2013-07-01T18:00:00Z")),

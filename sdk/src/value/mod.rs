@@ -1,6 +1,7 @@
 //! Column types, their values, and the conversions between them.
 
 mod convert;
+mod format;
 mod key;
 mod pack;
 pub(crate) mod time;

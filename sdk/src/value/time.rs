@@ -1,71 +1,31 @@
 //! Dates and instants in the years 0 to 9999, from and to text.
 
-use std::fmt;
 use std::ops::RangeInclusive;
 
-use chrono::format::{Fixed, Item, Numeric, Parsed, StrftimeItems};
 use chrono::{DateTime, Datelike, NaiveDate};
-use jsonmill_json::Decimal;
+
+use super::format::Format;
 
 pub const MICROS_PER_DAY: i64 = 86_400_000_000;
 pub const DAYS: RangeInclusive<i64> = -719_528..=2_932_896;
 
-/// Each with the places by which its point moves to give microseconds.
-const EPOCHS: [(&str, i64); 4] = [("unix", 6), ("unix_ms", 3), ("unix_us", 0), ("unix_ns", -3)];
-
-#[derive(Clone, Debug)]
-pub struct Format {
-    text: String,
-    items: Vec<Item<'static>>,
+/// A time as a text gives it, in microseconds.
+pub(super) struct Clock {
+    /// What the clock shows, counted from 1970.
+    pub local: i64,
+    /// How far that is ahead of UTC, if the text says.
+    pub offset: Option<i64>,
 }
 
-impl Format {
-    pub fn parse(text: &str) -> Result<Format, String> {
-        let items = StrftimeItems::new(text).parse_to_owned().ok();
-        match items.filter(|_| text.contains('%') || EPOCHS.iter().any(|(name, _)| *name == text)) {
-            Some(items) if items.contains(&Item::Fixed(Fixed::TimezoneName)) => {
-                Err("`%Z` names a zone but not its offset; use `%z`, or write `UTC` as plain text".to_owned())
-            }
-            Some(items) => Ok(Format { text: text.to_owned(), items }),
-            None => Err(format!(
-                "`{text}` is not `unix`, `unix_ms`, `unix_us`, `unix_ns` or a strftime format such as `%d.%m.%Y`"
-            )),
-        }
+/// Of the digits after a second's point. Those past the sixth must be zeros, unless they may be cut.
+pub(super) fn fraction_as_micros(digits: &[u8], truncates: bool) -> Option<i64> {
+    const PLACES: usize = 6;
+    let (kept, finer) = digits.split_at(digits.len().min(PLACES));
+    if kept.is_empty() || (!truncates && finer.iter().any(|&digit| digit != b'0')) {
+        return None;
     }
-
-    fn read(&self, text: &str, truncates: bool) -> Option<(i64, i64)> {
-        if let Some((_, scale)) = EPOCHS.iter().find(|(name, _)| *name == self.text) {
-            let finer = if truncates { 18 } else { 0 };
-            let micros =
-                Decimal::parse(text)?.to_scaled(scale + i64::from(finer))?.div_euclid(10i128.pow(finer));
-            return Some((micros.try_into().ok()?, 0));
-        }
-        let mut parsed = Parsed::new();
-        chrono::format::parse(&mut parsed, text, self.items.iter()).ok()?;
-        // `%Y` would take the 25 of 09.04.25 for the year 25.
-        let full_year = self.items.iter().any(|item| matches!(item, Item::Numeric(Numeric::Year, _)));
-        if full_year && parsed.year().is_some_and(|year| year < 100 && !text.contains(&format!("{year:04}")))
-        {
-            return None;
-        }
-        if parsed.timestamp().is_none() {
-            if parsed.hour_mod_12().is_none() {
-                parsed.set_hour(0).ok()?;
-            }
-            parsed.set_minute(parsed.minute().unwrap_or(0).into()).ok()?;
-        }
-        let offset = parsed.offset().unwrap_or(0);
-        let local = parsed.to_naive_datetime_with_offset(offset).ok()?.and_utc();
-        let nanos = local.timestamp_subsec_nanos();
-        ((truncates || nanos % 1000 == 0) && nanos < 1_000_000_000)
-            .then(|| (local.timestamp_micros(), i64::from(offset) * 1_000_000))
-    }
-}
-
-impl fmt::Display for Format {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.text)
-    }
+    let value = kept.iter().fold(0, |value, digit| value * 10 + i64::from(digit - b'0'));
+    Some(value * 10i64.pow((PLACES - kept.len()) as u32))
 }
 
 struct Reader<'a>(&'a [u8]);
@@ -89,15 +49,17 @@ impl Reader<'_> {
     }
 }
 
-/// ISO 8601 has too many optional parts for one strftime format. Gives local time and offset.
-fn read_iso(text: &str, truncates: bool) -> Option<(i64, i64)> {
+/// ISO 8601 has too many optional parts for one strftime format.
+fn read_iso(text: &str, truncates: bool) -> Option<Clock> {
     let mut reader = Reader(text.as_bytes());
     let year = reader.digits(4, 10_000)?;
     let dashed = reader.eat(b"-");
     let month = reader.digits(2, 13)?;
     let day = (reader.eat(b"-") == dashed).then(|| reader.digits(2, 32))??;
     let days = NaiveDate::from_ymd_opt(year as i32, month as u32, day as u32)?.to_epoch_days();
-    let (mut seconds, mut micros, mut offset) = (0, 0, 0);
+    let mut seconds = 0;
+    let mut micros = 0;
+    let mut offset = None;
     if reader.eat(b"Tt ") {
         seconds = reader.digits(2, 24)? * 3600;
         if reader.goes_on(b":") {
@@ -105,9 +67,8 @@ fn read_iso(text: &str, truncates: bool) -> Option<(i64, i64)> {
             if reader.goes_on(b":") {
                 seconds += reader.digits(2, 60)?;
                 if reader.eat(b".,") {
-                    micros = reader.digits(1, 10)?;
-                    micros = (1..6).fold(micros, |micros, _| micros * 10 + reader.digits(1, 10).unwrap_or(0));
-                    while reader.eat(if truncates { b"0123456789" } else { b"0" }) {}
+                    let count = reader.0.iter().take_while(|byte| byte.is_ascii_digit()).count();
+                    micros = fraction_as_micros(reader.0.split_off(..count)?, truncates)?;
                 }
             }
         }
@@ -115,31 +76,33 @@ fn read_iso(text: &str, truncates: bool) -> Option<(i64, i64)> {
         let sign = if reader.0.first() == Some(&b'-') { -1 } else { 1 };
         if reader.eat(b"+-") {
             let hours = reader.digits(2, 24)?;
-            offset = sign * (hours * 60 + if reader.goes_on(b":") { reader.digits(2, 60)? } else { 0 }) * 60;
+            let minutes = if reader.goes_on(b":") { reader.digits(2, 60)? } else { 0 };
+            offset = Some(sign * (hours * 60 + minutes) * 60_000_000);
         } else if matches!(reader.0, b"Z" | b"z" | b"UTC") {
             reader.0 = b"";
+            offset = Some(0);
         }
     }
-    reader
-        .0
-        .is_empty()
-        .then(|| (i64::from(days) * MICROS_PER_DAY + seconds * 1_000_000 + micros, offset * 1_000_000))
+    if !reader.0.is_empty() {
+        return None;
+    }
+    Some(Clock { local: i64::from(days) * MICROS_PER_DAY + seconds * 1_000_000 + micros, offset })
 }
 
-fn read(text: &str, format: Option<&Format>, truncates: bool) -> Option<(i64, i64)> {
+fn read(text: &str, format: Option<&Format>, truncates: bool) -> Option<Clock> {
     format.map_or_else(|| read_iso(text, truncates), |format| format.read(text, truncates))
 }
 
 /// A time of day other than midnight would be lost, so it is refused.
 pub fn parse_date(text: &str, format: Option<&Format>) -> Option<i32> {
-    let (local, _) = read(text, format, false)?;
+    let local = read(text, format, false)?.local;
     let days = local / MICROS_PER_DAY;
     (local % MICROS_PER_DAY == 0 && DAYS.contains(&days)).then_some(days as i32)
 }
 
 pub fn parse_timestamp(text: &str, format: Option<&Format>, truncates: bool) -> Option<i64> {
-    let (local, offset) = read(text, format, truncates)?;
-    Some(local - offset).filter(|micros| DAYS.contains(&micros.div_euclid(MICROS_PER_DAY)))
+    let Clock { local, offset } = read(text, format, truncates)?;
+    Some(local - offset.unwrap_or(0)).filter(|micros| DAYS.contains(&micros.div_euclid(MICROS_PER_DAY)))
 }
 
 fn write_pairs(out: &mut String, pairs: &[(&str, i64)]) {

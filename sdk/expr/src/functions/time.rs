@@ -108,21 +108,17 @@ fn epoch_ms(value: Value<'_>) -> Result<Value<'static>> {
     }
 }
 
-/// From DuckDB's spelling of a format to chrono's.
-fn respell(format: &str, is_for_reading: bool) -> String {
+/// From DuckDB's spelling of a format for writing to chrono's.
+fn respell(format: &str) -> String {
     let (mut respelled, mut characters) = (String::new(), format.chars());
     while let Some(character) = characters.next() {
         match (character == '%').then(|| characters.next()).flatten() {
-            Some('f' | 'g' | 'n') if is_for_reading && respelled.ends_with('.') => {
-                respelled.pop();
-                respelled += "%.f";
-            }
             Some('f') => respelled += "%6f",
             Some('g') => respelled += "%3f",
             Some('n') => respelled += "%9f",
             Some('c') => respelled += "%Y-%m-%d %H:%M:%S",
             Some('x') => respelled += "%Y-%m-%d",
-            Some('z') => respelled += if is_for_reading { "%#z" } else { "+00" },
+            Some('z') => respelled += "+00",
             specifier => respelled.extend([character].into_iter().chain(specifier)),
         }
     }
@@ -131,8 +127,7 @@ fn respell(format: &str, is_for_reading: bool) -> String {
 
 fn strftime(settings: &[&str]) -> Result<Prepared> {
     let refusal = bad_value(format!("{} is no format such as `%d.%m.%Y`", Error::excerpt(settings[0])));
-    let items =
-        StrftimeItems::new(&respell(settings[0], false)).parse_to_owned().map_err(|_| refusal.clone())?;
+    let items = StrftimeItems::new(&respell(settings[0])).parse_to_owned().map_err(|_| refusal.clone())?;
     prepared(move |values, memory| {
         let time = calendar::clock(micros(values[0])).and_utc();
         memory
@@ -142,8 +137,7 @@ fn strftime(settings: &[&str]) -> Result<Prepared> {
 }
 
 fn strptime(settings: &[&str]) -> Result<Prepared> {
-    let conversion =
-        Conversion::new(Some(Type::Timestamp), Some(&respell(settings[0], true))).map_err(bad_value)?;
+    let conversion = Conversion::new(Some(Type::Timestamp), Some(settings[0])).map_err(bad_value)?;
     prepared(move |values, memory| memory.convert(&conversion, values[0]))
 }
 
