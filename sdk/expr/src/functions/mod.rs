@@ -6,6 +6,7 @@ mod json;
 mod logic;
 mod numbers;
 mod patterns;
+mod re2;
 mod signature;
 mod text;
 mod time;

@@ -3,7 +3,7 @@
 use jsonmill_sdk::{Error, Result, Value};
 use regex::{Captures, Regex, RegexBuilder};
 
-use super::{Body, bad_value, functions, integer, prepared, string, text};
+use super::{Body, bad_value, functions, integer, prepared, re2, string, text};
 use crate::tree::Prepared;
 
 functions! {
@@ -69,25 +69,6 @@ fn strip<'t>(text: &'t str, piece: &Piece) -> Option<&'t str> {
     piece.iter().all(|wanted| fits(*wanted, characters.next())).then_some(characters.as_str())
 }
 
-/// As in DuckDB, `\d`, `\w`, `\s` and `\b` speak of ASCII.
-fn with_ascii_classes(pattern: &str) -> String {
-    let (mut respelled, mut characters) = (String::new(), pattern.chars());
-    while let Some(character) = characters.next() {
-        match (character, (character == '\\').then(|| characters.next()).flatten()) {
-            (_, Some('d')) => respelled += "[0-9]",
-            (_, Some('D')) => respelled += "[^0-9]",
-            (_, Some('w')) => respelled += "[0-9A-Za-z_]",
-            (_, Some('W')) => respelled += "[^0-9A-Za-z_]",
-            (_, Some('s')) => respelled += r"[\t\n\f\r ]",
-            (_, Some('S')) => respelled += r"[^\t\n\f\r ]",
-            (_, Some('b')) => respelled += r"(?-u:\b)",
-            (_, Some(angle @ ('<' | '>'))) => respelled.push(angle),
-            (_, escaped) => respelled.extend([character].into_iter().chain(escaped)),
-        }
-    }
-    respelled
-}
-
 fn compile(settings: &[&str], allowed: &str) -> Result<Regex> {
     const MOST_BYTES: usize = 1 << 20;
     let (pattern, options) = (settings[0], settings.get(1).copied().unwrap_or_default());
@@ -97,7 +78,7 @@ fn compile(settings: &[&str], allowed: &str) -> Result<Regex> {
     let mut builder = RegexBuilder::new(&if options.contains('l') {
         regex::escape(pattern)
     } else {
-        with_ascii_classes(pattern)
+        re2::respell(pattern)
     });
     builder
         .case_insensitive(options.contains('i'))

@@ -108,15 +108,17 @@ fn right(text: &str, count: i64) -> &str {
     split_at(text, if count < 0 { count.saturating_neg() } else { length(text) - count }).1
 }
 
+/// The range may begin or end outside the text, and only what lies inside counts.
 fn substring<'a>(values: &[Value<'a>]) -> &'a str {
-    let (text, position, size) = (string(values, 0), count(values), integer(values, 2).unwrap_or(i64::MAX));
-    let (start, size) = match position {
-        1.. => (position - 1, size),
-        0 => (0, size.max(1) - 1),
-        _ => (length(text) + position, size),
-    };
-    let (before, after) = split_at(text, start);
-    if size < 0 { right(before, size.saturating_neg()) } else { left(after, size) }
+    let text = string(values, 0);
+    let position = count(values);
+    let from = if position < 0 { length(text).saturating_add(position) } else { position - 1 };
+    let to = integer(values, 2).map_or(i64::MAX, |size| from.saturating_add(size));
+    // A negative size reaches backwards.
+    let start = from.min(to).max(0);
+    let end = from.max(to).max(0);
+    let (_, rest) = split_at(text, start);
+    left(rest, end - start)
 }
 
 fn join<'a>(separator: &str, values: &[Value<'a>], memory: &'a Memory) -> Result<Value<'a>> {
