@@ -60,7 +60,9 @@ impl Plan {
                                 "can't merge the column `{name}`: it is {left} in `{first}`, but {right} in `{second}`"
                             ));
                         }
-                        if known.digits() != field.digits() {
+                        if known.digits() != field.digits()
+                            || known.is_untyped_text() != field.is_untyped_text()
+                        {
                             fields[at] = Field::new(known.name(), known.declared_type());
                         }
                         own[at] = Some(Source::Column(index));

@@ -14,6 +14,8 @@ enum Subject {
     Row,
     /// A date or timestamp in that object.
     Instant,
+    /// A CSV cell without a type in that object.
+    UntypedText,
     Document(DocumentColumn),
     /// Whether the row has this column, which the data decides. The second holds all such columns.
     Presence(DocumentColumn, Column),
@@ -63,7 +65,7 @@ impl RowFilter {
                 String::new()
             };
             let field = plan.field(name).map_err(|error| wrong(format!("{error}{hint}")))?;
-            if field.column_type() == Type::String && question.meets_number {
+            if field.column_type() == Type::String && !field.is_untyped_text() && question.meets_number {
                 warnings.push(format!("`{name}` is text, which no number equals or exceeds; give it a type, as in `types = {{ {name} = \"number\" }}`"));
             }
             let known = documents.iter().find(|(known, _)| *known == field).map(|(_, column)| *column);
@@ -82,6 +84,8 @@ impl RowFilter {
                     names.push(name.to_owned());
                     if matches!(other, Type::Date | Type::Timestamp) {
                         Subject::Instant
+                    } else if field.is_untyped_text() {
+                        Subject::UntypedText
                     } else {
                         Subject::Row
                     }
@@ -121,7 +125,9 @@ impl RowFilter {
         for ((question, subject), copy) in self.filter.questions().iter().zip(&self.subjects).zip(&mut copies)
         {
             let (start, segments) = match *subject {
-                Subject::Row | Subject::Instant => (whole_row.into(), &question.segments[..]),
+                Subject::Row | Subject::Instant | Subject::UntypedText => {
+                    (whole_row.into(), &question.segments[..])
+                }
                 Subject::Document(column) | Subject::Presence(column, _) => match row.document(column) {
                     Err(error) if error.code() == Some(Code::MISSING_JSON) => {
                         (null.into(), &question.segments[1..])
@@ -131,6 +137,7 @@ impl RowFilter {
             };
             answers.push(match (answer(question, start, segments, root, copy)?, subject) {
                 (Answer::One(text), Subject::Instant) => Answer::Instant(text),
+                (Answer::One(text), Subject::UntypedText) => Answer::UntypedText(text),
                 (Answer::One(found), Subject::Presence(_, all))
                     if found.kind() == Kind::Null && !has_member(row.get(*all), &question.segments[0]) =>
                 {

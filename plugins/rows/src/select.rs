@@ -242,27 +242,33 @@ impl Computed {
     }
 
     fn plan(item: &Item, name: &str, compiler: &mut Compiler, plan: &mut Plan) -> Result<Computed> {
-        let (source, own_type) = match (&item.column, &item.expr, &item.template, &item.value) {
+        let (source, own) = match (&item.column, &item.expr, &item.template, &item.value) {
             (Some(column), None, None, None) => {
-                (Source::Column(plan.column(column)?), plan.field(column)?.declared_type())
+                (Source::Column(plan.column(column)?), plan.field(column)?.conversion())
             }
             (None, Some(text), None, None) => {
                 let expression = compiler.compile(text, plan)?;
-                let own_type = expression.conversion().target();
-                (Source::Expression(expression), own_type)
+                let own = expression.conversion();
+                (Source::Expression(expression), own)
             }
             (None, None, Some(text), None) => {
-                (Source::Template(template(text, plan).map_err(|e| e.about(text))?), Some(Type::String))
+                (Source::Template(template(text, plan).map_err(|e| e.about(text))?), Type::String.into())
             }
-            (None, None, None, Some(literal)) => (Source::Constant, literal.value().column_type()),
+            (None, None, None, Some(literal)) => {
+                (Source::Constant, Conversion::new(literal.value().column_type(), None)?)
+            }
             _ => {
                 let message = format!("`{name}` needs one of `column`, `expr`, `value` and `template`");
                 return Err(Error::fail(message).about(name));
             }
         };
-        let own_digits = item.column.as_ref().and_then(|column| plan.field(column).ok()?.digits());
-        let wanted = item.r#type.or(own_type.map(|column_type| TypeName { column_type, digits: own_digits }));
-        let conversion = Conversion::declared(wanted, item.format.as_deref(), item.truncate)?;
+        let own_type = own.target().map(|column_type| TypeName { column_type, digits: own.digits() });
+        let wanted = item.r#type.or(own_type);
+        let mut conversion = Conversion::declared(wanted, item.format.as_deref(), item.truncate)?
+            .with_depth(plan.settings().depth);
+        if item.r#type.is_none() && own.is_untyped_text() {
+            conversion = Conversion::untyped_text();
+        }
         let mut fallback = Vec::new();
         if let Some(literal) = item.value.as_ref().or(item.default.as_ref()) {
             let mut pack = |conversion: &Conversion| {
@@ -275,7 +281,7 @@ impl Computed {
                 Error::fail(format!("the `value` or `default` of `{name}`: {error}")).about(name)
             })?;
         }
-        let is_converted = conversion.target() == own_type && conversion.digits() == own_digits;
+        let is_converted = conversion.target() == own.target() && conversion.digits() == own.digits();
         let local = compiler.define(name, &conversion);
         Ok(Computed { name: name.to_owned(), source, conversion, is_converted, fallback, local })
     }

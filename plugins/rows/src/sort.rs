@@ -7,6 +7,7 @@ use serde::Deserialize;
 /// Sorts the rows, on disk if they pass the memory budget.
 ///
 /// Equal rows keep their order, nulls come last in both directions, and text goes by code point.
+/// In a CSV column without a type, plain numbers go by value, and before other text.
 #[derive(Deserialize, JsonSchema)]
 struct Options {
     /// The columns to sort by: each a name, or a table.
@@ -23,8 +24,40 @@ struct By {
 }
 
 #[derive(Clone)]
+struct SortKey {
+    column: Column,
+    descending: bool,
+    is_untyped_text: bool,
+}
+
+impl SortKey {
+    fn plan(by: &ShortOr<By>, plan: &mut Plan) -> Result<SortKey> {
+        let (name, descending) = match by {
+            ShortOr::Short(name) => (name, false),
+            ShortOr::Full(by) => (&by.column, by.descending),
+        };
+        let is_untyped_text = plan.field(name)?.is_untyped_text();
+        Ok(SortKey { column: plan.column(name)?, descending, is_untyped_text })
+    }
+
+    #[inline]
+    fn write(&self, row: &Row, key: &mut Vec<u8>) {
+        let value = row.get(self.column);
+        let start = key.len();
+        if self.is_untyped_text {
+            value.write_untyped_key(key);
+        } else {
+            value.write_key(key);
+        }
+        if self.descending && !value.is_null() {
+            key[start..].iter_mut().for_each(|byte| *byte = !*byte);
+        }
+    }
+}
+
+#[derive(Clone)]
 struct Sort {
-    by: Vec<(Column, bool)>,
+    by: Vec<SortKey>,
     columns: Vec<Column>,
     open: Option<Column>,
     key: Vec<u8>,
@@ -41,11 +74,7 @@ impl Step for Sort {
         if options.by.is_empty() {
             return Err(Error::option("by", "`by` is empty"));
         }
-        let by = options.by.iter().map(|by| match by {
-            ShortOr::Short(name) => Ok((plan.column(name)?, false)),
-            ShortOr::Full(by) => Ok((plan.column(&by.column)?, by.descending)),
-        });
-        let by = by.collect::<Result<_>>()?;
+        let by = options.by.iter().map(|by| SortKey::plan(by, plan)).collect::<Result<_>>()?;
         let (fields, open) = (plan.fields().to_vec(), plan.open_columns(&[]));
         let columns = fields.iter().map(|field| plan.column(field.name())).collect::<Result<_>>()?;
         let written = fields
@@ -58,12 +87,8 @@ impl Step for Sort {
 
     fn row(&mut self, row: &Row, _out: &mut Output) -> Result<()> {
         self.key.clear();
-        for &(column, descending) in &self.by {
-            let (value, start) = (row.get(column), self.key.len());
-            value.write_key(&mut self.key);
-            if descending && !value.is_null() {
-                self.key[start..].iter_mut().for_each(|byte| *byte = !*byte);
-            }
+        for by in &self.by {
+            by.write(row, &mut self.key);
         }
         self.packed.clear();
         self.packed.extend(row.origin().to_bytes());

@@ -15,7 +15,7 @@ pub struct Expression {
     pub(crate) node: Node,
     /// `None` for a bare null.
     pub(crate) gives: Option<Type>,
-    /// `json` for which no type was asked.
+    /// `json` or `string` for which no type was asked.
     pub(crate) untyped: bool,
 }
 
@@ -130,7 +130,26 @@ impl Expression {
 
     /// For declaring the column that holds its values.
     pub fn conversion(&self) -> Conversion {
-        self.gives.filter(|_| !self.untyped).map_or_else(Conversion::untyped, Conversion::from)
+        match self.gives {
+            Some(Type::String) if self.untyped => Conversion::untyped_text(),
+            Some(declared) if !self.untyped => declared.into(),
+            _ => Conversion::untyped(),
+        }
+    }
+
+    pub(crate) fn is_untyped_text(&self) -> bool {
+        self.untyped && self.gives == Some(Type::String)
+    }
+
+    /// Whether a choice among these is untyped text, as all of them are but for bare nulls.
+    pub(crate) fn are_untyped_text<'e>(choices: impl IntoIterator<Item = &'e Expression>) -> bool {
+        choices.into_iter().all(|choice| choice.gives.is_none() || choice.is_untyped_text())
+    }
+
+    /// The result of choosing one of several values, which is as untyped as they were.
+    pub(crate) fn chosen(node: Node, gives: Option<Type>, is_untyped_text: bool) -> Expression {
+        let plain = Expression::new(node, gives);
+        Expression { untyped: plain.untyped || (is_untyped_text && gives.is_some()), ..plain }
     }
 
     pub(crate) fn new(node: Node, gives: Option<Type>) -> Expression {
@@ -139,7 +158,11 @@ impl Expression {
 
     pub(crate) fn declared(node: Node, conversion: &Conversion) -> Expression {
         let target = conversion.target();
-        Expression { node, gives: target.or(Some(Type::Json)), untyped: target.is_none() }
+        Expression {
+            node,
+            gives: target.or(Some(Type::Json)),
+            untyped: target.is_none() || conversion.is_untyped_text(),
+        }
     }
 
     pub(crate) fn constant(value: Value<'_>) -> Expression {
@@ -147,9 +170,10 @@ impl Expression {
     }
 
     /// A constant that doesn't convert stays as it is, since a guard may keep it from being needed.
-    pub(crate) fn convert(self, to: Option<Type>) -> Node {
+    /// Text that becomes JSON may nest to `depth`.
+    pub(crate) fn convert(self, to: Option<Type>, depth: usize) -> Node {
         let Some(to) = to.filter(|&to| self.gives.is_some_and(|own| own != to)) else { return self.node };
-        let conversion = Conversion::from(to);
+        let conversion = Conversion::from(to).with_depth(depth);
         if let Some(value) = self.node.as_constant()
             && let Ok(converted) = conversion.apply(value, &mut String::new())
         {

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use jsonmill_sdk::json::{Decimal, Kind, text};
+use jsonmill_sdk::json::{self, Decimal, Kind, text};
 use jsonmill_sdk::{Conversion, Result, Type, Value};
 
 use crate::exact::{parse_short, whole_short};
@@ -89,6 +89,29 @@ pub fn compare(left: Value<'_>, right: Value<'_>) -> Ordering {
         (Value::BigNumber(left), Value::BigNumber(right)) => compare_digits(left, right),
         _ => key(left).cmp(&key(right)),
     }
+}
+
+/// For untyped text and JSON, neither null. A JSON value that is no number makes both go as text.
+pub fn compare_untyped(left: Value<'_>, right: Value<'_>) -> Ordering {
+    if let (Value::String(left), Value::String(right)) = (left, right) {
+        return json::compare_untyped(left, right);
+    }
+    let is_text = |value| matches!(value, Value::Json(json) if json.kind() != Kind::Number);
+    let left_text = left.text().unwrap_or_default();
+    let right_text = right.text().unwrap_or_default();
+    if is_text(left) || is_text(right) {
+        return left_text.cmp(&right_text);
+    }
+    // A JSON number is one also with an exponent.
+    let number = |value, text| match value {
+        Value::Json(_) => Decimal::parse(text),
+        _ => Decimal::parse_plain(text),
+    };
+    let by_value = match (number(left, &left_text), number(right, &right_text)) {
+        (Some(left), Some(right)) => left.cmp(&right),
+        (left, right) => left.is_none().cmp(&right.is_none()),
+    };
+    by_value.then_with(|| left_text.cmp(&right_text))
 }
 
 fn compare_digits(left: &str, right: &str) -> Ordering {

@@ -59,6 +59,10 @@ impl<'a> Decimal<'a> {
         (self.fraction.len() as i64 - self.exponent).max(0)
     }
 
+    pub(crate) fn has_exponent(self) -> bool {
+        !self.suffix.is_empty()
+    }
+
     /// -1, 0 or 1.
     pub fn signum(self) -> i8 {
         i8::from(self.digits().next().is_some()) * if self.negative { -1 } else { 1 }

@@ -23,6 +23,7 @@ mod path;
 mod pointer;
 mod scan;
 pub mod text;
+mod untyped;
 
 pub use decimal::Decimal;
 pub use error::{Fault, SyntaxError};
@@ -30,3 +31,4 @@ pub use node::{Children, Key, Kind, Node};
 pub use path::{Answer, Ending, Filter, Path, PathError, PathSet, Question, Resolved, Segment};
 pub use pointer::{Place, Pointer};
 pub use scan::{Boundary, DEFAULT_DEPTH, Scanned, Scanner, Summary, Vector};
+pub use untyped::compare_untyped;

@@ -50,10 +50,10 @@ impl Assembler {
         if !fits(&layout, inputs) {
             return Err(Error::fail("the plugin's plan names columns that its input doesn't have"));
         }
-        // A plugin of release 1.0 doesn't know the shape of a decimal that it passes on.
+        // An older plugin passes a column on without what it doesn't know: a decimal's shape, or that text is untyped.
         for column in layout.ports.iter_mut().flat_map(|port| &mut port.columns) {
             if let Some(Source::Column(index)) = column.source
-                && inputs[0].fields[index].digits().is_some()
+                && (inputs[0].fields[index].digits().is_some() || inputs[0].fields[index].is_untyped_text())
             {
                 column.field = inputs[0].fields[index].renamed(column.field.name());
             }

@@ -19,6 +19,9 @@ pub struct Field {
     untyped: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     digits: Option<Digits>,
+    /// A `string` column for which no type was asked.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    untyped_text: bool,
 }
 
 impl Field {
@@ -29,12 +32,17 @@ impl Field {
             column_type: column_type.unwrap_or(Type::Json),
             untyped: column_type.is_none(),
             digits: None,
+            untyped_text: false,
         }
     }
 
     #[doc(hidden)]
     pub fn converted(name: impl Into<String>, conversion: &Conversion) -> Field {
-        Field { digits: conversion.digits, ..Field::new(name, conversion.target()) }
+        Field {
+            digits: conversion.digits,
+            untyped_text: conversion.is_untyped_text(),
+            ..Field::new(name, conversion.target())
+        }
     }
 
     #[doc(hidden)]
@@ -67,12 +75,22 @@ impl Field {
         (!self.untyped).then_some(self.column_type)
     }
 
+    /// Whether it is a `string` column for which no type was asked, as those of a CSV file are. A step that
+    /// orders its values goes by [`compare_untyped`](crate::json::compare_untyped) or
+    /// [`Value::write_untyped_key`](crate::Value::write_untyped_key).
+    pub fn is_untyped_text(&self) -> bool {
+        self.untyped_text
+    }
+
     /// For declaring an output column that is just like this one.
     ///
     /// If this is a `json` column without a declared type, a `&str` written to that column becomes a
     /// JSON string; with `type = "json"` it is read as JSON text. Write a [`JsonText`](crate::JsonText)
     /// to mean JSON in both.
     pub fn conversion(&self) -> Conversion {
+        if self.untyped_text {
+            return Conversion::untyped_text();
+        }
         let mut conversion = self.declared_type().map_or_else(Conversion::untyped, Conversion::from);
         conversion.digits = self.digits;
         conversion

@@ -39,6 +39,17 @@ impl Value<'_> {
             }),
         }
     }
+
+    /// As [`write_key`](Self::write_key), for a column of [untyped text](crate::Field::is_untyped_text).
+    #[inline]
+    pub fn write_untyped_key(self, out: &mut Vec<u8>) {
+        if let Value::String(text) = self
+            && let Some(number) = Decimal::parse_plain(text)
+        {
+            write_number(out, number);
+        }
+        self.write_key(out);
+    }
 }
 
 fn ordered(value: i64) -> u64 {
@@ -56,15 +67,17 @@ fn write_text(out: &mut Vec<u8>, text: &str) {
     out.push(END);
 }
 
+fn write_number(out: &mut Vec<u8>, number: Decimal<'_>) {
+    let sign = number.signum();
+    out.extend([tag(Kind::Number), (sign + 1) as u8]);
+    let flip = if sign < 0 { 0xFF } else { 0 };
+    let size = ordered(number.magnitude()).to_be_bytes().into_iter().chain(number.digits()).chain([END]);
+    out.extend(size.map(|byte| byte ^ flip));
+}
+
 fn write_scalar(out: &mut Vec<u8>, json: &str) {
     match (Kind::of(json), Decimal::parse(json)) {
-        (_, Some(number)) => {
-            out.extend([tag(Kind::Number), (number.signum() + 1) as u8]);
-            let flip = if number.signum() < 0 { 0xFF } else { 0 };
-            let size =
-                ordered(number.magnitude()).to_be_bytes().into_iter().chain(number.digits()).chain([END]);
-            out.extend(size.map(|byte| byte ^ flip));
-        }
+        (_, Some(number)) => write_number(out, number),
         (Kind::String, _) => write_text(out, &text::unquote(json)),
         (kind, _) => out.extend([tag(kind), u8::from(json == "true")]),
     }
@@ -102,6 +115,23 @@ mod tests {
         let mut key = Vec::new();
         Value::Json(JsonText::trusted(json)).write_key(&mut key);
         key
+    }
+
+    #[test]
+    fn untyped_keys_sort_as_untyped_text_compares() {
+        let rising = [
+            "-10", "-2.5", "-0", "0", "0.0", ".5", "+7", "07", "7", "7.0", " 9", "10", "", "(none)", "1e3",
+            "n/a",
+        ];
+        for pair in rising.windows(2) {
+            let [left, right] = [pair[0], pair[1]].map(|text| {
+                let mut key = Vec::new();
+                Value::String(text).write_untyped_key(&mut key);
+                key
+            });
+            assert!(left < right && !right.starts_with(&left), "{pair:?}");
+            assert!(jsonmill_json::compare_untyped(pair[0], pair[1]).is_lt(), "{pair:?}");
+        }
     }
 
     #[test]

@@ -3,16 +3,32 @@
 use jsonmill_sdk::{Result, Type, Value, did_you_mean, parse_path};
 
 use super::Unit;
-use crate::functions::{self, Body, Function, Misfit, Parameter, Part, Signature};
+use crate::functions::{self, Body, Function, Misfit, Ordering, Parameter, Part, Signature};
 use crate::syntax::{Call, Case, Form, Period, Span, Syntax};
 use crate::tree::{Branch, Expression, Node, Prepare};
 use crate::types;
+
+/// Values that have been brought to one type.
+struct Alike {
+    nodes: Vec<Node>,
+    gives: Option<Type>,
+    is_untyped_text: bool,
+}
 
 /// Operands in the types that a function takes.
 pub(super) struct Fitted {
     pub nodes: Vec<Node>,
     pub parameters: Vec<Parameter>,
     pub gives: Option<Type>,
+    /// The function gives one of its operands.
+    pub chooses: bool,
+}
+
+/// Whether untyped text meets only its like, or JSON. A declared string or a literal makes all go as text.
+fn orders_untyped_text(operands: &[Expression]) -> bool {
+    let may_be_number =
+        |operand: &Expression| operand.is_untyped_text() || matches!(operand.gives, None | Some(Type::Json));
+    operands.iter().any(Expression::is_untyped_text) && operands.iter().all(may_be_number)
 }
 
 impl Unit<'_> {
@@ -64,8 +80,21 @@ impl Unit<'_> {
     }
 
     fn apply(&mut self, call: &Call, function: &Function, operands: Vec<Expression>) -> Result<Expression> {
-        let Fitted { nodes, parameters, gives } = self.fit(call, function, operands)?;
+        if let Body::Ordering(ordering) = function.body
+            && orders_untyped_text(&operands)
+        {
+            return self.order_untyped(call, function, ordering, operands);
+        }
+        // `nullif` gives its first operand, whatever the second is.
+        let candidates = if function.names[0] == "nullif" { 1 } else { operands.len() };
+        let is_untyped =
+            Vec::from_iter(operands.iter().map(|operand| Expression::are_untyped_text([operand])));
+        let Fitted { nodes, parameters, gives, chooses } = self.fit(call, function, operands)?;
+        let gives_untyped_text = chooses
+            && gives == Some(Type::String)
+            && (0..candidates).all(|at| parameters[at] != Parameter::Alike || is_untyped[at]);
         let node = match function.body {
+            Body::Ordering(ordering) => (ordering.node)(ordering.typed, nodes),
             Body::Arithmetic(run, in_words) if gives == Some(Type::BigNumber) && nodes.len() == 2 => {
                 Node::Arithmetic(run, in_words, nodes)
             }
@@ -77,7 +106,25 @@ impl Unit<'_> {
         };
         let is_epoch = function.names[0] == "extract"
             && matches!(&call.operands[0].form, Form::Text(part) if part.eq_ignore_ascii_case("epoch"));
-        Ok(Expression::new(node, if is_epoch { Some(Type::Number) } else { gives }))
+        Ok(Expression::chosen(node, if is_epoch { Some(Type::Number) } else { gives }, gives_untyped_text))
+    }
+
+    /// The operands stay as they are, so that a JSON number can still be told from a JSON string.
+    fn order_untyped(
+        &self,
+        call: &Call,
+        function: &Function,
+        ordering: Ordering,
+        operands: Vec<Expression>,
+    ) -> Result<Expression> {
+        let is_all_text = Expression::are_untyped_text(&operands);
+        let nodes = operands.iter().map(|operand| operand.node.clone()).collect();
+        let Fitted { gives, chooses, .. } = self.fit(call, function, operands)?;
+        let mut node = (ordering.node)(ordering.untyped, nodes);
+        if chooses && !is_all_text {
+            node = Node::Convert(Box::new(node), Type::String.into());
+        }
+        Ok(Expression::chosen(node, gives, chooses && is_all_text))
     }
 
     pub(super) fn fit(&self, call: &Call, function: &Function, operands: Vec<Expression>) -> Result<Fitted> {
@@ -89,9 +136,14 @@ impl Unit<'_> {
                     let nodes = operands
                         .into_iter()
                         .zip(fit.targets)
-                        .map(|(operand, to)| operand.convert(to))
+                        .map(|(operand, to)| self.convert(operand, to))
                         .collect();
-                    return Ok(Fitted { nodes, parameters: fit.parameters, gives: fit.gives });
+                    return Ok(Fitted {
+                        nodes,
+                        parameters: fit.parameters,
+                        gives: fit.gives,
+                        chooses: signature.chooses(),
+                    });
                 }
                 Err(Misfit::Count) => {}
                 Err(other) if matches!(misfit, Misfit::Count) => misfit = other,
@@ -154,7 +206,7 @@ impl Unit<'_> {
         let operand = self.expression(syntax)?;
         let Some(given) = operand.gives else { return Ok(operand.node) };
         match parameter.takes(given) {
-            Some(to) => Ok(operand.convert(Some(to))),
+            Some(to) => Ok(self.convert(operand, Some(to))),
             None => Err(self.wrong(&syntax.span, format!("{rule}, and this is of type {}", given.name()))),
         }
     }
@@ -163,7 +215,7 @@ impl Unit<'_> {
         let mut whens = Vec::new();
         let subject = match &case.subject {
             Some(subject) => {
-                (whens, _) = self.alike(&Vec::from_iter([subject].into_iter().chain(&case.whens)))?;
+                whens = self.alike(&Vec::from_iter([subject].into_iter().chain(&case.whens)))?.nodes;
                 Some(Box::new(whens.remove(0)))
             }
             None => {
@@ -173,16 +225,16 @@ impl Unit<'_> {
                 None
             }
         };
-        let (results, gives) = self.alike(&Vec::from_iter(&case.results))?;
-        let mut results = results.into_iter();
+        let Alike { nodes, gives, is_untyped_text } = self.alike(&Vec::from_iter(&case.results))?;
+        let mut results = nodes.into_iter();
         let branches =
             whens.into_iter().zip(&mut results).map(|(when, then)| Branch { when, then }).collect();
         let otherwise = Box::new(results.next().unwrap_or(Node::constant(Value::Null)));
-        Ok(Expression::new(Node::Case { subject, branches, otherwise }, gives))
+        Ok(Expression::chosen(Node::Case { subject, branches, otherwise }, gives, is_untyped_text))
     }
 
     /// Brings values to one type.
-    fn alike(&mut self, all: &[&Syntax]) -> Result<(Vec<Node>, Option<Type>)> {
+    fn alike(&mut self, all: &[&Syntax]) -> Result<Alike> {
         let (expressions, mut common) = (self.expressions(all.iter().copied())?, None);
         for (expression, syntax) in expressions.iter().zip(all) {
             let Some(own) = expression.gives else { continue };
@@ -191,6 +243,8 @@ impl Unit<'_> {
                 || self.wrong(&syntax.span, format!("`case` can't mix {} and {}", known.name(), own.name()));
             common = Some(types::common(known, own).ok_or_else(mixed)?);
         }
-        Ok((expressions.into_iter().map(|expression| expression.convert(common)).collect(), common))
+        let is_untyped_text = Expression::are_untyped_text(&expressions);
+        let nodes = expressions.into_iter().map(|expression| self.convert(expression, common)).collect();
+        Ok(Alike { nodes, gives: common, is_untyped_text })
     }
 }

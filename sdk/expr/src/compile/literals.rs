@@ -63,10 +63,11 @@ impl Unit<'_> {
     pub(super) fn cast(&mut self, operand: &Syntax, target: Target) -> Result<Expression> {
         let operand = self.expression(operand)?;
         Ok(match target {
-            Target::Plain(to) => Expression::declared(operand.convert(Some(to)), &to.into()),
+            Target::Plain(to) => Expression::declared(self.convert(operand, Some(to)), &to.into()),
             Target::Decimal { precision, scale } => {
                 let shape = [precision, scale].map(|count| Node::constant(Value::Integer(count.into())));
-                let operands = [operand.convert(Some(Type::BigNumber))].into_iter().chain(shape).collect();
+                let operands =
+                    [self.convert(operand, Some(Type::BigNumber))].into_iter().chain(shape).collect();
                 Expression::new(Node::Strict(fit_decimal, operands), Some(Type::BigNumber))
             }
         })

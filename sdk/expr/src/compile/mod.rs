@@ -125,6 +125,10 @@ impl Unit<'_> {
         Error::excerpt(&self.source[span.clone()])
     }
 
+    fn convert(&self, expression: Expression, to: Option<Type>) -> Node {
+        expression.convert(to, self.plan.settings().depth)
+    }
+
     fn expression(&mut self, syntax: &Syntax) -> Result<Expression> {
         let span = &syntax.span;
         match &syntax.form {
@@ -155,7 +159,7 @@ impl Unit<'_> {
                     format!("a condition must be a boolean, and {text} is of type {other}"),
                 ))
             }
-            _ => Ok(expression.convert(Some(Type::Boolean))),
+            _ => Ok(self.convert(expression, Some(Type::Boolean))),
         }
     }
 }

@@ -96,7 +96,10 @@ impl Unit<'_> {
                 );
             }
         };
-        Ok(Expression::new(Node::Strict(member_by_key, vec![base, compiled.convert(to)]), Some(Type::Json)))
+        Ok(Expression::new(
+            Node::Strict(member_by_key, vec![base, self.convert(compiled, to)]),
+            Some(Type::Json),
+        ))
     }
 
     fn json(&mut self, syntax: &Syntax) -> Result<Node> {
@@ -106,7 +109,7 @@ impl Unit<'_> {
                 &syntax.span,
                 format!("{} is of type {}, and has no members", self.excerpt(&syntax.span), other.name()),
             )),
-            _ => Ok(expression.convert(Some(Type::Json))),
+            _ => Ok(self.convert(expression, Some(Type::Json))),
         }
     }
 

@@ -23,7 +23,8 @@ impl Unit<'_> {
         self.is_for_group = true;
 
         let own = operands.first().map(|operand| (operand.gives, operand.untyped));
-        let Fitted { mut nodes, gives, .. } = self.fit(call, function, operands)?;
+        let is_untyped_text = operands.first().is_some_and(Expression::is_untyped_text);
+        let Fitted { mut nodes, gives, chooses, .. } = self.fit(call, function, operands)?;
         let separator = match nodes.get(1).map(Node::as_constant) {
             None => ",".to_owned(),
             Some(Some(Value::String(separator))) => separator.to_owned(),
@@ -43,7 +44,8 @@ impl Unit<'_> {
             (Kind::Average, _) => given,
             _ => gives,
         };
-        let operand = Expression::new(nodes.swap_remove(0), operand_type);
+        let keeps_untyped_text = chooses && is_untyped_text;
+        let operand = Expression::chosen(nodes.swap_remove(0), operand_type, keeps_untyped_text);
         let filter = filter.map(|filter| Expression::new(filter, Some(Type::Boolean)));
         let mut add = |kind| {
             let (local, separator) = (self.compiler.add_local(true), separator.clone());
@@ -62,6 +64,7 @@ impl Unit<'_> {
             Kind::Average => Node::Strict(functions::average, vec![add(Kind::Average), add(Kind::Count)]),
             _ => add(kind),
         };
-        Ok(Expression { node, gives, untyped: gives == Some(Type::Json) && (untyped || kind == Kind::List) })
+        let is_untyped_json = gives == Some(Type::Json) && (untyped || kind == Kind::List);
+        Ok(Expression { node, gives, untyped: is_untyped_json || keeps_untyped_text })
     }
 }

@@ -9,7 +9,7 @@ functions! {
         "sum(x) filter (where x > 1)" => "6", Total(Kind::Sum);
     "avg": ["avg(numeric) -> number"], "The mean.",
         "avg(distinct x)" => "2", Total(Kind::Average);
-    "min": ["min(alike) -> alike"], "The least value. Text compares as text, so cast digits first.",
+    "min": ["min(alike) -> alike"], "The least value, as `<` has it.",
         "min(x)" => "1", Total(Kind::Least);
     "max": ["max(alike) -> alike"], "The greatest value.",
         "max(x)" => "3", Total(Kind::Greatest);

@@ -5,21 +5,40 @@ use jsonmill_sdk::{Result, Value};
 use super::Body::{Form, Lenient, Strict, Syntax};
 use super::functions;
 use crate::tree::{Branch, Node};
-use crate::types::compare;
+use crate::types::{compare, compare_untyped};
+
+type Compare = fn(Value<'_>, Value<'_>) -> Ordering;
+
+/// Makes both forms of an ordering function from one body, which takes the comparison by name.
+macro_rules! ordering {
+    ($node:path, |$values:ident, $compare:ident| $body:expr) => {
+        super::Body::Ordering(super::Ordering {
+            node: $node,
+            typed: |$values, _| {
+                let $compare = compare;
+                Ok($body)
+            },
+            untyped: |$values, _| {
+                let $compare = compare_untyped;
+                Ok($body)
+            },
+        })
+    };
+}
 
 functions! {
     "=" | "==": ["alike = alike -> boolean"], "Equal.",
         "'1.50' = 1.5" => "true", Strict(|values, _| test(values, Ordering::is_eq));
     "<>" | "!=": ["alike <> alike -> boolean"], "Not equal.",
         "'1.50' <> '1.5'" => "true", Strict(|values, _| test(values, Ordering::is_ne));
-    "<": ["alike < alike -> boolean"], "Less. Text goes by code point.",
-        "'10' < '9'" => "true", Strict(|values, _| test(values, Ordering::is_lt));
+    "<": ["alike < alike -> boolean"], "Less. Text goes by code point, but numbers in untyped CSV columns by value.",
+        "'10' < '9'" => "true", ordering!(Node::Strict, |values, compare| Value::Boolean(compare(values[0], values[1]).is_lt()));
     "<=": ["alike <= alike -> boolean"], "Less or equal.",
-        "'10' <= 9" => "false", Strict(|values, _| test(values, Ordering::is_le));
+        "'10' <= 9" => "false", ordering!(Node::Strict, |values, compare| Value::Boolean(compare(values[0], values[1]).is_le()));
     ">": ["alike > alike -> boolean"], "Greater.",
-        "date '2026-02-01' > '2026-01-31'" => "true", Strict(|values, _| test(values, Ordering::is_gt));
+        "date '2026-02-01' > '2026-01-31'" => "true", ordering!(Node::Strict, |values, compare| Value::Boolean(compare(values[0], values[1]).is_gt()));
     ">=": ["alike >= alike -> boolean"], "Greater or equal.",
-        "1 >= null" => "null", Strict(|values, _| test(values, Ordering::is_ge));
+        "1 >= null" => "null", ordering!(Node::Strict, |values, compare| Value::Boolean(compare(values[0], values[1]).is_ge()));
     "and": ["boolean and boolean .. -> boolean"], "False at the first that is false.",
         "false and 1 / 0 > 1" => "false", Form(|operands| Ok(Node::Junction { decisive: false, operands }));
     "or": ["boolean or boolean .. -> boolean"], "True at the first that is true.",
@@ -33,7 +52,7 @@ functions! {
     "in": ["alike in (alike, ..) -> boolean"], "Whether it equals one of them.",
         "'b' in ('a', 'b')" => "true", Form(|mut list| Ok(Node::In(Box::new(list.remove(0)), list)));
     "between": ["alike between alike and alike -> boolean"], "Whether it lies between them, both included.",
-        "3 between 1 and 3" => "true", Lenient(|values, _| Ok(between(values[0], values[1], values[2])));
+        "3 between 1 and 3" => "true", ordering!(Node::Lenient, |values, compare| between(values[0], values[1], values[2], compare));
     "case": ["case when boolean then alike .. [else alike] end -> alike", "case any when any then alike .. [else alike] end -> alike"],
         "The result of the first branch that applies.",
         "case 2 when 1 then 'one' else 'more' end" => r#""more""#, Syntax;
@@ -44,9 +63,9 @@ functions! {
     "nullif": ["nullif(alike, alike) -> alike"], "Null if they are equal, and otherwise the first.",
         "nullif('n/a', 'n/a')" => "null", Lenient(|values, _| Ok(if differ(values[0], values[1]) { values[0] } else { Value::Null }));
     "greatest": ["greatest(alike, ..) -> alike"], "The greatest that is not null.",
-        "greatest(1, null, 2.5)" => "2.5", Lenient(|values, _| Ok(extreme(values, Ordering::Greater)));
+        "greatest(1, null, 2.5)" => "2.5", ordering!(Node::Lenient, |values, compare| extreme(values, Ordering::Greater, compare));
     "least": ["least(alike, ..) -> alike"], "The least that is not null.",
-        "least('b', 'a')" => r#""a""#, Lenient(|values, _| Ok(extreme(values, Ordering::Less)));
+        "least('b', 'a')" => r#""a""#, ordering!(Node::Lenient, |values, compare| extreme(values, Ordering::Less, compare));
     "cast": ["cast(any as TYPE)", "any::TYPE"], "Converts exactly, or rejects the row.",
         "'1.5'::decimal(6, 2)" => "1.50", Syntax;
     "try_cast": ["try_cast(any as TYPE)"], "As `cast`, but null in place of a rejection.",
@@ -68,7 +87,7 @@ fn differ(left: Value<'_>, right: Value<'_>) -> bool {
     }
 }
 
-fn between(value: Value<'_>, low: Value<'_>, high: Value<'_>) -> Value<'static> {
+fn between(value: Value<'_>, low: Value<'_>, high: Value<'_>, compare: Compare) -> Value<'static> {
     let ordered = |left: Value<'_>, right: Value<'_>| {
         (!left.is_null() && !right.is_null()).then(|| compare(left, right).is_le())
     };
@@ -84,7 +103,7 @@ fn choice(mut operands: Vec<Node>) -> Node {
     Node::Case { subject: None, branches: vec![branch], otherwise: Box::new(operands.remove(0)) }
 }
 
-fn extreme<'a>(values: &[Value<'a>], wanted: Ordering) -> Value<'a> {
+fn extreme<'a>(values: &[Value<'a>], wanted: Ordering, compare: Compare) -> Value<'a> {
     let present = values.iter().copied().filter(|value| !value.is_null());
     present
         .reduce(|best, value| if compare(value, best) == wanted { value } else { best })

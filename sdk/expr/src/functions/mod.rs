@@ -46,12 +46,24 @@ pub(crate) enum Body {
     /// As `Strict`, with the same operation on short exact numbers.
     Arithmetic(Run, InWords),
     Lenient(Run),
+    Ordering(Ordering),
     Prepared(Prepare),
     /// It builds its own node, as those must that leave operands unevaluated.
     Form(fn(Vec<Node>) -> Result<Node>),
     Total(Kind),
     /// The compiler knows it by its syntax.
     Syntax,
+}
+
+/// A function that asks which of its operands is greater.
+#[derive(Clone, Copy)]
+pub(crate) struct Ordering {
+    /// `Node::Strict` or `Node::Lenient`.
+    pub node: fn(Run, Vec<Node>) -> Node,
+    /// For operands of one type.
+    pub typed: Run,
+    /// For untyped text, which may stand beside JSON.
+    pub untyped: Run,
 }
 
 /// Functions that the manual lists together.

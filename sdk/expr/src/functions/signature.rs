@@ -97,6 +97,11 @@ impl Signature {
         }
     }
 
+    /// Whether the result is one of the operands.
+    pub fn chooses(&self) -> bool {
+        self.gives == Some(Parameter::Alike)
+    }
+
     pub fn fit(&self, given: &[Option<Type>]) -> Result<Fit, Misfit> {
         if given.len() < self.required || (given.len() > self.parameters.len() && !self.repeats) {
             return Err(Misfit::Count);

@@ -10,7 +10,7 @@ use tally::{Held, State};
 
 use crate::exact::parse_short;
 use crate::tree::{Constant, Node};
-use crate::types::compare;
+use crate::types::{compare, compare_untyped};
 use crate::{Exact, Expression, Local, Scope};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -166,6 +166,7 @@ impl Total {
         (position, value): (u64, Value<'_>),
         (known_position, known): (u64, Value<'_>),
     ) -> bool {
+        let compare = if self.operand.is_untyped_text() { compare_untyped } else { compare };
         let by_position = position.cmp(&known_position);
         match self.kind {
             Kind::Least => compare(value, known).then(by_position).is_lt(),

@@ -1,5 +1,6 @@
 //! Filter expressions and their evaluation.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::ops::ControlFlow;
 
@@ -7,7 +8,7 @@ use super::parse::Parser;
 use super::pattern::Pattern;
 use super::{PathError, Segment};
 use crate::memo::{Matches, QueryId};
-use crate::{Kind, Node, Scanned};
+use crate::{Decimal, Kind, Node, Scanned, compare_untyped};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Expression {
@@ -70,6 +71,9 @@ pub enum Answer<'a> {
     One(Node<'a>),
     /// Exactly this string, which spells an instant. See [`Filter::holds_with_instants`].
     Instant(Node<'a>),
+    /// Exactly this string, for which no type was asked. Beside a number it is the
+    /// [plain number](Decimal::parse_plain) that it spells, and two such go by [`compare_untyped`].
+    UntypedText(Node<'a>),
     /// Exactly one array or object, with this many children.
     Container(usize),
     /// This many values: none, or several.
@@ -124,7 +128,7 @@ impl<'a> Scope<'a> {
         Scope { current, root, answers: &[], instant: &|_| None }
     }
 
-    /// The values of a comparison's two sides, or their order if they are instants.
+    /// The values of a comparison's two sides, or their order if an answer has said how to read them.
     fn compared(&self, left: &'a Operand, right: &'a Operand) -> Compared<'a> {
         let (left_value, right_value) = (left.value(self), right.value(self));
         if self.is_instant(left) || self.is_instant(right) {
@@ -133,10 +137,25 @@ impl<'a> Scope<'a> {
                 _ => None,
             };
             if let (Some(left), Some(right)) = (read(left_value), read(right_value)) {
-                return Compared::Instants(left.cmp(&right));
+                return Compared::Order(left.cmp(&right));
             }
         }
-        Compared::Values(left_value, right_value)
+        let order = match (self.untyped_text(left), self.untyped_text(right)) {
+            (None, None) => None,
+            (Some(left), Some(right)) => Some(compare_untyped(&left, &right)),
+            (Some(left), None) => right_value.order_of_text(&left),
+            (None, Some(right)) => left_value.order_of_text(&right).map(Ordering::reverse),
+        };
+        order.map_or(Compared::Values(left_value, right_value), Compared::Order)
+    }
+
+    #[inline]
+    fn untyped_text(&self, operand: &Operand) -> Option<Cow<'a, str>> {
+        let Operand::Value(query) = operand else { return None };
+        match self.answers.get(query.number) {
+            Some(Answer::UntypedText(text)) if query.relative => text.as_str(),
+            _ => None,
+        }
     }
 
     #[inline]
@@ -146,7 +165,7 @@ impl<'a> Scope<'a> {
 }
 
 enum Compared<'a> {
-    Instants(Ordering),
+    Order(Ordering),
     Values(Value<'a>, Value<'a>),
 }
 
@@ -191,7 +210,7 @@ impl Operand {
         match self {
             Operand::Literal(literal) => Value::Node(literal.root()),
             Operand::Value(query) => match query.answer(scope, 2) {
-                Answer::One(node) | Answer::Instant(node) => Value::Node(node),
+                Answer::One(node) | Answer::Instant(node) | Answer::UntypedText(node) => Value::Node(node),
                 Answer::Container(length) => Value::Container(length),
                 Answer::Count(_) => Value::Nothing,
             },
@@ -223,7 +242,7 @@ impl Value<'_> {
             (Value::Node(_), Value::Integer(_)) => other.order(self).map(Ordering::reverse),
             (Value::Integer(left), Value::Node(right)) => match right.source().parse() {
                 Ok(right) => Some(left.cmp(&right)),
-                Err(_) => Some(crate::Decimal::parse(&left.to_string())?.cmp(&right.as_decimal()?)),
+                Err(_) => Some(Decimal::parse(&left.to_string())?.cmp(&right.as_decimal()?)),
             },
             (Value::Node(left), Value::Node(right)) if left.kind() == Kind::Number => {
                 match (left.source().parse::<i64>(), right.source().parse()) {
@@ -233,6 +252,16 @@ impl Value<'_> {
             }
             (Value::Node(left), Value::Node(right)) => Some(left.as_str()?.cmp(&right.as_str()?)),
             _ => None,
+        }
+    }
+
+    /// How the number that `text` spells compares with this one, if both are numbers.
+    fn order_of_text(self, text: &str) -> Option<Ordering> {
+        let spelled = Decimal::parse_plain(text)?;
+        match self {
+            Value::Node(node) => Some(spelled.cmp(&node.as_decimal()?)),
+            Value::Integer(count) => Some(spelled.cmp(&Decimal::parse(&count.to_string())?)),
+            Value::Nothing | Value::Container(_) => None,
         }
     }
 
@@ -253,12 +282,12 @@ impl Expression {
             Expression::Not(inner) => !inner.holds(scope),
             Expression::Exists(query) => !matches!(query.answer(scope, 1), Answer::Count(0)),
             Expression::Equal(left, right) => match scope.compared(left, right) {
-                Compared::Instants(order) => order.is_eq(),
+                Compared::Order(order) => order.is_eq(),
                 Compared::Values(left, right) => left.equals(right),
             },
             Expression::Less { left, right, or_equal } => {
                 let order = match scope.compared(left, right) {
-                    Compared::Instants(order) => order,
+                    Compared::Order(order) => order,
                     Compared::Values(left, right) => match left.order(right) {
                         Some(order) => order,
                         None => return *or_equal && left.equals(right),
