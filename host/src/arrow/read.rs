@@ -248,7 +248,10 @@ impl Cells<'_> {
         let (mut text, mut converted) = (String::new(), String::new());
         let value = self.read(field, array, row, &mut text)?;
         let to = if extension(field) == JSON_EXTENSION { Some(Type::Json) } else { value.column_type() };
-        Conversion::new(to, None)?.apply(value, &mut converted).map(|value| value.write_json(out))
+        Conversion::new(to, None)?
+            .with_depth(usize::MAX)
+            .apply(value, &mut converted)
+            .map(|value| value.write_json(out))
     }
 
     fn write_nested(self, array: &dyn Array, row: usize, out: &mut String) -> Result<()> {

@@ -91,7 +91,7 @@ impl Observer<'_> {
     fn unwrap(&self, document: Document, census: &mut Census) -> jsonmill_sdk::Result<()> {
         let Some(wrappers) = self.inference.wishes.wrappers else { return self.count(document, census) };
         let mut plain = String::new();
-        wrappers.unwrap(document.node()?, &mut plain)?;
+        wrappers.unwrap(document.node()?, self.inference.plan.settings.repairs, &mut plain)?;
         self.scan(&plain, |plain| self.count(plain, census))
     }
 

@@ -106,6 +106,7 @@ impl Job {
         settings.started = Some(options.started.unwrap_or_else(now));
         settings.shipped.clone_from(&options.shipped);
         settings.variables = Json::Object(file.vars.clone()).to_string();
+        settings.repairs = file.input.iter().any(|input| input.repair == Some(true));
         settings.depth = file.limits.depth.unwrap_or(settings.depth);
         settings.columns = file.limits.columns.unwrap_or(settings.columns);
         settings.record_bytes = file.limits.record_bytes.unwrap_or(settings.record_bytes);

@@ -44,7 +44,7 @@ impl Step for ArrayBuilder {
     type Options = Options;
 
     fn plan(options: Options, plan: &mut Plan) -> Result<Self> {
-        let writer = ValueWriter::new(&options.value)?;
+        let writer = ValueWriter::new(&options.value, plan)?;
         let element = match (options.column, options.columns) {
             (Some(_), Some(_)) => return Err(Error::option("columns", "give either `column` or `columns`")),
             (Some(name), None) => Element::Value(name.clone(), plan.column(&name)?),

@@ -44,11 +44,11 @@ pub struct ValueWriter {
 }
 
 impl ValueWriter {
-    pub fn new(options: &ValueOptions) -> Result<ValueWriter> {
+    pub fn new(options: &ValueOptions, plan: &Plan) -> Result<ValueWriter> {
         let to = if let Some(ValueType::Column(to)) = options.r#type { Some(to) } else { None };
+        let conversion = Conversion::declared(to, options.format.as_deref(), options.truncate)?;
         Ok(ValueWriter {
-            conversion: Some(Conversion::declared(to, options.format.as_deref(), options.truncate)?)
-                .filter(|_| to.is_some()),
+            conversion: to.map(|_| conversion.with_depth(plan.settings().depth)),
             always_null: matches!(options.r#type, Some(ValueType::Special(Special::Null))),
             skip_null: options.skip_null || options.skip_empty,
             skip_empty: options.skip_empty,

@@ -5,13 +5,15 @@
 use std::collections::HashMap;
 use std::ops::ControlFlow;
 
-use jsonmill_sdk::json::{Key, Segment, text};
+use jsonmill_sdk::json::{Children, Key, Segment, text};
 use jsonmill_sdk::prelude::*;
 
 use crate::driver::Hop;
 
 /// Of one record. The keys of a map can make any number of them.
 const MOST_PATHS: usize = 100;
+/// A large value that lies deeper is loaded whole.
+const MOST_LEVELS_ON_DISK: usize = 64;
 
 #[derive(Default)]
 pub struct Coverage {
@@ -55,45 +57,91 @@ impl Coverage {
     /// The paths of the leaves that aren't null, with `[*]` for positions.
     pub fn unmapped(&self, record: Document) -> Result<Vec<String>> {
         let mut search = Search { record, path: "$".to_owned(), unmapped: Vec::new() };
-        search.enter(record, &[Lead::At(self)]).map(|()| search.unmapped)
+        search.enter(record, vec![Lead::At(self)], 0).map(|()| search.unmapped)
     }
 }
 
+/// A container in memory whose children are being searched.
+struct Open<'n, 'c> {
+    children: Children<'n>,
+    siblings: u64,
+    leads: Vec<Lead<'c>>,
+    path_length: usize,
+}
+
 impl Search<'_> {
-    fn enter(&mut self, value: Document, leads: &[Lead]) -> Result<()> {
-        let (mut leads, mut next) = (leads.to_vec(), 0);
-        while let Some(&lead) = leads.get(next).filter(|_| value.kind() != Kind::Array) {
-            if let Lead::At(at) = lead {
-                for (hop, below) in at.others.iter().filter(|(hop, _)| hop.is_lenient) {
-                    leads.extend(
-                        picks(&hop.segment, Key::Index(0), 1, value, self.record)?.then_some(Lead::At(below)),
-                    );
+    /// A container on disk lends its children only to a callback, so this recurses, for a few levels.
+    fn enter(&mut self, value: Document, mut leads: Vec<Lead>, level: usize) -> Result<()> {
+        if value.in_memory().is_some() || level >= MOST_LEVELS_ON_DISK {
+            return self.enter_loaded(value.node()?, leads);
+        }
+        if !self.arrive(value, &mut leads)? {
+            return Ok(());
+        }
+        let siblings = value.length().unwrap_or(0) as u64;
+        let path_length = self.path.len();
+        let record = self.record;
+        let visited = value.visit(&[Segment::wildcard()], record, &mut |child| {
+            self.path.truncate(path_length);
+            let inner = self.step_to(child, siblings, &leads)?;
+            self.enter(child, inner, level + 1).map(ControlFlow::Continue)
+        });
+        visited.map(drop)
+    }
+
+    /// Keeps its own stack, since the job chooses how deep a record may be.
+    fn enter_loaded<'c>(&mut self, mut node: Node, mut leads: Vec<Lead<'c>>) -> Result<()> {
+        let mut enclosing: Vec<Open<'_, 'c>> = Vec::new();
+        loop {
+            if self.arrive(node.into(), &mut leads)? {
+                let children = node.children();
+                let siblings = children.len() as u64;
+                enclosing.push(Open { children, siblings, leads, path_length: self.path.len() });
+            }
+            (node, leads) = loop {
+                let Some(parent) = enclosing.last_mut() else { return Ok(()) };
+                if let Some(child) = parent.children.next() {
+                    self.path.truncate(parent.path_length);
+                    break (child, self.step_to(child.into(), parent.siblings, &parent.leads)?);
+                }
+                enclosing.pop();
+            };
+        }
+    }
+
+    /// Notes a leaf that no field takes, and gives whether the value has children to search.
+    /// `leads` gains those that take the value for an array of one.
+    fn arrive(&mut self, value: Document, leads: &mut Vec<Lead>) -> Result<bool> {
+        let mut next = 0;
+        while value.kind() != Kind::Array && next < leads.len() {
+            if let Lead::At(at) = leads[next] {
+                for (hop, below) in &at.others {
+                    if hop.is_lenient && picks(&hop.segment, Key::Index(0), 1, value, self.record)? {
+                        leads.push(Lead::At(below));
+                    }
                 }
             }
             next += 1;
         }
-        if value.kind() == Kind::Null || leads.iter().any(|lead| matches!(lead, Lead::At(at) if at.is_taken))
-        {
-            return Ok(());
-        } else if !value.kind().is_container() {
-            if self.unmapped.len() < MOST_PATHS && !self.unmapped.contains(&self.path) {
-                self.unmapped.push(self.path.clone());
-            }
-            return Ok(());
+        let is_taken = leads.iter().any(|lead| matches!(lead, Lead::At(at) if at.is_taken));
+        if is_taken || value.kind() == Kind::Null {
+            return Ok(false);
         }
-        let (siblings, record, mut inner) = (value.length().unwrap_or(0) as u64, self.record, Vec::new());
-        let visited = value.visit(&[Segment::wildcard()], record, &mut |child| {
-            let (key, length) = (child.key().unwrap_or(Key::Index(0)), self.path.len());
-            inner.clear();
-            for &lead in &leads {
-                self.follow(lead, child, siblings, &mut inner)?;
-            }
-            write_step(&mut self.path, key);
-            self.enter(child, &inner)?;
-            self.path.truncate(length);
-            Ok(ControlFlow::Continue(()))
-        });
-        visited.map(drop)
+        let is_leaf = !value.kind().is_container();
+        if is_leaf && self.unmapped.len() < MOST_PATHS && !self.unmapped.contains(&self.path) {
+            self.unmapped.push(self.path.clone());
+        }
+        Ok(!is_leaf)
+    }
+
+    /// Extends the path to a child, and gives the leads that its parent's have for it.
+    fn step_to<'c>(&mut self, child: Document, siblings: u64, leads: &[Lead<'c>]) -> Result<Vec<Lead<'c>>> {
+        let mut inner = Vec::new();
+        for &lead in leads {
+            self.follow(lead, child, siblings, &mut inner)?;
+        }
+        write_step(&mut self.path, child.key().unwrap_or(Key::Index(0)));
+        Ok(inner)
     }
 
     /// Adds what a lead of the parent says about one child.

@@ -61,7 +61,7 @@ impl Mapping {
             (Some(name), None) if !name.is_empty() => KeySource::Fixed(text::quote(name) + ":"),
             _ => return Err(wrong("a mapping needs either a `key` that is not empty, or `key_column`")),
         };
-        let writer = ValueWriter::new(&options.conversion)?;
+        let writer = ValueWriter::new(&options.conversion, plan)?;
         let constant = |value| {
             let mut json = String::new();
             let kept = writer.write(value, &mut json).map_err(|error| wrong(&format!("`value`: {error}")))?;

@@ -1,10 +1,7 @@
-use jsonmill_sdk::json::{Decimal, text};
+use jsonmill_sdk::json::{Children, Decimal, text};
 use jsonmill_sdk::prelude::*;
 use schemars::JsonSchema;
 use serde::Deserialize;
-
-/// Both databases nest far less, and the walk recurses.
-const DEEPEST: usize = 1000;
 
 /// Turns the type wrappers of a MongoDB or DynamoDB export into plain JSON, with their digits.
 #[derive(Deserialize, JsonSchema)]
@@ -13,6 +10,8 @@ struct Options {
     format: Wrappers,
     /// The column that holds the JSON. Default: `json`.
     column: Option<String>,
+    /// Makes a wrapped NaN or infinity null. Default: whether an input of the job has `repair`.
+    repair: Option<bool>,
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
@@ -27,6 +26,7 @@ pub enum Wrappers {
 #[derive(Clone)]
 struct Unwrap {
     wrappers: Wrappers,
+    repairs: bool,
     column: DocumentColumn,
     plain: String,
     port: Port,
@@ -44,6 +44,7 @@ impl Step for Unwrap {
         )?;
         Ok(Unwrap {
             wrappers: options.format,
+            repairs: options.repair.unwrap_or(plan.settings().repairs),
             column: plan.document(field.name())?,
             plain: String::new(),
             port,
@@ -52,7 +53,11 @@ impl Step for Unwrap {
 
     fn row(&mut self, row: &Row, out: &mut Output) -> Result<()> {
         self.plain.clear();
-        self.wrappers.unwrap(row.document(self.column)?.node()?, &mut self.plain)?;
+        let repaired =
+            self.wrappers.unwrap(row.document(self.column)?.node()?, self.repairs, &mut self.plain)?;
+        if repaired > 0 {
+            out.count("NaN and infinities made null", repaired);
+        }
         out.emit(self.port, [JsonText::trusted(&self.plain)])
     }
 }
@@ -69,13 +74,6 @@ fn refusal(node: Node, wanted: &str) -> Error {
     )
 }
 
-fn write_number(digits: Node, out: &mut String) -> Result<()> {
-    let text = digits.as_str().unwrap_or(digits.source().into());
-    Decimal::parse(&text)
-        .map(|number| number.write_json(out))
-        .ok_or_else(|| refusal(digits, "a number that JSON can hold"))
-}
-
 fn write_date(date: Node, out: &mut String) -> Result<()> {
     let millis = date.get("$numberLong").or(Some(date).filter(|date| date.kind() == Kind::Number));
     let conversion = Conversion::new(Some(Type::Timestamp), millis.map(|_| "unix_ms"))?;
@@ -86,80 +84,126 @@ fn write_date(date: Node, out: &mut String) -> Result<()> {
     Ok(())
 }
 
-fn write_children(
-    node: Node,
-    out: &mut String,
-    mut write: impl FnMut(Node, &mut String) -> Result<()>,
-) -> Result<()> {
-    let [open, close] = if node.kind() == Kind::Object { ['{', '}'] } else { ['[', ']'] };
-    out.push(open);
-    for (index, child) in node.children().enumerate() {
-        out.push_str(if index > 0 { "," } else { "" });
-        if let Some(name) = child.name() {
-            text::write_string(out, &name);
-            out.push(':');
-        }
-        write(child, out)?;
-    }
-    out.push(close);
-    Ok(())
-}
-
 fn is_attribute(node: Node) -> bool {
     only_member(node)
         .is_some_and(|(tag, _)| ["S", "N", "B", "BOOL", "NULL", "M", "L", "SS", "NS", "BS"].contains(&&*tag))
 }
 
 impl Wrappers {
-    /// Appends the value as compact JSON without its wrappers.
-    pub fn unwrap(self, node: Node, out: &mut String) -> Result<()> {
-        self.write(node, 0, out)
-    }
-
-    fn write(self, node: Node, depth: usize, out: &mut String) -> Result<()> {
-        if !node.kind().is_container() {
-            out.push_str(node.source());
-            return Ok(());
-        } else if depth > DEEPEST {
-            return Err(Error::reject(
-                Code::LIMIT,
-                format!("`unwrap` takes at most {DEEPEST} levels of nesting"),
-            ));
+    /// Appends the value as compact JSON without its wrappers. With `repairs`, a wrapped NaN or infinity
+    /// becomes null, and it gives how many did.
+    pub fn unwrap(self, node: Node, repairs: bool, out: &mut String) -> Result<u64> {
+        let mut writer = Writer { wrappers: self, repairs, repaired: 0, enclosing: Vec::new(), out };
+        writer.value(node)?;
+        while let Some(container) = writer.enclosing.last_mut() {
+            let Some(child) = container.children.next() else {
+                writer.out.push(container.closing);
+                writer.enclosing.pop();
+                continue;
+            };
+            if std::mem::replace(&mut container.has_begun, true) {
+                writer.out.push(',');
+            }
+            if let Some(name) = child.name() {
+                text::write_string(writer.out, &name);
+                writer.out.push(':');
+            }
+            if container.holds_numbers { writer.number(child)? } else { writer.value(child)? }
         }
-        let deeper = |child: Node, out: &mut String| self.write(child, depth + 1, out);
-        let is_old_binary =
-            matches!(self, Wrappers::MongoDb) && node.children().len() == 2 && node.get("$type").is_some();
+        Ok(writer.repaired)
+    }
+}
+
+/// Keeps its own stack, since the job chooses how deep a document may be.
+struct Writer<'n, 'o> {
+    wrappers: Wrappers,
+    repairs: bool,
+    repaired: u64,
+    enclosing: Vec<Container<'n>>,
+    out: &'o mut String,
+}
+
+/// An array or object whose children are being written.
+struct Container<'n> {
+    children: Children<'n>,
+    closing: char,
+    has_begun: bool,
+    /// Its children are the bare digits of DynamoDB's `NS`.
+    holds_numbers: bool,
+}
+
+impl<'n> Writer<'n, '_> {
+    /// Writes a value, but of a plain container only the opening bracket.
+    fn value(&mut self, node: Node<'n>) -> Result<()> {
+        if !node.kind().is_container() {
+            self.out.push_str(node.source());
+            return Ok(());
+        }
+        let is_old_binary = matches!(self.wrappers, Wrappers::MongoDb)
+            && node.children().len() == 2
+            && node.get("$type").is_some();
         let wrapper = if is_old_binary {
             node.get("$binary").map(|bytes| ("$binary".into(), bytes))
         } else {
             only_member(node)
         };
-        let Some((tag, inner)) = wrapper else { return write_children(node, out, deeper) };
-        let plain = match (self, &*tag, inner.kind()) {
-            (Wrappers::MongoDb, "$oid" | "$uuid" | "$binary", Kind::String) => inner,
-            (Wrappers::MongoDb, "$binary", Kind::Object) if let Some(bytes) = inner.get("base64") => bytes,
-            (Wrappers::MongoDb, "$numberInt" | "$numberLong" | "$numberDouble" | "$numberDecimal", _) => {
-                return write_number(inner, out);
-            }
-            (Wrappers::MongoDb, "$date", _) => return write_date(inner, out),
-            (Wrappers::DynamoDb, "S" | "B", Kind::String)
+        let Some((tag, inner)) = wrapper else {
+            self.open(node, false);
+            return Ok(());
+        };
+        match (self.wrappers, &*tag, inner.kind()) {
+            (Wrappers::MongoDb, "$oid" | "$uuid" | "$binary", Kind::String)
+            | (Wrappers::DynamoDb, "S" | "B", Kind::String)
             | (Wrappers::DynamoDb, "BOOL", Kind::Boolean)
-            | (Wrappers::DynamoDb, "SS" | "BS", Kind::Array) => inner,
-            (Wrappers::DynamoDb, "N", Kind::String | Kind::Number) => return write_number(inner, out),
-            (Wrappers::DynamoDb, "NS", Kind::Array) => return write_children(inner, out, write_number),
-            (Wrappers::DynamoDb, "NULL", Kind::Boolean) => {
-                out.push_str("null");
-                return Ok(());
+            | (Wrappers::DynamoDb, "SS" | "BS", Kind::Array) => inner.write_compact(self.out),
+            (Wrappers::MongoDb, "$binary", Kind::Object) if let Some(bytes) = inner.get("base64") => {
+                bytes.write_compact(self.out)
             }
+            (Wrappers::MongoDb, "$numberInt" | "$numberLong" | "$numberDouble" | "$numberDecimal", _)
+            | (Wrappers::DynamoDb, "N", Kind::String | Kind::Number) => self.number(inner)?,
+            (Wrappers::MongoDb, "$date", _) => write_date(inner, self.out)?,
+            (Wrappers::DynamoDb, "NS", Kind::Array) => self.open(inner, true),
+            (Wrappers::DynamoDb, "NULL", Kind::Boolean) => self.out.push_str("null"),
             // An item's only attribute may itself be named M.
             (Wrappers::DynamoDb, "M", Kind::Object) | (Wrappers::DynamoDb, "L", Kind::Array)
                 if inner.children().all(is_attribute) =>
             {
-                return write_children(inner, out, deeper);
+                self.open(inner, false)
             }
-            _ => return write_children(node, out, deeper),
-        };
-        plain.write_compact(out);
+            _ => self.open(node, false),
+        }
+        Ok(())
+    }
+
+    fn open(&mut self, node: Node<'n>, holds_numbers: bool) {
+        let [opening, closing] = if node.kind() == Kind::Object { ['{', '}'] } else { ['[', ']'] };
+        self.out.push(opening);
+        self.enclosing.push(Container {
+            children: node.children(),
+            closing,
+            has_begun: false,
+            holds_numbers,
+        });
+    }
+
+    fn number(&mut self, digits: Node) -> Result<()> {
+        let text = digits.as_str().unwrap_or(digits.source().into());
+        if let Some(number) = Decimal::parse(&text) {
+            number.write_json(self.out);
+            return Ok(());
+        }
+        // The input's own repair has made a bare `NaN` null already.
+        let is_non_finite = matches!(text.trim_start_matches(['-', '+']), "NaN" | "Infinity" | "null");
+        if !is_non_finite {
+            return Err(refusal(digits, "a number that JSON can hold"));
+        } else if !self.repairs {
+            return Err(refusal(
+                digits,
+                "a number that JSON can hold; `repair = true` on the input makes it null",
+            ));
+        }
+        self.out.push_str("null");
+        self.repaired += u64::from(digits.kind() != Kind::Null);
         Ok(())
     }
 }

@@ -47,7 +47,7 @@ fn changed() -> Error {
 }
 
 /// The host has checked the depth already.
-fn scan<T: AsRef<str>>(text: T) -> Result<Scanned<T>> {
+pub(super) fn scan<T: AsRef<str>>(text: T) -> Result<Scanned<T>> {
     with_scanner(usize::MAX, |scanner| scanner.scan_owned(text)).map_err(|_| changed())
 }
 
@@ -148,7 +148,7 @@ impl Large {
         }
         let texts = recent.iter().find(|known| known.part == part).map(|known| &known.texts);
         let text = texts.and_then(|texts| texts.get((position - self.handle.part(part).first) as usize));
-        text.map(|text| Scanned::parse(text).map_err(|_| changed())).transpose()
+        text.map(|text| scan(text.to_string())).transpose()
     }
 
     pub fn at(&self, index: i64) -> Result<Option<Document<'_>>> {

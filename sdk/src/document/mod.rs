@@ -129,9 +129,9 @@ impl<'a> Document<'a> {
     /// A copy of an element. Unlike [`at`](Self::at), it can go through all of a large array in bounded memory.
     pub fn copy_at(self, index: u64) -> Result<Option<jsonmill_json::Scanned>> {
         match self.0 {
-            Size::Small(node) => Ok(node
-                .at(index as i64)
-                .and_then(|element| jsonmill_json::Scanned::parse(element.source()).ok())),
+            Size::Small(node) => {
+                node.at(index as i64).map(|element| large::scan(element.source().to_owned())).transpose()
+            }
             Size::Large(large) => large.copy_at(index),
         }
     }

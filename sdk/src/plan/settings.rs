@@ -26,6 +26,8 @@ pub struct Settings {
     pub memory_bytes: usize,
     /// When the run began, in microseconds since 1970. A host of release 1.0 doesn't say.
     pub started: Option<i64>,
+    /// Whether an input of the job has `repair = true`, which asks for null in place of NaN and the infinities.
+    pub repairs: bool,
 }
 
 impl Default for Settings {
@@ -40,6 +42,7 @@ impl Default for Settings {
             record_bytes: 1 << 30,
             memory_bytes: 48 << 20,
             started: None,
+            repairs: false,
         }
     }
 }

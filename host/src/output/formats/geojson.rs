@@ -70,7 +70,8 @@ impl RowFormat for Features {
 impl Features {
     fn write_feature(&self, out: &mut String, columns: &[Array], row: usize) -> Result<(), Error> {
         let mut scratch = String::new();
-        let geometry = Conversion::from(Type::Json).apply(columns[0].get(row), &mut scratch);
+        let geometry =
+            Conversion::from(Type::Json).with_depth(usize::MAX).apply(columns[0].get(row), &mut scratch);
         let geometry = geometry.map_err(|error| error.context("`geometry`"))?;
         if let Value::Json(json) = geometry
             && json.kind() != Kind::Object
