@@ -12,7 +12,8 @@ const WARM_ROWS: usize = 64;
 
 /// Adds columns from the matching rows of another port, which spills to disk past the memory budget.
 ///
-/// Keys match by their text, so the number 20 finds the key "20". Null matches nothing.
+/// Keys match by their text, so the number 20 finds the key "20", or by value if both are typed as numbers.
+/// Null matches nothing.
 #[derive(Deserialize, JsonSchema)]
 struct Options {
     /// The input or `step.port` to look in.
@@ -68,8 +69,8 @@ struct Nesting {
 #[derive(Clone)]
 struct Lookup {
     table_name: String,
-    row_keys: Vec<Column>,
-    table_keys: Vec<Column>,
+    row_keys: Vec<KeyPart>,
+    table_keys: Vec<KeyPart>,
     added: Vec<Column>,
     on_missing: OnMissing,
     matches: Matches,
@@ -84,15 +85,43 @@ struct Lookup {
     port: Port,
 }
 
+/// One column of a key.
+#[derive(Clone, Copy)]
+struct KeyPart {
+    column: Column,
+    /// Both sides are typed as numbers, and may spell one value in several ways.
+    is_by_value: bool,
+}
+
+/// The row's key columns, and the table's.
+fn key_parts(on: &IndexMap<String, String>, plan: &mut Plan) -> Result<[Vec<KeyPart>; 2]> {
+    let is_numeric = |of| matches!(of, Type::Integer | Type::Number | Type::BigNumber);
+    let mut row_keys = Vec::new();
+    let mut table_keys = Vec::new();
+    for (row_name, table_name) in on {
+        let mut table = plan.side_input("table")?;
+        let table_type = table.field(table_name)?.column_type();
+        let table_column = table.column(table_name)?;
+        let types = [plan.field(row_name)?.column_type(), table_type];
+        // Two integers are equal just if their text is, and that is quicker.
+        let is_by_value = types.into_iter().all(is_numeric) && types != [Type::Integer; 2];
+        row_keys.push(KeyPart { column: plan.column(row_name)?, is_by_value });
+        table_keys.push(KeyPart { column: table_column, is_by_value });
+    }
+    Ok([row_keys, table_keys])
+}
+
 /// Appends a key, and gives whether it is one: no part of it is null.
 #[inline(always)]
-fn write_key<'a>(parts: impl Iterator<Item = Value<'a>>, key: &mut Vec<u8>) -> bool {
+fn write_key<'a>(parts: &[KeyPart], value_of: impl Fn(Column) -> Value<'a>, key: &mut Vec<u8>) -> bool {
     for part in parts {
-        match part {
+        let value = value_of(part.column);
+        match value {
             Value::Null => return false,
+            _ if part.is_by_value => Value::BigNumber(&value.text().unwrap_or_default()).write_key(key),
             Value::String(text) => key.extend_from_slice(text.as_bytes()),
             Value::Integer(integer) => key.extend_from_slice(itoa::Buffer::new().format(integer).as_bytes()),
-            _ => key.extend_from_slice(part.text().unwrap_or_default().as_bytes()),
+            _ => key.extend_from_slice(value.text().unwrap_or_default().as_bytes()),
         }
         // No UTF-8 text holds this byte.
         key.push(0xFF);
@@ -101,9 +130,9 @@ fn write_key<'a>(parts: impl Iterator<Item = Value<'a>>, key: &mut Vec<u8>) -> b
 }
 
 #[inline]
-fn key_of<'k>(row: &Row, columns: &[Column], key: &'k mut Vec<u8>) -> Option<&'k [u8]> {
+fn key_of<'k>(row: &Row, parts: &[KeyPart], key: &'k mut Vec<u8>) -> Option<&'k [u8]> {
     key.clear();
-    write_key(columns.iter().map(|&column| row.get(column)), key).then_some(key)
+    write_key(parts, |column| row.get(column), key).then_some(key)
 }
 
 /// Each of the table's columns to add, and its new name.
@@ -134,8 +163,8 @@ impl Step for Lookup {
             ));
         }
         plan.in_parallel();
+        let [row_keys, table_keys] = key_parts(&options.on, plan)?;
         let mut table = plan.side_input("table")?;
-        let table_keys = options.on.values().map(|name| table.column(name)).collect::<Result<_>>()?;
         let chosen = chosen(&options, &table)?;
         let added = chosen.iter().map(|(column, _)| table.column(column)).collect::<Result<_>>()?;
         let (mut columns, mut nesting) = (Columns::input(), None);
@@ -156,7 +185,7 @@ impl Step for Lookup {
         }
         Ok(Lookup {
             table_name: options.table,
-            row_keys: options.on.keys().map(|name| plan.column(name)).collect::<Result<_>>()?,
+            row_keys,
             table_keys,
             added,
             on_missing: options.on_missing.unwrap_or(OnMissing::Null),
@@ -206,7 +235,7 @@ impl Step for Lookup {
         let found = self.emit_matches(row, out)?;
         *(if found == 0 { &mut self.missed } else { &mut self.matched }) += 1;
         let refuse = |code, has| {
-            let key = self.row_keys.iter().map(|&column| row.get(column).text().unwrap_or("null".into()));
+            let key = self.row_keys.iter().map(|part| row.get(part.column).text().unwrap_or("null".into()));
             Err(Error::reject(
                 code,
                 format!("`{}` has {has} for `{}`", self.table_name, Vec::from_iter(key).join(", ")),
@@ -229,7 +258,7 @@ impl Step for Lookup {
         out.count("matched", self.matched);
         out.count("missed", self.missed);
         if self.missed > 0 && self.matched == 0 {
-            out.note("no row found a match; keys are compared as text, so `7` differs from `7.0` and `007`");
+            out.note("no row found a match; unless both keys are typed as numbers they are compared as text, so `7` differs from `7.0` and `007`");
         }
         Ok(())
     }
@@ -251,8 +280,8 @@ impl Lookup {
         self.key.clear();
         for index in (first..rows.count()).take(WARM_ROWS) {
             let start = self.key.len();
-            let parts = self.row_keys.iter().map(|&column| rows.values(column).get(index));
-            if start < MOST_BYTES && write_key(parts, &mut self.key) {
+            let value_of = |column| rows.values(column).get(index);
+            if start < MOST_BYTES && write_key(&self.row_keys, value_of, &mut self.key) {
                 keys.push(start..self.key.len());
             }
         }

@@ -50,7 +50,11 @@ impl Change {
         if let Action::Create(expression, names) = &self.action {
             self.create(root, names, expression, scope, &mut splice)?;
         } else {
-            let matches = outermost(self.path.occurrences(root));
+            let mut matches = self.path.occurrences(root);
+            // A new key leaves the value, and so the matches inside it, where they are.
+            if !matches!(self.action, Action::Rename(_)) {
+                matches = outermost(matches);
+            }
             if matches.is_empty() {
                 return Ok(false);
             } else if let Action::Rename(name) = &self.action {

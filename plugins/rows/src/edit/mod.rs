@@ -13,7 +13,7 @@ use serde::Deserialize;
 
 /// Sets, deletes and renames what paths match in a document, and leaves the rest as it was.
 ///
-/// A name selects every occurrence of a repeated key. Of nested matches, the outer wins.
+/// A name selects every occurrence of a repeated key. Setting or deleting a value does away with the matches inside it.
 #[derive(Deserialize, JsonSchema)]
 struct Options {
     /// The column that holds the document. Default: `json`.
