@@ -2,11 +2,20 @@
 
 use jsonmill_json::Decimal;
 
-/// The float that reads back as exactly this number, if there is one.
+/// The float that reads back as exactly this number, if there is one. A whole number that is written out
+/// must also be what the float is worth: the float nearest to 1234567890123456800 prints so, but ends in 768.
 pub fn exact_float(digits: &str) -> Option<f64> {
+    /// Floats hold every whole number up to this one.
+    const DENSE: f64 = (1u64 << 53) as f64;
     let float: f64 = digits.parse().ok().filter(|float: &f64| float.is_finite())?;
-    let is_short = digits.len() <= 15 && !digits.contains(['e', 'E']);
-    (is_short || Decimal::parse(&format!("{float:e}")) == Decimal::parse(digits)).then_some(float)
+    let has_exponent = digits.contains(['e', 'E']);
+    if digits.len() <= 15 && !has_exponent {
+        return Some(float);
+    }
+    let number = Decimal::parse(digits);
+    let prints_alike = Decimal::parse(&format!("{float:e}")) == number;
+    let is_equal = has_exponent || float.abs() < DENSE || Decimal::parse(&format!("{float:.0}")) == number;
+    (prints_alike && is_equal).then_some(float)
 }
 
 /// The integer that is spelled just so.
