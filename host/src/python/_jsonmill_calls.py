@@ -1,13 +1,14 @@
 """Calls a step's function on a batch: with each row, or with all as Arrow."""
 
+import decimal
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import repeat
 from operator import length_hint
 from typing import Any
 
-from _jsonmill_values import decode_column, encode_column, report
+from _jsonmill_values import as_it_is_now, decode_column, encode_column, long_numbers, report
 from jsonmill._step import Reject
 
 # Spelled out for each step, since building and taking apart the dictionaries in loops would double the time.
@@ -55,6 +56,26 @@ def check_names(result: Any, adds: list[str]) -> None:
             raise Mistake(f"the function gave the column `{name}`, which its `adds` doesn't declare; give only those")
 
 
+def precisions(types: list[str], columns: list[bytes]) -> dict[int, int]:
+    """By row, where it has long numbers: the digits of their product, or of the longest one's square."""
+    lengths: dict[int, list[int]] = {}
+    for column_type, text in zip(types, columns, strict=True):
+        for place, digits in long_numbers(column_type, text):
+            lengths.setdefault(place, []).extend(digits)
+    return {place: max(sum(digits), 2 * max(digits)) for place, digits in lengths.items()}
+
+
+def with_precisions(rows: Iterable[Any], wanted: dict[int, int]) -> Iterator[Any]:
+    """Raises the precision for one row at a time, so that no quotient depends on the rows around it."""
+    for place, row in enumerate(rows):
+        if place in wanted:
+            with decimal.localcontext() as context:
+                context.prec = max(wanted[place], context.prec)
+                yield row
+        else:
+            yield row
+
+
 class RowCalls:
     def __init__(self, function: Any, arguments: dict[str, Any], adds: dict[str, str], reads: dict[str, Any]) -> None:
         self.function, self.adds, self.added_types = function, list(adds), list(adds.values())
@@ -65,6 +86,8 @@ class RowCalls:
         if reads["open"]:
             row.append(f"**(value{len(row)} or {{}})")
             self.types.append("json")
+        # Only a document is likely to be changed and given again, and asking of every value would take time.
+        kept = [f"as_it_is_now(given{at})" if to == "json" else f"given{at}" for at, to in enumerate(self.added_types)]
         source = LOOP.format(
             added="".join(f"added{at}, " for at in range(len(adds))),
             values=", ".join(f"value{at}" for at in range(len(row))) or "_",
@@ -72,10 +95,11 @@ class RowCalls:
             arguments=", ".join(f"{name}=option{at}" for at, name in enumerate(arguments)),
             width=len(adds),
             take_each="; ".join(f"given{at} = result[{name!r}]" for at, name in enumerate(adds)) or "pass",
-            append_each="; ".join(f"added{at}.append(given{at})" for at in range(len(adds))) or "pass",
+            append_each="; ".join(f"added{at}.append({value})" for at, value in enumerate(kept)) or "pass",
         )
         scope = {f"option{at}": value for at, value in enumerate(arguments.values())}
         scope["Reject"] = Reject
+        scope["as_it_is_now"] = as_it_is_now
         exec(compile(source, "<_jsonmill_loop>", "exec"), scope)
         self.loop: Callable[..., BaseException | None] = scope["loop"]
 
@@ -83,6 +107,7 @@ class RowCalls:
         """Takes the number of rows and each column. Gives what became of the rows, and each added column."""
         try:
             columns = [decode_column(*column) for column in zip(self.types, parts[1:], strict=True)]
+            wanted_precisions = precisions(self.types, parts[1:])
         except (ValueError, ArithmeticError, RecursionError) as error:
             return [report({"unreadable": f"{type(error).__name__}: {error}"})]
         added: list[list[Any]] = [[] for _ in self.adds]
@@ -105,7 +130,7 @@ class RowCalls:
             for one in result if isinstance(result, (Iterator, list, tuple)) else [result]:
                 if one is not None:
                     check_names(one, self.adds)
-                    results.append([one.get(name) for name in self.adds])
+                    results.append([as_it_is_now(one.get(name)) for name in self.adds])
             for values in results:
                 for column, value in zip(added, values, strict=True):
                     column.append(value)
@@ -115,6 +140,8 @@ class RowCalls:
             return encode_column(column_type, values, lambda place, why: unfit.update({place: f"`{name}`: {why}"}))
 
         rows = zip(leader, *columns[1:], strict=True) if columns[1:] else leader
+        if wanted_precisions:
+            rows = with_precisions(rows, wanted_precisions)
         cause = self.loop(rows, self.function, unusual, *added)
         if cause is not None:
             fates.append((latest_row(), {"failed": explain(cause) + self.columns_hint * isinstance(cause, KeyError)}))

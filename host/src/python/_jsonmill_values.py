@@ -1,10 +1,12 @@
 """Python's values from and to a column on the wire, with every digit: a JSON array, or a tag and machine words."""
 
+import itertools
 import json
 import math
 import os
+import re
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from operator import countOf
@@ -37,6 +39,41 @@ def decode_column(column_type: str, text: bytes) -> list[Any]:
     return decode(text.decode())
 
 
+# Two numbers of fewer digits have a product that fits the 28 digits of Python's default precision.
+LONG_NUMBER = b"0" * 15
+LONG_NUMBERS = re.compile(LONG_NUMBER + b"+")
+AS_ZEROS = bytes(ord("0") if ord("0") <= byte <= ord("9") else ord(" ") for byte in range(256))
+# A document may hold thousands of long numbers, and every quotient would get all their digits.
+MOST_FACTORS = 3
+
+
+def long_numbers(column_type: str, text: bytes) -> Iterator[tuple[int, list[int]]]:
+    """For each row that has some in this column: its place, and how many digits the longest have.
+
+    It goes by the text, which is far quicker than a walk of the values, and also finds digits in strings.
+    """
+    if column_type not in ("bignumber", "integer", "json", "string"):
+        return
+    if text.startswith(b"q"):
+        integers = decode_column(column_type, text)
+        if max(map(abs, integers), default=0) < 10 ** (len(LONG_NUMBER) - 1):
+            return
+        text = encode(integers)
+    if LONG_NUMBER not in text.translate(AS_ZEROS, b"."):
+        return
+    array = text.decode()
+    decoder = json.JSONDecoder(parse_int=len, parse_float=len)
+    start = 1
+    for place in itertools.count():
+        _, end = decoder.raw_decode(array, start)
+        runs = LONG_NUMBERS.findall(array[start:end].encode().translate(AS_ZEROS, b"."))
+        if runs:
+            yield place, sorted(map(len, runs))[-MOST_FACTORS:]
+        if array[end] == "]":
+            return
+        start = end + 1
+
+
 def as_json(value: Any) -> Any:
     if isinstance(value, Decimal):
         if not value.is_finite():
@@ -64,6 +101,27 @@ def encode(value: object) -> bytes:
     return ENCODER.encode(value).replace(f'"{MARK}', "").replace(f'{MARK}"', "").encode()
 
 
+class Snapshot:
+    """An array or object as it was when a step gave it. The step may go on to change it for its next row."""
+
+    __slots__ = ("problem", "text")
+
+    def __init__(self, value: object) -> None:
+        self.text = b"null"
+        self.problem: str | None = None
+        try:
+            self.text = encode(value)
+        except UNFIT as error:
+            self.problem = str(error)
+
+
+UNCHANGING = frozenset([type(None), str, int, float, bool, Decimal, date, datetime])
+
+
+def as_it_is_now(value: object) -> object:
+    return value if type(value) in UNCHANGING else Snapshot(value)
+
+
 def as_words(column_type: str, values: Sequence[Any]) -> bytes | None:
     kind, tag = (float, "d") if column_type == "number" else (int, "q")
     if not values or type(values[0]) is not kind or countOf(map(type, values), kind) < len(values):
@@ -81,14 +139,14 @@ def encode_column(column_type: str, values: Sequence[object], refuse: Callable[[
     try:
         return as_words(column_type, values) or encode(values)
     except UNFIT:
+        # One value doesn't fit, or is a snapshot.
         pass
     texts = []
     for place, value in enumerate(values):
-        try:
-            texts.append(encode(value))
-        except UNFIT as error:
-            refuse(place, str(error))
-            texts.append(b"null")
+        snapshot = value if type(value) is Snapshot else Snapshot(value)
+        if snapshot.problem is not None:
+            refuse(place, snapshot.problem)
+        texts.append(snapshot.text)
     return b"[" + b",".join(texts) + b"]"
 
 
