@@ -14,6 +14,8 @@ pub struct Staged {
     pub temporary: PathBuf,
     pub destination: PathBuf,
     created_folders: usize,
+    has_synced_bytes: bool,
+    /// Its name must outlast a loss of power too.
     is_synced: bool,
 }
 
@@ -45,14 +47,29 @@ impl Staged {
             }
             fs::create_dir_all(&folder)?;
             let (temporary, file) = create_temporary(&folder)?;
-            let staged =
-                Staged { name: name.to_owned(), temporary, destination, created_folders, is_synced: false };
+            let staged = Staged {
+                name: name.to_owned(),
+                temporary,
+                destination,
+                created_folders,
+                has_synced_bytes: false,
+                is_synced: false,
+            };
             if let Ok(old) = staged.destination.metadata() {
                 file.set_permissions(old.permissions())?;
             }
             Ok((staged, file))
         };
         create().map_err(|error: io::Error| Error::writing(name, error))
+    }
+
+    fn sync_bytes(&mut self) -> Result<()> {
+        if !self.has_synced_bytes {
+            let synced = File::open(&self.temporary).and_then(|file| file.sync_all());
+            synced.map_err(|error| Error::writing(&self.name, error))?;
+            self.has_synced_bytes = true;
+        }
+        Ok(())
     }
 
     fn sync_name(&self) -> io::Result<()> {
@@ -74,18 +91,19 @@ impl Staged {
 }
 
 impl Transaction for Staged {
+    /// A rename may reach the disk before the bytes do, and a loss of power would then leave neither file.
     fn prepare(&mut self) -> Result<()> {
-        Ok(())
+        if self.destination.exists() { self.sync_bytes() } else { Ok(()) }
     }
 
     fn sync(&mut self) -> Result<()> {
         self.is_synced = true;
-        File::open(&self.temporary)
-            .and_then(|file| file.sync_all())
-            .map_err(|error| Error::writing(&self.name, error))
+        self.sync_bytes()
     }
 
     fn commit(mut self: Box<Self>) -> Result<()> {
+        // The destination may have appeared meanwhile.
+        self.prepare()?;
         let renamed = fs::rename(&self.temporary, &self.destination).and_then(|()| self.sync_name());
         self.created_folders = 0;
         renamed.map_err(|error| Error::writing(&self.name, error))
@@ -96,5 +114,17 @@ impl Drop for Staged {
     fn drop(&mut self) {
         remove_temporary(&self.temporary);
         let _ = self.temporary.ancestors().skip(1).take(self.created_folders).try_for_each(fs::remove_dir);
+    }
+}
+
+#[test]
+fn only_a_file_that_replaces_another_is_synced_unasked() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("out.csv");
+    for replaces in [false, true] {
+        let (mut staged, _) = Staged::create("out.csv", &path).unwrap();
+        staged.prepare().unwrap();
+        assert_eq!(staged.has_synced_bytes, replaces);
+        Box::new(staged).commit().unwrap();
     }
 }
