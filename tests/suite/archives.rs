@@ -73,3 +73,39 @@ fn a_damaged_archive_gives_the_clean_rows_or_fails() {
         }
     }
 }
+
+#[test]
+fn every_member_is_read_or_the_job_fails() {
+    let sandbox = Sandbox::with(&[("a.jsonl", "1\n"), ("d/b.jsonl", "2\n")]);
+    let query = |name: &str| sandbox.jsonmill(&["query", "$", name]);
+    let script = "tar czf a.tgz a.jsonl; tar czf b.tgz d; cat a.tgz b.tgz > joined.tgz; tar cf dot.tar a.jsonl d/./b.jsonl";
+    sandbox.shell(script).succeeds();
+    for name in ["joined.tgz", "dot.tar"] {
+        assert_eq!(query(name).succeeds().stdout, "1\n2\n", "{name}");
+    }
+
+    let mut zeroed = std::fs::read(sandbox.path("dot.tar")).unwrap();
+    zeroed[1024..1536].fill(0);
+    sandbox.write("zeroed.tar", zeroed);
+    query("zeroed.tar").fails(1, "block of zeros");
+
+    // The library writes no name twice.
+    let mut twice = zip(&[("a.jsonl", b"1"), ("b.jsonl", b"2")]);
+    while let Some(at) = twice.windows(7).position(|name| name == b"b.jsonl") {
+        twice[at] = b'a';
+    }
+    sandbox.write("twice.zip", twice);
+    query("twice.zip").fails(1, "two files named a.jsonl");
+    sandbox.write("joined.zip", [zip(&[("a.jsonl", b"1")]), zip(&[("b.jsonl", b"2")])].concat());
+    query("joined.zip").fails(1, "joined");
+}
+
+#[test]
+fn a_zip_is_read_in_the_order_of_a_glob() {
+    let sandbox = Sandbox::with(&[]);
+    sandbox.write(
+        "in.zip",
+        zip(&[("day-10.json", b"10"), ("_temporary/day-9.json", b"0"), ("day-9.json", b"9")]),
+    );
+    assert_eq!(sandbox.jsonmill(&["query", "$", "in.zip"]).succeeds().stdout, "9\n10\n");
+}

@@ -1,5 +1,9 @@
 //! Tells gzip and zstd by their first bytes, and unpacks them.
+//!
+//! Only the end of a member vouches for its bytes: a cut, or a tail of zeros, can decode to rows that were
+//! never written. So whatever keeps a member from ending is an error, and never the end of the file.
 
+use std::fmt;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 
 use flate2::bufread::GzDecoder;
@@ -27,40 +31,148 @@ pub fn read_head(from: &mut impl Read, magics: &[&[u8]]) -> io::Result<Vec<u8>> 
     Ok(head)
 }
 
-/// Also gives whether there was anything to unpack.
-pub fn decompress(mut raw: Bytes) -> io::Result<(Bytes, bool)> {
+/// `is_expected` if the file's name says that it is compressed. Plain text passes even then, since a download
+/// may have unpacked it, but a file that ends or turns to zeros within its first bytes doesn't.
+pub fn decompress(mut raw: Bytes, is_expected: bool) -> io::Result<Bytes> {
     let head = read_head(&mut raw, &MAGICS)?;
-    let whole = BufReader::with_capacity(BLOCK_BYTES, Cursor::new(head.clone()).chain(raw));
-    Ok(match &head[..] {
-        GZIP => (Box::new(Gzip(Some(GzDecoder::new(whole)))), true),
-        ZSTD | ZSTD_SKIPPABLE => {
-            let mut decoder = zstd::Decoder::with_buffer(whole)?;
-            // The most that `zstd --long` writes. Only a file that asks for such a window gets one.
-            decoder.window_log_max(31)?;
-            (Box::new(decoder), true)
+    let start = Cursor::new(head.clone());
+    let codec = match &head[..] {
+        GZIP => Codec::Gzip,
+        ZSTD | ZSTD_SKIPPABLE => Codec::Zstd,
+        other => {
+            let before_zero = other.strip_suffix(b"\0").unwrap_or(other);
+            if is_expected && MAGICS.iter().any(|magic| magic.starts_with(before_zero)) {
+                let problem = "the compressed data is truncated: not even its first bytes are there";
+                return Err(io::Error::new(io::ErrorKind::InvalidData, problem));
+            }
+            return Ok(Box::new(BufReader::with_capacity(BLOCK_BYTES, start.chain(raw))));
         }
-        _ => (Box::new(whole), false),
-    })
+    };
+    let packed = BufReader::with_capacity(BLOCK_BYTES, Source(Box::new(start.chain(raw))));
+    Ok(Box::new(Members { codec, current: Some(codec.begin(packed)?) }))
 }
 
-/// All members of a gzip file. Unlike `MultiGzDecoder`, it takes zeros after one for padding.
-struct Gzip<R>(Option<GzDecoder<R>>);
+/// Marks the errors of what lies under a decoder, which are no damage to the data.
+struct Source(Bytes);
 
-impl<R: BufRead> Read for Gzip<R> {
+#[derive(Debug)]
+struct SourceError(io::Error);
+
+impl fmt::Display for SourceError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl std::error::Error for SourceError {}
+
+impl Read for Source {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while let Some(member) = self.0.as_mut().filter(|_| !buffer.is_empty()) {
-            let read = member.read(buffer)?;
-            if read > 0 {
+        self.0.read(buffer).map_err(|error| io::Error::new(error.kind(), SourceError(error)))
+    }
+}
+
+type Packed = BufReader<Source>;
+
+#[derive(Clone, Copy)]
+enum Codec {
+    Gzip,
+    Zstd,
+}
+
+enum Member {
+    Gzip(Box<GzDecoder<Packed>>),
+    Zstd(zstd::Decoder<'static, Packed>),
+}
+
+impl Codec {
+    fn begin(self, packed: Packed) -> io::Result<Member> {
+        Ok(match self {
+            Codec::Gzip => Member::Gzip(Box::new(GzDecoder::new(packed))),
+            Codec::Zstd => {
+                let mut decoder = zstd::Decoder::with_buffer(packed)?.single_frame();
+                // The most that `zstd --long` writes. Only a file that asks for such a window gets one.
+                decoder.window_log_max(31)?;
+                Member::Zstd(decoder)
+            }
+        })
+    }
+
+    fn explain(self, error: io::Error) -> io::Error {
+        let error = match error.downcast::<SourceError>() {
+            Ok(SourceError(cause)) => return cause,
+            Err(own) => own,
+        };
+        let state = match error.kind() {
+            io::ErrorKind::UnexpectedEof => "truncated".to_owned(),
+            _ => format!("damaged ({error})"),
+        };
+        let program = match self {
+            Codec::Gzip => "gzip",
+            Codec::Zstd => "zstd",
+        };
+        let problem = format!(
+            "the compressed data is {state}, so nothing vouches for its rows\n  \
+             to read what decodes all the same, pipe it in: `{program} -dc FILE | jsonmill run JOB -`"
+        );
+        io::Error::new(io::ErrorKind::InvalidData, problem)
+    }
+}
+
+/// All members of a file. Unlike the libraries' own readers, it takes zeros after one for padding.
+struct Members {
+    codec: Codec,
+    /// `None` after the last.
+    current: Option<Member>,
+}
+
+impl Members {
+    fn read_on(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let read = match &mut self.current {
+                Some(Member::Gzip(decoder)) => decoder.read(buffer)?,
+                Some(Member::Zstd(decoder)) => decoder.read(buffer)?,
+                None => return Ok(0),
+            };
+            if read > 0 || buffer.is_empty() {
                 return Ok(read);
             }
-            let rest = member.get_mut();
-            let zeros = rest.fill_buf()?.iter().take_while(|&&byte| byte == 0).count();
-            rest.consume(zeros);
-            if zeros == 0 {
-                let is_last = rest.fill_buf()?.is_empty();
-                self.0 = self.0.take().filter(|_| !is_last).map(|ended| GzDecoder::new(ended.into_inner()));
+            let mut rest = match self.current.take() {
+                Some(Member::Gzip(decoder)) => decoder.into_inner(),
+                Some(Member::Zstd(decoder)) => decoder.finish(),
+                None => return Ok(0),
+            };
+            if skip_zeros(&mut rest)?.has_more {
+                self.current = Some(self.codec.begin(rest)?);
             }
         }
-        Ok(0)
+    }
+}
+
+impl Read for Members {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.read_on(buffer).map_err(|error| self.codec.explain(error))
+    }
+}
+
+pub struct Zeros {
+    pub count: u64,
+    /// Another byte follows them.
+    pub has_more: bool,
+}
+
+pub fn skip_zeros(from: &mut impl BufRead) -> io::Result<Zeros> {
+    let mut count = 0;
+    loop {
+        let bytes = match from.fill_buf() {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+            other => other?,
+        };
+        let zeros = bytes.iter().take_while(|&&byte| byte == 0).count();
+        if zeros == 0 {
+            return Ok(Zeros { count, has_more: !bytes.is_empty() });
+        }
+        from.consume(zeros);
+        count += zeros as u64;
     }
 }

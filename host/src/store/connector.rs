@@ -11,6 +11,7 @@ use jsonmill_sdk::connector::calls::{Call, Connect};
 use jsonmill_sdk::connector::{Listing, Object};
 use jsonmill_sdk::driver::{Peer, Plugin};
 
+use super::names::{GLOB_OPTIONS, compare_names, is_unfinished};
 use super::{Address, Content, Draft, Entry, Found, Opener, Ranges, Showing, Store, Transaction};
 use crate::connector::retry::DEFAULT_RETRIES;
 use crate::connector::{Connector, OURS, Secrets, how_to_install};
@@ -151,20 +152,18 @@ impl Store for Remote {
         };
         let glob =
             glob::Pattern::new(inner).map_err(|error| Error::job(format!("invalid glob: {}", error.msg)))?;
-        let options = glob::MatchOptions {
-            require_literal_separator: true,
-            require_literal_leading_dot: true,
-            case_sensitive: true,
-        };
         let (mut objects, mut page) = (Vec::new(), None);
         loop {
             let call = Call::List { prefix: inner[..wild].to_owned(), page };
             let listing: Listing = link.ask(&call).map_err(|error| Error::reading(pattern, error))?;
-            let is_match = |object: &Object| object.name == inner || glob.matches_with(&object.name, options);
+            let is_match = |object: &Object| {
+                object.name == inner
+                    || (glob.matches_with(&object.name, GLOB_OPTIONS) && !is_unfinished(&object.name, inner))
+            };
             objects.extend(listing.objects.into_iter().filter(is_match));
             page = listing.next_page;
             if page.is_none() {
-                objects.sort_by(|left, right| left.name.cmp(&right.name));
+                objects.sort_by(|left, right| compare_names(&left.name, &right.name));
                 return objects.into_iter().map(|object| self.entry(object)).collect();
             }
         }

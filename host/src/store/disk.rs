@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::names::{GLOB_OPTIONS, compare_names, is_unfinished, split_glob};
 use super::streams::{MustBeRead, NamedPipe};
 use super::{Address, Content, Draft, Entry, Ranges, Showing, Staged, Store, descriptor, identity};
 use crate::{Error, Result, console};
@@ -102,24 +103,25 @@ fn resolve(spelled: &str, folder: &Path) -> Result<Vec<Entry>> {
         Err(_) => {}
     }
     // The fixed start is kept apart, so that neither it nor the job's folder is read as a pattern.
-    let start = spelled[..spelled.find(['*', '?', '[']).unwrap_or(0)]
-        .rfind(std::path::is_separator)
-        .map_or(0, |at| at + 1);
-    let base = std::path::absolute(folder.join(&spelled[..start]).join("."))
-        .map_err(|error| Error::reading(spelled, error))?;
-    let pattern = Path::new(&glob::Pattern::escape(&base.to_string_lossy())).join(&spelled[start..]);
-    let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-    let matches = glob::glob_with(&pattern.to_string_lossy(), options)
+    let (fixed, wild) = split_glob(spelled).unwrap_or(("", spelled));
+    let base =
+        std::path::absolute(folder.join(fixed).join(".")).map_err(|error| Error::reading(spelled, error))?;
+    let pattern = Path::new(&glob::Pattern::escape(&base.to_string_lossy())).join(wild);
+    let matches = glob::glob_with(&pattern.to_string_lossy(), GLOB_OPTIONS)
         .map_err(|error| Error::job(format!("invalid glob `{spelled}`: {}", error.msg)))?;
     let mut files = Vec::new();
-    for path in matches {
-        let path = path.map_err(|error| Error::reading(spelled, error))?;
+    let below_base = |path: &Path| path.strip_prefix(&base).unwrap_or(path).display().to_string();
+    for found in matches {
+        // Its writer may be removing such a folder, so an error there is none of ours either.
+        let name = below_base(found.as_ref().map_or_else(|error| error.path(), PathBuf::as_path));
+        if is_unfinished(&name, wild) {
+            continue;
+        }
+        let path = found.map_err(|error| Error::reading(spelled, error))?;
         if !path.is_dir() {
-            let name =
-                format!("{}{}", &spelled[..start], path.strip_prefix(&base).unwrap_or(&path).display());
-            files.push(Entry::look_at(Address::of_copy(name, path)));
+            files.push(Entry::look_at(Address::of_copy(format!("{fixed}{name}"), path)));
         }
     }
-    files.sort_by(|left, right| left.address.name.cmp(&right.address.name));
+    files.sort_by(|left, right| compare_names(&left.address.name, &right.address.name));
     Ok(files)
 }
