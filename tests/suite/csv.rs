@@ -70,3 +70,39 @@ fn every_spelling_of_a_cell_is_read_wherever_it_stands() {
         }
     }
 }
+
+#[test]
+fn memory_goes_by_a_files_size_and_not_by_its_cells() {
+    let job = "[[input]]\npath = 'in.csv'\n[[output]]\npath = 'out.csv'\ncolumns = ['c1']\n[rejects]";
+    let header = Vec::from_iter((1..=3000).map(|n| format!("c{n}"))).join(",");
+    let short_rows = format!("{header}\n{}", "12345,x\n".repeat(9000));
+    let surplus_cells = format!("c1,c2\n1,2\n{}x\n", ",".repeat(8_000_000));
+    for (text, rows) in [(short_rows, 9000), (surplus_cells, 1)] {
+        let sandbox = Sandbox::with(&[("job.toml", job), ("in.csv", &text)]);
+        assert!(sandbox.peak_mebibytes("run job.toml --threads 2") < 150);
+        assert_eq!(sandbox.read("out.csv").lines().count(), 1 + rows);
+    }
+}
+
+#[test]
+fn empty_rows_are_counted_once_however_threads_share_the_file() {
+    let text = format!("a,b\n{}", "1,\"x\ny\"\n,\n\n".repeat(5000));
+    let sandbox = Sandbox::with(&[("job.toml", "[[input]]\npath = 'in.csv'"), ("in.csv", &text)]);
+    for batch_rows in ["7", "8192"] {
+        let outcome = sandbox.run(&["--threads", "4", "--batch-rows", batch_rows]).succeeds();
+        assert!(outcome.stderr.contains("skipped 5000 rows"), "{}", outcome.stderr);
+    }
+}
+
+#[test]
+fn untyped_numbers_order_by_value_when_spilled() {
+    let numbers = Vec::from_iter((0..20_000).map(|n| n * 7919 % 20_000));
+    let text = numbers.iter().fold("k,v\n".to_owned(), |text, n| text + &format!("{},{n}\n", n % 5000));
+    let job = "[limits]\nmemory_bytes = 65536\n[[input]]\npath = 'in.csv'\n\
+        [[step]]\nuse = 'aggregate'\ngroup_by = ['k']\ncolumns = { v = 'max(v)' }\n\
+        [[step]]\nuse = 'sort'\nby = ['k']\n[[output]]\npath = 'out.csv'";
+    let sandbox = Sandbox::with(&[("job.toml", job), ("in.csv", &text)]);
+    sandbox.run(&[]).succeeds();
+    let wanted = (0..5000).fold("k,v\n".to_owned(), |text, k| text + &format!("{k},{}\n", k + 15_000));
+    assert!(sandbox.read("out.csv") == wanted);
+}

@@ -99,7 +99,7 @@ fn damage_to_compressed_data_never_passes() {
                 if let Some(Ran { rows, rejects }) =
                     run(&sandbox, &name, &damage.apply(whole.clone()), &context)
                 {
-                    assert!(clean.starts_with(&rows) && (rows.len() == ROWS || rejects > 0), "{context}");
+                    assert!(rows == clean && rejects == 0, "{context}");
                 }
             }
         }
@@ -146,6 +146,33 @@ fn damage_to_columnar_files_is_a_plain_failure() {
             }
         }
     }
+}
+
+#[test]
+fn zeros_pad_a_whole_member_and_no_other() {
+    let sandbox = Sandbox::with(&[("job.toml", JOB)]);
+    for (name, member) in [("in.jsonl.gz", gzip("1\n")), ("in.jsonl.zst", zstd("1\n"))] {
+        let padded = [&member[..], &member, &[0; 99]].concat();
+        assert_eq!(run(&sandbox, name, &padded, name).unwrap().rows.len(), 2);
+        for kept in 0..member.len() - 4 {
+            assert!(run(&sandbox, name, &member[..kept], name).is_none(), "{name}, {kept}");
+            let zeroed = [&member[..kept], &[0; 99]].concat();
+            assert!(run(&sandbox, name, &zeroed, name).is_none(), "{name}, {kept} and zeros");
+        }
+    }
+}
+
+#[test]
+fn an_arrow_stream_is_read_to_its_end_marker_and_nothing_follows_that() {
+    const MARKER_BYTES: usize = 8;
+    let job = "[[input]]\npath = 'in.csv'\n[[output]]\npath = 'in.arrows'";
+    let sandbox = Sandbox::with(&[("job.toml", job), ("in.csv", "n\n1\n")]);
+    sandbox.run(&[]).succeeds();
+    sandbox.write("job.toml", JOB);
+    let whole = std::fs::read(sandbox.path("in.arrows")).unwrap();
+    assert_eq!(run(&sandbox, "in.arrows", &whole, "whole").unwrap().rows.len(), 1);
+    assert!(run(&sandbox, "in.arrows", &whole[..whole.len() - MARKER_BYTES], "cut").is_none());
+    assert!(run(&sandbox, "in.arrows", &whole.repeat(2), "joined").is_none());
 }
 
 #[test]

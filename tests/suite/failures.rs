@@ -116,17 +116,16 @@ fn a_full_disk_fails_the_run() {
 }
 
 #[test]
-fn a_truncated_gzip_rejects_the_rest_of_its_file() {
+fn a_truncated_gzip_fails_the_job_in_spite_of_rejects() {
     let (sandbox, whole) = (night_before(JOB), gzip(&lines(5000)));
     sandbox.write("in.jsonl.gz", &whole[..whole.len() / 2]);
     sandbox.run(&["in.jsonl.gz"]).fails(1, "truncated");
     assert_as_before(&sandbox);
 
     sandbox.write("job.toml", [JOB, "[rejects]\npath = 'rejects.jsonl'"].concat());
-    sandbox.run(&["in.jsonl.gz"]).succeeds();
-    let (kept, rejects) = (sandbox.rows("out/new/fresh.jsonl").len() as i64, sandbox.rows("rejects.jsonl"));
-    assert_eq!((rejects.len(), &rejects[0]["line"]), (1, &(kept + 1).into()));
-    assert_eq!((sum(&sandbox, "numbers"), sum(&sandbox, "other")), (kept * (kept + 1) / 2, -1));
+    sandbox.run(&["in.jsonl.gz"]).fails(1, "gzip -dc");
+    assert_eq!(sum(&sandbox, "other"), -1);
+    assert!(!sandbox.path("out/new").exists());
 }
 
 #[test]

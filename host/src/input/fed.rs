@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use arrow_array::RecordBatchReader;
 use jsonmill_abi::Origin;
 use jsonmill_sdk::batch::{Batch, Schema};
-use jsonmill_sdk::{Field, Type};
+use jsonmill_sdk::{Field, Settings, Type};
 
 use super::formats::{ArrowBatches, JSON_FAMILY, Planned, apply_types, format_of, named};
 use super::source::{Cut, Reader, Records, Share, Source};
@@ -29,6 +29,7 @@ impl Feed {
         self,
         options: &file::Input,
         place: &Location,
+        settings: &Settings,
         repairs: Option<Arc<Repairs>>,
     ) -> Result<Planned> {
         let (schema, reader): (_, Box<dyn Reader>) = match self {
@@ -41,7 +42,7 @@ impl Feed {
                 if format.is_none_or(|format| format.family == JSON_FAMILY) {
                     take_for_json(&mut schema.fields, options);
                 }
-                let conversions = apply_types(&mut schema, options, place)?;
+                let conversions = apply_types(&mut schema, options, place, settings)?;
                 let importer =
                     Importer { fields: schema.fields.clone(), conversions, repairs, is_by_position: true };
                 let reader = ArrowBatches::new("the input stream", batches, Arc::new(importer));

@@ -5,6 +5,7 @@
 
 mod connector;
 mod fed;
+mod findings;
 mod formats;
 mod incremental;
 mod plan;
@@ -47,6 +48,9 @@ pub struct Input {
     pub missing: Option<Error>,
     notes: Vec<String>,
     repairs: Option<Arc<Repairs>>,
+    findings: Arc<findings::Findings>,
+    /// The globs of its `path`.
+    pub globs: Vec<crate::store::Glob>,
     pub source: Box<dyn Source>,
     /// It has nothing to read, and its branch doesn't run.
     pub is_skipped: bool,
@@ -76,11 +80,16 @@ pub struct Context {
 impl Input {
     /// What the user may not expect of how it is read, and what has been repaired so far.
     pub fn remarks(&self) -> Vec<String> {
-        self.notes.iter().cloned().chain(self.repairs.iter().flat_map(|repairs| repairs.notes())).collect()
+        let mut remarks = self.notes.clone();
+        remarks.extend(self.findings.note());
+        remarks.extend(self.repairs.iter().flat_map(|repairs| repairs.notes()));
+        remarks
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        self.spots.as_ref().map(|spots| spots.warnings()).unwrap_or_default()
+        let mut warnings = self.findings.warnings();
+        warnings.extend(self.spots.iter().flat_map(|spots| spots.warnings()));
+        warnings
     }
 
     pub fn numbers_rows(&self) -> bool {

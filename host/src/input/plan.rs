@@ -13,7 +13,7 @@ use super::formats::{Files, Planned, Wanted, apply_types, format_of, is_archive,
 use super::{Added, Feed, Input, Mark, Memory};
 use crate::id::InputId;
 use crate::job::{Location, file};
-use crate::store::{self, Address, Entry};
+use crate::store::{self, Address, Entry, Glob};
 use crate::{Control, Error, ErrorKind, Result};
 
 /// What stands in for an input's `path`.
@@ -51,7 +51,9 @@ impl Input {
             named: named(options, place)?,
             encoding,
             repairs: (options.repair == Some(true)).then(Arc::default),
+            findings: Arc::default(),
         };
+        let mut globs = Vec::new();
         let (mut file_ends, mut passed_over, mut is_skipped) = (Vec::new(), None, false);
         let (mut layout, mut spots) = (SourceLayout::default(), None);
         let Planned { mut schema, source, notes } = match given {
@@ -60,9 +62,9 @@ impl Input {
                 (layout, spots) = (source.layout().clone(), Some(source.spots()));
                 Planned::new(layout.schema.clone(), source)
             }
-            Given::Rows(feed) => feed.plan(options, place, files.repairs.clone())?,
+            Given::Rows(feed) => feed.plan(options, place, settings, files.repairs.clone())?,
             Given::Files(given) => {
-                let (first, mut notes) = find_files(&mut files, options, given, place, settings)?;
+                let (first, mut notes) = find_files(&mut files, &mut globs, options, given, place, settings)?;
                 let mut old = Vec::new();
                 if options.incremental == Some(true) {
                     let memory = memory.ok_or_else(|| {
@@ -107,6 +109,8 @@ impl Input {
             missing: files.missing,
             notes,
             repairs: files.repairs,
+            findings: files.findings,
+            globs,
             source,
             is_skipped,
             passed_over,
@@ -147,6 +151,7 @@ fn shipped(path: &str, settings: &Settings) -> Option<Vec<Entry>> {
 /// Gives the first path as it is spelled, and notes.
 fn find_files(
     files: &mut Files,
+    globs: &mut Vec<Glob>,
     options: &file::Input,
     given: &[String],
     place: &Location,
@@ -159,6 +164,7 @@ fn find_files(
         _ => (given, Default::default()),
     };
     for path in spelled {
+        globs.extend(Glob::of(path, &folder));
         match shipped(path, settings).map_or_else(|| store::of(path).list(path, &folder), Ok) {
             Ok(entries) if entries.is_empty() => {
                 let problem = format!("no file matches {}", folder.join(path).display());
@@ -236,6 +242,7 @@ fn plan_files(first: &str, wanted: &Wanted) -> Result<Planned> {
         ("column", options.column.is_some()),
         ("encoding", options.encoding.is_some()),
         ("delimiter", options.delimiter.is_some()),
+        ("quote", options.quote.is_some()),
         ("skip_rows", options.skip_rows.is_some()),
         ("decimal", options.decimal.is_some()),
         ("types", options.types.is_some()),
@@ -249,11 +256,11 @@ fn plan_files(first: &str, wanted: &Wanted) -> Result<Planned> {
     ];
     // Without a member, nothing tells an archive's format.
     if files.entries.is_empty() && files.named.is_none() && is_archive(first, options) {
-        return without_files(options, place);
+        return without_files(options, place, settings);
     }
     place.check_options(&given, format.name, format.options)?;
     if files.entries.is_empty() && files.missing.is_none() && format.options.contains(&"types") {
-        return without_files(options, place);
+        return without_files(options, place, settings);
     }
     let planned = (format.plan)(wanted)?;
     if planned.schema.fields.len() > settings.columns {
@@ -263,9 +270,9 @@ fn plan_files(first: &str, wanted: &Wanted) -> Result<Planned> {
 }
 
 /// Where no file names the columns, any name will do.
-fn without_files(options: &file::Input, place: &Location) -> Result<Planned> {
+fn without_files(options: &file::Input, place: &Location, settings: &Settings) -> Result<Planned> {
     let fields = options.types.iter().flatten().map(|(name, _)| Field::new(name, None)).collect();
     let mut schema = Schema { fields, open: true };
-    apply_types(&mut schema, options, place)?;
+    apply_types(&mut schema, options, place, settings)?;
     Ok(Planned::new(schema, Fed::default()))
 }

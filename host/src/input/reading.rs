@@ -70,6 +70,7 @@ pub struct Claim<'a> {
 impl<'a> Reading<'a> {
     pub fn new(input: &'a Input, context: &'a Context) -> Self {
         input.repairs.iter().for_each(|repairs| repairs.reset());
+        input.findings.reset();
         let (dealer, turns) = (Mutex::new(Some(Dealer::default())), Line::new(context.control.clone()));
         Reading { input, context, dealer, turns, records: AtomicU64::new(0) }
     }

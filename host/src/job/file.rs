@@ -96,6 +96,8 @@ pub struct Input {
     pub columns: Option<Vec<String>>,
     /// csv: the separator. Default: found from the header.
     pub delimiter: Option<String>,
+    /// csv: `false` makes a quote a character like any other. Default: it encloses a cell.
+    pub quote: Option<bool>,
     /// csv: how many lines stand above the header. Default: title lines are found.
     pub skip_rows: Option<u64>,
     /// csv: the decimal mark, `.` or `,`.

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use jsonmill_sdk::batch::{Schema, same_name};
 use jsonmill_sdk::protocol::Source;
-use jsonmill_sdk::{Conversion, Field, Type};
+use jsonmill_sdk::{Conversion, Field, Settings, Type};
 
 use crate::Result;
 use crate::job::Location;
@@ -15,12 +15,13 @@ pub fn apply_types(
     schema: &mut Schema,
     options: &file::Input,
     place: &Location,
+    settings: &Settings,
 ) -> Result<Vec<Option<Conversion>>> {
     let mut conversions = vec![None; schema.fields.len()];
     for (name, wanted) in options.types.iter().flatten() {
         let refuse = |error| place.at("types").at(name).refuse(error);
         let (Source::Column(column), field) = schema.find(name).map_err(refuse)? else { continue };
-        let conversion = wanted.conversion().map_err(refuse)?;
+        let conversion = wanted.conversion().map_err(refuse)?.with_depth(settings.depth);
         schema.fields[column] = Field::converted(field.name(), &conversion);
         conversions[column] = Some(conversion).filter(|conversion| conversion.target() != Some(Type::String));
     }

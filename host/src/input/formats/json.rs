@@ -42,22 +42,28 @@ impl Source for JsonFiles {
         let Some(entry) = self.files.entries.get(part).cloned() else { return Ok(None) };
         let (format, repairs) = (self.files.format(part).name, &self.files.repairs);
         let repairer = |terminator| repairs.clone().map(|repairs| Repairer::new(repairs, terminator));
-        let (framing, repairer): (Box<dyn Framing>, _) = match format {
-            _ if format == JSONL.name => (Box::new(Dialect::JsonLines), repairer(Some(b'\n'))),
-            _ if format == JSON_SEQ.name => {
-                (Box::new(Dialect::JsonSequence), repairer(Some(RECORD_SEPARATOR)))
-            }
-            _ if format == JSON5.name => (Box::new(Spelling::Json5(repairs.clone())), None),
-            _ => (Box::new(Spelling::Json), repairer(None)),
+        let repairer = match format {
+            _ if format == JSONL.name => repairer(Some(b'\n')),
+            _ if format == JSON_SEQ.name => repairer(Some(RECORD_SEPARATOR)),
+            _ if format == JSON5.name => None,
+            _ => repairer(None),
         };
         let mut window = Window::open(&entry.address, self.files.encoding, repairer, &context.control)?;
         window.refuse_other_formats(format != JSON_SEQ.name)?;
+        let framing: Box<dyn Framing> = match format {
+            _ if format == JSONL.name => Box::new(Dialect::of_lines(&mut window, true)?),
+            _ if format == JSON_SEQ.name => Box::new(Dialect::JsonSequence),
+            _ if format == JSON5.name => Box::new(Spelling::Json5(repairs.clone())),
+            _ => Box::new(Spelling::Json),
+        };
         let parser: Arc<dyn Parser> = if format == JSON_SEQ.name {
             Arc::new(Sequence(self.column.clone()))
         } else {
             self.column.clone()
         };
-        TextFile { entry, framing, parser }.read(window, Position::START, context).map(Some)
+        TextFile { entry, framing, parser, findings: self.files.findings.clone() }
+            .read(window, Position::START, context)
+            .map(Some)
     }
 }
 

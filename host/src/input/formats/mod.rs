@@ -14,6 +14,7 @@ use encoding_rs::Encoding;
 use jsonmill_sdk::Settings;
 use jsonmill_sdk::batch::Schema;
 
+use super::findings::Findings;
 use super::source::Source;
 use super::text::Window;
 use crate::job::{Location, file};
@@ -99,6 +100,7 @@ pub struct Files {
     pub encoding: Option<&'static Encoding>,
     /// If they are wanted.
     pub repairs: Option<Arc<Repairs>>,
+    pub findings: Arc<Findings>,
 }
 
 impl Files {

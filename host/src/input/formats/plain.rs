@@ -36,7 +36,13 @@ impl Source for PlainFiles {
         let Some(entry) = self.files.entries.get(part).cloned() else { return Ok(None) };
         let mut window = self.files.open(part, &context.control)?;
         window.refuse_other_formats(false)?;
-        let file = TextFile { entry, framing: Box::new(Dialect::Text), parser: self.column.clone() };
+        let dialect = Dialect::of_lines(&mut window, false)?;
+        let file = TextFile {
+            entry,
+            framing: Box::new(dialect),
+            parser: self.column.clone(),
+            findings: self.files.findings.clone(),
+        };
         file.read(window, Position::START, context).map(Some)
     }
 }

@@ -32,17 +32,13 @@ impl Flaw {
         }
     }
 
-    /// `damage` says why the text ended early, if that is known.
-    pub fn explain(self, place: Position, damage: Option<String>, settings: &Settings) -> Error {
+    pub fn explain(self, place: Position, settings: &Settings) -> Error {
         let place = format!("line {}, column {}", place.line, place.column);
-        match (self, damage) {
-            (Flaw::Syntax(Fault::Truncated) | Flaw::Encoding, Some(damage)) => {
-                Error::reject(Code::INVALID_JSON, damage)
-            }
-            (Flaw::Syntax(Fault::Depth(_)), _) => Error::syntax(Fault::Depth(settings.depth), place),
-            (Flaw::Syntax(fault), _) => Error::syntax(fault, place),
-            (Flaw::Encoding, _) => Error::reject(Code::INVALID_JSON, format!("at {place}, {NOT_UTF8}")),
-            (Flaw::TooLarge, _) => settings.too_large().context(format!("at {place}")),
+        match self {
+            Flaw::Syntax(Fault::Depth(_)) => Error::syntax(Fault::Depth(settings.depth), place),
+            Flaw::Syntax(fault) => Error::syntax(fault, place),
+            Flaw::Encoding => Error::reject(Code::INVALID_JSON, format!("at {place}, {NOT_UTF8}")),
+            Flaw::TooLarge => settings.too_large().context(format!("at {place}")),
         }
     }
 }

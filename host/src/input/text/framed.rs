@@ -9,8 +9,8 @@ use jsonmill_sdk::batch::Builder;
 use jsonmill_sdk::{Code, Error, Result, Type};
 
 use super::flaw::NOT_UTF8;
-use super::show_bytes;
 use super::window::Buffer;
+use super::{TextFile, show_bytes};
 use crate::input::source::Records;
 use crate::input::{Decoded, Refusal, show_whole};
 
@@ -40,6 +40,19 @@ pub trait Parser: Send + Sync {
     ) -> Result<usize> {
         let _ = (records, separators, to, sources, scratch);
         Ok(0)
+    }
+
+    /// Asked of a record that spans several lines. The error fails the job: those lines are likely records of
+    /// their own, which one rejected or merged row would hide.
+    fn check_joined_lines(&self, record: &[u8]) -> Result<(), String> {
+        let _ = record;
+        Ok(())
+    }
+
+    /// Asked before `push` of a record that the file's end has ended, and no line break. The error rejects it.
+    fn check_unended(&self, record: &str) -> Result<()> {
+        let _ = record;
+        Ok(())
     }
 
     fn is_json(&self) -> bool {
@@ -77,11 +90,17 @@ pub struct Spans {
     pub records: Vec<Span>,
     /// In CSV: the offset of each delimiter and line break outside quotes, as far as they are known.
     pub separators: Vec<u32>,
+    /// In CSV: which of the records span several lines.
+    pub joined: Vec<usize>,
+    /// No line break follows the last record.
+    pub is_unended: bool,
+    /// If the one record is a whole JSON file that nobody has validated: how deep it may be.
+    pub unchecked_depth: Option<usize>,
 }
 
 impl From<Vec<Span>> for Spans {
     fn from(records: Vec<Span>) -> Spans {
-        Spans { records, separators: Vec::new() }
+        Spans { records, ..Spans::default() }
     }
 }
 
@@ -96,10 +115,6 @@ impl Framed {
         Framed::Refused { error, shown: show_bytes(text), line }
     }
 
-    pub fn damaged(damage: String, text: &[u8], line: u64) -> Framed {
-        Framed::refused(Error::reject(Code::BAD_ROW, damage), text, line)
-    }
-
     pub fn records(&self) -> usize {
         if let Framed::Spans(_, spans) = self { spans.records.len() } else { 1 }
     }
@@ -107,7 +122,7 @@ impl Framed {
 
 pub struct TextRecords {
     pub framed: Framed,
-    pub parser: Arc<dyn Parser>,
+    pub file: Arc<TextFile>,
     pub lines_before: u64,
 }
 
@@ -119,7 +134,8 @@ impl Records for TextRecords {
     fn decode(self: Box<Self>, first: Origin) -> Decoded {
         match self.framed {
             Framed::Spans(buffer, spans) => {
-                parse(&*self.parser, buffer, spans, Origin { line: self.lines_before, ..first })
+                self.file.warn_if_broken(&buffer, &spans);
+                parse(&*self.file.parser, buffer, spans, Origin { line: self.lines_before, ..first })
             }
             Framed::Document { document, line } => {
                 let mut builder = Builder::new(Type::Json).unchecked();
@@ -127,8 +143,11 @@ impl Records for TextRecords {
                 Decoded::new(vec![Origin { line, ..first }], vec![builder.finish()], Vec::new())
             }
             Framed::Refused { error, shown, line } => {
-                let refusal =
-                    Refusal { origin: Origin { line, ..first }, error, row: raw_row(&*self.parser, &shown) };
+                let refusal = Refusal {
+                    origin: Origin { line, ..first },
+                    error,
+                    row: raw_row(&*self.file.parser, &shown),
+                };
                 Decoded { refusals: vec![refusal], ..Decoded::default() }
             }
         }
@@ -141,7 +160,7 @@ fn raw_row(parser: &dyn Parser, shown: &str) -> String {
 
 /// Each record's number and line are added to those of `base`.
 fn parse(parser: &dyn Parser, buffer: Buffer, spans: Spans, base: Origin) -> Decoded {
-    let Spans { records: spans, separators } = spans;
+    let Spans { records: spans, separators, is_unended, .. } = spans;
     let (sources, invalid) = match buffer.into_text() {
         Ok(text) => (vec![text], None),
         Err(bytes) => (Vec::new(), Some(bytes)),
@@ -186,7 +205,8 @@ fn parse(parser: &dyn Parser, buffer: Buffer, spans: Spans, base: Origin) -> Dec
             refusals.push(Refusal { origin, error, row: raw_row(parser, &show_whole(bytes)) });
             continue;
         };
-        match parser.push(text, &mut builders, &sources, &mut scratch) {
+        let whole = if is_unended && index == spans.len() { parser.check_unended(text) } else { Ok(()) };
+        match whole.and_then(|()| parser.push(text, &mut builders, &sources, &mut scratch)) {
             Ok(()) => origins.push(origin),
             Err(error) => {
                 builders.iter_mut().for_each(|builder| builder.truncate(origins.len()));

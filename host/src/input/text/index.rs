@@ -10,6 +10,7 @@ use jsonmill_json::{Boundary, Fault, Vector, text};
 use jsonmill_sdk::driver::with_scanner;
 
 use super::Context;
+use super::broken::Break;
 use super::document::{Container, Content, Index, IndexedPart, brackets, broken};
 use super::flaw::{Flaw, Position};
 use super::window::{Backing, Buffer, CHUNK_BYTES, Window, blank_length, count_lines};
@@ -41,14 +42,21 @@ struct Cutter<'a> {
     error: Option<Error>,
 }
 
+/// An array or object that has been read to its end, or to its first flaw.
+pub struct Indexed {
+    /// Every reader rejects it if there is a flaw.
+    pub document: DocumentRef,
+    pub flaw: Option<Break>,
+}
+
 /// Reads the array or object that starts the window, and moves `position` past it. With
-/// `is_whole_line`, nothing may follow it. A flaw gives a broken document.
+/// `is_whole_line`, nothing may follow it.
 pub fn index(
     window: &mut Window,
     position: &mut Position,
     is_whole_line: bool,
     context: &Context,
-) -> Result<DocumentRef> {
+) -> Result<Indexed> {
     let (head, backing, start) = (
         window.bytes()[..window.bytes().len().min(super::SHOWN_BYTES + 1)].to_vec(),
         window.keep()?,
@@ -84,10 +92,16 @@ pub fn index(
             let length = CHUNK_BYTES.min((offset - at) as usize);
             place.pass(&backing.read(at, length).map_err(|error| Error::reading(&window.name, error))?);
         }
-        return Ok(broken(flaw.explain(place, window.damage.take(), &context.settings), &head));
+        let error = flaw.explain(place, &context.settings);
+        let mut flaw = Break::new(error.to_string(), position.line);
+        // The other threads have cut on past the flaw, and all that has left the window.
+        flaw.pass_again(&backing, window.position - start)
+            .map_err(|error| Error::reading(&window.name, error))?;
+        return Ok(Indexed { document: broken(error, &head), flaw: Some(flaw) });
     }
     position.pass_unseen(accumulate(&mut containers), window.position - start);
-    Ok(Index { name: window.name.clone(), backing, containers }.into_document())
+    let document = Index { name: window.name.clone(), backing, containers }.into_document();
+    Ok(Indexed { document, flaw: None })
 }
 
 /// Turns each part's own counts into those of all that stands before it. Gives all line breaks.

@@ -3,16 +3,18 @@
 
 use super::flaw::Position;
 use super::framed::{Framed, Span, Spans};
-use super::index::index;
+use super::index::{Indexed, index};
 use super::stream::Stream;
 use super::survey::Survey;
 use super::window::{CHUNK_BYTES, Window, blank_length, count_lines};
-use super::{Context, Framer, Framing, SHOWN_BYTES};
+use super::{Context, Framer, Framing, PassedOver, SHOWN_BYTES};
 use crate::{Error, Result};
 
 const LENIENT_BYTES: u64 = 16 << 20;
 /// The separators of this much CSV stay in the nearest cache.
 const SURVEYED_BYTES: usize = 16 << 10;
+/// Each takes up to 16 bytes, be it null.
+const BATCH_CELLS: usize = 1 << 19;
 pub const RECORD_SEPARATOR: u8 = 0x1E;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -20,7 +22,30 @@ pub enum Dialect {
     Text,
     JsonLines,
     JsonSequence,
-    Csv { delimiter: u8, terminator: u8 },
+    /// As `Text` or `JsonLines`, with carriage returns alone for line ends, as old Macs write them.
+    Returns {
+        is_json: bool,
+    },
+    Csv(CsvDialect),
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct CsvDialect {
+    pub delimiter: u8,
+    pub terminator: u8,
+    /// Otherwise a quote is a character like any other.
+    pub has_quotes: bool,
+    /// How many values each record becomes, however few cells it has.
+    pub columns: usize,
+}
+
+/// A record without the carriage returns before its line feed. Text that Windows has converted twice has two.
+#[inline]
+pub fn without_returns(mut record: &[u8]) -> &[u8] {
+    while let [rest @ .., b'\r'] = record {
+        record = rest;
+    }
+    record
 }
 
 /// Finds the end of one record, which may come in several pieces.
@@ -44,12 +69,18 @@ impl Splitter {
         self.lines + u64::from(self.dialect != Dialect::JsonSequence)
     }
 
+    fn has_joined_lines(&self) -> bool {
+        self.lines > 0 && matches!(self.dialect, Dialect::Csv(_))
+    }
+
     /// The offset of the line break that ends the record.
     #[inline]
     pub fn end(&mut self, bytes: &[u8]) -> Option<usize> {
         let (delimiter, terminator) = match self.dialect {
             Dialect::Text | Dialect::JsonLines => return memchr::memchr(b'\n', bytes),
-            Dialect::Csv { delimiter, terminator } => (delimiter, terminator),
+            Dialect::Returns { .. } => return memchr::memchr(b'\r', bytes),
+            Dialect::Csv(csv) if !csv.has_quotes => return memchr::memchr(csv.terminator, bytes),
+            Dialect::Csv(csv) => (csv.delimiter, csv.terminator),
             Dialect::JsonSequence => {
                 let end = memchr::memchr(RECORD_SEPARATOR, bytes);
                 self.lines += count_lines(&bytes[..end.unwrap_or(bytes.len())]);
@@ -77,16 +108,36 @@ impl Splitter {
 }
 
 impl Dialect {
+    /// `Text` or `JsonLines`, unless the start of the window's file shows that only carriage returns end its lines.
+    pub fn of_lines(window: &mut Window, is_json: bool) -> Result<Dialect> {
+        // What a pipe has given so far may be a part of one line.
+        if !window.is_pipe() {
+            window.top_up()?;
+            let start = window.bytes();
+            if memchr::memchr(b'\n', start).is_none() && without_returns(start).contains(&b'\r') {
+                return Ok(Dialect::Returns { is_json });
+            }
+        }
+        Ok(if is_json { Dialect::JsonLines } else { Dialect::Text })
+    }
+
     fn is_json(self) -> bool {
-        matches!(self, Dialect::JsonLines | Dialect::JsonSequence)
+        matches!(self, Dialect::JsonLines | Dialect::JsonSequence | Dialect::Returns { is_json: true })
+    }
+
+    /// Whether an empty record stands for a row. A blank line does only in a table of one column.
+    fn is_empty_row(self, record: &[u8]) -> bool {
+        matches!(self, Dialect::Csv(csv) if csv.columns == 1 || record.contains(&csv.delimiter))
     }
 
     #[inline]
     pub fn is_empty(self, record: &[u8]) -> bool {
         match self {
-            Dialect::Text => false,
-            Dialect::JsonLines | Dialect::JsonSequence => blank_length(record) == record.len(),
-            Dialect::Csv { delimiter, .. } => {
+            Dialect::Text | Dialect::Returns { is_json: false } => false,
+            Dialect::JsonLines | Dialect::JsonSequence | Dialect::Returns { is_json: true } => {
+                blank_length(record) == record.len()
+            }
+            Dialect::Csv(CsvDialect { delimiter, .. }) => {
                 record.iter().all(|&byte| byte == delimiter || byte.is_ascii_whitespace())
             }
         }
@@ -95,12 +146,19 @@ impl Dialect {
 
 impl Framing for Dialect {
     fn framer(&self, window: Window, position: Position) -> Box<dyn Framer> {
-        Box::new(Lines { window, dialect: *self, line: position.line, refused: None })
+        Box::new(Lines { window, dialect: *self, line: position.line, refused: None, empty_rows: 0 })
+    }
+
+    fn batch_rows(&self, context: &Context) -> usize {
+        match self {
+            Dialect::Csv(csv) => context.batch_rows.min(BATCH_CELLS / csv.columns.max(1)).max(1),
+            _ => context.batch_rows,
+        }
     }
 
     fn guess_start(&self, bytes: &[u8], from: usize) -> Option<usize> {
         let (before, mut splitter) = (from.checked_sub(1)?, Splitter::new(*self));
-        if let Dialect::Csv { delimiter, terminator } = *self {
+        if let Dialect::Csv(CsvDialect { delimiter, terminator, .. }) = *self {
             splitter.quoted =
                 seems_quoted(bytes.get(before.saturating_sub(1)..)?, [delimiter, terminator, b'\r']);
         }
@@ -128,6 +186,7 @@ struct Lines {
     line: u64,
     /// A refused record is passed over only when the job goes on, so that refusing is quick.
     refused: Option<Splitter>,
+    empty_rows: u64,
 }
 
 impl Framer for Lines {
@@ -139,9 +198,21 @@ impl Framer for Lines {
         (self.window.position, Position { line: self.line, column: 1 })
     }
 
+    fn take_passed_over(&mut self) -> PassedOver {
+        PassedOver { empty_rows: std::mem::take(&mut self.empty_rows), ..PassedOver::default() }
+    }
+
     fn next(&mut self, context: &Context) -> Result<Option<Framed>> {
         if let Some(mut splitter) = self.refused.take() {
             let found = self.window.skip_until(u64::MAX, |bytes| splitter.end(bytes))?;
+            // It was never held, so nobody can tell whether its lines are records.
+            if matches!(self.dialect, Dialect::Csv(_)) && splitter.quoted && splitter.lines > 1 {
+                let problem = format!(
+                    "line {}: a quote is never closed, and would take the rest of the file",
+                    self.line
+                );
+                return Err(Error::reading(&self.window.name, problem));
+            }
             self.pass_end(found, &splitter)?;
         }
         self.window.top_up()?;
@@ -151,7 +222,7 @@ impl Framer for Lines {
             context.settings.record_bytes.min(1 << 20)
         };
         while !self.window.is_done() {
-            let (spans, used) = self.split(most, context.batch_rows);
+            let (spans, used) = self.split(most, self.dialect.batch_rows(context));
             if !spans.records.is_empty() {
                 return Ok(Some(Framed::Spans(self.window.take(used, 0)?, spans)));
             }
@@ -165,14 +236,6 @@ impl Framer for Lines {
                     None => continue,
                     framed => return Ok(framed),
                 }
-            } else if self.window.ended {
-                let damaged = self
-                    .window
-                    .damage
-                    .take()
-                    .map(|damage| Framed::damaged(damage, self.window.bytes(), self.line));
-                self.window.skip(self.window.bytes().len())?;
-                return Ok(damaged);
             }
             self.window.grow()?;
         }
@@ -186,18 +249,23 @@ impl Lines {
         let mut spans = Spans::from(Vec::with_capacity(256));
         let mut at = self.split_surveyed(most, batch_rows, &mut spans);
         let bytes = self.window.bytes();
-        let is_complete = self.window.ended && self.window.damage.is_none();
         while at < bytes.len().min(self.window.room()) && spans.records.len() < batch_rows {
             let mut splitter = Splitter::new(self.dialect);
             let Some(end) =
-                splitter.end(&bytes[at..]).map(|end| at + end).or(is_complete.then_some(bytes.len()))
+                splitter.end(&bytes[at..]).map(|end| at + end).or(self.window.ended.then_some(bytes.len()))
             else {
                 break;
             };
-            let record = bytes[at..end].strip_suffix(b"\r").unwrap_or(&bytes[at..end]);
+            let record = without_returns(&bytes[at..end]);
             if record.len() > most {
                 break;
-            } else if !self.dialect.is_empty(record) {
+            } else if self.dialect.is_empty(record) {
+                self.empty_rows += u64::from(self.dialect.is_empty_row(record));
+            } else {
+                if splitter.has_joined_lines() {
+                    spans.joined.push(spans.records.len());
+                }
+                spans.is_unended = at + record.len() == bytes.len();
                 spans.records.push(Span::new(at..at + record.len(), self.line));
             }
             self.line += splitter.lines_to_next();
@@ -208,19 +276,26 @@ impl Lines {
 
     /// The start of what `split` does, for as far as a [`Survey`] of CSV gets.
     fn split_surveyed(&mut self, most: usize, batch_rows: usize, spans: &mut Spans) -> usize {
-        let Dialect::Csv { delimiter, terminator } = self.dialect else { return 0 };
+        let Dialect::Csv(CsvDialect { delimiter, terminator, has_quotes: true, .. }) = self.dialect else {
+            return 0;
+        };
         let (bytes, room, mut at) = (self.window.bytes(), self.window.room(), 0);
-        let Spans { records, separators } = spans;
+        let Spans { records, separators, joined, .. } = spans;
         separators.reserve(bytes.len().min(room) / 16);
         loop {
             let (start, length) = (at, SURVEYED_BYTES.min((batch_rows - records.len()).saturating_mul(256)));
             let piece = &bytes[..bytes.len().min(start + length)];
             let mut survey = Survey::new(piece, start, [delimiter, terminator], separators);
             while let Some(found) = survey.next(separators) {
-                let record = bytes[at..found.end].strip_suffix(b"\r").unwrap_or(&bytes[at..found.end]);
+                let record = without_returns(&bytes[at..found.end]);
                 if at >= room || records.len() == batch_rows || record.len() > most {
                     return at;
-                } else if !self.dialect.is_empty(record) {
+                } else if self.dialect.is_empty(record) {
+                    self.empty_rows += u64::from(self.dialect.is_empty_row(record));
+                } else {
+                    if found.lines > 0 {
+                        joined.push(records.len());
+                    }
                     let (cells, has_doubled_quotes) =
                         (found.cells.start as u32..found.cells.end as u32, found.has_doubled_quotes);
                     records.push(Span {
@@ -257,16 +332,15 @@ impl Lines {
             backing.read(offset, length as usize).map_err(|error| Error::reading(&name, error))
         };
         let mut length = self.window.position - start;
-        length -= u64::from(length > 0 && read(length - 1, 1)?[0] == b'\r');
+        let tail = read(length.saturating_sub(4), length.min(4))?;
+        let returns = tail.len() - without_returns(&tail).len();
+        length -= returns as u64;
         let head = &head[..head.len().min(length as usize)];
         if length > limit {
             self.refused = Some(splitter);
             return Ok(Some(Framed::refused(context.settings.too_large(), head, line)));
         }
         self.pass_end(found, &splitter)?;
-        if !found && let Some(damage) = self.window.damage.take() {
-            return Ok(Some(Framed::damaged(damage, head, line)));
-        }
         let blank = blank_length(head);
         if self.dialect.is_json() && matches!(head.get(blank), Some(b'{' | b'[')) {
             let stream = Stream::Plain {
@@ -277,15 +351,21 @@ impl Lines {
             let mut window = Window::new(&name, stream, &context.control);
             window.counts_bytes = false;
             window.fill(CHUNK_BYTES)?;
-            let document =
+            let Indexed { document, flaw } =
                 index(&mut window, &mut Position { line, column: blank as u64 + 1 }, true, context)?;
             // A broken line of modest size goes on as text, which a lenient step may yet read.
-            if document.failure().is_empty() || length > LENIENT_BYTES {
+            if flaw.is_none() || length > LENIENT_BYTES {
                 return Ok(Some(Framed::Document { document, line }));
             }
         }
         let record = read(0, length)?;
-        Ok((!self.dialect.is_empty(&record))
-            .then(|| Framed::Spans(record, vec![Span::new(0..length as usize, line)].into())))
+        if self.dialect.is_empty(&record) {
+            self.empty_rows += u64::from(self.dialect.is_empty_row(&record));
+            return Ok(None);
+        }
+        let mut spans = Spans::from(vec![Span::new(0..length as usize, line)]);
+        spans.joined.extend(splitter.has_joined_lines().then_some(0));
+        spans.is_unended = !found && returns == 0;
+        Ok(Some(Framed::Spans(record, spans)))
     }
 }

@@ -3,6 +3,7 @@
 //! A [`Framing`] says where records end, and a [`Parser`] makes rows of them. A plain file is read in
 //! ranges, on all threads. A pipe or a compressed file is cut by one thread at a time.
 
+mod broken;
 mod document;
 mod flaw;
 mod framed;
@@ -16,17 +17,20 @@ mod window;
 
 use std::sync::Arc;
 
+use broken::Break;
+use flaw::Flaw;
 pub use flaw::{NOT_UTF8, Position};
-use framed::{Framed, TextRecords};
+use framed::{Framed, Spans, TextRecords};
 pub use framed::{Parser, Scratch, Span};
-pub use lines::{Dialect, RECORD_SEPARATOR, Splitter};
+pub use lines::{CsvDialect, Dialect, RECORD_SEPARATOR, Splitter, without_returns};
 pub use values::Spelling;
 pub use window::Window;
 
+use super::findings::Findings;
 use super::source::{Cut, Reader, Records, Share};
 use super::{Context, SHOWN_BYTES, show_bytes};
-use crate::Result;
 use crate::store::Entry;
+use crate::{Error, Result};
 
 /// How a format's records are told apart.
 pub trait Framing: Send + Sync {
@@ -36,6 +40,11 @@ pub trait Framing: Send + Sync {
     /// Where the first record at or after `from` seems to start, in bytes from the middle of a file. A wrong
     /// guess or none costs time, and does no other harm.
     fn guess_start(&self, bytes: &[u8], from: usize) -> Option<usize>;
+
+    /// The most records of one batch.
+    fn batch_rows(&self, context: &Context) -> usize {
+        context.batch_rows
+    }
 
     /// Whether a record may be cut from the rest of its file.
     fn has_ranges(&self) -> bool {
@@ -59,38 +68,89 @@ pub trait Framer: Send {
 
     /// The offset and position of what comes next.
     fn place(&self) -> (u64, Position);
+
+    /// What it has come upon since it was last asked.
+    fn take_passed_over(&mut self) -> PassedOver;
+}
+
+/// What a framer has made no record of its own.
+#[derive(Default)]
+pub struct PassedOver {
+    empty_rows: u64,
+    /// The warning, if the whole file has become one broken record.
+    broken_file: Option<String>,
 }
 
 pub struct TextFile {
     pub entry: Entry,
     pub framing: Box<dyn Framing>,
     pub parser: Arc<dyn Parser>,
+    pub findings: Arc<Findings>,
 }
 
 impl TextFile {
     /// Reads the records from the start of the window on, which is at `position`.
     pub fn read(self, window: Window, position: Position, context: &Context) -> Result<Box<dyn Reader>> {
-        Ok(match ranges::extent(&window, context)?.filter(|_| self.framing.has_ranges()) {
-            Some(extent) => Box::new(ranges::RangedFile::new(self, extent, position)),
-            None => Box::new(Sequential { framer: self.framing.framer(window, position), file: self }),
+        let file = Arc::new(self);
+        let extent = ranges::extent(&window, file.framing.batch_rows(context))?;
+        Ok(match extent {
+            Some(extent) if file.framing.has_ranges() => {
+                Box::new(ranges::RangedFile::new(file, extent, position))
+            }
+            _ => Box::new(Sequential { framer: file.framing.framer(window, position), file }),
         })
     }
 
+    fn name(&self) -> &str {
+        &self.entry.address.name
+    }
+
     /// `lines_before` is added to the records' lines.
-    fn records(&self, framed: Framed, lines_before: u64) -> Box<dyn Records> {
-        Box::new(TextRecords { framed, parser: self.parser.clone(), lines_before })
+    fn records(self: &Arc<Self>, framed: Framed, lines_before: u64) -> Result<Box<dyn Records>> {
+        if let Framed::Spans(buffer, spans) = &framed {
+            for &joined in &spans.joined {
+                let Span { bytes, line, .. } = &spans.records[joined];
+                self.parser.check_joined_lines(&buffer[bytes.clone()]).map_err(|problem| {
+                    Error::reading(self.name(), format!("line {}: {problem}", lines_before + line))
+                })?;
+            }
+        }
+        Ok(Box::new(TextRecords { framed, file: self.clone(), lines_before }))
+    }
+
+    fn report(&self, passed_over: PassedOver) {
+        self.findings.count_empty_rows(passed_over.empty_rows);
+        if let Some(warning) = passed_over.broken_file {
+            self.findings.warn_of_broken_file(self.name(), &warning);
+        }
+    }
+
+    /// The step that reads a file of one value rejects it if it is broken, but can't tell how much that is.
+    fn warn_if_broken(&self, buffer: &[u8], spans: &Spans) {
+        let (Some(depth), [only]) = (spans.unchecked_depth, &spans.records[..]) else { return };
+        let value = &buffer[only.bytes.clone()];
+        if !value.contains(&b'\n') {
+            return;
+        }
+        if Flaw::check(value, depth).is_err() {
+            let mut lost = Break::new(String::new(), only.line);
+            lost.pass(value);
+            self.findings.warn_of_broken_file(self.name(), &lost.warning());
+        }
     }
 }
 
 struct Sequential {
-    file: TextFile,
+    file: Arc<TextFile>,
     framer: Box<dyn Framer>,
 }
 
 impl Reader for Sequential {
     fn next(&mut self, context: &Context) -> Result<Option<Box<dyn Share>>> {
-        match self.framer.next(context)? {
-            Some(framed) => Ok(Some(Box::new(Cut(self.file.records(framed, 0))))),
+        let framed = self.framer.next(context);
+        self.file.report(self.framer.take_passed_over());
+        match framed? {
+            Some(framed) => Ok(Some(Box::new(Cut(self.file.records(framed, 0)?)))),
             None => self.file.entry.check_whole().map(|()| None),
         }
     }

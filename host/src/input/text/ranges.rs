@@ -17,7 +17,7 @@ use jsonmill_sdk::driver::with_scanner;
 
 use super::stream::Stream;
 use super::window::CHUNK_BYTES;
-use super::{Context, Framed, Position, TextFile, Window};
+use super::{Context, Framed, PassedOver, Position, TextFile, Window};
 use crate::input::Decoded;
 use crate::input::reading::{Stage, Taker, Turn};
 use crate::input::source::{Reader, Records, Share};
@@ -38,17 +38,17 @@ pub struct Extent {
 }
 
 /// How long a range should be, and how far past it its last record may well reach.
-fn sizes(record_bytes: usize, context: &Context) -> (u64, usize) {
+fn sizes(record_bytes: usize, batch_rows: usize) -> (u64, usize) {
     let slack = record_bytes.saturating_mul(4).clamp(4 << 10, CHUNK_BYTES / 3);
-    let batch = record_bytes.saturating_mul(context.batch_rows) / 8 * 7;
+    let batch = record_bytes.saturating_mul(batch_rows) / 8 * 7;
     (batch.clamp(16, CHUNK_BYTES - slack - BEHIND_BYTES as usize) as u64, slack)
 }
 
 /// The rest of the window's file, if that can be read in ranges and is more than one.
-pub fn extent(window: &Window, context: &Context) -> Result<Option<Extent>> {
+pub fn extent(window: &Window, batch_rows: usize) -> Result<Option<Extent>> {
     let Some(file) = window.plain_file() else { return Ok(None) };
     let bytes = window.position..file.length().map_err(|error| Error::reading(&window.name, error))?;
-    Ok((bytes.end > bytes.start + sizes(RECORD_BYTES, context).0).then_some(Extent { file, bytes }))
+    Ok((bytes.end > bytes.start + sizes(RECORD_BYTES, batch_rows).0).then_some(Extent { file, bytes }))
 }
 
 /// The start of a record.
@@ -68,7 +68,7 @@ struct Progress {
 }
 
 struct Shared {
-    text: TextFile,
+    text: Arc<TextFile>,
     extent: Extent,
     progress: Mutex<Progress>,
 }
@@ -79,7 +79,7 @@ pub struct RangedFile {
 }
 
 impl RangedFile {
-    pub fn new(text: TextFile, extent: Extent, position: Position) -> RangedFile {
+    pub fn new(text: Arc<TextFile>, extent: Extent, position: Position) -> RangedFile {
         let settled = Cursor { offset: extent.bytes.start, position, records: 0 };
         let progress = Mutex::new(Progress { settled, guessed: None, record_bytes: RECORD_BYTES });
         RangedFile { dealt: extent.bytes.start, shared: Arc::new(Shared { text, extent, progress }) }
@@ -92,8 +92,10 @@ impl Reader for RangedFile {
             return Ok(None);
         }
         let (progress, end) = (lock(&self.shared.progress), self.shared.extent.bytes.end);
-        let (start, (length, slack)) =
-            (self.dealt.max(progress.settled.offset), sizes(progress.record_bytes, context));
+        let (start, (length, slack)) = (
+            self.dealt.max(progress.settled.offset),
+            sizes(progress.record_bytes, self.shared.text.framing.batch_rows(context)),
+        );
         // The last range has no end, since the file may grow.
         self.dealt = if start.saturating_add(length) < end { start + length } else { u64::MAX };
         Ok(Some(Box::new(RangeShare { shared: self.shared.clone(), bytes: start..self.dealt, slack })))
@@ -111,6 +113,7 @@ struct Trial {
     start: u64,
     chunks: Vec<Framed>,
     end: (u64, Position),
+    passed_over: PassedOver,
 }
 
 impl Trial {
@@ -139,15 +142,28 @@ impl Share for RangeShare {
         let is_edge = self.bytes.start == self.shared.extent.bytes.start || self.bytes.end == u64::MAX;
         // An error shows again when the range is cut in its turn, if it has any records.
         let trial = if is_edge { None } else { self.cut_on_trial(turn.context()).unwrap_or(None) };
-        let rows = match trial {
-            Some(trial) if self.shared.text.framing.needs_valid_json() => self.prove(trial, turn, taker)?,
-            Some(trial) => self.settle(trial, turn)?,
-            None => None,
-        };
-        let Some(rows) = rows else { return self.cut_in_turn(turn, taker) };
-        let count = rows.len();
-        rows.into_iter().zip(1..).try_for_each(|(decoded, number)| taker.take(decoded, number == count))
+        match trial {
+            Some(trial) if self.shared.text.framing.needs_valid_json() => {
+                if let Some(rows) = self.prove(trial, turn, taker)? {
+                    return give_all(rows.into_iter(), taker);
+                }
+            }
+            Some(trial) => {
+                if let Some(chunks) = self.settle(trial, turn)? {
+                    // One at a time, since the rows of a chunk may take far more memory than its text.
+                    let rows = chunks.into_iter().map(|chunk| turn.decode(chunk.records, chunk.before));
+                    return give_all(rows, taker);
+                }
+            }
+            None => {}
+        }
+        self.cut_in_turn(turn, taker)
     }
+}
+
+fn give_all(rows: impl ExactSizeIterator<Item = Decoded>, taker: &mut dyn Taker) -> Result<()> {
+    let count = rows.len();
+    rows.zip(1..).try_for_each(|(decoded, number)| taker.take(decoded, number == count))
 }
 
 impl RangeShare {
@@ -171,18 +187,26 @@ impl RangeShare {
         while let Some(framed) = framer.next(context)? {
             chunks.push(framed);
         }
-        Ok(framer.is_done().then(|| Trial { start, chunks, end: framer.place() }))
+        Ok(framer.is_done().then(|| Trial {
+            start,
+            chunks,
+            end: framer.place(),
+            passed_over: framer.take_passed_over(),
+        }))
     }
 
-    fn decode(&self, trial: Trial, from: Cursor, turn: &Turn) -> Vec<Decoded> {
+    fn number(&self, chunks: Vec<Framed>, from: Cursor) -> Result<Vec<Numbered>> {
+        let mut numbered = Vec::with_capacity(chunks.len());
         let mut before = from.records;
-        let decode = |framed: Framed| {
-            let records = self.shared.text.records(framed, from.position.line - 1);
-            let count = records.count() as u64;
+        for framed in chunks {
+            let count = framed.records() as u64;
+            numbered.push(Numbered {
+                records: self.shared.text.records(framed, from.position.line - 1)?,
+                before,
+            });
             before += count;
-            turn.decode(records, before - count)
-        };
-        trial.chunks.into_iter().map(decode).collect()
+        }
+        Ok(numbered)
     }
 
     /// Moves the settled cursor, in this share's turn.
@@ -206,10 +230,14 @@ impl RangeShare {
         is_right
     }
 
-    fn settle(&self, trial: Trial, turn: &Turn) -> Result<Option<Vec<Decoded>>> {
+    fn settle(&self, trial: Trial, turn: &Turn) -> Result<Option<Vec<Numbered>>> {
         turn.wait(Stage::Settled)?;
         let from = Cursor { offset: trial.start, ..lock(&self.shared.progress).settled };
-        Ok(self.accept(from, trial.end_from(from), turn).then(|| self.decode(trial, from, turn)))
+        if !self.accept(from, trial.end_from(from), turn) {
+            return Ok(None);
+        }
+        self.shared.text.report(trial.passed_over);
+        self.number(trial.chunks, from).map(Some)
     }
 
     fn prove(&self, trial: Trial, turn: &Turn, taker: &mut dyn Taker) -> Result<Option<Vec<Decoded>>> {
@@ -222,7 +250,9 @@ impl RangeShare {
         drop(progress);
         turn.pass(Stage::Guessed);
 
-        let mut rows = self.decode(trial, from, turn);
+        let chunks = self.number(trial.chunks, from)?;
+        let mut rows =
+            Vec::from_iter(chunks.into_iter().map(|chunk| turn.decode(chunk.records, chunk.before)));
         // A step may see rows twice or in vain if they are tried out, which a small file isn't worth.
         let is_large = self.shared.extent.bytes.end > 4 * CHUNK_BYTES as u64;
         if let [Decoded { batch: Some(batch), was_tried, .. }] = &mut rows[..] {
@@ -263,12 +293,13 @@ impl RangeShare {
         let first = turn.count(0);
         let last = loop {
             let Some(framed) = context.pool.alone(|| framer.next(context))? else { break None };
-            let chunk = Numbered { before: turn.count(framed.records()), records: text.records(framed, 0) };
+            let chunk = Numbered { before: turn.count(framed.records()), records: text.records(framed, 0)? };
             if framer.is_done() {
                 break Some(chunk);
             }
             take(chunk)?;
         };
+        text.report(framer.take_passed_over());
         if self.bytes.end == u64::MAX {
             text.entry.check_whole()?;
         }

@@ -2,7 +2,6 @@
 
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
 use std::time::Duration;
 
@@ -19,22 +18,17 @@ pub enum Stream {
     /// The bytes of a file from `offset` to `end`, which can be read again later.
     Plain { file: Arc<dyn Ranges>, offset: u64, end: u64 },
     /// Another thread reads, so that a silent pipe holds up no one, and inflating runs beside the rest.
-    Pumped {
-        blocks: Receiver<io::Result<Vec<u8>>>,
-        current: Cursor<Vec<u8>>,
-        is_pipe: bool,
-        is_compressed: Arc<AtomicBool>,
-    },
+    Pumped { blocks: Receiver<io::Result<Vec<u8>>>, current: Cursor<Vec<u8>>, is_pipe: bool },
 }
 
 impl Stream {
     pub fn open(
         content: Content,
+        is_named_compressed: bool,
         encoding: Option<&'static Encoding>,
         repairer: Option<Repairer>,
         control: &Arc<Control>,
     ) -> io::Result<Stream> {
-        let is_packed = matches!(content, Content::Packed(_));
         let (raw, is_pipe): (Bytes, _) = match content {
             Content::Pipe(pipe) => (pipe, true),
             Content::Packed(stream) => (stream, false),
@@ -42,7 +36,8 @@ impl Stream {
                 let (start, mut head) =
                     (RangeReader { ranges: file.clone(), offset: 0 }, Vec::with_capacity(4));
                 start.clone().take(4).read_to_end(&mut head)?;
-                let is_marked = compressed::is_compressed(&head)
+                let is_marked = is_named_compressed
+                    || compressed::is_compressed(&head)
                     || head.starts_with(MARKS[1])
                     || head.starts_with(MARKS[2]);
                 if !is_marked && repairer.is_none() && encoding.is_none_or(|encoding| encoding == UTF_8) {
@@ -52,12 +47,12 @@ impl Stream {
                 (Box::new(start), false)
             }
         };
-        let ((sender, blocks), is_compressed) = (sync_channel(8), Arc::<AtomicBool>::default());
-        let (raw, finding, failures) = (Counted(raw, control.clone()), is_compressed.clone(), sender.clone());
+        let (sender, blocks) = sync_channel(8);
+        let failures = sender.clone();
+        let raw = Counted(raw, control.clone());
         let control = control.clone();
         let pump = move || {
-            let (bytes, is_compressed) = compressed::decompress(Box::new(raw))?;
-            finding.store(is_compressed || is_packed, Ordering::Relaxed);
+            let bytes = compressed::decompress(Box::new(raw), is_named_compressed)?;
             let (mut text, mut block) = (decode(bytes, encoding)?, vec![0; BLOCK_BYTES]);
             if let Some(repairer) = repairer {
                 text = Box::new(Repaired::new(text, repairer));
@@ -81,21 +76,11 @@ impl Stream {
                 let _ = failures.send(Err(error));
             }
         })?;
-        Ok(Stream::Pumped { blocks, current: Cursor::default(), is_pipe, is_compressed })
+        Ok(Stream::Pumped { blocks, current: Cursor::default(), is_pipe })
     }
 
     pub fn from_bytes(bytes: Vec<u8>) -> Stream {
-        Stream::Pumped {
-            blocks: sync_channel(0).1,
-            current: Cursor::new(bytes),
-            is_pipe: false,
-            is_compressed: Arc::default(),
-        }
-    }
-
-    /// Known once something has been read.
-    pub fn is_compressed(&self) -> bool {
-        matches!(self, Stream::Pumped { is_compressed, .. } if is_compressed.load(Ordering::Relaxed))
+        Stream::Pumped { blocks: sync_channel(0).1, current: Cursor::new(bytes), is_pipe: false }
     }
 
     pub fn is_pipe(&self) -> bool {

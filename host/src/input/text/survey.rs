@@ -92,7 +92,7 @@ impl<'a> Survey<'a> {
 
 #[test]
 fn it_ends_records_where_the_splitter_does() {
-    use super::{Dialect, Splitter};
+    use super::{CsvDialect, Dialect, Splitter};
     let (mut state, mut surveyed) = (1u64, 0);
     let mut below = |bound: usize| {
         state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
@@ -118,7 +118,12 @@ fn it_ends_records_where_the_splitter_does() {
         let (bytes, mut separators, mut start) = (text.as_bytes(), Vec::new(), 0);
         let mut survey = Survey::new(bytes, 0, *b",\n", &mut separators);
         while let Some(record) = survey.next(&mut separators) {
-            let mut splitter = Splitter::new(Dialect::Csv { delimiter: b',', terminator: b'\n' });
+            let mut splitter = Splitter::new(Dialect::Csv(CsvDialect {
+                delimiter: b',',
+                terminator: b'\n',
+                has_quotes: true,
+                columns: 0,
+            }));
             assert_eq!(splitter.end(&bytes[start..]), Some(record.end - start), "{text:?}");
             assert_eq!(splitter.lines, record.lines, "{text:?}");
             assert!(has_strays || record.has_doubled_quotes == text[start..record.end].contains("h\"\"i"));

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use jsonmill_json::{Boundary, Vector, json5, text};
 
+use super::broken::Break;
 use super::document::broken;
 use super::flaw::{Flaw, Position};
-use super::framed::{Framed, Span};
-use super::index::{Measure, index};
+use super::framed::{Framed, Span, Spans};
+use super::index::{Indexed, Measure, index};
 use super::stream::Stream;
 use super::window::{CHUNK_BYTES, Window, blank_length};
-use super::{Context, Dialect, Framer, Framing};
+use super::{Context, Dialect, Framer, Framing, PassedOver};
 use crate::repair::{Repairer, Repairs};
 use crate::{Error, Result};
 
@@ -27,7 +28,17 @@ impl Framing for Spelling {
             return Dialect::JsonLines.framer(window, position);
         }
         let repairs = if let Spelling::Json5(repairs) = self { repairs.clone() } else { None };
-        Box::new(Values { window, position, is_json5: !self.has_ranges(), repairs, given_up: false })
+        Box::new(Values {
+            // A range that isn't the first of its file has values before it, unless it has only blanks.
+            has_given: position != Position::START,
+            window,
+            position,
+            is_json5: !self.has_ranges(),
+            repairs,
+            given_up: false,
+            lost: None,
+            warning: None,
+        })
     }
 
     /// Inside a value, a comma or colon would stand between the two brackets.
@@ -58,6 +69,11 @@ struct Values {
     repairs: Option<Arc<Repairs>>,
     /// After a flaw, nothing says where the next value would start.
     given_up: bool,
+    /// Whether the file has had a valid value.
+    has_given: bool,
+    /// What goes with a broken value is measured only when the job goes on, so that failing is quick.
+    lost: Option<Break>,
+    warning: Option<String>,
 }
 
 /// The length of the value that starts `bytes`, if it ends within them. It may be malformed.
@@ -73,11 +89,15 @@ fn value_length(bytes: &[u8]) -> Option<usize> {
 
 impl Framer for Values {
     fn is_done(&self) -> bool {
-        self.given_up || self.window.is_done()
+        if self.given_up { self.lost.is_none() } else { self.window.is_done() }
     }
 
     fn place(&self) -> (u64, Position) {
         (if self.given_up { u64::MAX } else { self.window.position }, self.position)
+    }
+
+    fn take_passed_over(&mut self) -> PassedOver {
+        PassedOver { broken_file: self.warning.take(), ..PassedOver::default() }
     }
 
     fn next(&mut self, context: &Context) -> Result<Option<Framed>> {
@@ -87,13 +107,14 @@ impl Framer for Values {
             return Ok(Some(refused));
         }
         if self.given_up {
-            return self.window.verify_rest().map(|()| None);
+            return self.pass_lost().map(|()| None);
         }
         self.window.top_up()?;
         while !self.window.is_done() {
             let (spans, used, flaw) = self.split(context);
-            if !spans.is_empty() {
-                return Ok(Some(Framed::Spans(self.window.take(used, 0)?, spans.into())));
+            if !spans.records.is_empty() {
+                self.has_given = true;
+                return Ok(Some(Framed::Spans(self.window.take(used, 0)?, spans)));
             }
             self.window.skip(used)?;
             let (bytes, line) = (self.window.bytes(), self.position.line);
@@ -103,11 +124,11 @@ impl Framer for Values {
                 break;
             } else if let Some((offset, flaw)) = flaw {
                 return self.give_up(offset, flaw, context).map(Some);
-            } else if bytes.is_empty() && self.window.ended {
-                return Ok(self.window.damage.take().map(|damage| Framed::damaged(damage, b"", line)));
             } else if bytes.len() > context.threshold && matches!(bytes[0], b'{' | b'[') {
-                let document = index(&mut self.window, &mut self.position, false, context)?;
-                self.given_up = !document.failure().is_empty();
+                let Indexed { document, flaw } = index(&mut self.window, &mut self.position, false, context)?;
+                self.given_up = flaw.is_some();
+                self.has_given |= flaw.is_none();
+                self.lost = flaw;
                 return Ok(Some(Framed::Document { document, line }));
             } else if bytes.len() > context.threshold.max(CHUNK_BYTES) || self.window.ended {
                 return self.long_scalar(context).map(Some);
@@ -120,15 +141,16 @@ impl Framer for Values {
 
 impl Values {
     /// The valid values at the start of the window, the bytes that they use, and any flaw after them.
-    fn split(&mut self, context: &Context) -> (Vec<Span>, usize, Option<(usize, Flaw)>) {
+    fn split(&mut self, context: &Context) -> (Spans, usize, Option<(usize, Flaw)>) {
         let (bytes, ended) = (self.window.bytes(), self.window.ended);
-        let (mut spans, mut at) = (Vec::new(), 0);
+        let mut spans = Spans::default();
+        let mut at = 0;
         loop {
             let blank = blank_length(&bytes[at..]);
             self.position.pass(&bytes[at..at + blank]);
             at += blank;
             let rest = &bytes[at..];
-            if rest.is_empty() || spans.len() >= context.batch_rows || at >= self.window.room() {
+            if rest.is_empty() || spans.records.len() >= context.batch_rows || at >= self.window.room() {
                 return (spans, at, None);
             }
             let most = if matches!(rest[0], b'{' | b'[') {
@@ -141,8 +163,8 @@ impl Values {
             else {
                 return (spans, at, None);
             };
-            // A file of one value is left to the step that reads it, which is on any thread.
-            let is_whole_file = self.position == Position::START && ended && self.window.damage.is_none();
+            // A file of one value is checked later, on any thread.
+            let is_whole_file = self.position == Position::START && ended;
             let is_left = is_whole_file
                 && length + blank_length(&rest[length..]) == rest.len()
                 && !rest[..length.min(2)].contains(&0);
@@ -152,7 +174,8 @@ impl Values {
             {
                 return (spans, at, Some(flaw));
             }
-            spans.push(Span::new(at..at + length, self.position.line));
+            spans.unchecked_depth = is_left.then_some(context.settings.depth);
+            spans.records.push(Span::new(at..at + length, self.position.line));
             self.position.pass(&rest[..length]);
             at += length;
         }
@@ -165,10 +188,25 @@ impl Values {
         }
         let mut place = self.position;
         place.pass(&self.window.bytes()[..offset]);
-        let error = flaw
-            .explain(place, self.window.damage.take(), &context.settings)
-            .with_syntax_hint(self.window.bytes(), offset);
+        let error = flaw.explain(place, &context.settings).with_syntax_hint(self.window.bytes(), offset);
+        self.lost = Some(Break::new(error.to_string(), self.position.line));
         Ok(Framed::Document { document: broken(error, self.window.bytes()), line: self.position.line })
+    }
+
+    /// Reads what a broken value takes with it, up to any checksum at the end, on which the earlier rows rest.
+    fn pass_lost(&mut self) -> Result<()> {
+        let Some(mut lost) = self.lost.take() else { return Ok(()) };
+        let has_given = self.has_given;
+        let must_fail = self.window.skip_until(u64::MAX, |bytes| {
+            lost.pass(bytes);
+            (has_given && lost.hides_more()).then_some(0)
+        })?;
+        if must_fail {
+            return Err(Error::reading(&self.window.name, lost.failure()));
+        } else if lost.hides_more() {
+            self.warning = Some(lost.warning());
+        }
+        Ok(())
     }
 
     fn long_scalar(&mut self, context: &Context) -> Result<Framed> {
@@ -189,13 +227,17 @@ impl Values {
                 backing.read(0, length as usize).map_err(|error| Error::reading(&self.window.name, error))?;
             let Err((offset, found)) = Flaw::check(&string, 0) else {
                 self.position.pass(&string);
+                self.has_given = true;
                 return Ok(Framed::Spans(string, vec![Span::new(0..length as usize, line)].into()));
             };
             place.pass(&string[..offset]);
             flaw = found;
         }
         self.given_up = true;
-        let error = flaw.explain(place, self.window.damage.take(), &context.settings);
+        let error = flaw.explain(place, &context.settings);
+        let mut lost = Break::new(error.to_string(), line);
+        lost.pass_again(&backing, length).map_err(|error| Error::reading(&self.window.name, error))?;
+        self.lost = Some(lost);
         Ok(Framed::Document { document: broken(error, &head), line })
     }
 
@@ -213,13 +255,11 @@ impl Values {
             .and_then(|text| json5::to_json(text).map_err(|error| (error.offset, Flaw::Syntax(error.fault))))
         {
             Ok(json) => {
-                let damage = self.window.damage.take();
                 let json = match self.repairs.take() {
                     Some(repairs) => Repairer::new(repairs, None).whole(json.as_bytes()),
                     None => json.into_bytes(),
                 };
                 self.window = Window::new(&self.window.name, Stream::from_bytes(json), &context.control);
-                self.window.damage = damage;
                 Ok(None)
             }
             Err((offset, flaw)) => self.give_up(offset, flaw, context).map(Some),

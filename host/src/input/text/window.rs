@@ -11,6 +11,7 @@ use encoding_rs::Encoding;
 use jsonmill_abi::Text;
 
 use super::stream::Stream;
+use crate::job::file::extension;
 use crate::repair::Repairer;
 use crate::store::{Address, Ranges};
 use crate::{Control, Error, Result};
@@ -89,8 +90,6 @@ pub struct Window {
     stream: Stream,
     data: Buffer,
     pub ended: bool,
-    /// Why compressed data ended early.
-    pub damage: Option<String>,
     /// The offset of its first byte: in a plain file, or else in the text.
     pub position: u64,
     /// Records that start at or after this offset belong to another window.
@@ -105,22 +104,17 @@ pub struct Window {
 
 impl Window {
     pub fn new(name: &str, stream: Stream, control: &Arc<Control>) -> Window {
-        let (name, control, data) = (name.to_owned(), control.clone(), Buffer::new(0));
-        let position = if let Stream::Plain { offset, .. } = stream { offset } else { 0 };
-        let (until, is_on_trial, counts_bytes) = (u64::MAX, false, true);
-        let (ended, damage, spool) = (false, None, None);
         Window {
-            name,
-            control,
+            name: name.to_owned(),
+            control: control.clone(),
+            position: if let Stream::Plain { offset, .. } = stream { offset } else { 0 },
             stream,
-            data,
-            ended,
-            damage,
-            position,
-            until,
-            is_on_trial,
-            counts_bytes,
-            spool,
+            data: Buffer::new(0),
+            ended: false,
+            until: u64::MAX,
+            is_on_trial: false,
+            counts_bytes: true,
+            spool: None,
         }
     }
 
@@ -130,7 +124,10 @@ impl Window {
         repairer: Option<Repairer>,
         control: &Arc<Control>,
     ) -> Result<Window> {
-        let stream = address.open().and_then(|content| Stream::open(content, encoding, repairer, control));
+        let (_, compression) = extension(&address.name);
+        let stream = address
+            .open()
+            .and_then(|content| Stream::open(content, compression.is_some(), encoding, repairer, control));
         Ok(Window::new(&address.name, stream.map_err(|error| Error::reading(&address.name, error))?, control))
     }
 
@@ -146,7 +143,7 @@ impl Window {
 
     /// Whether it is known to have no more records.
     pub fn is_done(&self) -> bool {
-        self.position >= self.until || (self.ended && self.data.is_empty() && self.damage.is_none())
+        self.position >= self.until || (self.ended && self.data.is_empty())
     }
 
     #[inline]
@@ -190,22 +187,7 @@ impl Window {
                 }
                 Ok(None) => {}
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error)
-                    if error.kind() == io::ErrorKind::UnexpectedEof && error.raw_os_error().is_none() =>
-                {
-                    let damage = "the compressed data is truncated, so the rest of the file is lost";
-                    (self.ended, self.damage) = (true, Some(damage.to_owned()));
-                }
-                Err(error) if error.raw_os_error().is_some() => {
-                    return Err(Error::reading(&self.name, error));
-                }
-                // A checksum comes last, so the rows that have flowed can't be trusted either.
-                Err(error) => {
-                    return Err(Error::reading(
-                        &self.name,
-                        format!("the compressed data is damaged ({error})"),
-                    ));
-                }
+                Err(error) => return Err(Error::reading(&self.name, error)),
             }
             if first_came.is_some_and(|instant| instant.elapsed() >= GATHERING) {
                 break;
@@ -228,11 +210,6 @@ impl Window {
             return Ok(());
         };
         Err(Error::reading(&self.name, problem))
-    }
-
-    /// Reads to the end if a checksum stands there, since the rows so far rest on it.
-    pub fn verify_rest(&mut self) -> Result<()> {
-        if self.stream.is_compressed() { self.skip_until(u64::MAX, |_| None).map(drop) } else { Ok(()) }
     }
 
     /// Fills a chunk from a file. A pipe may have given whole records already, so it isn't waited for.

@@ -1,5 +1,6 @@
 //! Parquet files, and Arrow files and streams.
 
+mod arrow_stream;
 mod parquet;
 mod thrift;
 
@@ -8,11 +9,12 @@ use std::io::BufReader;
 use std::sync::{Arc, Mutex};
 
 use arrow_array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
-use arrow_ipc::reader::{FileReader, StreamReader};
+use arrow_ipc::reader::FileReader;
 use jsonmill_abi::Origin;
 use jsonmill_sdk::batch::{Schema, same_name};
 use jsonmill_sdk::{Field, Type};
 
+use self::arrow_stream::WholeStream;
 use super::columns::{Names, apply_types};
 use super::{Files, Format, Planned, Wanted};
 use crate::arrow::Importer;
@@ -37,7 +39,7 @@ const ROWS: usize = 512;
 type Batches = Box<dyn RecordBatchReader + Send>;
 
 fn plan(wanted: &Wanted) -> Result<Planned> {
-    let Wanted { files, options, place, control, .. } = *wanted;
+    let Wanted { files, options, place, settings, control } = *wanted;
     files.require_all()?;
     let (mut names, mut all, mut pipes) = (Names::default(), Vec::<Seen>::new(), HashMap::new());
     let listed = options.columns.clone();
@@ -73,7 +75,7 @@ fn plan(wanted: &Wanted) -> Result<Planned> {
             .place(&Vec::from_iter(schema.fields.iter().map(|field| field.name().to_owned())))
             .map_err(|problem| place.at("columns").error(problem))?;
     }
-    let conversions = apply_types(&mut schema, options, place)?;
+    let conversions = apply_types(&mut schema, options, place, settings)?;
     let importer = Arc::new(Importer {
         fields: schema.fields.clone(),
         conversions,
@@ -135,7 +137,6 @@ fn open(
     if window.is_spooling() {
         window.skip_until(u64::MAX, |_| None)?;
     }
-    window.damage.take().map_or(Ok(()), |damage| Err(Error::reading(&window.name, damage)))?;
     let open = || -> Result<(Batches, _), Box<dyn std::error::Error>> {
         let batches: Batches = if is_empty {
             Box::new(RecordBatchIterator::new([], arrow_schema::Schema::empty().into()))
@@ -145,7 +146,7 @@ fn open(
         } else if is_arrow_file {
             Box::new(FileReader::try_new(BufReader::new(reader), None)?)
         } else {
-            Box::new(StreamReader::try_new(BufReader::new(reader), None)?)
+            Box::new(WholeStream::open(reader)?)
         };
         Ok((only(batches, is_wanted)?, Vec::new()))
     };
@@ -162,7 +163,6 @@ struct ColumnarFiles {
 
 impl Source for ColumnarFiles {
     fn open(&self, part: usize, context: &Context) -> Result<Option<Box<dyn Reader>>> {
-        // An Arrow stream that is cut between two batches just ends.
         part.checked_sub(1).map_or(Ok(()), |before| self.files.entries[before].check_whole())?;
         if part == self.files.entries.len() {
             return Ok(None);

@@ -3,6 +3,7 @@
 //! The csv crate can't tell an empty cell from `""`, which here are null and the empty string.
 
 use std::borrow::Cow;
+use std::fmt;
 use std::sync::Arc;
 
 use jsonmill_abi::Text;
@@ -11,8 +12,9 @@ use jsonmill_sdk::batch::Builder;
 use jsonmill_sdk::{Code, Conversion, Error, Field, Result, Type, Value};
 
 use super::header::Header;
+use super::joined;
 use super::shortcut::{Run, Shortcut};
-use crate::input::text::{Parser, Scratch, Span};
+use crate::input::text::{CsvDialect, Parser, Scratch, Span};
 
 pub struct Cell<'a> {
     /// Without the outer quotes.
@@ -29,15 +31,38 @@ impl<'a> Cell<'a> {
     pub fn is_filled(&self) -> bool {
         !self.raw.trim().is_empty()
     }
+
+    /// A quote that neither opens nor closes it, as when a quoted cell is split at the wrong separator.
+    pub fn has_stray_quote(&self) -> bool {
+        !self.is_quoted && self.raw.contains('"')
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum BadQuote {
+    NeverClosed,
+    TextFollows,
+}
+
+impl fmt::Display for BadQuote {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let problem = match self {
+            BadQuote::NeverClosed => "a quoted cell is never closed",
+            BadQuote::TextFollows => {
+                "text follows a closing quote; a quote inside a quoted cell must be doubled"
+            }
+        };
+        write!(f, "{problem}; if quotes are plain text in this file, set `quote = false`")
+    }
 }
 
 pub struct Cells<'a> {
     rest: Option<&'a str>,
-    delimiter: u8,
+    dialect: CsvDialect,
 }
 
-pub fn cells(record: &str, delimiter: u8) -> Cells<'_> {
-    Cells { rest: Some(record), delimiter }
+pub fn cells(record: &str, dialect: CsvDialect) -> Cells<'_> {
+    Cells { rest: Some(record), dialect }
 }
 
 /// Most cells are short, and calling `memchr` costs more than looking at two words.
@@ -58,13 +83,15 @@ fn find(wanted: u8, bytes: &[u8]) -> Option<usize> {
 }
 
 impl<'a> Iterator for Cells<'a> {
-    type Item = Result<Cell<'a>, &'static str>;
+    type Item = Result<Cell<'a>, BadQuote>;
 
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        let (rest, delimiter) = (self.rest.take()?, self.delimiter);
+        let rest = self.rest.take()?;
+        let CsvDialect { delimiter, has_quotes, .. } = self.dialect;
         let spaces = |text: &str| text.bytes().take_while(|&byte| byte == b' ' && delimiter != b' ').count();
-        let Some(inside) = rest[spaces(rest)..].strip_prefix('"') else {
+        let opened = if has_quotes { rest[spaces(rest)..].strip_prefix('"') } else { None };
+        let Some(inside) = opened else {
             let end = find(delimiter, rest.as_bytes());
             self.rest = end.map(|end| &rest[end + 1..]);
             let raw = &rest[..end.unwrap_or(rest.len())];
@@ -73,7 +100,7 @@ impl<'a> Iterator for Cells<'a> {
         let (mut end, mut has_doubled_quotes) = (0, false);
         loop {
             let Some(quote) = memchr::memchr(b'"', &inside.as_bytes()[end..]) else {
-                return Some(Err("a quoted cell is never closed"));
+                return Some(Err(BadQuote::NeverClosed));
             };
             end += quote;
             if inside.as_bytes().get(end + 1) != Some(&b'"') {
@@ -85,9 +112,7 @@ impl<'a> Iterator for Cells<'a> {
         match after.as_bytes().get(spaces(after)) {
             Some(&byte) if byte == delimiter => self.rest = Some(&after[spaces(after) + 1..]),
             Some(_) => {
-                return Some(Err(
-                    "text follows a closing quote; a quote inside a quoted cell must be doubled",
-                ));
+                return Some(Err(BadQuote::TextFollows));
             }
             None => {}
         }
@@ -100,6 +125,8 @@ pub struct Columns {
     pub fields: Vec<Field>,
     /// By column, unless it stays text.
     pub conversions: Vec<Option<Conversion>>,
+    /// The job has said that quotes enclose cells.
+    pub trusts_quotes: bool,
     pub decimal_comma: bool,
     pub thousands: Option<char>,
     pub trims: bool,
@@ -127,7 +154,7 @@ impl Parser for Table {
             if let Some(rest @ [first, ..]) = bytes.get(start..)
                 && !matches!(first, b'"' | b' ')
             {
-                let end = start + find(header.delimiter, rest).unwrap_or(rest.len());
+                let end = start + find(header.dialect.delimiter, rest).unwrap_or(rest.len());
                 if record.get(start..end).is_some_and(|cell| shortcut.push(cell, builder, sources)) {
                     start = end + 1;
                     continue;
@@ -136,7 +163,7 @@ impl Parser for Table {
             let rest = self.push_next(record.get(start..), column, builder, sources, scratch)?;
             start = rest.map_or(usize::MAX, |rest| record.len() - rest.len());
         }
-        let cells = Cells { rest: record.get(start..), delimiter: header.delimiter };
+        let cells = Cells { rest: record.get(start..), dialect: header.dialect };
         header.absent.iter().for_each(|&column| _ = to[column].push(Value::Null));
         if cells.rest.is_none() { Ok(()) } else { self.check_surplus(cells) }
     }
@@ -169,9 +196,27 @@ impl Parser for Table {
         Ok(count)
     }
 
+    fn check_joined_lines(&self, record: &[u8]) -> Result<(), String> {
+        joined::check(record, &self.header, self.columns.trusts_quotes)
+    }
+
+    fn check_unended(&self, record: &str) -> Result<()> {
+        let wanted = self.header.columns.len();
+        let found: Vec<_> = cells(record, self.header.dialect).take(wanted).collect();
+        let problem = if record.ends_with('\0') {
+            "the last row ends in zero bytes".to_owned()
+        } else if found.len() < wanted && found.iter().all(Result::is_ok) {
+            format!("the last row has {} of {wanted} cells", found.len())
+        } else {
+            return Ok(());
+        };
+        Err(Error::reject(Code::BAD_ROW, format!("{problem} and no line end, so the file may have been cut")))
+    }
+
     /// Its cells by name if they fit the header.
     fn show(&self, record: &str) -> Option<String> {
-        let cells = cells(record, self.header.delimiter).collect::<Result<Vec<_>, _>>().ok()?;
+        let cells = cells(record, self.header.dialect).take(self.header.columns.len() + 1);
+        let cells = cells.collect::<Result<Vec<_>, _>>().ok()?;
         let members = self.header.columns.iter().zip(&cells).map(|(&column, cell)| {
             let is_null = !cell.is_quoted && cell.raw.is_empty();
             let value = if is_null { "null".to_owned() } else { quote(&cell.text()) };
@@ -202,7 +247,7 @@ impl Table {
         sources: &[Text],
         [undoubled, converted]: &mut Scratch,
     ) -> Result<Option<&'a str>> {
-        let (mut cells, columns) = (Cells { rest, delimiter: self.header.delimiter }, &*self.columns);
+        let (mut cells, columns) = (Cells { rest, dialect: self.header.dialect }, &*self.columns);
         let cell = cells.next().transpose().map_err(|problem| Error::reject(Code::BAD_ROW, problem))?;
         let Some(cell) = cell.and_then(|cell| columns.unless_null(cell)) else {
             to.push(Value::Null);
@@ -228,14 +273,18 @@ impl Table {
     /// Cells past the header's may only be padding.
     #[cold]
     fn check_surplus(&self, cells: Cells) -> Result<()> {
-        let (header, surplus) = (&self.header, Vec::from_iter(cells));
-        if surplus.len() <= header.padding
-            && surplus.iter().all(|cell| cell.as_ref().is_ok_and(|cell| !cell.is_filled()))
-        {
+        let header = &self.header;
+        let mut surplus = 0;
+        let mut are_empty = true;
+        for cell in cells {
+            surplus += 1;
+            are_empty &= cell.is_ok_and(|cell| !cell.is_filled());
+        }
+        if surplus <= header.padding && are_empty {
             return Ok(());
         }
         let (named, line) = (header.columns.len(), header.line);
-        let message = match (named + surplus.len(), line) {
+        let message = match (named + surplus, line) {
             (cells, 0) => {
                 format!("the row has {cells} cells, but there are {named} columns; list them all in `names`")
             }

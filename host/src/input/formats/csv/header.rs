@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 
 use jsonmill_json::Decimal;
-use jsonmill_sdk::{Conversion, Type};
+use jsonmill_sdk::{Conversion, Settings, Type};
 
-use super::cells::cells;
-use crate::input::text::{Dialect, NOT_UTF8, Splitter, Window};
+use super::cells::{Cell, cells};
+use crate::input::text::{CsvDialect, Dialect, NOT_UTF8, Splitter, Window, without_returns};
 use crate::{Error, Result};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
@@ -18,8 +18,9 @@ const FEW_TITLES: usize = 3;
 
 #[derive(Default)]
 pub struct Header {
-    pub delimiter: u8,
-    pub terminator: u8,
+    pub dialect: CsvDialect,
+    /// Commas would split the header and its rows as evenly as its separator does.
+    pub comma_fits: bool,
     /// 0 if the file has none.
     pub line: u64,
     /// Where the rows start.
@@ -55,17 +56,22 @@ impl Header {
         let data = self.looks_like_data.then(|| {
     format!("took line {} for the header, though it looks like data; `header = false` or `header = true` settles it", self.line)
 });
-        title.into_iter().chain(rival).chain(spaces).chain(data)
+        let separator = self.comma_fits.then(|| {
+            let taken = char::from(self.dialect.delimiter).escape_default();
+            format!("took `{taken}` for the separator, though `,` fits too; `delimiter` settles it")
+        });
+        title.into_iter().chain(separator).chain(rival).chain(spaces).chain(data)
     }
 }
 
-pub struct Search {
+pub struct Search<'a> {
     /// The separators to try, the likeliest first.
     pub delimiters: Vec<u8>,
+    pub has_quotes: bool,
     pub skip_rows: Option<u64>,
     /// `None` looks for one, below any titles.
     pub has_header: Option<bool>,
-    pub record_bytes: usize,
+    pub settings: &'a Settings,
 }
 
 struct Record<'a> {
@@ -73,6 +79,7 @@ struct Record<'a> {
     cells: usize,
     filled: usize,
     numbers: usize,
+    has_stray_quote: bool,
     line: u64,
     start: usize,
     end: usize,
@@ -92,7 +99,7 @@ impl Record<'_> {
 
 /// The records as one separator splits them.
 struct Reading<'a> {
-    delimiter: u8,
+    dialect: CsvDialect,
     records: Vec<Record<'a>>,
 }
 
@@ -107,7 +114,7 @@ impl Reading<'_> {
     /// A header such as `,,name` has one filled cell too, but no title stands in the last column.
     fn unnamed_header_above(&self, at: usize) -> Option<usize> {
         let (above, row) = (&self.records[at.checked_sub(1)?], &self.records[at]);
-        let ends_filled = above.bytes.trim_ascii_end().last() != Some(&self.delimiter);
+        let ends_filled = above.bytes.trim_ascii_end().last() != Some(&self.dialect.delimiter);
         let is_adjacent = above.next_line == row.line || (at == 1 && row.cells == 2);
         (above.cells == row.cells && ends_filled && is_adjacent).then_some(at - 1)
     }
@@ -122,9 +129,18 @@ impl Reading<'_> {
         let wide = rows.iter().filter(|row| row.cells > 1).count();
         if is_set_off {
             wide * 2 >= rows.len()
+        } else if self.is_prose(header) {
+            false
         } else {
             wide * 2 > rows.len() && (at <= FEW_TITLES || wide >= at)
         }
+    }
+
+    /// Text such as `late; resent` is likelier a value of one column than a header. A file of one column would
+    /// have quoted its commas.
+    fn is_prose(&self, record: &Record) -> bool {
+        let mut after_separators = record.bytes.split(|&byte| byte == self.dialect.delimiter).skip(1);
+        !self.has_commas() && after_separators.all(|rest| rest.starts_with(b" "))
     }
 
     /// The place of the header, if this separator gives a table of several columns.
@@ -134,12 +150,33 @@ impl Reading<'_> {
         (at == 0 || (may_have_titles && self.has_titles_above(at))).then_some(at)
     }
 
-    /// The earliest header wins, then the one that most rows fit.
-    fn rank(&self, at: usize) -> impl Ord + use<> {
+    fn has_commas(&self) -> bool {
+        self.dialect.delimiter == b','
+    }
+
+    fn fit(&self, at: usize) -> Fit {
         let header = &self.records[at];
         let fitting = self.records[at + 1..].iter().filter(|row| row.cells == header.cells).count();
-        (header.line, Reverse((fitting, header.filled)))
+        let has_stray_quotes = self.records[at..].iter().any(|record| record.has_stray_quote);
+        Fit { header_line: header.line, rows: Reverse(fitting), has_stray_quotes }
     }
+
+    /// The least is the likeliest. Of separators that fit alike the comma loses, since text and numbers are
+    /// full of commas, while the others seldom stand in every row by chance.
+    fn rank(&self, at: usize) -> impl Ord + use<> {
+        let fit = self.fit(at);
+        let yields = self.has_commas() && fit.rows != Reverse(0);
+        (fit, yields, Reverse(self.records[at].filled), self.has_commas())
+    }
+}
+
+/// How well a separator makes a table. The least is the best, and the fields count in their order.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Fit {
+    header_line: u64,
+    /// Those with as many cells as the header.
+    rows: Reverse<usize>,
+    has_stray_quotes: bool,
 }
 
 /// The first record as the header, once no title can be expected any more.
@@ -152,7 +189,7 @@ fn untitled<'r, 'a>(readings: &'r [Reading<'a>], has_enough: bool) -> Option<&'r
     (has_enough || first.filled > 1 || is_one_column).then_some(widest)
 }
 
-impl Search {
+impl Search<'_> {
     pub fn delimiters(named: Option<u8>, is_tsv: bool) -> Vec<u8> {
         named.or(is_tsv.then_some(b'\t')).map_or(DELIMITERS.to_vec(), |only| vec![only])
     }
@@ -162,18 +199,13 @@ impl Search {
         loop {
             window.grow()?;
             let bytes = window.bytes();
-            let is_complete = window.ended && window.damage.is_none();
-            if let Some(header) = self
-                .decide(bytes, is_complete, window.ended)
-                .map_err(|problem| Error::reading(&window.name, problem))?
+            if let Some(header) =
+                self.decide(bytes, window.ended).map_err(|problem| Error::reading(&window.name, problem))?
             {
                 return Ok(Some(header));
             } else if window.ended {
-                return window
-                    .damage
-                    .take()
-                    .map_or(Ok(None), |damage| Err(Error::reading(&window.name, damage)));
-            } else if bytes.len() > self.record_bytes.min(64 << 20) {
+                return Ok(None);
+            } else if bytes.len() > self.settings.record_bytes.min(64 << 20) {
                 let problem = format!(
                     "no header ends within {} bytes (`record_bytes` under [limits], at most 64 MiB here)",
                     bytes.len()
@@ -183,8 +215,8 @@ impl Search {
         }
     }
 
-    fn decide(&self, bytes: &[u8], is_complete: bool, ended: bool) -> Result<Option<Header>, String> {
-        let terminator = if is_carriage_return_only(bytes) { b'\r' } else { b'\n' };
+    fn decide(&self, bytes: &[u8], ended: bool) -> Result<Option<Header>, String> {
+        let terminator = if is_carriage_return_only(bytes, self.has_quotes) { b'\r' } else { b'\n' };
         // Excel's own way to name the separator.
         let (declared, skipped) = match bytes {
             [b's', b'e', b'p', b'=', delimiter @ 1..128, b'\r' | b'\n', ..] => (Some([*delimiter]), 1),
@@ -192,16 +224,23 @@ impl Search {
         };
         let delimiters = declared.as_ref().map_or(&self.delimiters[..], |only| only);
         let skipped = self.skip_rows.unwrap_or(skipped);
-        let read = |&delimiter| Reading {
-            delimiter,
-            records: sample(bytes, delimiter, terminator, skipped, is_complete),
+        let read = |&delimiter| {
+            let dialect = CsvDialect { delimiter, terminator, has_quotes: self.has_quotes, columns: 0 };
+            Reading { dialect, records: sample(bytes, dialect, skipped, ended) }
         };
         let readings: Vec<_> =
             delimiters.iter().map(read).filter(|reading| !reading.records.is_empty()).collect();
         let may_have_titles = self.skip_rows.is_none() && self.has_header.is_none();
-        let tables = readings.iter().filter_map(|reading| Some((reading, reading.header(may_have_titles)?)));
-        let (reading, titles, rival) = match tables.min_by_key(|(reading, at)| reading.rank(*at)) {
-            Some((reading, at)) => (reading, at, None),
+        let tables =
+            || readings.iter().filter_map(|reading| Some((reading, reading.header(may_have_titles)?)));
+        let mut comma_fits = false;
+        let (reading, titles, rival) = match tables().min_by_key(|(reading, at)| reading.rank(*at)) {
+            Some((reading, at)) => {
+                comma_fits = !reading.has_commas()
+                    && tables()
+                        .any(|(other, header)| other.has_commas() && other.fit(header) == reading.fit(at));
+                (reading, at, None)
+            }
             None => {
                 let Some(reading) =
                     untitled(&readings, self.has_header.is_some() || ended || bytes.len() > 1 << 20)
@@ -213,13 +252,14 @@ impl Search {
             }
         };
 
-        let (delimiter, record) = (reading.delimiter, &reading.records[titles]);
+        let dialect = reading.dialect;
+        let record = &reading.records[titles];
         if self.has_header == Some(false) {
             let names = (1..=record.cells).map(|number| format!("column_{number}")).collect();
             let (data_offset, data_line) = (record.start as u64, record.line);
             return Ok(Some(Header {
-                delimiter,
-                terminator,
+                dialect,
+                comma_fits,
                 data_offset,
                 data_line,
                 names,
@@ -229,10 +269,13 @@ impl Search {
         let at_line = |problem: &str| format!("line {}: {problem}", record.line);
         let text = std::str::from_utf8(record.bytes).ok().filter(|text| !text.contains('\0'));
         let text = text.ok_or_else(|| at_line(&format!("the header has {NOT_UTF8}")))?;
-        let mut names = cells(text, delimiter)
-            .map(|cell| Ok(cell?.text().into_owned()))
-            .collect::<Result<Vec<_>, &str>>()
-            .map_err(at_line)?;
+        if cells(text, dialect).nth(self.settings.columns.max(MOST_CELLS)).is_some() {
+            return Err(at_line(&self.settings.too_wide().to_string()));
+        }
+        let mut names = cells(text, dialect)
+            .map(|cell| cell.map(|cell| cell.text().into_owned()))
+            .collect::<Result<Vec<_>, _>>()
+            .map_err(|problem| at_line(&problem.to_string()))?;
         let padding = names.iter().rev().take_while(|name| name.trim().is_empty()).count();
         names.truncate(names.len() - padding);
         for (index, name) in names.iter_mut().enumerate().filter(|(_, name)| name.trim().is_empty()) {
@@ -242,8 +285,8 @@ impl Search {
         let (line, data_offset, data_line) = (record.line, record.end as u64, record.next_line);
         let (columns, absent) = Default::default();
         Ok(Some(Header {
-            delimiter,
-            terminator,
+            dialect,
+            comma_fits,
             line,
             data_offset,
             data_line,
@@ -266,10 +309,10 @@ fn looks_like_a_value(name: &str) -> bool {
 }
 
 /// Old Macs end lines with a carriage return alone. The first line break outside quotes tells.
-fn is_carriage_return_only(bytes: &[u8]) -> bool {
+fn is_carriage_return_only(bytes: &[u8], has_quotes: bool) -> bool {
     let mut quoted = false;
     let first = bytes.iter().position(|&byte| {
-        quoted ^= byte == b'"';
+        quoted ^= has_quotes && byte == b'"';
         !quoted && matches!(byte, b'\r' | b'\n')
     });
     first
@@ -278,22 +321,22 @@ fn is_carriage_return_only(bytes: &[u8]) -> bool {
 }
 
 /// The first whole records that aren't empty, after `skipped` lines.
-fn sample(bytes: &[u8], delimiter: u8, terminator: u8, skipped: u64, is_complete: bool) -> Vec<Record<'_>> {
-    let dialect = Dialect::Csv { delimiter, terminator };
+fn sample(bytes: &[u8], csv: CsvDialect, skipped: u64, is_complete: bool) -> Vec<Record<'_>> {
+    let dialect = Dialect::Csv(csv);
     let (mut records, mut at, mut line) = (Vec::new(), 0, 1);
     while at < bytes.len() && records.len() < SAMPLE {
         let mut splitter = Splitter::new(dialect);
         let end = if line <= skipped {
-            memchr::memchr(terminator, &bytes[at..])
+            memchr::memchr(csv.terminator, &bytes[at..])
         } else {
             splitter.end(&bytes[at..])
         };
         let Some(end) = end.map(|end| at + end).or(is_complete.then_some(bytes.len())) else { break };
-        let record = bytes[at..end].strip_suffix(b"\r").unwrap_or(&bytes[at..end]);
+        let record = without_returns(&bytes[at..end]);
         let (next, next_line) = (bytes.len().min(end + 1), line + splitter.lines + 1);
         if line > skipped && !dialect.is_empty(record) {
             let text = String::from_utf8_lossy(record);
-            let all: Vec<_> = cells(&text, delimiter).take(MOST_CELLS).collect();
+            let all: Vec<_> = cells(&text, csv).take(MOST_CELLS).collect();
             let filled = || all.iter().flatten().filter(|cell| cell.is_filled());
             let numbers = filled().filter(|cell| Decimal::parse(cell.text().trim()).is_some()).count();
             let (cells, filled) = (all.len(), filled().count());
@@ -302,6 +345,7 @@ fn sample(bytes: &[u8], delimiter: u8, terminator: u8, skipped: u64, is_complete
                 cells,
                 filled,
                 numbers,
+                has_stray_quote: all.iter().flatten().any(Cell::has_stray_quote),
                 line,
                 start: at,
                 end: next,

@@ -1,7 +1,9 @@
 //! CSV and TSV files, whose headers name the columns.
 
 mod cells;
+mod doubts;
 mod header;
+mod joined;
 mod shortcut;
 
 use std::collections::{HashMap, HashSet};
@@ -10,7 +12,7 @@ use std::sync::{Arc, Mutex};
 use cells::{Columns, Table};
 use header::{Header, Search};
 use jsonmill_sdk::batch::Schema;
-use jsonmill_sdk::{Field, Type};
+use jsonmill_sdk::{Conversion, Field};
 
 use super::columns::{Names, apply_types};
 use super::{Files, Format, Planned, Wanted};
@@ -28,6 +30,7 @@ pub const CSV: Format = Format {
     options: &[
         "encoding",
         "delimiter",
+        "quote",
         "skip_rows",
         "decimal",
         "types",
@@ -68,9 +71,10 @@ fn plan(wanted: &Wanted) -> Result<Planned> {
         let delimiters = Search::delimiters(delimiter, files.format(number).name == TSV.name);
         let search = Search {
             delimiters,
+            has_quotes: options.quote != Some(false),
             skip_rows: options.skip_rows,
             has_header: options.header,
-            record_bytes: settings.record_bytes,
+            settings,
         };
         let (mut window, name) = (files.open(number, control)?, files.name(number));
         window.refuse_other_formats(false)?;
@@ -88,7 +92,12 @@ fn plan(wanted: &Wanted) -> Result<Planned> {
                 if header.looks_like_data { "; if the file has no header, set `header = false`" } else { "" };
             let refuse = |problem| Error::reading(name, format!("line {}: {problem}{advice}", header.line));
             header.columns = names.place(&header.names).map_err(refuse)?;
-            notes.extend(header.notes().map(|note| format!("{name}: {note}")));
+            let mut own_notes = Vec::from_iter(header.notes());
+            own_notes.extend(doubts::row_of_totals(&window, header));
+            if delimiter.is_none() && files.format(number).name == TSV.name {
+                own_notes.extend(doubts::other_separator(header));
+            }
+            notes.extend(own_notes.iter().map(|note| format!("{name}: {note}")));
             if window.is_pipe() {
                 pipes.insert(number, window);
             }
@@ -96,20 +105,22 @@ fn plan(wanted: &Wanted) -> Result<Planned> {
         headers.push(header);
     }
     for header in headers.iter_mut().flatten() {
+        header.dialect.columns = names.all.len();
         let present: HashSet<_> = header.columns.iter().collect();
         header.absent = (0..names.all.len()).filter(|column| !present.contains(column)).collect();
     }
-    let fields = names.all.iter().map(|name| Field::new(name, Some(Type::String))).collect();
+    let fields = names.all.iter().map(|name| Field::converted(name, &Conversion::untyped_text())).collect();
     let (mut schema, is_headless) = (Schema { fields, open: false }, headers.iter().all(Option::is_none));
     if is_headless {
         // Nothing says which columns there would be, so the job may name any.
         schema.fields.extend(options.types.iter().flatten().map(|(name, _)| Field::new(name, None)));
     }
-    let conversions = apply_types(&mut schema, options, place)?;
+    let conversions = apply_types(&mut schema, options, place, settings)?;
     schema.open = is_headless;
     let columns = Arc::new(Columns {
         fields: schema.fields.clone(),
         conversions,
+        trusts_quotes: options.quote == Some(true),
         decimal_comma,
         thousands: options.thousands,
         trims,
@@ -138,17 +149,20 @@ impl Source for CsvFiles {
             Some(None) => return Ok(Some(Box::new(Empty))),
             None => return Ok(None),
         };
-        let Header { delimiter, terminator, data_offset, data_line, .. } = table.header;
+        let Header { dialect, data_offset, data_line, .. } = table.header;
         let opened = lock(&self.pipes).remove(&part);
         let mut window = opened.map_or_else(|| self.files.open(part, &context.control), Ok)?;
         while (window.bytes().len() as u64) < data_offset && !window.ended {
             window.grow()?;
         }
         window.skip(window.bytes().len().min(data_offset as usize))?;
-        let (entry, framing) =
-            (self.files.entries[part].clone(), Box::new(Dialect::Csv { delimiter, terminator }));
-        let start = Position { line: data_line, column: 1 };
-        TextFile { entry, framing, parser: table.clone() }.read(window, start, context).map(Some)
+        let file = TextFile {
+            entry: self.files.entries[part].clone(),
+            framing: Box::new(Dialect::Csv(dialect)),
+            parser: table.clone(),
+            findings: self.files.findings.clone(),
+        };
+        file.read(window, Position { line: data_line, column: 1 }, context).map(Some)
     }
 }
 
