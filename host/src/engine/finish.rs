@@ -78,6 +78,15 @@ pub fn finish(mut plan: Plan, mut tally: Tally, mut outcome: Result<()>, writing
             report.notes.push(format!("the rejected rows are not in the input's order: {error}"));
         }
     }
+    if outcome.is_ok() && tally.is_complete {
+        for (_, output) in plan.outputs().filter(|&(node, _)| !tally.skipped[node]) {
+            report.notes.extend(output.note_strays(
+                &report.files,
+                &writing.reserved,
+                plan.settings.job_folder(),
+            ));
+        }
+    }
     report.status = if outcome.is_ok() { "ok" } else { "failed" };
     report.error = outcome.err();
     report

@@ -67,6 +67,10 @@ impl Destination {
             return Ok(());
         }
         let Address { name, path, .. } = self.address(file, writing)?;
+        let place = path.as_deref().map_or_else(|| name.as_str().into(), store::identity);
+        if let Some(problem) = writing.reserved.would_be_read(&place) {
+            return Err(Error::writing(name, format!("it {problem}")));
+        }
         writing
             .reserved
             .role(path.as_deref(), self.is_live)

@@ -19,6 +19,7 @@ mod shelf;
 mod sink;
 mod spooled;
 mod sql;
+mod strays;
 mod table;
 mod tap;
 mod template;

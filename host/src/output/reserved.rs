@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use crate::store::{Inode, identity};
+use crate::store::{Glob, Inode, identity};
 
 /// Each with what it is, in words for a message.
 #[derive(Clone, Default)]
@@ -12,9 +12,19 @@ pub struct Reserved {
     pub paths: HashMap<PathBuf, &'static str>,
     /// Those that it reads. A file that is written in place changes under all of its names.
     pub inodes: HashMap<Inode, &'static str>,
+    /// Those of its inputs. A later run would read whatever is written there.
+    pub globs: Vec<Glob>,
 }
 
 impl Reserved {
+    /// Why the job can't write this file, if an input would take it. A local path goes by [`identity`].
+    pub fn would_be_read(&self, path: &Path) -> Option<String> {
+        let Glob { spelled, .. } = self.globs.iter().find(|glob| glob.takes(path))?;
+        Some(format!(
+            "matches the input's `{spelled}`, so the job would read what it writes; write it elsewhere, or narrow the glob"
+        ))
+    }
+
     /// What else this file is. No path is standard output.
     pub fn role(&self, path: Option<&Path>, is_in_place: bool) -> Option<&'static str> {
         let by_name = path.and_then(|path| self.paths.get(&identity(path)));

@@ -110,6 +110,11 @@ impl Template {
         self.with(|column| format!("{{{column}}}"), str::to_owned).replace(COMMIT, "{commit}")
     }
 
+    /// As [`spelled`](Self::spelled), but that of the first commit.
+    pub fn example(&self) -> String {
+        with_commit(&self.with(|column| format!("{{{column}}}"), str::to_owned), 1)
+    }
+
     /// The path, with `filler` for each column.
     fn with(&self, filler: impl Fn(&str) -> String, text: impl Fn(&str) -> String) -> String {
         let fillers = self.columns.iter().map(|column| filler(column)).chain([String::new()]);
@@ -121,6 +126,17 @@ impl Template {
             Some(path) if !self.has_commit() => path.to_owned(),
             _ => self.with(|_| "*".to_owned(), glob::Pattern::escape).replace(COMMIT, "*").replace("**", "*"),
         }
+    }
+
+    /// A glob that finds all files that this path can name, and a pattern that narrows those down to them.
+    pub fn to_search(&self) -> Option<(String, glob::Pattern)> {
+        let glob = self.to_glob();
+        let pattern = glob::Pattern::new(&glob).ok()?;
+        if !self.are_paths.contains(&true) {
+            return Some((glob, pattern));
+        }
+        let folder = self.texts[0].rfind('/').map_or("", |at| &self.texts[0][..=at]);
+        Some((format!("{}**/*", glob::Pattern::escape(folder)), pattern))
     }
 
     /// Writes the path for one row. A value can never lead out of its folder.

@@ -1,4 +1,4 @@
-//! No output may replace an input, or another output.
+//! No output may replace an input or another output, or become an input.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -43,6 +43,8 @@ impl Plan {
                 return Err(place.error("the rejects file must be on this machine"));
             } else if let Some(role) = self.reserved.role(address.path.as_deref(), true) {
                 return Err(place.error(format!("{name} is also {role}")));
+            } else if let Some(problem) = self.reserved.would_be_read(&key(&address)) {
+                return Err(place.error(format!("{name} {problem}")));
             } else if extension(name).1.is_some()
                 || format_of(name).is_some_and(|format| !["jsonl", "json"].contains(&format.name))
             {
@@ -71,6 +73,10 @@ impl Plan {
             let role = self.reserved.paths.get(&path).copied();
             if let Some(role) = role.or_else(|| self.reserved.role(address.path.as_deref(), is_in_place)) {
                 return refuse(format!("the output {label} is also {role}"));
+            } else if let Some(problem) =
+                self.reserved.would_be_read(&key(&self.address(&destination.path.example())))
+            {
+                return refuse(format!("the output {label} {problem}"));
             } else if address.path.is_some() && path.is_dir() {
                 return refuse(format!("the output {label} is a folder"));
             } else if path == Path::new("/dev/null") {
@@ -94,6 +100,7 @@ impl Plan {
 
     fn read_files(&self) -> Reserved {
         let mut reserved = Reserved::default();
+        reserved.globs.extend(self.inputs.values().flat_map(|input| input.globs.clone()));
         for file in self.inputs.values().flat_map(|input| &input.files).filter(|file| file.found.is_some()) {
             // Standard input and standard output are spelled alike.
             if file.address.name != "-" {

@@ -38,7 +38,8 @@ fn plan(wanted: &Wanted, usual_delimiter: u8) -> Result<Planned> {
             .at("null")
             .error("`null` can't hold the separator, a quote or a line break"));
     }
-    let dialect = Dialect { delimiter, excel: options.excel == Some(true), null };
+    let is_detected = usual_delimiter != b'\t';
+    let dialect = Dialect { delimiter, is_detected, excel: options.excel == Some(true), null };
     if !choice.schema.open {
         let header = dialect.header(choice.schema.fields.iter().map(|field| field.name()));
         Ok(Planned::rows(choice, FixedColumns { dialect, header, has_blank_line: AtomicBool::new(false) }))
@@ -121,6 +122,8 @@ impl TableFormat for OpenColumns {
 
 struct Dialect {
     delimiter: u8,
+    /// Readers find its separator from the text, as they do not for TSV.
+    is_detected: bool,
     excel: bool,
     null: String,
 }
@@ -140,11 +143,41 @@ fn any(bytes: &[u8], test: impl Fn(u8) -> bool) -> bool {
     }
 }
 
+/// Whether it has no comma, and a space after any other separator. Our reader takes no such line for a header
+/// below a title, so it needs no quotes.
+fn is_prose(cell: &str) -> bool {
+    let mut after_separators = cell.split([';', '\t', '|']).skip(1);
+    !cell.contains(',') && !cell.trim_ascii().is_empty() && after_separators.all(|rest| rest.starts_with(' '))
+}
+
 impl Dialect {
     fn header<'a>(&self, names: impl Iterator<Item = &'a str>) -> String {
         let mut header = String::from(if self.excel { "\u{FEFF}" } else { "" });
-        self.write_row(&mut header, &Vec::from_iter(names), |name| Value::String(name), &mut String::new());
-        header
+        let names = Vec::from_iter(names);
+        // Beside a comma, any other separator that fits would win.
+        let is_ambiguous = self.delimiter == b',' || names.len() == 1;
+        for (index, name) in names.into_iter().enumerate() {
+            if index > 0 {
+                header.push(self.delimiter.into());
+            }
+            let start = header.len();
+            self.write_beside_null(&mut header, Value::String(name), &mut String::new());
+            if is_ambiguous {
+                self.quote_if_misleading(&mut header, start);
+            }
+        }
+        header + "\n"
+    }
+
+    /// Quotes the cell from `start` on if a reader could take a part of it for the separator, or it for no row.
+    #[inline(never)]
+    fn quote_if_misleading(&self, out: &mut String, start: usize) {
+        let cell = &out[start..];
+        let has_separator = self.is_detected && cell.contains([',', ';', '\t', '|']);
+        if !cell.starts_with('"') && (has_separator || cell.trim_ascii().is_empty()) {
+            out.insert(start, '"');
+            out.push('"');
+        }
     }
 
     /// A value that came through an iterator's adapters would be copied in memory at each.
@@ -157,6 +190,16 @@ impl Dialect {
         scratch: &mut String,
     ) {
         let (delimiter, has_null_text) = (self.delimiter & 0x7F, !self.null.is_empty());
+        if let [only] = cells
+            && !value(only).is_null()
+        {
+            let start = out.len();
+            self.write_beside_null(out, value(only), scratch);
+            if !is_prose(&out[start..]) {
+                self.quote_if_misleading(out, start);
+            }
+            return out.push('\n');
+        }
         let mut left = cells.len();
         for cell in cells {
             if has_null_text {
