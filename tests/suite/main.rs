@@ -7,6 +7,7 @@ mod connectors;
 mod crashes;
 mod csv;
 mod damage;
+mod depth;
 mod ends;
 mod expressions;
 mod failures;
