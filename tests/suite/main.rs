@@ -22,4 +22,5 @@ mod rejects;
 mod released;
 mod repair;
 mod spilling;
+mod state;
 mod tabulate;

@@ -95,6 +95,13 @@ impl Store for S3 {
         }
     }
 
+    fn remove(&self, name: &str) -> Result<()> {
+        let (bucket, key) = self.locate_object(name)?;
+        let credentials = self.0.credentials()?;
+        let url = bucket.delete_object(credentials.as_ref(), key).sign(SIGNED_FOR);
+        self.0.send(Method::DELETE, url, &[], None).map(drop)
+    }
+
     fn create(&self, name: &str) -> Result<Multipart> {
         let ((bucket, key), credentials) = (self.locate_object(name)?, self.0.credentials()?);
         let url = bucket.create_multipart_upload(credentials.as_ref(), key).sign(SIGNED_FOR);

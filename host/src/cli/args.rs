@@ -155,6 +155,13 @@ pub enum StateCommand {
         #[command(flatten)]
         job: JobArgs,
     },
+    /// Have the next run read these files again
+    Forget {
+        #[command(flatten)]
+        job: JobArgs,
+        #[arg(required = true)]
+        files: Vec<String>,
+    },
     /// Forget what has been read, so that the next run reads it all again
     Reset {
         #[command(flatten)]

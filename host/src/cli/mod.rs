@@ -18,13 +18,12 @@ use std::io::Write;
 use std::process::ExitCode;
 use std::sync::atomic::Ordering;
 
-use args::{Cli, Command, JobArgs, PluginCommand, StateCommand, Work};
+use args::{Cli, Command, PluginCommand, StateCommand, Work};
 use clap::{CommandFactory, Parser};
 use session::Session;
 
 use crate::console::{self, tell};
 
-use crate::state::{Home, State};
 use crate::{Error, ErrorKind, JobOptions, Result, Wiring, scenario};
 
 pub fn main() -> ExitCode {
@@ -92,9 +91,12 @@ fn execute(command: Command, options: JobOptions, session: &Session) -> Result<(
         Command::Tabulate(arguments) => tabulate::tabulate(&arguments, options, session),
         Command::Plugin(command) => plugin::execute(command, &options, session),
         Command::State(StateCommand::Show { job }) => {
-            print(&format!("{:#}\n", State::read(home(&job, options)?)?.to_json()))
+            print(&format!("{:#}\n", job.load(&[], options)?.read_state(&session.control)?.to_json()))
         }
-        Command::State(StateCommand::Reset { job }) => State::reset(home(&job, options)?),
+        Command::State(StateCommand::Reset { job }) => job.load(&[], options)?.reset_state(&session.control),
+        Command::State(StateCommand::Forget { job, files }) => {
+            job.load(&[], options)?.forget_files(&files, &session.control)
+        }
         Command::Functions { name } => print(&functions::manual(name.as_deref())?),
         Command::Schema => print(&format!("{:#}\n", schema::job_schema(&options.registry(&[])?))),
         Command::Completions { shell } => {
@@ -103,12 +105,6 @@ fn execute(command: Command, options: JobOptions, session: &Session) -> Result<(
             try_print(&script).map(drop)
         }
     }
-}
-
-fn home(job: &JobArgs, options: JobOptions) -> Result<Home> {
-    job.load(&[], options)?
-        .home(&Default::default())?
-        .ok_or_else(|| Error::job(format!("{} has no [state] section", job.job.display())))
 }
 
 fn test(

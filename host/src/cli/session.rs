@@ -45,13 +45,26 @@ impl Session {
         use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
         /// For a run that is stuck in a write or in a plugin.
         const GRACE: Duration = Duration::from_millis(700);
+        /// A second signal within this time is the same request. GNU `timeout` sends one to the process, and
+        /// another to its group.
+        const ECHO: Duration = Duration::from_secs(1);
         let hangup = (!process::ignores(SIGHUP)).then_some(SIGHUP);
         // Once SIGXFSZ is handled, passing a file size limit is a failed write like any other.
         let watched = [SIGINT, SIGTERM, SIGXFSZ].into_iter().chain(hangup);
         let Ok(mut signals) = signal_hook::iterator::Signals::new(watched) else { return };
         let (control, received) = (self.control.clone(), self.signal.clone());
         let _ = std::thread::Builder::new().spawn(move || {
-            let stops = |&signal: &i32| signal != SIGXFSZ && (signal == SIGHUP || !control.drain());
+            let mut asked_to_drain: Option<std::time::Instant> = None;
+            let stops = |&signal: &i32| match signal {
+                SIGXFSZ => false,
+                SIGHUP => true,
+                _ if asked_to_drain.is_some_and(|asked| asked.elapsed() < ECHO) => false,
+                _ if control.drain() => {
+                    asked_to_drain = Some(std::time::Instant::now());
+                    false
+                }
+                _ => true,
+            };
             let Some(signal) = signals.forever().find(stops) else { return };
             received.store(signal, Ordering::SeqCst);
             control.cancel();

@@ -14,12 +14,14 @@ use crate::input::Mark;
 use crate::output::{Piece, Writing};
 use crate::parallel::lock;
 use crate::plan::{Node, Plan};
-use crate::report::Changes;
+use crate::report::{Changes, FileReport};
 use crate::state::Progress;
 use crate::{Error, Result};
 
 /// A plugin that puts values into its warnings must not fill the memory with them.
 const MOST_WARNINGS: usize = 20_000;
+/// Nor must a stream that writes a file with each commit.
+const MOST_LISTED_FILES: usize = 10_000;
 
 /// What a wave leaves behind.
 #[derive(Default)]
@@ -74,6 +76,19 @@ pub struct Published {
     pub files: IndexMap<(String, Option<String>), u64>,
     /// By the output's label.
     pub changes: IndexMap<String, Changes>,
+}
+
+impl Published {
+    pub fn list(&mut self, file: FileReport, is_last_commit: bool) {
+        let key = (file.path, file.table);
+        if is_last_commit || self.files.len() < MOST_LISTED_FILES || self.files.contains_key(&key) {
+            *self.files.entry(key).or_default() += file.rows;
+        } else {
+            self.notes.insert(format!(
+                "the report lists only the first {MOST_LISTED_FILES} files, and the last commit's"
+            ));
+        }
+    }
 }
 
 pub struct Committer {

@@ -18,6 +18,7 @@ mod rejects;
 mod rejects_file;
 mod set_aside;
 mod step;
+mod unfinished;
 mod wave;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};

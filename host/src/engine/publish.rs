@@ -2,11 +2,12 @@
 
 use super::commit::Committer;
 use super::rejects::Rejecter;
+use super::unfinished;
 use crate::id::{ById, NodeId};
 use crate::output::{Advance, Commit, Output, Writing};
 use crate::parallel::lock;
 use crate::plan::{Node, Plan};
-use crate::report::rows;
+use crate::report::{FileReport, rows};
 use crate::state::State;
 use crate::{Error, Result};
 
@@ -76,6 +77,9 @@ impl Committer {
         let state = &mut *lock(&plan.state);
         let moved = std::mem::take(&mut self.moved);
         let has_rows = self.accounts.values().any(|account| account.uncommitted > 0);
+        if has_rows {
+            unfinished::remove_files(state, plan, writing)?;
+        }
         let refused_before = self.accounts.map(|account| account.refused);
         let secure_rejects = &mut |_: &mut State| {
             if is_last {
@@ -83,7 +87,8 @@ impl Committer {
             }
             self.secure_rejects(plan, writing)
         };
-        let advance = Advance { state, moved: moved.clone(), has_rows, secure_rejects };
+        let advance =
+            Advance { state, moved: moved.clone(), has_rows, comes_again: plan.rereads(), secure_rejects };
         if let Err(error) = commit.carry_out(advance, writing) {
             // If a refusal has stopped the commit, this knows the reason.
             self.take_refusals(plan, writing)?;
@@ -104,7 +109,7 @@ impl Committer {
         for (file, node) in commit.files.into_iter().zip(writers) {
             let left_out = refused[node].min(file.rows);
             refused[node] -= left_out;
-            *self.published.files.entry((file.path, file.table)).or_default() += file.rows - left_out;
+            self.published.list(FileReport { rows: file.rows - left_out, ..file }, is_last);
         }
         for (label, changes) in commit.changes {
             self.published.changes.entry(label).or_default().add(changes);

@@ -6,6 +6,7 @@
 mod connector;
 mod fed;
 mod findings;
+mod fingerprint;
 mod formats;
 mod incremental;
 mod plan;
@@ -18,7 +19,7 @@ use std::sync::Arc;
 pub use connector::Spot;
 pub use fed::{Batches, Feed};
 pub use formats::{FORMATS, format_of};
-pub use incremental::Memory;
+pub use incremental::{Memory, are_of_files, forgetting};
 use jsonmill_abi::Origin;
 use jsonmill_sdk::batch::{Array, Schema};
 use jsonmill_sdk::{Settings, Type, Value};
@@ -62,7 +63,9 @@ pub struct Input {
     /// If it is a plugin.
     pub spots: Option<Arc<connector::Spots>>,
     /// By file. Of those in an archive, only the last has one.
-    file_ends: Vec<Option<Mark>>,
+    file_ends: Vec<Option<fingerprint::FileEnd>>,
+    /// What the state should learn of the files that an earlier run has read.
+    pub amendments: crate::state::Amendments,
     /// The last of the fixed columns.
     added: Vec<Added>,
 }

@@ -9,8 +9,10 @@ use jsonmill_sdk::{Field, Settings};
 
 use super::connector::PluginSource;
 use super::fed::Fed;
+use super::fingerprint::FileEnd;
 use super::formats::{Files, Planned, Wanted, apply_types, format_of, is_archive, named};
-use super::{Added, Feed, Input, Mark, Memory};
+use super::incremental::Listing;
+use super::{Added, Feed, Input, Memory};
 use crate::id::InputId;
 use crate::job::{Location, file};
 use crate::store::{self, Address, Entry, Glob};
@@ -56,6 +58,7 @@ impl Input {
         let mut globs = Vec::new();
         let (mut file_ends, mut passed_over, mut is_skipped) = (Vec::new(), None, false);
         let (mut layout, mut spots) = (SourceLayout::default(), None);
+        let mut amendments = Default::default();
         let Planned { mut schema, source, notes } = match given {
             Given::Plugin { connector, is_rehearsal } => {
                 let source = PluginSource::plan(*connector, options.name(), is_rehearsal, around, place)?;
@@ -70,7 +73,14 @@ impl Input {
                     let memory = memory.ok_or_else(|| {
                         place.at("incremental").error("`incremental` needs a [state] section")
                     })?;
-                    let sorted = memory.sort_out(files.entries, place)?;
+                    let listing = Listing {
+                        input: options.name(),
+                        files: files.entries,
+                        job_folder: settings.job_folder(),
+                        is_from_command_line: !given.is_empty(),
+                    };
+                    let sorted = memory.sort_out(listing, place, control)?;
+                    amendments = sorted.amendments;
                     (files.entries, file_ends, old) = (sorted.new, sorted.ends, sorted.passed_over);
                     passed_over = Some(old.len());
                 }
@@ -118,6 +128,7 @@ impl Input {
             is_endless: layout.is_endless,
             spots,
             file_ends,
+            amendments,
             added,
         })
     }
@@ -187,11 +198,11 @@ fn find_files(
 /// Puts the members of each archive in its place, and gives the marks that follow the files then.
 fn unpack(
     files: &mut Files,
-    ends: Vec<Option<Mark>>,
+    ends: Vec<Option<FileEnd>>,
     options: &file::Input,
     place: &Location,
     control: &Control,
-) -> Result<Vec<Option<Mark>>> {
+) -> Result<Vec<Option<FileEnd>>> {
     let pattern = options.members.as_deref().map(glob::Pattern::new).transpose();
     let pattern =
         pattern.map_err(|error| place.at("members").error(format!("invalid glob: {}", error.msg)))?;

@@ -73,13 +73,6 @@ pub struct Mark {
     pub position: String,
 }
 
-/// The share that follows the last records of a file.
-impl Share for Mark {
-    fn read(self: Box<Self>, _turn: &Turn, taker: &mut dyn Taker) -> Result<()> {
-        taker.take(Decoded { marks: vec![*self], ..Decoded::default() }, true)
-    }
-}
-
 #[derive(Default)]
 pub struct Decoded {
     pub marks: Vec<Mark>,

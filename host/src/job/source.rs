@@ -89,6 +89,11 @@ impl Source {
         })
     }
 
+    /// That of the job file.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     pub fn root(&self) -> Location<'_> {
         Location { source: self, path: Vec::new() }
     }

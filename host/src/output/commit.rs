@@ -14,6 +14,7 @@ use crate::connector::retry;
 use crate::database::{Database, Session};
 use crate::parallel::lock;
 use crate::report::{Changes, FileReport};
+use crate::state::facts::Begun;
 use crate::state::{Home, Progress, State};
 use crate::store::{Address, PUBLISHING, Place, Transaction, sync_file};
 use crate::{Error, Result};
@@ -44,6 +45,8 @@ pub struct Advance<'a> {
     pub state: &'a mut State,
     pub moved: Progress,
     pub has_rows: bool,
+    /// If the state doesn't move, the next run gets these rows again.
+    pub comes_again: bool,
     /// Makes the rejected rows safe on disk. It is called once all are known and before anything shows, and
     /// again in each further attempt.
     pub secure_rejects: &'a mut dyn FnMut(&mut State) -> Result<()>,
@@ -137,7 +140,8 @@ impl Commit {
 
     /// A state in the outputs' database moves with their rows. Any other moves once those are safe on disk.
     pub fn carry_out(&mut self, mut advance: Advance, writing: &Writing) -> Result<()> {
-        let home = advance.state.home.clone().filter(|_| advance.has_rows || !advance.moved.is_empty());
+        let moves_state = advance.has_rows || !advance.moved.is_empty() || advance.state.is_amended();
+        let home = if moves_state { advance.state.home.clone() } else { None };
         may_crash();
         for transaction in &mut self.transactions {
             prepare(&mut **transaction, home.is_some())?;
@@ -157,12 +161,14 @@ impl Commit {
         }
         let Advance { state, moved, has_rows, .. } = advance;
         match home {
-            Some(home) if home.is_shared => Ok(()),
+            Some(home) if home.is_shared => {}
             Some(home) => {
-                change_alone(&*home.database, |session| state.advance(Some(session), moved, has_rows))
+                change_alone(&*home.database, |session| state.advance(Some(session), moved, has_rows))?
             }
-            None => state.advance(None, moved, has_rows),
+            None => return state.advance(None, moved, has_rows),
         }
+        state.settle();
+        Ok(())
     }
 
     /// The rows wait in the spool, so a transaction that is lost to a passing fault can be made again.
@@ -224,7 +230,9 @@ impl Commit {
         writing.control.check()?;
         let shows_rows = advance.has_rows && self.transactions.len() + self.sessions.len() > 0;
         if let Some(home) = home.filter(|home| !home.is_shared && shows_rows) {
-            change_alone(&*home.database, |session| advance.state.begin(Some(session)))?;
+            let begun =
+                Begun { files: lock(&writing.numbered_files).clone(), comes_again: advance.comes_again };
+            change_alone(&*home.database, |session| advance.state.begin(session, &begun))?;
         }
         for (place, session) in std::mem::take(&mut self.sessions) {
             session.commit()?;

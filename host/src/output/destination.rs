@@ -54,6 +54,9 @@ impl Destination {
             let problem = "it exists, though the state knows of no such commit; restore the state, or move the file away";
             return Err(Error::writing(&address.name, problem));
         }
+        if self.path.has_commit() {
+            lock(&writing.numbered_files).insert(address.name.clone());
+        }
         Ok(address)
     }
 

@@ -1,6 +1,7 @@
 //! What the engine asks of an output, wherever its rows go.
 
 use std::any::Any;
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use jsonmill_abi::Origin;
@@ -95,6 +96,8 @@ pub struct Writing {
     pub pool: Arc<Pool>,
     pub reserved: Reserved,
     pub refusals: Mutex<Refusals>,
+    /// The names of this commit's files that have its number in them.
+    pub numbered_files: Mutex<BTreeSet<String>>,
     pub(super) budget: Budget,
     pub(super) spool: RwLock<Spool>,
     pub(super) numbering: Mutex<Numbering>,
@@ -116,6 +119,7 @@ impl Writing {
             pool,
             reserved,
             refusals: Mutex::default(),
+            numbered_files: Mutex::default(),
             budget: Budget::default(),
             spool: RwLock::default(),
             numbering: Mutex::default(),
@@ -126,6 +130,7 @@ impl Writing {
     pub fn follow(&self, state: &State) {
         *lock(&self.numbering) =
             Numbering { next: state.commits().saturating_add(1), is_begun: state.is_begun() };
+        lock(&self.numbered_files).clear();
         *self.spool.write().unwrap_or_else(PoisonError::into_inner) = Spool::default();
     }
 

@@ -5,6 +5,7 @@ use jsonmill_sdk::driver::Rejected;
 use jsonmill_sdk::protocol::{self, PortLayout, Request, Source};
 use jsonmill_sdk::{Field, did_you_mean};
 
+use super::keeping::identity_of;
 use super::{Node, Plan, Port, Resume, Step, Tap, TapAt, Timing, Wiring};
 use crate::id::{InputId, PortId};
 use crate::input::{Feed, Given, Input, Memory, Surroundings};
@@ -15,6 +16,7 @@ use crate::parallel::lock;
 use crate::plugins::{Entry, Role, calls};
 use crate::report::PluginReport;
 use crate::state::Positions;
+use crate::state::facts::Sources;
 use crate::{Error, Job, Result};
 
 impl Job {
@@ -43,7 +45,13 @@ impl Job {
             tables: Default::default(),
             notes: Vec::new(),
         };
-        let mut builder = Builder { job: self, plan, names: Vec::new(), last: PortId::default() };
+        let mut builder = Builder {
+            job: self,
+            plan,
+            names: Vec::new(),
+            last: PortId::default(),
+            sources: Sources::default(),
+        };
         let root = self.source.root();
         // Unknown plugins first: that needs no file, and reading a header may have to wait.
         for (number, step) in self.file.step.iter().enumerate() {
@@ -85,6 +93,7 @@ impl Job {
             builder.add_taps(taps, &root)?;
         }
         let mut plan = builder.plan;
+        lock(&plan.state).set_fact(&builder.sources);
         // Merges that outputs asked for must come before all outputs.
         plan.nodes.values_mut().sort_by_key(|node| matches!(node, Node::Output(_)));
         plan.schedule();
@@ -100,6 +109,7 @@ struct Builder<'a> {
     names: Vec<(String, Vec<PortId>)>,
     /// The port that is read when there is no `from`.
     last: PortId,
+    sources: Sources,
 }
 
 impl Builder<'_> {
@@ -134,18 +144,28 @@ impl Builder<'_> {
 
     fn add_input(&mut self, options: &file::Input, place: &Location, given: Given) -> Result<PortId> {
         let Plan { inputs, input_ports, ports, settings, control, state, has_state, .. } = &mut self.plan;
-        let (state, unknown, outputs) = (lock(state), Positions::new(), &self.job.file.output);
-        let may_reread =
-            !outputs.is_empty() && outputs.iter().all(|output| output.if_exists == Some(IfExists::Merge));
-        let memory = has_state
-            .then(|| Memory { positions: state.positions(options.name()).unwrap_or(&unknown), may_reread });
-        let input = Input::plan(
-            inputs.next_id(),
-            options,
-            place,
-            given,
-            &Surroundings { settings, control, memory },
-        )?;
+        let mut state = lock(state);
+        let name = options.name();
+        let mut former_name = None;
+        if let Given::Plugin { connector, .. } = &given {
+            let identity = identity_of(connector);
+            former_name = self.job.former_name(name, &identity, &state)?;
+            self.sources.0.insert(name.to_owned(), identity);
+        }
+        let outputs = &self.job.file.output;
+        let unknown = Positions::new();
+        let memory = Memory {
+            positions: state.positions(former_name.as_deref().unwrap_or(name)).unwrap_or(&unknown),
+            former: &self.job.former_inputs(&state),
+            may_reread: !outputs.is_empty()
+                && outputs.iter().all(|output| output.if_exists == Some(IfExists::Merge)),
+        };
+        let around = Surroundings { settings, control, memory: has_state.then_some(memory) };
+        let mut input = Input::plan(inputs.next_id(), options, place, given, &around)?;
+        state.amend_all(std::mem::take(&mut input.amendments));
+        if let Some(former_name) = former_name {
+            state.rename_input(&former_name, name);
+        }
         let files = inputs.values().chain([&input]).flat_map(|input| &input.files);
         if files.filter(|file| file.address.name == "-" && file.address.path.is_none()).count() > 1 {
             return Err(place.at("path").error("standard input can be read only once"));

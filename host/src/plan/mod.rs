@@ -3,6 +3,7 @@
 mod build;
 mod conflicts;
 mod describe;
+mod keeping;
 mod merge;
 mod recurring;
 mod schedule;

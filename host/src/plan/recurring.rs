@@ -11,7 +11,8 @@ use crate::database::connector::Remote;
 use crate::database::sqlite::Sqlite;
 use crate::output::format_of;
 use crate::parallel::lock;
-use crate::state::{Home, State};
+use crate::state::Home;
+use crate::state::facts::Begun;
 use crate::store::{self, Address};
 use crate::{Control, Job, Result};
 
@@ -36,7 +37,7 @@ impl Job {
         Ok(Some(Pace { rows: commit.rows.unwrap_or(u64::MAX), patience: patience.unwrap_or(Duration::MAX) }))
     }
 
-    fn sqlite_at(&self, path: &str) -> Result<Arc<dyn Database>> {
+    pub(super) fn sqlite_at(&self, path: &str) -> Result<Arc<dyn Database>> {
         Ok(Arc::new(Sqlite::at(&Address::new(store::of(path), path, self.settings.job_folder()))?))
     }
 
@@ -88,27 +89,14 @@ impl Job {
         };
         Ok(Some(Home { name: state.name.clone(), database, is_shared: shared.is_some() }))
     }
-
-    pub(super) fn claim_state(&self, is_rehearsal: bool, control: &Arc<Control>) -> Result<State> {
-        let Some(home) = self.home(control)?.filter(|_| !is_rehearsal) else { return Ok(State::default()) };
-        // Starting afresh in the database would load again all that the file knows as loaded.
-        if let Some(path) =
-            self.file.state.as_ref().and_then(|state| state.path.as_ref()).filter(|_| home.is_shared)
-        {
-            let apart = Home { database: self.sqlite_at(path)?, is_shared: false, ..home.clone() };
-            if apart.database.place() != home.database.place() && State::read(apart)?.has_positions() {
-                let problem = format!(
-                    "all outputs are in {}, which keeps the state, but {path} has one too; remove `path` to start afresh there",
-                    home.database.name()
-                );
-                return Err(self.source.root().at("state").at("path").error(problem));
-            }
-        }
-        State::claim(home)
-    }
 }
 
 impl Plan {
+    /// Whether the next run gets again the rows that this one doesn't commit. A pipe won't give them twice.
+    pub(crate) fn rereads(&self) -> bool {
+        self.inputs.iter().all(|(id, input)| input.has_marks || self.tables.contains(&id) || !input.is_pipe())
+    }
+
     pub(super) fn check_recurring(&mut self, job: &Job) -> Result<()> {
         let (root, all, main) = (job.source.root(), self.lineage(true), self.lineage(false));
         let place_of = |name: &str| {
@@ -150,14 +138,11 @@ impl Plan {
                 return Err(place_of(&step.name).error(problem));
             }
         }
-        // A stream won't give again the rows that a stopped run may have published.
+        self.check_served_tables()?;
         let mut state = lock(&self.state);
-        if state.is_begun()
-            && self
-                .inputs
-                .iter()
-                .any(|(id, input)| !input.has_marks && !self.tables.contains(&id) && input.is_pipe())
-        {
+        // The files that a stopped run may have published stay, unless their rows come again.
+        let comes_again = state.fact::<Begun>().is_none_or(|begun| begun.comes_again) && self.rereads();
+        if state.is_begun() && !comes_again {
             state.pass_over_number();
         }
         if let Some(home) = state.home.as_ref().filter(|home| {

@@ -26,6 +26,11 @@ struct Claim {
 /// By folder.
 static CLAIMS: Mutex<BTreeMap<PathBuf, Claim>> = Mutex::new(BTreeMap::new());
 
+/// The folders that have been cleared of leftovers. Once is enough, and a commit then needn't list its folder.
+static SWEPT: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+/// A stream may go through any number of folders.
+const MOST_SWEPT: usize = 100_000;
+
 /// Held while files are being published, which a stop must not cut in half.
 pub static PUBLISHING: Mutex<()> = Mutex::new(());
 
@@ -35,7 +40,14 @@ impl Claim {
     }
 
     fn new(folder: &Path, other: Option<(&PathBuf, &Claim)>) -> io::Result<Claim> {
-        remove_leftovers(folder);
+        let mut swept = lock(&SWEPT);
+        if swept.len() >= MOST_SWEPT {
+            swept.clear();
+        }
+        if swept.insert(folder.to_owned()) {
+            remove_leftovers(folder);
+        }
+        drop(swept);
         loop {
             let stem = format!("{PREFIX}{:016x}", RandomState::new().hash_one(std::process::id()));
             let path = folder.join(format!("{stem}.lock"));

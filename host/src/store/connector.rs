@@ -114,7 +114,7 @@ impl Remote {
 
     fn entry(&self, object: Object) -> Result<Entry> {
         let changed = crate::digits::hash(&object.version).into();
-        let found = Some(Found { inode: None, bytes: object.bytes, changed });
+        let found = Some(Found { inode: None, bytes: object.bytes, changed, touched: None });
         let (link, name) = (self.link()?, format!("{}://{}", self.scheme, object.name));
         let opener: Opener = Arc::new(move || content(link.clone(), object.clone()));
         Ok(Entry {
@@ -171,6 +171,10 @@ impl Store for Remote {
 
     fn has(&self, address: &Address) -> Result<bool> {
         Ok(self.find(&address.name)?.is_some())
+    }
+
+    fn remove(&self, address: &Address) -> Result<()> {
+        self.link()?.ask(&Call::Remove { name: self.inner(&address.name).to_owned() })
     }
 
     fn open(&self, address: &Address) -> io::Result<Content> {

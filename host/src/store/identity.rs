@@ -62,6 +62,11 @@ impl Inode {
         None
     }
 
+    /// Its number on its device.
+    pub fn number(self) -> u64 {
+        self.number
+    }
+
     /// Of the file that writing to `path` would change. No path is standard output.
     pub fn written_by(path: Option<&Path>) -> Option<Inode> {
         let metadata = match (path.filter(|path| descriptor(path) != Some(1)), crate::console::moved_stdout())

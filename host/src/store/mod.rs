@@ -53,6 +53,12 @@ pub trait Store: Send + Sync {
     fn open(&self, address: &Address) -> io::Result<Content>;
 
     fn put(&self, address: &Address, showing: Showing) -> Result<Draft>;
+
+    /// Deletes a file for good. An error gives the cause alone.
+    fn remove(&self, address: &Address) -> Result<()> {
+        let path = address.path.as_deref().ok_or_else(|| Error::run("it is no file"))?;
+        staged::remove_file(path).map_err(Error::run)
+    }
 }
 
 #[derive(Clone)]
@@ -100,6 +106,10 @@ impl Address {
     pub fn put(&self, showing: Showing) -> Result<Draft> {
         self.store.put(self, showing)
     }
+
+    pub fn remove(&self) -> Result<()> {
+        self.store.remove(self)
+    }
 }
 
 /// The same for all spellings of one destination.
@@ -123,21 +133,37 @@ pub struct Found {
     pub bytes: u64,
     /// When it was last changed, in nanoseconds since 1970. In a plugin's store, a hash of its version.
     pub changed: i128,
+    /// When its content, name or rights last changed. Unlike `changed`, no program can set it back. Only a file
+    /// on this machine has it.
+    pub touched: Option<i128>,
+}
+
+impl Found {
+    /// `None` unless it is a regular file.
+    pub fn of(metadata: &std::fs::Metadata) -> Option<Found> {
+        if !metadata.is_file() {
+            return None;
+        }
+        let changed = match metadata.modified().map(|time| time.duration_since(std::time::UNIX_EPOCH)) {
+            Ok(Ok(after)) => after.as_nanos() as i128,
+            Ok(Err(before)) => -(before.duration().as_nanos() as i128),
+            Err(_) => 0,
+        };
+        #[cfg(unix)]
+        let touched = {
+            use std::os::unix::fs::MetadataExt;
+            i128::from(metadata.ctime()) * 1_000_000_000 + i128::from(metadata.ctime_nsec())
+        };
+        #[cfg(not(unix))]
+        let touched = changed;
+        Some(Found { inode: Inode::of(metadata), bytes: metadata.len(), changed, touched: Some(touched) })
+    }
 }
 
 impl Entry {
     pub fn look_at(address: Address) -> Entry {
         let metadata = address.path.as_deref().unwrap_or(Path::new("/dev/stdin")).metadata().ok();
-        let regular = metadata.filter(|metadata| metadata.is_file());
-        let found = regular.map(|metadata| {
-            let since = metadata.modified().map(|time| time.duration_since(std::time::UNIX_EPOCH));
-            let changed = match since {
-                Ok(Ok(after)) => after.as_nanos() as i128,
-                Ok(Err(before)) => -(before.duration().as_nanos() as i128),
-                Err(_) => 0,
-            };
-            Found { inode: Inode::of(&metadata), bytes: metadata.len(), changed }
-        });
+        let found = metadata.as_ref().and_then(Found::of);
         Entry { address, found }
     }
 

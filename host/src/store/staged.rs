@@ -28,6 +28,12 @@ pub fn sync_file(path: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// Deletes a file so that no loss of power brings it back.
+pub fn remove_file(path: &Path) -> io::Result<()> {
+    fs::remove_file(path)?;
+    sync_folders(&identity(path), 0)
+}
+
 /// That of the file, and this many further out.
 fn sync_folders(file: &Path, further: usize) -> io::Result<()> {
     let mut folders = file.ancestors().skip(1).take(1 + further).filter(|_| cfg!(unix));

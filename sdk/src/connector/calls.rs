@@ -95,6 +95,7 @@ pub enum Call {
     Find { name: String },
     Fetch { object: Object, bytes: Range<u64> },
     Create { name: String },
+    Remove { name: String },
     // To a database, and then to its transaction.
     Begin,
     Execute { sql: String, parameters: Vec<String> },

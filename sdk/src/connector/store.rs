@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::Result;
+use crate::{Error, Result};
 
 /// Holds the files whose paths start with its name and `://`. The names here are what follows that.
 ///
@@ -31,6 +31,12 @@ pub trait Store: Sized + Send + Sync + 'static {
 
     /// Begins a file. One of that name stays as it is until the commit.
     fn create(&self, name: &str) -> Result<Self::Upload>;
+
+    /// Deletes a file, if it is there. The host asks only for those of a commit that a crash has cut short.
+    fn remove(&self, name: &str) -> Result<()> {
+        let _ = name;
+        Err(Error::fail("this store can't delete files"))
+    }
 }
 
 /// Dropped before its commit has succeeded, it should clear up.

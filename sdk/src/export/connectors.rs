@@ -211,6 +211,7 @@ fn store<S: Store>(request: Connect) -> Result<Message> {
     with_peer((), move |call, _| match call {
         Call::List { prefix, page } => store.list(&prefix, page.as_deref()).map(answer),
         Call::Find { name } => store.find(&name).map(answer),
+        Call::Remove { name } => store.remove(&name).map(answer),
         Call::Fetch { object, bytes } => {
             Ok(Message { bytes: store.read(&object, bytes)?.into(), ..answer(()) })
         }

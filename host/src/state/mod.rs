@@ -2,10 +2,15 @@
 //!
 //! It lies in `_jsonmill_state`, in the outputs' database or in a SQLite file of its own. Each position is a
 //! row, so that a commit writes only what has moved. A head row counts and sums them, which shows damage.
+//! Version 2 has added the [`facts`] and more in a file's position, so it reads version 1 as it is.
+
+pub mod facts;
+mod moving;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use facts::{Begun, Fact};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
@@ -13,9 +18,10 @@ use crate::database::{Database, Session};
 use crate::{Error, Result};
 
 const TABLE: &str = "_jsonmill_state";
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 const CHANGED: &str = "another program has changed it during this run";
-/// No input has the empty name.
+/// No input has the empty name, so the head and the facts can have it.
+const FACTS: &str = "";
 const HEAD: &str = "input = '' AND part = ''";
 
 /// Where one input stands in each of its parts, such as files or partitions. Only it knows what the texts mean.
@@ -23,6 +29,9 @@ pub type Positions = BTreeMap<String, String>;
 
 /// By the input's name.
 pub type Progress = BTreeMap<String, Positions>;
+
+/// Changes that no row brings about, by input and part. `None` removes a position.
+pub type Amendments = BTreeMap<(String, String), Option<String>>;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Head {
@@ -53,6 +62,8 @@ pub struct State {
     /// The head as it was read or last written.
     stored: Option<String>,
     progress: Progress,
+    /// They are written with the next move, and don't show until then.
+    amendments: Amendments,
     _lock: Option<Box<dyn Send + Sync>>,
 }
 
@@ -63,7 +74,7 @@ fn checksum(input: &str, part: &str, position: &str) -> u32 {
 }
 
 impl Home {
-    fn label(&self) -> String {
+    pub fn label(&self) -> String {
         format!("the state `{}` in {}", self.name, self.database.name())
     }
 
@@ -98,10 +109,17 @@ impl State {
         if state.stored.is_none() && state.progress.is_empty() {
             return Ok(());
         }
+        let kept = state.progress.remove(FACTS).unwrap_or_default();
         let mut session = home.database.begin()?;
-        let delete = format!("DELETE FROM {} WHERE name = $1 AND input <> ''", session.table(TABLE));
+        let delete = format!("DELETE FROM {} WHERE name = $1 AND NOT ({HEAD})", session.table(TABLE));
         session.execute(&delete, &[&home.name]).map_err(|error| Error::writing(home.label(), error))?;
-        (state.head.positions, state.head.checksum, state.home) = (0, 0, Some(home));
+        state.progress.clear();
+        state.head.positions = 0;
+        state.head.checksum = 0;
+        state.home = Some(home);
+        for (part, fact) in kept.into_iter().filter(|(part, _)| facts::OUTLAST_A_RESET.contains(&&**part)) {
+            state.amend(FACTS, &part, Some(fact));
+        }
         // The files of a commit that was cut short must not make way for other rows.
         state.advance(Some(&mut *session), Progress::new(), state.head.is_begun)?;
         session.prepare().and_then(|()| session.commit())
@@ -158,7 +176,8 @@ impl State {
         if stored.revision() != revision {
             return Err(Error::writing(home.label(), CHANGED));
         }
-        *self = State { _lock: self._lock.take(), ..stored };
+        *self =
+            State { _lock: self._lock.take(), amendments: std::mem::take(&mut self.amendments), ..stored };
         Ok(())
     }
 
@@ -166,8 +185,70 @@ impl State {
         self.progress.get(input)
     }
 
+    /// Those that have positions.
+    pub fn inputs(&self) -> impl Iterator<Item = (&str, &Positions)> {
+        self.progress
+            .iter()
+            .map(|(input, positions)| (&**input, positions))
+            .filter(|(input, _)| *input != FACTS)
+    }
+
     pub fn has_positions(&self) -> bool {
-        !self.progress.is_empty()
+        self.inputs().next().is_some()
+    }
+
+    /// Whether it has never been written.
+    pub fn is_new(&self) -> bool {
+        self.stored.is_none()
+    }
+
+    pub fn fact<F: Fact>(&self) -> Option<F> {
+        serde_json::from_str(self.progress.get(FACTS)?.get(F::PART)?).ok()
+    }
+
+    /// Has the next move store it, unless it is stored already.
+    pub fn set_fact<F: Fact>(&mut self, fact: &F) {
+        if self.fact::<F>().as_ref() != Some(fact) {
+            self.amend(FACTS, F::PART, serde_json::to_string(fact).ok());
+        }
+    }
+
+    pub fn amend(&mut self, input: &str, part: &str, position: Option<String>) {
+        self.amendments.insert((input.to_owned(), part.to_owned()), position);
+    }
+
+    pub fn amend_all(&mut self, amendments: Amendments) {
+        self.amendments.extend(amendments);
+    }
+
+    /// Has the next move put an input's positions under another name.
+    pub fn rename_input(&mut self, old: &str, new: &str) {
+        for (part, position) in self.positions(old).cloned().unwrap_or_default() {
+            self.amend(old, &part, None);
+            self.amend(new, &part, Some(position));
+        }
+    }
+
+    /// Whether it should be written even if no input moves. A job that has nothing to remember yet leaves no trace.
+    pub fn is_amended(&self) -> bool {
+        !self.amendments.is_empty() && !self.is_new()
+    }
+
+    /// Says that the last move has committed.
+    pub fn settle(&mut self) {
+        self.amendments.clear();
+    }
+
+    /// Writes the amendments, in a transaction of their own.
+    pub fn save(&mut self) -> Result<()> {
+        let Some(home) = &self.home else { return Ok(()) };
+        let mut session = home.database.begin()?;
+        self.advance(Some(&mut *session), Progress::new(), false)?;
+        session.prepare()?;
+        session.sync()?;
+        session.commit()?;
+        self.settle();
+        Ok(())
     }
 
     /// The number of the last commit, or 0.
@@ -181,9 +262,10 @@ impl State {
     }
 
     /// Notes that the next commit's files are about to appear.
-    pub fn begin(&mut self, session: Option<&mut dyn Session>) -> Result<()> {
+    pub fn begin(&mut self, session: &mut dyn Session, begun: &Begun) -> Result<()> {
         self.head.is_begun = true;
-        self.write(session, Progress::new())
+        let row = ((FACTS.to_owned(), Begun::PART.to_owned()), serde_json::to_string(begun).ok());
+        self.write(session, Amendments::from([row]))
     }
 
     /// Moves it on, if it still is as it was read. After an error, or unless the session commits, it is of no use.
@@ -196,20 +278,47 @@ impl State {
         if takes_number {
             self.pass_over_number();
         }
-        self.write(session, moved)
+        let Some(session) = session else { return Ok(()) };
+        let mut changes = self.amendments.clone();
+        for (input, positions) in moved {
+            changes.extend(
+                positions.into_iter().map(|(part, position)| ((input.clone(), part), Some(position))),
+            );
+        }
+        self.write(session, changes)
     }
 
     /// Leaves the next number to whatever has been published under it.
     pub fn pass_over_number(&mut self) {
-        (self.head.commit, self.head.is_begun) = (self.head.commit.saturating_add(1), false);
+        self.head.commit = self.head.commit.saturating_add(1);
+        self.head.is_begun = false;
+        if self.fact::<Begun>().is_some() {
+            self.amend(FACTS, Begun::PART, None);
+        }
     }
 
-    fn write(&mut self, session: Option<&mut dyn Session>, moved: Progress) -> Result<()> {
-        let (Some(home), Some(session)) = (self.home.clone(), session) else { return Ok(()) };
-        self.write_in(&home.name, session, moved).map_err(|error| Error::writing(home.label(), error))
+    fn write(&mut self, session: &mut dyn Session, changes: Amendments) -> Result<()> {
+        let Some(home) = self.home.clone() else { return Ok(()) };
+        self.write_in(&home.name, session, changes).map_err(|error| Error::writing(home.label(), error))
     }
 
-    fn write_in(&mut self, name: &str, session: &mut dyn Session, moved: Progress) -> Result<()> {
+    /// Keeps the head's count and sum in step with a row that has been written or deleted.
+    fn note_row(&mut self, input: String, part: String, position: Option<String>) {
+        let known = self.progress.entry(input.clone()).or_default();
+        if let Some(old) = known.remove(&part) {
+            self.head.checksum ^= checksum(&input, &part, &old);
+            self.head.positions -= 1;
+        }
+        if let Some(position) = position {
+            self.head.checksum ^= checksum(&input, &part, &position);
+            self.head.positions += 1;
+            known.insert(part, position);
+        } else if known.is_empty() {
+            self.progress.remove(&input);
+        }
+    }
+
+    fn write_in(&mut self, name: &str, session: &mut dyn Session, changes: Amendments) -> Result<()> {
         let table = session.table(TABLE);
         if self.stored.is_none() {
             let columns =
@@ -219,16 +328,13 @@ impl State {
         let insert =
             format!("INSERT INTO {table} VALUES ($1, $2, $3, $4) ON CONFLICT (name, input, part) DO");
         let upsert = format!("{insert} UPDATE SET position = excluded.position");
-        for (input, positions) in moved {
-            let known = self.progress.entry(input.clone()).or_default();
-            for (part, position) in positions {
-                session.execute(&upsert, &[name, &input, &part, &position])?;
-                self.head.checksum ^= checksum(&input, &part, &position);
-                match known.insert(part.clone(), position) {
-                    Some(old) => self.head.checksum ^= checksum(&input, &part, &old),
-                    None => self.head.positions += 1,
-                }
-            }
+        let delete = format!("DELETE FROM {table} WHERE name = $1 AND input = $2 AND part = $3");
+        for ((input, part), position) in changes {
+            match &position {
+                Some(position) => session.execute(&upsert, &[name, &input, &part, position])?,
+                None => session.execute(&delete, &[name, &input, &part])?,
+            };
+            self.note_row(input, part, position);
         }
         (self.head.version, self.head.revision) = (VERSION, self.head.revision.wrapping_add(1));
         let head = serde_json::to_string(&self.head).map_err(Error::run)?;
@@ -252,14 +358,15 @@ impl State {
                 position.parse().ok().filter(Json::is_object).unwrap_or_else(|| position.as_str().into()),
             )
         };
-        let inputs =
-            self.progress.iter().map(|(input, all)| (input.clone(), Json::from_iter(all.iter().map(shown))));
+        let inputs = self.inputs().map(|(input, all)| (input, Json::from_iter(all.iter().map(shown))));
         json!({
             "name": self.home.as_ref().map(|home| &home.name),
             "kept_in": self.home.as_ref().map(|home| home.database.name()),
             "version": VERSION,
             "commit": self.head.commit,
             "next_commit_begun": self.head.is_begun,
+            "tables": self.fact::<facts::Tables>(),
+            "moved_to": self.moved_to(),
             "inputs": Json::from_iter(inputs),
         })
     }
