@@ -27,6 +27,6 @@ fn main() {
             run_everywhere(&folder, &JobOptions { plugins: vec![built().to_owned()], ..loaded })
         }));
     }
-
+    assert!(!trials.is_empty(), "no example was found");
     libtest_mimic::run(&Arguments::from_args(), trials).exit();
 }

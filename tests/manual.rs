@@ -7,6 +7,22 @@ use std::path::Path;
 use jsonmill_tests::{Outcome, Sandbox, binary, files, project};
 use libtest_mimic::{Arguments, Trial};
 
+/// The pages with no example that this test can run or compare, and why. Any other page needs one.
+const WITHOUT_EXAMPLES: [(&str, &str); 9] = [
+    ("CHANGELOG.md", "it lists changes"),
+    ("docs/benchmark.md", "its commands take hours"),
+    ("docs/coming-from.md", "it is a glossary"),
+    ("docs/connectors.md", "it is an index"),
+    ("docs/design.md", "it is about the source"),
+    ("docs/functions.md", "suite/expressions.rs writes it, and evaluates its examples"),
+    ("docs/python.md", "host/python/tests runs its examples"),
+    ("docs/spark.md", "host/python/tests runs its example"),
+    ("docs/types.md", "it is a set of tables"),
+];
+
+/// The lines of a `sh` block that start so build or install the project, or run its other tests.
+const OTHER_TOOLS: [&str; 4] = ["cargo ", "pip ", "maturin ", "tests/"];
+
 struct Block<'a> {
     language: &'a str,
     text: &'a str,
@@ -16,6 +32,7 @@ struct Block<'a> {
 
 fn blocks(page: &str) -> Vec<Block<'_>> {
     let pieces = Vec::from_iter(page.split("```"));
+    assert!(pieces.len() % 2 == 1, "a block is never closed");
     let blocks = pieces.chunks_exact(2).map(|pair| {
         let (language, text) = pair[1].split_once('\n').unwrap();
         let quoted = pair[0].trim_end().strip_suffix(" -->").and_then(|rest| rest.rsplit_once("<!-- file: "));
@@ -37,51 +54,56 @@ fn without_times(text: &str) -> String {
     Vec::from_iter(shown).join("\n")
 }
 
-/// Gives how many things it has checked.
-fn check_block(block: &Block, sandbox: &Sandbox) -> usize {
+/// Each command must print what stands below it. One whose program is missing fails.
+fn check_console(text: &str, sandbox: &Sandbox) {
+    assert!(text.starts_with("$ "), "a console block must start with a command:\n{text}");
+    for run in format!("\n{}", text.trim_end()).split("\n$ ").skip(1) {
+        let (command, wanted) = run.split_once('\n').unwrap_or((run, ""));
+        let outcome = shell(sandbox, command);
+        assert_eq!(without_times(&outcome.stdout), without_times(wanted), "{command}");
+        let shows_failure = wanted.lines().any(|line| line.starts_with("error"));
+        assert_eq!(outcome.status != Some(0), shows_failure, "the status of {command}");
+    }
+}
+
+/// Says whether there was a command to run.
+fn check_script(text: &str, sandbox: &Sandbox) -> bool {
+    // A walk through a new crate is tried in suite/plugins.rs.
+    if text.contains("plugin new") && text.contains("cargo build") {
+        return false;
+    }
+    let text = text.replace("cargo run --release --", "jsonmill");
+    let is_ours = |line: &&str| !OTHER_TOOLS.iter().any(|tool| line.starts_with(tool));
+    let lines = Vec::from_iter(text.lines().filter(is_ours));
+    shell(sandbox, &lines.join("\n")).succeeds();
+    !lines.is_empty()
+}
+
+/// A whole job is run, and a part of one is checked.
+fn check_job(text: &str, sandbox: &Sandbox) {
+    let job: toml::Table = toml::from_str(text).unwrap();
+    let is_whole = job.contains_key("input") && job.contains_key("output");
+    let input = if job.contains_key("input") { "" } else { "[[input]]\npath = '-'\n" };
+    sandbox.write("page.toml", format!("{text}\n{input}"));
+    let mut command = sandbox.command(&[if is_whole { "run" } else { "check" }, "page.toml"]);
+    Outcome::of(command.env("DATA", "data")).succeeds();
+}
+
+/// Says whether there was anything to check.
+fn check_block(block: &Block, sandbox: &Sandbox) -> bool {
     if let Some(file) = block.quoted {
         let holds = read_to_string(project().join(file)).unwrap().contains(block.text.trim_end());
         assert!(holds, "{file} doesn't hold:\n{}", block.text);
-        return 1;
+        return true;
     }
-    let mut checked = 0;
     match block.language {
-        "console" => {
-            for (command, wanted) in
-                format!("\n{}", block.text).split("\n$ ").skip(1).map(|run| run.split_once('\n').unwrap())
-            {
-                let program = command.split(' ').next().unwrap();
-                if shell(sandbox, &format!("command -v {program}")).status == Some(0) {
-                    assert_eq!(
-                        without_times(&shell(sandbox, command).stdout),
-                        without_times(wanted),
-                        "{command}"
-                    );
-                    checked += 1;
-                }
-            }
-        }
-        // A walk through a new crate is tried in suite/plugins.rs.
-        "sh" if !block.text.contains("plugin new") => {
-            for line in block.text.replace("cargo run --release --", "jsonmill").lines() {
-                if line.starts_with("jsonmill ") || line.starts_with("source ") {
-                    shell(sandbox, line).succeeds();
-                    checked += 1;
-                }
-            }
-        }
-        "toml" => {
-            let job: toml::Table = toml::from_str(block.text).unwrap();
-            let is_whole = job.contains_key("input") && job.contains_key("output");
-            let input = if job.contains_key("input") { "" } else { "[[input]]\npath = '-'\n" };
-            sandbox.write("page.toml", format!("{}\n{input}", block.text));
-            let mut command = sandbox.command(&[if is_whole { "run" } else { "check" }, "page.toml"]);
-            Outcome::of(command.env("DATA", "data")).succeeds();
-            checked += 1;
-        }
-        _ => {}
+        "console" => check_console(block.text, sandbox),
+        "sh" => return check_script(block.text, sandbox),
+        "toml" => check_job(block.text, sandbox),
+        "text" | "json" | "mermaid" | "python" | "rust" | "sql" => return false,
+        other => panic!("a block in the language `{other}` would go unchecked:\n{}", block.text),
     }
-    checked
+    true
 }
 
 fn anchors(page: &str) -> Vec<String> {
@@ -93,7 +115,7 @@ fn anchors(page: &str) -> Vec<String> {
     headings.map(|heading| anchor(heading).replace(' ', "-")).collect()
 }
 
-fn check_links(page: &Path, text: &str) -> usize {
+fn check_links(page: &Path, text: &str) {
     let prose: String = text.split("```").step_by(2).collect();
     let links = Vec::from_iter(prose.split("](").skip(1).map(|rest| rest.split(')').next().unwrap()));
     for link in links.iter().filter(|link| !link.contains("://")) {
@@ -105,7 +127,6 @@ fn check_links(page: &Path, text: &str) -> usize {
             "{link} has no heading"
         );
     }
-    links.len()
 }
 
 fn check_page(page: &Path) {
@@ -116,8 +137,13 @@ fn check_page(page: &Path) {
             project().display()
         ))
         .succeeds();
-    let checked: usize = blocks(&text).iter().map(|block| check_block(block, &sandbox)).sum();
-    assert!(checked + check_links(page, &text) > 0, "nothing on this page can be checked");
+    check_links(page, &text);
+    let mut has_example = false;
+    for block in blocks(&text) {
+        has_example |= check_block(&block, &sandbox);
+    }
+    let is_excused = WITHOUT_EXAMPLES.iter().any(|(name, _reason)| project().join(name) == page);
+    assert!(has_example || is_excused, "the page needs a command, a job or a quote from a file");
 }
 
 fn main() {

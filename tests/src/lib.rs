@@ -231,6 +231,7 @@ pub fn files(folder: &str, extension: &str) -> Vec<PathBuf> {
     let mut files: Vec<_> =
         fs::read_dir(project().join(folder)).unwrap().map(|entry| entry.unwrap().path()).collect();
     files.retain(|file| file.extension().is_some_and(|own| own == extension));
+    assert!(!files.is_empty(), "{folder} has no .{extension} file");
     files.sort();
     files
 }

@@ -3,9 +3,12 @@
 use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 
-use jsonmill_tests::Sandbox;
+use jsonmill_tests::{Outcome, Sandbox};
 
 const ROWS: usize = 12_000;
+/// Budgets that hold all of a step's state, and a small part of it.
+const AMPLE: usize = 48 << 20;
+const SCARCE: usize = 20_000;
 
 fn key(row: usize) -> usize {
     row * row % 4999
@@ -15,7 +18,7 @@ fn check(step: &str, wanted: &str) {
     let table = (0..ROWS).fold("k,n\n".to_owned(), |text, row| text + &format!("{},{row}\n", key(row)));
     let sandbox = Sandbox::with(&[("in.csv", &table)]);
     for (memory, threads, rows) in
-        [(48 << 20, "1", "8192"), (48 << 20, "4", "50"), (20_000, "1", "900"), (20_000, "3", "70")]
+        [(AMPLE, "1", "8192"), (AMPLE, "4", "50"), (SCARCE, "1", "900"), (SCARCE, "3", "70")]
     {
         let input = "[[input]]\npath = 'in.csv'\ntypes = { k = 'integer', n = 'integer' }";
         sandbox.write(
@@ -24,7 +27,18 @@ fn check(step: &str, wanted: &str) {
                 "{input}\n[[step]]\n{step}\n[[output]]\npath = 'out.csv'\n[limits]\nmemory_bytes = {memory}"
             ),
         );
-        sandbox.run(&["--threads", threads, "--batch-rows", rows]).succeeds();
+        let run = |temporary_folder: &str| {
+            let mut command =
+                sandbox.command(&["run", "job.toml", "--threads", threads, "--batch-rows", rows]);
+            Outcome::of(command.env("TMPDIR", sandbox.path(temporary_folder)))
+        };
+        // Spilled files have no name, so only a run that can't make them shows that it needs them.
+        if memory == SCARCE {
+            run("missing").fails(1, "temporary folder");
+            run(".").succeeds();
+        } else {
+            run("missing").succeeds();
+        }
         assert!(sandbox.read("out.csv") == wanted, "in {memory} bytes on {threads} threads");
     }
 }
@@ -64,6 +78,14 @@ fn distinct() {
         let wanted = rows.fold("k,n\n".to_owned(), |text, row| text + &format!("{},{row}\n", key(row)));
         check(&format!("use = 'distinct'\nby = ['k']\nkeep = '{keep}'"), &wanted);
     }
+}
+
+#[test]
+fn sort() {
+    let mut rows = Vec::from_iter(0..ROWS);
+    rows.sort_by_key(|&row| key(row));
+    let wanted = rows.iter().fold("k,n\n".to_owned(), |text, &row| text + &format!("{},{row}\n", key(row)));
+    check("use = 'sort'\nby = ['k']", &wanted);
 }
 
 #[test]
