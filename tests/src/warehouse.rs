@@ -42,19 +42,23 @@ impl Warehouse {
 
     /// A new database, reached over TLS and with SCRAM.
     pub fn postgres() -> Warehouse {
-        Warehouse::on_server(Box::new(SERVER.read().unwrap_or_else(PoisonError::into_inner)))
+        Warehouse::on_server("POSTGRES_URL", Box::new(SERVER.read().unwrap_or_else(PoisonError::into_inner)))
+    }
+
+    /// The same, behind PgBouncer in transaction mode.
+    pub fn pgbouncer() -> Warehouse {
+        Warehouse::on_server("PGBOUNCER_URL", Box::new(SERVER.read().unwrap_or_else(PoisonError::into_inner)))
     }
 
     pub fn postgres_to_restart() -> Warehouse {
-        Warehouse::on_server(Box::new(SERVER.write().unwrap_or_else(PoisonError::into_inner)))
+        Warehouse::on_server("POSTGRES_URL", Box::new(SERVER.write().unwrap_or_else(PoisonError::into_inner)))
     }
 
-    fn on_server(turn: Box<dyn std::any::Any>) -> Warehouse {
+    fn on_server(url_setting: &str, turn: Box<dyn std::any::Any>) -> Warehouse {
         static COUNT: AtomicU32 = AtomicU32::new(0);
         let name = format!("test_{}_{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
-        let server = server_setting("POSTGRES_URL");
-        psql(&server, &format!("CREATE DATABASE {name}")).succeeds();
-        let url = Some(server.replace("/postgres?", &format!("/{name}?")));
+        psql(&server_setting("POSTGRES_URL"), &format!("CREATE DATABASE {name}")).succeeds();
+        let url = Some(server_setting(url_setting).replace("/postgres?", &format!("/{name}?")));
         Warehouse { sandbox: Sandbox::with_connectors(&["postgres"]), url, _turn: turn }
     }
 
