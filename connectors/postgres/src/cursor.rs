@@ -4,13 +4,12 @@ use jsonmill_sdk::Result;
 use postgres::types::{ToSql, Type};
 use postgres::{Client, SimpleQueryMessage, SimpleQueryRow};
 
-use crate::server::failed;
+use crate::errors::failed;
 
 /// Gives how many rows the statement has changed.
 pub fn execute(client: &mut Client, sql: &str, parameters: &[String]) -> Result<u64> {
-    let statement = client.prepare_typed(sql, &vec![Type::TEXT; parameters.len()]).map_err(failed)?;
-    let parameters = Vec::from_iter(parameters.iter().map(|text| text as &(dyn ToSql + Sync)));
-    client.execute(&statement, &parameters).map_err(failed)
+    let parameters = Vec::from_iter(parameters.iter().map(|text| (text as &(dyn ToSql + Sync), Type::TEXT)));
+    client.execute_typed(sql, &parameters).map_err(failed)
 }
 
 pub fn open(client: &mut Client, query: &str, parameters: &[String]) -> Result<()> {

@@ -1,10 +1,16 @@
 //! PostgreSQL as an output that merges, and as an input that streams a query.
 
 mod cell;
+mod commit;
+mod copy;
 mod cursor;
+mod endpoint;
+mod errors;
 mod load;
+mod lock;
 mod query;
 mod server;
+mod settings;
 mod tls;
 
 use jsonmill_sdk::register;

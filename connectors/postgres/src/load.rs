@@ -1,14 +1,15 @@
 //! The output: what the host needs to load and merge tables.
 
-use std::io::Write;
-
 use jsonmill_sdk::connector::{Database, Dialect, TableColumn, TableRows, Transaction};
 use jsonmill_sdk::{Error, Result};
 use postgres::Client;
+use postgres::types::Type;
 
-use crate::cell::Holds;
-use crate::cursor;
-use crate::server::{Server, failed};
+use crate::commit::{Pending, receipt_number};
+use crate::errors::{failed, failed_whole, may_pass};
+use crate::lock::Lock;
+use crate::server::{READ_COMMITTED, Server};
+use crate::{copy, cursor};
 
 /// Loads and merges tables in PostgreSQL, each record exactly once.
 #[derive(serde::Deserialize, schemars::JsonSchema)]
@@ -35,10 +36,17 @@ const TYPES: [(&str, &str); 8] = [
     ("json", "jsonb"),
 ];
 
-/// A domain counts as the type that it is made from.
-const COLUMNS: &str = "SELECT attname::text, CASE typtype WHEN 'd' THEN format_type(typbasetype, typtypmod)
-    ELSE format_type(atttypid, atttypmod) END FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
-    WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped ORDER BY attnum";
+/// A domain counts as the type that it is made from, also within another domain or an array.
+const COLUMNS: &str = "WITH RECURSIVE layer (place, name, type, modifier, brackets, depth) AS (
+        SELECT attnum, attname::text, atttypid, atttypmod, '', 0 FROM pg_attribute
+        WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped
+    UNION ALL
+        SELECT place, name, domain.typbasetype, domain.typtypmod,
+            brackets || CASE WHEN domain.oid = type THEN '' ELSE '[]' END, depth + 1
+        FROM layer JOIN pg_type AS own ON own.oid = type
+        JOIN pg_type AS domain ON domain.oid = CASE own.typtype WHEN 'd' THEN own.oid ELSE own.typelem END
+        WHERE domain.typtype = 'd')
+    SELECT DISTINCT ON (place) name, format_type(type, modifier) || brackets FROM layer ORDER BY place, depth DESC";
 
 impl Database for Postgres {
     type Options = Options;
@@ -59,66 +67,63 @@ impl Database for Postgres {
     }
 
     fn begin(&self) -> Result<Session> {
-        let mut client = self.server.connect()?;
-        client.batch_execute("BEGIN").map_err(failed)?;
-        Ok(Session { server: self.server.clone(), client, in_doubt: None })
+        Ok(Session {
+            server: self.server.clone(),
+            schema: self.schema.clone(),
+            client: Some(self.server.begin(READ_COMMITTED)?),
+            in_doubt: None,
+            lock: None,
+        })
     }
 }
 
 pub struct Session {
     server: Server,
-    client: Client,
-    /// The transaction's id, once COMMIT has been sent.
-    in_doubt: Option<String>,
+    schema: Option<String>,
+    /// Until the commit, or until the lock takes it over.
+    client: Option<Client>,
+    /// The transaction, if its COMMIT has got no answer.
+    in_doubt: Option<Pending>,
+    lock: Option<Lock>,
+}
+
+fn ended() -> Error {
+    Error::fail("the transaction has ended")
 }
 
 impl Session {
-    fn outcome(&self, id: &str) -> Result<bool> {
-        let status = self.server.connect()?.query_one("SELECT txid_status($1::text::bigint)", &[&id]);
-        // A crash can take the server back to before it gave out the id.
-        if status
-            .as_ref()
-            .is_err_and(|error| error.code() == Some(&postgres::error::SqlState::INVALID_PARAMETER_VALUE))
-        {
-            return Ok(false);
-        }
-        match status.and_then(|row| row.try_get::<_, Option<String>>(0)).map_err(failed)?.as_deref() {
-            Some("aborted") => Ok(false),
-            Some("committed") => Ok(true),
-            _ => Err(Error::transient("the connection was lost during the commit, whose outcome is unknown")),
-        }
+    fn client(&mut self) -> Result<&mut Client> {
+        self.client.as_mut().ok_or_else(ended)
     }
 }
 
 impl Transaction for Session {
     fn execute(&mut self, sql: &str, parameters: &[String]) -> Result<u64> {
-        cursor::execute(&mut self.client, sql, parameters)
+        cursor::execute(self.client()?, sql, parameters)
     }
 
     fn query(&mut self, sql: &str, parameters: &[String]) -> Result<()> {
-        cursor::open(&mut self.client, sql, parameters)
+        cursor::open(self.client()?, sql, parameters)
     }
 
     fn next_rows(&mut self) -> Result<Vec<Vec<Option<String>>>> {
-        let rows = cursor::fetch(&mut self.client, 10_000)?;
+        let rows = cursor::fetch(self.client()?, 10_000)?;
         Ok(rows.iter().map(|row| (0..row.len()).map(|at| row.get(at).map(str::to_owned)).collect()).collect())
     }
 
     fn columns(&mut self, table: &str) -> Result<Option<Vec<TableColumn>>> {
-        let rows = self.client.query(COLUMNS, &[&table]).map_err(failed)?;
+        let rows = self.client()?.query_typed(COLUMNS, &[(&table, Type::TEXT)]).map_err(failed)?;
         let columns = rows.iter().map(|row| TableColumn { name: row.get(0), declared: row.get(1) });
         Ok((!rows.is_empty()).then(|| columns.collect()))
     }
 
     /// `IF NOT EXISTS` would need the right to create one even if it exists.
     fn create_schema(&mut self, name: &str) -> Result<()> {
-        if self
-            .client
-            .query("SELECT FROM pg_namespace WHERE nspname = $1", &[&name])
-            .map_err(failed)?
-            .is_empty()
-        {
-            self.client
+        let client = self.client()?;
+        let found =
+            client.query_typed_opt("SELECT FROM pg_namespace WHERE nspname = $1", &[(&name, Type::TEXT)]);
+        if found.map_err(failed)?.is_none() {
+            client
                 .batch_execute(&format!("CREATE SCHEMA \"{}\"", name.replace('"', "\"\"")))
                 .map_err(failed)?;
         }
@@ -126,53 +131,25 @@ impl Transaction for Session {
     }
 
     fn insert(&mut self, table: &str, columns: &[TableColumn], rows: &TableRows) -> Result<()> {
-        /// Small enough for the server to work on one piece while the next is made.
-        const PIECE_BYTES: usize = 64 << 10;
-        let names = Vec::from_iter(columns.iter().map(|column| column.name.as_str())).join(", ");
-        let holds = Vec::from_iter(columns.iter().map(|column| Holds::of(&column.declared)));
-        let mut copy = self.client.copy_in(&format!("COPY {table} ({names}) FROM STDIN")).map_err(failed)?;
-        let (mut piece, mut text) = (Vec::new(), String::new());
-        for row in rows.iter() {
-            for ((value, holds), column) in row.zip(&holds).zip(columns) {
-                if !holds.write(value, &mut piece, &mut text) {
-                    let (TableColumn { name, declared }, value) =
-                        (column, Error::excerpt(&value.text().unwrap_or_default()));
-                    return Err(Error::fail(format!(
-                        "the column {name} is {declared}, which can't hold {value} exactly"
-                    )));
-                }
-                piece.push(b'\t');
-            }
-            piece.pop();
-            piece.push(b'\n');
-
-            if piece.len() >= PIECE_BYTES {
-                copy.write_all(&piece).map_err(Error::transient)?;
-                piece.clear();
-            }
-        }
-        copy.write_all(&piece).map_err(Error::transient)?;
-        copy.finish().map(drop).map_err(failed)
+        copy::insert(self.client()?, table, columns, rows)
     }
 
-    /// It waits a moment, since the server may not have noticed yet that the last run was killed.
     fn try_lock(&mut self, name: &str) -> Result<bool> {
-        self.client.batch_execute("COMMIT; SET lock_timeout = '1s'").map_err(failed)?;
-        match self.client.execute("SELECT pg_advisory_lock(hashtextextended('jsonmill ' || $1, 0))", &[&name])
-        {
-            Err(error) if error.code() == Some(&postgres::error::SqlState::LOCK_NOT_AVAILABLE) => Ok(false),
-            taken => taken.map(|_| true).map_err(failed),
-        }
+        let client = self.client.take().ok_or_else(ended)?;
+        self.lock = Lock::take(client, self.server.clone(), name.to_owned())?;
+        Ok(self.lock.is_some())
     }
 
     fn commit(&mut self) -> Result<bool> {
-        if let Some(id) = &self.in_doubt {
-            return self.outcome(id);
+        if let Some(pending) = &self.in_doubt {
+            return pending.outcome(&self.server);
         }
-        match self.client.query_one("SELECT txid_current()::text", &[]) {
-            Ok(row) => self.in_doubt = Some(row.get(0)),
-            Err(_) => return Ok(false),
+        let mut client = self.client.take().ok_or_else(ended)?;
+        match Pending::prepare(&mut client, self.schema.as_deref(), receipt_number()?) {
+            Ok(Some(pending)) => self.in_doubt.insert(pending).commit(&mut client).map(|()| true),
+            Ok(None) => Ok(client.batch_execute("COMMIT").is_ok()),
+            Err(error) if may_pass(&error) => Ok(false),
+            Err(error) => Err(failed_whole(error)),
         }
-        self.client.batch_execute("COMMIT").map(|()| true).map_err(failed)
     }
 }

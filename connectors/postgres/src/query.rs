@@ -6,7 +6,8 @@ use postgres::types::{Kind, Type as Theirs};
 use postgres::{Client, SimpleQueryRow};
 
 use crate::cursor;
-use crate::server::{Server, failed};
+use crate::errors::failed_whole;
+use crate::server::Server;
 
 /// Streams the rows of a PostgreSQL query, with their types.
 #[derive(serde::Deserialize, schemars::JsonSchema)]
@@ -45,11 +46,13 @@ impl Source for Query {
     type Options = Options;
 
     fn plan(options: Options, plan: &mut SourcePlan) -> Result<Self> {
-        let (server, query) =
-            (Server::parse(options.url.as_deref())?, options.query.trim().trim_end_matches(';'));
-        let mut client =
-            server.connect().map_err(|error| error.context(format!("can't connect to {}", server.name())))?;
-        let statement = client.prepare(query).map_err(|error| failed(error).about("query"))?;
+        let server = Server::parse(options.url.as_deref())?;
+        let query = options.query.trim().trim_end_matches(';');
+        // The crate prepares statements by name here, so the transaction is never ended: a pooler then drops them.
+        let mut client = server
+            .begin("READ ONLY")
+            .map_err(|error| error.context(format!("can't connect to {}", server.name())))?;
+        let statement = client.prepare(query).map_err(|error| failed_whole(error).about("query"))?;
         let (mut names, mut cells) = (Vec::new(), Vec::new());
         for (number, column) in statement.columns().iter().enumerate() {
             let ours = column_type(column.type_());
@@ -74,9 +77,11 @@ impl Source for Query {
         let client = match &mut self.client {
             Some(client) => client,
             None => {
-                let mut client = self.server.connect()?;
-                client.batch_execute("BEGIN READ ONLY; SET cursor_tuple_fraction = 1").map_err(failed)?;
-                cursor::open(&mut client, &self.sql, &[])?;
+                let mut client = self.server.begin("READ ONLY")?;
+                client.batch_execute("SET LOCAL cursor_tuple_fraction = 1").map_err(failed_whole)?;
+                // An error in the query's data is none of a row that could be rejected.
+                let whole = |error: Error| if error.code().is_some() { Error::fail(error) } else { error };
+                cursor::open(&mut client, &self.sql, &[]).map_err(whole)?;
                 self.client.insert(client)
             }
         };

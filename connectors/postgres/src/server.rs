@@ -1,200 +1,270 @@
-//! Reads a connection string as libpq does, connects, and tells passing faults from others.
+//! Finds a server that suits the settings, and starts a transaction there.
+//!
+//! A pooler such as PgBouncer may give each transaction another connection. So this crate sets nothing for the
+//! session, and makes no lock, cursor, statement or temporary table that outlives a transaction.
 
-use std::collections::HashMap;
-use std::error::Error as _;
+use std::hash::{BuildHasher, RandomState};
+use std::path::PathBuf;
+use std::sync::mpsc;
 use std::time::Duration;
 
 use jsonmill_sdk::{Error, Result};
-use postgres::config::Host;
-use postgres::error::SqlState;
+use postgres::config::{ChannelBinding, LoadBalanceHosts, SslMode};
 use postgres::{Client, Config};
-use tokio_postgres_rustls::MakeRustlsConnect;
 
-use crate::tls;
+use crate::endpoint::Endpoint;
+use crate::errors::{describe, failed_whole, may_pass};
+use crate::settings::{Settings, home_file, invalid, password_file};
+use crate::tls::{Handshake, Tls};
+
+/// Whatever the server's default, a statement then sees what others have committed while this one waited for a lock.
+pub const READ_COMMITTED: &str = "ISOLATION LEVEL READ COMMITTED";
 
 /// Values then come as text that reads back the same, and no statement waits for a lock for ever.
-const SESSION: &str = "SET TimeZone = 'UTC'; SET DateStyle = 'ISO'; SET extra_float_digits = 3;
-    SELECT set_config('lock_timeout', '60s', false) WHERE current_setting('lock_timeout') = '0'";
+const TRANSACTION_SETTINGS: &str = "SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = 'ISO';
+    SET LOCAL extra_float_digits = 3;
+    SELECT set_config('lock_timeout', '60s', true) WHERE current_setting('lock_timeout') = '0'";
+
+/// The conditions for `target_session_attrs`.
+const IS_STANDBY: &str = "pg_is_in_recovery()";
+const TARGETS: [(&str, Target); 6] = [
+    ("any", Target::Any),
+    ("read-write", Target::Only("current_setting('transaction_read_only') = 'off'")),
+    ("read-only", Target::Only("current_setting('transaction_read_only') = 'on'")),
+    ("primary", Target::Only("NOT pg_is_in_recovery()")),
+    ("standby", Target::Only(IS_STANDBY)),
+    ("prefer-standby", Target::Rather(IS_STANDBY)),
+];
+
+/// Which servers will do, by a condition in SQL.
+#[derive(Clone, Copy)]
+enum Target {
+    Any,
+    Only(&'static str),
+    Rather(&'static str),
+}
 
 #[derive(Clone)]
 pub struct Server {
+    endpoints: Vec<Endpoint>,
+    /// All but the endpoint, the TLS mode and a password from the file.
     config: Config,
-    tls: MakeRustlsConnect,
+    user: String,
+    database: String,
+    password_file: Option<PathBuf>,
+    /// For each attempt, up to the end of the login.
+    patience: Duration,
+    target: Target,
+    tls: Tls,
 }
 
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
+/// Why no connection was made.
+struct Refusal {
+    reason: String,
+    may_pass: bool,
 }
 
-/// Takes out the settings for TLS, most of which the `postgres` crate refuses.
-fn split_off_tls(url: &str) -> (String, HashMap<String, String>) {
-    let (base, settings, separator) = match url.contains("://") {
-        true => url.split_once('?').map_or((url, "", "&"), |(base, query)| (base, query, "&")),
-        false => ("", url, " "),
+impl From<postgres::Error> for Refusal {
+    fn from(error: postgres::Error) -> Refusal {
+        Refusal { reason: describe(&error), may_pass: may_pass(&error) }
+    }
+}
+
+fn configure_socket(config: &mut Config, settings: &Settings) -> Result<()> {
+    // With these defaults, a server that vanishes without a word is given up after a minute or two.
+    config.keepalives(settings.number("keepalives")? != Some(0));
+    let seconds = |keyword, default| -> Result<Option<Duration>> {
+        // 0 stands for the system's default.
+        let seconds = settings.number(keyword)?.unwrap_or(default);
+        Ok(Some(Duration::from_secs(seconds.into())).filter(|time| !time.is_zero()))
     };
-    let (mut kept, mut taken) = (Vec::new(), HashMap::new());
-    for setting in settings.split(separator) {
-        match setting.split_once('=').filter(|(key, _)| tls::SETTINGS.contains(key)) {
-            Some((key, value)) => {
-                let value =
-                    percent_encoding::percent_decode_str(value.trim_matches('\'')).decode_utf8_lossy();
-                taken.insert(key.to_owned(), value.into_owned());
-            }
-            None => kept.push(setting),
-        }
+    if let Some(idle) = seconds("keepalives_idle", 15)? {
+        config.keepalives_idle(idle);
     }
-    for key in tls::SETTINGS {
-        if let Some(value) = variable(&format!("PG{}", key.to_uppercase())) {
-            taken.entry(key.to_owned()).or_insert(value);
-        }
+    if let Some(interval) = seconds("keepalives_interval", 5)? {
+        config.keepalives_interval(interval);
     }
-    let kept = kept.join(separator);
-    (if base.is_empty() { kept } else { format!("{}?{kept}", with_port(base)) }, taken)
-}
-
-/// The crate would give a host without a port the default one, in spite of `PGPORT`.
-fn with_port(base: &str) -> String {
-    let start = base.find("://").map_or(0, |at| at + 3);
-    let end = base[start..].find('/').map_or(base.len(), |at| start + at);
-    let host = base[start..end].rsplit('@').next().unwrap_or_default();
-    match variable("PGPORT") {
-        Some(port) if !host.is_empty() && (!host.contains(':') || host.ends_with(']')) => {
-            format!("{}:{port}{}", &base[..end], &base[end..])
-        }
-        _ => base.to_owned(),
+    if let count @ 1.. = settings.number("keepalives_count")?.unwrap_or(9) {
+        config.keepalives_retries(count);
     }
-}
-
-fn fill_in(config: &mut Config) -> Result<()> {
-    if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
-        config.host(&variable("PGHOST").unwrap_or("localhost".to_owned()));
-    }
-    if let (Some(port), []) = (variable("PGPORT"), config.get_ports()) {
-        config.port(port.parse().map_err(|_| Error::fail("PGPORT is no port number"))?);
-    }
-    if let (Some(user), None) = (variable("PGUSER"), config.get_user()) {
-        config.user(&user);
-    }
-    if let (Some(password), None) = (variable("PGPASSWORD"), config.get_password()) {
-        config.password(password);
-    }
-    if let (Some(name), None) = (variable("PGDATABASE"), config.get_dbname()) {
-        config.dbname(&name);
-    }
-    if let (Some(options), None) = (variable("PGOPTIONS"), config.get_options()) {
-        config.options(&options);
-    }
-    if config.get_application_name().is_none() {
-        config.application_name("jsonmill");
-    }
-    if config.get_connect_timeout().is_none() {
-        let seconds = variable("PGCONNECT_TIMEOUT").and_then(|seconds| seconds.parse().ok());
-        config.connect_timeout(Duration::from_secs(seconds.unwrap_or(10)));
-    }
-    // A server that vanishes without a word is then given up after a minute.
-    config
-        .keepalives_idle(Duration::from_secs(15))
-        .keepalives_interval(Duration::from_secs(5))
-        .keepalives_retries(9);
-    if config.get_tcp_user_timeout().is_none() {
-        config.tcp_user_timeout(Duration::from_secs(120));
+    if let milliseconds @ 1.. = settings.number("tcp_user_timeout")?.unwrap_or(120_000) {
+        config.tcp_user_timeout(Duration::from_millis(milliseconds.into()));
     }
     Ok(())
 }
 
+fn configure(settings: &Settings) -> Result<Config> {
+    let mut config = Config::new();
+    configure_socket(&mut config, settings)?;
+    if let Some(password) = settings.get("password") {
+        config.password(password);
+    }
+    if let Some(options) = settings.get("options") {
+        config.options(options);
+    }
+    let application = settings.get("application_name").or(settings.get("fallback_application_name"));
+    config.application_name(application.unwrap_or("jsonmill"));
+    let bindings = [
+        ("disable", ChannelBinding::Disable),
+        ("prefer", ChannelBinding::Prefer),
+        ("require", ChannelBinding::Require),
+    ];
+    if let Some(binding) = settings.choice("channel_binding", &bindings)? {
+        config.channel_binding(binding);
+    }
+    let orders = [("disable", LoadBalanceHosts::Disable), ("random", LoadBalanceHosts::Random)];
+    if let Some(order) = settings.choice("load_balance_hosts", &orders)? {
+        config.load_balance_hosts(order);
+    }
+    Ok(config)
+}
+
 impl Server {
     pub fn parse(url: Option<&str>) -> Result<Server> {
-        let (url, settings) = split_off_tls(url.unwrap_or_default());
-        // The crate's message could quote a part of the password.
-        let invalid = |_| {
-            Error::option(
-                "url",
-                "`url` is not as in postgresql://user:password@host:5432/database?sslmode=require",
-            )
-        };
-        let mut config: Config = url.parse().map_err(invalid)?;
-        fill_in(&mut config)?;
-        let is_local = |host: &Host| match host {
-            Host::Tcp(name) => {
-                name == "localhost"
-                    || name.parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback())
+        let settings = Settings::read(url.unwrap_or_default())?;
+        let user = match settings.get("user") {
+            Some(user) => user.to_owned(),
+            None => {
+                whoami::username().map_err(|_| invalid("this account has no name, so `url` needs a user"))?
             }
-            #[cfg(unix)]
-            Host::Unix(_) => true,
         };
-        let is_local = config.get_hostaddrs().is_empty() && config.get_hosts().iter().all(is_local);
-        let (mode, tls) =
-            tls::connector(&settings, is_local).map_err(|problem| Error::option("url", problem))?;
-        config.ssl_mode(mode);
-        Ok(Server { config, tls })
+        let database = settings.get("dbname").unwrap_or(&user).to_owned();
+        let mut config = configure(&settings)?;
+        config.user(&user).dbname(&database);
+        let patience = match settings.number("connect_timeout")?.unwrap_or(10) {
+            0 => Duration::MAX,
+            seconds => Duration::from_secs(seconds.into()),
+        };
+        Ok(Server {
+            endpoints: Endpoint::all(&settings)?,
+            config,
+            user,
+            database,
+            password_file: settings.get("passfile").map(PathBuf::from).or_else(|| home_file(".pgpass")),
+            patience,
+            target: settings.choice("target_session_attrs", &TARGETS)?.unwrap_or(Target::Any),
+            tls: Tls::read(&settings)?,
+        })
     }
 
     /// Without user and password.
     pub fn name(&self) -> String {
-        let host = match (self.config.get_hosts().first(), self.config.get_hostaddrs().first()) {
-            (Some(Host::Tcp(name)), _) => name.clone(),
-            #[cfg(unix)]
-            (Some(Host::Unix(folder)), _) => folder.display().to_string(),
-            (None, address) => address.map(ToString::to_string).unwrap_or_default(),
-        };
-        let database = self.config.get_dbname().or(self.config.get_user()).unwrap_or_default();
-        format!("postgresql://{host}:{}/{database}", self.config.get_ports().first().unwrap_or(&5432))
+        format!("postgresql://{}/{}", self.endpoints[0].name(), self.database)
     }
 
-    pub fn connect(&self) -> Result<Client> {
-        let (server, (sender, receiver)) = (self.clone(), std::sync::mpsc::channel());
+    /// Connects, and starts a transaction with these modes of `BEGIN`.
+    ///
+    /// Dropping the client within the transaction closes the connection, which a pooler then discards.
+    pub fn begin(&self, modes: &str) -> Result<Client> {
+        let mut client = self.connect()?;
+        client.batch_execute(&format!("BEGIN {modes}; {TRANSACTION_SETTINGS}")).map_err(failed_whole)?;
+        Ok(client)
+    }
+
+    fn connect(&self) -> Result<Client> {
+        let mut endpoints = self.endpoints.clone();
+        if self.config.get_load_balance_hosts() == LoadBalanceHosts::Random {
+            let dice = RandomState::new();
+            endpoints.sort_by_key(|endpoint| dice.hash_one(endpoint.name()));
+        }
+        let mut second_best = None;
+        let mut refusals = Vec::new();
+        for endpoint in &endpoints {
+            let mut refusal = match self.log_in(endpoint).and_then(|client| self.examine(client)) {
+                Ok((client, true)) => return Ok(client),
+                Ok((client, false)) if matches!(self.target, Target::Rather(_)) => {
+                    second_best.get_or_insert(client);
+                    continue;
+                }
+                // A standby may be about to take over.
+                Ok(_) => Refusal {
+                    reason: "the server is not as `target_session_attrs` asks".to_owned(),
+                    may_pass: true,
+                },
+                Err(refusal) => refusal,
+            };
+            if endpoints.len() > 1 {
+                refusal.reason = format!("{}: {}", endpoint.name(), refusal.reason);
+            }
+            // As in libpq, a server that refuses the login ends the search.
+            let is_final = !refusal.may_pass;
+            refusals.push(refusal);
+            if is_final {
+                break;
+            }
+        }
+        if let Some(client) = second_best {
+            return Ok(client);
+        }
+        let reasons = Vec::from_iter(refusals.iter().map(|refusal| refusal.reason.as_str())).join("; ");
+        if refusals.iter().any(|refusal| refusal.may_pass) {
+            Err(Error::transient(reasons))
+        } else {
+            Err(Error::fail(reasons))
+        }
+    }
+
+    /// Also says whether the server is of the kind that is wanted.
+    fn examine(&self, mut client: Client) -> Result<(Client, bool), Refusal> {
+        let (Target::Only(condition) | Target::Rather(condition)) = self.target else {
+            return Ok((client, true));
+        };
+        let suits = client.query_typed_one(&format!("SELECT {condition}"), &[])?.try_get(0)?;
+        Ok((client, suits))
+    }
+
+    fn log_in(&self, endpoint: &Endpoint) -> Result<Client, Refusal> {
+        let mut config = self.config.clone();
+        config.host(&endpoint.host).port(endpoint.port);
+        if let Some(address) = endpoint.address {
+            config.hostaddr(address);
+        }
+        // The file is read for each connection, so that a long run follows a change of password.
+        let mut file_problem = None;
+        if let (None, Some(file)) = (config.get_password(), &self.password_file) {
+            let port = endpoint.port.to_string();
+            match password_file::look_up(file, [endpoint.login_host(), &port, &self.database, &self.user]) {
+                Ok(Some(password)) => _ = config.password(password),
+                Ok(None) => {}
+                Err(problem) => file_problem = Some(problem),
+            }
+        }
+
+        let mut reasons = Vec::new();
+        for &mode in self.tls.attempts(endpoint) {
+            config.ssl_mode(mode);
+            match self.attempt(config.clone()) {
+                Ok(client) => return Ok(client),
+                Err(refusal) if refusal.may_pass => return Err(refusal),
+                Err(refusal) => reasons.push(refusal.reason),
+            }
+        }
+        reasons.dedup();
+        reasons.extend(file_problem);
+        Err(Refusal { reason: reasons.join("; "), may_pass: false })
+    }
+
+    fn attempt(&self, mut config: Config) -> Result<Client, Refusal> {
+        let passing = |reason: &str| Refusal { reason: reason.to_owned(), may_pass: true };
+        if self.patience != Duration::MAX {
+            config.connect_timeout(self.patience);
+        }
+        let needs_tls = config.get_ssl_mode() == SslMode::Require;
+        let handshake = Handshake::new(self.tls.clone());
+        let (sender, receiver) = mpsc::channel();
         // The crate's time limit covers only the socket, and not a server that accepts and then stays silent.
-        std::thread::Builder::new().spawn(move || {
-            let connected = server.config.connect(server.tls);
-            let _ =
-                sender.send(connected.and_then(|mut client| client.batch_execute(SESSION).map(|()| client)));
-        })?;
-        let patience = self.config.get_connect_timeout().copied().unwrap_or_default();
-        let hosts = self.config.get_hosts().len().max(1) as u32;
-        receiver
-            .recv_timeout(patience * hosts)
-            .map_err(|_| Error::transient("the server doesn't answer"))?
-            .map_err(failed)
-    }
-}
-
-pub fn failed(error: postgres::Error) -> Error {
-    if let Some(said) = error.as_db_error() {
-        let details = said
-            .detail()
-            .into_iter()
-            .chain(said.where_().and_then(|place| place.split_once(", column ")).map(|(_, cell)| cell));
-        let message = details.fold(said.message().to_owned(), |text, detail| {
-            format!("{text}; {}", detail.replace('\n', ", "))
-        });
-        let passing = [
-            SqlState::TOO_MANY_CONNECTIONS,
-            SqlState::T_R_SERIALIZATION_FAILURE,
-            SqlState::T_R_DEADLOCK_DETECTED,
-        ];
-        return match said.code() {
-            code if *code == SqlState::DEPENDENT_OBJECTS_STILL_EXIST => {
-                Error::fail(format!("{message}\n  `if_exists = \"truncate\"` keeps the table"))
-            }
-            // Connection exceptions, and a server that stops or starts.
-            code if code.code().starts_with("08")
-                || code.code().starts_with("57P0")
-                || passing.contains(code) =>
-            {
-                Error::transient(message)
-            }
-            _ => Error::fail(message),
-        };
-    }
-    let message = error.source().map_or_else(|| error.to_string(), |cause| format!("{error}: {cause}"));
-    let cause = error.source().and_then(|cause| cause.downcast_ref::<std::io::Error>());
-    let is_refused_by_tls =
-        cause.and_then(|cause| cause.get_ref()).is_some_and(|inner| inner.is::<rustls::Error>());
-    if is_refused_by_tls || cause.is_none() && message.contains("TLS") {
-        Error::fail(format!("{message}; see to `sslrootcert`, or set `sslmode`"))
-    } else if cause.is_some() || error.is_closed() {
-        Error::transient(message)
-    } else {
-        Error::fail(message)
+        let for_thread = handshake.clone();
+        std::thread::Builder::new()
+            .spawn(move || _ = sender.send(config.connect(for_thread)))
+            .map_err(|error| passing(&error.to_string()))?;
+        match receiver.recv_timeout(self.patience) {
+            Ok(Ok(client)) => Ok(client),
+            Ok(Err(error)) if needs_tls && !handshake.has_begun() && !may_pass(&error) => Err(Refusal {
+                reason: "the server offers no TLS; set `sslmode=disable` if that is safe".to_owned(),
+                may_pass: false,
+            }),
+            Ok(Err(error)) => Err(error.into()),
+            Err(_) => Err(passing("the server doesn't answer")),
+        }
     }
 }

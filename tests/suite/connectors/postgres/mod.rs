@@ -1,3 +1,9 @@
+mod commits;
+mod front;
+mod pooling;
+mod settings;
+mod values;
+
 use jsonmill_tests::{Outcome, Sandbox, Warehouse};
 
 use super::eventually;
@@ -116,8 +122,8 @@ fn a_wrong_login_is_one_line_without_the_secret() {
     warehouse.sandbox.write("in.json", "{\"id\":1}");
     for (right, wrong, saying) in [
         ("dummy-secret", "dummy-secret2", "password authentication failed"),
-        ("root.crt", "stranger.crt", "UnknownIssuer"),
-        ("127.0.0.1", "localhost", "not valid for name"),
+        ("root.crt", "stranger.crt", "is not trusted"),
+        ("127.0.0.1", "localhost", "not for the host"),
         ("?sslmode=verify-full&", "?#", "`url` is not as in"),
     ] {
         let outcome = warehouse.sandbox.jsonmill(&[
@@ -146,4 +152,29 @@ fn a_password_in_the_job_is_never_shown() {
         let outcome = sandbox.run(&["--report", "report.json"]).fails(status, saying);
         assert!(!(outcome.stderr + &sandbox.read("report.json")).contains("hush"));
     }
+}
+
+/// The port of the server itself.
+fn server_port() -> u16 {
+    let url = jsonmill_tests::server_setting("POSTGRES_URL");
+    url.split_once("127.0.0.1:").unwrap().1.split('/').next().unwrap().parse().unwrap()
+}
+
+fn database_name(warehouse: &Warehouse) -> String {
+    warehouse.rows("SELECT current_database()").remove(0)
+}
+
+/// Makes a user without any rights. Gives its name, which is unique on the server, and its URL.
+fn new_user(warehouse: &Warehouse, name: &str) -> (String, String) {
+    let user = format!("{name}_{}", database_name(warehouse));
+    warehouse.rows(&format!("CREATE ROLE {user} LOGIN PASSWORD 'dummy-secret'"));
+    let url = warehouse.destination().replace("//tester:", &format!("//{user}:"));
+    (user, url)
+}
+
+/// A job that appends in.csv to the table `t`.
+fn append_job(url: &str) -> String {
+    format!(
+        "[[input]]\npath = 'in.csv'\n[[output]]\nuse = 'postgres'\nurl = \"{url}\"\ntable = 't'\nif_exists = 'append'\n"
+    )
 }
