@@ -28,6 +28,8 @@ pub struct Library {
         extern "C" fn(name: RStr<'_>, request: RStr<'_>, host: HostMut<'_>) -> RResult<PlanBox, RString>,
     /// Checks a JSON request for a connector. The answer has its peer. Since level 2.
     pub connect: extern "C" fn(request: RStr<'_>) -> RResult<Message, RString>,
+    /// The secrets that its plugins have declared since the last call. Any thread may ask at any time. Since level 3.
+    pub take_secrets: extern "C" fn() -> RVec<RString>,
 }
 
 impl RootModule for LibraryRef {

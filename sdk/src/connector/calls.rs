@@ -50,6 +50,19 @@ pub struct Connect {
     pub positions: Option<Positions>,
     /// Nothing will be committed.
     pub is_rehearsal: bool,
+    /// How often the host makes a call again after a transient error.
+    pub retries: u32,
+    pub outputs: Outputs,
+    /// The state has no positions because a person has reset it.
+    pub is_reset: bool,
+}
+
+/// What the job's outputs do with a row that comes a second time.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Outputs {
+    pub all_merge: bool,
+    pub any_appends_to_table: bool,
 }
 
 /// The answer to a source's [`Connect`].
@@ -119,6 +132,8 @@ pub struct Read {
     pub refusals: Vec<Refusal>,
     pub marks: Vec<Mark>,
     pub warnings: Vec<String>,
+    /// How many records wait after these, if the source can tell.
+    pub lag: Option<u64>,
 }
 
 #[derive(Serialize, Deserialize)]

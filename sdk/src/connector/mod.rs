@@ -8,7 +8,8 @@
 //! | [`Store`] | hold files of any format | `path = "NAME://.."` |
 //!
 //! The host makes a call again after a [transient](crate::Error::transient) error, with back-off. It also takes
-//! secrets out of whatever a connector tells it. A connector must itself see to it that no call waits for ever.
+//! secrets out of whatever a connector tells it, also [declared](crate::declare_secret) ones. A connector must itself
+//! see to it that no call waits for ever.
 
 #[doc(hidden)]
 pub mod calls;

@@ -64,6 +64,28 @@ impl SourcePlan {
         self.request.positions.clone()
     }
 
+    /// Whether the positions are empty because of `jsonmill state reset`. The source should then start from its
+    /// beginning, even if its server remembers how far it has read.
+    pub fn is_reset(&self) -> bool {
+        self.request.is_reset
+    }
+
+    /// Whether every output merges, so that a record which is given again does no harm.
+    pub fn all_outputs_merge(&self) -> bool {
+        self.request.outputs.all_merge
+    }
+
+    /// Whether an output appends to a table, where a record which is given again would stand twice.
+    pub fn appends_to_table(&self) -> bool {
+        self.request.outputs.any_appends_to_table
+    }
+
+    /// The input's `retries`. The host counts only failures in a row, so a source whose calls can succeed between
+    /// two attempts at the same thing must count those itself.
+    pub fn retries(&self) -> u32 {
+        self.request.retries
+    }
+
     /// Says that it never ends. The job then needs `[commit]`, and commits when it is told to stop.
     pub fn endless(&mut self) {
         self.layout.is_endless = true;
@@ -211,9 +233,14 @@ impl Records {
         self.read.marks.push(Mark { records, part: part.to_owned(), position: position.to_string() });
     }
 
-    /// Adds a warning to the summary.
+    /// Adds a warning, which the host gets when `read` returns, and shows once.
     pub fn warn(&mut self, message: impl Display) {
         self.read.warnings.push(message.to_string());
+    }
+
+    /// Says how many records wait behind those that it has added so far. The figure stands until the next.
+    pub fn lag(&mut self, records: u64) {
+        self.read.lag = Some(records);
     }
 
     pub(crate) fn take(&mut self, has_more: bool) -> (Read, abi::Batch) {

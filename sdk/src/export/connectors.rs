@@ -17,10 +17,8 @@ use crate::connector::{
 use crate::protocol::{Description, decode, encode};
 use crate::{Error, Example, Result, Row, read_options};
 
-/// The level from which a host knows connectors.
-const LEVEL: u32 = 2;
-/// The level from which a host hears of the rows that a sink rejects. An earlier one would take them for delivered.
-const SINK_LEVEL: u32 = 3;
+/// An earlier host would show the secrets that a connector declares, and take a sink's rejected rows for delivered.
+const LEVEL: u32 = 3;
 
 type Examples = fn() -> Vec<Example>;
 
@@ -41,8 +39,7 @@ impl Registration {
 
     /// Not for direct use.
     pub const fn sink<S: Sink>(name: &'static str, version: &'static str, examples: Examples) -> Self {
-        let entry = Entry::Connector(Kind::Sink, sink::<S>);
-        Registration { name, version, examples, describe: describe_sink::<S::Options>, entry }
+        Self::connector::<S::Options>(name, version, examples, Entry::Connector(Kind::Sink, sink::<S>))
     }
 
     /// Not for direct use.
@@ -67,10 +64,6 @@ impl Registration {
 
 fn describe<Options: JsonSchema>() -> Description {
     Description { level: LEVEL, options: schemars::schema_for!(Options).to_value(), ..Description::default() }
-}
-
-fn describe_sink<Options: JsonSchema>() -> Description {
-    Description { level: SINK_LEVEL, ..describe::<Options>() }
 }
 
 /// It is `None` only while it is dropped.

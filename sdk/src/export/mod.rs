@@ -81,7 +81,7 @@ mod entry {
 
     #[export_root_module]
     pub fn library() -> LibraryRef {
-        Library { describe, plan, connect }.leak_into_prefix()
+        Library { describe, plan, connect, take_secrets }.leak_into_prefix()
     }
 }
 
@@ -125,6 +125,10 @@ extern "C" fn connect(request: RStr<'_>) -> RResult<Message, RString> {
             _ => Err(Error::fail(format!("this library has no {} `{}`", request.kind.name(), request.name))),
         }
     })
+}
+
+extern "C" fn take_secrets() -> abi_stable::std_types::RVec<RString> {
+    crate::secret::take().into_iter().map(RString::from).collect()
 }
 
 /// The options that name side inputs, and for which the struct has no field.

@@ -46,6 +46,12 @@ impl Plan {
         }
     }
 
+    /// A plan without columns, for expressions that see only the names that a plugin defines for them. A connector
+    /// can compile its options with it.
+    pub fn without_input(settings: &Settings) -> Plan {
+        Plan::new(Vec::new(), settings.clone())
+    }
+
     /// The job's folder, variables and limits.
     pub fn settings(&self) -> &Settings {
         &self.settings
