@@ -26,7 +26,7 @@ pub fn stdout_is_terminal() -> bool {
     MOVED.get().map_or_else(|| io::stdout().is_terminal(), File::is_terminal)
 }
 
-/// Unlike `eprint!`, it doesn't panic when standard error is closed.
+/// Unlike `eprint!`, it shows no secret, and doesn't panic when standard error is closed.
 pub fn tell(text: &str) {
-    let _ = io::stderr().write_all(text.as_bytes());
+    let _ = io::stderr().write_all(crate::secrets::hide(text).as_bytes());
 }

@@ -1,5 +1,7 @@
 use std::fmt::{self, Display};
 
+use crate::secrets;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a command did not succeed, in words for the user.
@@ -23,11 +25,11 @@ pub enum ErrorKind {
 
 impl Error {
     pub fn job(message: impl Display) -> Error {
-        Error { kind: ErrorKind::Job, message: message.to_string() }
+        Error { kind: ErrorKind::Job, message: secrets::hide(&message.to_string()).into_owned() }
     }
 
     pub fn run(message: impl Display) -> Error {
-        Error { kind: ErrorKind::Run, message: message.to_string() }
+        Error { kind: ErrorKind::Run, message: secrets::hide(&message.to_string()).into_owned() }
     }
 
     pub fn cancelled() -> Error {

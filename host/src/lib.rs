@@ -28,6 +28,7 @@ pub mod repair;
 mod report;
 mod run_if;
 pub mod scenario;
+mod secrets;
 mod spool;
 mod state;
 mod store;

@@ -154,7 +154,8 @@ impl Report {
     }
 
     pub fn to_json(&self) -> String {
-        serde_json::to_string_pretty(self).unwrap_or_default() + "\n"
+        let json = serde_json::to_string_pretty(self).unwrap_or_default() + "\n";
+        crate::secrets::hide_in_json(&json).into_owned()
     }
 
     /// All but the error, for people.

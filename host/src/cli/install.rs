@@ -8,8 +8,9 @@ use std::process::{Command, Stdio};
 use serde_json::Value as Json;
 
 use super::{Session, conformance, tell};
-use crate::connector::{OURS, without_passwords};
+use crate::connector::OURS;
 use crate::plugins::{Registry, is_python, user_folder};
+use crate::secrets::mask_credentials;
 use crate::{Error, Result};
 
 fn folder() -> Result<PathBuf> {
@@ -34,7 +35,7 @@ pub fn install(source: &str, names: &[String], session: &Session) -> Result<()> 
         output_of(Command::new("git").args(["clone", "--quiet", "--depth=1", "--", source]).arg(&clone))?;
         build(&clone, names, None)?
     } else {
-        let (source, ours) = (without_passwords(source), OURS.join(", "));
+        let (source, ours) = (mask_credentials(source), OURS.join(", "));
         return Err(Error::job(format!("{source} is no library, folder or git URL, and none of {ours}")));
     };
     libraries.iter().try_for_each(|library| conformance::supervise(library, session))?;

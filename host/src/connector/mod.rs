@@ -3,17 +3,18 @@
 //! `input`, `output`, `database` and `store` each have a `connector.rs` that puts one kind behind their trait.
 
 pub mod retry;
-mod secrets;
+mod seal;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use jsonmill_sdk::connector::calls::Connect;
+use jsonmill_sdk::connector::calls::{Connect, Outputs};
 use jsonmill_sdk::driver::{Answer, Plugin, failure};
 use jsonmill_sdk::protocol::Failure;
-pub use secrets::{Secrets, without_passwords};
+pub use seal::Seal;
 use serde_json::Value as Json;
 
+pub use crate::secrets::Secrets;
 use crate::{Control, Error, Result};
 
 /// The connectors of this project, which `plugin install` knows by name.
@@ -30,6 +31,7 @@ pub struct Connector {
     pub options: Json,
     pub secrets: Secrets,
     pub retries: u32,
+    pub outputs: Outputs,
     pub control: Arc<Control>,
 }
 
@@ -40,8 +42,13 @@ impl Connector {
 
     /// A mistake in the options goes to `refuse`.
     pub fn connect(&self, request: Connect, refuse: impl FnOnce(Failure) -> Error) -> Result<Answer> {
-        let request = Connect { options: self.options.clone(), ..request };
-        self.attempt(|| self.plugin.connect(&request))?.map_err(|failure| {
+        let request = Connect {
+            options: self.options.clone(),
+            retries: self.retries,
+            outputs: self.outputs,
+            ..request
+        };
+        self.attempt(|| self.plugin.connect(&request), || false)?.map_err(|failure| {
             let failure = Failure { message: format!("{}: {}", self.name(), failure.message), ..failure };
             if failure.option.is_empty() && failure.text.is_none() {
                 Error::run(failure.message)
@@ -53,10 +60,24 @@ impl Connector {
 
     /// Makes a call until it succeeds, fails for good, or has used up its retries.
     pub fn retrying<T>(&self, call: impl FnMut() -> jsonmill_sdk::Result<T>) -> Result<T> {
-        self.attempt(call)?.map_err(|failure| Error::run(failure.message))
+        self.attempt(call, || false)?.map_err(|failure| Error::run(failure.message))
     }
 
-    fn attempt<T>(&self, mut call: impl FnMut() -> jsonmill_sdk::Result<T>) -> Result<Result<T, Failure>> {
+    /// As [`retrying`](Self::retrying), but it gives up with `None` once the run is asked to stop reading.
+    pub fn retrying_until_drained<T>(
+        &self,
+        mut call: impl FnMut() -> jsonmill_sdk::Result<T>,
+    ) -> Result<Option<T>> {
+        let is_draining = || self.control.is_draining();
+        let call_if_wanted = || if is_draining() { Ok(None) } else { call().map(Some) };
+        self.attempt(call_if_wanted, is_draining)?.map_err(|failure| Error::run(failure.message))
+    }
+
+    fn attempt<T>(
+        &self,
+        mut call: impl FnMut() -> jsonmill_sdk::Result<T>,
+        ends_wait: impl Fn() -> bool,
+    ) -> Result<Result<T, Failure>> {
         let mut retries = 0;
         loop {
             let mut failure = match call() {
@@ -68,7 +89,7 @@ impl Connector {
                     failure.message += &format!("; it asks for a wait of {} s", least.as_secs());
                 }
                 Some(least) if retries < self.retries => {
-                    retry::wait(retry::back_off(retries).max(least), &self.control)?;
+                    retry::wait_unless(&ends_wait, retry::back_off(retries).max(least), &self.control)?;
                     retries += 1;
                     continue;
                 }

@@ -14,8 +14,12 @@ pub fn back_off(earlier: u32) -> Duration {
 }
 
 pub fn wait(time: Duration, control: &Control) -> Result<()> {
+    wait_unless(|| false, time, control)
+}
+
+pub fn wait_unless(is_over: impl Fn() -> bool, time: Duration, control: &Control) -> Result<()> {
     let end = Instant::now() + time;
-    while Instant::now() < end {
+    while Instant::now() < end && !is_over() {
         control.check()?;
         std::thread::sleep(Control::POLL);
     }

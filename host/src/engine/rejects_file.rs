@@ -122,6 +122,7 @@ impl RejectsFile {
         let mut index = Vec::new();
         for reject @ Reject { origin, by, .. } in rejects {
             let line = self.line_of(reject, plan);
+            let line = crate::secrets::hide_in_json(&line);
             text += &line;
             let rank = if let Rejecter::Node(node) = by { node.index() as u64 + 1 } else { 0 };
             let entry = [origin.input.into(), origin.record, rank, line.len() as u64];

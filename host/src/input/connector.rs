@@ -10,7 +10,7 @@ use jsonmill_sdk::driver::{Answer, Peer, error};
 
 use super::source::{Cut, Reader, Records, Share, Source};
 use super::{Context, Decoded, Mark, Refusal, Surroundings};
-use crate::connector::Connector;
+use crate::connector::{Connector, Seal};
 use crate::job::Location;
 use crate::parallel::lock;
 use crate::state::Positions;
@@ -31,6 +31,7 @@ pub struct Spots {
     unit: String,
     parts: Mutex<IndexSet<String>>,
     warnings: Mutex<IndexSet<String>>,
+    lag: Mutex<Option<u64>>,
 }
 
 const NUMBER_BITS: u32 = 48;
@@ -42,8 +43,14 @@ impl Spots {
         Some(Spot { part, unit: self.unit.clone(), number })
     }
 
+    /// All so far, each once, in the order in which they first came.
     pub fn warnings(&self) -> Vec<String> {
         lock(&self.warnings).iter().cloned().collect()
+    }
+
+    /// How many records the source has yet to give, as it last said. Any thread may ask, and never waits for a read.
+    pub fn lag(&self) -> Option<u64> {
+        *lock(&self.lag)
     }
 
     /// `None` once there are more parts than a line can name.
@@ -62,6 +69,7 @@ struct Link {
     /// The input's.
     name: String,
     connector: Connector,
+    seal: Seal,
     peer: Mutex<Peer>,
     /// Held while waiting for the peer, so that a reader that never pauses can't keep a commit out.
     queue: Mutex<()>,
@@ -77,9 +85,17 @@ impl PluginSource {
         around: &Surroundings,
         place: &Location,
     ) -> Result<PluginSource> {
-        let positions = around.memory.map(|memory| unsealed(memory.positions, &connector));
-        let request =
-            Connect { settings: around.settings.clone(), positions, is_rehearsal, ..Connect::default() };
+        let stored = around.memory.map(|memory| memory.positions);
+        let seal = Seal::new(&connector, stored.unwrap_or(&Positions::new()));
+        let positions = stored.map(|stored| seal.unseal(stored)).transpose()?;
+        let is_reset = around.memory.is_some_and(|memory| memory.is_reset);
+        let request = Connect {
+            settings: around.settings.clone(),
+            positions,
+            is_reset,
+            is_rehearsal,
+            ..Connect::default()
+        };
         let answer = connector.connect(request, |failure| place.refuse_failure(failure))?;
         let layout: SourceLayout = answer.json().map_err(Error::run)?;
         let unit = if layout.unit.is_empty() { "number".to_owned() } else { layout.unit.clone() };
@@ -88,6 +104,7 @@ impl PluginSource {
         Ok(PluginSource(Arc::new(Link {
             name: name.to_owned(),
             connector,
+            seal,
             peer,
             queue: Mutex::default(),
             layout,
@@ -104,25 +121,25 @@ impl PluginSource {
     }
 }
 
-fn unsealed(positions: &Positions, connector: &Connector) -> Positions {
-    positions
-        .iter()
-        .map(|(part, position)| (connector.secrets.unseal(part), connector.secrets.unseal(position)))
-        .collect()
-}
-
 impl Link {
-    fn call(&self, call: &Call) -> Result<Answer> {
-        let answer = self.connector.retrying(|| {
-            let place_in_queue = lock(&self.queue);
-            let peer = lock(&self.peer);
-            drop(place_in_queue);
-            peer.call(call, None, &[])
-        });
-        answer.map_err(|error| Error {
-            message: format!("input `{}` ({}): {error}", self.name, self.connector.name()),
-            ..error
-        })
+    fn call(&self, call: &Call) -> jsonmill_sdk::Result<Answer> {
+        let place_in_queue = lock(&self.queue);
+        let peer = lock(&self.peer);
+        drop(place_in_queue);
+        peer.call(call, None, &[])
+    }
+
+    fn named(&self, error: Error) -> Error {
+        Error { message: format!("input `{}` ({}): {error}", self.name, self.connector.name()), ..error }
+    }
+
+    /// Makes known at once what the source has said beside its records.
+    fn note(&self, read: &Read) {
+        let hidden = read.warnings.iter().map(|warning| self.connector.secrets.hide(warning));
+        lock(&self.spots.warnings).extend(hidden);
+        if read.lag.is_some() {
+            *lock(&self.spots.lag) = read.lag;
+        }
     }
 }
 
@@ -134,7 +151,9 @@ impl Source for PluginSource {
     }
 
     fn committed(&self, positions: &Positions) -> Result<()> {
-        self.0.call(&Call::Committed { positions: unsealed(positions, &self.0.connector) }).map(drop)
+        let link = &self.0;
+        let call = Call::Committed { positions: link.seal.unseal(positions)? };
+        link.connector.retrying(|| link.call(&call)).map(drop).map_err(|error| link.named(error))
     }
 }
 
@@ -146,13 +165,14 @@ struct PluginReader {
 
 impl Reader for PluginReader {
     fn next(&mut self, context: &Context) -> Result<Option<Box<dyn Share>>> {
-        while self.has_more && !context.control.is_draining() {
+        while self.has_more {
             context.control.check()?;
-            let answer = self.link.call(&Call::Read { rows: context.batch_rows })?;
+            let call = Call::Read { rows: context.batch_rows };
+            let answer = self.link.connector.retrying_until_drained(|| self.link.call(&call));
+            let Some(answer) = answer.map_err(|error| self.link.named(error))? else { break };
             let read: Read = answer.json().map_err(Error::run)?;
             let rows = answer.into_rows(&self.link.layout.schema).map_err(Error::run)?;
-            let hidden = read.warnings.iter().map(|warning| self.link.connector.secrets.hide(warning));
-            lock(&self.link.spots.warnings).extend(hidden);
+            self.link.note(&read);
             let mut given = Given { link: self.link.clone(), read, rows, is_start: false };
             (self.has_more, self.has_records) = (given.read.has_more, self.has_records || given.count() > 0);
             given.is_start = !self.has_records;
@@ -192,10 +212,10 @@ impl Records for Given {
             error: error(link.connector.without_secrets(error(refusal.failure))),
             row: refusal.row,
         });
-        let marks = read.marks.into_iter().map(|mark| Mark {
-            records: mark.records,
-            part: secrets.seal(mark.part),
-            position: secrets.seal(mark.position),
+        let seal = link.seal.sealer();
+        let marks = read.marks.into_iter().map(|mark| {
+            let (part, position) = seal(mark.part, mark.position);
+            Mark { records: mark.records, part, position }
         });
         let origins = rows.origins.iter().copied().map(placed).collect();
         Decoded {

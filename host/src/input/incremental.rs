@@ -21,6 +21,8 @@ pub struct Memory<'a> {
     pub former: &'a [(&'a str, &'a Positions)],
     /// All outputs merge, so that no row is doubled if it comes again.
     pub may_reread: bool,
+    /// It has been written, and yet has no positions.
+    pub is_reset: bool,
 }
 
 #[derive(Default)]

@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use jsonmill_sdk::connector::calls::Kind;
+use jsonmill_sdk::connector::calls::{Kind, Outputs};
 use jsonmill_sdk::read_options;
 use serde_json::{Map, Value as Json};
 
-use super::file::{self, JobFile};
+use super::file::{self, IfExists, JobFile};
 use super::{Job, Location};
 use crate::connector::retry::DEFAULT_RETRIES;
 use crate::connector::{Connector, Secrets};
 use crate::plugins::{Registry, Role};
+use crate::secrets::Environment;
 use crate::{Control, Result};
 
 type Table = Map<String, Json>;
@@ -54,6 +55,16 @@ impl SetAside {
             taken
         };
         SetAside { inputs: take("input", Kind::Source), outputs: take("output", Kind::Sink) }
+    }
+
+    /// Makes their secrets known, before any message can quote the job.
+    pub fn find_secrets(&self, environment: &Environment) {
+        for (_, table) in self.inputs.iter().chain(&self.outputs) {
+            // The host's own keys name steps and tables, which messages must be able to show.
+            let (_, options) = split(table, Kind::Database);
+            let (_, options) = split(&options, Kind::Source);
+            Secrets::of(&options.into(), environment);
+        }
     }
 
     pub fn put_back(self, job: &mut JobFile, registry: &Registry, root: &Location) -> Result<()> {
@@ -104,10 +115,20 @@ impl Job {
         let options = Json::from(options.clone());
         Ok(Some(Connector {
             plugin: entry.plugin.clone(),
-            secrets: Secrets::of(&options, &self.source.from_environment),
+            secrets: Secrets::of(&options, &self.source.environment),
             options,
             retries: retries.unwrap_or(DEFAULT_RETRIES),
+            outputs: self.outputs(),
             control: control.clone(),
         }))
+    }
+
+    fn outputs(&self) -> Outputs {
+        let outputs = &self.file.output;
+        let merges = |output: &file::Output| output.if_exists == Some(IfExists::Merge);
+        Outputs {
+            all_merge: !outputs.is_empty() && outputs.iter().all(merges),
+            any_appends_to_table: outputs.iter().any(|output| output.if_exists == Some(IfExists::Append)),
+        }
     }
 }

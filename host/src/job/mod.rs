@@ -100,6 +100,7 @@ impl Job {
 
     fn new(mut json: Json, source: Source, folder: &Path, options: &JobOptions) -> Result<Job> {
         let set_aside = connectors::SetAside::from(&mut json);
+        set_aside.find_secrets(&source.environment);
         let mut file: JobFile = read_options(json).map_err(|error| source.root().refuse(error))?;
         let mut settings = Settings::default();
         settings.folder = folder.to_owned();

@@ -8,7 +8,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 use unicode_width::UnicodeWidthStr;
 
-use crate::connector::without_passwords;
+use crate::secrets::{self, Environment};
 use crate::{Error, Result};
 
 #[derive(Default)]
@@ -17,8 +17,7 @@ pub struct Source {
     text: String,
     /// In document order, parents first.
     entries: Vec<Entry>,
-    /// The values that `${env:..}` has given.
-    pub(super) from_environment: Vec<String>,
+    pub(super) environment: Environment,
 }
 
 struct Entry {
@@ -39,7 +38,7 @@ pub struct Location<'a> {
 impl Source {
     pub fn parse(name: &str, text: &str) -> Result<(Source, Json)> {
         let text = text.trim_start_matches('\u{FEFF}');
-        let mut source = Source { name: name.to_owned(), text: without_passwords(text), ..Source::default() };
+        let mut source = Source { name: name.to_owned(), text: text.to_owned(), ..Source::default() };
         let table = DeTable::parse(text)
             .map_err(|error| source.render(format!("invalid TOML: {}", error.message()), error.span()))?;
         let root = Spanned::new(table.span(), DeValue::Table(table.into_inner()));
@@ -54,6 +53,7 @@ impl Source {
         path: &mut Vec<String>,
     ) -> Result<Json> {
         let string = value.get_ref().as_str().map(str::to_owned);
+        self.environment.in_plain_sight.extend(path.last().into_iter().chain(&string).cloned());
         self.entries.push(Entry { path: path.clone(), key, value: value.span(), string });
         let mut child = |name: String, key, value| {
             path.push(name.clone());
@@ -108,15 +108,16 @@ impl Source {
     fn render(&self, message: impl Display, span: Option<Range<usize>>) -> Error {
         const SHOWN: usize = 120;
         let Some(span) = span else { return Error::job(message) };
-        let at = self.text.floor_char_boundary(span.start);
-        let line_start = self.text[..at].rfind('\n').map_or(0, |end| end + 1);
-        let line_end = self.text[at..].find(['\r', '\n']).map_or(self.text.len(), |end| at + end);
+        let text = secrets::mask_credentials(&self.text);
+        let at = text.floor_char_boundary(span.start);
+        let line_start = text[..at].rfind('\n').map_or(0, |end| end + 1);
+        let line_end = text[at..].find(['\r', '\n']).map_or(text.len(), |end| at + end);
         let (number, column) =
-            (self.text[..at].matches('\n').count() + 1, self.text[line_start..at].chars().count() + 1);
-        let start = self.text.ceil_char_boundary(at.saturating_sub(SHOWN).max(line_start));
-        let end = self.text.floor_char_boundary(line_end.min(at + SHOWN));
-        let shown = |range: Range<usize>| self.text[range].replace('\t', " ");
-        let marked = shown(at..self.text.floor_char_boundary(span.end.clamp(at, end))).width().max(1);
+            (text[..at].matches('\n').count() + 1, text[line_start..at].chars().count() + 1);
+        let start = text.ceil_char_boundary(at.saturating_sub(SHOWN).max(line_start));
+        let end = text.floor_char_boundary(line_end.min(at + SHOWN));
+        let shown = |range: Range<usize>| text[range].replace('\t', " ");
+        let marked = shown(at..text.floor_char_boundary(span.end.clamp(at, end))).width().max(1);
         let (margin, indent) = (" ".repeat(number.to_string().len()), " ".repeat(shown(start..at).width()));
         let (name, line, marks) = (&self.name, shown(start..end), "^".repeat(marked));
         Error::job(format!(

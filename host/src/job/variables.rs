@@ -79,7 +79,7 @@ fn expand_value(
             let here = || path.iter().fold(source.root(), |place, key| place.at(key));
             let expanded = expand_text(text, variables).map_err(|problem| here().error(problem))?;
             let names = text.split("${env:").skip(1).filter_map(|rest| rest.split('}').next());
-            source.from_environment.extend(names.filter_map(|name| variables.environment(name).ok()));
+            source.environment.values.extend(names.filter_map(|name| variables.environment(name).ok()));
             *text = expanded;
             source.note_expansion(path, text);
             return Ok(());

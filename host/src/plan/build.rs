@@ -159,6 +159,7 @@ impl Builder<'_> {
             former: &self.job.former_inputs(&state),
             may_reread: !outputs.is_empty()
                 && outputs.iter().all(|output| output.if_exists == Some(IfExists::Merge)),
+            is_reset: !state.is_new() && !state.has_positions(),
         };
         let around = Surroundings { settings, control, memory: has_state.then_some(memory) };
         let mut input = Input::plan(inputs.next_id(), options, place, given, &around)?;

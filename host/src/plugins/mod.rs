@@ -113,7 +113,10 @@ pub fn is_python(file: &Path) -> bool {
 /// `None` if it is another kind of library, as a folder may hold for its plugins to depend on.
 fn open_library(file: &Path) -> Result<Option<Vec<Plugin>>, String> {
     match load::open(file) {
-        Ok(library) => Plugin::list(library).map(Some).map_err(|error| error.to_string()),
+        Ok(library) => {
+            crate::secrets::listen_to(library);
+            Plugin::list(library).map(Some).map_err(|error| error.to_string())
+        }
         Err(Refusal::Foreign) => Ok(None),
         Err(Refusal::Broken(reason, None)) => Err(reason),
         Err(Refusal::Broken(reason, Some(details))) if VERBOSE.load(Ordering::Relaxed) => {
@@ -135,6 +138,7 @@ impl Registry {
         with_builtin: bool,
         python: Python,
     ) -> Result<Registry> {
+        crate::secrets::listen_to(linked_library());
         let linked = Plugin::list(linked_library()).map_err(Error::job)?.into_iter();
         let linked = linked.filter(|plugin| with_builtin || plugin.description.name == run_if::NAME);
         let entries = linked.map(|plugin| Entry { plugin, library: None }).collect();

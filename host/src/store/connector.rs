@@ -95,6 +95,7 @@ impl Remote {
                 options: serde_json::json!({}),
                 secrets: Secrets::default(),
                 retries: DEFAULT_RETRIES,
+                outputs: Default::default(),
                 control: Arc::default(),
             };
             let answer = connector.connect(Connect::default(), |failure| Error::job(failure.message))?;
