@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use jsonmill_sdk::{Error, Result};
+use jsonmill_sdk::{Error, Result, declare_secret};
 use rdkafka::client::Client;
 use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::producer::{DeliveryResult, ProducerContext};
 use rdkafka::{ClientConfig, ClientContext};
@@ -39,6 +38,9 @@ pub enum Setting {
     Flag(bool),
 }
 
+/// The settings that hold credentials, beside those that the host knows by their names.
+const SECRET_SETTINGS: [&str; 3] = ["ssl.key.pem", "sasl.oauthbearer.config", "sasl.jaas.config"];
+
 pub type Settings = BTreeMap<String, Setting>;
 
 /// The user's settings stand over `defaults`, but can't change `fixed`, on which the promises rest.
@@ -63,6 +65,9 @@ pub fn configure(
             Setting::Number(number) => number.to_string(),
             Setting::Flag(flag) => flag.to_string(),
         };
+        if SECRET_SETTINGS.contains(&key.as_str()) {
+            declare_secret(&value);
+        }
         if fixed.iter().any(|(own, wanted)| own == key && *wanted != value) {
             return Err(Error::option("config", format!("jsonmill sets `{key}` itself")).about(key));
         }
@@ -82,20 +87,19 @@ pub fn configure(
 pub struct Listener {
     /// The last fault of a connection, which tells more than the time-out that follows from it.
     cause: Mutex<Option<(KafkaError, String)>>,
+    pub dealt_offsets: Mutex<Vec<(String, i32, i64)>>,
     pub undelivered: Mutex<Option<KafkaError>>,
 }
 
 impl ClientContext for Listener {
     fn error(&self, error: KafkaError, reason: &str) {
-        if let (Ok(mut cause), false) =
-            (self.cause.lock(), error.rdkafka_error_code() == Some(Code::AllBrokersDown))
-        {
+        let explains_nothing =
+            matches!(error.rdkafka_error_code(), Some(Code::AllBrokersDown | Code::PartitionEOF));
+        if !explains_nothing && let Ok(mut cause) = self.cause.lock() {
             *cause = Some((error, reason.to_owned()));
         }
     }
 }
-
-impl ConsumerContext for Listener {}
 
 impl ProducerContext for Listener {
     type DeliveryOpaque = ();
@@ -107,21 +111,26 @@ impl ProducerContext for Listener {
     }
 }
 
+/// Whether trying again is of no use.
+pub fn is_lasting(error: &KafkaError) -> bool {
+    let refusals = [
+        Code::Authentication,
+        Code::SaslAuthenticationFailed,
+        Code::SSL,
+        Code::TopicAuthorizationFailed,
+        Code::GroupAuthorizationFailed,
+        Code::InconsistentGroupProtocol,
+        Code::InvalidGroupId,
+        Code::InvalidSessionTimeout,
+        Code::Fatal,
+        Code::BadCompression,
+    ];
+    error.rdkafka_error_code().is_some_and(|code| refusals.contains(&code))
+}
+
 impl Listener {
     pub fn explain(&self, error: KafkaError) -> Error {
         let cause = self.cause.lock().ok().and_then(|mut cause| cause.take());
-        let is_lasting = |error: &KafkaError| {
-            let refusals = [
-                Code::Authentication,
-                Code::SaslAuthenticationFailed,
-                Code::SSL,
-                Code::TopicAuthorizationFailed,
-                Code::GroupAuthorizationFailed,
-                Code::Fatal,
-                Code::BadCompression,
-            ];
-            error.rdkafka_error_code().is_some_and(|code| refusals.contains(&code))
-        };
         match cause {
             _ if is_lasting(&error) => Error::fail(error),
             Some((cause, reason)) if is_lasting(&cause) => Error::fail(reason),
@@ -131,8 +140,15 @@ impl Listener {
     }
 }
 
-/// A topic's partitions. `hear` lets the listener have what has happened meanwhile.
-pub fn partitions(client: &Client<Listener>, topic: &str, hear: impl FnOnce()) -> Result<Vec<i32>> {
+/// What a broker has said of a topic.
+pub struct Listing {
+    pub partitions: Vec<i32>,
+    /// One that is up.
+    pub broker: i32,
+}
+
+/// `hear` lets the listener have what has happened meanwhile.
+pub fn list_topic(client: &Client<Listener>, topic: &str, hear: impl FnOnce()) -> Result<Listing> {
     let metadata = client.fetch_metadata(Some(topic), PATIENCE).map_err(|error| {
         hear();
         client.context().explain(error)
@@ -141,7 +157,15 @@ pub fn partitions(client: &Client<Listener>, topic: &str, hear: impl FnOnce()) -
         return Err(Error::transient("the broker has named no topic"));
     };
     match found.error().map(Code::from) {
-        None => Ok(found.partitions().iter().map(|partition| partition.id()).collect()),
+        None => {
+            let partitions = found.partitions().iter().map(|partition| partition.id()).collect();
+            // An address from `brokers` has no id yet when it answers.
+            let broker = match metadata.brokers().first() {
+                Some(first) if metadata.orig_broker_id() < 0 => first.id(),
+                _ => metadata.orig_broker_id(),
+            };
+            Ok(Listing { partitions, broker })
+        }
         Some(Code::UnknownTopicOrPartition | Code::UnknownTopic) => {
             Err(Error::fail(format!("there is no topic `{topic}`")))
         }

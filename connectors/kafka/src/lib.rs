@@ -2,7 +2,6 @@
 
 mod client;
 mod consume;
-mod message;
 mod produce;
 
 use jsonmill_sdk::register;

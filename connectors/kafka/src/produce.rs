@@ -8,7 +8,7 @@ use rdkafka::ClientConfig;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 
-use crate::client::{Listener, Names, Settings, configure, partitions};
+use crate::client::{Listener, Names, Settings, configure, list_topic};
 
 /// Writes each row as a message to a Kafka topic.
 #[derive(serde::Deserialize, schemars::JsonSchema)]
@@ -121,7 +121,7 @@ impl Sink for Writer {
         if !self.has_found_topic {
             let topic = self.topic.clone();
             let producer = self.producer()?;
-            partitions(producer.client(), &topic, || producer.poll(WAIT))?;
+            list_topic(producer.client(), &topic, || producer.poll(WAIT))?;
             self.has_found_topic = true;
         }
         // Each message has a time limit of its own.

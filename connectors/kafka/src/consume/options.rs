@@ -1,0 +1,74 @@
+//! The keys of the `[[input]]`.
+
+use jsonmill_sdk::{Conversion, Error, Result, Type, Value};
+
+use crate::client::{Names, Settings};
+
+/// Reads Kafka topics: a row for each message, with its value in `json`.
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+pub struct Options {
+    /// Such as `localhost:9092`.
+    pub brokers: Names,
+    /// One or several.
+    pub topics: Names,
+    /// The consumer group, which gets the offsets after each commit.
+    pub group: Option<String>,
+    /// Where to start a topic that has no offsets yet: `earliest` (the default), `latest` or a timestamp.
+    pub start: Option<String>,
+    /// When to stop.
+    #[serde(default)]
+    pub until: Until,
+    /// Settings of librdkafka, such as those for TLS and SASL.
+    #[serde(default)]
+    pub config: Settings,
+    /// Adds a column of this name, with the key.
+    pub key_column: Option<String>,
+    /// Adds a column of this name, with the topic.
+    pub topic_column: Option<String>,
+    /// Adds a column of this name, with the partition.
+    pub partition_column: Option<String>,
+    /// Adds a column of this name, with the offset.
+    pub offset_column: Option<String>,
+    /// Adds a column of this name, with the message's time.
+    pub timestamp_column: Option<String>,
+    /// Adds a column of this name, with the headers as an object.
+    pub headers_column: Option<String>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, serde::Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Until {
+    /// When it is told to. The default, which needs `[commit]`.
+    #[default]
+    Never,
+    /// After the messages that were there when it started.
+    End,
+}
+
+#[derive(Clone, Copy)]
+pub enum Start {
+    Earliest,
+    Latest,
+    /// At the first message of this time or later, in milliseconds since 1970.
+    Time(i64),
+}
+
+impl Start {
+    pub fn parse(text: Option<&str>) -> Result<Start> {
+        let text = text.unwrap_or("earliest").trim();
+        if text.eq_ignore_ascii_case("earliest") {
+            return Ok(Start::Earliest);
+        }
+        if text.eq_ignore_ascii_case("latest") {
+            return Ok(Start::Latest);
+        }
+        match Conversion::from(Type::Timestamp).apply(Value::String(text), &mut String::new()) {
+            // To a broker, a negative time is a code for one of the two ends.
+            Ok(Value::Timestamp(micros)) => Ok(Start::Time((micros.max(0) + 999) / 1000)),
+            _ => {
+                let choices = "`earliest`, `latest` or a timestamp such as 2026-01-31T12:00:00Z";
+                Err(Error::option("start", format!("`start` can't be `{text}`; it takes {choices}")))
+            }
+        }
+    }
+}
