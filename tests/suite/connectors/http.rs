@@ -14,6 +14,11 @@ pub struct Server {
 /// `answer` gets the path with its query and the number of earlier requests. It gives the status, any headers, an
 /// empty line and the body.
 pub fn serve(answer: impl Fn(&str, usize) -> String + Send + Sync + 'static) -> Server {
+    serve_bytes(move |path, earlier| answer(path, earlier).into_bytes())
+}
+
+/// As [`serve`], for answers that are no text.
+pub fn serve_bytes(answer: impl Fn(&str, usize) -> Vec<u8> + Send + Sync + 'static) -> Server {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let server =
         Server { origin: format!("http://{}", listener.local_addr().unwrap()), requests: Arc::default() };
@@ -25,14 +30,12 @@ pub fn serve(answer: impl Fn(&str, usize) -> String + Send + Sync + 'static) -> 
         reader.take(length.unwrap_or(0)).read_to_string(&mut request).unwrap();
         let earlier = requests.lock().unwrap().len();
         requests.lock().unwrap().push(request.clone());
-        let text = answer(request.split(' ').nth(1).unwrap(), earlier);
-        let (head, body) = text.split_once("\n\n").unwrap();
-        let head = head.replace('\n', "\r\n");
-        let _ = write!(
-            stream,
-            "HTTP/1.1 {head}\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}",
-            body.len()
-        );
+        let bytes = answer(request.split(' ').nth(1).unwrap(), earlier);
+        let head_end = bytes.windows(2).position(|pair| pair == b"\n\n").unwrap();
+        let head = Vec::from_iter(bytes[..head_end].split(|&byte| byte == b'\n')).join(&b"\r\n"[..]);
+        let body = &bytes[head_end + 2..];
+        let framing = format!("\r\nconnection: close\r\ncontent-length: {}\r\n\r\n", body.len());
+        let _ = stream.write_all(&[b"HTTP/1.1 ", &head[..], framing.as_bytes(), body].concat());
     };
     std::thread::spawn(move || {
         for stream in listener.incoming() {

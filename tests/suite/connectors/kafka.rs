@@ -12,14 +12,14 @@ use rdkafka::types::{RDKafkaApiKey as Request, RDKafkaRespErr as Fault};
 
 use super::eventually;
 
-struct Topic {
-    cluster: MockCluster<'static, DefaultProducerContext>,
+pub struct Topic {
+    pub cluster: MockCluster<'static, DefaultProducerContext>,
     producer: BaseProducer,
     sent: u64,
 }
 
 impl Topic {
-    fn new() -> Topic {
+    pub fn new() -> Topic {
         let cluster = MockCluster::new(1).unwrap();
         cluster.create_topic("orders", 3, 1).unwrap();
         let producer = ClientConfig::new()
@@ -29,17 +29,17 @@ impl Topic {
         Topic { cluster, producer: producer.unwrap(), sent: 0 }
     }
 
-    fn send(&self, partition: u64, value: Option<&[u8]>) {
+    pub fn send(&self, partition: u64, value: Option<&[u8]>) {
         let mut record = BaseRecord::<str, [u8]>::to("orders").partition(partition as i32 % 3);
         record.payload = value;
         self.producer.send(record).unwrap();
     }
 
-    fn flush(&self) {
+    pub fn flush(&self) {
         self.producer.flush(Duration::from_secs(60)).unwrap();
     }
 
-    fn send_orders(&mut self, count: u64) {
+    pub fn send_orders(&mut self, count: u64) {
         for id in self.sent..self.sent + count {
             self.send(
                 id,
@@ -50,7 +50,7 @@ impl Topic {
         self.flush();
     }
 
-    fn input(&self, options: &str) -> String {
+    pub fn input(&self, options: &str) -> String {
         format!(
             "[[input]]\nuse = 'kafka'\nbrokers = '{}'\ntopics = ['orders']\n{options}\n",
             self.cluster.bootstrap_servers()
@@ -58,7 +58,7 @@ impl Topic {
     }
 }
 
-fn stop(run: Child) {
+pub fn stop(run: Child) {
     Outcome::of(std::process::Command::new("bash").args(["-c", &format!("kill {}", run.id())])).succeeds();
     Outcome::from(run.wait_with_output().unwrap()).succeeds();
 }
@@ -238,7 +238,7 @@ fn the_state_has_the_start_before_any_message_and_must_fit_the_broker() {
     assert_eq!(sandbox.run(&[]).succeeds().stdout.lines().count(), 2);
     let emptied = Topic::new();
     sandbox.write("job.toml", job(&emptied, "end"));
-    sandbox.run(&[]).fails(1, "but the broker has only 0 to 0");
+    sandbox.run(&[]).fails(1, "the brokers belong to another cluster");
     sandbox.write("job.toml", topic.input(""));
     sandbox.run(&[]).fails(2, "never ends, so the job needs [commit]");
 }

@@ -1,9 +1,14 @@
 //! The four connectors, against servers on loopback. Those that need tests/servers are ignored unless asked for.
 
 mod http;
+mod http_answers;
+mod http_cursor;
 mod kafka;
+mod kafka_faults;
+mod kafka_relay;
 mod postgres;
 mod s3;
+mod secrets;
 
 use std::time::Duration;
 
@@ -17,6 +22,25 @@ fn eventually(mut holds: impl FnMut() -> bool) {
         attempts.next().expect("it has not happened");
         std::thread::sleep(Duration::from_millis(50));
     }
+}
+
+/// Leaves in a SQLite file the state `s`, as release 1.1 stored these positions of the input `input`.
+fn store_as_release_1_1(sandbox: &Sandbox, database: &str, positions: &[(&str, &str)]) {
+    let mut script = "CREATE TABLE _jsonmill_state \
+        (name TEXT, input TEXT, part TEXT, position TEXT NOT NULL, PRIMARY KEY (name, input, part));"
+        .to_owned();
+    let mut checksum = 0;
+    for (part, position) in positions {
+        let mut sum = flate2::Crc::new();
+        sum.update(format!("input\0{part}\0{position}").as_bytes());
+        checksum ^= sum.sum();
+        script += &format!("INSERT INTO _jsonmill_state VALUES ('s', 'input', '{part}', '{position}');");
+    }
+    let head = serde_json::json!({
+        "version": 1, "commit": 1, "is_begun": false, "revision": 1, "positions": positions.len(), "checksum": checksum
+    });
+    sandbox
+        .execute(database, &format!("{script} INSERT INTO _jsonmill_state VALUES ('s', '', '', '{head}')"));
 }
 
 #[test]
