@@ -68,9 +68,10 @@ fn build(boundary: Boundary, profile: &str) -> (String, PathBuf) {
     }
     if boundary == Boundary::Grown {
         plugin = plugin
-            .replacen("describe,", "describe, connect,", 1)
+            .replacen("describe,", "describe, connect, take_secrets,", 1)
             .replace(r#""kind":"sink""#, r#""kind":"later""#);
         plugin += "extern \"C\" fn connect(_: RStr<'_>) -> RResult<jsonmill_abi::Message, RString> { RResult::RErr(RString::new()) }";
+        plugin += "extern \"C\" fn take_secrets() -> RVec<RString> { RVec::new() }";
     }
     fs::write(folder.join("plugin.rs"), plugin).unwrap();
     let (features, sources) = (if boundary == Boundary::Grown { "'grown'" } else { "" }, sources.display());

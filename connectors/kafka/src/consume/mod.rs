@@ -111,7 +111,7 @@ impl Source for Reader {
             consumer: None,
             topics,
             layout,
-            start: Start::parse(options.start.as_deref())?,
+            start: Start::parse(options.start.as_ref())?,
             until: options.until,
             has_group,
             follows_group: has_group && !plan.is_reset(),

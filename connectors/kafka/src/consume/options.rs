@@ -14,7 +14,7 @@ pub struct Options {
     /// The consumer group, which gets the offsets after each commit.
     pub group: Option<String>,
     /// Where to start a topic that has no offsets yet: `earliest` (the default), `latest` or a timestamp.
-    pub start: Option<String>,
+    pub start: Option<StartOption>,
     /// When to stop.
     #[serde(default)]
     pub until: Until,
@@ -45,6 +45,23 @@ pub enum Until {
     End,
 }
 
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+#[serde(untagged)]
+pub enum StartOption {
+    End(End),
+    /// A timestamp, such as `2026-01-31T12:00:00Z`.
+    Other(String),
+}
+
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum End {
+    /// At the oldest message.
+    Earliest,
+    /// After the newest.
+    Latest,
+}
+
 #[derive(Clone, Copy)]
 pub enum Start {
     Earliest,
@@ -54,8 +71,13 @@ pub enum Start {
 }
 
 impl Start {
-    pub fn parse(text: Option<&str>) -> Result<Start> {
-        let text = text.unwrap_or("earliest").trim();
+    pub fn parse(option: Option<&StartOption>) -> Result<Start> {
+        let text = match option {
+            None | Some(StartOption::End(End::Earliest)) => return Ok(Start::Earliest),
+            Some(StartOption::End(End::Latest)) => return Ok(Start::Latest),
+            Some(StartOption::Other(text)) => text.trim(),
+        };
+        // Case doesn't matter in a choice.
         if text.eq_ignore_ascii_case("earliest") {
             return Ok(Start::Earliest);
         }
