@@ -74,7 +74,7 @@ pub use secret::declare_secret;
 pub use step::Step;
 pub use suggest::did_you_mean;
 pub use template::{TemplatePart, parse_template};
-pub use value::{Cell, Conversion, Digits, JsonText, Type, TypeName, Value};
+pub use value::{Cell, Conversion, Digits, JsonText, Type, TypeName, Value, Zone};
 
 /// What nearly every plugin needs.
 pub mod prelude {

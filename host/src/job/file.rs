@@ -115,6 +115,8 @@ pub enum ColumnType {
         r#type: TypeName,
         /// How a date or timestamp is spelled: strftime, `unix`, `unix_ms`, `unix_us` or `unix_ns`.
         format: Option<String>,
+        /// The time zone of a timestamp's text that has no offset, such as `Europe/London`. Default: UTC.
+        zone: Option<String>,
         /// Cut what is finer than a microsecond off a timestamp.
         truncate: Option<bool>,
     },
@@ -294,8 +296,8 @@ impl ColumnType {
     pub fn conversion(&self) -> jsonmill_sdk::Result<Conversion> {
         match self {
             ColumnType::Plain(to) => Conversion::declared(Some(*to), None, None),
-            ColumnType::Formatted { r#type, format, truncate } => {
-                Conversion::declared(Some(*r#type), format.as_deref(), *truncate)
+            ColumnType::Formatted { r#type, format, zone, truncate } => {
+                Conversion::declared(Some(*r#type), format.as_deref(), *truncate)?.in_zone(zone.as_deref())
             }
         }
     }

@@ -11,6 +11,8 @@ pub struct ValueOptions {
     pub r#type: Option<ValueType>,
     /// How a date or timestamp is spelled: strftime, `unix`, `unix_ms`, `unix_us` or `unix_ns`.
     format: Option<String>,
+    /// The time zone of a timestamp's text that has no offset, such as `Europe/London`. Default: UTC.
+    zone: Option<String>,
     /// Cut what is finer than a microsecond off a timestamp.
     truncate: Option<bool>,
     /// Leave out null.
@@ -46,7 +48,8 @@ pub struct ValueWriter {
 impl ValueWriter {
     pub fn new(options: &ValueOptions, plan: &Plan) -> Result<ValueWriter> {
         let to = if let Some(ValueType::Column(to)) = options.r#type { Some(to) } else { None };
-        let conversion = Conversion::declared(to, options.format.as_deref(), options.truncate)?;
+        let conversion = Conversion::declared(to, options.format.as_deref(), options.truncate)?
+            .in_zone(options.zone.as_deref())?;
         Ok(ValueWriter {
             conversion: to.map(|_| conversion.with_depth(plan.settings().depth)),
             always_null: matches!(options.r#type, Some(ValueType::Special(Special::Null))),

@@ -43,8 +43,10 @@ impl Extract {
         let given = options.queries.filter(|queries| !queries.is_empty());
         let (mut extractor, mut queries) = (Extractor::new(plan), Vec::new());
         for (name, query) in given.ok_or_else(|| Error::option("mode", "extract needs `queries`"))? {
-            let TypedQuery { query, r#type, format, truncate } = match query {
-                ShortOr::Short(query) => TypedQuery { query, r#type: None, format: None, truncate: None },
+            let TypedQuery { query, r#type, format, zone, truncate } = match query {
+                ShortOr::Short(query) => {
+                    TypedQuery { query, r#type: None, format: None, zone: None, truncate: None }
+                }
                 ShortOr::Full(typed) => typed,
             };
             let parts = query::parse(&query)?.into_iter().map(|expression| match expression {
@@ -63,7 +65,8 @@ impl Extract {
             };
             columns = columns.with(
                 &name,
-                Conversion::declared(r#type.or(natural.map(Into::into)), format.as_deref(), truncate)?,
+                Conversion::declared(r#type.or(natural.map(Into::into)), format.as_deref(), truncate)?
+                    .in_zone(zone.as_deref())?,
             );
             let wants_scalar = parts.len() == 1 && r#type.is_some_and(|to| to.column_type != Type::Json);
             queries.push(Query {

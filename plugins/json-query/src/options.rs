@@ -66,6 +66,8 @@ pub struct TypedQuery {
     pub r#type: Option<TypeName>,
     /// How a date or timestamp is spelled: strftime, `unix`, `unix_ms`, `unix_us` or `unix_ns`.
     pub format: Option<String>,
+    /// The time zone of a timestamp's text that has no offset, such as `Europe/London`. Default: UTC.
+    pub zone: Option<String>,
     /// Cut what is finer than a microsecond off a timestamp.
     pub truncate: Option<bool>,
 }

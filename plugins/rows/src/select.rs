@@ -27,6 +27,8 @@ struct Item {
     r#type: Option<TypeName>,
     /// How a date or timestamp is spelled: strftime, `unix`, `unix_ms`, `unix_us` or `unix_ns`.
     format: Option<String>,
+    /// The time zone of a timestamp's text that has no offset, such as `Europe/London`. Default: UTC.
+    zone: Option<String>,
     /// Cut what is finer than a microsecond off a timestamp.
     truncate: Option<bool>,
     /// What to write in place of null.
@@ -92,6 +94,7 @@ impl Item {
             template: None,
             r#type: None,
             format: None,
+            zone: None,
             truncate: None,
             default: None,
             ..
@@ -265,7 +268,9 @@ impl Computed {
         let own_type = own.target().map(|column_type| TypeName { column_type, digits: own.digits() });
         let wanted = item.r#type.or(own_type);
         let mut conversion = Conversion::declared(wanted, item.format.as_deref(), item.truncate)?
+            .in_zone(item.zone.as_deref())?
             .with_depth(plan.settings().depth);
+        conversion.check_source(own.target())?;
         if item.r#type.is_none() && own.is_untyped_text() {
             conversion = Conversion::untyped_text();
         }
@@ -275,8 +280,9 @@ impl Computed {
                 conversion.apply(literal.value(), &mut String::new()).map(|v| v.pack(&mut fallback))
             };
             // A date may be given in the column's format, or as ISO 8601.
-            let packed =
-                pack(&conversion).or_else(|_| pack(&Conversion::declared(wanted, None, item.truncate)?));
+            let packed = pack(&conversion).or_else(|_| {
+                pack(&Conversion::declared(wanted, None, item.truncate)?.in_zone(item.zone.as_deref())?)
+            });
             packed.map_err(|error| {
                 Error::fail(format!("the `value` or `default` of `{name}`: {error}")).about(name)
             })?;

@@ -23,6 +23,8 @@ struct Options {
     r#type: Option<jsonmill_sdk::TypeName>,
     /// How a date or timestamp is spelled: strftime, `unix`, `unix_ms`, `unix_us` or `unix_ns`.
     format: Option<String>,
+    /// The time zone of a timestamp's text that has no offset, such as `Europe/London`. Default: UTC.
+    zone: Option<String>,
     /// Cut what is finer than a microsecond off a timestamp.
     truncate: Option<bool>,
     /// Keep the document's column in the rows.
@@ -63,7 +65,8 @@ impl Step for Tokenize {
         }?;
         let kept = options.keep_source || plan.field(source)?.name() == output;
         let columns = if kept { Columns::input() } else { Columns::input().without(source) };
-        let conversion = Conversion::declared(options.r#type, options.format.as_deref(), options.truncate)?;
+        let conversion = Conversion::declared(options.r#type, options.format.as_deref(), options.truncate)?
+            .in_zone(options.zone.as_deref())?;
         Ok(Tokenize {
             column,
             path_column,

@@ -91,6 +91,11 @@ impl Evaluator {
         Ok(Scope::new(Some(row), extracted, workspace, &self.used))
     }
 
+    /// Whether any expression names this local. One that none does need not be set.
+    pub fn uses(&self, local: Local) -> bool {
+        self.used[local.0]
+    }
+
     /// Starts on a group, for expressions from [`Compiler::compile_for_group`](crate::Compiler::compile_for_group).
     pub fn enter_group(&mut self) -> Scope<'_> {
         Scope::new(None, &mut [], Workspace::reset(&mut self.workspace), &self.used)

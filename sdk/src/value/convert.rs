@@ -4,7 +4,7 @@ use jsonmill_json::{DEFAULT_DEPTH, Decimal, Kind};
 
 use super::format::Format;
 use super::time;
-use super::{Cell, Content, Digits, JsonText, Type, TypeName, Value};
+use super::{Cell, Content, Digits, JsonText, Type, TypeName, Value, Zone};
 use crate::document::with_scanner;
 use crate::error::excerpt;
 use crate::{Code, Error, Result};
@@ -17,6 +17,7 @@ pub struct Conversion {
     /// `None` keeps the value as JSON, of whichever kind it is.
     to: Option<Type>,
     format: Option<Format>,
+    zone: Option<Zone>,
     pub(crate) digits: Option<Digits>,
     truncates: bool,
     pub(crate) depth: usize,
@@ -55,6 +56,28 @@ impl Conversion {
         Ok(Conversion { digits: to.and_then(|to| to.digits), truncates, ..plain })
     }
 
+    /// Applies the option `zone`, if it is given: the [`Zone`] of text that becomes a timestamp and has no offset.
+    ///
+    /// A time that the zone's clocks repeated is the earlier one, and one that they skipped is rejected.
+    pub fn in_zone(self, zone: Option<&str>) -> Result<Conversion> {
+        let Some(name) = zone else { return Ok(self) };
+        if self.to != Some(Type::Timestamp) {
+            return Err(Error::fail("`zone` needs the type `timestamp`").about(name));
+        }
+        Ok(Conversion { zone: Some(Zone::named(name).map_err(|error| error.about(name))?), ..self })
+    }
+
+    /// For a step that knows the type of the values it will convert. Refuses a zone that would do nothing to them.
+    pub fn check_source(&self, source: Option<Type>) -> Result<()> {
+        match &self.zone {
+            Some(zone) if source == Some(Type::Timestamp) => {
+                let problem = "the value is a timestamp already, so `zone` comes too late; give it where the text is read";
+                Err(Error::fail(problem).about(zone.name()))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// The shape that was asked for, if the type is a `decimal(p,s)`.
     pub fn digits(&self) -> Option<Digits> {
         self.digits
@@ -66,6 +89,7 @@ impl Conversion {
         Conversion {
             to: None,
             format: None,
+            zone: None,
             digits: None,
             truncates: false,
             depth: DEFAULT_DEPTH,
@@ -202,7 +226,8 @@ impl Conversion {
             Type::Boolean => parse_boolean(text).map(Value::Boolean),
             Type::Date => time::parse_date(text, self.format.as_ref()).map(Value::Date),
             Type::Timestamp => {
-                time::parse_timestamp(text, self.format.as_ref(), self.truncates).map(Value::Timestamp)
+                time::parse_timestamp(text, self.format.as_ref(), self.zone.as_ref(), self.truncates)
+                    .map(Value::Timestamp)
             }
             Type::BigNumber if let Some(digits) = self.digits => Decimal::parse(text)
                 .and_then(|number| digits.write(number, scratch))
@@ -223,7 +248,15 @@ impl Conversion {
 
     #[cold]
     fn refusal(&self, text: &str, to: Type) -> Error {
-        if to == Type::Timestamp && time::parse_timestamp(text, self.format.as_ref(), true).is_some() {
+        let is_read_in = |zone| time::parse_timestamp(text, self.format.as_ref(), zone, true).is_some();
+        if let Some(zone) = &self.zone
+            && !is_read_in(Some(zone))
+            && is_read_in(None)
+        {
+            let problem = format!("the clocks of {} skipped {}", zone.name(), excerpt(text));
+            return Error::reject(Code::BAD_VALUE, problem);
+        }
+        if to == Type::Timestamp && is_read_in(self.zone.as_ref()) {
             let advice = "to cut it, set `truncate = true` beside the `type`";
             return Error::reject(
                 Code::BAD_VALUE,

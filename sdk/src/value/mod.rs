@@ -6,6 +6,7 @@ mod key;
 mod pack;
 pub(crate) mod time;
 mod type_name;
+mod zone;
 
 use std::borrow::Cow;
 
@@ -15,6 +16,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use type_name::{Digits, TypeName};
+pub use zone::Zone;
 
 use crate::Document;
 

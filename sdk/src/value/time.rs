@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use chrono::{DateTime, Datelike, NaiveDate};
 
 use super::format::Format;
+use super::zone::Zone;
 
 pub const MICROS_PER_DAY: i64 = 86_400_000_000;
 pub const DAYS: RangeInclusive<i64> = -719_528..=2_932_896;
@@ -100,9 +101,20 @@ pub fn parse_date(text: &str, format: Option<&Format>) -> Option<i32> {
     (local % MICROS_PER_DAY == 0 && DAYS.contains(&days)).then_some(days as i32)
 }
 
-pub fn parse_timestamp(text: &str, format: Option<&Format>, truncates: bool) -> Option<i64> {
+/// Text without an offset is a time in `zone`, or else in UTC.
+pub fn parse_timestamp(
+    text: &str,
+    format: Option<&Format>,
+    zone: Option<&Zone>,
+    truncates: bool,
+) -> Option<i64> {
     let Clock { local, offset } = read(text, format, truncates)?;
-    Some(local - offset.unwrap_or(0)).filter(|micros| DAYS.contains(&micros.div_euclid(MICROS_PER_DAY)))
+    let instant = match (offset, zone) {
+        (Some(offset), _) => local - offset,
+        (None, Some(zone)) => zone.instant_at(local)?,
+        (None, None) => local,
+    };
+    Some(instant).filter(|micros| DAYS.contains(&micros.div_euclid(MICROS_PER_DAY)))
 }
 
 fn write_pairs(out: &mut String, pairs: &[(&str, i64)]) {

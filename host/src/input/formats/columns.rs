@@ -22,6 +22,7 @@ pub fn apply_types(
         let refuse = |error| place.at("types").at(name).refuse(error);
         let (Source::Column(column), field) = schema.find(name).map_err(refuse)? else { continue };
         let conversion = wanted.conversion().map_err(refuse)?.with_depth(settings.depth);
+        conversion.check_source(field.declared_type()).map_err(refuse)?;
         schema.fields[column] = Field::converted(field.name(), &conversion);
         conversions[column] = Some(conversion).filter(|conversion| conversion.target() != Some(Type::String));
     }
