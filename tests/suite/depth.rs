@@ -48,3 +48,18 @@ fn text_becomes_json_of_any_allowed_depth() {
         assert!(sandbox.run(&[]).succeeds().stdout.contains(&document), "{types} {step}");
     }
 }
+
+#[test]
+fn a_parquet_schema_too_deep_for_its_library_is_refused() {
+    // In Thrift's compact protocol: the version, a list of 16,384 schema elements, no rows and no row groups.
+    let root = b"\x48\x01r\x15\x02\x00";
+    let group = b"\x35\x00\x18\x01a\x15\x02\x00";
+    let leaf = b"\x15\x02\x25\x00\x18\x01v\x00";
+    let parts: [&[u8]; 5] =
+        [b"\x15\x02\x19\xFC\x80\x80\x01", root, &group.repeat(16_382), leaf, b"\x16\x00\x19\x0C\x00"];
+    let footer = parts.concat();
+    let sandbox = Sandbox::with(&[("job.toml", "[[input]]\npath = 'in.parquet'")]);
+    sandbox
+        .write("in.parquet", [b"PAR1", &footer[..], &(footer.len() as u32).to_le_bytes(), b"PAR1"].concat());
+    sandbox.run(&[]).fails(1, "levels deep");
+}

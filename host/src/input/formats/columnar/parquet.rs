@@ -21,6 +21,9 @@ use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 use crate::arrow::{INT96_FIELD_ID, INTERVAL_FIELD_ID};
 use crate::store::RangeReader;
 
+/// The library recurses for each level of a schema. A list or a map takes two.
+const MOST_LEVELS: usize = 256;
+
 impl Length for RangeReader {
     fn len(&self) -> u64 {
         self.ranges.length().unwrap_or(0)
@@ -95,7 +98,9 @@ fn footer(file: &impl ChunkReader) -> Result<ParquetMetaData> {
         return Err(ParquetError::General("the file is encrypted".to_owned()));
     }
     let mut footer = Vec::from(before(file.len() - FOOTER_SIZE as u64, tail.metadata_length())?);
-    super::thrift::hide_foreign_fields(&mut footer);
+    if super::thrift::mend(&mut footer).levels > MOST_LEVELS {
+        return Err(ParquetError::General(format!("its schema nests more than {MOST_LEVELS} levels deep")));
+    }
     ParquetMetaDataReader::decode_metadata(&footer)
 }
 

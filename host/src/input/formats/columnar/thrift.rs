@@ -1,23 +1,51 @@
-//! Just enough of Thrift's compact protocol to mend a Parquet footer in place.
+//! Just enough of Thrift's compact protocol to mend a Parquet footer in place, and to measure its schema.
 //!
 //! Dremio's writer keeps a list of its own in field 15 of a column's metadata, a number that the format
 //! later gave to an integer. Thrift says to skip a field of the wrong type, but the parquet crate reads it.
 
 /// The fields that lead from the footer to a column's metadata.
 const TO_COLUMN_METADATA: &[u64] = &[4, 1, 3];
+/// Those that lead to the count of a schema element's children.
+const TO_CHILDREN: &[u64] = &[2, 5];
+const TO_SCHEMA: &[u64] = &[2];
 const BLOOM_FILTER_LENGTH: u64 = 15;
 const I32: u8 = 5;
 const DEEPEST: usize = 64;
 
 /// Gives such a field a number that no reader knows. What is malformed is left to the reader.
-pub fn hide_foreign_fields(footer: &mut [u8]) {
-    Walk { bytes: footer, at: 0, path: Vec::new() }.structure(0);
+pub fn mend(footer: &mut [u8]) -> SchemaDepth {
+    let mut walk = Walk { bytes: footer, at: 0, path: Vec::new(), schema: SchemaDepth::default() };
+    walk.structure(0);
+    walk.schema
+}
+
+/// Follows the schema, which is a tree stored as a list: each group comes before its children.
+#[derive(Default)]
+pub struct SchemaDepth {
+    /// The most groups that lie inside each other.
+    pub levels: usize,
+    /// For each open group, how many of its children are yet to come.
+    awaited: Vec<u64>,
+    /// Of the element that is being read.
+    children: u64,
+}
+
+impl SchemaDepth {
+    fn end_element(&mut self) {
+        if let Some(siblings) = self.awaited.last_mut() {
+            *siblings -= 1;
+        }
+        self.awaited.push(std::mem::take(&mut self.children));
+        self.levels = self.levels.max(self.awaited.len() - 1);
+        while self.awaited.pop_if(|awaited| *awaited == 0).is_some() {}
+    }
 }
 
 struct Walk<'a> {
     bytes: &'a mut [u8],
     at: usize,
     path: Vec<u64>,
+    schema: SchemaDepth,
 }
 
 impl Walk<'_> {
@@ -52,6 +80,9 @@ impl Walk<'_> {
                 self.path.pop();
             }
         }
+        if self.path == TO_SCHEMA {
+            self.schema.end_element();
+        }
         Some(())
     }
 
@@ -59,6 +90,10 @@ impl Walk<'_> {
         let skipped = match kind {
             _ if depth > DEEPEST => return None,
             1..=3 => 1,
+            I32 if self.path == TO_CHILDREN => {
+                self.schema.children = self.varint()? / 2;
+                return Some(());
+            }
             4..=6 => return self.varint().map(drop),
             7 => 8,
             8 => self.varint()?.try_into().ok()?,
@@ -79,7 +114,7 @@ impl Walk<'_> {
 fn only_a_field_of_the_wrong_type_is_hidden() {
     let mended = |header: u8, value: u8| {
         let mut footer = [0x49, 0x1C, 0x19, 0x1C, 0x3C, 0xD5, 0, header, value, 0, 0, 0, 0];
-        hide_foreign_fields(&mut footer);
+        mend(&mut footer);
         footer[7]
     };
     assert_eq!([mended(0x29, 0x0C), mended(0x25, 8)], [0xF9, 0x25]);
