@@ -6,6 +6,7 @@ import math
 import os
 import re
 import struct
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -43,6 +44,8 @@ def decode_column(column_type: str, text: bytes) -> list[Any]:
 LONG_NUMBER = b"0" * 15
 LONG_NUMBERS = re.compile(LONG_NUMBER + b"+")
 AS_ZEROS = bytes(ord("0") if ord("0") <= byte <= ord("9") else ord(" ") for byte in range(256))
+# An integer that has only its sign in these bytes of its word is short.
+HIGH_BYTES = range(5, 8) if sys.byteorder == "little" else range(3)
 # A document may hold thousands of long numbers, and every quotient would get all their digits.
 MOST_FACTORS = 3
 
@@ -55,10 +58,9 @@ def long_numbers(column_type: str, text: bytes) -> Iterator[tuple[int, list[int]
     if column_type not in ("bignumber", "integer", "json", "string"):
         return
     if text.startswith(b"q"):
-        integers = decode_column(column_type, text)
-        if max(map(abs, integers), default=0) < 10 ** (len(LONG_NUMBER) - 1):
+        if not any(text[1 + at :: 8].strip(b"\x00\xff") for at in HIGH_BYTES):
             return
-        text = encode(integers)
+        text = encode(decode_column(column_type, text))
     if LONG_NUMBER not in text.translate(AS_ZEROS, b"."):
         return
     array = text.decode()
