@@ -47,6 +47,7 @@ pub fn for_flags(error: Error) -> Error {
         ("`repair = true` on the input", "--repair"),
         ("set `members`", "give --members"),
         ("set `format = \"json-seq\"`", "give --input-format json-seq"),
+        ("set `format = \"jsonl\"`", "give --input-format jsonl"),
         ("; if that is in order, set `allow_empty = true`", ""),
     ];
     Error {

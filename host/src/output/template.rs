@@ -9,9 +9,10 @@ const NAME_BYTES: usize = 255;
 
 /// Stands for `{commit}` until the number is known. No path can hold it otherwise.
 const COMMIT: char = '\0';
+const COMMIT_DIGITS: usize = 6;
 
 pub fn with_commit(path: &str, number: u64) -> String {
-    path.replace(COMMIT, &format!("{number:06}"))
+    path.replace(COMMIT, &format!("{number:0COMMIT_DIGITS$}"))
 }
 
 #[derive(Clone, Default)]
@@ -126,6 +127,15 @@ impl Template {
             Some(path) if !self.has_commit() => path.to_owned(),
             _ => self.with(|_| "*".to_owned(), glob::Pattern::escape).replace(COMMIT, "*").replace("**", "*"),
         }
+    }
+
+    /// A glob for the files of all commits, if the path has `{commit}`.
+    pub fn to_commit_glob(&self) -> Option<String> {
+        if !self.has_commit() {
+            return None;
+        }
+        let number = "[0-9]".repeat(COMMIT_DIGITS) + "*";
+        Some(self.with(|_| "*".to_owned(), glob::Pattern::escape).replace(COMMIT, &number).replace("**", "*"))
     }
 
     /// A glob that finds all files that this path can name, and a pattern that narrows those down to them.

@@ -9,7 +9,7 @@ use crate::job::Location;
 use crate::job::file::extension;
 use crate::output::{Output, Reserved, format_of};
 use crate::parallel::lock;
-use crate::store::{self, Address, Inode, Place, descriptor, identity};
+use crate::store::{self, Address, Glob, Inode, Place, descriptor, identity};
 
 fn key(address: &Address) -> PathBuf {
     address.path.as_deref().map_or_else(|| PathBuf::from(&address.name), identity)
@@ -77,6 +77,10 @@ impl Plan {
                 self.reserved.would_be_read(&key(&self.address(&destination.path.example())))
             {
                 return refuse(format!("the output {label} {problem}"));
+            } else if let Some(name) = self.input_from_a_commit(output) {
+                return refuse(format!(
+                    "the input {name} is a file of the output {label}, which the job can't read"
+                ));
             } else if address.path.is_some() && path.is_dir() {
                 return refuse(format!("the output {label} is a folder"));
             } else if path == Path::new("/dev/null") {
@@ -96,6 +100,13 @@ impl Plan {
             others.push(output);
         }
         Ok(())
+    }
+
+    /// A shell may have expanded the glob that leads to an earlier commit's file.
+    fn input_from_a_commit(&self, output: &Output) -> Option<&str> {
+        let commits = Glob::of(&output.destination.path.to_commit_glob()?, self.settings.job_folder())?;
+        let mut files = self.inputs.values().flat_map(|input| &input.files);
+        files.find(|file| commits.takes(&key(&file.address))).map(|file| file.address.name.as_str())
     }
 
     fn read_files(&self) -> Reserved {
