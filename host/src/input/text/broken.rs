@@ -3,6 +3,7 @@
 //! All from that value to the end of the file is one rejected row. That must not hide rows that the user
 //! takes for loaded: a limit on rejects counts it as one.
 
+use super::flaw::Position;
 use super::window::{Backing, CHUNK_BYTES, blank_length, count_lines};
 
 const ADVICE: &str =
@@ -11,19 +12,19 @@ const ADVICE: &str =
 /// The text from the start of a broken value on, as far as it has been passed.
 pub struct Break {
     cause: String,
-    first_line: u64,
+    start: Position,
     line_breaks: u64,
     /// Down to the last that isn't blank.
     lines: u64,
     /// The last byte that isn't blank.
     latest: u8,
-    /// A closing bracket has met an opening one, which happens only between values.
+    /// A closing bracket has met an opening one, as between values, or where a comma is missing.
     has_further_value: bool,
 }
 
 impl Break {
-    pub fn new(cause: String, first_line: u64) -> Break {
-        Break { cause, first_line, line_breaks: 0, lines: 1, latest: 0, has_further_value: false }
+    pub fn new(cause: String, start: Position) -> Break {
+        Break { cause, start, line_breaks: 0, lines: 1, latest: 0, has_further_value: false }
     }
 
     /// Takes the next piece of the text.
@@ -45,26 +46,28 @@ impl Break {
         Ok(())
     }
 
-    /// Whether it is known to hold more than one line or value.
+    /// Whether it holds more than one line, or seems to hold several values. A value that starts a later line is
+    /// taken to have that line to itself.
     pub fn hides_more(&self) -> bool {
-        self.lines > 1 || self.has_further_value
+        let may_share_line = self.start.line == 1 || self.start.column > 1;
+        self.lines > 1 || (may_share_line && self.has_further_value)
     }
 
     /// Why a file that has given values can't be read on.
     pub fn failure(&self) -> String {
         format!(
             "{}\n  all from line {} on would be lost with that value; mend it, or {ADVICE}",
-            self.cause, self.first_line
+            self.cause, self.start.line
         )
     }
 
     /// For a file that is broken from its first value, once all of it has been passed.
     pub fn warning(&self) -> String {
         let extent = match self.lines {
-            1 => "all values on its 1 line".to_owned(),
+            1 => "any other values on its 1 line".to_owned(),
             lines => format!("all its {lines} lines"),
         };
-        format!("its first value is broken, so {extent} count as one row; {ADVICE}")
+        format!("its first value is broken, so {extent} go with it, as one row; {ADVICE}")
     }
 }
 

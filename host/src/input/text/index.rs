@@ -93,7 +93,7 @@ pub fn index(
             place.pass(&backing.read(at, length).map_err(|error| Error::reading(&window.name, error))?);
         }
         let error = flaw.explain(place, &context.settings);
-        let mut flaw = Break::new(error.to_string(), position.line);
+        let mut flaw = Break::new(error.to_string(), *position);
         // The other threads have cut on past the flaw, and all that has left the window.
         flaw.pass_again(&backing, window.position - start)
             .map_err(|error| Error::reading(&window.name, error))?;

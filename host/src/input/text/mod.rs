@@ -133,7 +133,7 @@ impl TextFile {
             return;
         }
         if Flaw::check(value, depth).is_err() {
-            let mut lost = Break::new(String::new(), only.line);
+            let mut lost = Break::new(String::new(), Position::START);
             lost.pass(value);
             self.findings.warn_of_broken_file(self.name(), &lost.warning());
         }

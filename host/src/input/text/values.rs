@@ -189,7 +189,7 @@ impl Values {
         let mut place = self.position;
         place.pass(&self.window.bytes()[..offset]);
         let error = flaw.explain(place, &context.settings).with_syntax_hint(self.window.bytes(), offset);
-        self.lost = Some(Break::new(error.to_string(), self.position.line));
+        self.lost = Some(Break::new(error.to_string(), self.position));
         Ok(Framed::Document { document: broken(error, self.window.bytes()), line: self.position.line })
     }
 
@@ -235,7 +235,7 @@ impl Values {
         }
         self.given_up = true;
         let error = flaw.explain(place, &context.settings);
-        let mut lost = Break::new(error.to_string(), line);
+        let mut lost = Break::new(error.to_string(), self.position);
         lost.pass_again(&backing, length).map_err(|error| Error::reading(&self.window.name, error))?;
         self.lost = Some(lost);
         Ok(Framed::Document { document: broken(error, &head), line })
