@@ -96,9 +96,13 @@ impl Case {
             .as_ref()
             .map_or(vec!["run", "job.toml"], |given| given.iter().map(String::as_str).collect());
         let mut command = sandbox.command(&arguments);
-        command
-            .args(flags.iter().filter(|_| arguments[0] == "run"))
-            .stdin(fs::File::open(sandbox.path(".stdin")).unwrap());
+        // Every command takes plugins, but only these have threads and batches.
+        let takes_flags = flags.contains(&"--plugin") || ["run", "tabulate", "infer"].contains(&arguments[0]);
+        let has_own = flags.iter().any(|flag| flag.starts_with("--") && arguments.contains(flag));
+        if takes_flags && !has_own {
+            command.args(flags);
+        }
+        command.stdin(fs::File::open(sandbox.path(".stdin")).unwrap());
         let outcome = Outcome::of(&mut command);
 
         let context = format!("with {flags:?}: {}", outcome.stderr);
