@@ -8,7 +8,7 @@ use jsonmill_tests::{Outcome, Sandbox, binary, files, project};
 use libtest_mimic::{Arguments, Trial};
 
 /// The pages with no example that this test can run or compare, and why. Any other page needs one.
-const WITHOUT_EXAMPLES: [(&str, &str); 9] = [
+const WITHOUT_EXAMPLES: [(&str, &str); 8] = [
     ("CHANGELOG.md", "it lists changes"),
     ("docs/benchmark.md", "its commands take hours"),
     ("docs/coming-from.md", "it is a glossary"),
@@ -17,7 +17,6 @@ const WITHOUT_EXAMPLES: [(&str, &str); 9] = [
     ("docs/functions.md", "suite/expressions.rs writes it, and evaluates its examples"),
     ("docs/python.md", "host/python/tests runs its examples"),
     ("docs/spark.md", "host/python/tests runs its example"),
-    ("docs/types.md", "it is a set of tables"),
 ];
 
 /// The lines of a `sh` block that start so build or install the project, or run its other tests.
