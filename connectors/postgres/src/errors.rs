@@ -58,6 +58,11 @@ pub fn describe(error: &postgres::Error) -> String {
             None => error.to_string(),
         };
     };
+    if *said.code() == SqlState::QUERY_CANCELED && crate::company::has_blocked_itself() {
+        return "it needs a lock that another output of this job holds under another login\n  \
+            give both the same `url`, or each a schema of its own, or put them in two jobs"
+            .to_owned();
+    }
     let mut message = said.message().to_owned();
     // The line of a COPY means nothing to the user, but its column and value do.
     let cell = said.where_().and_then(|place| place.split_once(", column ")).map(|(_, cell)| cell);

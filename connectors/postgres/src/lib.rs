@@ -2,6 +2,7 @@
 
 mod cell;
 mod commit;
+mod company;
 mod copy;
 mod cursor;
 mod endpoint;

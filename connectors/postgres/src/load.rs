@@ -1,11 +1,14 @@
 //! The output: what the host needs to load and merge tables.
 
+use std::sync::Arc;
+
 use jsonmill_sdk::connector::{Database, Dialect, TableColumn, TableRows, Transaction};
 use jsonmill_sdk::{Error, Result};
 use postgres::Client;
 use postgres::types::Type;
 
 use crate::commit::{Pending, receipt_number};
+use crate::company::Member;
 use crate::errors::{failed, failed_whole, may_pass};
 use crate::lock::Lock;
 use crate::server::{READ_COMMITTED, Server};
@@ -67,10 +70,12 @@ impl Database for Postgres {
     }
 
     fn begin(&self) -> Result<Session> {
+        let mut client = self.server.begin(READ_COMMITTED)?;
         Ok(Session {
+            member: Some(Member::join(&mut client, &self.server)?),
             server: self.server.clone(),
             schema: self.schema.clone(),
-            client: Some(self.server.begin(READ_COMMITTED)?),
+            client: Some(client),
             in_doubt: None,
             lock: None,
         })
@@ -82,6 +87,7 @@ pub struct Session {
     schema: Option<String>,
     /// Until the commit, or until the lock takes it over.
     client: Option<Client>,
+    member: Option<Arc<Member>>,
     /// The transaction, if its COMMIT has got no answer.
     in_doubt: Option<Pending>,
     lock: Option<Lock>,
@@ -136,6 +142,7 @@ impl Transaction for Session {
 
     fn try_lock(&mut self, name: &str) -> Result<bool> {
         let client = self.client.take().ok_or_else(ended)?;
+        self.member = None;
         self.lock = Lock::take(client, self.server.clone(), name.to_owned())?;
         Ok(self.lock.is_some())
     }
