@@ -25,6 +25,7 @@ mod plugins;
 #[cfg(unix)]
 mod python;
 pub mod repair;
+mod replay;
 mod report;
 mod run_if;
 pub mod scenario;

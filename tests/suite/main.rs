@@ -21,6 +21,7 @@ mod python;
 mod rejects;
 mod released;
 mod repair;
+mod replay;
 mod spilling;
 mod state;
 mod tabulate;

@@ -45,6 +45,18 @@ pub enum Command {
         #[command(flatten)]
         telling: Telling,
     },
+    /// Run the records that [rejects] replay has kept through the job as it is now
+    Replay {
+        #[command(flatten)]
+        job: JobArgs,
+        /// Replace stored records even where no version tells which is the newer
+        #[arg(long)]
+        force: bool,
+        #[command(flatten)]
+        work: Work,
+        #[command(flatten)]
+        telling: Telling,
+    },
     /// Check a job, and print each step's ports and columns
     Check {
         #[command(flatten)]

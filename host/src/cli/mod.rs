@@ -64,11 +64,12 @@ fn execute(command: Command, options: JobOptions, session: &Session) -> Result<(
         Command::Run { job, files, work, telling } => {
             let options = JobOptions { is_parallel: work.options().threads > 1, ..options };
             let plan = job.load(&files, options).and_then(|loaded| loaded.plan(session.wiring()));
-            let report = session.run(plan, &work, &telling, Some(&job.job))?;
-            if !telling.quiet && !report.inputs.is_empty() {
-                tell(&report.summary());
-            }
-            report.error.map_or(Ok(()), Err)
+            session.run_job(plan, &work, &telling, &job.job)
+        }
+        Command::Replay { job, force, work, telling } => {
+            let options = JobOptions { is_parallel: work.options().threads > 1, ..options };
+            let plan = job.load(&[], options).and_then(|loaded| loaded.plan_replay(force, session.wiring()));
+            session.run_job(plan, &work, &telling, &job.job)
         }
         Command::Check { job, files, graph } => {
             let plan = job.load(&files, options)?.plan(Wiring { is_rehearsal: true, ..session.wiring() })?;

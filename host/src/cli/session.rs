@@ -120,6 +120,15 @@ impl Session {
         })
     }
 
+    /// Runs a job file's plan, and prints the summary.
+    pub fn run_job(&self, plan: Result<Plan>, work: &Work, telling: &Telling, job: &Path) -> Result<()> {
+        let report = self.run(plan, work, telling, Some(job))?;
+        if !telling.quiet && !report.inputs.is_empty() {
+            tell(&report.summary());
+        }
+        report.error.map_or(Ok(()), Err)
+    }
+
     /// The error is one of the report file itself; any other is in the report.
     pub fn run(
         &self,

@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::{IndexMap, IndexSet};
 use jsonmill_abi::Origin;
+use jsonmill_sdk::batch::{Array, Batch};
 use jsonmill_sdk::protocol::{Notes, Warning};
 
+use super::keeper::{Brought, Keeper};
 use super::rejects::{Reject, Rejecter};
 use super::rejects_file::RejectsFile;
 use super::set_aside::too_many;
@@ -29,6 +31,9 @@ pub struct Payload {
     pub pieces: Vec<(NodeId, Piece)>,
     pub rejects: Vec<Reject>,
     pub notes: Vec<(NodeId, Notes)>,
+    /// For a replay file: an input's rows, and how many rows of which records have reached an output.
+    pub records: Option<(InputId, Batch)>,
+    pub brought: Vec<Brought>,
     pub failure: Option<Error>,
     pub failed_at: Option<Origin>,
     /// Where an input stands after these rows.
@@ -40,8 +45,12 @@ pub struct Payload {
 impl Payload {
     pub fn bytes(&self) -> usize {
         let rejects = self.rejects.iter().map(|reject| 256 + reject.row.len());
+        let columns = self.records.iter().flat_map(|(_, batch)| &batch.columns);
+        // Columns may share one text, so the longest stands for all.
+        let records = columns.flat_map(Array::texts).map(|text| text.as_ref().len()).max();
         // Even an empty wave takes a place in line.
-        (32 << 10) + self.pieces.iter().map(|(_, piece)| piece.bytes).chain(rejects).sum::<usize>()
+        (32 << 10)
+            + self.pieces.iter().map(|(_, piece)| piece.bytes).chain(rejects).chain(records).sum::<usize>()
     }
 }
 
@@ -98,6 +107,7 @@ pub struct Committer {
     pub denies_warnings: bool,
     pub accounts: ById<NodeId, Account>,
     pub rejects_file: Option<RejectsFile>,
+    pub keeper: Keeper,
     /// Only the rows that no port took.
     pub rejected: BTreeMap<Rejecter, u64>,
     /// By node and message.
@@ -114,6 +124,7 @@ impl Committer {
         Committer {
             accounts,
             rejects_file: None,
+            keeper: Keeper::default(),
             rejected,
             warnings,
             notes,
@@ -129,7 +140,7 @@ impl Committer {
         for (id, node) in plan.nodes.iter() {
             match node {
                 Node::Output(output) => output.sink.open(writing),
-                Node::Step(step) if plan.has_state && step.sees_one_run() => {
+                Node::Step(step) if (plan.has_state || plan.replaying.is_some()) && step.sees_one_run() => {
                     let message =
                         "it sees the rows of this run only, and none that earlier runs have read".to_owned();
                     self.warn(Rejecter::Node(id), Warning { message, count: 1, ..Warning::default() });
@@ -139,7 +150,7 @@ impl Committer {
         }
         let path = plan.rejects.as_ref().and_then(|rejects| rejects.path.as_ref());
         self.rejects_file = path.map(|path| RejectsFile::create(plan.address(path), plan)).transpose()?;
-        Ok(())
+        plan.replay.as_ref().map_or(Ok(()), |replay| replay.file.create())
     }
 
     /// Gives whether the run goes on.
@@ -169,7 +180,21 @@ impl Committer {
     }
 
     fn take(&mut self, payload: Payload, plan: &Plan, writing: &Writing) -> Result<()> {
-        let Payload { pieces, mut rejects, notes, mut failure, mut failed_at, marks, commits } = payload;
+        let Payload {
+            pieces,
+            mut rejects,
+            notes,
+            records,
+            brought,
+            mut failure,
+            mut failed_at,
+            marks,
+            commits,
+        } = payload;
+        if let Some((input, rows)) = records {
+            self.keeper.take_rows(input, &rows)?;
+        }
+        self.keeper.note_brought(&brought)?;
         notes.into_iter().for_each(|(node, notes)| self.note(node, notes));
         rejects.sort_by_key(|reject| (reject.origin, reject.by));
         rejects.retain(|reject| failed_at.is_none_or(|failed_at| reject.origin <= failed_at));

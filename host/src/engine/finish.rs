@@ -71,6 +71,10 @@ pub fn finish(mut plan: Plan, mut tally: Tally, mut outcome: Result<()>, writing
     }
     writing.pool.abandon();
     let mut report = tally.report(&plan);
+    if let Some(replay) = &plan.replay {
+        report.files.push(tally.committer.keeper.file_report(replay));
+        report.notes.extend(tally.committer.keeper.notes(replay, outcome.is_ok()));
+    }
     if let Some(file) = tally.committer.rejects_file.take() {
         report.files.push(file.report());
         // Outputs refuse rows up to the commit, so the file can be sorted only when nothing may fail any more.

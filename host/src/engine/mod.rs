@@ -8,6 +8,8 @@
 
 mod commit;
 mod finish;
+mod keeper;
+mod kept_line;
 mod merge;
 mod outlet;
 mod pace;
@@ -81,7 +83,8 @@ pub fn run(mut plan: Plan, options: &RunOptions) -> Report {
     drop(std::hint::black_box(Vec::<u8>::with_capacity(8 << 20)));
     let context = options.context(&plan);
     let (pool, reserved) = (context.pool.clone(), std::mem::take(&mut plan.reserved));
-    let writing = Writing::new(plan.settings.clone(), plan.control.clone(), pool.clone(), reserved);
+    let mut writing = Writing::new(plan.settings.clone(), plan.control.clone(), pool.clone(), reserved);
+    writing.replaying.clone_from(&plan.replaying);
     let mut report = pool.alone(|| {
         let engine = Engine::new(&plan, context, &writing, options.deny_warnings);
         let flowed = engine.flow();

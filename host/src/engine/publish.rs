@@ -46,8 +46,12 @@ impl Committer {
     }
 
     /// Has the rejected rows in their files, and those on disk if a state is about to move past the rows.
-    fn secure_rejects(&mut self, plan: &Plan, writing: &Writing) -> Result<()> {
-        self.write_refusals(lock(&writing.refusals).waiting(), plan)?;
+    fn secure_rejects(&mut self, state: &mut State, plan: &Plan, writing: &Writing) -> Result<()> {
+        let refusals = lock(&writing.refusals);
+        self.write_refusals(refusals.waiting(), plan)?;
+        if let Some(replay) = &plan.replay {
+            self.keeper.secure(refusals.waiting(), state, replay, plan)?;
+        }
         match &mut self.rejects_file {
             Some(file) if plan.is_recurring() => file.sync(),
             _ => Ok(()),
@@ -81,18 +85,31 @@ impl Committer {
             unfinished::remove_files(state, plan, writing)?;
         }
         let refused_before = self.accounts.map(|account| account.refused);
-        let secure_rejects = &mut |_: &mut State| {
+        let changes_replay_file = plan.replay.as_ref().is_some_and(|replay| self.keeper.has_work(replay));
+        let secure_rejects = &mut |state: &mut State| {
             if is_last {
                 self.check_min_rows(due, writing)?;
             }
-            self.secure_rejects(plan, writing)
+            self.secure_rejects(state, plan, writing)
         };
-        let advance =
-            Advance { state, moved: moved.clone(), has_rows, comes_again: plan.rereads(), secure_rejects };
+        let advance = Advance {
+            state,
+            moved: moved.clone(),
+            has_rows,
+            changes_replay_file,
+            comes_again: plan.rereads(),
+            secure_rejects,
+        };
         if let Err(error) = commit.carry_out(advance, writing) {
+            if let Some(replay) = &plan.replay {
+                self.keeper.give_up(replay, plan)?;
+            }
             // If a refusal has stopped the commit, this knows the reason.
             self.take_refusals(plan, writing)?;
             return Err(error);
+        }
+        if let Some(replay) = &plan.replay {
+            self.keeper.finish(replay)?;
         }
         self.count_refusals(plan, writing)?;
         writing.follow(state);

@@ -60,6 +60,12 @@ impl Loader<'_, '_> {
         wave.tried = self.tried.take().filter(|_| decoded.was_tried);
         wave.marks = (!decoded.marks.is_empty()).then_some((self.input.id, decoded.marks));
         if let Some(batch) = decoded.batch {
+            if let Some(replay) = &self.engine.plan.replay
+                && replay.backlog.is_none()
+                && replay.inputs.contains(&self.input.id)
+            {
+                wave.payload.records = Some((self.input.id, batch.clone()));
+            }
             self.engine.put(&mut wave, self.engine.plan.input_ports[self.input.id], batch);
         }
         wave

@@ -104,7 +104,10 @@ impl RejectsFile {
         if self.has_times {
             line += &format!(r#""time":"{}","#, clock::now());
         }
-        line += &format!(r#""step":{},{}"#, quote(reject.by.name(plan)), place_of(reject, plan));
+        line += &format!(r#""step":{},{}"#, quote(reject.by.name(plan)), place_of(reject.origin, plan));
+        if let (Some(value_line), None) = (reject.value_line(), plan.spot_of(reject.origin)) {
+            line += &format!(r#","value_line":{value_line}"#);
+        }
         line += &format!(r#","error_code":{}"#, quote(&reject.code));
         line += &format!(r#","error_message":{}"#, quote(reject.shown_message(plan)));
         if plan.keeps_rejected_data() {
@@ -179,12 +182,11 @@ fn regular_file(address: &Address) -> Option<&Path> {
 }
 
 /// The members that say where a row comes from.
-fn place_of(reject: &Reject, plan: &Plan) -> String {
-    if let Some(spot) = plan.spot_of(reject.origin) {
+pub fn place_of(origin: Origin, plan: &Plan) -> String {
+    if let Some(spot) = plan.spot_of(origin) {
         return format!(r#""file":{},"line":null,{}:{}"#, quote(&spot.part), quote(&spot.unit), spot.number);
     }
-    let file = plan.file_of(reject.origin).map_or("null".to_owned(), quote);
-    let line = if reject.origin.line > 0 { reject.origin.line.to_string() } else { "null".to_owned() };
-    let value_line = reject.value_line().map(|line| format!(r#","value_line":{line}"#)).unwrap_or_default();
-    format!(r#""file":{file},"line":{line}{value_line}"#)
+    let file = plan.file_of(origin).map_or("null".to_owned(), quote);
+    let line = if origin.line > 0 { origin.line.to_string() } else { "null".to_owned() };
+    format!(r#""file":{file},"line":{line}"#)
 }

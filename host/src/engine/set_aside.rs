@@ -29,7 +29,8 @@ impl Committer {
     /// Takes the rows that were rejected on their way to the outputs.
     pub fn set_aside(&mut self, rejects: &[Reject], plan: &Plan) -> Result<()> {
         for reject in rejects {
-            self.count(reject)?;
+            self.count(reject);
+            self.keep_record_of(reject, plan)?;
         }
         match &mut self.rejects_file {
             Some(file) if !rejects.is_empty() => file.write(rejects, plan),
@@ -37,9 +38,12 @@ impl Committer {
         }
     }
 
-    fn count(&mut self, reject: &Reject) -> Result<()> {
+    fn count(&mut self, reject: &Reject) {
         *self.rejected.entry(reject.by).or_default() += 1;
-        Ok(())
+    }
+
+    fn keep_record_of(&mut self, reject: &Reject, plan: &Plan) -> Result<()> {
+        plan.replay.as_ref().map_or(Ok(()), |replay| self.keeper.note_reject(reject, replay, plan))
     }
 
     /// Puts the waiting refusals into the rejects file, in place of those that an earlier attempt at this commit
@@ -48,7 +52,9 @@ impl Committer {
         const AT_ONCE: usize = 256;
         let Some(file) = &mut self.rejects_file else { return Ok(()) };
         file.start_over()?;
-        let mut refusals = refusals.iter().peekable();
+        let is_held_back =
+            |refusal: &Result<Refusal>| refusal.as_ref().is_ok_and(|refusal| refusal.is_held_back);
+        let mut refusals = refusals.iter().filter(|refusal| !is_held_back(refusal)).peekable();
         while refusals.peek().is_some() {
             let some = refusals.by_ref().take(AT_ONCE).map(|refusal| Reject::of_refusal(plan, refusal?));
             file.write(&some.collect::<Result<Vec<_>>>()?, plan)?;
@@ -62,19 +68,26 @@ impl Committer {
         if refusals.waiting().count() > 0 {
             self.write_refusals(refusals.waiting(), plan)?;
         }
+        for refusal in refusals.waiting().iter() {
+            self.keep_record_of(&Reject::of_refusal(plan, refusal?)?, plan)?;
+        }
         drop(refusals);
         self.count_refusals(plan, writing)
     }
 
-    /// As [`take_refusals`](Self::take_refusals), for those that are in the file already.
+    /// As [`take_refusals`](Self::take_refusals), for those that are in their files already.
     pub fn count_refusals(&mut self, plan: &Plan, writing: &Writing) -> Result<()> {
         let (refusals, excess) = lock(&writing.refusals).take();
         if let Some(file) = &mut self.rejects_file {
             file.keep();
         }
         for refusal in refusals.iter() {
-            let reject = Reject::of_refusal(plan, refusal?)?;
-            self.count(&reject)?;
+            let refusal = refusal?;
+            let is_held_back = refusal.is_held_back;
+            let reject = Reject::of_refusal(plan, refusal)?;
+            if !is_held_back {
+                self.count(&reject);
+            }
             if let Rejecter::Node(node) = reject.by {
                 self.accounts[node].refused += 1;
             }

@@ -6,6 +6,7 @@ use jsonmill_sdk::batch::Batch;
 
 use super::Engine;
 use super::commit::Payload;
+use super::keeper::Brought;
 use super::rejects::Reject;
 use super::step::Tried;
 use crate::id::{ById, Id, InputId, NodeId, PortId};
@@ -126,6 +127,9 @@ impl Engine<'_> {
     }
 
     fn output(&self, id: NodeId, output: &Output, wave: &mut Wave) -> Result<()> {
+        if let (Some(_), Some(batch)) = (&self.plan.replay, &wave.batches[output.port]) {
+            wave.payload.brought.extend(Brought::of(&batch.origins));
+        }
         if let Some(screen) = &output.screen {
             return self.admit(id, screen, wave);
         }

@@ -11,6 +11,7 @@ mod formats;
 mod incremental;
 mod plan;
 mod reading;
+mod replayed;
 mod source;
 mod text;
 
@@ -18,7 +19,7 @@ use std::sync::Arc;
 
 pub use connector::Spot;
 pub use fed::{Batches, Feed};
-pub use formats::{FORMATS, format_of};
+pub use formats::{FORMATS, format_of, reads_header_from_stdin};
 pub use incremental::{Memory, are_of_files, forgetting};
 use jsonmill_abi::Origin;
 use jsonmill_sdk::batch::{Array, Schema};

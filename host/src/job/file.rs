@@ -243,6 +243,8 @@ pub struct Rejects {
     pub max: Option<u64>,
     /// `false` leaves the rows' data out of the file, and out of the messages about them.
     pub keep_data: Option<bool>,
+    /// A JSON Lines file that keeps each input record of which anything was rejected, for `jsonmill replay`.
+    pub replay: Option<String>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]

@@ -53,6 +53,7 @@ pub struct Job {
     pub(crate) registry: Registry,
     pub(crate) files: Vec<String>,
     pub(crate) tabulated: Option<Tabulated>,
+    pub(crate) replaying: Option<Replaying>,
 }
 
 /// Says that `tabulate` has made the job, so that the children that it made before are its own to drop.
@@ -62,6 +63,15 @@ pub struct Tabulated {
     pub root: Option<String>,
     /// The definitions for the database to keep, if the job merges.
     pub revision: Option<crate::database::definitions::Revision>,
+}
+
+/// Says that the job runs the records of its replay file, which may be older than what its outputs hold.
+#[derive(Clone)]
+pub struct Replaying {
+    /// They replace what a merge has stored, even if no `version` tells which is the newer.
+    pub is_forced: bool,
+    /// The places of the `[[output]]`s that delete records when the job runs.
+    pub deleting: std::collections::BTreeSet<usize>,
 }
 
 impl JobOptions {
@@ -126,7 +136,15 @@ impl Job {
         }
         set_aside.put_back(&mut file, &registry, &source.root())?;
         registry.offer_stores();
-        Ok(Job { file, source, settings, registry, files: options.files.clone(), tabulated: None })
+        Ok(Job {
+            file,
+            source,
+            settings,
+            registry,
+            files: options.files.clone(),
+            tabulated: None,
+            replaying: None,
+        })
     }
 
     /// The `[rejects]` section, for a caller that must not write its file.

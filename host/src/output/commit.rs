@@ -45,6 +45,8 @@ pub struct Advance<'a> {
     pub state: &'a mut State,
     pub moved: Progress,
     pub has_rows: bool,
+    /// The state must then say that the commit has happened, even if nothing else has.
+    pub changes_replay_file: bool,
     /// If the state doesn't move, the next run gets these rows again.
     pub comes_again: bool,
     /// Makes the rejected rows safe on disk. It is called once all are known and before anything shows, and
@@ -140,7 +142,10 @@ impl Commit {
 
     /// A state in the outputs' database moves with their rows. Any other moves once those are safe on disk.
     pub fn carry_out(&mut self, mut advance: Advance, writing: &Writing) -> Result<()> {
-        let moves_state = advance.has_rows || !advance.moved.is_empty() || advance.state.is_amended();
+        let moves_state = advance.has_rows
+            || advance.changes_replay_file
+            || !advance.moved.is_empty()
+            || advance.state.is_amended();
         let home = if moves_state { advance.state.home.clone() } else { None };
         may_crash();
         for transaction in &mut self.transactions {
@@ -216,6 +221,7 @@ impl Commit {
     ) -> Result<Publishing> {
         self.load_tables(writing)?;
         (advance.secure_rejects)(advance.state)?;
+        may_crash();
         if let Some(home) = home.filter(|home| home.is_shared) {
             advance.state.advance(
                 Some(self.session(&*home.database)?),

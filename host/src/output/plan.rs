@@ -51,6 +51,7 @@ pub struct Wanted<'a> {
     pub has_state: bool,
     /// The job has `[commit]`.
     pub is_paced: bool,
+    pub is_replay: bool,
     pub is_rehearsal: bool,
     /// If it has `use`.
     pub connector: Option<&'a Connector>,
@@ -242,7 +243,7 @@ impl Wanted<'_> {
         if let Some(table) = &table {
             label = format!("{label} ({table})");
         }
-        let appends = is_live && (self.has_state || self.is_paced);
+        let appends = is_live && self.must_add();
         store::check_scheme(&options.path).map_err(|problem| self.place.at("path").error(problem))?;
         let is_remote = store::scheme(&options.path).is_some();
         if is_remote && is_live {
@@ -284,8 +285,8 @@ impl Wanted<'_> {
         let schema = database.schema().map(|schema| connector.secrets.hide(schema) + ".").unwrap_or_default();
         (destination.label, destination.table) =
             (format!("{} ({schema}{table})", database.name()), Some(table));
-        if (self.has_state || self.is_paced) && !self.keeps_table() {
-            let problem = "each commit would replace the rows of those before it; set `if_exists` to `append` or `merge`";
+        if self.must_add() && !self.keeps_table() {
+            let problem = format!("{}; set `if_exists` to `append` or `merge`", self.harm_of_replacing());
             return Err(self.place.at("if_exists").error(problem));
         }
         let refuses_nul = database.refuses_nul();
@@ -297,14 +298,26 @@ impl Wanted<'_> {
         })
     }
 
+    /// Whether a commit has only some of the rows that the output is to hold.
+    fn must_add(&self) -> bool {
+        self.has_state || self.is_paced || self.is_replay
+    }
+
+    fn harm_of_replacing(&self) -> &'static str {
+        if self.is_replay {
+            "a replay would replace the rows of the runs before it"
+        } else {
+            "each commit would replace the rows of those before it"
+        }
+    }
+
     fn keeps_table(&self) -> bool {
         matches!(self.options.if_exists, Some(IfExists::Append | IfExists::Merge))
     }
 
     /// A run that sees only some of the rows must leave those of the others in place.
     fn check_adds(&self, destination: &Destination, is_row_by_row: bool) -> Result<()> {
-        let (section, path) = (if self.has_state { "[state]" } else { "[commit]" }, &destination.path);
-
+        let path = &destination.path;
         let problem = if self.options.if_exists == Some(IfExists::Merge)
             && (path.has_commit() || path.fixed().is_none())
         {
@@ -317,17 +330,18 @@ impl Wanted<'_> {
         } else if self.is_paced && destination.is_live && !is_row_by_row {
             "with [commit], standard output needs a format that is written row by row, such as jsonl"
                 .to_owned()
-        } else if (self.has_state || self.is_paced)
-            && !self.keeps_table()
-            && !path.has_commit()
-            && !destination.is_live
-        {
+        } else if self.must_add() && !self.keeps_table() && !path.has_commit() && !destination.is_live {
             let how = match destination.table {
                 Some(_) => "set `if_exists` to `append` or `merge`, or put `{commit}` in the path",
                 None => "put `{commit}` in the path, or set `live = true` to append",
             };
             let need = if self.has_state { "" } else { "; `{commit}` counts only in a job with [state]" };
-            format!("with {section}, each commit would replace the rows of those before it; {how}{need}")
+            let section = match self {
+                Wanted { is_replay: true, .. } => "",
+                Wanted { has_state: true, .. } => "with [state], ",
+                _ => "with [commit], ",
+            };
+            format!("{section}{}; {how}{need}", self.harm_of_replacing())
         } else {
             return Ok(());
         };

@@ -46,6 +46,8 @@ pub struct Refusal {
     pub failure: Failure,
     /// The row as a JSON object.
     pub data: String,
+    /// See [`Refusal::held_back`].
+    pub is_held_back: bool,
 }
 
 impl Refusal {
@@ -57,7 +59,15 @@ impl Refusal {
             origin: place.origin.into(),
             failure: jsonmill_sdk::driver::failure(error),
             data,
+            is_held_back: false,
         }
+    }
+
+    /// In a replay: the row is left out, since a merge may have something newer. Its record stays in the replay
+    /// file with a note, and doesn't count as rejected.
+    pub fn held_back(output: OutputId, place: RowPlace) -> Refusal {
+        let error = jsonmill_sdk::Error::fail("it is held back");
+        Refusal { is_held_back: true, ..Refusal::new(output, place, error, String::new()) }
     }
 
     pub fn origin(&self) -> Origin {

@@ -12,6 +12,7 @@ use super::budget::Budget;
 use super::refusals::{Refusal, Refusals};
 use super::template::Files;
 use super::{Commit, Reserved};
+use crate::job::Replaying;
 use crate::parallel::{Pool, lock};
 use crate::spool::Spool;
 use crate::state::State;
@@ -95,6 +96,7 @@ pub struct Writing {
     pub control: Arc<Control>,
     pub pool: Arc<Pool>,
     pub reserved: Reserved,
+    pub replaying: Option<Replaying>,
     pub refusals: Mutex<Refusals>,
     /// The names of this commit's files that have its number in them.
     pub numbered_files: Mutex<BTreeSet<String>>,
@@ -118,6 +120,7 @@ impl Writing {
             control,
             pool,
             reserved,
+            replaying: None,
             refusals: Mutex::default(),
             numbered_files: Mutex::default(),
             budget: Budget::default(),

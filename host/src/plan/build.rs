@@ -24,7 +24,13 @@ impl Job {
     pub fn plan(&self, wiring: Wiring) -> Result<Plan> {
         let Wiring { control, feeds, mut resume, taps, thorough, is_rehearsal } = wiring;
         let is_rehearsal = is_rehearsal || !taps.is_empty();
-        let (pace, state) = (self.pace()?, self.claim_state(is_rehearsal, &control)?.into());
+        let pace = self.pace()?;
+        let mut state = self.claim_state(is_rehearsal, &control)?;
+        let mut replay = self.claim_replay(&mut state, is_rehearsal, &control)?;
+        if !taps.is_empty() {
+            // No output is written, so no record is missing from one.
+            replay = None;
+        }
         let (inputs, input_ports, ports, nodes, reserved, plugins, reading_order) = Default::default();
         let (settings, rejects) = (self.settings.clone(), self.file.rejects.clone());
         let plan = Plan {
@@ -39,7 +45,10 @@ impl Job {
             plugins,
             reading_order,
             pace,
-            state,
+            state: state.into(),
+            state_name: self.file.state.as_ref().map(|state| state.name.clone()),
+            replay,
+            replaying: self.replaying.clone(),
             has_state: self.file.state.is_some(),
             is_rehearsal,
             tables: Default::default(),
@@ -93,7 +102,9 @@ impl Job {
             builder.add_taps(taps, &root)?;
         }
         let mut plan = builder.plan;
-        lock(&plan.state).set_fact(&builder.sources);
+        if self.replaying.is_none() {
+            lock(&plan.state).set_fact(&builder.sources);
+        }
         // Merges that outputs asked for must come before all outputs.
         plan.nodes.values_mut().sort_by_key(|node| matches!(node, Node::Output(_)));
         plan.schedule();
@@ -143,11 +154,12 @@ impl Builder<'_> {
     }
 
     fn add_input(&mut self, options: &file::Input, place: &Location, given: Given) -> Result<PortId> {
-        let Plan { inputs, input_ports, ports, settings, control, state, has_state, .. } = &mut self.plan;
+        let Plan { inputs, input_ports, ports, settings, control, state, has_state, replay, .. } =
+            &mut self.plan;
         let mut state = lock(state);
         let name = options.name();
         let mut former_name = None;
-        if let Given::Plugin { connector, .. } = &given {
+        if let (Given::Plugin { connector, .. }, None) = (&given, &self.job.replaying) {
             let identity = identity_of(connector);
             former_name = self.job.former_name(name, &identity, &state)?;
             self.sources.0.insert(name.to_owned(), identity);
@@ -162,7 +174,10 @@ impl Builder<'_> {
             is_reset: !state.is_new() && !state.has_positions(),
         };
         let around = Surroundings { settings, control, memory: has_state.then_some(memory) };
-        let mut input = Input::plan(inputs.next_id(), options, place, given, &around)?;
+        let mut input = match replay {
+            Some(replay) => replay.plan_input(inputs.next_id(), options, place, given, &around)?,
+            None => Input::plan(inputs.next_id(), options, place, given, &around)?,
+        };
         state.amend_all(std::mem::take(&mut input.amendments));
         if let Some(former_name) = former_name {
             state.rename_input(&former_name, name);
@@ -332,6 +347,7 @@ impl Builder<'_> {
                     settings,
                     has_state,
                     is_paced,
+                    is_replay: self.job.replaying.is_some(),
                     is_rehearsal: self.plan.is_rehearsal,
                     connector: connector.as_ref(),
                 })

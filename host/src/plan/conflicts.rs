@@ -54,6 +54,15 @@ impl Plan {
             }
             self.reserved.paths.insert(key(&address), "the rejects file");
         }
+        if let Some(file) = self.replay.as_ref().map(|replay| &replay.file) {
+            let place = root.at("rejects").at("replay");
+            if let Some(role) = self.reserved.role(Some(file.path()), true) {
+                return Err(place.error(format!("{} is also {role}", file.name())));
+            } else if let Some(problem) = self.reserved.would_be_read(file.path()) {
+                return Err(place.error(format!("{} {problem}", file.name())));
+            }
+            self.reserved.paths.insert(file.path().to_owned(), "the replay file");
+        }
         let mut written: HashMap<PathBuf, Vec<&Output>> = HashMap::new();
         for (_, output) in self.outputs() {
             let Some((number, format)) = output.declared else { continue };

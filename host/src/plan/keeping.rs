@@ -160,6 +160,9 @@ pub(super) fn identity_of(connector: &Connector) -> SourceIdentity {
 impl Plan {
     /// A copy of a job that kept the state's name would take all files for read, and leave its own tables empty.
     pub(super) fn check_served_tables(&self) -> Result<()> {
+        if !self.has_state {
+            return Ok(());
+        }
         let lasting = self.outputs().filter(|(_, output)| !output.destination.path.has_commit());
         let named = lasting.filter_map(|(_, output)| output.destination.table.as_deref());
         let tables = BTreeSet::from_iter(named.map(str::to_lowercase));

@@ -6,6 +6,7 @@ mod describe;
 mod keeping;
 mod merge;
 mod recurring;
+mod replaying;
 mod schedule;
 
 use std::collections::BTreeSet;
@@ -19,10 +20,12 @@ use jsonmill_sdk::protocol::Layout;
 pub(crate) use merge::{Merge, Merged};
 
 pub(crate) use recurring::Pace;
+pub(crate) use replaying::Replay;
 
 use crate::Control;
 use crate::id::{ById, Id, InputId, NodeId, PortId};
 use crate::input::{Batches, Feed, Input};
+use crate::job::Replaying;
 use crate::job::file::Rejects;
 use crate::output::{Output, Receive, Reserved};
 use crate::report::PluginReport;
@@ -80,7 +83,10 @@ pub struct Plan {
     pub(crate) tables: BTreeSet<InputId>,
     pub(crate) pace: Option<Pace>,
     pub(crate) has_state: bool,
+    pub(crate) state_name: Option<String>,
     pub(crate) state: Mutex<State>,
+    pub(crate) replay: Option<Replay>,
+    pub(crate) replaying: Option<Replaying>,
     pub(crate) is_rehearsal: bool,
     pub(crate) notes: Vec<String>,
 }
@@ -185,7 +191,7 @@ impl Plan {
 
     /// Whether its runs add to what earlier ones have written.
     pub(crate) fn is_recurring(&self) -> bool {
-        self.has_state || self.pace.is_some()
+        self.has_state || self.pace.is_some() || self.replaying.is_some()
     }
 
     /// Whether the data of rejected rows may be shown, in their messages too.

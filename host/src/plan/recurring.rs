@@ -9,6 +9,7 @@ use super::{Node, Plan, Timing};
 use crate::database::Database;
 use crate::database::connector::Remote;
 use crate::database::sqlite::Sqlite;
+use crate::input::Input;
 use crate::output::format_of;
 use crate::parallel::lock;
 use crate::state::Home;
@@ -64,6 +65,14 @@ impl Job {
         Ok(path.filter(|_| format == Some("sqlite")).and_then(|path| self.sqlite_at(&path).ok()))
     }
 
+    /// The database that all outputs write, if there is one.
+    pub(super) fn shared_database(&self, control: &Arc<Control>) -> Result<Option<Arc<dyn Database>>> {
+        let all = (0..self.file.output.len()).map(|number| self.database_of(number, control));
+        let databases = all.collect::<Result<Option<Vec<_>>>>()?.unwrap_or_default();
+        let is_shared = databases.iter().all(|database| database.place() == databases[0].place());
+        Ok(if is_shared { databases.into_iter().next() } else { None })
+    }
+
     /// Where the job keeps its state, if it has one.
     pub(crate) fn home(&self, control: &Arc<Control>) -> Result<Option<Home>> {
         let (Some(state), place) = (&self.file.state, self.source.root().at("state")) else {
@@ -72,13 +81,8 @@ impl Job {
         if state.name.trim().is_empty() || state.name.contains(char::is_control) {
             return Err(place.at("name").error("the state needs a name, without control characters"));
         }
-        let databases: Vec<_> = (0..self.file.output.len())
-            .map(|number| self.database_of(number, control))
-            .collect::<Result<Option<_>>>()?
-            .unwrap_or_default();
-        let shared =
-            databases.first().filter(|first| databases.iter().all(|other| other.place() == first.place()));
-        let database = match (shared, &state.path) {
+        let shared = self.shared_database(control)?;
+        let database = match (&shared, &state.path) {
             (Some(database), _) => database.clone(),
             (None, Some(path)) => self
                 .sqlite_at(path)
@@ -94,7 +98,9 @@ impl Job {
 impl Plan {
     /// Whether the next run gets again the rows that this one doesn't commit. A pipe won't give them twice.
     pub(crate) fn rereads(&self) -> bool {
-        self.inputs.iter().all(|(id, input)| input.has_marks || self.tables.contains(&id) || !input.is_pipe())
+        let gives_again =
+            |input: &Input| input.has_marks || self.tables.contains(&input.id) || !input.is_pipe();
+        self.replaying.is_some() || self.inputs.values().all(gives_again)
     }
 
     pub(super) fn check_recurring(&mut self, job: &Job) -> Result<()> {
@@ -104,8 +110,7 @@ impl Plan {
                 job.file.step.iter().position(|step| step.name.as_ref().unwrap_or(&step.r#use) == name);
             root.at("step").at(number.unwrap_or(0)).at("use")
         };
-        let is_unbounded =
-            |input: &&crate::input::Input| input.is_endless && self.pace.is_none() && !self.is_rehearsal;
+        let is_unbounded = |input: &&Input| input.is_endless && self.pace.is_none() && !self.is_rehearsal;
         if let Some(input) = self.inputs.values().find(is_unbounded) {
             let problem = format!("the input `{}` never ends, so the job needs [commit]", input.name);
             return Err(root.at("input").at(crate::id::Id::index(input.id)).at("use").error(problem));
@@ -123,7 +128,7 @@ impl Plan {
                 return Err(place_of(&step.name).error(problem));
             }
         }
-        for node in self.nodes.values().filter(|_| self.pace.is_some()) {
+        for node in self.nodes.values().filter(|_| self.pace.is_some() || self.replaying.is_some()) {
             let Some(&port) = node.ports().first().filter(|&&port| !main[port].is_subset(&self.tables))
             else {
                 continue;
@@ -131,10 +136,11 @@ impl Plan {
             if let Node::Step(step) = node
                 && self.ports[port].timing != Timing::Prompt
             {
-                let problem = format!(
-                    "{} holds rows back, so the job can't commit as it goes; take out the step or [commit]",
-                    step.label
-                );
+                let consequence = match self.replaying {
+                    Some(_) => "what it gives for some records can't be added to what it gave for the others",
+                    None => "the job can't commit as it goes; take out the step or [commit]",
+                };
+                let problem = format!("{} holds rows back, so {consequence}", step.label);
                 return Err(place_of(&step.name).error(problem));
             }
         }

@@ -60,7 +60,10 @@ impl Plan {
         let mut tables = Inputs::new();
         for step in self.steps() {
             let rows = &main[step.main()];
-            if self.pace.is_some() || rows.iter().any(|&input| self.inputs[input].is_pipe()) {
+            if self.pace.is_some()
+                || self.replaying.is_some()
+                || rows.iter().any(|&input| self.inputs[input].is_pipe())
+            {
                 tables.extend(step.sources[1..].iter().flat_map(|&side| &all[side] - rows));
             }
         }

@@ -11,7 +11,7 @@ pub trait Fact: Serialize + DeserializeOwned + PartialEq {
 }
 
 /// The parts of the facts that `state reset` keeps, as they are not about what has been read.
-pub(super) const OUTLAST_A_RESET: [&str; 0] = [];
+pub(super) const OUTLAST_A_RESET: [&str; 1] = [LastBatch::PART];
 
 /// The tables that have got the rows which the state knows as read, in lower case.
 #[derive(PartialEq, Serialize, Deserialize)]
@@ -47,6 +47,14 @@ pub struct Begun {
 
 impl Fact for Begun {
     const PART: &str = "begun";
+}
+
+/// The name of the last batch of lines in the replay file whose commit has happened.
+#[derive(PartialEq, Serialize, Deserialize)]
+pub struct LastBatch(pub String);
+
+impl Fact for LastBatch {
+    const PART: &str = "replay";
 }
 
 /// The state is kept elsewhere now: in the file or database of this name.

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 pub use columnar::ArrowBatches;
 pub use columns::apply_types;
+pub use csv::Columns as CsvColumns;
 use encoding_rs::Encoding;
 use jsonmill_sdk::Settings;
 use jsonmill_sdk::batch::Schema;
@@ -67,6 +68,17 @@ pub fn is_archive(name: &str, options: &file::Input) -> bool {
 /// The format that the job asks for, if it does.
 pub fn named(options: &file::Input, place: &Location) -> Result<Option<&'static Format>> {
     options.format.as_ref().map(|name| place.format(name, FORMATS, |format| format.name)).transpose()
+}
+
+pub fn is_csv(format: &Format) -> bool {
+    format.family == csv::CSV.family
+}
+
+/// Whether planning the input has to wait for standard input to name its columns.
+pub fn reads_header_from_stdin(options: &file::Input, place: &Location) -> Result<bool> {
+    let is_stdin = options.path.iter().flat_map(file::OneOrMore::as_slice).any(|path| path == "-");
+    let has_header = named(options, place)?.is_some_and(|format| !format.options.contains(&"column"));
+    Ok(is_stdin && (has_header || options.members.is_some()))
 }
 
 pub struct Wanted<'a> {

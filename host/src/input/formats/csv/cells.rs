@@ -15,6 +15,7 @@ use super::header::Header;
 use super::joined;
 use super::shortcut::{Run, Shortcut};
 use crate::input::text::{CsvDialect, Parser, Scratch, Span};
+use crate::job::file;
 
 pub struct Cell<'a> {
     /// Without the outer quotes.
@@ -297,6 +298,29 @@ impl Table {
 }
 
 impl Columns {
+    pub fn new(fields: Vec<Field>, conversions: Vec<Option<Conversion>>, options: &file::Input) -> Columns {
+        Columns {
+            fields,
+            conversions,
+            trusts_quotes: options.quote == Some(true),
+            decimal_comma: options.decimal.as_deref() == Some(","),
+            thousands: options.thousands,
+            trims: options.trim == Some(true),
+            nulls: options.nulls.clone().unwrap_or_default(),
+        }
+    }
+
+    /// The value of a cell that is no longer in its file.
+    pub fn read_text<'a>(&self, column: usize, text: &'a str, scratch: &'a mut String) -> Result<Value<'a>> {
+        // Without its quotes, an empty cell would have been null already.
+        let cell = Cell { raw: text, is_quoted: text.is_empty(), has_doubled_quotes: false };
+        match (self.unless_null(cell), &self.conversions[column]) {
+            (None, _) => Ok(Value::Null),
+            (Some(cell), None) => Ok(Value::String(cell.raw)),
+            (Some(cell), Some(conversion)) => self.convert(cell.raw, conversion, scratch),
+        }
+    }
+
     #[inline(always)]
     fn unless_null<'a>(&self, mut cell: Cell<'a>) -> Option<Cell<'a>> {
         if cell.is_quoted {

@@ -9,7 +9,8 @@ mod shortcut;
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
-use cells::{Columns, Table};
+pub use cells::Columns;
+use cells::Table;
 use header::{Header, Search};
 use jsonmill_sdk::batch::Schema;
 use jsonmill_sdk::{Conversion, Field};
@@ -117,15 +118,7 @@ fn plan(wanted: &Wanted) -> Result<Planned> {
     }
     let conversions = apply_types(&mut schema, options, place, settings)?;
     schema.open = is_headless;
-    let columns = Arc::new(Columns {
-        fields: schema.fields.clone(),
-        conversions,
-        trusts_quotes: options.quote == Some(true),
-        decimal_comma,
-        thousands: options.thousands,
-        trims,
-        nulls: options.nulls.clone().unwrap_or_default(),
-    });
+    let columns = Arc::new(Columns::new(schema.fields.clone(), conversions, options));
     let table = |header: Option<Header>| header.map(|header| Arc::new(Table::new(columns.clone(), header)));
     let tables = headers.into_iter().map(table).collect();
     Ok(Planned {
