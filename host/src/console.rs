@@ -26,7 +26,10 @@ pub fn stdout_is_terminal() -> bool {
     MOVED.get().map_or_else(|| io::stdout().is_terminal(), File::is_terminal)
 }
 
-/// Unlike `eprint!`, it shows no secret, and doesn't panic when standard error is closed.
+/// Logs some whole lines that are no event of their own.
 pub fn tell(text: &str) {
-    let _ = io::stderr().write_all(crate::secrets::hide(text).as_bytes());
+    if !text.is_empty() {
+        let lines = text.strip_suffix('\n').unwrap_or(text);
+        crate::log::event(crate::log::Level::Info, "message", lines, serde_json::json!({}));
+    }
 }

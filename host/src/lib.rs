@@ -18,6 +18,8 @@ mod id;
 mod infer;
 mod input;
 mod job;
+mod log;
+mod metrics;
 mod output;
 mod parallel;
 mod plan;

@@ -25,3 +25,4 @@ mod replay;
 mod spilling;
 mod state;
 mod tabulate;
+mod watching;

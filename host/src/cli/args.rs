@@ -14,8 +14,17 @@ use crate::{JobOptions, RunOptions, input, output};
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
+    /// With json, each line on standard error is an object
+    #[arg(long, value_name = "FORMAT", default_value = "text", global = true, help_heading = "Log")]
+    pub log_format: LogFormat,
     #[command(flatten)]
     pub plugins: Plugins,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
 }
 
 #[derive(Args)]
@@ -44,6 +53,9 @@ pub enum Command {
         work: Work,
         #[command(flatten)]
         telling: Telling,
+        /// Serve /metrics for Prometheus, on 127.0.0.1 unless a host is given
+        #[arg(long, value_name = "[HOST:]PORT")]
+        metrics: Option<String>,
     },
     /// Run the records that [rejects] replay has kept through the job as it is now
     Replay {

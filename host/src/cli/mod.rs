@@ -24,16 +24,17 @@ use session::Session;
 
 use crate::console::{self, tell};
 
-use crate::{Error, ErrorKind, JobOptions, Result, Wiring, scenario};
+use crate::{Error, ErrorKind, JobOptions, Result, Wiring, log, scenario};
 
 pub fn main() -> ExitCode {
-    let Cli { command, plugins } = Cli::parse();
+    let Cli { command, log_format, plugins } = Cli::parse();
     crate::plugins::VERBOSE.store(plugins.verbose, Ordering::Relaxed);
-    let session = Session::start();
+    let session = Session::start(log_format);
     let is_supervised = matches!(command, Command::Plugin(PluginCommand::Check { in_process: true, .. }));
     let result = Error::catch(|| execute(command, plugins.options(), &session));
+    log::flush();
     if let Some(error) = result.as_ref().err().filter(|error| !error.message.is_empty()) {
-        tell(&format!("error: {error}\n"));
+        log::error(&error.message);
     }
     session.end(result.is_err());
     let status = match result.map_err(|error| error.kind) {
@@ -61,7 +62,10 @@ fn print(text: &str) -> Result<()> {
 
 fn execute(command: Command, options: JobOptions, session: &Session) -> Result<()> {
     match command {
-        Command::Run { job, files, work, telling } => {
+        Command::Run { job, files, work, telling, metrics } => {
+            if let Some(address) = metrics {
+                session.serve_metrics(&address, &telling)?;
+            }
             let options = JobOptions { is_parallel: work.options().threads > 1, ..options };
             let plan = job.load(&files, options).and_then(|loaded| loaded.plan(session.wiring()));
             session.run_job(plan, &work, &telling, &job.job)
@@ -76,7 +80,7 @@ fn execute(command: Command, options: JobOptions, session: &Session) -> Result<(
             plan.inputs
                 .values()
                 .filter_map(|input| input.missing.as_ref())
-                .for_each(|missing| tell(&format!("note: {missing}\n")));
+                .for_each(|missing| log::note(&missing.message));
             print(&if graph { plan.graph() } else { plan.outline() })
         }
         Command::Peek { job, port, files, rows } => {

@@ -2,15 +2,18 @@
 
 use std::io::{IsTerminal, Write};
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, Ordering};
 use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 
-use super::args::{Telling, Work};
-use crate::console::{self, tell};
+use super::args::{LogFormat, Telling, Work};
+use crate::console;
+use crate::engine::Watching;
+use crate::log::{self, Level};
+use crate::metrics::Metrics;
 
 #[cfg(unix)]
 use crate::plugins::{calls, process};
@@ -21,6 +24,8 @@ pub struct Session {
     pub control: Arc<Control>,
     /// The signal that has stopped the run, or 0.
     signal: Arc<AtomicI32>,
+    /// If they are served.
+    metrics: OnceLock<Arc<Metrics>>,
 }
 
 /// A shell goes on with its loop after a mere exit status, so the process must die by the signal itself.
@@ -29,11 +34,24 @@ fn die_by(signal: i32) {
     let _ = signal_hook::low_level::emulate_default_handler(signal);
 }
 
+fn tell_summary(report: &Report) {
+    log::flush();
+    let details = serde_json::json!({ "report": report });
+    log::event(Level::Info, "summary", report.summary().trim_end(), details);
+}
+
 impl Session {
-    pub fn start() -> Session {
-        let session = Session { control: Arc::default(), signal: Arc::default() };
+    pub fn start(log_format: LogFormat) -> Session {
+        let session = Session { control: Arc::default(), signal: Arc::default(), metrics: OnceLock::new() };
         #[cfg(unix)]
         {
+            if log_format == LogFormat::Json {
+                let switched = process::divert_stderr()
+                    .and_then(|(real, printed)| log::switch_to_json(Box::new(real), printed));
+                if let Err(error) = switched {
+                    log::warning(&format!("can't set up the JSON log: {error}"));
+                }
+            }
             process::guard();
             session.watch_signals();
         }
@@ -71,7 +89,7 @@ impl Session {
             std::thread::sleep(GRACE);
             crate::store::abandon_staged_files(|| {
                 if let Some(step) = calls::current_step() {
-                    tell(&format!("error: the run was interrupted, and {step} didn't stop\n"));
+                    log::error(&format!("the run was interrupted, and {step} didn't stop"));
                 }
                 die_by(signal);
             });
@@ -120,11 +138,29 @@ impl Session {
         })
     }
 
+    pub fn serve_metrics(&self, address: &str, telling: &Telling) -> Result<()> {
+        let bound = self.metrics.get_or_init(Arc::default).clone().serve(address)?;
+        if !telling.quiet {
+            log::note(&format!("the metrics are at http://{bound}/metrics"));
+        }
+        Ok(())
+    }
+
+    /// A stream has no end to wait for. On a terminal, the progress bar shows that it is alive.
+    fn watching(&self, plan: &Plan, telling: &Telling) -> Watching {
+        let is_stream = plan.pace.is_some();
+        Watching {
+            logs_commits: !telling.quiet && is_stream && !std::io::stderr().is_terminal(),
+            logs_remarks: !telling.quiet && (is_stream || log::is_json()),
+            metrics: self.metrics.get().cloned(),
+        }
+    }
+
     /// Runs a job file's plan, and prints the summary.
     pub fn run_job(&self, plan: Result<Plan>, work: &Work, telling: &Telling, job: &Path) -> Result<()> {
         let report = self.run(plan, work, telling, Some(job))?;
         if !telling.quiet && !report.inputs.is_empty() {
-            tell(&report.summary());
+            tell_summary(&report);
         }
         report.error.map_or(Ok(()), Err)
     }
@@ -150,8 +186,10 @@ impl Session {
         let address = Address::new(store::of(&name), &name, Path::new(""));
         let draft = telling.report.as_ref().map(|_| address.put(Showing::AtCommit)).transpose()?;
         let is_timed = crate::plugins::VERBOSE.load(Ordering::Relaxed);
-        let options = RunOptions { deny_warnings: telling.deny_warnings, is_timed, ..work.options() };
         let report = plan.map_or_else(Report::of_failure, |plan| {
+            let watching = self.watching(&plan, telling);
+            let options =
+                RunOptions { deny_warnings: telling.deny_warnings, is_timed, watching, ..work.options() };
             let shares_terminal = console::stdout_is_terminal()
                 && plan.outputs().any(|(_, output)| output.destination.is_stdout());
             self.with_progress(plan.input_bytes(), !telling.quiet && !shares_terminal, || {

@@ -7,10 +7,13 @@ use jsonmill_abi::Origin;
 use jsonmill_sdk::batch::{Array, Batch};
 use jsonmill_sdk::protocol::{Notes, Warning};
 
+use super::RunOptions;
 use super::keeper::{Brought, Keeper};
+use super::publish::warner;
 use super::rejects::{Reject, Rejecter};
 use super::rejects_file::RejectsFile;
 use super::set_aside::too_many;
+use super::watch::{Intake, Watch};
 use crate::id::{ById, InputId, NodeId};
 use crate::input::Mark;
 use crate::output::{Piece, Writing};
@@ -30,6 +33,9 @@ const MOST_LISTED_FILES: usize = 10_000;
 pub struct Payload {
     pub pieces: Vec<(NodeId, Piece)>,
     pub rejects: Vec<Reject>,
+    /// The codes of the rows that a step has rejected, and that have gone on through its `rejected` port.
+    pub diverted: Vec<(NodeId, String)>,
+    pub intake: Option<Intake>,
     pub notes: Vec<(NodeId, Notes)>,
     /// For a replay file: an input's rows, and how many rows of which records have reached an output.
     pub records: Option<(InputId, Batch)>,
@@ -61,6 +67,8 @@ pub struct Account {
     pub taken: u64,
     /// Those among them that its destination has refused.
     pub refused: u64,
+    /// What [`written`](Self::written) gave at the last commit.
+    pub committed: u64,
     /// Those taken since the last commit.
     pub uncommitted: u64,
     /// Whoever read an output's rows has stopped.
@@ -88,7 +96,23 @@ pub struct Published {
 }
 
 impl Published {
-    pub fn list(&mut self, file: FileReport, is_last_commit: bool) {
+    /// Takes a commit's files and tables, with the output that writes each. They were listed before their database
+    /// refused any rows, so `refused` has those by output.
+    pub fn add_files(
+        &mut self,
+        files: Vec<FileReport>,
+        writers: &[NodeId],
+        mut refused: ById<NodeId, u64>,
+        is_last_commit: bool,
+    ) {
+        for (file, &writer) in files.into_iter().zip(writers) {
+            let left_out = refused[writer].min(file.rows);
+            refused[writer] -= left_out;
+            self.list(FileReport { rows: file.rows - left_out, ..file }, is_last_commit);
+        }
+    }
+
+    fn list(&mut self, file: FileReport, is_last_commit: bool) {
         let key = (file.path, file.table);
         if is_last_commit || self.files.len() < MOST_LISTED_FILES || self.files.contains_key(&key) {
             *self.files.entry(key).or_default() += file.rows;
@@ -108,6 +132,7 @@ pub struct Committer {
     pub accounts: ById<NodeId, Account>,
     pub rejects_file: Option<RejectsFile>,
     pub keeper: Keeper,
+    pub watch: Watch,
     /// Only the rows that no port took.
     pub rejected: BTreeMap<Rejecter, u64>,
     /// By node and message.
@@ -118,20 +143,19 @@ pub struct Committer {
 }
 
 impl Committer {
-    pub fn new(plan: &Plan, denies_warnings: bool) -> Committer {
-        let (accounts, (rejected, warnings, notes, moved, published)) =
-            (plan.nodes.map(|_| Account::default()), Default::default());
+    pub fn new(plan: &Plan, options: &RunOptions) -> Committer {
         Committer {
-            accounts,
+            moved: Progress::new(),
+            published: Published::default(),
+            denies_warnings: options.deny_warnings,
+            accounts: plan.nodes.map(|_| Account::default()),
             rejects_file: None,
             keeper: Keeper::default(),
-            rejected,
-            warnings,
-            notes,
+            watch: Watch::new(options.watching.clone(), plan),
+            rejected: BTreeMap::new(),
+            warnings: BTreeMap::new(),
+            notes: BTreeSet::new(),
             outcome: None,
-            moved,
-            published,
-            denies_warnings,
         }
     }
 
@@ -143,7 +167,7 @@ impl Committer {
                 Node::Step(step) if (plan.has_state || plan.replaying.is_some()) && step.sees_one_run() => {
                     let message =
                         "it sees the rows of this run only, and none that earlier runs have read".to_owned();
-                    self.warn(Rejecter::Node(id), Warning { message, count: 1, ..Warning::default() });
+                    self.warn_once(Rejecter::Node(id), message, plan);
                 }
                 _ => {}
             }
@@ -167,7 +191,7 @@ impl Committer {
         self.outcome.is_none()
     }
 
-    fn note(&mut self, node: NodeId, notes: Notes) {
+    fn note(&mut self, node: NodeId, notes: Notes, plan: &Plan) {
         let (account, room) = (&mut self.accounts[node], MOST_WARNINGS.saturating_sub(self.notes.len()));
         account.dropped += notes.dropped;
         for count in notes.counts {
@@ -176,12 +200,14 @@ impl Committer {
             }
         }
         self.notes.extend(notes.remarks.into_iter().take(room).map(|remark| (node, remark)));
-        notes.warnings.into_iter().for_each(|warning| self.warn(Rejecter::Node(node), warning));
+        notes.warnings.into_iter().for_each(|warning| self.warn(Rejecter::Node(node), warning, plan));
     }
 
     fn take(&mut self, payload: Payload, plan: &Plan, writing: &Writing) -> Result<()> {
         let Payload {
             pieces,
+            diverted,
+            intake,
             mut rejects,
             notes,
             records,
@@ -191,11 +217,17 @@ impl Committer {
             marks,
             commits,
         } = payload;
+        if let Some(intake) = intake {
+            self.watch.read(&intake, plan);
+        }
+        for (node, code) in diverted {
+            self.watch.rejected(Rejecter::Node(node), &code, plan);
+        }
         if let Some((input, rows)) = records {
             self.keeper.take_rows(input, &rows)?;
         }
         self.keeper.note_brought(&brought)?;
-        notes.into_iter().for_each(|(node, notes)| self.note(node, notes));
+        notes.into_iter().for_each(|(node, notes)| self.note(node, notes, plan));
         rejects.sort_by_key(|reject| (reject.origin, reject.by));
         rejects.retain(|reject| failed_at.is_none_or(|failed_at| reject.origin <= failed_at));
         let room = self.room(plan);
@@ -218,6 +250,9 @@ impl Committer {
                 account.taken += written.rows;
                 account.uncommitted += written.rows;
                 account.is_closed = written.is_closed;
+                if output.destination.is_live {
+                    self.watch.written(output, written.rows);
+                }
             }
             // If a refusal has stopped the sink, this knows the reason.
             self.take_refusals(plan, writing)?;
@@ -251,11 +286,31 @@ impl Committer {
         }
     }
 
-    pub fn warn(&mut self, node: Rejecter, Warning { message, count, origin }: Warning) {
-        let mut key = (node, message);
+    pub fn warn(&mut self, by: Rejecter, Warning { message, count, origin }: Warning, plan: &Plan) {
+        let mut key = (by, message);
         if self.warnings.len() >= MOST_WARNINGS && !self.warnings.contains_key(&key) {
-            key = (node, "further warnings, too varied to list".to_owned());
+            key = (by, "further warnings, too varied to list".to_owned());
+        }
+        if !self.warnings.contains_key(&key) {
+            self.watch.warned(&warner(plan, by), &key.1, plan.place(origin.into()));
         }
         self.warnings.entry(key).or_insert(Warning { origin, ..Warning::default() }).count += count;
+    }
+
+    /// For a warning that no row has caused, and that may be reported any number of times.
+    pub fn warn_once(&mut self, by: Rejecter, message: String, plan: &Plan) {
+        let key = (by, message);
+        if !self.warnings.contains_key(&key) {
+            self.warn(by, Warning { message: key.1, count: 1, ..Warning::default() }, plan);
+        }
+    }
+
+    /// Takes in what source plugins have warned of so far, which they may do while they give no rows.
+    pub fn hear_sources(&mut self, plan: &Plan) {
+        for (id, input) in plan.inputs.iter() {
+            for message in input.spots.iter().flat_map(|spots| spots.warnings()) {
+                self.warn_once(Rejecter::Input(id), message, plan);
+            }
+        }
     }
 }

@@ -57,12 +57,12 @@ pub fn finish(mut plan: Plan, mut tally: Tally, mut outcome: Result<()>, writing
             Node::Merge(_) => Vec::new(),
         };
         for message in unseen.into_iter().filter(|_| tally.is_complete) {
-            tally.committer.warn(Rejecter::Node(id), Warning { message, count: 1, ..Warning::default() });
+            tally.committer.warn_once(Rejecter::Node(id), message, &plan);
         }
     }
     for (id, input) in plan.inputs.iter() {
         for message in input.warnings() {
-            tally.committer.warn(Rejecter::Input(id), Warning { message, count: 1, ..Warning::default() });
+            tally.committer.warn_once(Rejecter::Input(id), message, &plan);
         }
     }
     outcome = outcome.and(tally.committer.check_warnings(&plan));

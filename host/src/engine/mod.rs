@@ -21,6 +21,7 @@ mod rejects_file;
 mod set_aside;
 mod step;
 mod unfinished;
+mod watch;
 mod wave;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -29,6 +30,7 @@ use std::time::Instant;
 
 use commit::{Committer, Payload};
 pub(crate) use set_aside::REJECTS_ADVICE;
+pub use watch::Watching;
 use wave::Wave;
 
 use crate::id::{ById, InputId, NodeId, PortId};
@@ -48,6 +50,7 @@ pub struct RunOptions {
     pub deny_warnings: bool,
     /// Measures how much of the work only one thread can do at a time.
     pub is_timed: bool,
+    pub watching: Watching,
 }
 
 impl Default for RunOptions {
@@ -59,6 +62,7 @@ impl Default for RunOptions {
             document_bytes: DOCUMENT_BYTES,
             deny_warnings: false,
             is_timed: false,
+            watching: Watching::default(),
         }
     }
 }
@@ -86,7 +90,7 @@ pub fn run(mut plan: Plan, options: &RunOptions) -> Report {
     let mut writing = Writing::new(plan.settings.clone(), plan.control.clone(), pool.clone(), reserved);
     writing.replaying.clone_from(&plan.replaying);
     let mut report = pool.alone(|| {
-        let engine = Engine::new(&plan, context, &writing, options.deny_warnings);
+        let engine = Engine::new(&plan, context, &writing, options);
         let flowed = engine.flow();
         let (tally, outcome) = engine.stop(flowed);
         finish::finish(plan, tally, outcome, &writing)
@@ -120,7 +124,7 @@ struct State<'p> {
 }
 
 impl<'p> Engine<'p> {
-    fn new(plan: &'p Plan, context: Context, writing: &'p Writing, denies_warnings: bool) -> Self {
+    fn new(plan: &'p Plan, context: Context, writing: &'p Writing, options: &RunOptions) -> Self {
         let state = |node: &Node| State {
             is_needed: plan.is_needed(node),
             last_input: plan
@@ -136,7 +140,7 @@ impl<'p> Engine<'p> {
             states: plan.nodes.map(state),
             rows: plan.ports.map(|_| AtomicU64::new(0)),
             skipped: plan.ports.map(|_| AtomicBool::new(false)),
-            committer: Mutex::new(Committer::new(plan, denies_warnings)),
+            committer: Mutex::new(Committer::new(plan, options)),
             gate: Mutex::default(),
         }
     }

@@ -50,6 +50,9 @@ impl Engine<'_> {
     fn reject(&self, node: NodeId, step: &Step, mut rejected: Rejected, notes: &Notes, wave: &mut Wave) {
         let (schema, is_main) = (&self.plan.ports[step.sources[rejected.input]].schema, rejected.input == 0);
         if is_main && self.plan.ports[step.rejected_port()].is_read {
+            let codes =
+                (0..rejected.rows.rows()).map(|row| rejected.codes.get(row).text().unwrap_or_default());
+            wave.payload.diverted.extend(codes.map(|code| (node, code.into_owned())));
             rejected.rows = readable(rejected.rows, &self.plan.settings);
             return self.put(wave, step.rejected_port(), rejected.into_batch(schema));
         }

@@ -69,6 +69,10 @@ impl Engine<'_> {
         let watch = || -> Result<()> {
             while !is_done.load(Ordering::Relaxed) {
                 std::thread::park_timeout(Control::POLL);
+                // If it is busy, it hears them before its next commit.
+                if let Ok(mut committer) = self.committer.try_lock() {
+                    committer.hear_sources(self.plan);
+                }
                 if is_due(&lock(&self.gate)) {
                     let mut wave = Wave::new(self.line.append(), self.plan);
                     let waited = self.line.wait_turn(wave.ticket, GATE);

@@ -3,11 +3,11 @@
 use super::commit::Committer;
 use super::rejects::Rejecter;
 use super::unfinished;
-use crate::id::{ById, NodeId};
+use crate::id::NodeId;
 use crate::output::{Advance, Commit, Output, Writing};
 use crate::parallel::lock;
 use crate::plan::{Node, Plan};
-use crate::report::{FileReport, rows};
+use crate::report::rows;
 use crate::state::State;
 use crate::{Error, Result};
 
@@ -58,6 +58,19 @@ impl Committer {
         }
     }
 
+    /// Has the outputs' counts start on the next commit.
+    fn close_accounts(&mut self, plan: &Plan, writing: &Writing) {
+        for (node, output) in plan.outputs() {
+            let account = &mut self.accounts[node];
+            lock(&writing.refusals)
+                .end_commit(output.destination.id, std::mem::take(&mut account.uncommitted));
+            if !output.destination.is_live {
+                self.watch.written(output, account.written().saturating_sub(account.committed));
+            }
+            account.committed = account.written();
+        }
+    }
+
     pub fn publish(
         &mut self,
         due: &[(NodeId, &Output)],
@@ -65,6 +78,7 @@ impl Committer {
         plan: &Plan,
         writing: &Writing,
     ) -> Result<()> {
+        self.hear_sources(plan);
         self.check_warnings(plan)?;
         self.share_tolerance(plan, writing);
         let mut commit = Commit::new(is_last);
@@ -114,23 +128,20 @@ impl Committer {
         self.count_refusals(plan, writing)?;
         writing.follow(state);
 
-        for (node, output) in plan.outputs() {
-            let rows = std::mem::take(&mut self.accounts[node].uncommitted);
-            lock(&writing.refusals).end_commit(output.destination.id, rows);
-        }
-        self.published.commits += u64::from(has_rows);
-        self.published.notes.extend(commit.notes);
-        let mut refused = ById::<NodeId, u64>::from_iter(
-            self.accounts.iter().map(|(node, account)| account.refused - refused_before[node]),
-        );
-        for (file, node) in commit.files.into_iter().zip(writers) {
-            let left_out = refused[node].min(file.rows);
-            refused[node] -= left_out;
-            self.published.list(FileReport { rows: file.rows - left_out, ..file }, is_last);
-        }
+        let refused = self.accounts.iter().map(|(node, account)| account.refused - refused_before[node]);
+        self.published.add_files(commit.files, &writers, refused.collect(), is_last);
         for (label, changes) in commit.changes {
             self.published.changes.entry(label).or_default().add(changes);
         }
+        for note in commit.notes {
+            if !self.published.notes.contains(&note) {
+                self.watch.noted(&note);
+                self.published.notes.insert(note);
+            }
+        }
+        self.close_accounts(plan, writing);
+        self.published.commits += u64::from(has_rows);
+        self.watch.committed(has_rows);
         for input in plan.inputs.values().filter(|_| !plan.is_rehearsal) {
             moved.get(&input.name).map_or(Ok(()), |positions| input.source.committed(positions))?;
         }

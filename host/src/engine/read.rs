@@ -7,6 +7,7 @@ use jsonmill_sdk::batch::Batch;
 use super::pace::GATE;
 use super::rejects::Reject;
 use super::step::Tried;
+use super::watch::Intake;
 use super::{Engine, Wave};
 use crate::Result;
 use crate::input::{Decoded, Input, Reading, Taker};
@@ -55,6 +56,11 @@ struct Loader<'a, 'p> {
 
 impl Loader<'_, '_> {
     fn load(&mut self, decoded: Decoded, mut wave: Wave) -> Wave {
+        wave.payload.intake = Some(Intake {
+            input: self.input.id,
+            rows: decoded.batch.as_ref().map_or(0, Batch::rows) as u64,
+            records: decoded.records() as u64,
+        });
         let refusals = decoded.refusals.into_iter();
         wave.payload.rejects.extend(refusals.map(|refusal| Reject::of_input(self.input.id, refusal)));
         wave.tried = self.tried.take().filter(|_| decoded.was_tried);

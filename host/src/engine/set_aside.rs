@@ -29,7 +29,7 @@ impl Committer {
     /// Takes the rows that were rejected on their way to the outputs.
     pub fn set_aside(&mut self, rejects: &[Reject], plan: &Plan) -> Result<()> {
         for reject in rejects {
-            self.count(reject);
+            self.count(reject, plan);
             self.keep_record_of(reject, plan)?;
         }
         match &mut self.rejects_file {
@@ -38,7 +38,8 @@ impl Committer {
         }
     }
 
-    fn count(&mut self, reject: &Reject) {
+    fn count(&mut self, reject: &Reject, plan: &Plan) {
+        self.watch.rejected(reject.by, &reject.code, plan);
         *self.rejected.entry(reject.by).or_default() += 1;
     }
 
@@ -86,7 +87,7 @@ impl Committer {
             let is_held_back = refusal.is_held_back;
             let reject = Reject::of_refusal(plan, refusal)?;
             if !is_held_back {
-                self.count(&reject);
+                self.count(&reject, plan);
             }
             if let Rejecter::Node(node) = reject.by {
                 self.accounts[node].refused += 1;

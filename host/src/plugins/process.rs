@@ -3,7 +3,7 @@
 //! This changes the whole process, so only the binary asks for it, and never the Python package.
 #![allow(unsafe_code)]
 
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use libc::c_int;
@@ -12,6 +12,7 @@ use super::calls::current_step;
 use crate::store::abandon_staged_files;
 
 static IS_OWN_EXIT: AtomicBool = AtomicBool::new(false);
+static IS_DIVERTED: AtomicBool = AtomicBool::new(false);
 
 pub fn guard() {
     if let Ok(real) = std::io::stdout().as_fd().try_clone_to_owned() {
@@ -30,6 +31,19 @@ pub fn guard() {
             libc::sigaction(signal, &action, std::ptr::null_mut());
         }
     }
+}
+
+/// Has standard error lead into a pipe. Gives the stream that it was, and the pipe's other end. It must come
+/// before [`guard`], which sends standard output the same way.
+pub fn divert_stderr() -> std::io::Result<(std::fs::File, std::io::PipeReader)> {
+    let real = std::io::stderr().as_fd().try_clone_to_owned()?;
+    let (reader, writer) = std::io::pipe()?;
+    // SAFETY: both descriptors are open.
+    if unsafe { libc::dup2(writer.as_raw_fd(), libc::STDERR_FILENO) } < 0 {
+        return Err(std::io::Error::last_os_error());
+    }
+    IS_DIVERTED.store(true, Ordering::SeqCst);
+    Ok((real.into(), reader))
 }
 
 /// Says that the coming exit is the host's own.
@@ -52,6 +66,10 @@ fn blame(deed: &str) {
     for text in ["error: ", step.as_deref().unwrap_or("a plugin or jsonmill itself"), deed] {
         // SAFETY: the pointer and the length are those of one `str`.
         unsafe { libc::write(libc::STDERR_FILENO, text.as_ptr().cast(), text.len()) };
+    }
+    if IS_DIVERTED.load(Ordering::SeqCst) {
+        // Another thread has to pass these words on before the process is gone.
+        std::thread::sleep(std::time::Duration::from_millis(200));
     }
 }
 

@@ -9,20 +9,11 @@ mod kafka_relay;
 mod postgres;
 mod s3;
 mod secrets;
-
-use std::time::Duration;
+mod streams;
 
 use jsonmill_tests::{Sandbox, build_crate, built, library};
 
-/// Waits for something that a running job does.
-#[track_caller]
-fn eventually(mut holds: impl FnMut() -> bool) {
-    let mut attempts = 0..2400;
-    while !holds() {
-        attempts.next().expect("it has not happened");
-        std::thread::sleep(Duration::from_millis(50));
-    }
-}
+use crate::watching::eventually;
 
 /// Leaves in a SQLite file the state `s`, as release 1.1 stored these positions of the input `input`.
 fn store_as_release_1_1(sandbox: &Sandbox, database: &str, positions: &[(&str, &str)]) {
