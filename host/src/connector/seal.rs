@@ -9,18 +9,14 @@ use serde_json::Value as Json;
 
 use super::Connector;
 use crate::digits::hash;
+use crate::secrets::stand_in::{OPENING, stand_in};
 use crate::secrets::{self, Secrets};
 use crate::state::Positions;
 use crate::{Error, Result};
 
-const OPENING: &str = "${env#";
 const STAND_IN_BYTES: usize = "${env#1a2b3c4d}".len();
 /// The stretches of a longer option are too many to try. No name of a topic is longer.
 const MOST_SEARCHED_BYTES: usize = 256;
-
-fn stand_in(secret: &str) -> String {
-    format!("{OPENING}{:08x}}}", hash(secret) as u32)
-}
 
 pub struct Seal {
     secrets: Secrets,

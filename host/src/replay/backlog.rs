@@ -23,6 +23,7 @@ pub struct Rules<'a> {
 enum Hold {
     HasGivenRows,
     IsDamaged,
+    IsSealed,
     OtherInput(String),
     OtherState(String),
 }
@@ -35,6 +36,9 @@ impl Hold {
                 .to_owned(),
             Hold::IsDamaged => {
                 "`row` may not be what the source had; mend it, and then remove `is_damaged`".to_owned()
+            }
+            Hold::IsSealed => {
+                "a hash stands for a secret that the job no longer has; put the value in its place".to_owned()
             }
             Hold::OtherInput(name) => {
                 format!("the job has no input `{name}` to take records; change `input`")
@@ -52,6 +56,8 @@ impl Rules<'_> {
             && then != now
         {
             return Err(Hold::OtherState(then));
+        } else if line.is_sealed() {
+            return Err(Hold::IsSealed);
         } else if line.is_damaged() {
             return Err(Hold::IsDamaged);
         } else if line.has_given_rows() && !self.do_all_outputs_merge {
@@ -125,17 +131,18 @@ impl Backlog {
             if text.is_empty() {
                 return Ok(());
             }
-            let line = Line::parse(text).map_err(broken)?;
+            let mut line = Line::parse(text).map_err(broken)?;
+            line.unseal();
             match rules.input_for(&line) {
                 Ok(input) => {
                     let kept = backlog.inputs.entry(input).or_default();
                     kept.add(&line).map_err(broken)?;
-                    last = Slot { input, record: kept.records, is_run: true, text: text.to_owned() };
+                    last = Slot { input, record: kept.records, is_run: true, text: line.to_string() };
                 }
                 Err(hold) => {
                     *backlog.holds.entry(hold).or_default() += 1;
                     last.is_run = false;
-                    last.text = text.to_owned();
+                    last.text = line.to_string();
                 }
             }
             backlog.slots.push(&last)

@@ -12,7 +12,12 @@ use jsonmill_sdk::{Conversion, Field, TypeName};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::secrets::hide_in_json;
+use crate::secrets::stand_in::{OPENING, seal_json, unseal_json};
+
 const VERSION: u64 = 1;
+/// The members that come from the data, and that a replay needs as they were.
+const SEALED: [&str; 4] = ["file", "columns", "unparsed", "row"];
 /// The types of the columns for which the job has asked none.
 const UNTYPED_JSON: &str = "untyped";
 const UNTYPED_TEXT: &str = "untyped text";
@@ -212,8 +217,48 @@ impl Line {
         self.set("has_given_rows", true);
     }
 
+    /// Whether hashes stand in for secrets.
+    pub fn is_sealed(&self) -> bool {
+        self.get_or_default("is_sealed")
+    }
+
+    fn seal(&mut self) {
+        if let Some(message) = self.0.get_mut("error_message") {
+            *message = hide_in_json(message).into_owned();
+        }
+        for name in SEALED {
+            let Some(json) = self.0.get(name) else { continue };
+            let sealed = seal_json(json).into_owned();
+            // A secret in an unusual spelling can be found, but not put back.
+            let hidden = hide_in_json(&sealed).into_owned();
+            if sealed != *json {
+                self.set("is_sealed", true);
+            }
+            if hidden != sealed {
+                self.mark_as_damaged();
+            }
+            self.0[name] = hidden;
+        }
+    }
+
+    /// Puts back the secrets that the job still has.
+    pub fn unseal(&mut self) {
+        if !self.is_sealed() {
+            return;
+        }
+        let mut is_complete = true;
+        for (_, json) in self.0.iter_mut().filter(|(name, _)| SEALED.contains(&name.as_str())) {
+            *json = unseal_json(json).into_owned();
+            is_complete &= !json.contains(OPENING);
+        }
+        if is_complete {
+            self.0.shift_remove("is_sealed");
+        }
+    }
+
     /// The line as this batch writes it, with its line end.
     pub(super) fn in_batch(mut self, batch: &str) -> String {
+        self.seal();
         self.0.shift_remove("version");
         self.0.shift_remove("batch");
         format!("{}{}\n", Line::start_in(batch), &object_of(&self.0)["{".len()..])

@@ -2,12 +2,13 @@
 //!
 //! Secrets become known when a job is read ([`Secrets::of`]) and when a plugin declares one. They are hidden at the
 //! ways out: in every [`Error`](crate::Error), on standard error, in the report and in the rejects file. So code that
-//! builds a message needs no care of its own. Only the state needs more, since it must give them back.
+//! builds a message needs no care of its own. Only the state and the replay file need more, since they must give them back.
 //!
 //! The list belongs to the process and not to a job, because standard error does.
 
 mod find;
 mod spelling;
+pub mod stand_in;
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -82,19 +83,24 @@ pub fn hide_in_json(json: &str) -> Cow<'_, str> {
         if secrets.is_empty() {
             return Cow::Borrowed(json);
         }
-        let mut hidden = String::with_capacity(json.len());
-        let mut rest = json;
-        while let Some(start) = rest.find('"') {
-            let Some(end) = string_end(rest.as_bytes(), start) else { break };
-            hidden += &rest[..start];
-            match starred(&unquote(&rest[start..end]), secrets) {
-                Cow::Borrowed(_) => hidden += &rest[start..end],
-                Cow::Owned(changed) => write_string(&mut hidden, &changed),
-            }
-            rest = &rest[end..];
-        }
-        Cow::Owned(hidden + rest)
+        change_strings(json, |text| starred(text, secrets))
     })
+}
+
+/// `change` gets the content of each string in JSON text, and gives it back borrowed if it stays.
+fn change_strings(json: &str, change: impl Fn(&str) -> Cow<'_, str>) -> Cow<'_, str> {
+    let mut changed = String::with_capacity(json.len());
+    let mut rest = json;
+    while let Some(start) = rest.find('"') {
+        let Some(end) = string_end(rest.as_bytes(), start) else { break };
+        changed += &rest[..start];
+        match change(&unquote(&rest[start..end])) {
+            Cow::Borrowed(_) => changed += &rest[start..end],
+            Cow::Owned(text) => write_string(&mut changed, &text),
+        }
+        rest = &rest[end..];
+    }
+    Cow::Owned(changed + rest)
 }
 
 /// Puts a star for each byte of a secret in what a person has written, so that places in the text still hold.
