@@ -108,8 +108,13 @@ impl Sink for Writer {
         let mut record = BaseRecord::<str, str>::to(&self.topic);
         (record.key, record.payload) = (key.as_deref(), (!is_tombstone).then_some(text.as_str()));
         while let Err((error, unsent)) = producer.send(record) {
-            if !matches!(error, KafkaError::MessageProduction(Code::QueueFull)) {
-                return Err(Error::fail(format!("topic `{}`: {error}", self.topic)));
+            match error {
+                KafkaError::MessageProduction(Code::QueueFull) => {}
+                KafkaError::MessageProduction(Code::MessageSizeTooLarge) => {
+                    let problem = "the message is larger than `message.max.bytes` in `config` allows";
+                    return Err(Error::reject(jsonmill_sdk::Code::LIMIT, problem));
+                }
+                _ => return Err(Error::fail(format!("topic `{}`: {error}", self.topic))),
             }
             record = unsent;
             producer.poll(WAIT);
