@@ -87,7 +87,7 @@ fn csv_cells_are_read_by_the_options_of_today_and_converted_once() {
 fn a_lookup_gets_its_table_from_the_files() {
     let job = format!(
         "[[input]]\npath = 'orders.csv'\n[[input]]\nname = 'shops'\npath = 'shops.csv'\ntypes = {{ size = 'integer' }}\n\
-         [[step]]\nuse = 'lookup'\nfrom = 'input'\ntable = 'shops'\non = {{ shop = 'shop' }}\non_missing = 'reject'\n{TO_TABLE}{KEEPING}"
+         [[step]]\nuse = 'lookup'\nfrom = 'input'\ntable = 'shops'\non = {{ shop = 'shop' }}\ncolumns = ['size']\non_missing = 'reject'\n{TO_TABLE}{KEEPING}"
     );
     let shops = "shop,size\na,1\nz,large\n";
     let sandbox =

@@ -203,7 +203,7 @@ impl Tally {
             rejected: self.unread(Rejecter::Node(id)),
             skipped,
             changes: self.committer.published.changes.get(output.label()).cloned(),
-            left_in_place: if skipped && !plan.has_state {
+            left_in_place: if skipped && !plan.is_recurring() {
                 output.existing_files(plan.settings.job_folder())
             } else {
                 Vec::new()
