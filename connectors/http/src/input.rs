@@ -82,7 +82,7 @@ impl Source for Api {
             items,
             ok: options.ok.map(|ok| Condition::plan(&ok, plan.settings())).transpose()?,
             max_pages: options.max_pages.unwrap_or(100_000).max(1),
-            is_looked_into: cursor.is_some(),
+            cursor_path: cursor.as_ref().map(|cursor| Items::plan(cursor.path())).transpose()?,
         };
         let walk = Walk::new(layout, url, options.body.map(Body::from), plan.settings());
         Ok(Api { client, walk, cursor, waiting: None })

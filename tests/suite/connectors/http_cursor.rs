@@ -152,3 +152,26 @@ fn a_cursor_path_that_no_page_has_gets_a_warning() {
         Api::with_hook(json!([]), |_, _| Some("200 OK\n\n{\"data\":[{\"id\":1}],\"next\":null}".into()));
     assert!(api.run(true, "merge").succeeds().stderr.contains("no page has `$.data[*].updated`"));
 }
+
+#[test]
+fn records_that_lie_deep_in_a_page_are_missed_too() {
+    // In the second, the outermost array is not that of the records.
+    for beside in ["", "\"errors\":[],"] {
+        let server = serve(move |path, _| match parameter(path, "after") {
+            None => format!("200 OK\n\n{{{beside}\"data\":{{\"nodes\":[{{\"id\":9}}],\"next\":9}}}}"),
+            Some(_) => "200 OK\n\n{\"errors\":[\"busy\"],\"data\":null}".into(),
+        });
+        let cursor =
+            if beside.is_empty() { "" } else { "cursor = { path = '$.data.nodes[*].id', param = 'since' }" };
+        let sandbox = Sandbox::with_connectors(&["http"]);
+        let input = format!(
+            "url = '{}'\nnext = {{ token = '$.data.next', param = 'after' }}\n{cursor}",
+            server.origin
+        );
+        sandbox.write(
+            "job.toml",
+            format!("state = {{ name = 's', path = 's.state' }}\n[[input]]\nuse = 'http'\n{input}"),
+        );
+        sandbox.run(&[]).fails(1, "page 2: the page has no array");
+    }
+}

@@ -103,6 +103,11 @@ impl Cursor {
         })
     }
 
+    /// As the job spells it.
+    pub fn path(&self) -> &str {
+        &self.spelled
+    }
+
     /// Takes note of a page, and takes those of its `items` out that an earlier run has delivered.
     pub fn observe<'p>(
         &mut self,

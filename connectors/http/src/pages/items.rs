@@ -1,6 +1,6 @@
 //! Where a page has its records. An API may report a failure with status 200, so a page without them is no good one.
 
-use jsonmill_sdk::json::{Ending, Kind, Node, Path};
+use jsonmill_sdk::json::{Ending, Kind, Node, Path, Segment};
 use jsonmill_sdk::{Result, parse_path};
 
 /// A path to the records' array, or to each record.
@@ -37,21 +37,21 @@ impl Items {
         self.holder.matches(root).pop().is_some_and(|holder| holder.kind() == Kind::Object)
     }
 
-    /// The arrays that may hold the records of a page of which nothing more is known: itself, or its members.
-    pub fn top_level_arrays(root: Node) -> Vec<Items> {
-        let at = |segments, node: Node| Items {
-            spelled: node.location(),
-            holder: Path::new(segments, Ending::Value),
-            each: None,
-        };
-        if root.kind() == Kind::Array {
-            return vec![at(Vec::new(), root)];
+    /// The arrays that may hold the records of a page of which nothing more is known: those that lie least deep.
+    /// Most pages are an array or have it as a member, but GraphQL's lie within several objects.
+    pub fn outermost_arrays(root: Node) -> Vec<Items> {
+        let mut level = vec![root];
+        while !level.is_empty() && level.iter().all(|node| node.kind() != Kind::Array) {
+            level = level.into_iter().flat_map(Node::children).collect();
         }
-        let mut arrays = Vec::new();
-        for member in root.children().filter(|member| member.kind() == Kind::Array) {
-            let name = jsonmill_sdk::json::Segment::name(member.name().unwrap_or_default());
-            arrays.push(at(vec![name], member));
-        }
-        arrays
+        level.into_iter().filter(|node| node.kind() == Kind::Array).map(Items::at).collect()
+    }
+
+    /// For an array that lies within objects alone.
+    fn at(array: Node) -> Items {
+        let ancestry = std::iter::successors(Some(array), |node| node.parent());
+        let mut segments = Vec::from_iter(ancestry.filter_map(Node::name).map(Segment::name));
+        segments.reverse();
+        Items { spelled: array.location(), holder: Path::new(segments, Ending::Value), each: None }
     }
 }

@@ -24,8 +24,8 @@ pub struct Layout {
     /// Stands in for the check that a page has its records.
     pub ok: Option<Condition>,
     pub max_pages: u64,
-    /// Something beside these options looks into the pages, so they must be JSON.
-    pub is_looked_into: bool,
+    /// The path of a cursor, which may lead through the records' array and so tell where that is.
+    pub cursor_path: Option<Items>,
 }
 
 /// A good page.
@@ -124,8 +124,8 @@ impl Walk {
 
     /// Gives the address of the page after it.
     fn examine(&mut self, asked: &Url, page: &mut Page) -> Result<Option<Url>> {
-        let Layout { items, next, ok, is_looked_into, .. } = &self.layout;
-        let needs_json = *is_looked_into || items.is_some() || next.is_some() || ok.is_some();
+        let Layout { items, next, ok, cursor_path, .. } = &self.layout;
+        let needs_json = cursor_path.is_some() || items.is_some() || next.is_some() || ok.is_some();
         if needs_json && !page.is_empty() {
             let answer = &page.answer;
             let scanned = self.scanner.scan_owned(answer.body.clone()).map_err(|error| {
@@ -169,7 +169,12 @@ impl Walk {
         }
         let Some(root) = page.root() else { return Ok(()) };
         let is_named = self.layout.items.is_some() || matches!(self.layout.next, Some(Next::Counted { .. }));
-        for items in self.required.get_or_insert_with(|| Items::top_level_arrays(root)) {
+        let required = self.required.get_or_insert_with(|| {
+            let mut arrays = Items::outermost_arrays(root);
+            arrays.extend(self.layout.cursor_path.clone().filter(|path| path.find(root).is_some()));
+            arrays
+        });
+        for items in required {
             if items.find(root).is_some() {
                 continue;
             }
