@@ -96,12 +96,6 @@ impl Input {
         warnings
     }
 
-    /// How many records wait to be read, if its source can tell.
-    #[allow(dead_code, reason = "for the metrics")]
-    pub fn lag(&self) -> Option<u64> {
-        self.spots.as_ref()?.lag()
-    }
-
     pub fn numbers_rows(&self) -> bool {
         !self.added.is_empty()
     }
