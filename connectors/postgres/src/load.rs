@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use jsonmill_sdk::connector::{Database, Dialect, TableColumn, TableRows, Transaction};
+use jsonmill_sdk::connector::{
+    Abilities, Database, Dialect, Retyping, TableColumn, TableFacts, TableRows, Transaction,
+};
 use jsonmill_sdk::{Error, Result};
 use postgres::Client;
 use postgres::types::Type;
@@ -12,7 +14,7 @@ use crate::company::Member;
 use crate::errors::{failed, failed_whole, may_pass};
 use crate::lock::Lock;
 use crate::server::{READ_COMMITTED, Server};
-use crate::{copy, cursor};
+use crate::{catalog, copy, cursor};
 
 /// Loads and merges tables in PostgreSQL, each record exactly once.
 #[derive(serde::Deserialize, schemars::JsonSchema)]
@@ -35,7 +37,7 @@ const TYPES: [(&str, &str); 8] = [
     ("bignumber", "numeric"),
     ("boolean", "boolean"),
     ("date", "date"),
-    ("timestamp", "timestamptz"),
+    ("timestamp", "timestamp with time zone"),
     ("json", "jsonb"),
 ];
 
@@ -67,6 +69,10 @@ impl Database for Postgres {
             name_bytes: Some(63),
             refuses_nul: true,
         }
+    }
+
+    fn abilities(&self) -> Abilities {
+        catalog::abilities()
     }
 
     fn begin(&self) -> Result<Session> {
@@ -145,6 +151,30 @@ impl Transaction for Session {
         self.member = None;
         self.lock = Lock::take(client, self.server.clone(), name.to_owned())?;
         Ok(self.lock.is_some())
+    }
+
+    fn take_turn(&mut self, name: &str) -> Result<()> {
+        catalog::take_turn(self.client()?, name)
+    }
+
+    fn try_turn(&mut self, name: &str) -> Result<bool> {
+        catalog::try_turn(self.client()?, name)
+    }
+
+    fn may_fill(&mut self, table: &str) -> Result<bool> {
+        catalog::may_fill(self.client()?, table)
+    }
+
+    fn inspect(&mut self, table: &str) -> Result<TableFacts> {
+        catalog::inspect(self.client()?, table)
+    }
+
+    fn retype(&mut self, table: &str, retyping: &Retyping) -> Result<()> {
+        catalog::retype(self.client()?, table, retyping)
+    }
+
+    fn check_deferred(&mut self) -> Result<()> {
+        catalog::check_deferred(self.client()?)
     }
 
     fn commit(&mut self) -> Result<bool> {

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Object, Positions, TableColumn};
+use super::{Abilities, Dialect, Object, Positions, Retyping, TableColumn};
 use crate::Settings;
 use crate::batch::Schema;
 use crate::protocol::Failure;
@@ -92,6 +92,15 @@ pub struct RejectedRow {
     pub failure: Failure,
 }
 
+/// The answer to a database's [`Connect`].
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct DatabaseLayout {
+    #[serde(flatten)]
+    pub dialect: Dialect,
+    pub abilities: Abilities,
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Call {
@@ -118,6 +127,12 @@ pub enum Call {
     CreateSchema { name: String },
     Insert { table: String, columns: Vec<TableColumn> },
     Lock { name: String },
+    TakeTurn { name: String },
+    TryTurn { name: String },
+    MayFill { table: String },
+    Inspect { table: String },
+    Retype { table: String, retyping: Retyping },
+    CheckDeferred,
 }
 
 /// The answer to [`Call::Read`], beside the rows.

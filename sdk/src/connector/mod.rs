@@ -18,7 +18,7 @@ mod sink;
 mod source;
 mod store;
 
-pub use database::{Database, Dialect, TableColumn, TableRows, Transaction};
+pub use database::{Abilities, Database, Dialect, Retyping, TableColumn, TableFacts, TableRows, Transaction};
 pub use sink::{AsObject, Sink, SinkPlan};
 pub use source::{Positions, Records, Source, SourcePlan};
 pub use store::{Listing, Object, Store, Upload};

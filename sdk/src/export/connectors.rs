@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::{Entry, Registration, across, guard};
 use crate::batch::Array;
-use crate::connector::calls::{Call, Connect, Kind, RejectedRow, SinkLayout};
+use crate::connector::calls::{Call, Connect, DatabaseLayout, Kind, RejectedRow, SinkLayout};
 use crate::connector::{
     Database, Records, Sink, SinkPlan, Source, SourcePlan, Store, TableRows, Transaction, Upload,
 };
@@ -222,7 +222,8 @@ fn store<S: Store>(request: Connect) -> Result<Message> {
 
 fn database<D: Database>(request: Connect) -> Result<Message> {
     let database = D::plan(read_options(request.options)?)?;
-    with_peer(database.dialect(), move |call, _| match call {
+    let layout = DatabaseLayout { dialect: database.dialect(), abilities: database.abilities() };
+    with_peer(layout, move |call, _| match call {
         Call::Begin => transaction(database.begin()?),
         _ => Err(unknown()),
     })
@@ -245,6 +246,12 @@ fn transaction(transaction: impl Transaction) -> Result<Message> {
                 transaction.insert(&table, &columns, &rows).map(answer)
             }
             Call::Lock { name } => transaction.try_lock(&name).map(answer),
+            Call::TakeTurn { name } => transaction.take_turn(&name).map(answer),
+            Call::TryTurn { name } => transaction.try_turn(&name).map(answer),
+            Call::MayFill { table } => transaction.may_fill(&table).map(answer),
+            Call::Inspect { table } => transaction.inspect(&table).map(answer),
+            Call::Retype { table, retyping } => transaction.retype(&table, &retyping).map(answer),
+            Call::CheckDeferred => transaction.check_deferred().map(answer),
             Call::Commit => transaction.commit().map(answer),
             _ => Err(unknown()),
         }
