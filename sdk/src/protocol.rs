@@ -43,6 +43,8 @@ pub struct Request {
     /// An output merges the step's ports into linked tables.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_merged: bool,
+    /// The `unchanged` of that merge.
+    pub unchanged: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

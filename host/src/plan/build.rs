@@ -273,6 +273,7 @@ impl Builder<'_> {
         };
         let request = Request {
             is_merged: self.job.file.output.iter().any(merges_all),
+            unchanged: None,
             options: step.options.clone().into(),
             inputs: names.into_iter().zip(&sources).map(input).collect(),
         };

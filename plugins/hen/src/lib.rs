@@ -2,17 +2,19 @@
 
 mod coverage;
 mod driver;
+mod inferred;
 mod lineage;
 mod reach;
 mod spec;
 mod spec_file;
 mod tree;
+mod unchanged;
 mod walk;
 
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use jsonmill_sdk::json::Segment;
+use jsonmill_sdk::json::{Scanned, Segment};
 use jsonmill_sdk::prelude::*;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -41,6 +43,12 @@ struct Options {
     on_unmapped: Option<OnUnmapped>,
     /// `false` drops the warning about a driver or field that matched nothing, for runs that see few records.
     warn_unmatched: Option<bool>,
+    /// The types were inferred from earlier data, so a value of another kind is rejected, not converted.
+    #[serde(default)]
+    inferred: bool,
+    /// A document that is null is a record without values, and no `missing_json`.
+    #[serde(default)]
+    allow_null: bool,
 }
 
 #[derive(Clone)]
@@ -49,6 +57,7 @@ struct Hen {
     structure: Option<Structure>,
     on_unmapped: OnUnmapped,
     warns_unmatched: bool,
+    allows_null: bool,
     /// The path to the records, if the document is not one itself.
     records: Option<Path>,
     tree: Arc<Tree>,
@@ -64,11 +73,15 @@ impl Step for Hen {
             _ => return Err(Error::option("spec", "give either `spec` or `tables`")),
         };
         spec.cascade = options.cascade.or(spec.cascade);
+        for field in spec.table_definitions.iter_mut().flat_map(|table| &mut table.field_definitions) {
+            field.inferred.get_or_insert(options.inferred);
+        }
         let in_array = spec.json_dataset_organization == Some(Organization::ArrayOfJsonValues);
         Ok(Hen {
             column: plan.document(options.column.as_deref().unwrap_or("json"))?,
             structure: spec.json_record_structure,
             warns_unmatched: options.warn_unmatched != Some(false),
+            allows_null: options.allow_null,
             on_unmapped: options.on_unmapped.or(spec.on_unmapped).unwrap_or(OnUnmapped::Ignore),
             records: in_array
                 .then(|| Path::new(vec![Segment::wildcard()], jsonmill_sdk::json::Ending::Value)),
@@ -77,7 +90,26 @@ impl Step for Hen {
     }
 
     fn row(&mut self, row: &Row, out: &mut Output) -> Result<()> {
-        let (document, number) = (row.document(self.column)?, row.origin().record());
+        let number = row.origin().record();
+        match row.document(self.column) {
+            Err(error) if self.allows_null && error.code() == Some(Code::MISSING_JSON) => {
+                let null = Scanned::parse("null").map_err(Error::fail)?;
+                self.take_document(null.root().into(), number, out)
+            }
+            document => self.take_document(document?, number, out),
+        }
+    }
+
+    fn finish(&mut self, out: &mut Output) -> Result<()> {
+        self.tree.warnings().iter().filter(|_| self.warns_unmatched).for_each(|warning| out.warn(warning));
+        self.tree.root.note_mixed_branches(out);
+        Ok(())
+    }
+}
+
+impl Hen {
+    #[inline]
+    fn take_document(&self, document: Document, number: u64, out: &mut Output) -> Result<()> {
         let take = |record: Document, out: &mut Output| match self.structure {
             Some(wanted) if record.kind() != wanted.kind() => {
                 let (wanted, found) = (wanted.kind().name(), record.kind().name());
@@ -104,14 +136,6 @@ impl Step for Hen {
         }
     }
 
-    fn finish(&mut self, out: &mut Output) -> Result<()> {
-        self.tree.warnings().iter().filter(|_| self.warns_unmatched).for_each(|warning| out.warn(warning));
-        self.tree.root.note_mixed_branches(out);
-        Ok(())
-    }
-}
-
-impl Hen {
     fn walk_if_covered(&self, record: Document, number: u64, out: &mut Output) -> Result<()> {
         let paths = match self.tree.coverage.unmapped(record) {
             Ok(paths) => paths,

@@ -15,6 +15,9 @@ pub struct Spec {
     pub json_dataset_organization: Option<Organization>,
     pub cascade: Option<bool>,
     pub on_unmapped: Option<OnUnmapped>,
+    /// Paths that no table takes, on purpose.
+    #[serde(default)]
+    pub left_out: Vec<String>,
     pub table_definitions: Vec<Table>,
 }
 
@@ -64,6 +67,8 @@ pub struct Table {
     pub parent_table: Option<String>,
     #[serde(default)]
     pub parent_key: Vec<String>,
+    #[serde(default)]
+    pub keep: Vec<String>,
     #[serde(skip)]
     pub place: Place,
 }
@@ -78,6 +83,7 @@ pub struct Field {
     pub truncate: Option<bool>,
     #[serde(default)]
     pub required: bool,
+    pub inferred: Option<bool>,
     #[serde(skip)]
     pub place: Place,
 }
@@ -115,6 +121,9 @@ pub struct InlineTable {
     /// The fields that hold the parent's key, where their names differ from it.
     #[serde(default)]
     parent_key: Vec<String>,
+    /// Input columns to put before the fields of this table alone.
+    #[serde(default)]
+    keep: Vec<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -130,18 +139,21 @@ struct InlineField {
     /// Reject the row if the value is null.
     #[serde(default)]
     required: bool,
+    /// In place of the step's `inferred`.
+    inferred: Option<bool>,
 }
 
 impl From<IndexMap<String, InlineTable>> for Spec {
     fn from(tables: IndexMap<String, InlineTable>) -> Spec {
         let field = |(field_name, field)| {
-            let InlineField { path, r#type, format, truncate, required } = match field {
+            let InlineField { path, r#type, format, truncate, required, inferred } = match field {
                 ShortOr::Short(path) => InlineField {
                     path: ShortOr::Short(path),
                     r#type: None,
                     format: None,
                     truncate: None,
                     required: false,
+                    inferred: None,
                 },
                 ShortOr::Full(field) => field,
             };
@@ -153,6 +165,7 @@ impl From<IndexMap<String, InlineTable>> for Spec {
                 field_format: format,
                 truncate,
                 required,
+                inferred,
                 place,
             }
         };
@@ -165,6 +178,7 @@ impl From<IndexMap<String, InlineTable>> for Spec {
             primary_key: table.primary_key,
             parent_table: table.parent_table,
             parent_key: table.parent_key,
+            keep: table.keep,
             place: Place::default(),
         };
         Spec { table_definitions: tables.into_iter().map(table).collect(), ..Spec::default() }

@@ -11,12 +11,20 @@ use crate::spec::{Place, Spec};
 
 const TABLES: &str = "tableDefinitions";
 const FIELDS: &str = "fieldDefinitions";
-const OF_FILE: [&str; 5] =
-    ["datasetName", "jsonRecordStructure", "jsonDatasetOrganization", "cascade", "onUnmapped"];
-const OF_TABLE: [&str; 7] =
-    ["tableName", "tableDriverSpecification", "outer", "primaryKey", "parentTable", "parentKey", "oneOrMany"];
-const OF_FIELD: [&str; 6] =
-    ["fieldName", "fieldSpecificationString", "fieldType", "fieldFormat", "required", "truncate"];
+const OF_FILE: [&str; 6] =
+    ["datasetName", "jsonRecordStructure", "jsonDatasetOrganization", "cascade", "onUnmapped", "leftOut"];
+const OF_TABLE: [&str; 8] = [
+    "tableName",
+    "tableDriverSpecification",
+    "outer",
+    "primaryKey",
+    "parentTable",
+    "parentKey",
+    "oneOrMany",
+    "keep",
+];
+const OF_FIELD: [&str; 7] =
+    ["fieldName", "fieldSpecificationString", "fieldType", "fieldFormat", "required", "truncate", "inferred"];
 
 /// The line of each value, by its JSON Pointer.
 type Lines = HashMap<String, usize>;
@@ -158,8 +166,10 @@ impl LineForm {
         }
         if let Some(owner) = self.json.pointer_mut(owner) {
             owner[key] = match key {
-                "primaryKey" | "parentKey" => value.split(',').map(str::trim).collect(),
-                "outer" | "required" | "cascade" | "oneOrMany" | "truncate" => value.to_lowercase().into(),
+                "primaryKey" | "parentKey" | "keep" | "leftOut" => value.split(',').map(str::trim).collect(),
+                "outer" | "required" | "cascade" | "oneOrMany" | "truncate" | "inferred" => {
+                    value.to_lowercase().into()
+                }
                 _ => value.into(),
             };
         }

@@ -12,9 +12,11 @@ use jsonmill_sdk::json::{Ending, Segment};
 use jsonmill_sdk::prelude::*;
 
 use crate::coverage::Coverage;
+use crate::inferred::Inferred;
 use crate::lineage;
 
 use crate::spec::{self, Spec};
+use crate::unchanged::Lookout;
 
 pub struct Tree {
     pub root: Level,
@@ -52,6 +54,8 @@ pub struct Table {
     pub outer: bool,
     pub fields: Vec<Field>,
     pub driver: Watch,
+    /// If its merge has `unchanged`.
+    pub lookout: Option<Lookout>,
 }
 
 pub struct Field {
@@ -59,6 +63,10 @@ pub struct Field {
     pub source: Option<(usize, Slot)>,
     pub reaches: Vec<Reach>,
     pub required: bool,
+    /// If its type was inferred.
+    pub inferred: Option<Inferred>,
+    /// Its value needs a look before it is written: it is required, or its type was inferred.
+    pub is_checked: bool,
     pub watch: Watch,
     /// A `$` path as if it started at `@`, to tell whether that was meant.
     pub from_driver: Option<(Vec<Segment>, Watch)>,
@@ -122,7 +130,7 @@ impl Level {
     }
 
     /// The level that `hops` pass last, its depth, and how many of them lead there. `each` is their driver's text.
-    fn descend(&mut self, hops: &[Hop], each: &str, plan: &Plan) -> (&mut Level, usize, usize) {
+    pub fn descend(&mut self, hops: &[Hop], each: &str, plan: &Plan) -> (&mut Level, usize, usize) {
         let Some(last) = hops.iter().position(|hop| !hop.segment.is_singular()) else {
             return (self, 0, 0);
         };
@@ -148,7 +156,10 @@ impl Tree {
         let mut tree = Tree { root, tables: Vec::new(), coverage: Coverage::default(), keeps_records_whole };
         for table in &spec.table_definitions {
             lineage::check_parent(table, spec).map_err(|error| table.place.mark(error))?;
-            tree.add_table(table, &driver::of(table, spec)?, keep, plan)?;
+            tree.add_table(table, &driver::of(table, spec)?, &[keep, &table.keep].concat(), plan)?;
+        }
+        for path in &spec.left_out {
+            tree.coverage.add(&Vec::from_iter(parse_path(path)?.segments().iter().map(Hop::from)));
         }
         if keeps_records_whole {
             plan.keep_records_whole();
@@ -160,6 +171,11 @@ impl Tree {
                 tree.tables[table].lineage = lineage;
             }
             tree.root.sort(&tree.tables);
+        }
+        if let Some(text) = plan.unchanged() {
+            for (planned, table) in tree.tables.iter_mut().zip(&spec.table_definitions) {
+                planned.lookout = Some(Lookout::new(text, table, spec, &mut tree.root, plan)?);
+            }
         }
         Ok(tree)
     }
@@ -191,6 +207,9 @@ impl Tree {
             }
             fields.push(planned);
         }
+        if plan.unchanged().is_some() && table.parent_table.is_none() {
+            columns = columns.with(Plan::UNCHANGED_COLUMN, Type::Json);
+        }
         let columns = columns.key(&table.primary_key, table.parent_table.as_deref());
         let port = plan.port(name, columns.parent_key(&table.parent_key));
         let driver = Watch::new(format!("table `{name}`: the driver `{each}` matched nothing"));
@@ -203,6 +222,7 @@ impl Tree {
             outer: table.outer,
             fields,
             driver,
+            lookout: None,
         });
         Ok(())
     }
@@ -216,8 +236,16 @@ impl Tree {
         let (name, text) =
             (&field.field_name, Vec::from_iter(field.paths().iter().map(|path| path.trim())).join("`, `"));
         let watch = Watch::new(format!("the field `{name}` (`{text}`) matched nothing"));
-        let mut planned =
-            Field { source: None, reaches: Vec::new(), required: field.required, watch, from_driver: None };
+        let inferred = Inferred::of(field);
+        let mut planned = Field {
+            source: None,
+            reaches: Vec::new(),
+            required: field.required,
+            is_checked: field.required || inferred.is_some(),
+            inferred,
+            watch,
+            from_driver: None,
+        };
         if text == "record()" {
             plan.number_records();
             return Ok((

@@ -1,7 +1,7 @@
 //! Walks a record along the tree and writes the rows.
 
 use std::ops::ControlFlow;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use jsonmill_sdk::prelude::*;
 use jsonmill_sdk::{Extracted, NewRow, Slot};
@@ -9,6 +9,7 @@ use jsonmill_sdk::{Extracted, NewRow, Slot};
 use crate::coverage::picks;
 use crate::reach::Parallel;
 use crate::tree::{Branch, Field, Level, Table, Tree};
+use crate::unchanged::Lookout;
 use jsonmill_sdk::json::Key;
 
 /// The values taken at one level, linked to those above. Parts of a large document share the chain.
@@ -23,6 +24,8 @@ pub struct Frame<'a> {
     parent: Option<&'a Frame<'a>>,
     /// The tables whose row at this level or above is lost, and takes its descendants with it.
     lost: Vec<usize>,
+    /// Why the record that this level lies in is rejected whole, if a value of it is the cause.
+    cause: Option<Arc<str>>,
 }
 
 impl<'a> Frame<'a> {
@@ -55,7 +58,26 @@ struct Walk<'a> {
 
 struct Trial {
     root: usize,
-    has_failed: AtomicBool,
+    /// The first fault: the positions of its row in the arrays above it, and the message. The parts of a large
+    /// record are walked in any order, so the first one found need not be the first.
+    fault: Mutex<Option<(Vec<u64>, String)>>,
+}
+
+impl Trial {
+    #[cold]
+    fn note(&self, error: Error, part: Document, frame: Option<&Frame>) {
+        let index = |frame: &Frame| match frame.key() {
+            Some(Key::Index(index)) => index,
+            _ => 0,
+        };
+        let mut positions = Vec::from_iter(std::iter::successors(frame, |frame| frame.parent).map(index));
+        positions.reverse();
+        let found = (positions, error.context(part.location()).to_string());
+        let mut fault = self.fault.lock().unwrap_or_else(PoisonError::into_inner);
+        if fault.as_ref().is_none_or(|known| found < *known) {
+            *fault = Some(found);
+        }
+    }
 }
 
 impl Tree {
@@ -76,22 +98,31 @@ impl Walk<'_> {
         // Both stay where they are: moving what was just written field by field stalls the processor.
         let mut found = Extracted::default();
         if let Err(error) = level.extractor.extract_into(&mut found, *at, self.record) {
-            return self.reject(error, *at, out);
+            return self.reject(error, *at, parent, out);
         }
         let found = &found;
         let mut parallels = Vec::new();
         for &container in &level.parallels {
             match Parallel::new(find(found, container)) {
                 Ok(parallel) => parallels.push(parallel),
-                Err(error) => return self.reject(error, *at, out),
+                Err(error) => return self.reject(error, *at, parent, out),
             }
         }
-        let mut frame =
-            Frame { found, at, is_single, parallels: &parallels, depth: 0, parent, lost: Vec::new() };
+        let mut frame = Frame {
+            found,
+            at,
+            is_single,
+            parallels: &parallels,
+            depth: 0,
+            parent,
+            lost: Vec::new(),
+            cause: None,
+        };
         if let Some(parent) = parent {
             frame.depth = parent.depth + 1;
             if !parent.lost.is_empty() {
                 frame.lost.clone_from(&parent.lost);
+                frame.cause.clone_from(&parent.cause);
             }
         }
         if self.tree.keeps_records_whole && self.trial.is_none() {
@@ -105,9 +136,14 @@ impl Walk<'_> {
         for &(root, end) in &level.tables {
             let table = &self.tree.tables[root];
             if table.has_children && table.lineage == [root] {
-                let trial = Trial { root, has_failed: AtomicBool::new(find(frame.found, end).is_none()) };
+                let trial = Trial { root, fault: Mutex::default() };
                 Walk { trial: Some(&trial), ..*self }.visit(level, frame, out)?;
-                frame.lost.extend(trial.has_failed.into_inner().then_some(root));
+                if let Some((_, message)) = trial.fault.into_inner().unwrap_or_else(PoisonError::into_inner) {
+                    frame.cause = Some(message.into());
+                    frame.lost.push(root);
+                } else if find(frame.found, end).is_none() {
+                    frame.lost.push(root);
+                }
             }
         }
         Ok(())
@@ -142,7 +178,9 @@ impl Walk<'_> {
     fn spread(&self, branch: &Branch, container: Document, frame: &Frame, out: &mut Output) -> Result<u64> {
         let hop = branch.last();
         match container.kind() {
-            Kind::Array => branch.met[0].see(),
+            // PHP writes an empty map as an empty array, which says nothing of the values here.
+            Kind::Array if !branch.met[0].is_seen() && container.length() != Some(0) => branch.met[0].see(),
+            Kind::Array => {}
             Kind::Null => {}
             _ if hop.is_lenient => {
                 let is_picked = picks(&hop.segment, Key::Index(0), 1, container, self.record)?;
@@ -166,7 +204,7 @@ impl Walk<'_> {
         {
             return Ok(());
         }
-        let mut frame = Frame { lost: frame.lost.clone(), ..*frame };
+        let mut frame = Frame { lost: frame.lost.clone(), cause: frame.cause.clone(), ..*frame };
         for &(number, _) in &level.tables {
             let table = &self.tree.tables[number];
             let is_written = table.outer && self.write(table, &frame, *frame.at, out)?;
@@ -180,9 +218,9 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn reject(&self, error: Error, part: Document, out: &mut Output) -> Result<()> {
+    fn reject(&self, error: Error, part: Document, frame: Option<&Frame>, out: &mut Output) -> Result<()> {
         match self.trial {
-            Some(trial) if error.code().is_some() => trial.has_failed.store(true, Ordering::Relaxed),
+            Some(trial) if error.code().is_some() => trial.note(error, part, frame),
             _ => out.reject_part(error, part)?,
         }
         Ok(())
@@ -192,11 +230,14 @@ impl Walk<'_> {
     #[cold]
     fn inherited_refusal(&self, table: &Table, frame: &Frame) -> Option<Error> {
         let name = &self.tree.tables[*table.lineage.iter().rfind(|table| frame.lost.contains(table))?].name;
-        let message = match self.tree.keeps_records_whole {
-            true => format!(
-                "a record of `{name}` merges whole or not at all, and another of its rows is rejected or missing"
-            ),
-            false => format!("the row of `{name}` that it descends from was rejected"),
+        let message = match &frame.cause {
+            Some(cause) => {
+                format!("a record of `{name}` merges whole or not at all, and this one fails at {cause}")
+            }
+            None if self.tree.keeps_records_whole => {
+                format!("a record merges whole or not at all, and this one has no row of `{name}`")
+            }
+            None => format!("the row of `{name}` that it descends from was rejected"),
         };
         Some(Error::reject(Code::MISSING_VALUE, message))
     }
@@ -217,6 +258,9 @@ impl Walk<'_> {
         if !field.watch.is_seen() {
             watch(field, cell.is_match(), matched);
         }
+        if let Some(inferred) = &field.inferred {
+            inferred.check(cell)?;
+        }
         row.map_or(Ok(()), |row| if field.required { row.push_required(cell) } else { row.push(cell) })
     }
 
@@ -226,19 +270,14 @@ impl Walk<'_> {
         if self.trial.is_some_and(|trial| table.lineage.last() != Some(&trial.root)) {
             return Ok(true);
         }
-        let mut row = out.row(table.port);
-        let mut refusal = None;
-        for field in &table.fields {
-            let node = frame.source(field).and_then(|(found, slot)| found.node(slot));
-            if let (Some(node), false, None) = (node, field.required, &refusal) {
-                field.watch.see();
-                refusal = row.push(node).err();
-            } else {
-                // The later fields are still watched, or a rejected row would make them look unmatched.
-                let written = self.write_field(field, frame, matched, refusal.is_none().then_some(&mut row));
-                refusal = refusal.or(written.err());
-            }
+        if table.lookout.as_ref().is_some_and(|lookout| lookout.is_placeholder(frame)) {
+            return Ok(true);
         }
+        let mut row = out.row(table.port);
+        let mut refusal = match &table.lookout {
+            None => self.write_fields(&table.fields, frame, matched, &mut row),
+            Some(lookout) => self.write_changed_fields(table, lookout, frame, matched, &mut row).err(),
+        };
         if refusal.is_none() && !frame.lost.is_empty() {
             refusal = self.inherited_refusal(table, frame);
         }
@@ -246,7 +285,72 @@ impl Walk<'_> {
             return row.end().map(|()| true);
         }
         row.discard();
-        refusal.map_or(Ok(true), |error| self.reject(error, matched, out).map(|()| false))
+        refusal.map_or(Ok(true), |error| self.reject(error, matched, Some(frame), out).map(|()| false))
+    }
+
+    /// An unchanged field is null, even if it is required.
+    #[inline(never)]
+    fn write_changed_fields(
+        &self,
+        table: &Table,
+        lookout: &Lookout,
+        frame: &Frame,
+        matched: Document,
+        row: &mut NewRow,
+    ) -> Result<()> {
+        let sighting = lookout.look(frame)?;
+        for (field, &is_unchanged) in table.fields.iter().zip(&sighting.fields) {
+            if is_unchanged {
+                field.watch.see();
+                row.push(Value::Null)?;
+            } else {
+                self.write_field(field, frame, matched, Some(row))?;
+            }
+        }
+        if lookout.is_root { row.push(sighting.names.as_deref().map(JsonText::trusted)) } else { Ok(()) }
+    }
+
+    /// Gives why the row is rejected, if it is.
+    #[inline(always)]
+    fn write_fields(
+        &self,
+        fields: &[Field],
+        frame: &Frame,
+        matched: Document,
+        row: &mut NewRow,
+    ) -> Option<Error> {
+        let mut refusal = None;
+        for field in fields {
+            let node = frame.source(field).and_then(|(found, slot)| found.node(slot));
+            if let Some(node) = node
+                && refusal.is_none()
+                && (!field.is_checked || field.takes_unchecked(node))
+            {
+                field.watch.see();
+                refusal = row.push(node).err().map(|error| field.explained(error, node));
+            } else {
+                // The later fields are still watched, or a rejected row would make them look unmatched.
+                let written = self.write_field(field, frame, matched, refusal.is_none().then_some(&mut *row));
+                refusal = refusal.or(written.err());
+            }
+        }
+        refusal
+    }
+}
+
+impl Field {
+    #[inline(always)]
+    fn takes_unchecked(&self, node: Node) -> bool {
+        !self.required && self.inferred.as_ref().is_some_and(|inferred| inferred.is_plainly_met_by(node))
+    }
+
+    /// Whoever has declared no type needs other advice than a conversion gives.
+    #[cold]
+    fn explained(&self, error: Error, node: Node) -> Error {
+        match self.inferred.as_ref().map(|inferred| inferred.check(node.into())) {
+            Some(Err(refusal)) => refusal,
+            _ => error,
+        }
     }
 }
 

@@ -169,8 +169,9 @@ pub(crate) fn plan_with<S: Step>(
 ) -> Result<PlanBox> {
     let mut plan = Plan::new(request.inputs, settings);
     plan.is_merged = request.is_merged;
+    plan.unchanged = request.unchanged;
     let step = make(request.options, &mut plan)?;
-    let Plan { inputs, mut layout, mut shapes, settings, is_merged, looks_ahead } = plan;
+    let Plan { inputs, mut layout, mut shapes, settings, is_merged, looks_ahead, .. } = plan;
     layout.keeps_records_whole &= is_merged;
     for port in (0..shapes.len()).filter(|_| layout.keeps_records_whole) {
         if let Some(root) = layout.root_of(port) {

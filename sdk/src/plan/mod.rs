@@ -27,6 +27,7 @@ pub struct Plan {
     pub(crate) shapes: Vec<PortShape>,
     pub(crate) settings: Settings,
     pub(crate) is_merged: bool,
+    pub(crate) unchanged: Option<String>,
     pub(crate) looks_ahead: bool,
 }
 
@@ -42,6 +43,7 @@ impl Plan {
             shapes: Vec::new(),
             settings,
             is_merged: false,
+            unchanged: None,
             looks_ahead: false,
         }
     }
@@ -172,6 +174,18 @@ impl Plan {
     pub fn is_merged(&self) -> bool {
         self.is_merged
     }
+
+    /// The text by which a record says that a stored value stays, if the merge of this step's ports has one.
+    ///
+    /// The merge finds that text in a column by itself. A step that takes values apart or converts them adds the
+    /// JSON column [`UNCHANGED_COLUMN`](Self::UNCHANGED_COLUMN) to each port without a parent, to name what comes
+    /// from such a value: `{"columns": ["town"], "tables": ["lines"]}`, or null.
+    pub fn unchanged(&self) -> Option<&str> {
+        self.unchanged.as_deref()
+    }
+
+    /// See [`unchanged`](Self::unchanged). No output writes it.
+    pub const UNCHANGED_COLUMN: &'static str = "_jsonmill_unchanged";
 
     /// Promises that each row of a port without a parent is followed by all rows that descend from it, before
     /// that port gets its next one, and that the step rejects either all or none of such a record's rows.

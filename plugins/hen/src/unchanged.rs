@@ -1,0 +1,134 @@
+//! A merge's `unchanged`: the text by which a record says that a stored value stays.
+//!
+//! The text may stand for a whole object or array, so each step on the way to a field or a child table is looked at.
+
+use jsonmill_sdk::Slot;
+use jsonmill_sdk::json::{Ending, Segment};
+use jsonmill_sdk::prelude::*;
+use serde_json::json;
+
+use crate::driver::{self, Hop, Route};
+use crate::spec::{self, Spec};
+use crate::tree::Level;
+use crate::walk::Frame;
+
+/// The places where the text would leave something unchanged, each as the depth of a level and a path from there.
+#[derive(Clone, Default)]
+struct Places(Vec<(usize, Slot)>);
+
+impl Places {
+    /// Adds each step of the way that goes on from some hops with some segments, as far as it leads to one value.
+    fn add(&mut self, root: &mut Level, hops: &[Hop], rest: &[Segment], plan: &Plan) {
+        let (level, depth, used) = root.descend(hops, "", plan);
+        let way = [&driver::segments(&hops[used..]), rest].concat();
+        for length in 1..=way.iter().take_while(|segment| segment.is_singular()).count() {
+            self.0.push((depth, level.extractor.add(Path::new(way[..length].to_vec(), Ending::Value))));
+        }
+    }
+
+    fn have(&self, text: &str, frame: &Frame) -> bool {
+        self.0.iter().any(|&(depth, slot)| {
+            let found = frame.at_depth(depth).and_then(|frame| frame.found.get(slot).document()?.in_memory());
+            found.and_then(Node::as_str).is_some_and(|own| own == text)
+        })
+    }
+}
+
+/// Where one table looks for the text.
+pub struct Lookout {
+    text: String,
+    /// Such a table has a column after its fields, which names what is unchanged.
+    pub is_root: bool,
+    fields: Vec<(String, Places)>,
+    children: Vec<(String, Places)>,
+    /// On the way from the record to this table's rows. The text there leaves the stored ones.
+    branch: Places,
+}
+
+/// What one row leaves unchanged.
+pub struct Sighting {
+    /// By field.
+    pub fields: Vec<bool>,
+    /// For [`Plan::UNCHANGED_COLUMN`], if it leaves anything.
+    pub names: Option<String>,
+}
+
+fn parent<'s>(table: &spec::Table, spec: &'s Spec) -> Option<&'s spec::Table> {
+    spec.table_definitions.iter().find(|other| Some(&other.table_name) == table.parent_table.as_ref())
+}
+
+fn way_from_parent(child: &spec::Table, spec: &Spec, root: &mut Level, plan: &Plan) -> Result<Places> {
+    let mut places = Places::default();
+    let Some(parent) = parent(child, spec) else { return Ok(places) };
+    let own = driver::of(child, spec)?;
+    let above = driver::of(parent, spec)?;
+    let shared = own.iter().zip(&above).take_while(|(own, above)| own == above).count();
+    places.add(root, &own[..shared], &driver::segments(&own[shared..]), plan);
+    Ok(places)
+}
+
+impl Lookout {
+    /// The tables' lineage must have been checked.
+    pub fn new(
+        text: &str,
+        table: &spec::Table,
+        spec: &Spec,
+        root: &mut Level,
+        plan: &Plan,
+    ) -> Result<Lookout> {
+        let hops = driver::of(table, spec)?;
+        let mut fields = Vec::new();
+        for field in &table.field_definitions {
+            let name = &field.field_name;
+            let mut places = Places::default();
+            // In a key, the text is a value like any other.
+            if !table.primary_key.contains(name) && !table.parent_key.contains(name) {
+                for route in field.paths().iter().filter_map(|path| Route::parse(path, &hops).ok()) {
+                    if route.climbs == 0 {
+                        places.add(root, &hops[..route.shared], route.path.segments(), plan);
+                    }
+                }
+            }
+            fields.push((name.clone(), places));
+        }
+
+        let mut children = Vec::new();
+        for child in &spec.table_definitions {
+            if child.parent_table.as_ref() == Some(&table.table_name) {
+                children.push((child.table_name.clone(), way_from_parent(child, spec, root, plan)?));
+            }
+        }
+        let mut top = table;
+        while let Some(above) = parent(top, spec).filter(|above| above.parent_table.is_some()) {
+            top = above;
+        }
+        let branch = way_from_parent(top, spec, root, plan)?;
+        Ok(Lookout { text: text.to_owned(), is_root: table.parent_table.is_none(), fields, children, branch })
+    }
+
+    /// Whether this row of a child table stands only for the stored ones, and so is not written.
+    pub fn is_placeholder(&self, frame: &Frame) -> bool {
+        self.branch.have(&self.text, frame)
+    }
+
+    /// The error rejects the row.
+    pub fn look(&self, frame: &Frame) -> Result<Sighting> {
+        let fields = Vec::from_iter(self.fields.iter().map(|(_, places)| places.have(&self.text, frame)));
+        let columns = Vec::from_iter(
+            self.fields.iter().zip(&fields).filter(|(_, has)| **has).map(|((name, _), _)| name),
+        );
+        let unchanged = self.children.iter().filter(|(_, places)| places.have(&self.text, frame));
+        let tables = Vec::from_iter(unchanged.map(|(name, _)| name));
+        let names = match columns.first().or(tables.first()) {
+            None => None,
+            Some(_) if self.is_root => Some(json!({ "columns": columns, "tables": tables }).to_string()),
+            Some(name) => {
+                let problem = format!(
+                    "`{name}` can't stay unchanged, since a record replaces the rows of its children"
+                );
+                return Err(Error::reject(Code::BAD_VALUE, problem));
+            }
+        };
+        Ok(Sighting { fields, names })
+    }
+}
