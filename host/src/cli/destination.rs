@@ -1,0 +1,131 @@
+//! The output of a command that has no job file.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use serde_json::{Value as Json, json};
+
+use super::{Session, key_values};
+use crate::database::Database;
+use crate::job::file::extension;
+use crate::output::{FORMATS, Format, format_of};
+use crate::{Error, Job, JobOptions, Result};
+
+/// Files and servers that look like a place for tables, and that jsonmill can't write.
+const OTHER_EXTENSIONS: [&str; 9] = ["duckdb", "ddb", "mdb", "accdb", "fdb", "sql", "xls", "xlsm", "ods"];
+const OTHER_SCHEMES: [&str; 14] = [
+    "jdbc",
+    "odbc",
+    "sqlite",
+    "duckdb",
+    "md",
+    "mysql",
+    "mariadb",
+    "mssql",
+    "sqlserver",
+    "oracle",
+    "snowflake",
+    "redshift",
+    "clickhouse",
+    "mongodb",
+];
+const CONNECTION_KEYS: [&str; 11] = [
+    "host",
+    "hostaddr",
+    "dbname",
+    "service",
+    "password",
+    "pwd",
+    "sslmode",
+    "server",
+    "driver",
+    "dsn",
+    "data source",
+];
+
+pub struct Destination {
+    /// An `[[output]]` without its `from`.
+    pub output: Json,
+    /// A server has none.
+    pub format: Option<&'static Format>,
+}
+
+impl Destination {
+    /// `options` are those of `--output-option`.
+    pub fn of(name: &str, format: Option<&str>, options: &[(String, String)]) -> Result<Destination> {
+        let mut destination = match crate::store::scheme(name) {
+            Some("postgres" | "postgresql") => {
+                Destination { output: json!({ "use": "postgres", "url": name }), format: None }
+            }
+            _ => {
+                refuse_other_databases(name)?;
+                Destination::of_files(name, format)?
+            }
+        };
+        let taken = ["from", "path", "format", "use", "url"];
+        key_values::apply("--output-option", options, &taken, &mut destination.output)?;
+        Ok(destination)
+    }
+
+    fn of_files(name: &str, format: Option<&str>) -> Result<Destination> {
+        let escaped = name.replace('{', "{{").replace('}', "}}");
+        let by_name = if Path::new(name).is_dir() { None } else { format_of(name) };
+        let wanted = format.or(by_name.map(|format| format.name)).unwrap_or("csv");
+        let format = crate::job::Source::default().root().format(wanted, FORMATS, |format| format.name)?;
+        let holds_tables = format.options.contains(&"table");
+        let path = if holds_tables && by_name.is_none_or(|named| named.name == wanted) {
+            escaped
+        } else if by_name.is_none() && extension(name).1.is_none() {
+            format!("{}/{{port}}.{wanted}", escaped.trim_end_matches('/'))
+        } else {
+            return Err(Error::job(
+                "there may be several tables, so -o takes a folder (with --format), a .sqlite file or a .xlsx file",
+            ));
+        };
+        Ok(Destination { output: json!({ "path": path, "format": wanted }), format: Some(format) })
+    }
+
+    pub fn is_database(&self) -> bool {
+        self.format.is_none_or(|format| format.options.contains(&"key"))
+    }
+
+    pub fn database(&self, options: &JobOptions, session: &Session) -> Result<Option<Arc<dyn Database>>> {
+        if !self.is_database() {
+            return Ok(None);
+        }
+        Job::from_json(json!({ "output": [self.output] }), options)?.database_of(0, &session.control)
+    }
+
+    /// The name in the database of a table that the definitions call so.
+    pub fn table(&self, name: &str) -> String {
+        self.output["table"].as_str().unwrap_or("{port}").replace("{port}", name)
+    }
+}
+
+/// Such a name would become a folder's, password and all. No message repeats it.
+fn refuse_other_databases(name: &str) -> Result<()> {
+    const WANTED: &str = "a database is a .sqlite file or a postgresql:// URL";
+    if Path::new(name).is_dir() {
+        return Ok(());
+    }
+    let lower = name.to_lowercase();
+    let scheme = lower.split_once(':').and_then(|(start, _)| start.split('+').next());
+    let is_setting =
+        |part: &str| part.split_once('=').is_some_and(|(key, _)| CONNECTION_KEYS.contains(&key.trim()));
+    let has_setting = lower.split(';').any(is_setting) || lower.replace(" =", "=").split(' ').any(is_setting);
+    let has_user =
+        lower.split_once("://").is_some_and(|(_, rest)| rest.split('/').next().unwrap_or(rest).contains('@'));
+    let (ending, _) = extension(name);
+
+    if let Some(scheme) =
+        scheme.filter(|scheme| OTHER_SCHEMES.contains(scheme) || scheme.starts_with("postgres"))
+    {
+        Err(Error::job(format!("jsonmill can't write to this `{scheme}:` address; {WANTED}")))
+    } else if has_setting || has_user {
+        Err(Error::job(format!("the destination looks like a connection string; {WANTED}")))
+    } else if OTHER_EXTENSIONS.contains(&ending.as_str()) {
+        Err(Error::job(format!("jsonmill can't write a .{ending} file; {WANTED}")))
+    } else {
+        Ok(())
+    }
+}
