@@ -17,6 +17,9 @@ pub enum ErrorKind {
     Job,
     /// The run failed.
     Run,
+    /// A database won't take the data of a statement. The load answers that itself, so no run ends with it.
+    #[doc(hidden)]
+    Refused,
     /// The run was told to stop.
     Cancelled,
     /// This work was given up because of a failure elsewhere in the run, which is the one to report.
@@ -34,6 +37,10 @@ impl Error {
 
     pub fn cancelled() -> Error {
         Error { kind: ErrorKind::Cancelled, message: "the run was interrupted".to_owned() }
+    }
+
+    pub(crate) fn refused(reason: impl Display) -> Error {
+        Error { kind: ErrorKind::Refused, ..Error::run(reason) }
     }
 
     pub(crate) fn halted() -> Error {

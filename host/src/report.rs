@@ -85,6 +85,10 @@ pub struct Changes {
     /// Records that were older than the stored version of their key.
     pub stale: u64,
     pub columns_added: Vec<String>,
+    /// Each as `old to new`.
+    pub columns_renamed: Vec<String>,
+    /// Each as `name (old type to new type)`.
+    pub columns_retyped: Vec<String>,
     pub table_added: bool,
     #[serde(skip)]
     pub is_replaced: bool,
@@ -97,6 +101,8 @@ impl Changes {
         self.deleted += later.deleted;
         self.stale += later.stale;
         self.columns_added.extend(later.columns_added);
+        self.columns_renamed.extend(later.columns_renamed);
+        self.columns_retyped.extend(later.columns_retyped);
         self.table_added |= later.table_added;
         self.is_replaced |= later.is_replaced;
     }
@@ -110,7 +116,12 @@ impl Changes {
         } else if !self.columns_added.is_empty() {
             text += &format!("; new columns: {}", self.columns_added.join(", "));
         }
-        Some(text).filter(|_| !self.is_replaced)
+        for (what, columns) in [("renamed", &self.columns_renamed), ("retyped", &self.columns_retyped)] {
+            if !columns.is_empty() {
+                text += &format!("; {what}: {}", columns.join(", "));
+            }
+        }
+        if self.is_replaced { None } else { Some(text) }
     }
 }
 

@@ -19,6 +19,7 @@ const JOB: &str = r#"
     [[output]]
     path = "out/old.sqlite"
     table = "numbers"
+    if_exists = "replace"
     [[output]]
     path = "out/new/fresh.jsonl"
 "#;

@@ -170,7 +170,7 @@ fn a_damaged_or_newer_state_is_refused() {
         sandbox.run(&[]).fails(1, "s.state");
     }
     sandbox.write("s.state", whole);
-    sandbox.execute("s.state", "UPDATE _jsonmill_state SET position = '{\"version\":2}' WHERE input = ''");
+    sandbox.execute("s.state", "UPDATE _jsonmill_state SET position = '{\"version\":999}' WHERE input = ''");
     sandbox.run(&[]).fails(1, "newer");
     assert_eq!(sandbox.list("out"), ["000001.jsonl"]);
 }

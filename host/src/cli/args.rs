@@ -114,21 +114,12 @@ pub enum Command {
         reading: Reading,
     },
     /// Print a typed .hen file that covers all of the data
-    Infer {
-        #[arg(required = true)]
-        files: Vec<String>,
-        /// Keep every table, name and type of this .hen file, and add what is new
-        #[arg(long, value_name = "OLD.hen")]
-        extend: Option<String>,
-        #[command(flatten)]
-        shaping: Shaping,
-        #[command(flatten)]
-        reading: Reading,
-        #[command(flatten)]
-        work: Work,
-    },
+    Infer(Infer),
     /// Turn JSON into linked tables, with no job file
     Tabulate(Tabulate),
+    /// Show or drop the data sets that a database holds
+    #[command(subcommand)]
+    Tables(TablesCommand),
     /// Show or forget what a job remembers between runs
     #[command(subcommand)]
     State(StateCommand),
@@ -141,6 +132,51 @@ pub enum Command {
     Schema,
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct Infer {
+    #[arg(required = true)]
+    pub files: Vec<String>,
+    /// Keep every table, name and type of this .hen file, and add what is new
+    #[arg(long, value_name = "OLD.hen")]
+    pub extend: Option<String>,
+    /// Print the tables as a Mermaid erDiagram
+    #[arg(long)]
+    pub graph: bool,
+    #[command(flatten)]
+    pub shaping: Shaping,
+    #[command(flatten)]
+    pub reading: Reading,
+    #[command(flatten)]
+    pub work: Work,
+}
+
+#[derive(Subcommand)]
+pub enum TablesCommand {
+    /// List the data sets and their tables, or print one's definitions as a .hen file
+    Show {
+        #[command(flatten)]
+        database: DatabaseArgs,
+        /// A data set
+        name: Option<String>,
+    },
+    /// Drop a data set's tables, and forget it
+    Drop {
+        #[command(flatten)]
+        database: DatabaseArgs,
+        /// The data set
+        name: String,
+    },
+}
+
+#[derive(Args)]
+pub struct DatabaseArgs {
+    /// A SQLite file or a postgresql:// URL
+    pub database: String,
+    /// Set a key of the database's output, such as schema=NAME
+    #[arg(long = "output-option", value_name = "KEY=VALUE", value_parser = variable)]
+    pub output_options: Vec<(String, String)>,
 }
 
 #[derive(Args)]
@@ -157,8 +193,17 @@ pub struct Tabulate {
     #[arg(long, value_name = "FILE", conflicts_with_all = ["name", "each", "split_by", "timestamps", "one_or_many"])]
     pub hen: Option<String>,
     /// Keep the database's tables current: replace records by their key, and add new fields and arrays
-    #[arg(long, requires = "key")]
+    #[arg(long)]
     pub merge: bool,
+    /// Replace the tables even if merges have filled them, or someone has added to them
+    #[arg(long, conflicts_with = "merge")]
+    pub replace: bool,
+    /// Set a key of the output, as in a job file; the value is TOML, or else a string
+    #[arg(long = "output-option", value_name = "KEY=VALUE", value_parser = variable)]
+    pub output_options: Vec<(String, String)>,
+    /// Print the same work as a job file, and run nothing
+    #[arg(long)]
+    pub print_job: bool,
     #[command(flatten)]
     pub shaping: Shaping,
     /// Write bad records here and go on, rather than fail
@@ -284,6 +329,9 @@ pub struct Reading {
     /// The files to read in a zip or tar archive, such as '*.json' [default: all]
     #[arg(long, value_name = "GLOB")]
     pub members: Option<String>,
+    /// Set a key of the input, as in a job file; the value is TOML, or else a string
+    #[arg(long = "input-option", value_name = "KEY=VALUE", value_parser = variable)]
+    pub input_options: Vec<(String, String)>,
     /// Raise a limit: depth, columns or record_bytes
     #[arg(long = "limit", value_name = "NAME=VALUE", value_parser = variable)]
     pub limits: Vec<(String, String)>,

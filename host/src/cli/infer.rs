@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
-use super::args::{Reading, Shaping, Work};
+use super::args::{Infer, Reading, Shaping};
 use super::reading::for_flags;
 use super::{Session, print, tell};
-use crate::infer::{Definitions, Inference, Wishes};
-use crate::{Error, JobOptions, Result};
+use crate::hen_file::Definitions;
+use crate::infer::{Inference, Wishes, graph};
+use crate::{JobOptions, Result};
 
 const NAME_LENGTH: usize = 100;
 
@@ -21,8 +22,8 @@ fn dataset_name(files: &[String]) -> String {
 }
 
 impl Shaping {
-    pub fn wishes(&self, files: &[String]) -> Wishes {
-        Wishes {
+    pub fn wishes(&self, files: &[String], reading: &Reading) -> Result<Wishes> {
+        Ok(Wishes {
             name: self.name.clone().unwrap_or_else(|| dataset_name(files)),
             name_length: NAME_LENGTH,
             each: self.each.clone(),
@@ -31,40 +32,30 @@ impl Shaping {
             timestamps: self.timestamps,
             one_or_many: self.one_or_many,
             wrappers: self.unwrap.as_deref().and_then(|format| serde_json::from_value(format.into()).ok()),
+            keep: reading.added_columns()?,
             ..Wishes::default()
-        }
+        })
     }
 }
 
-pub fn infer(
-    files: &[String],
-    extend: Option<&str>,
-    shaping: &Shaping,
-    reading: &Reading,
-    work: &Work,
-    options: &JobOptions,
-    session: &Session,
-) -> Result<()> {
-    let read = |file| {
-        Definitions::parse(
-            file,
-            &std::fs::read_to_string(file).map_err(|error| Error::job(Error::reading(file, error)))?,
-        )
-    };
-    let wishes =
-        Wishes { old: extend.map(read).transpose()?, is_growing: extend.is_some(), ..shaping.wishes(files) };
+pub fn infer(arguments: &Infer, options: &JobOptions, session: &Session) -> Result<()> {
+    let Infer { files, extend, shaping, reading, work, .. } = arguments;
+    let mut wishes = shaping.wishes(files, reading)?;
+    wishes.old = extend.as_deref().map(Definitions::read).transpose()?;
+    wishes.is_growing = extend.is_some();
     let plan = reading.plan(files, options, session).map_err(for_flags)?;
     let inference =
         Inference { plan: &plan, options: &work.options(), wishes: &wishes, skips_bad_records: false };
-    let Some(inferred) =
-        session.with_progress(plan.input_bytes(), true, || inference.tables()).map_err(for_flags)?
-    else {
-        return Ok(());
-    };
-    inferred
-        .notes
-        .iter()
-        .chain(&plan.first_input().remarks())
-        .for_each(|note| tell(&format!("note: {note}\n")));
-    print(&inferred.definitions.to_hen())
+    let inferred = session.with_progress(plan.input_bytes(), true, || inference.tables(None));
+    let Some(mut inferred) = inferred.map_err(for_flags)? else { return Ok(()) };
+    if !wishes.keep.is_empty() {
+        inferred.definitions.keep_columns(&wishes.keep)?;
+    }
+    for note in inferred.notes.iter().chain(&plan.first_input().remarks()) {
+        tell(&format!("note: {note}\n"));
+    }
+    if let Some(warning) = &inferred.warning {
+        tell(&format!("warning: {warning}\n"));
+    }
+    print(&if arguments.graph { graph(&inferred.definitions) } else { inferred.definitions.to_hen() })
 }

@@ -2,9 +2,11 @@
 
 mod args;
 mod conformance;
+mod destination;
 mod functions;
 mod infer;
 mod install;
+mod key_values;
 mod peek;
 mod plugin;
 mod query;
@@ -12,6 +14,7 @@ mod reading;
 mod scaffold;
 mod schema;
 mod session;
+mod tables;
 mod tabulate;
 
 use std::io::Write;
@@ -39,7 +42,7 @@ pub fn main() -> ExitCode {
     session.end(result.is_err());
     let status = match result.map_err(|error| error.kind) {
         Ok(()) => 0,
-        Err(ErrorKind::Run | ErrorKind::Cancelled | ErrorKind::Halted) => 1,
+        Err(ErrorKind::Run | ErrorKind::Refused | ErrorKind::Cancelled | ErrorKind::Halted) => 1,
         Err(ErrorKind::Job) => 2,
     };
     ExitCode::from(if is_supervised { conformance::VERDICT + status } else { status })
@@ -90,9 +93,8 @@ fn execute(command: Command, options: JobOptions, session: &Session) -> Result<(
         Command::Query { path, files, strict, reading } => {
             query::query(&path, strict, &files, &reading, &options, session).map_err(reading::for_flags)
         }
-        Command::Infer { files, extend, shaping, reading, work } => {
-            infer::infer(&files, extend.as_deref(), &shaping, &reading, &work, &options, session)
-        }
+        Command::Infer(arguments) => infer::infer(&arguments, &options, session),
+        Command::Tables(command) => tables::execute(command, &options, session),
         Command::Tabulate(arguments) => tabulate::tabulate(&arguments, options, session),
         Command::Plugin(command) => plugin::execute(command, &options, session),
         Command::State(StateCommand::Show { job }) => {

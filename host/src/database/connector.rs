@@ -6,14 +6,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use jsonmill_abi::Origin;
 use jsonmill_sdk::Type;
 use jsonmill_sdk::batch::{Batch, Builder};
-use jsonmill_sdk::connector::calls::{Call, Connect};
-use jsonmill_sdk::connector::{Dialect, TableColumn};
+use jsonmill_sdk::connector::calls::{Call, Connect, DatabaseLayout};
+use jsonmill_sdk::connector::{Abilities, Dialect, Retyping, TableColumn, TableFacts};
 use jsonmill_sdk::driver::Peer;
 use jsonmill_sdk::protocol::Failure;
 use serde::de::DeserializeOwned;
 
-use super::{Column, Database, Insertion, Replacement, RowGiver, Session, Stored, StoredColumn, quoted};
-use crate::arrow::Storage;
+use super::{
+    Column, Database, Insertion, RowGiver, Session, Stored, StoredColumn, TypeChange, quoted, stored_type,
+};
 use crate::connector::Connector;
 use crate::store::{Place, Transaction};
 use crate::{Error, Result};
@@ -28,6 +29,7 @@ struct Link {
     connector: Connector,
     peer: Peer,
     dialect: Dialect,
+    abilities: Abilities,
     /// Without secrets.
     name: String,
     /// A transaction has been lost to a fault that may pass.
@@ -37,9 +39,16 @@ struct Link {
 impl Remote {
     pub fn plan(connector: Connector, refuse: impl FnOnce(Failure) -> Error) -> Result<Remote> {
         let answer = connector.connect(Connect::default(), refuse)?;
-        let dialect: Dialect = answer.json().map_err(Error::run)?;
+        let DatabaseLayout { dialect, abilities } = answer.json().map_err(Error::run)?;
         let (name, peer) = (connector.secrets.hide(&dialect.name), answer.into_peer().map_err(Error::run)?);
-        Ok(Remote(Arc::new(Link { connector, peer, dialect, name, is_interrupted: AtomicBool::new(false) })))
+        Ok(Remote(Arc::new(Link {
+            connector,
+            peer,
+            dialect,
+            abilities,
+            name,
+            is_interrupted: AtomicBool::new(false),
+        })))
     }
 
     pub fn refuses_nul(&self) -> bool {
@@ -61,6 +70,10 @@ impl Database for Remote {
 
     fn place(&self) -> Place {
         Place::Named(self.0.dialect.name.clone())
+    }
+
+    fn abilities(&self) -> &Abilities {
+        &self.0.abilities
     }
 
     fn read(&self) -> Result<Option<Box<dyn Session>>> {
@@ -100,7 +113,12 @@ impl RemoteSession {
     fn failed(&self, error: jsonmill_sdk::Error) -> Error {
         let failure = self.link.connector.without_secrets(error);
         self.link.is_interrupted.store(failure.retry_after.is_some(), Ordering::Relaxed);
-        Error::run(failure.message)
+        if failure.code.is_some() { Error::refused(failure.message) } else { Error::run(failure.message) }
+    }
+
+    /// For what only a database with a ledger can answer.
+    fn ask_ledger<T: DeserializeOwned>(&self, call: &Call, otherwise: T) -> Result<T> {
+        if self.link.abilities.keeps_ledger { self.ask(call) } else { Ok(otherwise) }
     }
 
     fn ask<T: DeserializeOwned>(&self, call: &Call) -> Result<T> {
@@ -119,6 +137,14 @@ impl RemoteSession {
 }
 
 impl Session for RemoteSession {
+    fn abilities(&self) -> &Abilities {
+        &self.link.abilities
+    }
+
+    fn folded(&self, name: &str) -> String {
+        self.fitted(name)
+    }
+
     fn identifier(&self, name: &str) -> String {
         quoted(&self.fitted(name))
     }
@@ -128,13 +154,11 @@ impl Session for RemoteSession {
         Vec::from_iter(parts.map(|part| self.identifier(part))).join(".")
     }
 
-    fn declared(&self, (field, storage): &Column, _is_key: bool) -> String {
+    fn declared(&self, column: &Column, _is_key: bool) -> String {
         let name = |of: Type| self.link.dialect.types.get(of.name()).cloned().unwrap_or_default();
-        match (field.digits(), storage) {
-            (Some(digits), _) => format!("{}({},{})", name(Type::BigNumber), digits.precision, digits.scale),
-            (None, Storage::As(narrowed)) if field.declared_type().is_none() => name(*narrowed),
-            (None, Storage::Decimal(..)) => name(Type::BigNumber),
-            (None, _) => name(field.column_type()),
+        match column.0.digits() {
+            Some(digits) => format!("{}({},{})", name(Type::BigNumber), digits.precision, digits.scale),
+            None => name(stored_type(column)),
         }
     }
 
@@ -211,9 +235,38 @@ impl Session for RemoteSession {
         self.execute(&format!("ANALYZE {table} ({columns})"), &[]).map(drop)
     }
 
-    fn drop_table(&mut self, replacement: &Replacement) -> Result<Vec<String>> {
-        self.execute(&format!("DROP TABLE IF EXISTS {}", self.table(replacement.table)), &[])?;
-        Ok(Vec::new())
+    fn clear(&mut self, table: &str) -> Result<()> {
+        self.execute(&format!("TRUNCATE {table}"), &[]).map(drop)
+    }
+
+    fn take_turn(&mut self, name: &str) -> Result<()> {
+        self.ask_ledger(&Call::TakeTurn { name: self.table(name) }, ())
+    }
+
+    fn try_turn(&mut self, name: &str) -> Result<bool> {
+        self.ask_ledger(&Call::TryTurn { name: self.table(name) }, true)
+    }
+
+    fn may_fill(&mut self, table: &str) -> Result<bool> {
+        self.ask_ledger(&Call::MayFill { table: self.table(table) }, true)
+    }
+
+    fn inspect(&mut self, table: &str) -> Result<TableFacts> {
+        self.ask_ledger(&Call::Inspect { table: self.table(table) }, TableFacts::default())
+    }
+
+    fn retype(&mut self, table: &str, change: &TypeChange) -> Result<()> {
+        if !self.link.abilities.keeps_ledger {
+            return Err(Error::run("this database's plugin can't change a column's type"));
+        }
+        let declared = self.declared(change.to, change.is_key);
+        let column = TableColumn { name: quoted(&change.stored.name), declared };
+        let retyping = Retyping::new(column, change.from, stored_type(change.to));
+        self.ask(&Call::Retype { table: self.table(table), retyping })
+    }
+
+    fn check_deferred(&mut self) -> Result<()> {
+        self.ask(&Call::CheckDeferred)
     }
 
     fn enter(&mut self, schema: Option<&str>) -> Result<()> {

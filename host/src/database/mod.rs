@@ -4,14 +4,17 @@
 //! [`Session`].
 
 pub mod connector;
-pub mod definitions;
+pub mod ledger;
+pub mod revision;
 pub mod sqlite;
+pub mod stored_value;
 
-use jsonmill_sdk::{Field, Value};
+use jsonmill_sdk::connector::{Abilities, TableFacts};
+use jsonmill_sdk::{Field, Type, Value};
 
-use crate::Result;
 use crate::arrow::Storage;
 use crate::store::{Place, Transaction};
+use crate::{Error, Result};
 
 /// A database that may not exist yet. Any thread may call any method.
 pub trait Database: Send + Sync {
@@ -20,6 +23,8 @@ pub trait Database: Send + Sync {
 
     /// The same for all that name this database.
     fn place(&self) -> Place;
+
+    fn abilities(&self) -> &Abilities;
 
     /// Starts a transaction that only reads. `None` if there is no such database yet.
     fn read(&self) -> Result<Option<Box<dyn Session>>>;
@@ -49,8 +54,14 @@ pub type RowGiver<'a> = &'a mut dyn FnMut(RowTaker) -> Result<()>;
 
 /// One transaction, which takes in changes to tables' definitions too. One thread at a time calls it.
 ///
-/// An error gives the cause alone, and the caller adds the place. After one, the session is only dropped.
+/// An error gives the cause alone, and the caller adds the place. After one, the session is only dropped, unless
+/// it is of the kind `Refused`: then it may also be rolled back to a savepoint.
 pub trait Session: Transaction {
+    fn abilities(&self) -> &Abilities;
+
+    /// The same for all spellings of a name that the database takes for one.
+    fn folded(&self, name: &str) -> String;
+
     /// A column's name as SQL.
     fn identifier(&self, name: &str) -> String {
         quoted(name)
@@ -63,6 +74,11 @@ pub trait Session: Transaction {
 
     /// The SQL type for a new column.
     fn declared(&self, column: &Column, is_key: bool) -> String;
+
+    /// What follows the columns in the definition of one of our own tables, which are found by a key of text.
+    fn own_table_options(&self) -> &str {
+        ""
+    }
 
     /// Whether new tables should declare their foreign keys.
     fn wants_foreign_keys(&self) -> bool;
@@ -90,8 +106,44 @@ pub trait Session: Transaction {
         Ok(())
     }
 
-    /// Drops a table if it exists, and gives notes on what that does to the rest of the database.
-    fn drop_table(&mut self, replacement: &Replacement) -> Result<Vec<String>>;
+    /// Empties a temporary table, and gives its space back.
+    fn clear(&mut self, table: &str) -> Result<()>;
+
+    /// Waits until no other transaction has the turn of this name, and keeps it until this one ends.
+    fn take_turn(&mut self, name: &str) -> Result<()>;
+
+    /// As `take_turn`, but it gives `false` rather than wait.
+    fn try_turn(&mut self, name: &str) -> Result<bool>;
+
+    /// Whether this user may read and change the table, or create it if it is missing.
+    fn may_fill(&mut self, table: &str) -> Result<bool>;
+
+    /// Describes a table that exists.
+    fn inspect(&mut self, table: &str) -> Result<TableFacts>;
+
+    /// The children that release 1.1 has made for a table in a plain `tabulate`, as far as the database can tell.
+    fn unlisted_children(&mut self, table: &str) -> Result<Vec<String>> {
+        let _ = table;
+        Ok(Vec::new())
+    }
+
+    /// Converts a column whose values are known to convert exactly.
+    fn retype(&mut self, table: &str, change: &TypeChange) -> Result<()>;
+
+    /// Says what the statements that follow may set off, in a database that leaves the choice.
+    fn react_with(&mut self, reactions: Reactions) -> Result<()> {
+        let _ = reactions;
+        Ok(())
+    }
+
+    /// Says that `check_deferred` will be asked about changes to come, which concern the constraints of these tables.
+    fn watch_deferred(&mut self, tables: &[&str]) -> Result<()> {
+        let _ = tables;
+        Ok(())
+    }
+
+    /// Checks now the constraints that would wait for the commit.
+    fn check_deferred(&mut self) -> Result<()>;
 
     /// What the user should know of the rows that were inserted since the last call.
     fn take_notes(&mut self) -> Vec<String> {
@@ -132,12 +184,35 @@ pub struct Insertion<'a> {
     pub key: &'a [usize],
 }
 
-pub struct Replacement<'a> {
-    pub table: &'a str,
-    /// The tables that the same output writes.
-    pub siblings: &'a [String],
-    /// Its children from an earlier `tabulate` go too.
-    pub owns_children: bool,
+pub struct TypeChange<'a> {
+    pub stored: &'a StoredColumn,
+    pub from: Type,
+    pub to: &'a Column,
+    pub is_key: bool,
+}
+
+/// What a change of rows sets off.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reactions {
+    /// For changes that leave each row what it was.
+    Nothing,
+    /// The default. The foreign keys between our own tables hold anyway, and checking them would cost time.
+    Triggers,
+    TriggersAndForeignKeys,
+}
+
+/// The type of the values that a column holds once they are stored.
+pub fn stored_type((field, storage): &Column) -> Type {
+    match (field.declared_type(), storage) {
+        (Some(declared), _) => declared,
+        (None, Storage::As(narrowed)) => *narrowed,
+        (None, Storage::Decimal(..)) => Type::BigNumber,
+    }
+}
+
+/// A column of one of our own tables.
+pub fn plain_column(name: &str, column_type: Type) -> Column {
+    (Field::new(name, Some(column_type)), Storage::As(column_type))
 }
 
 pub fn quoted(name: &str) -> String {
@@ -154,13 +229,37 @@ impl dyn Session + '_ {
         Ok(self.columns(table, &[])?.is_some())
     }
 
-    /// Deletes from one of our own tables, if it exists.
-    pub fn forget(&mut self, table: &str, column: &str, value: &str) -> Result<()> {
-        if self.has_table(table)? {
-            self.execute(
-                &format!("DELETE FROM {} WHERE lower({column}) = lower($1)", self.table(table)),
-                &[value],
-            )?;
+    pub fn is_same_name(&self, left: &str, right: &str) -> bool {
+        self.folded(left) == self.folded(right)
+    }
+
+    /// Whether timestamps are kept as text, of which one instant has several spellings.
+    pub fn spells_timestamps(&self) -> bool {
+        let declared = |column_type| self.declared(&plain_column("", column_type), false);
+        declared(Type::Timestamp) == declared(Type::String)
+    }
+
+    /// The answer of a query for one number.
+    pub fn count(&mut self, sql: &str) -> Result<u64> {
+        let mut count = 0;
+        self.query(sql, &[], &mut |row| {
+            count = row.first().copied().flatten().unwrap_or("0").parse().map_err(Error::run)?;
+            Ok(())
+        })?;
+        Ok(count)
+    }
+
+    /// Makes one of our own tables, unless it exists.
+    pub fn provide(&mut self, table: &str, columns: &str) -> Result<()> {
+        if !self.has_table(table)? {
+            // Of two transactions that create a table at once, the second would fail in spite of `IF NOT EXISTS`.
+            self.take_turn(table)?;
+            let create = format!(
+                "CREATE TABLE IF NOT EXISTS {} ({columns}){}",
+                self.table(table),
+                self.own_table_options()
+            );
+            self.execute(&create, &[])?;
         }
         Ok(())
     }

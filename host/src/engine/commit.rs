@@ -129,6 +129,8 @@ pub struct Committer {
     pub moved: Progress,
     pub published: Published,
     pub denies_warnings: bool,
+    /// Set before the last commit: why the input may lack records that exist, if it may.
+    pub gap_in_input: Option<String>,
     pub accounts: ById<NodeId, Account>,
     pub rejects_file: Option<RejectsFile>,
     pub keeper: Keeper,
@@ -150,6 +152,7 @@ impl Committer {
             denies_warnings: options.deny_warnings,
             accounts: plan.nodes.map(|_| Account::default()),
             rejects_file: None,
+            gap_in_input: None,
             keeper: Keeper::default(),
             watch: Watch::new(options.watching.clone(), plan),
             rejected: BTreeMap::new(),
@@ -161,6 +164,13 @@ impl Committer {
 
     pub fn open(&mut self, plan: &Plan, writing: &Writing) -> Result<()> {
         writing.follow(&lock(&plan.state));
+        for message in plan.warnings.iter().cloned() {
+            self.warn(
+                Rejecter::Input(InputId::default()),
+                Warning { message, count: 1, ..Warning::default() },
+                plan,
+            );
+        }
         for (id, node) in plan.nodes.iter() {
             match node {
                 Node::Output(output) => output.sink.open(writing),

@@ -97,6 +97,17 @@ pub fn finish(mut plan: Plan, mut tally: Tally, mut outcome: Result<()>, writing
 }
 
 fn commit(plan: &Plan, tally: &mut Tally, writing: &Writing) -> Result<()> {
+    tally.committer.gap_in_input = tally.gap_in_input(plan);
+    for (node, output) in plan.outputs() {
+        if tally.skipped[node] && output.screen.as_ref().is_some_and(|screen| screen.is_snapshot) {
+            let message = "no absent record was deleted, since the output was skipped".to_owned();
+            tally.committer.warn(
+                Rejecter::Node(node),
+                Warning { message, count: 1, ..Warning::default() },
+                plan,
+            );
+        }
+    }
     let accounts = &tally.committer.accounts;
     let due = || plan.outputs().filter(|&(node, _)| !tally.skipped[node] && !accounts[node].is_closed);
     tally.committer.check_min_rows(&Vec::from_iter(due()), writing)?;
@@ -111,6 +122,26 @@ fn commit(plan: &Plan, tally: &mut Tally, writing: &Writing) -> Result<()> {
 impl Tally {
     fn unread(&self, by: Rejecter) -> u64 {
         self.committer.rejected.get(&by).copied().unwrap_or(0)
+    }
+
+    /// Why the rows that have flowed may not be all that there are, if they may not.
+    fn gap_in_input(&self, plan: &Plan) -> Option<String> {
+        let has_port_rejects = plan.steps().any(|step| self.rows[step.rejected_port()] > 0);
+        if has_port_rejects || self.committer.rejected.values().any(|&count| count > 0) {
+            return Some("a row was rejected".to_owned());
+        }
+        if plan.control.is_draining() {
+            return Some("the run was asked to stop".to_owned());
+        }
+        for (id, input) in plan.inputs.iter() {
+            if input.is_skipped {
+                return Some(format!("the input `{}` was skipped", input.name));
+            }
+            if self.committer.warnings.keys().any(|(by, _)| *by == Rejecter::Input(id)) {
+                return Some(format!("the input `{}` gave a warning", input.name));
+            }
+        }
+        None
     }
 
     fn report(&self, plan: &Plan) -> Report {

@@ -1,5 +1,7 @@
 //! One commit: the outputs' rows appear, the state moves on, and the sources are told.
 
+use jsonmill_sdk::protocol::Warning;
+
 use super::commit::Committer;
 use super::rejects::Rejecter;
 use super::unfinished;
@@ -82,6 +84,8 @@ impl Committer {
         self.check_warnings(plan)?;
         self.share_tolerance(plan, writing);
         let mut commit = Commit::new(is_last);
+        commit.denies_warnings = self.denies_warnings;
+        commit.gap_in_input = self.gap_in_input.clone();
         // For each of the commit's files and tables, the output that writes it.
         let mut writers = Vec::new();
         for &(node, output) in due {
@@ -128,6 +132,11 @@ impl Committer {
         self.count_refusals(plan, writing)?;
         writing.follow(state);
 
+        for (id, message) in commit.warnings {
+            if let Some((node, _)) = plan.outputs().find(|(_, output)| output.destination.id == id) {
+                self.warn(Rejecter::Node(node), Warning { message, count: 1, ..Warning::default() }, plan);
+            }
+        }
         let refused = self.accounts.iter().map(|(node, account)| account.refused - refused_before[node]);
         self.published.add_files(commit.files, &writers, refused.collect(), is_last);
         for (label, changes) in commit.changes {

@@ -1,5 +1,7 @@
 //! Lets the rows of a record into a merge all together or not at all, and numbers the records.
 
+use std::collections::HashMap;
+
 use jsonmill_sdk::Code;
 
 use super::rejects::Reject;
@@ -13,7 +15,8 @@ use crate::{Error, Result};
 #[derive(Default)]
 pub struct Tally {
     count: u64,
-    is_last_refused: bool,
+    /// Why the latest is rejected, if it is. More of its rows may come.
+    last_cause: Option<String>,
 }
 
 impl Engine<'_> {
@@ -26,7 +29,9 @@ impl Engine<'_> {
             return Ok(());
         }
         // By record. The first is the one that an earlier wave has begun.
-        let (mut tables, mut is_refused) = (Vec::new(), vec![false]);
+        let mut is_refused = vec![false];
+        let mut first_causes = HashMap::new();
+        let mut tables = Vec::new();
         for (id, output, screen) in family {
             let Some(batch) = wave.batches[output.port].clone() else { continue };
             let screened = output.screened(screen, &batch, self.writing)?;
@@ -36,10 +41,12 @@ impl Engine<'_> {
             };
             let records = Vec::from_iter((0..batch.rows() as u32).map(record_of));
             is_refused.resize(1 + if own.has_kin { starts.len() } else { batch.rows() }, false);
-            records
-                .iter()
-                .zip(&screened.refusals)
-                .for_each(|(&record, refusal)| is_refused[record] |= refusal.is_some());
+            for (&record, refusal) in records.iter().zip(&screened.refusals) {
+                if let Some(cause) = refusal {
+                    is_refused[record] = true;
+                    first_causes.entry(record).or_insert_with(|| format!("{}: {cause}", output.label()));
+                }
+            }
             tables.push((id, output, batch, screened, records));
         }
         if tables.is_empty() {
@@ -48,12 +55,13 @@ impl Engine<'_> {
 
         self.wait_turn(wave, node)?;
         let mut tally = lock(&self.states[node].records);
-        let (before, is_too_late) = (tally.count, is_refused[0] && !tally.is_last_refused);
-        is_refused[0] = tally.is_last_refused;
-        *tally = Tally {
-            count: before + is_refused.len() as u64 - 1,
-            is_last_refused: is_refused[is_refused.len() - 1],
-        };
+        let before = tally.count;
+        let is_too_late = is_refused[0] && tally.last_cause.is_none();
+        is_refused[0] = tally.last_cause.is_some();
+        first_causes.remove(&0);
+        first_causes.extend(tally.last_cause.take().map(|cause| (0, cause)));
+        let last = is_refused.len() - 1;
+        *tally = Tally { count: before + last as u64, last_cause: first_causes.get(&last).cloned() };
         drop(tally);
         self.pass(wave, node);
 
@@ -71,7 +79,10 @@ impl Engine<'_> {
                     Some(error) => error,
                     None if is_refused[record] => jsonmill_sdk::Error::reject(
                         Code::MISSING_VALUE,
-                        "a record merges whole or not at all, and another of its rows is rejected",
+                        format!(
+                            "a record merges whole or not at all, and this one fails in {}",
+                            first_causes[&record]
+                        ),
                     ),
                     None => {
                         kept.push(row as u32);

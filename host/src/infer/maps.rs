@@ -4,11 +4,27 @@ use jsonmill_json::Kind;
 
 use super::shape::{MOST_COLUMNS, Shape, TOO_WIDE};
 
-/// Numbers, dates, UUIDs and hashes.
+/// Firebase names a list's elements by time and chance: 20 letters, digits, `-` and `_`, and for this century a `-` first.
+fn is_push_id(key: &str) -> bool {
+    key.len() == 20
+        && key.starts_with('-')
+        && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_')
+        && key.contains(|c: char| c.is_ascii_uppercase())
+}
+
+/// A long run of letters and digits that changes between capitals, small letters and digits more often than words do.
+fn is_random_id(key: &str) -> bool {
+    let class = |byte: u8| (byte.is_ascii_uppercase(), byte.is_ascii_digit());
+    let changes = key.as_bytes().windows(2).filter(|pair| class(pair[0]) != class(pair[1])).count();
+    key.len() >= 20 && key.bytes().all(|byte| byte.is_ascii_alphanumeric()) && changes * 2 >= key.len()
+}
+
+/// Numbers, dates, UUIDs, hashes and generated ids.
 fn looks_like_id(key: &str) -> bool {
     let is_numeric = key.starts_with(|first: char| first.is_ascii_digit())
         && key.chars().all(|c| c.is_ascii_digit() || "-_.:/TZ+ ".contains(c));
-    is_numeric || (key.len() >= 16 && key.chars().all(|c| c.is_ascii_hexdigit() || c == '-'))
+    let is_hex = key.len() >= 16 && key.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
+    is_numeric || is_hex || is_push_id(key) || is_random_id(key)
 }
 
 impl Shape {

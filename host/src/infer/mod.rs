@@ -1,19 +1,25 @@
 //! Finds the tables in JSON by reading all of it.
 
-mod definitions;
+mod graph;
+mod known;
 mod maps;
+mod naming;
 mod observer;
 mod records;
 mod shape;
 mod tables;
 
-pub use definitions::Definitions;
+use std::collections::BTreeMap;
+
+pub use graph::graph;
 use jsonmill_sdk::{JsonText, Value};
+pub use naming::{Marks, Naming, Neighbours, Verdict};
 use observer::Observer;
 use records::{Census, Group, Records};
 use shape::Lens;
 use tables::{Root, Tables};
 
+use crate::hen_file::Definitions;
 use crate::input::{Claim, Reading};
 use crate::{Error, Plan, Result, RunOptions};
 
@@ -34,8 +40,18 @@ pub struct Wishes {
     pub old: Option<Definitions>,
     /// Later data may extend them again, so a field that has had no value gets no type yet.
     pub is_growing: bool,
-    /// Names that no new table may have.
-    pub taken: Vec<String>,
+    /// A field of `old` gets a wider type where a value needs one.
+    pub widens: bool,
+    /// The definitions of the tables that these replace.
+    pub former: Option<Definitions>,
+    /// The input's columns that the records' table gets too.
+    pub keep: Vec<String>,
+    /// The names that the database keeps for itself.
+    pub reserved_columns: Vec<String>,
+    /// By table: the columns that it has and `old` hasn't, so that they are somebody else's.
+    pub foreign_columns: BTreeMap<String, Vec<String>>,
+    /// The text that stands for a stored value.
+    pub unchanged: Option<String>,
 }
 
 pub struct Inference<'a> {
@@ -49,17 +65,19 @@ pub struct Inference<'a> {
 
 pub struct Inferred {
     pub definitions: Definitions,
+    pub naming: Naming,
     pub notes: Vec<String>,
+    pub warning: Option<String>,
 }
 
 impl Inference<'_> {
-    /// `None` if it has skipped every record.
-    pub fn tables(&self) -> Result<Option<Inferred>> {
+    /// `None` if it has skipped every record. The neighbours are asked only once all the data has been read.
+    pub fn tables(&self, neighbours: Option<&dyn Neighbours>) -> Result<Option<Inferred>> {
         let Wishes { each, split_by, key, old, one_or_many, .. } = self.wishes;
         let records = Records::new(each.as_deref(), split_by.as_deref())?;
         let picks_records = each.is_some() || split_by.is_some();
         let (mut census, documents) = self.census(picks_records.then_some(&records))?;
-        census.groups.retain(|_, group| !group.shape.kinds().is_empty());
+        census.groups.retain(|_, group| group.shape.has_values());
         if census.groups.is_empty() && old.is_none() {
             return match each {
                 Some(each) => Err(Error::run(format!("--each `{each}` matched nothing"))),
@@ -70,15 +88,21 @@ impl Inference<'_> {
         // With a key, each element of a top-level array is a record, as each line of JSON Lines is.
         let is_spread =
             !picks_records && !key.is_empty() && old.as_ref().is_none_or(|old| old.find("$").is_none());
-        let mut tables = Tables::new(self.wishes);
-        for Group { kind, mut shape } in census.groups.into_values() {
+        let warning = records.warning(&census);
+        let mut tables = Tables::new(self.wishes, neighbours);
+        for Group { kind, mut shape } in std::mem::take(&mut census.groups).into_values() {
             if !picks_records && (is_spread || old.as_ref().is_some_and(Definitions::reads_arrays)) {
                 shape.wrap();
                 shape = *shape.elements.unwrap_or_default();
             }
-            let driver =
-                if picks_records || is_spread { records.driver(kind.as_deref()) } else { "$".to_owned() };
-            old.iter().for_each(|old| old.mark(&driver, &mut shape));
+            let driver = if picks_records || is_spread {
+                records.driver(kind.as_deref(), &census)
+            } else {
+                "$".to_owned()
+            };
+            if old.is_some() {
+                tables.definitions.mark(&driver, &mut shape, self.wishes.widens);
+            }
             shape.is_known |= !key.is_empty();
             if !key.is_empty() {
                 shape.keep_objects();
@@ -93,10 +117,7 @@ impl Inference<'_> {
             }
             let name = kind.as_deref().and_then(|kind| Value::Json(JsonText::trusted(kind)).text());
             tables.add_root(Root {
-                name: name
-                    .as_deref()
-                    .filter(|name| name.contains(char::is_alphanumeric))
-                    .unwrap_or(&self.wishes.name),
+                kind: name.as_deref().filter(|name| name.contains(char::is_alphanumeric)),
                 driver,
                 shape: &shape,
                 is_lenient: records.is_lenient && (picks_records || is_spread),
@@ -108,7 +129,10 @@ impl Inference<'_> {
         if tables.definitions.tables.is_empty() {
             return Err(Error::run("the input holds no JSON to make tables of"));
         }
-        Ok(Some(Inferred { definitions: tables.definitions, notes: tables.notes }))
+        let Tables { definitions, mut notes, names, .. } = tables;
+        let mut naming = names.naming;
+        notes.append(&mut naming.notes);
+        Ok(Some(Inferred { definitions, naming, notes, warning }))
     }
 
     /// Also gives the number of documents.
@@ -118,7 +142,12 @@ impl Inference<'_> {
         input.missing.clone().map_or(Ok(()), Err)?;
         let (reading, mut all, pool) = (Reading::new(input, &context), Census::default(), &*context.pool);
         let keeps_variants = wishes.one_or_many || wishes.old.is_some() || !wishes.key.is_empty();
-        let lens = Lens { timestamps: wishes.timestamps, keeps_variants };
+        let lens = Lens {
+            timestamps: wishes.timestamps,
+            keeps_variants,
+            widens: wishes.widens,
+            unchanged: wishes.unchanged.as_deref(),
+        };
         let observe = |claim: Claim| {
             let mut observer = Observer {
                 inference: self,

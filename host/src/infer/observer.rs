@@ -22,7 +22,7 @@ pub struct Observer<'a> {
     pub pool: &'a Pool,
     /// Without them, it takes the shape of whole documents.
     pub records: Option<&'a Records>,
-    pub lens: Lens,
+    pub lens: Lens<'a>,
     pub census: Census,
     pub tried: Census,
 }
@@ -103,7 +103,7 @@ impl Observer<'_> {
         let is_single = records.is_lenient && !matches!(document.kind(), Kind::Array | Kind::Null);
         let visited = document.visit(&records.segments[usize::from(is_single)..], document, &mut |record| {
             self.inference.plan.control.check().map_err(jsonmill_sdk::Error::fail)?;
-            records.observe(record.node()?, census, self.lens).map(ControlFlow::Continue)
+            records.observe(record.node()?, document, census, self.lens).map(ControlFlow::Continue)
         });
         visited.map(drop)
     }

@@ -2,10 +2,10 @@
 
 use indexmap::IndexMap;
 use jsonmill_json::{Ending, Kind, Node, Path, Segment};
-use jsonmill_sdk::{JsonText, Value};
+use jsonmill_sdk::{Document, JsonText, Value};
 
-use super::definitions::segments;
 use super::shape::{Lens, Shape};
+use crate::hen_file::{segments, start_of};
 use crate::{Error, Result};
 
 const MOST_KINDS: usize = 1000;
@@ -16,8 +16,41 @@ pub struct Records {
     pub segments: Vec<Segment>,
     /// It starts with a `[*]` that takes a document which is no array as an array of one.
     pub is_lenient: bool,
-    /// The path to a record's kind, without its `@`.
-    split_by: Option<(String, Vec<Segment>)>,
+    /// Without `--each`, a document that is no array is itself the record.
+    has_each: bool,
+    split_by: Option<SplitBy>,
+}
+
+/// The path to a record's kind.
+struct SplitBy {
+    /// As it was given, and without its `$` or `@`.
+    given: String,
+    rest: String,
+    segments: Vec<Segment>,
+    /// It starts with `$`, so at the document and not at the record.
+    starts_at_document: bool,
+}
+
+impl SplitBy {
+    fn parse(given: &str) -> Result<SplitBy> {
+        let (rest, path) = parse("--split-by", given)?;
+        if !path.is_singular() {
+            return Err(Error::job("--split-by needs a path to one value, such as `@.type`"));
+        }
+        let given = given.trim().to_owned();
+        Ok(SplitBy {
+            starts_at_document: given.starts_with('$'),
+            given,
+            rest,
+            segments: path.segments().to_vec(),
+        })
+    }
+
+    /// A value that can be a kind.
+    fn find<'a>(&self, start: Document<'a>) -> Option<Node<'a>> {
+        let found = start.follow(&self.segments).ok()??.in_memory()?;
+        Some(found).filter(|found| !found.kind().is_container() && found.kind() != Kind::Null)
+    }
 }
 
 /// The records of one table.
@@ -33,6 +66,8 @@ pub struct Group {
 pub struct Census {
     pub groups: IndexMap<Vec<u8>, Group>,
     pub has_arrays: bool,
+    /// A record had no kind, but would have had one with `@` in place of `$`, or the other way round.
+    has_kind_the_other_way: bool,
 }
 
 fn parse(flag: &str, text: &str) -> Result<(String, Path)> {
@@ -56,23 +91,16 @@ impl Records {
         if is_lenient {
             rest.insert_str(0, "[*]");
         }
-        let split_by = split_by.map(|text| parse("--split-by", text)).transpose()?;
+        let split_by = split_by.map(SplitBy::parse).transpose()?;
         let (text, all) = (format!("${rest}"), segments(&format!("${rest}")));
-        if split_by.as_ref().is_some_and(|(_, path)| !path.is_singular()) {
-            return Err(Error::job("--split-by needs a path to one value, such as `@.type`"));
-        } else if split_by.is_some()
+        if split_by.is_some()
             && all.iter().rfind(|segment| !segment.is_singular()).is_some_and(|last| !last.is_wildcard())
         {
             return Err(Error::job(
                 "with --split-by, the last part of --each that has several matches must be `[*]`",
             ));
         }
-        Ok(Records {
-            text,
-            segments: all,
-            is_lenient,
-            split_by: split_by.map(|(text, path)| (text, path.segments().to_vec())),
-        })
+        Ok(Records { text, segments: all, is_lenient, has_each: each.is_some(), split_by })
     }
 
     pub fn is_split(&self) -> bool {
@@ -80,14 +108,19 @@ impl Records {
     }
 
     /// The path to the records of one kind.
-    pub fn driver(&self, kind: Option<&str>) -> String {
-        let (Some((by, _)), Some(last)) =
+    pub fn driver(&self, kind: Option<&str>, census: &Census) -> String {
+        let (Some(by), Some(last)) =
             (&self.split_by, self.segments.iter().rposition(|segment| !segment.is_singular()))
         else {
             return self.text.clone();
         };
         let (before, tail) = (start_of(&self.text, last), &self.text[start_of(&self.text, last + 1).len()..]);
-        let value = format!("@{tail}{by}");
+        // Where both mean the same there is one spelling, so that either finds the tables that the other has made.
+        let value = if by.starts_at_document && (self.has_each || census.has_arrays) {
+            format!("${}", by.rest)
+        } else {
+            format!("@{tail}{}", by.rest)
+        };
         let test = match kind {
             Some(kind) => format!("{value} == {kind}"),
             None => format!(
@@ -97,13 +130,39 @@ impl Records {
         format!("{before}[?{test}]{tail}")
     }
 
-    pub fn observe(&self, record: Node<'_>, census: &mut Census, lens: Lens) -> jsonmill_sdk::Result<()> {
-        let kind = self
-            .split_by
-            .as_ref()
-            .and_then(|(_, by)| jsonmill_sdk::Document::from(record).follow(by).ok()??.in_memory());
-        let (kind, mut key) =
-            (kind.filter(|kind| !kind.kind().is_container() && kind.kind() != Kind::Null), Vec::new());
+    /// If no record has a kind, all go into one table, where those of one kind could overwrite those of another.
+    pub fn warning(&self, census: &Census) -> Option<String> {
+        let by = self.split_by.as_ref()?;
+        if census.groups.is_empty() || census.groups.values().any(|group| group.kind.is_some()) {
+            return None;
+        }
+        let mut warning =
+            format!("no record has a value at --split-by `{}`, so all go into one table", by.given);
+        if census.has_kind_the_other_way {
+            let other = if by.starts_at_document { '@' } else { '$' };
+            warning +=
+                &format!("; `$` is the document and `@` the record, so did you mean `{other}{}`?", by.rest);
+        }
+        Some(warning)
+    }
+
+    pub fn observe(
+        &self,
+        record: Node<'_>,
+        document: Document,
+        census: &mut Census,
+        lens: Lens,
+    ) -> jsonmill_sdk::Result<()> {
+        let mut kind = None;
+        if let Some(by) = &self.split_by {
+            let in_record = || by.find(record.into());
+            let in_document = || by.find(document);
+            kind = if by.starts_at_document { in_document() } else { in_record() };
+            if kind.is_none() && !census.has_kind_the_other_way {
+                census.has_kind_the_other_way = in_record().is_some() || in_document().is_some();
+            }
+        }
+        let mut key = Vec::new();
         kind.inspect(|kind| Value::Json(JsonText::trusted(kind.source())).write_key(&mut key));
         let group = census
             .groups
@@ -114,18 +173,9 @@ impl Records {
     }
 }
 
-/// The start of a path's text that spells this many of its segments.
-pub fn start_of(path: &str, count: usize) -> &str {
-    let all = segments(path);
-    let spells = |start: &&str| {
-        Path::parse(start).is_ok_and(|own| own.ending() == Ending::Value && own.segments() == &all[..count])
-    };
-    (1..=path.len()).filter_map(|end| path.get(..end)).find(spells).unwrap_or(path)
-}
-
 impl Census {
     pub fn of(shape: Shape) -> Census {
-        Census { groups: [(Vec::new(), Group { kind: None, shape })].into(), has_arrays: false }
+        Census { groups: [(Vec::new(), Group { kind: None, shape })].into(), ..Census::default() }
     }
 
     fn check(&self) -> Result<()> {
@@ -139,6 +189,7 @@ impl Census {
 
     pub fn absorb(&mut self, later: Census) -> Result<()> {
         self.has_arrays |= later.has_arrays;
+        self.has_kind_the_other_way |= later.has_kind_the_other_way;
         for (key, Group { kind, shape }) in later.groups {
             self.groups.entry(key).or_insert(Group { kind, ..Group::default() }).shape.absorb(shape);
         }

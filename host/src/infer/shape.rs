@@ -13,11 +13,15 @@ const MOST_PLACES: usize = 20_000;
 
 /// What to look for beyond the usual.
 #[derive(Clone, Copy, Default)]
-pub struct Lens {
+pub struct Lens<'a> {
     /// Any RFC 3339 spelling is a timestamp.
     pub timestamps: bool,
     /// Values of several kinds may yet prove to be one or many.
     pub keeps_variants: bool,
+    /// A column of dates may have to become one of timestamps.
+    pub widens: bool,
+    /// The text that stands for a stored value, and so says nothing of its kind.
+    pub unchanged: Option<&'a str>,
 }
 
 #[derive(Clone, Default)]
@@ -29,7 +33,11 @@ pub struct Shape {
     pub objects: u64,
     pub repeats_keys: bool,
     is_too_deep: bool,
-    has_non_integer: bool,
+    /// PHP writes an empty object so, which is why this counts as an array only where no object stands.
+    has_empty_array: bool,
+    pub has_non_integer: bool,
+    /// Some text is a timestamp and no date, whatever the others are.
+    pub has_time_of_day: bool,
     has_non_date: bool,
     has_non_timestamp: bool,
     pub members: IndexMap<String, Shape, foldhash::fast::RandomState>,
@@ -46,8 +54,23 @@ pub struct Shape {
 
 fn is_rfc_3339(node: Node<'_>) -> bool {
     let text = node.as_str().unwrap_or_default();
-    chrono::DateTime::parse_from_rfc3339(&text).is_ok()
-        && Conversion::from(Type::Timestamp).apply(&*text, &mut String::new()).is_ok()
+    // BigQuery's exports name the zone.
+    let with_offset = text.strip_suffix(" UTC").map(|local| format!("{local}Z"));
+    chrono::DateTime::parse_from_rfc3339(with_offset.as_deref().unwrap_or(&text)).is_ok()
+        && converts(&text, Type::Timestamp)
+}
+
+fn converts(text: &str, to: Type) -> bool {
+    Conversion::from(to).apply(text, &mut String::new()).is_ok()
+}
+
+fn has_time_of_day(node: Node<'_>) -> bool {
+    // Nearly all text is ruled out by the quote and the four digits that would stand before a date's first dash.
+    if node.source().as_bytes().get(5) != Some(&b'-') {
+        return false;
+    }
+    let text = node.as_str().unwrap_or_default();
+    converts(&text, Type::Timestamp) && !converts(&text, Type::Date)
 }
 
 const REPEATS_KEYS: &str = "a key repeats within one object";
@@ -86,7 +109,9 @@ impl Shape {
         );
         (self.values, self.is_too_deep, self.is_covered) =
             (single.values, single.is_too_deep, single.is_covered);
-        (single.kinds, single.is_known) = (single.kinds & !(1 << Kind::Array as u8), false);
+        single.kinds &= !(1 << Kind::Array as u8);
+        single.has_empty_array = false;
+        single.is_known = false;
         if !single.kinds().is_empty() {
             self.elements.get_or_insert_default().merge(single);
         }
@@ -101,6 +126,9 @@ impl Shape {
 
     /// Decides what becomes of values of several kinds, once all have been seen.
     pub fn settle(&mut self, one_or_many: bool) {
+        if self.has_empty_array && (one_or_many || !self.has(Kind::Object)) {
+            self.kinds |= 1 << Kind::Array as u8;
+        }
         if one_or_many && self.varies() && self.kinds().contains(&Kind::Array) {
             self.wrap();
         }
@@ -124,10 +152,19 @@ impl Shape {
         self.varies() || self.kinds().first().is_some_and(|kind| !kind.is_container())
     }
 
-    /// The kinds seen, without null.
+    fn has(&self, kind: Kind) -> bool {
+        self.kinds >> kind as u8 & 1 != 0
+    }
+
+    /// Whether anything but null has stood here.
+    pub fn has_values(&self) -> bool {
+        self.has_empty_array || !self.kinds().is_empty()
+    }
+
+    /// The kinds seen, without null. An empty array is among them only once the shape is settled.
     pub fn kinds(&self) -> Vec<Kind> {
         let all = [Kind::Boolean, Kind::Number, Kind::String, Kind::Array, Kind::Object];
-        all.into_iter().filter(|&kind| self.kinds >> kind as u8 & 1 != 0).collect()
+        all.into_iter().filter(|&kind| self.has(kind)).collect()
     }
 
     /// Whether its values must stay JSON.
@@ -153,8 +190,17 @@ impl Shape {
 
     pub fn observe(&mut self, node: Node<'_>, depth: usize, lens: Lens) {
         let kind = node.kind();
-        self.kinds |= 1 << kind as u8;
         self.values += 1;
+        if kind == Kind::Array && node.children().len() == 0 {
+            self.has_empty_array = true;
+            return;
+        }
+        if kind == Kind::String
+            && lens.unchanged.is_some_and(|text| node.as_str().is_some_and(|own| own == text))
+        {
+            return;
+        }
+        self.kinds |= 1 << kind as u8;
         self.is_too_deep |= depth >= DEEPEST && kind.is_container();
         if self.is_too_deep || self.varies() && !lens.keeps_variants {
             (self.members, self.elements, self.entries) = Default::default();
@@ -166,6 +212,7 @@ impl Shape {
                     self.has_non_integer || crate::digits::plain_integer(node.source()).is_none()
             }
             Kind::String => {
+                self.has_time_of_day = self.has_time_of_day || (lens.widens && has_time_of_day(node));
                 self.has_non_date = self.has_non_date || !is_spelled_as(node, Type::Date);
                 self.has_non_timestamp = self.has_non_timestamp
                     || !(is_spelled_as(node, Type::Timestamp) || lens.timestamps && is_rfc_3339(node));
@@ -243,6 +290,8 @@ impl Shape {
         (self.values, self.objects) = (self.values + later.values, self.objects + later.objects);
         self.is_too_deep |= later.is_too_deep;
         self.has_non_integer |= later.has_non_integer;
+        self.has_empty_array |= later.has_empty_array;
+        self.has_time_of_day |= later.has_time_of_day;
         self.has_non_date |= later.has_non_date;
         self.has_non_timestamp |= later.has_non_timestamp;
         self.repeats_keys |= later.repeats_keys;

@@ -1,28 +1,27 @@
 //! From shapes to linked tables.
 
-use std::collections::HashSet;
-
 use jsonmill_json::Key;
 use jsonmill_json::text::quote;
 use jsonmill_sdk::{Type, did_you_mean};
 use serde_json::Value as Json;
 
 use super::Wishes;
-use super::definitions::{Definitions, PATH, Table, field, name_of, segments};
-use super::records::start_of;
+use super::naming::{Names, Neighbours, TableNames};
 use super::shape::Shape;
+use crate::hen_file::{Definitions, NAME, PATH, TableDefinition, field, name_of, segments, start_of};
 use crate::{Error, Result};
 
 pub struct Tables<'a> {
     pub definitions: Definitions,
     pub notes: Vec<String>,
+    pub names: TableNames<'a>,
     wishes: &'a Wishes,
-    names: Names,
 }
 
 /// The records of one table, before it has columns.
 pub struct Root<'a> {
-    pub name: &'a str,
+    /// The value of `--split-by` that names their table, if one does.
+    pub kind: Option<&'a str>,
     pub driver: String,
     pub shape: &'a Shape,
     pub is_lenient: bool,
@@ -31,19 +30,6 @@ pub struct Root<'a> {
     pub has_arrays: bool,
     /// Its children's names start with its own.
     pub is_one_of_many: bool,
-}
-
-/// Names that differ by more than case, as SQLite, Excel and some file systems need.
-#[derive(Default)]
-struct Names(HashSet<String>);
-
-impl Names {
-    fn claim(&mut self, wanted: &str, most: usize) -> String {
-        let suffixes = std::iter::once(String::new()).chain((2..).map(|number| format!("_{number}")));
-        let mut candidates = suffixes
-            .map(|suffix| wanted[..wanted.floor_char_boundary(most - suffix.len())].to_owned() + &suffix);
-        candidates.find(|name| self.0.insert(name.to_lowercase())).unwrap_or_default()
-    }
 }
 
 fn segment(key: &str) -> String {
@@ -69,32 +55,37 @@ struct Nested<'a> {
 }
 
 impl<'a> Tables<'a> {
-    pub fn new(wishes: &'a Wishes) -> Tables<'a> {
-        let definitions = wishes.old.clone().unwrap_or_else(|| Definitions::new(&wishes.name));
-        let taken = definitions
-            .tables
-            .iter()
-            .map(|table| &table.name)
-            .chain(&wishes.taken)
-            .map(|name| name.to_lowercase());
-        let names = Names(taken.chain(["rejected", "history"].map(str::to_owned)).collect());
-        Tables { definitions, notes: Vec::new(), wishes, names }
+    pub fn new(wishes: &'a Wishes, neighbours: Option<&'a dyn Neighbours>) -> Tables<'a> {
+        let mut definitions = wishes.old.clone().unwrap_or_else(|| Definitions::new(&wishes.name));
+        if wishes.one_or_many {
+            definitions.allow_one_or_many();
+        }
+        Tables { definitions, notes: Vec::new(), names: TableNames::new(wishes, neighbours), wishes }
     }
 
     pub fn add_root(&mut self, root: Root) -> Result<()> {
         let known = self.definitions.find(&root.driver);
         let mut table = match known {
             Some(known) => self.definitions.tables[known].clone(),
-            None => Table { driver: root.driver.clone(), one_or_many: root.is_lenient, ..Table::default() },
+            None => TableDefinition {
+                driver: root.driver.clone(),
+                one_or_many: root.is_lenient,
+                ..TableDefinition::default()
+            },
         };
-        let is_document = root.driver == "$" && self.wishes.key.is_empty();
-        if known.is_none() && !is_document {
-            table.name = self.claim(root.name);
-        }
         if known.is_none() && self.wishes.key.is_empty() {
             table.number_rows(&root)?;
         }
-        let (width, nested) = (table.fields.len(), table.add_fields(root.shape, self.wishes.is_growing));
+        // A document gets a table, and a name, only if it has something to put there.
+        let is_document = root.driver == "$" && self.wishes.key.is_empty();
+        if known.is_none() && !is_document {
+            table.name = match root.kind {
+                Some(kind) => self.names.claim(kind, &root.driver, &[], |_| table.key.clone())?,
+                None => self.names.claim_given(),
+            };
+        }
+        let width = table.fields.len();
+        let nested = table.add_fields(root.shape, self.wishes, &mut self.notes);
         if !self.wishes.key.is_empty() {
             table.take_key(&self.wishes.key, known.is_some())?;
         }
@@ -105,65 +96,62 @@ impl<'a> Tables<'a> {
             || (root.is_numbered && root.shape.items().is_none())
         {
             if is_document {
-                table.name = self.claim(root.name);
+                table.name = self.names.claim_given();
             }
             self.definitions.tables.push(table.clone());
         }
         for Nested { shape, path, name } in nested {
             let holds_records = name.is_empty() && is_document;
             let stem = if root.is_one_of_many { &table.name } else { "" };
-            let name = if holds_records {
-                root.name.to_owned()
-            } else {
-                joined(stem, if name.is_empty() { "items" } else { &name })
-            };
-            self.add_child(&table, Nested { shape, path, name }, holds_records);
+            let name = joined(stem, if name.is_empty() { "items" } else { &name });
+            self.add_child(&table, Nested { shape, path, name }, holds_records)?;
         }
         Ok(())
     }
 
-    fn claim(&mut self, wanted: &str) -> String {
-        let safe = wanted.replace(|c: char| !c.is_alphanumeric() && c != '-', "_");
-        let safe = match safe.trim_matches('_') {
-            "" => "items".to_owned(),
-            reserved if reserved.to_lowercase().starts_with("sqlite") => format!("_{reserved}"),
-            safe => safe.to_owned(),
-        };
-        self.names.claim(&safe, self.wishes.name_length)
-    }
-
-    /// The children of the records' own table need not repeat its name.
-    fn add_child(&mut self, parent: &Table, nested: Nested, holds_records: bool) {
-        let (Some(items), is_map) = (nested.shape.items(), nested.shape.elements.is_none()) else { return };
+    /// The elements of a document that is an array hold the records. They get the records' name, which their children
+    /// need not repeat.
+    fn add_child(&mut self, parent: &TableDefinition, nested: Nested, holds_records: bool) -> Result<()> {
+        let Some(items) = nested.shape.items() else { return Ok(()) };
         let driver = format!("{}{}[*]", parent.driver, nested.path);
-        let at = self.definitions.find(&driver).unwrap_or_else(|| {
-            let table = self.new_child(parent, &nested, driver, is_map);
+        let at = self.definitions.find(&driver).unwrap_or(self.definitions.tables.len());
+        if at == self.definitions.tables.len() {
+            let table = self.new_child(parent, &nested, driver, holds_records)?;
             self.definitions.tables.push(table);
-            self.definitions.tables.len() - 1
-        });
-        let children = self.definitions.tables[at].add_fields(items, self.wishes.is_growing);
+        }
+        let children = self.definitions.tables[at].add_fields(items, self.wishes, &mut self.notes);
         let table = self.definitions.tables[at].clone();
         for child in children {
             let own = if child.name.is_empty() { "items" } else { &child.name };
-            self.add_child(
-                &table,
-                Nested { name: joined(if holds_records { "" } else { &table.name }, own), ..child },
-                false,
-            );
+            let name = joined(if holds_records { "" } else { &table.name }, own);
+            self.add_child(&table, Nested { name, ..child }, false)?;
         }
+        Ok(())
     }
 
-    fn new_child(&mut self, parent: &Table, nested: &Nested, driver: String, is_map: bool) -> Table {
-        let (name, mut fields) = (self.claim(&nested.name), parent.carried());
+    fn new_child(
+        &mut self,
+        parent: &TableDefinition,
+        nested: &Nested,
+        driver: String,
+        holds_records: bool,
+    ) -> Result<TableDefinition> {
+        let is_map = nested.shape.elements.is_none();
+        let mut fields = parent.carried();
+        let carried = names_of(&fields);
+        let (suffix, field_type) = if is_map { ("key", Type::String) } else { ("index", Type::Integer) };
+        let position = |table: &str| Names::besides(&carried).claim_column(&format!("{table}_{suffix}"));
+        let name = if holds_records && parent.name.is_empty() {
+            self.names.claim_given()
+        } else {
+            let wanted = if holds_records { &self.wishes.name } else { &nested.name };
+            self.names.claim(wanted, &driver, &carried, |table| vec![position(table)])?
+        };
         if is_map && !nested.shape.map_reason.is_empty() {
             let (path, reason) = (driver.strip_suffix("[*]").unwrap_or(&driver), nested.shape.map_reason);
             self.notes.push(format!("took `{path}` for a map, as {reason}: `{name}` has a row for each key"));
         }
-        let carried = names_of(&fields);
-        let (suffix, field_type) = if is_map { ("key", Type::String) } else { ("index", Type::Integer) };
-        let own = Names(carried.iter().map(|name| name.to_lowercase()).collect())
-            .claim(&format!("{name}_{suffix}"), 1000);
-        fields.push(field(&own, &format!("{driver}~"), field_type));
+        fields.push(field(&position(&name), &format!("{driver}~"), field_type));
         // A key that repeats within its object can't identify a row, nor those below it.
         let is_unique =
             !(is_map && nested.shape.repeats_keys) && (!parent.key.is_empty() || carried.is_empty());
@@ -173,7 +161,7 @@ impl<'a> Tables<'a> {
             || parent.parent.is_some() && parent.key.is_empty();
         let is_linked = !parent.name.is_empty() && (needs_parent || is_unique && !parent.key.is_empty());
         let is_renamed = is_linked && !parent.key.is_empty() && carried != parent.key;
-        Table {
+        Ok(TableDefinition {
             name,
             driver,
             key: if is_unique { names_of(&fields) } else { Vec::new() },
@@ -187,12 +175,12 @@ impl<'a> Tables<'a> {
             },
             one_or_many: self.wishes.one_or_many && !is_map,
             fields,
-            ..Table::default()
-        }
+            ..TableDefinition::default()
+        })
     }
 }
 
-impl Table {
+impl TableDefinition {
     /// Makes a key of the places at which the records stand.
     fn number_rows(&mut self, root: &Root) -> Result<()> {
         let all = segments(&self.driver);
@@ -208,7 +196,9 @@ impl Table {
             let name =
                 if positions.len() == 1 { "_index".to_owned() } else { format!("_index_{}", number + 1) };
             // Untyped, since a position may be an index or a map's key.
-            self.fields.push(serde_json::json!({ "fieldName": name, PATH: format!("{}~", start_of(&self.driver, at + 1)) }));
+            self.fields.push(
+                serde_json::json!({ NAME: name, PATH: format!("{}~", start_of(&self.driver, at + 1)) }),
+            );
         }
         self.key = names_of(&self.fields);
         Ok(())
@@ -239,7 +229,7 @@ impl Table {
         }
         if is_known && key != self.key {
             return Err(Error::job(format!(
-                "the key of `{}` is ({}), and can't change",
+                "the key of `{}` is ({}), and can't change\n  to start afresh with another, run once with --replace in place of --merge",
                 self.name,
                 self.key.join(", ")
             )));
@@ -253,8 +243,18 @@ impl Table {
     }
 
     /// Adds a column for each leaf of `shape`, and gives the arrays and maps on the way.
-    fn add_fields<'a>(&mut self, shape: &'a Shape, skips_empty: bool) -> Vec<Nested<'a>> {
-        let mut names = Names(self.fields.iter().map(|field| name_of(field).to_lowercase()).collect());
+    fn add_fields<'a>(
+        &mut self,
+        shape: &'a Shape,
+        wishes: &Wishes,
+        notes: &mut Vec<String>,
+    ) -> Vec<Nested<'a>> {
+        let foreign = wishes.foreign_columns.get(&self.name).map_or(&[][..], Vec::as_slice);
+        let mut names =
+            Names::besides(self.fields.iter().map(name_of).chain(foreign.iter().map(String::as_str)));
+        if self.parent.is_none() {
+            wishes.keep.iter().for_each(|column| _ = names.claim_column(column));
+        }
         let mut pending = vec![(Nested { shape, path: String::new(), name: String::new() }, 0)];
         let (mut nested, mut leaves) = (Vec::new(), Vec::new());
         while let Some((place, depth)) = pending.pop() {
@@ -272,7 +272,7 @@ impl Table {
                     )
                 };
                 pending.extend(place.shape.members.iter().rev().map(member));
-            } else if !skips_empty || place.shape.is_leaf() && !place.shape.is_covered {
+            } else if !wishes.is_growing || place.shape.is_leaf() && !place.shape.is_covered {
                 leaves.push((depth, self.fields.len()));
                 let name = if place.name.is_empty() { "value" } else { &place.name };
                 self.fields.push(field(name, &format!("@{}", place.path), place.shape.column_type()));
@@ -281,7 +281,19 @@ impl Table {
         // Where `a_b` and `a.b` meet, the one that is really named so keeps the name.
         leaves.sort();
         for (_, leaf) in leaves {
-            self.fields[leaf]["fieldName"] = names.claim(name_of(&self.fields[leaf]), 1000).into();
+            let wanted = name_of(&self.fields[leaf]).to_owned();
+            let mut name = names.claim_column(&wanted);
+            let is_reserved = wishes.reserved_columns.contains(&name) || name.starts_with("_jsonmill_");
+            if is_reserved {
+                name = names.claim_column(name.trim_start_matches('_'));
+            }
+            if is_reserved || foreign.iter().any(|column| column.eq_ignore_ascii_case(&wanted)) {
+                notes.push(format!(
+                    "the name `{wanted}` is taken in `{}`, so the new column is `{name}`",
+                    self.name
+                ));
+            }
+            self.fields[leaf][NAME] = name.into();
         }
         nested
     }

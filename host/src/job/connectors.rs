@@ -16,7 +16,18 @@ use crate::{Control, Result};
 
 type Table = Map<String, Json>;
 
-const TABLE_KEYS: [&str; 6] = ["table", "if_exists", "key", "version", "delete_where", "new_columns"];
+const TABLE_KEYS: [&str; 10] = [
+    "table",
+    "if_exists",
+    "key",
+    "version",
+    "delete_where",
+    "new_columns",
+    "absent",
+    "max_deleted",
+    "partial",
+    "unchanged",
+];
 
 /// The keys that stay with the host.
 pub fn host_keys(kind: Kind) -> Vec<&'static str> {

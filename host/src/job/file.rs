@@ -180,7 +180,7 @@ pub struct Output {
     pub min_rows: Option<u64>,
     /// sqlite and xlsx: the table or sheet. It may hold `{port}`. Default: the port's name.
     pub table: Option<String>,
-    /// sqlite: what happens to a table that exists. Default: `replace`.
+    /// sqlite: what happens to a table that exists. Default: it is replaced, if the job can rebuild all that it holds.
     pub if_exists: Option<IfExists>,
     /// merge: the columns that tell rows apart. Default: the `primary_key` of a `hen` table.
     pub key: Option<OneOrMore>,
@@ -188,8 +188,23 @@ pub struct Output {
     pub version: Option<String>,
     /// merge: an SQL condition. A winning row for which it is true deletes its key.
     pub delete_where: Option<String>,
-    /// What happens to a column that an existing table lacks. Default: `fail`.
+    /// What happens to a column that an existing table lacks. `add` also lets types grow. Default: `fail`.
     pub new_columns: Option<NewColumns>,
+    /// merge: what happens to the stored records that the input lacks. Default: `keep`.
+    pub absent: Option<Absent>,
+    /// merge: the largest share of the stored records that `absent = "delete"` may delete. Default: 0.5.
+    pub max_deleted: Option<f64>,
+    /// merge: a null leaves the stored value.
+    pub partial: Option<bool>,
+    /// merge: a value of this text leaves the stored one.
+    pub unchanged: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Absent {
+    Keep,
+    Delete,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]

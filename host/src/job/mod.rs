@@ -12,6 +12,7 @@ use jsonmill_sdk::{Settings, read_options};
 use serde_json::Value as Json;
 pub use source::{Location, Source};
 
+use crate::output::JobIdentity;
 use crate::plugins::{Python, Registry};
 use crate::{Error, Result};
 
@@ -54,6 +55,7 @@ pub struct Job {
     pub(crate) files: Vec<String>,
     pub(crate) tabulated: Option<Tabulated>,
     pub(crate) replaying: Option<Replaying>,
+    pub(crate) identity: JobIdentity,
 }
 
 /// Says that `tabulate` has made the job, so that the children that it made before are its own to drop.
@@ -61,8 +63,8 @@ pub struct Job {
 pub struct Tabulated {
     /// The records' table, if it is inferred and there is one.
     pub root: Option<String>,
-    /// The definitions for the database to keep, if the job merges.
-    pub revision: Option<crate::database::definitions::Revision>,
+    /// If the tables go into a database.
+    pub revision: Option<crate::database::revision::Revision>,
 }
 
 /// Says that the job runs the records of its replay file, which may be older than what its outputs hold.
@@ -136,7 +138,12 @@ impl Job {
         }
         set_aside.put_back(&mut file, &registry, &source.root())?;
         registry.offer_stores();
+        let identity = match &file.state {
+            Some(state) => JobIdentity::State(state.name.clone()),
+            None => JobIdentity::File(crate::store::identity(&folder.join(source.file_name()))),
+        };
         Ok(Job {
+            identity,
             file,
             source,
             settings,

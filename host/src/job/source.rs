@@ -36,6 +36,11 @@ pub struct Location<'a> {
 }
 
 impl Source {
+    /// Without its folder.
+    pub fn file_name(&self) -> &std::ffi::OsStr {
+        std::path::Path::new(&self.name).file_name().unwrap_or_default()
+    }
+
     pub fn parse(name: &str, text: &str) -> Result<(Source, Json)> {
         let text = text.trim_start_matches('\u{FEFF}');
         let mut source = Source { name: name.to_owned(), text: text.to_owned(), ..Source::default() };

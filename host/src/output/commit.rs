@@ -25,6 +25,11 @@ pub struct Commit {
     /// No rows follow.
     pub is_last: bool,
     pub notes: Vec<String>,
+    pub warnings: Vec<(OutputId, String)>,
+    /// A warning fails the commit.
+    pub denies_warnings: bool,
+    /// Why the run's input may lack records that exist, if it may.
+    pub gap_in_input: Option<String>,
     pub files: Vec<FileReport>,
     /// By the output's label.
     pub changes: Vec<(String, Changes)>,
@@ -133,6 +138,12 @@ impl Commit {
         };
         session.enter(database.schema()).map_err(|error| Error::writing(database.name(), error))?;
         Ok(&mut **session)
+    }
+
+    /// Whether another transaction of this commit is open on the same database, as another user.
+    pub(super) fn has_session_beside(&self, database: &dyn Database) -> bool {
+        let is_on_server = |place: &Place| !matches!(place, Place::Local(_));
+        self.sessions.keys().any(|place| is_on_server(place) && *place != database.place())
     }
 
     /// Whether further transactions should keep no file open while they wait.

@@ -33,11 +33,11 @@ pub use formats::{FORMATS, Format, format_of};
 use jsonmill_sdk::batch::{Array, Batch, Builder, Projection, Schema};
 use jsonmill_sdk::{Type, Value};
 pub use plan::{Sibling, Wanted};
-pub use refusals::{Excess, MOST_IN_A_ROW, Refusal, Tolerance};
+pub use refusals::{Excess, MOST_IN_A_ROW, Refusal, RowPlace, Tolerance};
 pub use reserved::Reserved;
 pub use sink::{Encoded, Piece, Sink, Writing};
 use sink::{Receiver, Rows};
-pub use sql::{Screen, Screened};
+pub use sql::{JobIdentity, Screen, Screened};
 pub use tap::Receive;
 
 use crate::id::PortId;
@@ -174,10 +174,15 @@ fn with_six_places(timestamps: &Array) -> Array {
             continue;
         };
         text.clear();
-        Value::Timestamp(micros).write_text(&mut text);
-        text.truncate("2026-01-31T12:00:00".len());
-        text += &format!(".{:06}Z", micros.rem_euclid(1_000_000));
+        write_six_places(micros, &mut text);
         builder.push(Value::String(&text));
     }
     builder.finish()
+}
+
+/// Into an empty text.
+fn write_six_places(micros: i64, text: &mut String) {
+    Value::Timestamp(micros).write_text(text);
+    text.truncate("2026-01-31T12:00:00".len());
+    *text += &format!(".{:06}Z", micros.rem_euclid(1_000_000));
 }

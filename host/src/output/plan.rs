@@ -14,7 +14,9 @@ use super::spooled::{SpooledSink, TableFormat};
 use super::tap::TapSink;
 use super::template::Template;
 use super::text::{RowFormat, TextSink};
-use super::{Destination, FORMATS, Format, Output, OutputId, Receive, Screen, Sink, format_of, sql};
+use super::{
+    Destination, FORMATS, Format, JobIdentity, Output, OutputId, Receive, Screen, Sink, format_of, sql,
+};
 use crate::connector::Connector;
 use crate::database::Database;
 use crate::database::connector::Remote;
@@ -45,6 +47,7 @@ pub struct Wanted<'a> {
     /// All ports of this `[[output]]`.
     pub siblings: &'a [Sibling<'a>],
     pub tabulated: Option<&'a Tabulated>,
+    pub job: &'a JobIdentity,
     /// The place of the `[[output]]` in the job.
     pub number: usize,
     pub settings: &'a Settings,
@@ -131,8 +134,11 @@ impl Choice {
     }
 
     fn all_but(names: &[String], port: &Schema) -> Choice {
-        let left_out: Vec<_> =
+        let mut left_out: Vec<_> =
             names.iter().filter_map(|name| port.find(name).ok()).map(|found| found.0).collect();
+        let for_merge =
+            port.fields.iter().position(|field| field.name() == jsonmill_sdk::Plan::UNCHANGED_COLUMN);
+        left_out.extend(for_merge.map(Source::Column));
         let kept =
             port.fields.iter().enumerate().map(|(index, field)| (Source::Column(index), field.clone()));
         let (mut sources, fields): (Vec<_>, _) =
@@ -188,7 +194,11 @@ impl Wanted<'_> {
 
     /// The table or sheet of a port.
     pub fn table(&self, port: &Sibling) -> String {
-        self.options.table.as_deref().unwrap_or("{port}").replace("{port}", port.name)
+        self.table_pattern().replace("{port}", port.name)
+    }
+
+    pub fn table_pattern(&self) -> &str {
+        self.options.table.as_deref().unwrap_or("{port}")
     }
 
     fn id(&self) -> OutputId {
@@ -222,6 +232,10 @@ impl Wanted<'_> {
             ("version", options.version.is_some()),
             ("delete_where", options.delete_where.is_some()),
             ("new_columns", options.new_columns.is_some()),
+            ("absent", options.absent.is_some()),
+            ("max_deleted", options.max_deleted.is_some()),
+            ("partial", options.partial.is_some()),
+            ("unchanged", options.unchanged.is_some()),
         ];
         self.place.check_options(&given, format.name, format.options).map(|()| format)
     }

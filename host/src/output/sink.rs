@@ -145,9 +145,13 @@ impl Writing {
 
     /// How many more rows may be refused. It is 0 without `[rejects]`, and the first refusal then fails the job
     /// with the row's place and the reason.
-    #[allow(dead_code, reason = "for the databases' refusals")]
     pub fn room_for_refusals(&self) -> u64 {
         lock(&self.refusals).room()
+    }
+
+    /// Whether a destination has refused a row that the engine hasn't counted yet.
+    pub fn has_refusals(&self) -> bool {
+        lock(&self.refusals).waiting().count() > 0
     }
 
     /// An error if further work would be wasted.

@@ -52,9 +52,28 @@ impl Profile {
             (self.whole_digits.max(other.whole_digits), self.scale.max(other.scale));
     }
 
+    /// Whether there was no value of another kind, null aside.
+    fn has_only(self, kind: Kind) -> bool {
+        self.kinds & !(1 << Kind::Null as u8) & !(1 << kind as u8) == 0
+    }
+
+    /// For a column without a declared type: whether this one holds all of its values as they came.
+    pub fn fits(self, column_type: Type) -> bool {
+        match column_type {
+            Type::Json => true,
+            Type::String => self.has_only(Kind::String),
+            Type::Integer => self.has_only(Kind::Number) && !self.has_non_integer,
+            Type::Number => self.has_only(Kind::Number) && !self.has_non_float,
+            Type::BigNumber => self.has_only(Kind::Number),
+            Type::Boolean => self.has_only(Kind::Boolean),
+            _ => self.has_only(Kind::Null),
+        }
+    }
+
     fn storage(self, field: &Field) -> Storage {
         const DECIMAL_DIGITS: i64 = 38;
-        let only = |kind: Kind| self.kinds & !1 == 1 << kind as u8;
+        /// A column of nulls fits them all, and takes the first.
+        const NARROWEST_FIRST: [Type; 4] = [Type::String, Type::Integer, Type::Number, Type::Boolean];
         Storage::As(match field.declared_type() {
             Some(Type::BigNumber) if field.digits().is_some() => return Storage::of(field),
             Some(Type::BigNumber) if self.whole_digits.saturating_add(self.scale) <= DECIMAL_DIGITS => {
@@ -62,11 +81,7 @@ impl Profile {
             }
             Some(Type::BigNumber) if !self.has_non_float => Type::Number,
             Some(declared) => declared,
-            None if only(Kind::Number) && !self.has_non_integer => Type::Integer,
-            None if only(Kind::Number) && !self.has_non_float => Type::Number,
-            None if only(Kind::Boolean) => Type::Boolean,
-            None if only(Kind::String) || self.kinds <= 1 => Type::String,
-            None => Type::Json,
+            None => NARROWEST_FIRST.into_iter().find(|&narrow| self.fits(narrow)).unwrap_or(Type::Json),
         })
     }
 }
@@ -174,6 +189,8 @@ impl Survey {
 
 pub struct Table {
     pub columns: Vec<(Field, Storage)>,
+    /// For each of them.
+    pub profiles: Vec<Profile>,
     /// How many of them the plan knew.
     fixed: usize,
     /// Each packed row starts with its origin.
@@ -189,6 +206,7 @@ impl Table {
             .zip(survey.fixed.iter().copied().chain(std::iter::repeat(Profile::default())));
         let all = fixed.chain(survey.open.iter().map(|(name, profile)| (Field::new(name, None), *profile)));
         Table {
+            profiles: all.clone().map(|(_, profile)| profile).collect(),
             columns: all.map(|(field, profile)| (field.clone(), profile.storage(&field))).collect(),
             fixed: schema.fields.len(),
             has_origins: false,
@@ -197,8 +215,10 @@ impl Table {
 
     /// Parquet and SQLite have no table without columns.
     pub fn with_some_column(mut self) -> Self {
-        self.columns
-            .extend(self.columns.is_empty().then(|| (Field::new("_empty", None), Storage::As(Type::String))));
+        if self.columns.is_empty() {
+            self.columns.push((Field::new("_empty", None), Storage::As(Type::String)));
+            self.profiles.push(Profile::default());
+        }
         self
     }
 
@@ -216,7 +236,6 @@ impl Table {
 
     /// As [`rows`](Self::rows), with what a [`Refusal`](super::Refusal) needs to know of each. The format must have
     /// `KEEPS_ORIGINS`.
-    #[allow(dead_code, reason = "for the databases' refusals")]
     pub fn placed_rows(
         &self,
         blocks: &Blocks,
@@ -237,7 +256,6 @@ impl Table {
     }
 
     /// A whole row as a JSON object, for the rejects file. It leaves out the columns before `first`.
-    #[allow(dead_code, reason = "for the databases' refusals")]
     pub fn show(&self, row: &[Value], first: usize) -> String {
         let mut object = String::from("{");
         for (column, (name, value)) in self.names().zip(row).enumerate().skip(first) {

@@ -34,6 +34,7 @@ impl Job {
         let (inputs, input_ports, ports, nodes, reserved, plugins, reading_order) = Default::default();
         let (settings, rejects) = (self.settings.clone(), self.file.rejects.clone());
         let plan = Plan {
+            warnings: Vec::new(),
             settings,
             control,
             inputs,
@@ -109,6 +110,7 @@ impl Job {
         plan.nodes.values_mut().sort_by_key(|node| matches!(node, Node::Output(_)));
         plan.schedule();
         plan.check_recurring(self)?;
+        plan.check_snapshots(self)?;
         plan.check_conflicts(&root).map(|()| plan)
     }
 }
@@ -273,7 +275,13 @@ impl Builder<'_> {
         };
         let request = Request {
             is_merged: self.job.file.output.iter().any(merges_all),
-            unchanged: None,
+            unchanged: self
+                .job
+                .file
+                .output
+                .iter()
+                .filter(|output| merges_all(output))
+                .find_map(|output| output.unchanged.clone()),
             options: step.options.clone().into(),
             inputs: names.into_iter().zip(&sources).map(input).collect(),
         };
@@ -344,6 +352,7 @@ impl Builder<'_> {
                     port,
                     siblings,
                     tabulated,
+                    job: &self.job.identity,
                     number,
                     settings,
                     has_state,

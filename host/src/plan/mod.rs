@@ -8,6 +8,7 @@ mod merge;
 mod recurring;
 mod replaying;
 mod schedule;
+mod snapshot;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
@@ -89,6 +90,8 @@ pub struct Plan {
     pub(crate) replaying: Option<Replaying>,
     pub(crate) is_rehearsal: bool,
     pub(crate) notes: Vec<String>,
+    /// What a command has found in the first input before the run.
+    pub(crate) warnings: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -249,7 +252,7 @@ impl Plan {
 
     /// Whether the first input's rows are one column of JSON.
     pub fn reads_json(&self) -> bool {
-        matches!(&self.first_input().schema.fields[..], [only] if only.declared_type().is_none())
+        matches!(self.first_input().own_fields(), [only] if only.declared_type().is_none())
     }
 
     /// The bytes of all input files, unless one is a pipe.

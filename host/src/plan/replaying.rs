@@ -8,7 +8,7 @@ use jsonmill_sdk::batch::Schema;
 use super::{Plan, Wiring};
 use crate::id::{Id, InputId};
 use crate::input::{Feed, Given, Input, Surroundings, reads_header_from_stdin};
-use crate::job::file::{self, IfExists};
+use crate::job::file::{self, Absent, IfExists};
 use crate::job::{Location, Replaying};
 use crate::plugins::Role;
 use crate::replay::{Backlog, Batch, ReplayFile, Rules};
@@ -48,7 +48,10 @@ impl Job {
         let mut replaying = Replaying { is_forced, deleting: BTreeSet::new() };
         for (section, output) in self.file.output.iter_mut().enumerate() {
             output.min_rows = None;
-            if output.delete_where.is_some() {
+            // The kept records are no snapshot.
+            let deletes_absent = output.absent.take() == Some(Absent::Delete);
+            output.max_deleted = None;
+            if deletes_absent || output.delete_where.is_some() {
                 replaying.deleting.insert(section);
             }
         }

@@ -3,18 +3,35 @@
 use std::borrow::Cow;
 
 use jsonmill_sdk::Value;
+use jsonmill_sdk::connector::{Abilities, TableFacts};
+use rusqlite::config::DbConfig;
+use rusqlite::params_from_iter;
 use rusqlite::types::ValueRef;
-use rusqlite::{Connection, params_from_iter};
 
 use super::cell::{Affinity, Cell, declared};
-use super::{SqliteSession, catalog, check_columns};
-use crate::database::{Column, Insertion, Replacement, RowGiver, Session, Stored, StoredColumn, quoted};
+use super::{ABILITIES, SqliteSession, catalog, check_columns, retype};
+use crate::database::{
+    Column, Insertion, Reactions, RowGiver, Session, Stored, StoredColumn, TypeChange, quoted,
+};
 use crate::{Error, Result};
 
 impl Session for SqliteSession {
+    fn abilities(&self) -> &Abilities {
+        &ABILITIES
+    }
+
+    fn folded(&self, name: &str) -> String {
+        name.to_ascii_lowercase()
+    }
+
     fn declared(&self, (field, _): &Column, is_key: bool) -> String {
         // A lone INTEGER key would be the rowid, for which SQLite makes up a number in place of null.
         if is_key { declared(field).replace("INTEGER", "INT") } else { declared(field).to_owned() }
+    }
+
+    /// The key then needs no index beside the table.
+    fn own_table_options(&self) -> &str {
+        " WITHOUT ROWID"
     }
 
     fn wants_foreign_keys(&self) -> bool {
@@ -42,10 +59,12 @@ impl Session for SqliteSession {
         parameters: &[&str],
         each: &mut dyn FnMut(&[Option<&str>]) -> Result<()>,
     ) -> Result<()> {
-        let mut statement = self.connection()?.prepare(sql).map_err(Error::run)?;
+        let faults = self.faults.clone();
+        let failed = |error| faults.classify(error);
+        let mut statement = self.connection()?.prepare(sql).map_err(failed)?;
         let width = statement.column_count();
-        let mut rows = statement.query(params_from_iter(parameters)).map_err(Error::run)?;
-        while let Some(row) = rows.next().map_err(Error::run)? {
+        let mut rows = statement.query(params_from_iter(parameters)).map_err(failed)?;
+        while let Some(row) = rows.next().map_err(failed)? {
             let cells = Vec::from_iter((0..width).map(|column| text_of(row.get_ref_unwrap(column))));
             each(&Vec::from_iter(cells.iter().map(Option::as_deref)))?;
         }
@@ -56,7 +75,8 @@ impl Session for SqliteSession {
         let Insertion { table, columns, targets, key } = *into;
         let names = Vec::from_iter(targets.iter().map(|target| quoted(&target.name))).join(", ");
         let sql = format!("INSERT INTO {table} ({names}) VALUES ({})", vec!["?"; targets.len()].join(", "));
-        let mut statement = self.connection()?.prepare(&sql).map_err(Error::run)?;
+        let faults = self.faults.clone();
+        let mut statement = self.connection()?.prepare(&sql).map_err(|error| faults.classify(error))?;
         let affinities = Vec::from_iter(targets.iter().map(|target| Affinity::of(&target.declared)));
         // By column: whether it has had a timestamp without a fraction, and one with.
         let mut spellings = vec![[false; 2]; targets.len()];
@@ -64,7 +84,7 @@ impl Session for SqliteSession {
             for (at, (&value, &affinity)) in row.iter().zip(&affinities).enumerate() {
                 let cell =
                     Cell::new(value, &columns[at], affinity).ok_or_else(|| misfit(value, &targets[at]))?;
-                cell.bind(&mut statement, at + 1).map_err(Error::run)?;
+                cell.bind(&mut statement, at + 1).map_err(|error| faults.classify(error))?;
                 if let Value::Timestamp(micros) = value {
                     spellings[at][usize::from(micros % 1_000_000 != 0)] = true;
                 }
@@ -73,7 +93,8 @@ impl Session for SqliteSession {
                 let shown = |&at: &usize| {
                     format!(", with {} {}", targets[at].name, row[at].text().unwrap_or("null".into()))
                 };
-                Error::run(format!("{error}{}", String::from_iter(key.iter().map(shown))))
+                let error = faults.classify(error);
+                Error { message: format!("{error}{}", String::from_iter(key.iter().map(shown))), ..error }
             })
         })?;
         drop(statement);
@@ -86,12 +107,66 @@ impl Session for SqliteSession {
         Ok(())
     }
 
-    fn drop_table(&mut self, replacement: &Replacement) -> Result<Vec<String>> {
-        if self.is_new() {
-            Ok(Vec::new())
-        } else {
-            self.with(|connection| drop_table(connection, replacement))
+    fn clear(&mut self, table: &str) -> Result<()> {
+        self.execute(&format!("DELETE FROM {table}"), &[]).map(drop)
+    }
+
+    /// A transaction that writes has the whole file to itself.
+    fn take_turn(&mut self, _name: &str) -> Result<()> {
+        Ok(())
+    }
+
+    fn try_turn(&mut self, _name: &str) -> Result<bool> {
+        Ok(true)
+    }
+
+    fn may_fill(&mut self, _table: &str) -> Result<bool> {
+        Ok(true)
+    }
+
+    fn inspect(&mut self, table: &str) -> Result<TableFacts> {
+        self.with(|connection| catalog::facts(connection, table))
+    }
+
+    fn unlisted_children(&mut self, table: &str) -> Result<Vec<String>> {
+        self.with(|connection| catalog::unlisted_children(connection, table))
+    }
+
+    fn retype(&mut self, table: &str, change: &TypeChange) -> Result<()> {
+        let declared = self.declared(change.to, change.is_key);
+        retype::retype(self, table, change, &declared)
+    }
+
+    /// `PRAGMA foreign_keys` would be ignored within a transaction.
+    fn react_with(&mut self, reactions: Reactions) -> Result<()> {
+        self.with(|connection| {
+            connection
+                .set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, reactions != Reactions::Nothing)?;
+            let checks_keys = reactions == Reactions::TriggersAndForeignKeys;
+            connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY, checks_keys).map(drop)
+        })
+    }
+
+    /// SQLite has no statement that checks them early, but it can list the rows that break a foreign key. Some may have
+    /// done so all along.
+    fn watch_deferred(&mut self, tables: &[&str]) -> Result<()> {
+        self.broken_references.clear();
+        for &table in tables {
+            if self.with(|connection| catalog::has_deferred_key(connection, table))? {
+                let count = self.with(|connection| catalog::broken_references(connection, table))?;
+                self.broken_references.push((table.to_owned(), count));
+            }
         }
+        Ok(())
+    }
+
+    fn check_deferred(&mut self) -> Result<()> {
+        for (table, before) in self.broken_references.clone() {
+            if self.with(|connection| catalog::broken_references(connection, &table))? > before {
+                return Err(Error::refused(format!("FOREIGN KEY constraint failed in `{table}`")));
+            }
+        }
+        Ok(())
     }
 
     fn take_notes(&mut self) -> Vec<String> {
@@ -99,7 +174,7 @@ impl Session for SqliteSession {
     }
 }
 
-fn text_of(cell: ValueRef<'_>) -> Option<Cow<'_, str>> {
+pub(super) fn text_of(cell: ValueRef<'_>) -> Option<Cow<'_, str>> {
     match cell {
         ValueRef::Null => None,
         ValueRef::Integer(integer) => Value::Integer(integer).text(),
@@ -110,27 +185,7 @@ fn text_of(cell: ValueRef<'_>) -> Option<Cow<'_, str>> {
 
 fn misfit(value: Value, StoredColumn { name, declared }: &StoredColumn) -> Error {
     let text = value.text().unwrap_or_default();
-    Error::run(format!(
+    Error::refused(format!(
         "the table's column `{name}` is {declared}, and would turn `{text}` into a number with other digits"
     ))
-}
-
-fn drop_table(connection: &Connection, replacement: &Replacement) -> rusqlite::Result<Vec<String>> {
-    let is_other = |name: &String| !replacement.siblings.iter().any(|own| own.eq_ignore_ascii_case(name));
-    let (mut doomed, mut notes) = (vec![replacement.table.to_owned()], Vec::new());
-    let attachments = catalog::attachments(connection, replacement.table)?;
-    notes.extend(attachments.iter().map(|attached| format!("replacing the table dropped {attached}")));
-    while let Some(table) = doomed.pop() {
-        connection.execute_batch(&format!("DROP TABLE IF EXISTS {}", quoted(&table)))?;
-        if replacement.owns_children {
-            for child in catalog::tabulated_children(connection, &table)?.into_iter().filter(is_other) {
-                notes.push(format!("dropped its old child table `{child}`, for which this data has no rows"));
-                doomed.push(child);
-            }
-        }
-    }
-    for child in catalog::referrers(connection, replacement.table)?.into_iter().filter(is_other) {
-        notes.push(format!("the table `{child}` refers to it, and keeps its old rows"));
-    }
-    Ok(notes)
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use rusqlite::{Connection, OpenFlags};
 
+use super::Faults;
 use crate::store::{Staged, Transaction};
 use crate::{Error, Result};
 
@@ -16,24 +17,40 @@ pub struct SqliteSession {
     connection: Option<Connection>,
     staged: Option<Staged>,
     pub notes: Vec<String>,
+    pub(super) faults: Faults,
+    /// The watched tables with a deferred foreign key, and how many of their rows broke one at the start.
+    pub(super) broken_references: Vec<(String, i64)>,
 }
 
-fn open(path: &Path) -> rusqlite::Result<Connection> {
+/// A writer may be waiting in the midst of a commit, where no signal stops it. So it gives up soon, and tries again.
+const WRITER_PATIENCE: Duration = Duration::from_secs(5);
+const READER_PATIENCE: Duration = Duration::from_secs(600);
+
+fn open(path: &Path, patience: Duration) -> rusqlite::Result<Connection> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let connection = Connection::open_with_flags(path, flags)?;
-    connection.busy_timeout(Duration::from_secs(5))?;
+    connection.busy_timeout(patience)?;
     Ok(connection)
 }
 
 impl SqliteSession {
     pub fn reading(name: &str, path: &Path) -> SqliteSession {
-        let (name, path) = (name.to_owned(), path.to_owned());
-        SqliteSession { name, path, writes: false, connection: None, staged: None, notes: Vec::new() }
+        SqliteSession {
+            name: name.to_owned(),
+            path: path.to_owned(),
+            writes: false,
+            connection: None,
+            staged: None,
+            notes: Vec::new(),
+            faults: Faults::default(),
+            broken_references: Vec::new(),
+        }
     }
 
-    pub fn writing(name: &str, path: &Path) -> Result<SqliteSession> {
+    pub(super) fn writing(name: &str, path: &Path, faults: Faults) -> Result<SqliteSession> {
         let mut session = SqliteSession::reading(name, path);
         session.writes = true;
+        session.faults = faults;
         if !path.exists() {
             let (staged, _) = Staged::create(name, path)?;
             session.path.clone_from(&staged.temporary);
@@ -48,12 +65,12 @@ impl SqliteSession {
 
     /// Runs `work` within the transaction.
     pub fn with<T>(&mut self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
-        work(self.connection()?).map_err(Error::run)
+        work(self.connection()?).map_err(|error| self.faults.classify(error))
     }
 
     pub fn connection(&mut self) -> Result<&Connection> {
         let begin = || {
-            let connection = open(&self.path)?;
+            let connection = open(&self.path, if self.writes { WRITER_PATIENCE } else { READER_PATIENCE })?;
             // With foreign keys on, dropping a table could delete rows of other tables.
             connection.execute_batch("PRAGMA foreign_keys = OFF; PRAGMA cache_size = -16384")?;
             if self.staged.is_some() {
@@ -63,13 +80,16 @@ impl SqliteSession {
                 .execute_batch(if self.writes { "BEGIN IMMEDIATE" } else { "BEGIN" })
                 .map(|()| connection)
         };
-        let connection = self.connection.take().map_or_else(begin, Ok).map_err(Error::run)?;
+        let connection =
+            self.connection.take().map_or_else(begin, Ok).map_err(|error| self.faults.classify(error))?;
         Ok(self.connection.insert(connection))
     }
 
     pub fn end_transaction(&mut self) -> Result<()> {
         if let Some(connection) = &self.connection {
-            connection.execute_batch("COMMIT").map_err(|error| Error::writing(&self.name, error))?;
+            connection
+                .execute_batch("COMMIT")
+                .map_err(|error| Error::writing(&self.name, self.faults.classify(error)))?;
         }
         self.connection = None;
         Ok(())
@@ -92,7 +112,7 @@ impl Transaction for SqliteSession {
             self.end_transaction()?;
         }
         let flushed = self.connection.as_ref().map_or(Ok(()), Connection::cache_flush);
-        flushed.map_err(|error| Error::writing(&self.name, error))
+        flushed.map_err(|error| Error::writing(&self.name, self.faults.classify(error)))
     }
 
     fn sync(&mut self) -> Result<()> {
@@ -110,7 +130,13 @@ impl Transaction for SqliteSession {
                 std::fs::remove_file(&leftover).map_err(|error| Error::writing(leftover.display(), error))?;
             }
         }
-        staged.publish_as_new()
+        let destination = staged.destination.clone();
+        let published = staged.publish_as_new();
+        if published.is_err() && destination.is_file() {
+            // Another run has been first to create the file. Done again, this one's work joins that one's.
+            self.faults.note_interruption();
+        }
+        published
     }
 }
 
@@ -118,7 +144,8 @@ impl Drop for SqliteSession {
     fn drop(&mut self) {
         // After a failed write, SQLite leaves the rollback to the next reader, who may not be allowed to write.
         if self.connection.take().is_some() && self.writes && !self.is_new() {
-            let _ = open(&self.path).and_then(|connection| connection.execute_batch("PRAGMA schema_version"));
+            let _ = open(&self.path, WRITER_PATIENCE)
+                .and_then(|connection| connection.execute_batch("PRAGMA schema_version"));
         }
     }
 }

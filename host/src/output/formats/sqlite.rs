@@ -12,7 +12,19 @@ use crate::output::sql;
 pub const SQLITE: Format = Format {
     name: "sqlite",
     extensions: &["sqlite", "sqlite3", "db"],
-    options: &["table", "if_exists", "key", "version", "delete_where", "new_columns", "fixed_timestamps"],
+    options: &[
+        "table",
+        "if_exists",
+        "key",
+        "version",
+        "delete_where",
+        "new_columns",
+        "absent",
+        "max_deleted",
+        "partial",
+        "unchanged",
+        "fixed_timestamps",
+    ],
     plan,
 };
 

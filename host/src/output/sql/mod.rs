@@ -1,33 +1,43 @@
 //! Tables in a SQL database, whichever it is.
 //!
-//! Rows wait in the spool until their commit. `table` then makes or widens each table, and `merge` brings a
-//! record's tables up to date together. `screen` keeps out the rows that can't be merged.
+//! Rows wait in the spool until their commit, and `screen` has kept out those that no merge could take. A *site* is
+//! one database, or one schema of it, and has one ledger. A *family* is a table without a parent, with those of its
+//! descendants that the same output writes. Within the site's transaction:
+//!
+//! 1. `site` waits for other loads of the same tables, and reads the ledger.
+//! 2. `shape` checks that each table is the load's to change, and makes, replaces or widens it.
+//! 3. `merge`, or a plain insert, fills each family. `sift` finds the records that the database refuses.
+//! 4. Once all sites have got that far, `merge` deletes what a snapshot lacks.
 
 mod merge;
 mod plan;
+mod respell;
+mod rows;
 mod screen;
-mod table;
-mod winners;
+mod shape;
+mod sift;
+mod site;
+mod target;
+mod unchanged;
 
 use std::sync::Arc;
 
-use plan::Target;
+use indexmap::IndexMap;
+use jsonmill_sdk::spill::{Budget, Sorter};
 pub use plan::plan;
 pub use screen::{Screen, Screened};
+pub use target::JobIdentity;
+use target::Target;
 
-use super::shelf::Blocks;
 use super::spooled::{TableFile, TableFormat};
 use super::table::Table;
-use super::{Commit, Writing};
+use super::{Commit, OutputId, Writing};
+use crate::database::Database;
 use crate::database::sqlite::Sqlite;
-use crate::database::{Column, Database, Session};
 use crate::report::Changes;
 use crate::spool::Block;
 use crate::store::Place;
 use crate::{Error, ErrorKind, Result};
-
-/// Before its own columns, a row to merge has the number of its record, and whether it deletes that.
-const LEADING: usize = 2;
 
 struct SqlTable {
     target: Arc<Target>,
@@ -40,11 +50,29 @@ pub struct Load {
     target: Arc<Target>,
     pub(super) database: Arc<dyn Database>,
     place: Place,
+    output: OutputId,
     label: String,
     table: Arc<Table>,
     blocks: Vec<Block>,
+    row_count: u64,
+    /// That of the latest attempt at its transaction.
+    outcome: Outcome,
+}
+
+/// What a load has done to its table, and what the user should know of it.
+#[derive(Default)]
+struct Outcome {
     changes: Changes,
     notes: Vec<String>,
+    warnings: Vec<String>,
+}
+
+impl Outcome {
+    fn add(&mut self, later: Outcome) {
+        self.changes.add(later.changes);
+        self.notes.extend(later.notes);
+        self.warnings.extend(later.warnings);
+    }
 }
 
 impl TableFormat for SqlTable {
@@ -61,11 +89,12 @@ impl TableFormat for SqlTable {
             target: self.target.clone(),
             place: database.place(),
             database,
+            output: file.destination.id,
             label: file.destination.label.clone(),
             table: file.table.clone(),
             blocks: file.blocks.places.clone(),
-            changes: Changes::default(),
-            notes: Vec::new(),
+            row_count: file.rows,
+            outcome: Outcome::default(),
         });
         Ok(())
     }
@@ -76,31 +105,18 @@ impl Load {
         format!("{} ({})", self.database.name(), self.target.table)
     }
 
+    /// Adds the place to a cause. A refusal of data is left as it is, since it may yet become a rejected row.
     fn failure(&self, error: Error) -> Error {
         if error.kind == ErrorKind::Run { Error::writing(self.name(), error) } else { error }
     }
 
-    /// Those that the table gets.
-    fn columns(&self) -> &[Column] {
-        &self.table.columns[if self.target.family.is_some() { LEADING } else { 0 }..]
-    }
-
-    fn places_of(&self, names: &[String]) -> Vec<usize> {
-        names
-            .iter()
-            .filter_map(|name| self.columns().iter().position(|(field, _)| field.name() == name))
-            .collect()
-    }
-
-    fn rows(&self, writing: &Writing, each: impl FnMut(&[jsonmill_sdk::Value]) -> Result<()>) -> Result<()> {
-        self.table.rows(&Blocks::at(self.blocks.clone(), writing), each)
-    }
-
-    fn insert_all(&mut self, session: &mut dyn Session, writing: &Writing) -> Result<()> {
-        let targets = self.make_ready(session)?;
-        self.changes.inserted = self.insert(session, &targets, |take| self.rows(writing, take))?;
-        self.notes.extend(session.take_notes());
-        Ok(())
+    /// As [`failure`](Self::failure), where no row can be rejected any more.
+    fn final_failure(&self, error: Error) -> Error {
+        if error.kind == ErrorKind::Refused {
+            Error::writing(self.name(), error)
+        } else {
+            self.failure(error)
+        }
     }
 }
 
@@ -108,41 +124,77 @@ impl Commit {
     /// Does the work of all outputs that are tables, within their databases' transactions.
     pub(super) fn load_tables(&mut self, writing: &Writing) -> Result<()> {
         let mut loads = std::mem::take(&mut self.loads);
-        let are_kin = |left: &Load, right: &Load| {
-            left.target.family.is_some() && left.target.family == right.target.family
-        };
-        for placed in 1..loads.len() {
-            if loads[placed - 1].target.family.is_some()
-                && let Some(kin) = loads[placed..].iter().position(|load| are_kin(&loads[placed - 1], load))
-            {
-                loads[placed..=placed + kin].rotate_right(1);
+        let outcomes = self.load_sites(&loads, writing);
+        let kept = outcomes.map(|outcomes| {
+            for (number, outcome) in outcomes {
+                loads[number].outcome = outcome;
             }
-        }
-        let loaded = loads.chunk_by_mut(are_kin).try_for_each(|family| self.load_family(family, writing));
+        });
         self.loads = loads;
-        loaded
+        kept?;
+        let warned = self.loads.iter().find_map(|load| Some((load, load.outcome.warnings.first()?)));
+        match warned {
+            Some((load, warning)) if self.denies_warnings => Err(Error::run(format!(
+                "warnings are denied, and output {} gave one: {warning}",
+                load.name()
+            ))),
+            _ => Ok(()),
+        }
     }
 
-    fn load_family(&mut self, loads: &mut [Load], writing: &Writing) -> Result<()> {
-        loads.iter_mut().for_each(|load| (load.changes, load.notes) = Default::default());
-        let is_crowded = self.is_crowded();
-        let session = self.session(&*loads[0].database)?;
-        if loads[0].target.family.is_some() {
-            merge::merge(loads, session, writing)?;
-        } else {
-            loads[0].insert_all(session, writing).map_err(|error| loads[0].failure(error))?;
+    /// Gives each load's place in the list, and its outcome.
+    fn load_sites(&mut self, loads: &[Load], writing: &Writing) -> Result<Vec<(usize, Outcome)>> {
+        let mut sites: IndexMap<_, Vec<(usize, &Load)>> = IndexMap::new();
+        for (number, load) in loads.iter().enumerate() {
+            sites.entry((&load.place, load.database.schema())).or_default().push((number, load));
         }
-        if let Some(revision) = &loads[0].target.revision {
-            revision.save(session).map_err(|error| loads[0].failure(error))?;
+        let mut families = Vec::new();
+        for site in sites.into_values() {
+            let database = &*site[0].1.database;
+            let is_crowded = self.is_crowded();
+            let has_company = self.has_session_beside(database);
+            let session = self.session(database)?;
+            families.extend(site::load(&site, has_company, session, writing)?);
+            if is_crowded {
+                session.rest()?;
+            }
         }
-        if is_crowded { session.rest() } else { Ok(()) }
+        let mut gap = self.gap_in_input.clone();
+        if writing.has_refusals() {
+            gap.get_or_insert_with(|| "a row was rejected".to_owned());
+        }
+        merge::check_snapshots_have_records(loads)?;
+        for family in families.iter_mut().filter(|family| family.is_snapshot()) {
+            let root = family.tables[0].load;
+            let session = self.session(&*root.database)?;
+            let deleted = merge::delete_absent(family, gap.as_deref(), session, writing);
+            deleted.map_err(|error| root.final_failure(error))?;
+        }
+        let tables = families.into_iter().flat_map(|family| family.tables);
+        Ok(tables.map(|table| (table.number, table.outcome)).collect())
     }
 
     /// Reports on the tables of a database that has committed.
     pub(super) fn settle_tables(&mut self, database: &Place) {
         for load in self.loads.extract_if(.., |load| load.place == *database) {
-            self.notes.extend(load.notes.iter().map(|note| format!("output {}: {note}", load.name())));
-            self.changes.push((load.label, load.changes));
+            let name = load.name();
+            self.notes.extend(load.outcome.notes.iter().map(|note| format!("output {name}: {note}")));
+            self.warnings.extend(load.outcome.warnings.into_iter().map(|warning| (load.output, warning)));
+            self.changes.push((load.label, load.outcome.changes));
         }
     }
+}
+
+/// As [`Sorter::drain`], for a visitor whose errors must keep their kind.
+fn drain(sorter: &mut Sorter, mut each: impl FnMut(&[u8], &[u8]) -> Result<()>) -> Result<()> {
+    let mut failure = None;
+    let drained = sorter.drain(|key, value| {
+        each(key, value).map_err(|error| jsonmill_sdk::Error::fail(failure.insert(error)))
+    });
+    drained.map_err(|error| failure.unwrap_or_else(|| Error::run(error)))
+}
+
+/// It may hold half of the job's memory, since a merge has two at a time at most.
+fn new_sorter(writing: &Writing) -> Sorter {
+    Sorter::new(Budget::of_bytes(writing.settings.memory_bytes / 2, &writing.settings))
 }

@@ -4,50 +4,20 @@ use std::sync::Arc;
 
 use jsonmill_sdk::batch::Schema;
 use jsonmill_sdk::protocol::Source;
-use jsonmill_sdk::{Field, Type};
+use jsonmill_sdk::{Field, Plan, Type};
 
+use super::target::{FamilyId, Target};
+use super::unchanged::Placeholder;
 use super::{Screen, SqlTable};
 use crate::Result;
 use crate::database::Database;
-use crate::database::definitions::Revision;
-use crate::database::sqlite::mark_under;
-use crate::id::PortId;
-use crate::job::file::{IfExists, NewColumns};
+use crate::database::ledger::Link;
+use crate::job::file::{Absent, IfExists, NewColumns};
 use crate::output::plan::{Choice, Planned, Sibling, Wanted};
 use crate::run_if::RowTest;
 
-/// The tables that one output fills from the same records.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Family {
-    output: usize,
-    root: PortId,
-}
-
-pub struct Target {
-    pub table: String,
-    pub if_exists: IfExists,
-    pub adds_columns: bool,
-    pub key: Vec<String>,
-    pub link: Option<Link>,
-    pub version: Option<String>,
-    /// If it merges.
-    pub family: Option<Family>,
-    /// The tables of the same `[[output]]`.
-    pub siblings: Vec<String>,
-    pub owns_children: bool,
-    /// A comment to start its definition with.
-    pub mark: String,
-    pub revision: Option<Revision>,
-}
-
-/// How a child's rows name their parent's.
-pub struct Link {
-    pub own: Vec<String>,
-    pub parent: String,
-    pub parents: Vec<String>,
-    /// Those are the parent's primary key.
-    pub is_foreign_key: bool,
-}
+/// The share of the stored records that a snapshot may lack, unless the job says otherwise.
+const DEFAULT_MAX_DELETED: f64 = 0.5;
 
 impl<'a> Wanted<'a> {
     fn parent_of(&self, port: &Sibling) -> Option<&'a Sibling<'a>> {
@@ -76,17 +46,21 @@ impl<'a> Wanted<'a> {
     fn link_of(&self, port: &'a Sibling<'a>) -> Result<Option<Link>> {
         let (Some(parent), Some(layout)) = (self.parent_of(port), port.layout) else { return Ok(None) };
         let key = self.key_of(parent)?;
-        let mut parents = parent
-            .layout
-            .map(|parent| parent.key.clone())
-            .filter(|own| !own.is_empty())
-            .unwrap_or(key.clone());
+        let mut parents =
+            parent.layout.map(|parent| parent.key.clone()).filter(|own| !own.is_empty()).unwrap_or(key);
         // A parent without a key is known by what ties it to its own parent.
         if parents.is_empty() && self.options.if_exists == Some(IfExists::Merge) {
             parents = self.link_of(parent)?.map(|link| link.own).unwrap_or_default();
         }
         let own = if layout.parent_key.is_empty() { parents.clone() } else { layout.parent_key.clone() };
-        Ok(Some(Link { own, parent: self.table(parent), is_foreign_key: parents == key, parents }))
+        Ok(Some(Link { own, parent: self.table(parent), parents }))
+    }
+
+    /// `tabulate` may make children that have no key to link them by, and they still belong to its records.
+    fn data_set_of(&self, root: &Sibling) -> String {
+        let records = self.tabulated.and_then(|tabulated| tabulated.root.as_ref());
+        let records = self.siblings.iter().find(|port| Some(port.name) == records.map(String::as_str));
+        self.table(records.unwrap_or(root))
     }
 }
 
@@ -113,33 +87,52 @@ pub fn plan(wanted: &Wanted, database: Option<Arc<dyn Database>>) -> Result<Plan
     let rest = wanted.choice_without(&Vec::from_iter(open_keys.iter().map(String::as_str)), &[])?;
     let choice = wanted.listed("key", &open_keys)?.followed_by(rest);
 
+    let lineage = Vec::from_iter(wanted.lineage(port));
+    let root = lineage.last().copied().unwrap_or(port);
+    let parent_key = lineage.get(1).map(|parent| wanted.key_of(parent)).transpose()?;
     let mut target = Target {
         table,
+        port: port.name.to_owned(),
+        name_pattern: wanted.table_pattern().to_owned(),
+        data_set: wanted.data_set_of(root),
+        family: FamilyId { output: wanted.number, root: root.id },
+        depth: lineage.len() - 1,
+        has_kin: wanted
+            .siblings
+            .iter()
+            .any(|other| wanted.parent_of(other).is_some_and(|parent| parent.id == root.id)),
+        siblings: wanted.siblings.iter().map(|port| wanted.table(port)).collect(),
         if_exists,
+        is_asked_to_replace: options.if_exists == Some(IfExists::Replace),
         adds_columns: options.new_columns == Some(NewColumns::Add),
         key,
+        links_to_key: link.as_ref().is_some_and(|link| Some(&link.parents) == parent_key.as_ref()),
         link,
         version,
-        family: None,
-        siblings: wanted.siblings.iter().map(|port| wanted.table(port)).collect(),
-        owns_children: wanted.tabulated.is_some(),
-        mark: String::new(),
+        max_deleted: None,
+        is_partial: options.partial == Some(true),
+        unchanged: options.unchanged.clone(),
+        fixes_timestamps: options.fixed_timestamps == Some(true),
+        job: None,
+        dropped_columns: options.drop.clone().unwrap_or_default(),
         revision: wanted.tabulated.and_then(|tabulated| tabulated.revision.clone()),
     };
-    let screen = (if_exists == IfExists::Merge).then(|| screen(wanted, &target, &choice)).transpose()?;
-    target.family = screen.as_ref().map(|screen| screen.family);
+    if options.absent == Some(Absent::Delete) {
+        target.max_deleted = Some(options.max_deleted.unwrap_or(DEFAULT_MAX_DELETED));
+    }
+    let mut screen = None;
+    if if_exists == IfExists::Merge {
+        screen = Some(plan_screen(wanted, &target, &choice)?);
+        if choice.schema.open {
+            target.job = Some(wanted.job.clone());
+        }
+    }
     if !are_written(&target.key, &choice.schema) {
         target.key.clear();
     }
     target
         .link
         .take_if(|link| link.own.len() != link.parents.len() || !are_written(&link.own, &choice.schema));
-    let root = wanted.tabulated.and_then(|tabulated| tabulated.root.as_deref());
-    let is_known_by_key = target.link.as_ref().is_some_and(|link| link.is_foreign_key);
-    target.mark = root
-        .filter(|root| *root != target.table && !is_known_by_key && database.is_none())
-        .map(mark_under)
-        .unwrap_or_default();
     let format = SqlTable { target: Arc::new(target), database };
     Ok(match screen {
         Some(screen) => Planned::merged(choice, format, screen),
@@ -153,6 +146,9 @@ fn check_options(wanted: &Wanted, if_exists: IfExists) -> Result<()> {
         ("key", options.key.is_some()),
         ("version", options.version.is_some()),
         ("delete_where", options.delete_where.is_some()),
+        ("absent", options.absent.is_some()),
+        ("partial", options.partial.is_some()),
+        ("unchanged", options.unchanged.is_some()),
     ];
     if let Some((option, _)) = of_merge.iter().find(|(_, is_given)| *is_given && if_exists != IfExists::Merge)
     {
@@ -163,6 +159,18 @@ fn check_options(wanted: &Wanted, if_exists: IfExists) -> Result<()> {
         return Err(place
             .at("table")
             .error("names that start with `_jsonmill_` are kept for jsonmill's own tables"));
+    } else if options.max_deleted.is_some() && options.absent != Some(Absent::Delete) {
+        return Err(place.at("max_deleted").error("`max_deleted` needs `absent = \"delete\"`"));
+    } else if options.max_deleted.is_some_and(|share| !(0.0..=1.0).contains(&share)) {
+        return Err(place
+            .at("max_deleted")
+            .error("`max_deleted` is a share of the stored records, from 0 to 1"));
+    } else if options.partial == Some(true) && wanted.port.has_children {
+        let problem = format!(
+            "`partial` can't tell an array of `{}` that is missing from one that is empty, so it takes no table with children",
+            wanted.port.name
+        );
+        return Err(place.at("partial").error(problem));
     } else if if_exists != IfExists::Merge {
         return Ok(());
     }
@@ -181,7 +189,7 @@ fn check_options(wanted: &Wanted, if_exists: IfExists) -> Result<()> {
     }
 }
 
-fn screen(wanted: &Wanted, target: &Target, choice: &Choice) -> Result<Screen> {
+fn plan_screen(wanted: &Wanted, target: &Target, choice: &Choice) -> Result<Screen> {
     let (port, place, table) = (wanted.port, wanted.place, &target.table);
     let linked = target.link.as_ref().map(|link| &link.own[..]).unwrap_or_default();
     match &target.link {
@@ -239,12 +247,21 @@ fn screen(wanted: &Wanted, target: &Target, choice: &Choice) -> Result<Screen> {
     }
     let condition = wanted.options.delete_where.as_ref().filter(|_| target.link.is_none());
     let deletes = condition.map(|source| RowTest::plan(source, port.schema, wanted.settings)).transpose();
-    let root = wanted.lineage(port).last().unwrap_or(port);
+    let keys: Vec<_> = target.key.iter().chain(linked).map(written).collect::<Result<_>>()?;
+    let placeholder = target.unchanged.clone().map(|text| Placeholder {
+        text,
+        schema: choice.schema.clone(),
+        keys: keys.iter().map(|&(place, _)| place).collect(),
+        from_step: place_of(Plan::UNCHANGED_COLUMN, port.schema),
+    });
     Ok(Screen {
-        family: Family { output: wanted.number, root: root.id },
-        has_kin: root.has_children,
-        keys: target.key.iter().chain(linked).map(written).collect::<Result<_>>()?,
+        family: target.family,
+        has_kin: wanted.lineage(port).last().unwrap_or(port).has_children,
+        is_snapshot: target.max_deleted.is_some(),
+        keys,
         version,
         deletes: deletes.map_err(|error| place.at("delete_where").refuse(error))?,
+        placeholder,
+        is_child: target.link.is_some(),
     })
 }
