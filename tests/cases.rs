@@ -39,6 +39,10 @@ struct Case {
     sql: BTreeMap<String, BTreeMap<String, Vec<String>>>,
     /// Texts that standard error doesn't hold.
     silent: Vec<String>,
+    /// It uses what only SQLite has, so it isn't run on PostgreSQL too.
+    needs_sqlite: bool,
+    /// For queries of `sql`: the rows that PostgreSQL gives, where it spells them otherwise.
+    postgres: BTreeMap<String, Vec<String>>,
     /// Further runs in the same folder.
     then: Vec<Case>,
 }
@@ -47,6 +51,10 @@ struct Case {
 struct Cases {
     case: Vec<Case>,
 }
+
+/// PostgreSQL's tables and indexes, as SQLite lists its own.
+const POSTGRES_CATALOG: &str = "(select tablename as name, 'table' as type from pg_tables where schemaname = 'public'
+    union select indexname, 'index' from pg_indexes where schemaname = 'public' and indexname !~ '^_jsonmill') as catalog";
 
 impl Case {
     fn run(&self, flags: &[&str]) {
@@ -57,20 +65,23 @@ impl Case {
     }
 
     /// With a server in place of o.sqlite.
-    fn run_on_postgres(&self) {
-        let warehouse = Warehouse::postgres();
+    fn run_on(&self, warehouse: &Warehouse) {
         for run in [self].into_iter().chain(&self.then) {
-            let job = run.job.replace("path = \"o.sqlite\"", &warehouse.output());
+            let on_server = |job: &String| {
+                job.replace("../o.sqlite", "o.sqlite").replace("path = \"o.sqlite\"", &warehouse.output())
+            };
+            let job = on_server(&run.job);
+            let files = run.files.iter().map(|(name, text)| (name.clone(), on_server(text))).collect();
             let args = run
                 .args
                 .clone()
                 .map(|all| all.iter().map(|one| one.replace("o.sqlite", &warehouse.destination())).collect());
             run.prepare.values().for_each(|script| _ = warehouse.rows(script));
-            Case { job, args, prepare: BTreeMap::new(), sql: BTreeMap::new(), ..run.clone() }
+            Case { job, args, files, prepare: BTreeMap::new(), sql: BTreeMap::new(), ..run.clone() }
                 .run_in(&warehouse.sandbox, &[]);
             for (query, wanted) in run.sql.values().flatten() {
-                let indexes = "indexname from pg_indexes where schemaname = 'public'";
-                let query = query.replace("name from sqlite_master where type = 'index'", indexes);
+                let wanted = run.postgres.get(query).unwrap_or(wanted);
+                let query = query.replace("sqlite_master", POSTGRES_CATALOG);
                 assert_eq!(&warehouse.rows(&query), wanted, "{query}");
             }
         }
@@ -154,10 +165,13 @@ fn main() {
     let stem = |file: &Path| file.file_stem().unwrap().display().to_string();
     for file in files("tests/cases", "toml") {
         for case in toml::from_str::<Cases>(&fs::read_to_string(&file).unwrap()).unwrap().case {
-            if stem(&file) == "loads" && case.then.iter().chain([&case]).any(|run| !run.sql.is_empty()) {
+            let is_load = ["loads", "ownership", "changes"].contains(&stem(&file).as_str());
+            if is_load && !case.needs_sqlite && case.then.iter().chain([&case]).any(|run| !run.sql.is_empty())
+            {
                 let case = case.clone();
                 let trial = Trial::test(format!("needs tests/servers: {}", case.name), move || {
-                    case.run_on_postgres();
+                    case.run_on(&Warehouse::postgres());
+                    case.run_on(&Warehouse::pgbouncer());
                     Ok(())
                 });
                 trials.push(trial.with_ignored_flag(true));
