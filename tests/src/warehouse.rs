@@ -80,6 +80,15 @@ impl Warehouse {
             .map_or("path = 'shop.sqlite'".to_owned(), |url| format!("use = 'postgres'\nurl = '{url}'"))
     }
 
+    /// Runs a script, and creates the SQLite file if need be.
+    #[track_caller]
+    pub fn execute(&self, script: &str) {
+        match &self.url {
+            Some(url) => _ = psql(url, script).succeeds(),
+            None => self.sandbox.execute("shop.sqlite", script),
+        }
+    }
+
     /// Each row with `|` between its cells.
     #[track_caller]
     pub fn rows(&self, query: &str) -> Vec<String> {
