@@ -3,6 +3,7 @@
 mod archives;
 mod boundary;
 mod commands;
+mod computed;
 mod connectors;
 mod crashes;
 mod csv;

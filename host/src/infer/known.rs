@@ -7,6 +7,8 @@ use serde_json::Value as Json;
 use super::shape::Shape;
 use crate::hen_file::{Definitions, NAME, PATH, TYPE, TableDefinition, name_of, paths_of, segments, type_of};
 
+const EXPRESSION: &str = "fieldExpression";
+
 impl Definitions {
     /// Marks in the shape of the matches of `root` what the tables take or leave out. With `widens`, a field gets a
     /// wider type where a value needs one.
@@ -85,6 +87,16 @@ impl Shape {
     }
 }
 
+/// Whether an expression has this name as a whole word, in any case.
+fn mentions(expression: &str, name: &str) -> bool {
+    let expression = expression.to_lowercase().replace("\"\"", "\"");
+    let is_in_word = |character: char| character.is_alphanumeric() || character == '_';
+    expression.match_indices(&name.trim().to_lowercase()).any(|(start, found)| {
+        !expression[..start].ends_with(is_in_word)
+            && !expression[start + found.len()..].starts_with(is_in_word)
+    })
+}
+
 fn is_position(field: &Json) -> bool {
     field[PATH].as_str().is_some_and(|path| path == "record()" || path.ends_with('~'))
 }
@@ -101,10 +113,39 @@ impl TableDefinition {
             if self.parent.is_none() && !is_position(field) {
                 field[NAME] = format!("{}_{}", self.name, name_of(field)).into();
             }
-            if let Some(rest) = field[PATH].as_str().and_then(|path| path.trim().strip_prefix('@')) {
-                field[PATH] = format!("{}{rest}", self.driver).into();
-            }
+            self.anchor_paths(field);
         }
         fields
+    }
+
+    /// The fields that a child needs before the `carried` ones, if some of those are computed. They keep their names,
+    /// by which the expressions know them. One that is only named like a word in an expression does no harm.
+    pub(super) fn inputs_of(&self, carried: &[Json]) -> Vec<Json> {
+        let mut expressions = Vec::from_iter(carried.iter().filter_map(|field| field[EXPRESSION].as_str()));
+        let mut inputs = Vec::new();
+        for field in self.fields.iter().rev() {
+            if expressions.iter().any(|expression| mentions(expression, name_of(field))) {
+                expressions.extend(field[EXPRESSION].as_str());
+                let mut input = field.clone();
+                self.anchor_paths(&mut input);
+                inputs.push(input);
+            }
+        }
+        inputs.reverse();
+        inputs
+    }
+
+    /// Has a field's paths start at the record, so that they hold from below.
+    fn anchor_paths(&self, field: &mut Json) {
+        let paths = match field.get_mut(PATH) {
+            Some(Json::Array(paths)) => &mut paths[..],
+            Some(path) => std::slice::from_mut(path),
+            None => &mut [],
+        };
+        for path in paths {
+            if let Some(rest) = path.as_str().and_then(|path| path.trim().strip_prefix('@')) {
+                *path = format!("{}{rest}", self.driver).into();
+            }
+        }
     }
 }

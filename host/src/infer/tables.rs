@@ -139,6 +139,7 @@ impl<'a> Tables<'a> {
         let is_map = nested.shape.elements.is_none();
         let mut fields = parent.carried();
         let carried = names_of(&fields);
+        let mut inputs = parent.inputs_of(&fields);
         let (suffix, field_type) = if is_map { ("key", Type::String) } else { ("index", Type::Integer) };
         let position = |table: &str| Names::besides(&carried).claim_column(&format!("{table}_{suffix}"));
         let name = if holds_records && parent.name.is_empty() {
@@ -161,10 +162,14 @@ impl<'a> Tables<'a> {
             || parent.parent.is_some() && parent.key.is_empty();
         let is_linked = !parent.name.is_empty() && (needs_parent || is_unique && !parent.key.is_empty());
         let is_renamed = is_linked && !parent.key.is_empty() && carried != parent.key;
+        let key = if is_unique { names_of(&fields) } else { Vec::new() };
+        // A carried field may be an input itself, and must then stand before what is computed from it.
+        fields.retain(|field| inputs.iter().all(|input| name_of(input) != name_of(field)));
+        inputs.append(&mut fields);
         Ok(TableDefinition {
             name,
             driver,
-            key: if is_unique { names_of(&fields) } else { Vec::new() },
+            key,
             parent: is_linked.then(|| parent.name.clone()),
             parent_key: if is_renamed {
                 carried
@@ -174,7 +179,7 @@ impl<'a> Tables<'a> {
                 Vec::new()
             },
             one_or_many: self.wishes.one_or_many && !is_map,
-            fields,
+            fields: inputs,
             ..TableDefinition::default()
         })
     }

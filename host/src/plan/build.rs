@@ -273,6 +273,12 @@ impl Builder<'_> {
             output.if_exists == Some(IfExists::Merge)
                 && output.from.as_ref().is_some_and(|from| from.as_slice() == [format!("{name}.*")])
         };
+        // What a step computes from a merge's `unchanged` text would be stored as if it were a value.
+        let is_last = self.job.file.step.last().is_some_and(|last| std::ptr::eq(last, step));
+        let takes_first_port = |output: &file::Output| match &output.from {
+            Some(from) => from.as_slice() == std::slice::from_ref(name),
+            None => is_last,
+        };
         let request = Request {
             is_merged: self.job.file.output.iter().any(merges_all),
             unchanged: self
@@ -280,7 +286,7 @@ impl Builder<'_> {
                 .file
                 .output
                 .iter()
-                .filter(|output| merges_all(output))
+                .filter(|output| merges_all(output) || takes_first_port(output))
                 .find_map(|output| output.unchanged.clone()),
             options: step.options.clone().into(),
             inputs: names.into_iter().zip(&sources).map(input).collect(),

@@ -1,5 +1,6 @@
 //! The `hen` step: nested JSON to related tables.
 
+mod computed;
 mod coverage;
 mod driver;
 mod inferred;

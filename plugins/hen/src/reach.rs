@@ -109,7 +109,29 @@ impl Reach {
     }
 }
 
+fn is_null(cell: Cell) -> bool {
+    !cell.is_match() || cell.document().is_some_and(|found| found.kind() == Kind::Null)
+}
+
 impl Field {
+    /// Lends the value that [`write_reached`](Self::write_reached) writes.
+    pub fn lend_reached(
+        &self,
+        frame: &Frame,
+        record: Document,
+        take: &mut dyn FnMut(Cell) -> Result<()>,
+    ) -> Result<()> {
+        for (number, reach) in self.reaches.iter().enumerate() {
+            let is_last = number + 1 == self.reaches.len();
+            let offer =
+                |cell: Cell| if is_null(cell) && !is_last { Ok(false) } else { take(cell).map(|()| true) };
+            if reach.take(frame, record, offer)? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
     /// Writes the first value that isn't null. Without a row, it only notes whether a path matches.
     #[cold]
     pub fn write_reached(&self, frame: &Frame, record: Document, mut row: Option<&mut NewRow>) -> Result<()> {
@@ -118,9 +140,7 @@ impl Field {
                 if cell.is_match() {
                     self.watch.see();
                 }
-                let is_null =
-                    !cell.is_match() || cell.document().is_some_and(|found| found.kind() == Kind::Null);
-                match row.as_mut().filter(|_| !is_null || number + 1 == self.reaches.len()) {
+                match row.as_mut().filter(|_| !is_null(cell) || number + 1 == self.reaches.len()) {
                     Some(row) if self.required => row.push_required(cell).map(|()| true),
                     Some(row) => row.push(cell).map(|()| true),
                     None => Ok(false),

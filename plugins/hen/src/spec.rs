@@ -77,9 +77,11 @@ pub struct Table {
 #[serde(rename_all = "camelCase")]
 pub struct Field {
     pub field_name: String,
-    pub field_specification_string: ShortOr<Vec<String>>,
+    pub field_specification_string: Option<ShortOr<Vec<String>>>,
+    pub field_expression: Option<String>,
     pub field_type: Option<TypeName>,
     pub field_format: Option<String>,
+    pub field_zone: Option<String>,
     pub truncate: Option<bool>,
     #[serde(default)]
     pub required: bool,
@@ -126,14 +128,18 @@ pub struct InlineTable {
     keep: Vec<String>,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
 struct InlineField {
     /// Where the value lies. Of a list, the first that isn't null.
-    path: ShortOr<Vec<String>>,
+    path: Option<ShortOr<Vec<String>>>,
+    /// An SQL expression over the table's earlier fields, in place of `path`.
+    expr: Option<String>,
     /// The column's type. Without one, the value stays JSON.
     r#type: Option<TypeName>,
     /// How a date or timestamp is spelled: strftime, `unix`, `unix_ms`, `unix_us` or `unix_ns`.
     format: Option<String>,
+    /// The time zone of a timestamp's text that has no offset, such as `Europe/London`. Default: UTC.
+    zone: Option<String>,
     /// Cut what is finer than a microsecond off a timestamp.
     truncate: Option<bool>,
     /// Reject the row if the value is null.
@@ -146,23 +152,20 @@ struct InlineField {
 impl From<IndexMap<String, InlineTable>> for Spec {
     fn from(tables: IndexMap<String, InlineTable>) -> Spec {
         let field = |(field_name, field)| {
-            let InlineField { path, r#type, format, truncate, required, inferred } = match field {
-                ShortOr::Short(path) => InlineField {
-                    path: ShortOr::Short(path),
-                    r#type: None,
-                    format: None,
-                    truncate: None,
-                    required: false,
-                    inferred: None,
-                },
+            let InlineField { path, expr, r#type, format, zone, truncate, required, inferred } = match field {
+                ShortOr::Short(path) => {
+                    InlineField { path: Some(ShortOr::Short(path)), ..InlineField::default() }
+                }
                 ShortOr::Full(field) => field,
             };
             let place = Place::default();
             Field {
                 field_name,
                 field_specification_string: path,
+                field_expression: expr,
                 field_type: r#type,
                 field_format: format,
+                field_zone: zone,
                 truncate,
                 required,
                 inferred,
@@ -188,8 +191,15 @@ impl From<IndexMap<String, InlineTable>> for Spec {
 impl Field {
     pub fn paths(&self) -> &[String] {
         match &self.field_specification_string {
-            ShortOr::Short(path) => std::slice::from_ref(path),
-            ShortOr::Full(paths) => paths,
+            Some(ShortOr::Short(path)) => std::slice::from_ref(path),
+            Some(ShortOr::Full(paths)) => paths,
+            None => &[],
         }
+    }
+
+    /// To this type, by the field's own `format`, `zone` and `truncate`.
+    pub fn conversion(&self, to: Option<TypeName>) -> Result<Conversion> {
+        Conversion::declared(to, self.field_format.as_deref(), self.truncate)?
+            .in_zone(self.field_zone.as_deref())
     }
 }

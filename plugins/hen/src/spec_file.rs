@@ -7,7 +7,7 @@ use jsonmill_sdk::prelude::*;
 use jsonmill_sdk::{did_you_mean, read_options};
 use serde_json::{Value as Json, json};
 
-use crate::spec::{Place, Spec};
+use crate::spec::{Field, Place, Spec};
 
 const TABLES: &str = "tableDefinitions";
 const FIELDS: &str = "fieldDefinitions";
@@ -23,8 +23,17 @@ const OF_TABLE: [&str; 8] = [
     "oneOrMany",
     "keep",
 ];
-const OF_FIELD: [&str; 7] =
-    ["fieldName", "fieldSpecificationString", "fieldType", "fieldFormat", "required", "truncate", "inferred"];
+const OF_FIELD: [&str; 9] = [
+    "fieldName",
+    "fieldSpecificationString",
+    "fieldType",
+    "fieldFormat",
+    "fieldZone",
+    "fieldExpression",
+    "required",
+    "truncate",
+    "inferred",
+];
 
 /// The line of each value, by its JSON Pointer.
 type Lines = HashMap<String, usize>;
@@ -54,7 +63,12 @@ pub fn read(file: &str, text: &str) -> Result<(Spec, Json)> {
     for (number, table) in spec.table_definitions.iter_mut().enumerate() {
         table.place = line_of(format!("/{TABLES}/{number}/tableDriverSpecification"));
         for (position, field) in table.field_definitions.iter_mut().enumerate() {
-            field.place = line_of(format!("/{TABLES}/{number}/{FIELDS}/{position}/fieldSpecificationString"));
+            let source = match field {
+                Field { field_expression: Some(_), .. } => "/fieldExpression",
+                Field { field_specification_string: Some(_), .. } => "/fieldSpecificationString",
+                _ => "",
+            };
+            field.place = line_of(format!("/{TABLES}/{number}/{FIELDS}/{position}{source}"));
         }
     }
     Ok((spec, json))

@@ -5,6 +5,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use crate::computed::{Computed, Planner};
 use crate::driver::{self, Hop, Route};
 use crate::reach::{Reach, Rest, Way};
 use jsonmill_sdk::Slot;
@@ -52,7 +53,9 @@ pub struct Table {
     pub lineage: Vec<usize>,
     pub has_children: bool,
     pub outer: bool,
+    /// Those that have a path.
     pub fields: Vec<Field>,
+    pub computed: Option<Computed>,
     pub driver: Watch,
     /// If its merge has `unchanged`.
     pub lookout: Option<Lookout>,
@@ -173,6 +176,10 @@ impl Tree {
             tree.root.sort(&tree.tables);
         }
         if let Some(text) = plan.unchanged() {
+            // This refuses a circle of parents, which a lookout would follow for ever.
+            for table in 0..tree.tables.len() {
+                lineage::of(table, spec)?;
+            }
             for (planned, table) in tree.tables.iter_mut().zip(&spec.table_definitions) {
                 planned.lookout = Some(Lookout::new(text, table, spec, &mut tree.root, plan)?);
             }
@@ -198,9 +205,17 @@ impl Tree {
         keep.iter().try_for_each(|column| plan.field(column).map(drop))?;
         let mut columns = keep.iter().fold(Columns::new(), |columns, column| columns.pass(column, column));
         let mut fields = Vec::new();
+        let mut planner = Planner::new(table, plan);
         for field in &table.field_definitions {
+            if let Some(text) = &field.field_expression {
+                let conversion =
+                    planner.add_computed(field, text).map_err(|error| field.place.mark(error))?;
+                columns = columns.with(&field.field_name, conversion);
+                continue;
+            }
             let (planned, conversion) =
                 self.add_field(field, driver, plan).map_err(|error| field.place.mark(error))?;
+            planner.add_found(field, &conversion);
             columns = columns.with(&field.field_name, conversion);
             if planned.source.is_none() && planned.reaches.is_empty() {
                 columns = columns.record_column(&field.field_name);
@@ -221,6 +236,7 @@ impl Tree {
             has_children: false,
             outer: table.outer,
             fields,
+            computed: planner.finish(),
             driver,
             lookout: None,
         });
@@ -253,7 +269,9 @@ impl Tree {
                 Conversion::declared(field.field_type.or(Some(Type::Integer.into())), None, None)?,
             ));
         } else if field.paths().is_empty() {
-            return Err(Error::fail(format!("the field `{name}` has no path")).about(name));
+            return Err(
+                Error::fail(format!("the field `{name}` has neither a path nor an expression")).about(name)
+            );
         }
         for path in field.paths() {
             planned.reaches.push(self.add_route(Route::parse(path, driver)?, driver, plan)?);
@@ -269,7 +287,7 @@ impl Tree {
                     Some((plain.segments().to_vec(), Watch::new(format!("; did you mean `{relative}`?"))));
             }
         }
-        Ok((planned, Conversion::declared(field.field_type, field.field_format.as_deref(), field.truncate)?))
+        Ok((planned, field.conversion(field.field_type)?))
     }
 
     fn add_route(

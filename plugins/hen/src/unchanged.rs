@@ -7,6 +7,7 @@ use jsonmill_sdk::json::{Ending, Segment};
 use jsonmill_sdk::prelude::*;
 use serde_json::json;
 
+use crate::computed::Computed;
 use crate::driver::{self, Hop, Route};
 use crate::spec::{self, Spec};
 use crate::tree::Level;
@@ -112,8 +113,11 @@ impl Lookout {
     }
 
     /// The error rejects the row.
-    pub fn look(&self, frame: &Frame) -> Result<Sighting> {
-        let fields = Vec::from_iter(self.fields.iter().map(|(_, places)| places.have(&self.text, frame)));
+    pub fn look(&self, frame: &Frame, computed: Option<&Computed>) -> Result<Sighting> {
+        let mut fields = Vec::from_iter(self.fields.iter().map(|(_, places)| places.have(&self.text, frame)));
+        if let Some(computed) = computed {
+            computed.spread_unchanged(&mut fields)?;
+        }
         let columns = Vec::from_iter(
             self.fields.iter().zip(&fields).filter(|(_, has)| **has).map(|((name, _), _)| name),
         );

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use jsonmill_sdk::prelude::*;
 use jsonmill_sdk::{Extracted, NewRow, Slot};
 
+use crate::computed::Found;
 use crate::coverage::picks;
 use crate::reach::Parallel;
 use crate::tree::{Branch, Field, Level, Table, Tree};
@@ -275,6 +276,9 @@ impl Walk<'_> {
         }
         let mut row = out.row(table.port);
         let mut refusal = match &table.lookout {
+            None if let Some(computed) = &table.computed => {
+                computed.write(&Match { walk: self, table, frame, matched }, &[], &mut row).err()
+            }
             None => self.write_fields(&table.fields, frame, matched, &mut row),
             Some(lookout) => self.write_changed_fields(table, lookout, frame, matched, &mut row).err(),
         };
@@ -298,13 +302,17 @@ impl Walk<'_> {
         matched: Document,
         row: &mut NewRow,
     ) -> Result<()> {
-        let sighting = lookout.look(frame)?;
-        for (field, &is_unchanged) in table.fields.iter().zip(&sighting.fields) {
-            if is_unchanged {
-                field.watch.see();
-                row.push(Value::Null)?;
-            } else {
-                self.write_field(field, frame, matched, Some(row))?;
+        let sighting = lookout.look(frame, table.computed.as_ref())?;
+        if let Some(computed) = &table.computed {
+            computed.write(&Match { walk: self, table, frame, matched }, &sighting.fields, row)?;
+        } else {
+            for (field, &is_unchanged) in table.fields.iter().zip(&sighting.fields) {
+                if is_unchanged {
+                    field.watch.see();
+                    row.push(Value::Null)?;
+                } else {
+                    self.write_field(field, frame, matched, Some(row))?;
+                }
             }
         }
         if lookout.is_root { row.push(sighting.names.as_deref().map(JsonText::trusted)) } else { Ok(()) }
@@ -373,5 +381,31 @@ fn watch(field: &Field, is_match: bool, matched: Document) {
             .is_ok_and(|flow| flow.is_break())
     {
         fix.see();
+    }
+}
+
+/// One row of a table that has computed fields.
+struct Match<'a> {
+    walk: &'a Walk<'a>,
+    table: &'a Table,
+    frame: &'a Frame<'a>,
+    matched: Document<'a>,
+}
+
+impl Found for Match<'_> {
+    fn write(&self, field: usize, row: Option<&mut NewRow>) -> Result<()> {
+        self.walk.write_field(&self.table.fields[field], self.frame, self.matched, row)
+    }
+
+    fn lend(&self, field: usize, take: &mut dyn FnMut(Cell) -> Result<()>) -> Result<()> {
+        let field = &self.table.fields[field];
+        if !field.reaches.is_empty() {
+            return field.lend_reached(self.frame, self.walk.record, take);
+        }
+        match self.frame.source(field) {
+            Some((found, slot)) => take(found.get(slot)),
+            None if field.source.is_none() => take(Some(self.walk.number as i64).into()),
+            None => take(None::<Value>.into()),
+        }
     }
 }
