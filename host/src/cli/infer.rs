@@ -54,7 +54,7 @@ pub fn infer(arguments: &Infer, options: &JobOptions, session: &Session) -> Resu
     for note in inferred.notes.iter().chain(&plan.first_input().remarks()) {
         tell(&format!("note: {note}\n"));
     }
-    if let Some(warning) = &inferred.warning {
+    for warning in &inferred.warnings {
         tell(&format!("warning: {warning}\n"));
     }
     print(&if arguments.graph { graph(&inferred.definitions) } else { inferred.definitions.to_hen() })

@@ -67,7 +67,7 @@ pub struct Inferred {
     pub definitions: Definitions,
     pub naming: Naming,
     pub notes: Vec<String>,
-    pub warning: Option<String>,
+    pub warnings: Vec<String>,
 }
 
 impl Inference<'_> {
@@ -88,7 +88,7 @@ impl Inference<'_> {
         // With a key, each element of a top-level array is a record, as each line of JSON Lines is.
         let is_spread =
             !picks_records && !key.is_empty() && old.as_ref().is_none_or(|old| old.find("$").is_none());
-        let warning = records.warning(&census);
+        let warnings = records.warnings(&census);
         let mut tables = Tables::new(self.wishes, neighbours);
         for Group { kind, mut shape } in std::mem::take(&mut census.groups).into_values() {
             if !picks_records && (is_spread || old.as_ref().is_some_and(Definitions::reads_arrays)) {
@@ -132,7 +132,7 @@ impl Inference<'_> {
         let Tables { definitions, mut notes, names, .. } = tables;
         let mut naming = names.naming;
         notes.append(&mut naming.notes);
-        Ok(Some(Inferred { definitions, naming, notes, warning }))
+        Ok(Some(Inferred { definitions, naming, notes, warnings }))
     }
 
     /// Also gives the number of documents.

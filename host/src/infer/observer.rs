@@ -101,7 +101,10 @@ impl Observer<'_> {
         };
         census.has_arrays |= document.kind() == Kind::Array;
         let is_single = records.is_lenient && !matches!(document.kind(), Kind::Array | Kind::Null);
-        let visited = document.visit(&records.segments[usize::from(is_single)..], document, &mut |record| {
+        let segments = &records.segments[usize::from(is_single)..];
+        let way = &segments[..segments.iter().take_while(|segment| segment.is_singular()).count()];
+        census.documents_without_records += u64::from(document.follow(way)?.is_none());
+        let visited = document.visit(segments, document, &mut |record| {
             self.inference.plan.control.check().map_err(jsonmill_sdk::Error::fail)?;
             records.observe(record.node()?, document, census, self.lens).map(ControlFlow::Continue)
         });
@@ -110,7 +113,11 @@ impl Observer<'_> {
 
     fn observe_large(&self, document: &DocumentRef, depth: usize) -> Result<Shape> {
         let extent = document.extent();
-        let mut shape = Shape::container(if extent.is_object { Kind::Object } else { Kind::Array }, depth);
+        let mut shape = Shape::container(
+            if extent.is_object { Kind::Object } else { Kind::Array },
+            extent.children,
+            depth,
+        );
         let mut start = 0;
         while start < extent.parts && depth < DEEPEST {
             let part = document.part(start);

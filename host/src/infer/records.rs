@@ -66,6 +66,8 @@ pub struct Group {
 pub struct Census {
     pub groups: IndexMap<Vec<u8>, Group>,
     pub has_arrays: bool,
+    /// Those that lack even the member in which the records would be, as an API's error does.
+    pub documents_without_records: u64,
     /// A record had no kind, but would have had one with `@` in place of `$`, or the other way round.
     has_kind_the_other_way: bool,
 }
@@ -130,8 +132,21 @@ impl Records {
         format!("{before}[?{test}]{tail}")
     }
 
+    /// What may have gone wrong, though every path is valid.
+    pub fn warnings(&self, census: &Census) -> Vec<String> {
+        let mut warnings = Vec::from_iter(self.lack_of_kinds(census));
+        match census.documents_without_records {
+            0 => {}
+            1 => warnings.push("1 document has nothing where --each looks, and gives no row".to_owned()),
+            count => {
+                warnings.push(format!("{count} documents have nothing where --each looks, and give no row"))
+            }
+        }
+        warnings
+    }
+
     /// If no record has a kind, all go into one table, where those of one kind could overwrite those of another.
-    pub fn warning(&self, census: &Census) -> Option<String> {
+    fn lack_of_kinds(&self, census: &Census) -> Option<String> {
         let by = self.split_by.as_ref()?;
         if census.groups.is_empty() || census.groups.values().any(|group| group.kind.is_some()) {
             return None;
@@ -189,6 +204,7 @@ impl Census {
 
     pub fn absorb(&mut self, later: Census) -> Result<()> {
         self.has_arrays |= later.has_arrays;
+        self.documents_without_records += later.documents_without_records;
         self.has_kind_the_other_way |= later.has_kind_the_other_way;
         for (key, Group { kind, shape }) in later.groups {
             self.groups.entry(key).or_insert(Group { kind, ..Group::default() }).shape.absorb(shape);

@@ -35,6 +35,7 @@ pub struct Shape {
     is_too_deep: bool,
     /// PHP writes an empty object so, which is why this counts as an array only where no object stands.
     has_empty_array: bool,
+    has_filled_array: bool,
     pub has_non_integer: bool,
     /// Some text is a timestamp and no date, whatever the others are.
     pub has_time_of_day: bool,
@@ -87,8 +88,12 @@ fn is_spelled_as(node: Node<'_>, to: Type) -> bool {
 
 impl Shape {
     /// For a container whose children are yet to be absorbed.
-    pub fn container(kind: Kind, depth: usize) -> Shape {
-        Shape { kinds: 1 << kind as u8, is_too_deep: depth >= DEEPEST, ..Shape::default() }
+    pub fn container(kind: Kind, children: u64, depth: usize) -> Shape {
+        if kind == Kind::Array && children == 0 {
+            return Shape { has_empty_array: true, ..Shape::default() };
+        }
+        let has_filled_array = kind == Kind::Array;
+        Shape { kinds: 1 << kind as u8, has_filled_array, is_too_deep: depth >= DEEPEST, ..Shape::default() }
     }
 
     /// The elements of an array, or the values of a map.
@@ -105,12 +110,19 @@ impl Shape {
         let (elements, is_known) = (self.elements.take(), self.is_known);
         let mut single = std::mem::replace(
             self,
-            Shape { kinds: 1 << Kind::Array as u8, elements, is_known, ..Shape::default() },
+            Shape {
+                kinds: 1 << Kind::Array as u8,
+                has_filled_array: true,
+                elements,
+                is_known,
+                ..Shape::default()
+            },
         );
         (self.values, self.is_too_deep, self.is_covered) =
             (single.values, single.is_too_deep, single.is_covered);
         single.kinds &= !(1 << Kind::Array as u8);
         single.has_empty_array = false;
+        single.has_filled_array = false;
         single.is_known = false;
         if !single.kinds().is_empty() {
             self.elements.get_or_insert_default().merge(single);
@@ -126,8 +138,12 @@ impl Shape {
 
     /// Decides what becomes of values of several kinds, once all have been seen.
     pub fn settle(&mut self, one_or_many: bool) {
-        if self.has_empty_array && (one_or_many || !self.has(Kind::Object)) {
+        if self.has_empty_array {
             self.kinds |= 1 << Kind::Array as u8;
+        }
+        // The values of a map are settled one by one, and then again together.
+        if self.has(Kind::Object) && !self.has_filled_array && !one_or_many {
+            self.kinds &= !(1 << Kind::Array as u8);
         }
         if one_or_many && self.varies() && self.kinds().contains(&Kind::Array) {
             self.wrap();
@@ -201,6 +217,7 @@ impl Shape {
             return;
         }
         self.kinds |= 1 << kind as u8;
+        self.has_filled_array |= kind == Kind::Array;
         self.is_too_deep |= depth >= DEEPEST && kind.is_container();
         if self.is_too_deep || self.varies() && !lens.keeps_variants {
             (self.members, self.elements, self.entries) = Default::default();
@@ -291,6 +308,7 @@ impl Shape {
         self.is_too_deep |= later.is_too_deep;
         self.has_non_integer |= later.has_non_integer;
         self.has_empty_array |= later.has_empty_array;
+        self.has_filled_array |= later.has_filled_array;
         self.has_time_of_day |= later.has_time_of_day;
         self.has_non_date |= later.has_non_date;
         self.has_non_timestamp |= later.has_non_timestamp;

@@ -90,7 +90,7 @@ struct Tables {
     file: Option<String>,
     tabulated: Tabulated,
     notes: Vec<String>,
-    warning: Option<String>,
+    warnings: Vec<String>,
 }
 
 struct Tabulation<'a> {
@@ -172,12 +172,12 @@ impl<'a> Tabulation<'a> {
             file: None,
             tabulated: Tabulated { root: None, revision: None },
             notes: Vec::new(),
-            warning: None,
+            warnings: Vec::new(),
         };
         let Some(inferred) = self.infer(&wishes, survey.as_ref().map(|survey| survey as _))? else {
             return Ok(tables);
         };
-        let Inferred { mut definitions, naming, notes, warning } = inferred;
+        let Inferred { mut definitions, naming, notes, warnings } = inferred;
         check_same_records(&wishes, &definitions)?;
         definitions.keep_columns(&wishes.keep)?;
 
@@ -203,7 +203,7 @@ impl<'a> Tabulation<'a> {
             }
             tables.tabulated.revision = Some(revision);
         }
-        Ok(Tables { definitions: Some(definitions), notes, warning, ..tables })
+        Ok(Tables { definitions: Some(definitions), notes, warnings, ..tables })
     }
 
     fn given_tables(&self, file: &str) -> Result<Tables> {
@@ -217,7 +217,7 @@ impl<'a> Tabulation<'a> {
             definitions: Some(definitions.clone()),
             tabulated: Tabulated { root: None, revision: None },
             notes: Vec::new(),
-            warning: None,
+            warnings: Vec::new(),
         };
         let Some(root) = definitions.tables.iter().find(|table| table.parent.is_none()) else {
             return Ok(tables);
@@ -306,7 +306,7 @@ impl<'a> Tabulation<'a> {
         let job = Job { tabulated: Some(tables.tabulated.clone()), ..Job::from_json(job, &self.options)? };
         let mut plan = job.plan(self.session.wiring())?;
         plan.notes.extend(tables.notes.iter().cloned());
-        plan.warnings.extend(tables.warning.clone());
+        plan.warnings.extend(tables.warnings.clone());
         Ok(plan)
     }
 
@@ -316,7 +316,7 @@ impl<'a> Tabulation<'a> {
             .definitions
             .ok_or_else(|| Error::run("every record would be rejected, so there is no table"))?;
         tables.notes.iter().for_each(|note| tell(&format!("note: {note}\n")));
-        tables.warning.iter().for_each(|warning| tell(&format!("warning: {warning}\n")));
+        tables.warnings.iter().for_each(|warning| tell(&format!("warning: {warning}\n")));
         let mut job = self.job()?;
         let step = last_step(&mut job);
         if !print_job::put_inline(&definitions, step) {

@@ -36,7 +36,7 @@ impl<'a> Survey<'a> {
             name: String::new(),
             extends,
         };
-        survey.ledger = survey.look(|session| Ledger::read(session))?.unwrap_or_default();
+        survey.ledger = survey.look(Ledger::read)?.unwrap_or_default();
         Ok(survey)
     }
 
