@@ -75,6 +75,10 @@ impl Database for Postgres {
         catalog::abilities()
     }
 
+    fn login(&self) -> String {
+        self.server.login()
+    }
+
     fn begin(&self) -> Result<Session> {
         let mut client = self.server.begin(READ_COMMITTED)?;
         Ok(Session {

@@ -5,7 +5,7 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
-use std::sync::mpsc;
+use std::sync::{LazyLock, mpsc};
 use std::time::Duration;
 
 use jsonmill_sdk::{Error, Result};
@@ -150,6 +150,17 @@ impl Server {
     /// Without user and password.
     pub fn name(&self) -> String {
         format!("postgresql://{}/{}", self.endpoints[0].name(), self.database)
+    }
+
+    /// A hash of how it logs in and protects the connection. Its key is this process's, so it gives no password away.
+    pub fn login(&self) -> String {
+        static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+        let config = &self.config;
+        let protection = format!("{:?} {:?}", self.tls, config.get_channel_binding());
+        format!(
+            "{:016x}",
+            KEY.hash_one((&self.user, config.get_password(), config.get_options(), protection))
+        )
     }
 
     /// Connects, and starts a transaction with these modes of `BEGIN`.

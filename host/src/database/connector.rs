@@ -30,6 +30,8 @@ struct Link {
     peer: Peer,
     dialect: Dialect,
     abilities: Abilities,
+    /// Each login has a transaction of its own, and so counts as a place of its own.
+    login: String,
     /// Without secrets.
     name: String,
     /// A transaction has been lost to a fault that may pass.
@@ -39,13 +41,14 @@ struct Link {
 impl Remote {
     pub fn plan(connector: Connector, refuse: impl FnOnce(Failure) -> Error) -> Result<Remote> {
         let answer = connector.connect(Connect::default(), refuse)?;
-        let DatabaseLayout { dialect, abilities } = answer.json().map_err(Error::run)?;
+        let DatabaseLayout { dialect, abilities, login } = answer.json().map_err(Error::run)?;
         let (name, peer) = (connector.secrets.hide(&dialect.name), answer.into_peer().map_err(Error::run)?);
         Ok(Remote(Arc::new(Link {
             connector,
             peer,
             dialect,
             abilities,
+            login,
             name,
             is_interrupted: AtomicBool::new(false),
         })))
@@ -69,7 +72,7 @@ impl Database for Remote {
     }
 
     fn place(&self) -> Place {
-        Place::Named(self.0.dialect.name.clone())
+        Place::Named(format!("{}\0{}", self.0.dialect.name, self.0.login))
     }
 
     fn abilities(&self) -> &Abilities {

@@ -99,6 +99,7 @@ pub struct DatabaseLayout {
     #[serde(flatten)]
     pub dialect: Dialect,
     pub abilities: Abilities,
+    pub login: String,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -29,6 +29,12 @@ pub trait Database: Sized + Send + Sync + 'static {
         Abilities::default()
     }
 
+    /// Tells apart the outputs that name one database but reach it otherwise, such as by another user. Only those
+    /// that give the same share a transaction. The host never shows or stores it.
+    fn login(&self) -> String {
+        String::new()
+    }
+
     /// Connects, and starts a transaction.
     fn begin(&self) -> Result<Self::Transaction>;
 }
@@ -37,7 +43,7 @@ pub trait Database: Sized + Send + Sync + 'static {
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Dialect {
-    /// How messages name the database. Outputs that give the same share a transaction.
+    /// How messages name the database. Outputs with the same name and [login](Database::login) share a transaction.
     pub name: String,
     /// Where the tables are, if not in the default place.
     pub schema: Option<String>,

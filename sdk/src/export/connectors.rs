@@ -222,7 +222,11 @@ fn store<S: Store>(request: Connect) -> Result<Message> {
 
 fn database<D: Database>(request: Connect) -> Result<Message> {
     let database = D::plan(read_options(request.options)?)?;
-    let layout = DatabaseLayout { dialect: database.dialect(), abilities: database.abilities() };
+    let layout = DatabaseLayout {
+        dialect: database.dialect(),
+        abilities: database.abilities(),
+        login: database.login(),
+    };
     with_peer(layout, move |call, _| match call {
         Call::Begin => transaction(database.begin()?),
         _ => Err(unknown()),

@@ -19,7 +19,7 @@ use postgres::config::SslMode;
 use crate::endpoint::Endpoint;
 use crate::settings::{Settings, home_file};
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 enum Mode {
     Disable,
     Allow,
@@ -48,7 +48,7 @@ const VERSIONS: [(&str, SslVersion); 4] = [
 ];
 
 /// Who must have signed the server's certificate.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 enum Roots {
     Anyone,
     System,
@@ -61,14 +61,14 @@ static SYSTEM_ROOTS: LazyLock<Vec<X509>> = LazyLock::new(|| {
     found.iter().filter_map(|der| X509::from_der(der).ok()).collect()
 });
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 struct Identity {
     certificate: PathBuf,
     key: PathBuf,
     password: String,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Tls {
     mode: Mode,
     roots: Roots,

@@ -2,6 +2,7 @@ mod commits;
 mod front;
 mod pooling;
 mod settings;
+mod users;
 mod values;
 
 use jsonmill_tests::{Outcome, Sandbox, Warehouse};

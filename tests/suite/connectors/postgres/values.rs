@@ -85,3 +85,66 @@ fn row_security_and_views_take_the_rows_that_they_allow() {
     append(&warehouse, &warehouse.destination(), "5").fails(1, "check option");
     assert_eq!(warehouse.rows("SELECT v FROM base ORDER BY v"), ["1", "2"]);
 }
+
+/// What is wrong with the second of three rows, the table that refuses it, and a part of the reason.
+const REFUSALS: &[(&str, &str, &str)] = &[
+    ("1.5", "CREATE TABLE t (v integer)", "can't hold `1.5`"),
+    ("1.5", "CREATE TABLE t (v interval(0))", "can't hold `1.5`"),
+    ("many", "CREATE TABLE t (v interval(0))", "invalid input syntax"),
+    ("99999", "CREATE TABLE t (v smallint)", "out of range"),
+    ("1", "CREATE TABLE t (v integer UNIQUE)", "duplicate key"),
+    ("2", "CREATE TABLE t (v integer CONSTRAINT is_odd CHECK (v % 2 = 1))", "is_odd"),
+    (
+        "2",
+        "CREATE TABLE t (v integer);
+         CREATE FUNCTION odd() RETURNS trigger AS 'BEGIN IF NEW.v = 2 THEN RAISE ''it is even''; END IF; RETURN NEW; END' LANGUAGE plpgsql;
+         CREATE TRIGGER odd BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION odd()",
+        "it is even",
+    ),
+    (
+        "2",
+        "CREATE TABLE base (v integer); CREATE VIEW t AS SELECT * FROM base WHERE v <> 2 WITH CHECK OPTION",
+        "check option",
+    ),
+];
+
+#[track_caller]
+fn assert_second_row_rejected(warehouse: &Warehouse, url: &str, value: &str, reason: &str) {
+    let sandbox = &warehouse.sandbox;
+    sandbox.write("job.toml", append_job(url) + "[rejects]\npath = 'rejects.jsonl'");
+    sandbox.write("in.csv", format!("v\n1\n{value}\n3\n"));
+    sandbox.run(&[]).succeeds();
+    let rejects = sandbox.rows("rejects.jsonl");
+    assert_eq!(rejects.len(), 1, "{rejects:?}");
+    assert_eq!(rejects[0]["line"], 3);
+    assert!(rejects[0]["error_message"].as_str().unwrap().contains(reason), "{rejects:?}");
+    assert_eq!(warehouse.rows("SELECT count(*) FROM t"), ["2"], "{reason}");
+}
+
+#[test]
+#[ignore = "needs tests/servers"]
+fn a_refused_row_is_rejected_and_the_others_land() {
+    for new_warehouse in [Warehouse::postgres, Warehouse::pgbouncer] {
+        let warehouse = new_warehouse();
+        for (value, table, reason) in REFUSALS {
+            warehouse.rows(&format!("DROP SCHEMA public CASCADE; CREATE SCHEMA public; {table}"));
+            assert_second_row_rejected(&warehouse, &warehouse.destination(), value, reason);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs tests/servers"]
+fn a_policy_rejects_rows_but_a_missing_grant_fails_the_job() {
+    let warehouse = Warehouse::postgres();
+    let (user, url) = new_user(&warehouse, "clerk");
+    warehouse.rows(&format!(
+        "CREATE TABLE t (v integer); ALTER TABLE t ENABLE ROW LEVEL SECURITY;
+         CREATE POLICY odd ON t USING (v <> 2); GRANT INSERT ON t TO {user}"
+    ));
+    assert_second_row_rejected(&warehouse, &url, "2", "row-level security policy");
+    warehouse.rows(&format!("REVOKE INSERT ON t FROM {user}"));
+    warehouse.sandbox.run(&[]).fails(1, "permission denied");
+    warehouse.rows("ALTER TABLE t DISABLE ROW LEVEL SECURITY");
+    warehouse.sandbox.run(&[]).fails(1, "permission denied");
+}
