@@ -169,6 +169,69 @@ fn a_run_that_fails_keeps_no_record_since_they_all_come_again() {
     assert_eq!(sandbox.read("replay.jsonl"), "");
 }
 
+/// Merges orders and their lines. An order whose `qty` has a unit is rejected until `write_merge` is told otherwise.
+fn write_merge(warehouse: &Warehouse, options: &str, takes_units: bool) {
+    let qty = if takes_units { "type = 'string'" } else { "type = 'integer'" };
+    let job = format!(
+        "[[input]]\npath = 'in.jsonl'\n[[step]]\nuse = 'hen'\n\
+         [step.tables.orders]\neach = '$'\nprimary_key = ['id']\n\
+         fields = {{ id = {{ path = '$.id', type = 'integer' }}, v = {{ path = '$.v', type = 'integer' }}, qty = {{ path = '$.qty', {qty} }} }}\n\
+         [step.tables.lines]\neach = '$.lines[*]'\nparent_table = 'orders'\nparent_key = ['order_id']\n\
+         fields = {{ order_id = {{ path = '$.id', type = 'integer' }}, sku = {{ path = '@', type = 'string' }} }}\n\
+         [[output]]\nfrom = 'hen.*'\n{}\nif_exists = 'merge'\ndrop = ['qty']\n{options}\n{KEEPING}",
+        warehouse.output()
+    );
+    warehouse.sandbox.write("job.toml", job);
+}
+
+pub fn a_replay_puts_no_old_record_over_a_newer_one(new_warehouse: impl Fn() -> Warehouse) {
+    let input = r#"{"id":1,"v":1,"qty":"1 kg","lines":["old"]}
+{"id":2,"v":1,"qty":"2 kg","lines":["only"]}
+{"id":1,"v":2,"lines":["new"]}
+{"id":3,"v":1,"lines":["other"]}
+"#;
+    for (options, left, skus) in [
+        ("version = 'v'", 0, &["new", "only", "other"][..]),
+        ("", 1, &["new", "only", "other"]),
+        ("delete_where = 'v = 0'", 2, &["new", "other"]),
+        ("absent = 'delete'\nmax_deleted = 1", 2, &["new", "other"]),
+    ] {
+        let warehouse = new_warehouse();
+        let sandbox = &warehouse.sandbox;
+        let stored = || warehouse.rows("SELECT sku FROM lines ORDER BY order_id");
+        sandbox.write("in.jsonl", input);
+        write_merge(&warehouse, options, false);
+        sandbox.run(&[]).succeeds();
+        write_merge(&warehouse, options, true);
+        let told = replay(sandbox).succeeds().stderr;
+        assert_eq!(stored(), skus, "{options}");
+        assert_eq!(sandbox.rows("replay.jsonl").len(), left, "{options}");
+        assert!(told.contains("`--force`") == (left > 0) && told.contains("; 0 rows rejected"), "{told}");
+
+        sandbox.jsonmill(&["replay", "job.toml", "--force"]).succeeds();
+        assert_eq!(stored(), [if left > 0 { "old" } else { "new" }, "only", "other"], "{options}");
+        assert_eq!(sandbox.read("replay.jsonl"), "");
+    }
+}
+
+#[test]
+fn sqlite_gets_no_old_record_over_a_newer_one() {
+    a_replay_puts_no_old_record_over_a_newer_one(Warehouse::sqlite);
+}
+
+#[test]
+fn a_record_that_breaks_a_constraint_lands_when_that_is_gone() {
+    let job = format!("[[input]]\npath = 'in.csv'\n{TO_TABLE}{KEEPING}path = 'rejects.jsonl'");
+    let sandbox = Sandbox::with(&[("job.toml", &job), ("in.csv", "n\n1\n1\n2\n")]);
+    sandbox.execute("o.sqlite", "CREATE TABLE t (n TEXT); CREATE UNIQUE INDEX once ON t (n)");
+    sandbox.run(&[]).succeeds();
+    assert!(replay(&sandbox).succeeds().stderr.contains("0 records replayed; 1 left"));
+    assert_eq!(sandbox.rows("rejects.jsonl").len(), 2);
+    sandbox.execute("o.sqlite", "DROP INDEX once");
+    replay(&sandbox).succeeds();
+    assert_eq!(sandbox.query("o.sqlite", "SELECT n FROM t"), ["1", "2", "1"]);
+}
+
 /// Of the ids 1 to 6, the job rejects the even ones until it is mended, and 6 even then.
 fn write_strict_job(warehouse: &Warehouse, state: &str, is_mended: bool) {
     let incremental = if state.is_empty() { "" } else { "incremental = true" };

@@ -94,6 +94,32 @@ fn postgres_has_each_kept_record_once_after_a_crash() {
 
 #[test]
 #[ignore = "needs tests/servers"]
+fn postgres_gets_no_old_record_over_a_newer_one() {
+    replay::a_replay_puts_no_old_record_over_a_newer_one(Warehouse::postgres);
+}
+
+#[test]
+#[ignore = "needs tests/servers"]
+fn a_kept_record_whose_key_postgres_refuses_holds_up_no_other() {
+    const KEY: &str = "00000000-0000-0000-0000-000000000001";
+    let warehouse = Warehouse::postgres();
+    let sandbox = &warehouse.sandbox;
+    warehouse.rows("CREATE TABLE t (id uuid PRIMARY KEY)");
+    let output = format!("{}\ntable = 't'\nif_exists = 'merge'\nkey = 'id'", warehouse.output());
+    sandbox.write(
+        "job.toml",
+        format!("rejects.replay = 'replay.jsonl'\n[[input]]\npath = 'in.csv'\n[[output]]\n{output}"),
+    );
+    sandbox.write("in.csv", "id\nfirst\nsecond\n");
+    sandbox.run(&[]).succeeds();
+    sandbox.write("replay.jsonl", sandbox.read("replay.jsonl").replace("second", KEY));
+    assert!(sandbox.jsonmill(&["replay", "job.toml"]).succeeds().stderr.contains("; 1 row rejected"));
+    assert_eq!(warehouse.rows("SELECT id FROM t"), [KEY]);
+    assert_eq!(sandbox.rows("replay.jsonl").len(), 1);
+}
+
+#[test]
+#[ignore = "needs tests/servers"]
 fn the_objects_of_an_unfinished_commit_go() {
     server_setting("AWS_ENDPOINT_URL");
     for step in 1.. {

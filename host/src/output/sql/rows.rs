@@ -6,6 +6,7 @@ use jsonmill_sdk::driver::{origin_from_bytes, origin_to_bytes};
 use jsonmill_sdk::{JsonText, Value};
 
 use super::Load;
+use super::merge::Records;
 use crate::job::file::IfExists;
 use crate::output::shelf::Blocks;
 use crate::output::{RowPlace, Writing};
@@ -60,6 +61,8 @@ pub struct SpooledRows<'l> {
     pub dates: Vec<usize>,
     /// How many columns of nulls follow those that the rows have.
     pub nulls: usize,
+    /// The records whose rows are passed over.
+    pub left_out: Records,
     slices: Option<Slices>,
 }
 
@@ -90,11 +93,13 @@ impl Load {
 
 impl<'l> SpooledRows<'l> {
     pub fn new(load: &'l Load, writing: &'l Writing) -> Self {
-        SpooledRows { load, writing, dates: Vec::new(), nulls: 0, slices: None }
+        SpooledRows { load, writing, dates: Vec::new(), nulls: 0, left_out: Records::default(), slices: None }
     }
 
     /// In the order in which they came. A part of them can be read only after [`slice`](Self::slice).
     pub fn each(&self, span: &Span, visit: RowVisitor) -> Result<()> {
+        let visit: RowVisitor =
+            &mut |row| if self.left_out.contains(row.record) { Ok(()) } else { visit(row) };
         match (span, &self.slices) {
             (Span::All, _) => self.all(visit),
             (Span::Some(records), Some(slices)) => self.some(slices, records, visit),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::merge::Merge;
+use super::merge::{Merge, hold_back_doubtful};
 use super::rows::Span;
 use super::shape::{self, Prepared};
 use super::{Load, Outcome, sift};
@@ -174,6 +174,7 @@ fn fill(family: &mut Family, session: &mut dyn Session, writing: &Writing) -> Re
     let failed = |error| root.failure(error);
     session.react_with(family.reactions(session)).map_err(failed)?;
     if root.target.if_exists == IfExists::Merge {
+        hold_back_doubtful(family, session, writing)?;
         let merge = Merge::new(family, session).map_err(failed)?;
         sift::fill(family, session, writing, &|family, span, session| {
             merge.apply(family, span, session, writing)
