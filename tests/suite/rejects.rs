@@ -122,6 +122,14 @@ fn a_long_record_is_cut_only_if_a_file_has_the_rest() {
 }
 
 #[test]
+fn a_broken_line_from_a_pipe_is_kept_whole_at_any_size() {
+    let line = format!(r#"{{oops{}"#, "x".repeat(17 << 20));
+    let sandbox = Sandbox::with(&[("job.toml", MASKING), ("in.jsonl", &line)]);
+    pipe(&sandbox, "in.jsonl").succeeds();
+    assert!(sandbox.rows("rejects.jsonl")[0]["row"]["json"] == line);
+}
+
+#[test]
 fn only_its_owner_can_read_the_rejects_file() {
     let sandbox = Sandbox::with(&[("job.toml", MASKING), ("in.jsonl", r#"{"born":"long ago"}"#)]);
     pipe(&sandbox, "in.jsonl").succeeds();

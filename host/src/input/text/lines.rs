@@ -354,7 +354,8 @@ impl Lines {
             let Indexed { document, flaw } =
                 index(&mut window, &mut Position { line, column: blank as u64 + 1 }, true, context)?;
             // A broken line of modest size goes on as text, which a lenient step may yet read.
-            if flaw.is_none() || length > LENIENT_BYTES {
+            // So does any from a pipe, since a broken document keeps only its start, and no file has the rest.
+            if flaw.is_none() || (length > LENIENT_BYTES && !self.window.is_pipe()) {
                 return Ok(Some(Framed::Document { document, line }));
             }
         }
