@@ -1,4 +1,8 @@
+use std::any::Any;
+use std::cell::Cell;
 use std::fmt::{self, Display};
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Once;
 
 use crate::secrets;
 
@@ -64,12 +68,33 @@ impl Error {
 
     /// Keeps a fault of our own or of a library from tearing down other threads' work.
     pub(crate) fn catch<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-        std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-            let text =
-                panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-            Err(Error::run(format!("internal error: {}", text.unwrap_or("no message"))))
-        })
+        panic::catch_unwind(AssertUnwindSafe(work))
+            .unwrap_or_else(|panic| Err(Error::run(format!("internal error: {}", text_of(&*panic)))))
     }
+
+    /// For a library that panics where it should fail. Nothing is printed, and the error is `cause` with the
+    /// library's words.
+    pub(crate) fn catch_expected<T>(cause: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        thread_local!(static IS_EXPECTED: Cell<bool> = const { Cell::new(false) });
+        static HOOK: Once = Once::new();
+        HOOK.call_once(|| {
+            let previous = panic::take_hook();
+            panic::set_hook(Box::new(move |panic| {
+                if !IS_EXPECTED.get() {
+                    previous(panic);
+                }
+            }));
+        });
+        let outer = IS_EXPECTED.replace(true);
+        let result = panic::catch_unwind(AssertUnwindSafe(work));
+        IS_EXPECTED.set(outer);
+        result.unwrap_or_else(|panic| Err(Error::run(format!("{cause}: {}", text_of(&*panic)))))
+    }
+}
+
+fn text_of(panic: &(dyn Any + Send)) -> &str {
+    let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+    text.unwrap_or("no message")
 }
 
 impl Display for Error {

@@ -175,6 +175,50 @@ fn an_arrow_stream_is_read_to_its_end_marker_and_nothing_follows_that() {
     assert!(run(&sandbox, "in.arrows", &whole.repeat(2), "joined").is_none());
 }
 
+fn write_columnar(sandbox: &Sandbox, name: &str, table: &str) -> Vec<u8> {
+    sandbox.write("in.csv", table);
+    sandbox.write("write.toml", format!("[[input]]\npath = 'in.csv'\n[[output]]\npath = '{name}'"));
+    sandbox.jsonmill(&["run", "write.toml"]).succeeds();
+    std::fs::read(sandbox.path(name)).unwrap()
+}
+
+#[test]
+fn joined_columnar_files_are_refused() {
+    let sandbox = Sandbox::with(&[("job.toml", JOB)]);
+    for name in ["in.parquet", "in.arrow"] {
+        let files = ["id,name\n", "id,name\n1,PAR1PAR1\n", &texts()[3].1]
+            .map(|table| write_columnar(&sandbox, name, table));
+        for first in &files {
+            assert!(run(&sandbox, name, first, name).is_some());
+            for second in &files {
+                for kept in [first.len(), first.len() / 2] {
+                    sandbox.write(name, [&first[..kept], second].concat());
+                    sandbox.run(&[name]).fails(1, "several files joined");
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn a_columnar_file_of_no_bytes_fails() {
+    for name in ["in.parquet", "in.arrow", "in.arrows"] {
+        Sandbox::with(&[("job.toml", JOB), (name, "")]).run(&[name]).fails(1, "it has no bytes");
+    }
+}
+
+#[test]
+fn no_changed_byte_of_a_parquet_footer_panics() {
+    let sandbox = Sandbox::with(&[("job.toml", JOB)]);
+    let whole = write_columnar(&sandbox, "in.parquet", "n\n1\n");
+    // The lowest bit of a number is its sign. The columns' offsets come early in the footer.
+    let footer_length = u32::from_le_bytes(whole[whole.len() - 8..][..4].try_into().unwrap()) as usize;
+    for at in (whole.len() - 8 - footer_length..whole.len()).take(100) {
+        let damage = Damage::Flip { at, bit: 0 };
+        run(&sandbox, "in.parquet", &damage.apply(whole.clone()), &format!("{damage:?}"));
+    }
+}
+
 #[test]
 fn a_failed_write_leaves_every_old_output() {
     let formats = ["csv", "jsonl.gz", "json.zst", "parquet", "arrow", "sqlite", "xlsx"];

@@ -1,8 +1,6 @@
 //! Sheets in an Excel workbook. Text is never a formula, and nothing is cut or rounded.
 
-use std::cell::Cell;
-
-use std::sync::{Arc, Once};
+use std::sync::Arc;
 
 use jsonmill_json::{Decimal, Kind};
 use jsonmill_sdk::Value;
@@ -107,20 +105,7 @@ fn workbook() -> Workbook {
 
 /// The library panics where its temporary file can't be written. That is a failure like any other.
 fn guarded(work: impl FnOnce() -> Result<()>) -> Result<()> {
-    thread_local!(static IS_GUARDED: Cell<bool> = const { Cell::new(false) });
-    static HOOK: Once = Once::new();
-    HOOK.call_once(|| {
-        let previous = std::panic::take_hook();
-        std::panic::set_hook(Box::new(move |panic| {
-            if !IS_GUARDED.get() {
-                previous(panic);
-            }
-        }));
-    });
-    IS_GUARDED.set(true);
-    let result = Error::catch(work);
-    IS_GUARDED.set(false);
-    result.map_err(|error| Error { message: error.message.replace("internal error: ", ""), ..error })
+    Error::catch_expected("a temporary file failed", work)
 }
 
 /// A sheet keeps its rows in a temporary file, unless so many are open that it has to stay in memory.

@@ -1,6 +1,7 @@
 //! Parquet files, and Arrow files and streams.
 
 mod arrow_stream;
+mod joined;
 mod parquet;
 mod thrift;
 
@@ -35,6 +36,9 @@ pub const ARROW: Format = Format { name: "arrow", extensions: &["arrow", "arrows
 
 /// Few enough that a batch of large documents stays small.
 const ROWS: usize = 512;
+
+/// The libraries panic at some damage.
+const DAMAGED: &str = "the file is damaged";
 
 type Batches = Box<dyn RecordBatchReader + Send>;
 
@@ -132,25 +136,32 @@ fn open(
         &|name: &str| listed.is_none_or(|listed| listed.iter().any(|wanted| same_name(wanted, name)));
     let mut window = files.open(file, control)?;
     window.fill(8)?;
-    let (is_empty, is_arrow_file) = (window.bytes().is_empty(), window.bytes().starts_with(b"ARROW1"));
+    if window.bytes().is_empty() {
+        let format = files.format(file).name;
+        let problem = format!(
+            "it has no bytes, so it was cut or never written; even without rows, the format `{format}` has a schema"
+        );
+        return Err(Error::reading(&window.name, problem));
+    }
+    let is_arrow_file = window.bytes().starts_with(b"ARROW1");
     let reader = RangeReader { ranges: window.keep()?.file, offset: 0 };
     if window.is_spooling() {
         window.skip_until(u64::MAX, |_| None)?;
     }
     let open = || -> Result<(Batches, _), Box<dyn std::error::Error>> {
-        let batches: Batches = if is_empty {
-            Box::new(RecordBatchIterator::new([], arrow_schema::Schema::empty().into()))
-        } else if files.format(file).name == PARQUET.name {
+        let batches: Batches = if files.format(file).name == PARQUET.name {
             let (batches, void) = parquet::open(reader, ROWS, is_wanted)?;
             return Ok((Box::new(batches), void));
         } else if is_arrow_file {
+            joined::check_arrow(&*reader.ranges)?;
             Box::new(FileReader::try_new(BufReader::new(reader), None)?)
         } else {
             Box::new(WholeStream::open(reader)?)
         };
         Ok((only(batches, is_wanted)?, Vec::new()))
     };
-    Error::catch(|| open().map_err(Error::run)).map_err(|error| Error::reading(&window.name, error))
+    Error::catch_expected(DAMAGED, || open().map_err(Error::run))
+        .map_err(|error| Error::reading(&window.name, error))
 }
 
 struct ColumnarFiles {
@@ -191,7 +202,7 @@ impl ArrowBatches {
 impl Reader for ArrowBatches {
     fn next(&mut self, context: &Context) -> Result<Option<Box<dyn Share>>> {
         if self.rest.is_none() {
-            let read = Error::catch(|| self.batches.next().transpose().map_err(Error::run));
+            let read = Error::catch_expected(DAMAGED, || self.batches.next().transpose().map_err(Error::run));
             self.rest = read.map_err(|error| Error::reading(&self.name, error))?;
         }
         let Some(batch) = self.rest.take() else { return Ok(None) };

@@ -52,8 +52,9 @@ pub fn open(
     file: RangeReader,
     batch_rows: usize,
     is_wanted: &dyn Fn(&str) -> bool,
-) -> Result<(ParquetRecordBatchReader, Vec<String>)> {
-    let footer = footer(&file)?;
+) -> Result<(ParquetRecordBatchReader, Vec<String>), Box<dyn std::error::Error>> {
+    let (footer, footer_start) = footer(&file)?;
+    super::joined::check_parquet(&*file.ranges, &footer, footer_start)?;
     let stated = footer.file_metadata();
     let leaves = stated.schema_descr().columns();
     let is_mended = leaves
@@ -88,7 +89,8 @@ pub fn open(
     Ok((builder.with_batch_size(batch_rows).build()?, void))
 }
 
-fn footer(file: &impl ChunkReader) -> Result<ParquetMetaData> {
+/// The footer, and the offset at which it starts.
+fn footer(file: &impl ChunkReader) -> Result<(ParquetMetaData, u64)> {
     let before = |end: u64, length: usize| {
         let start = end.checked_sub(length as u64);
         file.get_bytes(start.ok_or_else(|| ParquetError::EOF("the file is too short".to_owned()))?, length)
@@ -101,7 +103,8 @@ fn footer(file: &impl ChunkReader) -> Result<ParquetMetaData> {
     if super::thrift::mend(&mut footer).levels > MOST_LEVELS {
         return Err(ParquetError::General(format!("its schema nests more than {MOST_LEVELS} levels deep")));
     }
-    ParquetMetaDataReader::decode_metadata(&footer)
+    let start = file.len() - (FOOTER_SIZE + footer.len()) as u64;
+    Ok((ParquetMetaDataReader::decode_metadata(&footer)?, start))
 }
 
 /// Some writers give 0 for the offset of a dictionary that isn't there.
