@@ -5,9 +5,9 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::names::{GLOB_OPTIONS, compare_names, is_unfinished, split_glob};
+use super::names::{compare_names, split_glob};
 use super::streams::{MustBeRead, NamedPipe};
-use super::{Address, Content, Draft, Entry, Ranges, Showing, Staged, Store, descriptor, identity};
+use super::{Address, Content, Draft, Entry, Ranges, Showing, Staged, Store, descriptor, identity, walk};
 use crate::{Error, Result, console};
 
 pub struct Disk;
@@ -106,21 +106,11 @@ fn resolve(spelled: &str, folder: &Path) -> Result<Vec<Entry>> {
     let (fixed, wild) = split_glob(spelled).unwrap_or(("", spelled));
     let base =
         std::path::absolute(folder.join(fixed).join(".")).map_err(|error| Error::reading(spelled, error))?;
-    let pattern = Path::new(&glob::Pattern::escape(&base.to_string_lossy())).join(wild);
-    let matches = glob::glob_with(&pattern.to_string_lossy(), GLOB_OPTIONS)
-        .map_err(|error| Error::job(format!("invalid glob `{spelled}`: {}", error.msg)))?;
+    let parts =
+        walk::parts(wild).map_err(|error| Error::job(format!("invalid glob `{spelled}`: {}", error.msg)))?;
     let mut files = Vec::new();
-    let below_base = |path: &Path| path.strip_prefix(&base).unwrap_or(path).display().to_string();
-    for found in matches {
-        // Its writer may be removing such a folder, so an error there is none of ours either.
-        let name = below_base(found.as_ref().map_or_else(|error| error.path(), PathBuf::as_path));
-        if is_unfinished(&name, wild) {
-            continue;
-        }
-        let path = found.map_err(|error| Error::reading(spelled, error))?;
-        if !path.is_dir() {
-            files.push(Entry::look_at(Address::of_copy(format!("{fixed}{name}"), path)));
-        }
+    for path in walk::files(&base, &parts).map_err(|error| Error::reading(spelled, error))? {
+        files.push(Entry::look_at(Address::of_copy(format!("{fixed}{}", path.display()), base.join(path))));
     }
     files.sort_by(|left, right| compare_names(&left.address.name, &right.address.name));
     Ok(files)

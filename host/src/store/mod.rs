@@ -12,6 +12,7 @@ mod private;
 mod ranges;
 mod staged;
 mod streams;
+mod walk;
 
 use std::any::Any;
 use std::io::{self, Read, Write};
