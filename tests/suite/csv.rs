@@ -106,3 +106,54 @@ fn untyped_numbers_order_by_value_when_spilled() {
     let wanted = (0..5000).fold("k,v\n".to_owned(), |text, k| text + &format!("{k},{}\n", k + 15_000));
     assert!(sandbox.read("out.csv") == wanted);
 }
+
+fn with_rejects(options: &str, text: &str) -> Sandbox {
+    let job = format!(
+        "[[input]]\npath = 'in.csv'\n{options}\n[[output]]\npath = 'out.jsonl'\n[rejects]\npath = 'rejects.jsonl'"
+    );
+    Sandbox::with(&[("job.toml", &job), ("in.csv", text)])
+}
+
+fn rows_of(options: &str, text: &str) -> Vec<Value> {
+    let sandbox = with_rejects(options, text);
+    sandbox.run(&[]).succeeds();
+    sandbox.rows("out.jsonl")
+}
+
+#[test]
+fn a_value_with_a_comma_is_no_header_below_a_title() {
+    let names = "Name\nSmith, John\nDoe, Jane\n";
+    let sandbox = Sandbox::with(&[("job.toml", "[[input]]\npath = 'in.csv'"), ("in.csv", names)]);
+    sandbox.run(&[]).fails(1, "if the file has one column");
+    assert_eq!(
+        rows_of("delimiter = ';'", names),
+        [json!({"Name": "Smith, John"}), json!({"Name": "Doe, Jane"})]
+    );
+    assert_eq!(rows_of("trim = true", "Report\nid, name\n1, Al\n"), [json!({"id": "1", "name": "Al"})]);
+}
+
+#[test]
+fn quotes_that_would_join_whole_rows_are_refused() {
+    let text = "id,name\n1,\"Al\n2,Bo\n3,12\"\n4,Cy\n";
+    with_rejects("", text).run(&[]).fails(1, "line 2: quotes would join 3 lines");
+    with_rejects("trim = true", &text.replace(',', ", ")).run(&[]).fails(1, "quotes would join 3 lines");
+    assert_eq!(rows_of("quote = false", text).len(), 4);
+    assert_eq!(rows_of("quote = true", text).len(), 2);
+    assert_eq!(
+        rows_of("", "id,to\n1,\"Main St\nSalem, OR\"\n"),
+        [json!({"id": "1", "to": "Main St\nSalem, OR"})]
+    );
+    assert_eq!(rows_of("", "to\n\"a\nb\"\n"), [json!({"to": "a\nb"})]);
+}
+
+#[test]
+fn a_line_break_of_the_other_kind_merges_no_rows() {
+    for (end, other) in [("\n", "\r"), ("\r\n", "\r"), ("\r", "\n")] {
+        let sandbox = with_rejects("", &format!("a,b,c{end}1,2{other}3,4{end}5,\"x{other}y\",6{end}"));
+        sandbox.run(&[]).succeeds();
+        assert_eq!(sandbox.rows("out.jsonl"), [json!({"a": "5", "b": format!("x{other}y"), "c": "6"})]);
+        assert_eq!(sandbox.rows("rejects.jsonl")[0]["error_code"], "bad_row");
+        let whole_rows = format!("a,b{end}1,2{other}3,4{other}5,6{end}");
+        with_rejects("", &whole_rows).run(&[]).fails(1, "3 rows would be read as one");
+    }
+}

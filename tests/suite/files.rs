@@ -135,3 +135,37 @@ fn a_long_zstd_window_is_read() {
     sandbox.write("in.jsonl", encoder.finish().unwrap());
     assert_eq!(sandbox.run(&[]).succeeds().stdout, "{\"json\":7}\n");
 }
+
+#[test]
+fn a_glob_gives_each_file_once_and_under_its_own_name() {
+    let sandbox = Sandbox::with(&[("d/v/v/x.csv", "n\n1\n"), ("elsewhere/y.csv", "n\n2\n")]);
+    let links =
+        "ln -s v d/latest; ln -s . d/self; ln -s .. d/v/up; ln -s x.csv d/v/v/a.csv; ln -s ../elsewhere d/w";
+    sandbox.shell(links).succeeds();
+    let own = "{\"n\":\"1\",\"file\":\"d/v/v/x.csv\"}\n";
+    let both = format!("{own}{{\"n\":\"2\",\"file\":\"d/w/y.csv\"}}\n");
+    for (glob, wanted) in
+        [("d/**/*.csv", &*both), ("**/v/**/*.csv", &both.replace("d/w", "d/v/up/w")), ("d/*/v/*.csv", own)]
+    {
+        sandbox.write("job.toml", format!("[[input]]\npath = '{glob}'\nfile_column = 'file'"));
+        let mut rows =
+            Vec::from_iter(sandbox.run(&[]).succeeds().stdout.lines().map(|row| format!("{row}\n")));
+        rows.sort();
+        assert_eq!(rows.concat(), wanted, "{glob}");
+    }
+}
+
+#[test]
+fn a_broken_file_of_one_value_gets_one_warning_whoever_rejects_it() {
+    let sandbox =
+        Sandbox::with(&[("in/bad.json", "{\n\"a\": oops\n}\n"), ("in/good.json", "{\n\"a\": \"x\"\n}\n")]);
+    let step = "[[step]]\nname = 'take'\nuse = 'select'\ncolumns = [{ as = 'a', expr = 'json.a', type = 'integer' }]\n";
+    let diverted = format!("{step}[[output]]\nfrom = 'take.rejected'\npath = 'out.jsonl'");
+    let two_outputs = "[[output]]\npath = 'a.jsonl'\n[[output]]\npath = 'b.jsonl'";
+    for rest in [step, &diverted, two_outputs] {
+        sandbox.write("job.toml", format!("[rejects]\n[[input]]\npath = 'in/*.json'\n{rest}"));
+        let stderr = sandbox.run(&[]).succeeds().stderr;
+        assert_eq!(stderr.matches("its first value is broken").count(), 1, "{stderr}");
+        assert!(stderr.contains("bad.json: its first value is broken, so all its 3 lines"), "{stderr}");
+    }
+}

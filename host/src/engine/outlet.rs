@@ -7,7 +7,7 @@ use jsonmill_sdk::Code;
 use jsonmill_sdk::driver::{Assembled, Downstream, Part, Rejected};
 use jsonmill_sdk::protocol::{Notes, Source};
 
-use super::rejects::{Reject, readable};
+use super::rejects::{Reject, readable, tell_input};
 use super::{Engine, Wave};
 use crate::id::NodeId;
 use crate::parallel::lock;
@@ -53,6 +53,9 @@ impl Engine<'_> {
             let codes =
                 (0..rejected.rows.rows()).map(|row| rejected.codes.get(row).text().unwrap_or_default());
             wave.payload.diverted.extend(codes.map(|code| (node, code.into_owned())));
+            for row in 0..rejected.rows.rows() {
+                tell_input(self.plan, &rejected.rows, row);
+            }
             rejected.rows = readable(rejected.rows, &self.plan.settings);
             return self.put(wave, step.rejected_port(), rejected.into_batch(schema));
         }

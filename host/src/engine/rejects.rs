@@ -6,7 +6,7 @@ use jsonmill_sdk::batch::{Array, Batch, Builder, Raw, Schema};
 use jsonmill_sdk::driver::{error, failure, with_scanner};
 use jsonmill_sdk::{Settings, Type, Value};
 
-use crate::id::{InputId, NodeId};
+use crate::id::{Id, InputId, NodeId};
 use crate::input::{Refusal, SHOWN_BYTES, show_bytes, show_whole};
 use crate::plan::{Node, Plan};
 use crate::{Error, Result, output};
@@ -80,6 +80,7 @@ impl Reject {
         row: usize,
         error: jsonmill_sdk::Error,
     ) -> Reject {
+        tell_input(plan, batch, row);
         let mut shown = String::new();
         if plan.shows_rejected_rows() {
             // A record from a pipe or a connector has no other copy. But one that is rejected for each of its
@@ -114,6 +115,13 @@ impl Rejecter {
                 Node::Merge(merge) => format!("the merge of {}", plan.ports[merge.port].label),
             },
         }
+    }
+}
+
+/// Lets the input of a rejected row see it.
+pub fn tell_input(plan: &Plan, batch: &Batch, row: usize) {
+    if let Some(input) = plan.inputs.get(InputId::at(batch.origins[row].input as usize)) {
+        input.note_rejected(batch, row, plan.settings.depth);
     }
 }
 

@@ -1,8 +1,13 @@
 //! What reading has passed over, which the user must hear of.
 
+use std::collections::HashMap;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use jsonmill_sdk::batch::{Batch, Raw};
+
+use super::Input;
+use super::text::warning_if_broken;
 use crate::parallel::lock;
 
 /// A folder of broken files gets no more warnings than this, and one that counts the others.
@@ -14,6 +19,27 @@ pub struct Findings {
     empty_rows: AtomicU64,
     /// Each with its file's name, by which they are sorted, since threads find them in any order.
     broken_files: Mutex<Vec<String>>,
+    /// By the file's place: the length of its one JSON value, which the first step that reads it validates.
+    unchecked_files: Mutex<HashMap<u32, usize>>,
+}
+
+impl Input {
+    /// Call it for each rejected row of this input. If that holds a whole file that is broken, a warning counts its
+    /// lines. Asking only now spares the valid files a second validation.
+    pub fn note_rejected(&self, batch: &Batch, row: usize, depth: usize) {
+        let origin = batch.origins[row];
+        let Some(length) = lock(&self.findings.unchecked_files).get(&origin.file).copied() else { return };
+        for column in batch.columns.iter().filter(|column| !column.is_checked()) {
+            if let Raw::Text(value) = column.raw(row)
+                && value.len() == length
+                // Other branches may reject the same row.
+                && lock(&self.findings.unchecked_files).remove(&origin.file).is_some()
+                && let Some(warning) = warning_if_broken(value.as_bytes(), depth)
+            {
+                self.findings.warn_of_broken_file(self.file_of(origin).unwrap_or(&self.name), &warning);
+            }
+        }
+    }
 }
 
 impl Findings {
@@ -21,6 +47,10 @@ impl Findings {
         if rows > 0 {
             self.empty_rows.fetch_add(rows, Ordering::Relaxed);
         }
+    }
+
+    pub fn note_unchecked_file(&self, file: u32, length: usize) {
+        lock(&self.unchecked_files).insert(file, length);
     }
 
     pub fn warn_of_broken_file(&self, name: &str, warning: &str) {
@@ -31,6 +61,7 @@ impl Findings {
     pub fn reset(&self) {
         self.empty_rows.store(0, Ordering::Relaxed);
         lock(&self.broken_files).clear();
+        lock(&self.unchecked_files).clear();
     }
 
     pub fn note(&self) -> Option<String> {

@@ -42,9 +42,22 @@ pub trait Parser: Send + Sync {
         Ok(0)
     }
 
-    /// Asked of a record that spans several lines. The error fails the job: those lines are likely records of
+    /// Asked of a record that may span several lines. The error fails the job: those lines are likely records of
     /// their own, which one rejected or merged row would hide.
     fn check_joined_lines(&self, record: &[u8]) -> Result<(), String> {
+        let _ = record;
+        Ok(())
+    }
+
+    /// Whether any record in this text may hold a line break of another kind than the one that ends it. If so,
+    /// each is put to `check_joined_lines` and `check_stray_breaks`.
+    fn may_have_stray_breaks(&self, text: &[u8]) -> bool {
+        let _ = text;
+        false
+    }
+
+    /// Asked before `push`. The error rejects the record.
+    fn check_stray_breaks(&self, record: &str) -> Result<()> {
         let _ = record;
         Ok(())
     }
@@ -90,12 +103,14 @@ pub struct Spans {
     pub records: Vec<Span>,
     /// In CSV: the offset of each delimiter and line break outside quotes, as far as they are known.
     pub separators: Vec<u32>,
-    /// In CSV: which of the records span several lines.
+    /// In CSV: which of the records may span several lines.
     pub joined: Vec<usize>,
+    /// See [`Parser::may_have_stray_breaks`].
+    pub may_have_stray_breaks: bool,
     /// No line break follows the last record.
     pub is_unended: bool,
-    /// If the one record is a whole JSON file that nobody has validated: how deep it may be.
-    pub unchecked_depth: Option<usize>,
+    /// The one record is a whole JSON file that nobody has validated.
+    pub is_unchecked_file: bool,
 }
 
 impl From<Vec<Span>> for Spans {
@@ -134,7 +149,9 @@ impl Records for TextRecords {
     fn decode(self: Box<Self>, first: Origin) -> Decoded {
         match self.framed {
             Framed::Spans(buffer, spans) => {
-                self.file.warn_if_broken(&buffer, &spans);
+                if spans.is_unchecked_file {
+                    self.file.findings.note_unchecked_file(first.file, spans.records[0].bytes.len());
+                }
                 parse(&*self.file.parser, buffer, spans, Origin { line: self.lines_before, ..first })
             }
             Framed::Document { document, line } => {
@@ -160,7 +177,7 @@ fn raw_row(parser: &dyn Parser, shown: &str) -> String {
 
 /// Each record's number and line are added to those of `base`.
 fn parse(parser: &dyn Parser, buffer: Buffer, spans: Spans, base: Origin) -> Decoded {
-    let Spans { records: spans, separators, is_unended, .. } = spans;
+    let Spans { records: spans, separators, is_unended, may_have_stray_breaks, .. } = spans;
     let (sources, invalid) = match buffer.into_text() {
         Ok(text) => (vec![text], None),
         Err(bytes) => (Vec::new(), Some(bytes)),
@@ -173,9 +190,10 @@ fn parse(parser: &dyn Parser, buffer: Buffer, spans: Spans, base: Origin) -> Dec
         line: base.line + spans[index].line,
         ..base
     };
+    let has_shortcut = invalid.is_none() && !separators.is_empty() && !may_have_stray_breaks;
     // After an error, the records that were tried together go one by one, to find the one at fault.
-    let (mut index, mut one_by_one_until) =
-        (0, if invalid.is_some() || separators.is_empty() { usize::MAX } else { 0 });
+    let mut one_by_one_until = if has_shortcut { 0 } else { usize::MAX };
+    let mut index = 0;
     while index < spans.len() {
         if index >= one_by_one_until {
             let run = &spans[index..spans.len().min(index + RUN_RECORDS)];
@@ -205,7 +223,10 @@ fn parse(parser: &dyn Parser, buffer: Buffer, spans: Spans, base: Origin) -> Dec
             refusals.push(Refusal { origin, error, row: raw_row(parser, &show_whole(bytes)) });
             continue;
         };
-        let whole = if is_unended && index == spans.len() { parser.check_unended(text) } else { Ok(()) };
+        let mut whole = if is_unended && index == spans.len() { parser.check_unended(text) } else { Ok(()) };
+        if may_have_stray_breaks {
+            whole = parser.check_stray_breaks(text).and(whole);
+        }
         match whole.and_then(|()| parser.push(text, &mut builders, &sources, &mut scratch)) {
             Ok(()) => origins.push(origin),
             Err(error) => {

@@ -20,7 +20,7 @@ use std::sync::Arc;
 use broken::Break;
 use flaw::Flaw;
 pub use flaw::{NOT_UTF8, Position};
-use framed::{Framed, Spans, TextRecords};
+use framed::{Framed, TextRecords};
 pub use framed::{Parser, Scratch, Span};
 pub use lines::{CsvDialect, Dialect, RECORD_SEPARATOR, Splitter, without_returns};
 pub use values::Spelling;
@@ -106,8 +106,12 @@ impl TextFile {
     }
 
     /// `lines_before` is added to the records' lines.
-    fn records(self: &Arc<Self>, framed: Framed, lines_before: u64) -> Result<Box<dyn Records>> {
-        if let Framed::Spans(buffer, spans) = &framed {
+    fn records(self: &Arc<Self>, mut framed: Framed, lines_before: u64) -> Result<Box<dyn Records>> {
+        if let Framed::Spans(buffer, spans) = &mut framed {
+            spans.may_have_stray_breaks = self.parser.may_have_stray_breaks(buffer);
+            if spans.may_have_stray_breaks {
+                spans.joined = (0..spans.records.len()).collect();
+            }
             for &joined in &spans.joined {
                 let Span { bytes, line, .. } = &spans.records[joined];
                 self.parser.check_joined_lines(&buffer[bytes.clone()]).map_err(|problem| {
@@ -124,20 +128,16 @@ impl TextFile {
             self.findings.warn_of_broken_file(self.name(), &warning);
         }
     }
+}
 
-    /// The step that reads a file of one value rejects it if it is broken, but can't tell how much that is.
-    fn warn_if_broken(&self, buffer: &[u8], spans: &Spans) {
-        let (Some(depth), [only]) = (spans.unchecked_depth, &spans.records[..]) else { return };
-        let value = &buffer[only.bytes.clone()];
-        if !value.contains(&b'\n') {
-            return;
-        }
-        if Flaw::check(value, depth).is_err() {
-            let mut lost = Break::new(String::new(), Position::START);
-            lost.pass(value);
-            self.findings.warn_of_broken_file(self.name(), &lost.warning());
-        }
+/// For the one value of a file: the warning, if it is broken and has several lines.
+pub fn warning_if_broken(value: &[u8], depth: usize) -> Option<String> {
+    if !value.contains(&b'\n') || Flaw::check(value, depth).is_ok() {
+        return None;
     }
+    let mut lost = Break::new(String::new(), Position::START);
+    lost.pass(value);
+    Some(lost.warning())
 }
 
 struct Sequential {

@@ -174,7 +174,7 @@ impl Values {
             {
                 return (spans, at, Some(flaw));
             }
-            spans.unchecked_depth = is_left.then_some(context.settings.depth);
+            spans.is_unchecked_file = is_left;
             spans.records.push(Span::new(at..at + length, self.position.line));
             self.position.pass(&rest[..length]);
             at += length;

@@ -12,8 +12,8 @@ use jsonmill_sdk::batch::Builder;
 use jsonmill_sdk::{Code, Conversion, Error, Field, Result, Type, Value};
 
 use super::header::Header;
-use super::joined;
 use super::shortcut::{Run, Shortcut};
+use super::{breaks, joined};
 use crate::input::text::{CsvDialect, Parser, Scratch, Span};
 use crate::job::file;
 
@@ -198,7 +198,19 @@ impl Parser for Table {
     }
 
     fn check_joined_lines(&self, record: &[u8]) -> Result<(), String> {
+        breaks::check_hidden_rows(record, &self.header)?;
         joined::check(record, &self.header, self.columns.trusts_quotes)
+    }
+
+    fn may_have_stray_breaks(&self, text: &[u8]) -> bool {
+        breaks::may_have_stray(text, self.header.dialect)
+    }
+
+    fn check_stray_breaks(&self, record: &str) -> Result<()> {
+        if breaks::has_stray(record, self.header.dialect, self.columns.trims) {
+            return Err(Error::reject(Code::BAD_ROW, breaks::problem(self.header.dialect)));
+        }
+        Ok(())
     }
 
     fn check_unended(&self, record: &str) -> Result<()> {
@@ -289,6 +301,9 @@ impl Table {
             (cells, 0) => {
                 format!("the row has {cells} cells, but there are {named} columns; list them all in `names`")
             }
+            (cells, _) if named == 1 => format!(
+                "the row has {cells} cells, but the header on line {line} names 1; if that is no header, set `skip_rows`; if the file has one column, quote its values or set a `delimiter` that they don't hold"
+            ),
             (cells, _) => format!(
                 "the row has {cells} cells, but the header on line {line} names {named}; if that is no header, set `skip_rows` or `delimiter`"
             ),

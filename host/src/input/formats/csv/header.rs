@@ -29,6 +29,8 @@ pub struct Header {
     pub names: Vec<String>,
     /// Empty cells after the last name, which rows may have too.
     pub padding: usize,
+    /// A space follows each separator.
+    pub is_spaced: bool,
     /// Title lines that were found above it.
     pub titles: usize,
     /// A later line that could be the header too.
@@ -42,12 +44,11 @@ pub struct Header {
 
 impl Header {
     /// What the user may not expect of how this file is read.
-    pub fn notes(&self) -> impl Iterator<Item = String> {
+    pub fn notes(&self, trims: bool) -> impl Iterator<Item = String> {
         let title = (self.titles > 0).then(|| {
             format!("skipped the title above the header on line {}; `skip_rows` sets this", self.line)
         });
-        let is_spaced = self.names.len() > 1 && self.names[1..].iter().all(|name| name.starts_with(' '));
-        let spaces = is_spaced.then(|| {
+        let spaces = (self.is_spaced && !trims).then(|| {
             "a space follows each separator in the header; such spaces stay in names and unquoted text, unless `trim = true`".into()
         });
         let rival = self.rival.map(|line| {
@@ -129,18 +130,22 @@ impl Reading<'_> {
         let wide = rows.iter().filter(|row| row.cells > 1).count();
         if is_set_off {
             wide * 2 >= rows.len()
-        } else if self.is_prose(header) {
+        } else if self.is_prose(header, rows) {
             false
         } else {
             wide * 2 > rows.len() && (at <= FEW_TITLES || wide >= at)
         }
     }
 
-    /// Text such as `late; resent` is likelier a value of one column than a header. A file of one column would
-    /// have quoted its commas.
-    fn is_prose(&self, record: &Record) -> bool {
+    /// Text such as `late; resent` is likelier a value of one column than a header. Many tables have a space
+    /// after each comma, so there, numbers below a line that has none speak for a header.
+    fn is_prose(&self, record: &Record, rows: &[Record]) -> bool {
+        let heads_numbers = record.numbers == 0 && rows.iter().any(|row| row.numbers > 0);
+        if self.has_commas() && heads_numbers {
+            return false;
+        }
         let mut after_separators = record.bytes.split(|&byte| byte == self.dialect.delimiter).skip(1);
-        !self.has_commas() && after_separators.all(|rest| rest.starts_with(b" "))
+        after_separators.all(|rest| rest.starts_with(b" "))
     }
 
     /// The place of the header, if this separator gives a table of several columns.
@@ -281,6 +286,7 @@ impl Search<'_> {
         for (index, name) in names.iter_mut().enumerate().filter(|(_, name)| name.trim().is_empty()) {
             *name = format!("column_{}", index + 1);
         }
+        let is_spaced = names.len() > 1 && names[1..].iter().all(|name| name.starts_with(' '));
         let looks_like_data = self.has_header.is_none() && names.iter().any(|name| looks_like_a_value(name));
         let (line, data_offset, data_line) = (record.line, record.end as u64, record.next_line);
         let (columns, absent) = Default::default();
@@ -292,6 +298,7 @@ impl Search<'_> {
             data_line,
             names,
             padding,
+            is_spaced,
             titles,
             rival,
             looks_like_data,

@@ -27,10 +27,9 @@ pub fn check(record: &[u8], header: &Header, trusts_quotes: bool) -> Result<(), 
         Some(BadQuote::TextFollows) if lines().skip(1).all(|line| cells_in(line) >= width) => {
             Err(format!("a quote isn't closed, and would join {} rows; close it, or {ADVICE}", count()))
         }
-        // Most programs write TSV with no quoting at all.
-        None if dialect.delimiter == b'\t' && !trusts_quotes => {
+        None if !trusts_quotes => {
             let is_row = |line| (width..=width + header.padding).contains(&cells_in(line));
-            if !lines().all(is_row) {
+            if !lines().all(is_row) || is_text_of_several_lines(&text, header) {
                 return Ok(());
             }
             Err(format!(
@@ -40,6 +39,20 @@ pub fn check(record: &[u8], header: &Header, trusts_quotes: bool) -> Result<(), 
         }
         _ => Ok(()),
     }
+}
+
+/// Whether the cells that span lines read as text, in spite of the count of separators in each line.
+fn is_text_of_several_lines(record: &str, header: &Header) -> bool {
+    let dialect = header.dialect;
+    // Most programs write TSV with no quoting at all.
+    if dialect.delimiter == b'\t' || header.is_spaced {
+        return false;
+    }
+    // In an address or a sentence, a space follows each comma. A table of one column has no separator to go by.
+    let is_prose =
+        |text: &str| text.split(char::from(dialect.delimiter)).skip(1).all(|rest| rest.starts_with(' '));
+    let texts = cells(record, dialect).flatten().map(|cell| cell.text());
+    texts.filter(|text| text.contains(char::from(dialect.terminator))).all(|text| is_prose(&text))
 }
 
 fn is_blank(line: &[u8]) -> bool {

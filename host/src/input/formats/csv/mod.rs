@@ -1,5 +1,6 @@
 //! CSV and TSV files, whose headers name the columns.
 
+mod breaks;
 mod cells;
 mod doubts;
 mod header;
@@ -93,7 +94,7 @@ fn plan(wanted: &Wanted) -> Result<Planned> {
                 if header.looks_like_data { "; if the file has no header, set `header = false`" } else { "" };
             let refuse = |problem| Error::reading(name, format!("line {}: {problem}{advice}", header.line));
             header.columns = names.place(&header.names).map_err(refuse)?;
-            let mut own_notes = Vec::from_iter(header.notes());
+            let mut own_notes = Vec::from_iter(header.notes(trims));
             own_notes.extend(doubts::row_of_totals(&window, header));
             if delimiter.is_none() && files.format(number).name == TSV.name {
                 own_notes.extend(doubts::other_separator(header));
