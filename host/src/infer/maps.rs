@@ -2,7 +2,7 @@
 
 use jsonmill_json::Kind;
 
-use super::shape::{MOST_COLUMNS, Shape, TOO_WIDE};
+use super::shape::{MOST_COLUMNS, REPEATS_KEYS, Shape, TOO_WIDE};
 
 /// Firebase names a list's elements by time and chance: 20 letters, digits, `-` and `_`, and for this century a `-` first.
 fn is_push_id(key: &str) -> bool {
@@ -60,6 +60,9 @@ impl Shape {
 
     fn why_a_map(&self, one_or_many: bool) -> Option<&'static str> {
         const IDS: &str = "its keys look like ids or dates";
+        if self.repeats_keys {
+            return Some(REPEATS_KEYS);
+        }
         let keys = self.members.len();
         // Fields come in most objects; the keys of a map are spread thinly over them.
         let filled: u64 = self.members.values().map(|member| member.values).sum();

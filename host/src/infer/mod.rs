@@ -23,6 +23,8 @@ use crate::hen_file::Definitions;
 use crate::input::{Claim, Reading};
 use crate::{Error, Plan, Result, RunOptions};
 
+const REPEATED_COLUMN: &str = "a key repeats within an object that has columns, which take its last value";
+
 /// What the user has said of the tables.
 #[derive(Default)]
 pub struct Wishes {
@@ -88,7 +90,7 @@ impl Inference<'_> {
         // With a key, each element of a top-level array is a record, as each line of JSON Lines is.
         let is_spread =
             !picks_records && !key.is_empty() && old.as_ref().is_none_or(|old| old.find("$").is_none());
-        let warnings = records.warnings(&census);
+        let mut warnings = records.warnings(&census);
         let mut tables = Tables::new(self.wishes, neighbours);
         for Group { kind, mut shape } in std::mem::take(&mut census.groups).into_values() {
             if !picks_records && (is_spread || old.as_ref().is_some_and(Definitions::reads_arrays)) {
@@ -109,6 +111,9 @@ impl Inference<'_> {
             }
             shape.settle(*one_or_many);
             shape.find_maps(*one_or_many);
+            if shape.repeats_a_column() && !warnings.iter().any(|warning| warning == REPEATED_COLUMN) {
+                warnings.push(REPEATED_COLUMN.to_owned());
+            }
             if self.wishes.is_growing {
                 shape.keep_news();
             }
@@ -145,6 +150,7 @@ impl Inference<'_> {
         let lens = Lens {
             timestamps: wishes.timestamps,
             keeps_variants,
+            keeps_members: wishes.old.is_some() || !wishes.key.is_empty(),
             widens: wishes.widens,
             unchanged: wishes.unchanged.as_deref(),
         };

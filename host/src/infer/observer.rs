@@ -150,7 +150,7 @@ impl Observer<'_> {
             };
             self.pool.map_in_order(runs.clone().count(), || Ok(runs.next()), observe_run, absorb)?;
         }
-        shape.make_one();
+        shape.make_one(self.lens);
         Ok(shape)
     }
 }

@@ -18,6 +18,8 @@ pub struct Lens<'a> {
     pub timestamps: bool,
     /// Values of several kinds may yet prove to be one or many.
     pub keeps_variants: bool,
+    /// A place may prove to be one that must have columns, so a repeated key doesn't make it a map at once.
+    pub keeps_members: bool,
     /// A column of dates may have to become one of timestamps.
     pub widens: bool,
     /// The text that stands for a stored value, and so says nothing of its kind.
@@ -74,7 +76,7 @@ fn has_time_of_day(node: Node<'_>) -> bool {
     converts(&text, Type::Timestamp) && !converts(&text, Type::Date)
 }
 
-const REPEATS_KEYS: &str = "a key repeats within one object";
+pub const REPEATS_KEYS: &str = "a key repeats within one object";
 pub const TOO_WIDE: &str = "it has too many keys for columns";
 
 /// Only text that comes back the same may lose its quotes to a type.
@@ -246,8 +248,7 @@ impl Shape {
         self.objects += 1;
         // Only a table of keys and values has a cell for each value of a repeated key.
         if !self.repeats_keys && object.repeats_key() {
-            self.repeats_keys = true;
-            self.make_map(REPEATS_KEYS);
+            self.note_repeated_key(lens);
         }
         let mut guess = 0;
         for member in object.children() {
@@ -271,6 +272,20 @@ impl Shape {
         }
     }
 
+    fn note_repeated_key(&mut self, lens: Lens) {
+        self.repeats_keys = true;
+        if !lens.keeps_members {
+            self.make_map(REPEATS_KEYS);
+        }
+    }
+
+    /// Whether a key repeats in an object that has columns all the same. The maps must have been found.
+    pub fn repeats_a_column(&self) -> bool {
+        let mut below = self.members.values().chain(self.items());
+        !self.is_covered
+            && ((self.repeats_keys && !self.members.is_empty()) || below.any(Shape::repeats_a_column))
+    }
+
     pub fn make_map(&mut self, reason: &'static str) {
         if self.map_reason.is_empty() || reason == REPEATS_KEYS {
             self.map_reason = reason;
@@ -280,11 +295,10 @@ impl Shape {
     }
 
     /// Says that all that was absorbed were parts of one value.
-    pub fn make_one(&mut self) {
+    pub fn make_one(&mut self, lens: Lens) {
         (self.values, self.objects) = (1, u64::from(self.kinds() == [Kind::Object]));
         if self.members.values().any(|member| member.values > 1) {
-            self.repeats_keys = true;
-            self.make_map(REPEATS_KEYS);
+            self.note_repeated_key(lens);
         }
     }
 
