@@ -124,10 +124,10 @@ impl Tally {
         self.committer.rejected.get(&by).copied().unwrap_or(0)
     }
 
-    /// Why the rows that have flowed may not be all that there are, if they may not.
+    /// Why the rows that have flowed may not be all that there are, if they may not. The commit
+    /// itself knows of the rejected rows that no port has taken.
     fn gap_in_input(&self, plan: &Plan) -> Option<String> {
-        let has_port_rejects = plan.steps().any(|step| self.rows[step.rejected_port()] > 0);
-        if has_port_rejects || self.committer.rejected.values().any(|&count| count > 0) {
+        if plan.steps().any(|step| self.rows[step.rejected_port()] > 0) {
             return Some("a row was rejected".to_owned());
         }
         if plan.control.is_draining() {
@@ -136,6 +136,11 @@ impl Tally {
         for (id, input) in plan.inputs.iter() {
             if input.is_skipped {
                 return Some(format!("the input `{}` was skipped", input.name));
+            }
+            if let Some(empty) =
+                input.files.iter().find(|file| file.found.is_some_and(|found| found.bytes == 0))
+            {
+                return Some(format!("{} has no bytes", empty.address.name));
             }
             if self.committer.warnings.keys().any(|(by, _)| *by == Rejecter::Input(id)) {
                 return Some(format!("the input `{}` gave a warning", input.name));

@@ -85,7 +85,6 @@ impl Committer {
         self.share_tolerance(plan, writing);
         let mut commit = Commit::new(is_last);
         commit.denies_warnings = self.denies_warnings;
-        commit.gap_in_input = self.gap_in_input.clone();
         // For each of the commit's files and tables, the output that writes it.
         let mut writers = Vec::new();
         for &(node, output) in due {
@@ -95,6 +94,11 @@ impl Committer {
             writers.resize(commit.files.len(), node);
         }
         writing.pool.settle()?;
+        commit.gap_in_input = self.gap_in_input.clone();
+        // A sink may have rejected one just now.
+        if self.rejected.values().any(|&count| count > 0) {
+            commit.gap_in_input = Some("a row was rejected".to_owned());
+        }
 
         let state = &mut *lock(&plan.state);
         let moved = std::mem::take(&mut self.moved);

@@ -213,6 +213,12 @@ impl Commit {
         }
     }
 
+    /// Undoes all that has been loaded and not committed, so that it can be loaded in another way.
+    pub(super) fn roll_back_databases(&mut self, writing: &Writing) -> Result<()> {
+        self.sessions.clear();
+        self.forget_refusals(writing)
+    }
+
     /// The refusals of a database that has committed still hold. The others will be found again.
     fn forget_refusals(&self, writing: &Writing) -> Result<()> {
         let mut lost = Vec::new();

@@ -177,7 +177,7 @@ impl<'a> Tabulation<'a> {
         let Some(inferred) = self.infer(&wishes, survey.as_ref().map(|survey| survey as _))? else {
             return Ok(tables);
         };
-        let Inferred { mut definitions, naming, notes, warnings } = inferred;
+        let Inferred { mut definitions, naming, mut notes, warnings } = inferred;
         check_same_records(&wishes, &definitions)?;
         definitions.keep_columns(&wishes.keep)?;
 
@@ -193,6 +193,14 @@ impl<'a> Tabulation<'a> {
             if let (Some(former), Some(_)) = (&wishes.former, &wishes.split_by) {
                 // The kinds of record that today's data lacks keep their tables.
                 stored.keep_other_data_sets(former);
+                for old in
+                    stored.tables[definitions.tables.len()..].iter().filter(|table| table.parent.is_none())
+                {
+                    notes.push(format!(
+                        "this data has no record for `{}`, which keeps its old rows",
+                        old.name
+                    ));
+                }
             }
             revision.new = stored.to_hen();
             revision.given_names.extend(naming.given.clone().or(tables.tabulated.root.clone()));
@@ -240,6 +248,15 @@ impl<'a> Tabulation<'a> {
             revised.definitions.keep_other_data_sets(stored);
         }
         revision.new = revised.definitions.to_hen();
+        if revision.retypes && !arguments.print_job && stored.as_ref().is_some_and(revise::has_inferred_field)
+        {
+            // Other runs load all that comes, so nobody expects this one to pass over what is new.
+            let mut watchful = tables.definitions.take().unwrap_or(definitions);
+            watchful.head.entry("onUnmapped").or_insert("warn".into());
+            watchful.left_out.clone_from(&revised.definitions.left_out);
+            tables.definitions = Some(watchful);
+            tables.file = None;
+        }
         revision.corrections = revised.corrections;
         tables.notes = revised.notes;
         tables.tabulated.revision = Some(revision);
@@ -367,13 +384,23 @@ fn last_step(job: &mut Json) -> &mut Json {
     &mut job["step"][last]
 }
 
+/// Of a driver that `--split-by` has made: where the records are, and the path that tells their kind.
+fn without_kind(driver: &str) -> Option<(&str, &str)> {
+    let (records, test) = driver.split_once("[?")?;
+    let (path, _) = match test.strip_prefix("!(") {
+        Some(test_for_no_kind) => test_for_no_kind.split_once(" >= ")?,
+        None => test.split_once(" == ")?,
+    };
+    Some((records, path))
+}
+
 /// Other flags than on the first day would put the records into a second set of tables.
 fn check_same_records(wishes: &Wishes, new: &Definitions) -> Result<()> {
     let Some((old, first)) = wishes.old.as_ref().and_then(|old| Some((old, old.tables.first()?))) else {
         return Ok(());
     };
-    let start = |driver: &str| driver.split_once("[?").map(|(start, _)| start.to_owned());
-    let is_kin = |driver: &str| wishes.split_by.is_some() && start(driver) == start(&first.driver);
+    let is_kin =
+        |driver: &str| wishes.split_by.is_some() && without_kind(driver) == without_kind(&first.driver);
     match new.tables[old.tables.len()..].iter().find(|table| table.parent.is_none() && !is_kin(&table.driver))
     {
         Some(_) => Err(Error::job(format!(

@@ -129,11 +129,19 @@ fn time_conversion(field: &Json) -> Result<Option<Conversion>> {
         .map_err(Error::job)
 }
 
+/// For a field of stored definitions.
+fn is_inferred(field: &Json) -> bool {
+    field.get(TYPE).is_some() && field.get(INFERRED).is_none_or(is_true)
+}
+
+pub fn has_inferred_field(stored: &Definitions) -> bool {
+    stored.tables.iter().flat_map(|table| &table.fields).any(is_inferred)
+}
+
 /// Later runs convert a field as a job would if a person has chosen its type, and as an inferred one otherwise.
 fn mark_declared(field: &mut Json, old: Option<&Json>) {
-    let is_inferred =
-        old.is_some_and(|old| old[TYPE] == field[TYPE] && old.get(INFERRED).is_none_or(is_true));
-    if !is_inferred && field.get(TYPE).is_some() && field.get(INFERRED).is_none() {
+    let stays_inferred = old.is_some_and(|old| old[TYPE] == field[TYPE] && is_inferred(old));
+    if !stays_inferred && field.get(TYPE).is_some() && field.get(INFERRED).is_none() {
         field[INFERRED] = false.into();
     }
 }

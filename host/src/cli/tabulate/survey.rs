@@ -112,14 +112,18 @@ impl<'a> Survey<'a> {
             for table in &stored.tables {
                 let name = self.destination.table(&table.name);
                 let Some(found) = session.columns(&name, &[])? else { continue };
-                if self.ledger.confirmed(session, &name, &found).is_some_and(|listed| listed.is_made) {
+                if let Some(listed) =
+                    self.ledger.confirmed(session, &name, &found).filter(|listed| listed.is_made)
+                {
                     let defined =
                         table.fields.iter().map(name_of).chain(table.keep.iter().map(String::as_str));
                     let defined = std::collections::HashSet::<String>::from_iter(
                         defined.map(|name| session.folded(name)),
                     );
                     let mut foreign = found.all_names;
-                    foreign.retain(|column| !defined.contains(&session.folded(column)));
+                    foreign.retain(|column| {
+                        !defined.contains(&session.folded(column)) && !listed.unclaimed.contains(column)
+                    });
                     wishes.foreign_columns.insert(table.name.clone(), foreign);
                 }
             }

@@ -25,6 +25,9 @@ pub struct ListedTable {
     pub defined: Option<Defined>,
     /// What the database has added to it by itself when it was made, such as default grants.
     pub born_with: Vec<String>,
+    /// The columns that it had when `tabulate` first came to it, and that no field had then. A later one may.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unclaimed: Vec<String>,
 }
 
 /// How a table has come by its rows.
@@ -141,7 +144,7 @@ impl ListedTable {
             link: link.map(|(parent, (own, parents))| Link { own, parent, parents }),
             columns,
             defined: Some(Defined { under: under.to_owned(), table: table.name.clone() }),
-            born_with: Vec::new(),
+            ..ListedTable::default()
         }
     }
 }

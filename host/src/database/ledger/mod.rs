@@ -82,13 +82,27 @@ impl Ledger {
     fn list_from_definitions(&mut self, session: &dyn Session) -> Result<()> {
         let listed = self.tables.values().filter_map(|table| table.defined.as_ref());
         let listed = BTreeSet::from_iter(listed.map(|defined| defined.under.clone()));
-        for (name, text) in self.definitions.iter().filter(|(name, _)| !listed.contains(*name)) {
-            let definitions = parse(name, text)?;
-            for table in &definitions.tables {
+        self.unlisted = self.definitions.keys().filter(|name| !listed.contains(*name)).cloned().collect();
+        for name in self.unlisted.clone() {
+            self.list_merged(session, &name)?;
+        }
+        Ok(())
+    }
+
+    /// Gives an entry to each table of these definitions that has none.
+    pub fn list_merged(&mut self, session: &dyn Session, name: &str) -> Result<()> {
+        let Some(definitions) = self.definitions(name)? else { return Ok(()) };
+        for table in &definitions.tables {
+            let is_listed = |listed: &ListedTable| {
+                listed
+                    .defined
+                    .as_ref()
+                    .is_some_and(|defined| defined.under == name && defined.table == table.name)
+            };
+            if !self.tables.values().any(is_listed) {
                 let entry = self.tables.entry(session.folded(&table.name));
                 entry.or_insert_with(|| ListedTable::of_definition(name, &definitions, table));
             }
-            self.unlisted.insert(name.clone());
         }
         Ok(())
     }

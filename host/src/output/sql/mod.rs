@@ -59,6 +59,13 @@ pub struct Load {
     outcome: Outcome,
 }
 
+/// When a snapshot deletes the records that it lacks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Pruning {
+    BeforeMerging,
+    AfterMerging,
+}
+
 /// What a load has done to its table, and what the user should know of it.
 #[derive(Default)]
 struct Outcome {
@@ -124,7 +131,7 @@ impl Commit {
     /// Does the work of all outputs that are tables, within their databases' transactions.
     pub(super) fn load_tables(&mut self, writing: &Writing) -> Result<()> {
         let mut loads = std::mem::take(&mut self.loads);
-        let outcomes = self.load_sites(&loads, writing);
+        let outcomes = self.load_in_best_order(&loads, writing);
         let kept = outcomes.map(|outcomes| {
             for (number, outcome) in outcomes {
                 loads[number].outcome = outcome;
@@ -142,8 +149,30 @@ impl Commit {
         }
     }
 
+    /// A snapshot deletes last, when it is known that no record was refused. But a record may be refused just because an
+    /// absent one still has its value in a unique column, and that would never end. So the other order gets a try.
+    fn load_in_best_order(&mut self, loads: &[Load], writing: &Writing) -> Result<Vec<(usize, Outcome)>> {
+        let loaded = self.load_sites(loads, Pruning::AfterMerging, writing);
+        let has_snapshot = loads.iter().any(|load| load.target.max_deleted.is_some());
+        if !has_snapshot || self.gap_in_input.is_some() || !writing.has_refusals() {
+            return loaded;
+        }
+        self.roll_back_databases(writing)?;
+        let loaded = self.load_sites(loads, Pruning::BeforeMerging, writing);
+        if loaded.is_ok() && !writing.has_refusals() {
+            return loaded;
+        }
+        self.roll_back_databases(writing)?;
+        self.load_sites(loads, Pruning::AfterMerging, writing)
+    }
+
     /// Gives each load's place in the list, and its outcome.
-    fn load_sites(&mut self, loads: &[Load], writing: &Writing) -> Result<Vec<(usize, Outcome)>> {
+    fn load_sites(
+        &mut self,
+        loads: &[Load],
+        pruning: Pruning,
+        writing: &Writing,
+    ) -> Result<Vec<(usize, Outcome)>> {
         let mut sites: IndexMap<_, Vec<(usize, &Load)>> = IndexMap::new();
         for (number, load) in loads.iter().enumerate() {
             sites.entry((&load.place, load.database.schema())).or_default().push((number, load));
@@ -154,7 +183,7 @@ impl Commit {
             let is_crowded = self.is_crowded();
             let has_company = self.has_session_beside(database);
             let session = self.session(database)?;
-            families.extend(site::load(&site, has_company, session, writing)?);
+            families.extend(site::load(&site, has_company, pruning, session, writing)?);
             if is_crowded {
                 session.rest()?;
             }
@@ -164,7 +193,9 @@ impl Commit {
             gap.get_or_insert_with(|| "a row was rejected".to_owned());
         }
         merge::check_snapshots_have_records(loads)?;
-        for family in families.iter_mut().filter(|family| family.is_snapshot()) {
+        let is_due = |family: &&mut site::Family| family.is_snapshot() && pruning == Pruning::AfterMerging;
+        // What refers to other rows goes before those.
+        for family in families.iter_mut().rev().filter(is_due) {
             let root = family.tables[0].load;
             let session = self.session(&*root.database)?;
             let deleted = merge::delete_absent(family, gap.as_deref(), session, writing);

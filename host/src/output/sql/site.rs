@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::merge::{Merge, hold_back_doubtful};
+use super::merge::{Merge, delete_absent, hold_back_doubtful};
 use super::rows::Span;
 use super::shape::{self, Prepared};
-use super::{Load, Outcome, sift};
-use crate::database::ledger::{LEDGER, Ledger, Link};
+use super::{Load, Outcome, Pruning, sift};
+use crate::database::ledger::{Filling, LEDGER, Ledger, Link};
 use crate::database::revision::Revision;
 use crate::database::{Reactions, Session};
 use crate::job::file::IfExists;
@@ -57,9 +57,10 @@ impl Family<'_> {
 }
 
 /// `has_company` says that this commit has another transaction on the same database, for which it must never wait.
-pub fn load<'l>(
+pub(super) fn load<'l>(
     loads: &[(usize, &'l Load)],
     has_company: bool,
+    pruning: Pruning,
     session: &mut dyn Session,
     writing: &'l Writing,
 ) -> Result<Vec<Family<'l>>> {
@@ -88,6 +89,12 @@ pub fn load<'l>(
     ledger.save(session).map_err(failed)?;
 
     put_referred_first(&mut families, session);
+    if pruning == Pruning::BeforeMerging {
+        for family in families.iter_mut().rev().filter(|family| family.is_snapshot()) {
+            let root = family.tables[0].load;
+            delete_absent(family, None, session, writing).map_err(|error| root.final_failure(error))?;
+        }
+    }
     for family in &mut families {
         let root = family.tables[0].load;
         match fill(family, session, writing) {
@@ -124,11 +131,18 @@ fn open_books(
         session.take_turn(name)?;
     }
 
-    let ledger = Ledger::read_if(may_keep, session)?;
+    let mut ledger = Ledger::read_if(may_keep, session)?;
     if let Some(revision) = revision {
         let stored = ledger.definitions_text(&revision.name);
         if stored != revision.old.as_ref() && stored != Some(&revision.new) {
             return Err(revision.outdate());
+        }
+        // Release 1.1 may have run again meanwhile, and have added a child.
+        if ledger
+            .get(session, &loads[0].1.target.data_set)
+            .is_some_and(|root| root.filling == Filling::Merged)
+        {
+            ledger.list_merged(session, &revision.name)?;
         }
     }
     Ok(ledger)

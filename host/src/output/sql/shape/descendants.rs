@@ -1,5 +1,7 @@
 //! The tables of a data set that a load doesn't write: an array that today's data lacks, or one that another job fills.
 
+use std::collections::BTreeSet;
+
 use super::super::site::Family;
 use super::{Existing, ownership};
 use crate::Result;
@@ -59,7 +61,13 @@ fn drop_old_children(family: &mut Family, ledger: &mut Ledger, session: &mut dyn
                     existing.facts.referred.clear();
                 }
                 let columns = Vec::from_iter(existing.stored.all_names.iter().map(String::as_str));
-                let losses = ownership::losses(&existing, &columns, &existing.facts.key, target, session);
+                let mut losses = ownership::losses(&existing, &columns, &existing.facts.key, target, session);
+                let is_foreign = |other: &&String| {
+                    !old.iter().chain(&target.siblings).any(|own| session.is_same_name(own, other))
+                };
+                for referrer in existing.facts.referrers.iter().filter(is_foreign) {
+                    losses.push(format!("the rows that `{referrer}` refers to"));
+                }
                 notes.extend(ownership::allow_replacing(name, losses, target)?);
                 session.execute(&format!("DROP TABLE {}", session.table(name)), &[])?;
                 notes.push(format!("dropped its old child table `{name}`, for which this data has no rows"));
@@ -104,9 +112,10 @@ fn find_unwritten(family: &mut Family, ledger: &Ledger, session: &mut dyn Sessio
     }
 
     // Nothing says which fields the other columns of such a table come from, so they can't be brought up to date.
-    if root.was_unlisted && target.revision.as_ref().is_some_and(|revision| !revision.retypes) {
+    if root.is_newly_defined && target.revision.as_ref().is_some_and(|revision| !revision.retypes) {
         let mut unknown = root.other_columns.clone();
-        let children = session.unlisted_children(&target.table)?;
+        let mut children = BTreeSet::from_iter(session.unlisted_children(&target.table)?);
+        children.extend(family.unwritten.iter().map(|(name, _)| name.clone()));
         unknown.extend(children.into_iter().filter(|child| !target.siblings.contains(child)));
         if !unknown.is_empty() {
             root.outcome.warnings.push(format!(

@@ -41,6 +41,8 @@ pub struct Prepared<'l> {
     pub is_new: bool,
     /// An earlier release has made it, as far as anyone can tell.
     was_unlisted: bool,
+    /// It stays, and `tabulate` gives it its first definition.
+    is_newly_defined: bool,
     /// The columns that it has and this load doesn't write.
     pub other_columns: Vec<String>,
     pub rows: SpooledRows<'l>,
@@ -90,6 +92,7 @@ pub fn prepare<'l>(
         is_made: true,
         is_new: false,
         was_unlisted: false,
+        is_newly_defined: false,
         other_columns: Vec::new(),
         rows: SpooledRows::new(load, writing),
         outcome: Outcome::default(),
@@ -235,6 +238,7 @@ impl Prepared<'_> {
             columns: (0..self.columns.len()).map(|column| self.listed_column(column)).collect(),
             defined,
             born_with: self.facts.additions.clone(),
+            unclaimed: Vec::new(),
         };
         self.list_writer(&mut listed, session);
         for column in self.spelled_keys(session) {
@@ -291,6 +295,7 @@ impl Prepared<'_> {
         if listed.is_made && listed.filling == Filling::Replaced && target.if_exists == IfExists::Merge {
             self.index_link(session)?;
         }
+        self.is_newly_defined = target.revision.is_some() && listed.defined.is_none();
         self.take_over(&mut listed, session);
 
         if target.if_exists == IfExists::Truncate {
@@ -307,6 +312,9 @@ impl Prepared<'_> {
             std::collections::HashSet::<&String>::from_iter(self.stored.iter().map(|column| &column.name));
         self.other_columns =
             stored.all_names.iter().filter(|name| !written.contains(name)).cloned().collect();
+        if self.is_newly_defined {
+            listed.unclaimed.clone_from(&self.other_columns);
+        }
         Ok(listed)
     }
 
