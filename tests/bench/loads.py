@@ -69,7 +69,7 @@ def into_sqlite(args: argparse.Namespace, folder: Path, days: list[Path]) -> Non
         return tabulate(args.jsonmill, file, shutil.copy(stored, work), *flags)
 
     merge = show("merge", [on_copy(days[1], "--merge") for _ in range(args.runs)])
-    replace = show("replace", [on_copy(days[1]) for _ in range(args.runs)])
+    replace = show("replace", [on_copy(days[1], "--replace") for _ in range(args.runs)])
     print(f"merge over replace: {merge / replace:.2f}")
     few = write_tickets(folder / "few.jsonl", 1000, 3)
     show("merge of 1,000", [on_copy(few, "--merge") for _ in range(args.runs)])

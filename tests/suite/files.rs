@@ -84,8 +84,9 @@ fn a_new_database_never_replaces_one_that_appeared_meanwhile() {
     sandbox.shell("timeout 60 bash -c 'until ls .jsonmill-*.tmp; do sleep 0.01; done'").succeeds();
     sandbox.execute("o.sqlite", "CREATE TABLE t (json); INSERT INTO t VALUES (0)");
     drop(holder);
-    Outcome::from(run.wait_with_output().unwrap()).fails(1, "run the job again");
-    assert_eq!(sandbox.query("o.sqlite", "SELECT json FROM t"), ["0"]);
+    Outcome::from(run.wait_with_output().unwrap()).succeeds();
+    assert_eq!(sandbox.query("o.sqlite", "SELECT json FROM t"), ["0", "1", "2"]);
+    assert_eq!(sandbox.query("held.sqlite", "SELECT json FROM t"), ["1", "2"]);
 }
 
 #[test]

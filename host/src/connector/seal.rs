@@ -5,13 +5,13 @@
 
 use std::collections::HashMap;
 
+use jsonmill_sdk::connector::Positions;
 use serde_json::Value as Json;
 
 use super::Connector;
 use crate::digits::hash;
 use crate::secrets::stand_in::{OPENING, stand_in};
 use crate::secrets::{self, Secrets};
-use crate::state::Positions;
 use crate::{Error, Result};
 
 const STAND_IN_BYTES: usize = "${env#1a2b3c4d}".len();

@@ -12,7 +12,6 @@ use jsonmill_sdk::{Settings, read_options};
 use serde_json::Value as Json;
 pub use source::{Location, Source};
 
-use crate::output::JobIdentity;
 use crate::plugins::{Python, Registry};
 use crate::{Error, Result};
 
@@ -56,6 +55,15 @@ pub struct Job {
     pub(crate) tabulated: Option<Tabulated>,
     pub(crate) replaying: Option<Replaying>,
     pub(crate) identity: JobIdentity,
+}
+
+/// What tells one job from another, from run to run.
+#[derive(Clone)]
+pub enum JobIdentity {
+    /// The name of its state.
+    State(String),
+    /// Its file, with links resolved.
+    File(PathBuf),
 }
 
 /// Says that `tabulate` has made the job, so that the children that it made before are its own to drop.

@@ -37,7 +37,7 @@ pub use refusals::{Excess, MOST_IN_A_ROW, Refusal, RowPlace, Tolerance};
 pub use reserved::Reserved;
 pub use sink::{Encoded, Piece, Sink, Writing};
 use sink::{Receiver, Rows};
-pub use sql::{JobIdentity, Screen, Screened};
+pub use sql::{Screen, Screened};
 pub use tap::Receive;
 
 use crate::id::PortId;

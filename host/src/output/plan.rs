@@ -14,15 +14,13 @@ use super::spooled::{SpooledSink, TableFormat};
 use super::tap::TapSink;
 use super::template::Template;
 use super::text::{RowFormat, TextSink};
-use super::{
-    Destination, FORMATS, Format, JobIdentity, Output, OutputId, Receive, Screen, Sink, format_of, sql,
-};
+use super::{Destination, FORMATS, Format, Output, OutputId, Receive, Screen, Sink, format_of, sql};
 use crate::connector::Connector;
 use crate::database::Database;
 use crate::database::connector::Remote;
 use crate::id::{Id, PortId};
 use crate::job::file::{self, IfExists, extension};
-use crate::job::{Location, Tabulated};
+use crate::job::{JobIdentity, Location, Tabulated};
 use crate::{Error, Result, store};
 
 /// One of the ports that an `[[output]]` writes.

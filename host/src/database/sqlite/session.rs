@@ -80,6 +80,7 @@ impl Session for SqliteSession {
         let affinities = Vec::from_iter(targets.iter().map(|target| Affinity::of(&target.declared)));
         // By column: whether it has had a timestamp without a fraction, and one with.
         let mut spellings = vec![[false; 2]; targets.len()];
+        let mut is_any_passed_over = false;
         rows(&mut |row| {
             for (at, (&value, &affinity)) in row.iter().zip(&affinities).enumerate() {
                 let cell =
@@ -89,15 +90,21 @@ impl Session for SqliteSession {
                     spellings[at][usize::from(micros % 1_000_000 != 0)] = true;
                 }
             }
-            statement.raw_execute().map(drop).map_err(|error| {
+            let stored = statement.raw_execute().map_err(|error| {
                 let shown = |&at: &usize| {
                     format!(", with {} {}", targets[at].name, row[at].text().unwrap_or("null".into()))
                 };
                 let error = faults.classify(error);
                 Error { message: format!("{error}{}", String::from_iter(key.iter().map(shown))), ..error }
-            })
+            })?;
+            is_any_passed_over |= stored == 0;
+            Ok(())
         })?;
         drop(statement);
+        if is_any_passed_over {
+            let note = "a rule of the table, such as ON CONFLICT IGNORE or a trigger, has taken rows that count as inserted";
+            self.notes.push(note.to_owned());
+        }
         for ((field, _), _) in columns.iter().zip(spellings).filter(|(_, seen)| *seen == [true; 2]) {
             self.notes.push(format!(
                 "`{}` has timestamps with and without a fraction, which don't sort as text; order by julianday(), or set `fixed_timestamps = true`",

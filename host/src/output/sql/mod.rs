@@ -26,7 +26,6 @@ use indexmap::IndexMap;
 use jsonmill_sdk::spill::{Budget, Sorter};
 pub use plan::plan;
 pub use screen::{Screen, Screened};
-pub use target::JobIdentity;
 use target::Target;
 
 use super::spooled::{TableFile, TableFormat};

@@ -1,10 +1,9 @@
 //! What a job asks of one table.
 
-use std::path::PathBuf;
-
 use crate::database::ledger::{Defined, Link};
 use crate::database::revision::{Correction, Revision};
 use crate::id::PortId;
+use crate::job::JobIdentity;
 use crate::job::file::IfExists;
 use crate::store::Place;
 
@@ -14,15 +13,6 @@ pub struct FamilyId {
     /// The place of the `[[output]]` in the job.
     pub(super) output: usize,
     pub(super) root: PortId,
-}
-
-/// What tells one job from another, from run to run.
-#[derive(Clone)]
-pub enum JobIdentity {
-    /// The name of its state.
-    State(String),
-    /// Its file, with links resolved.
-    File(PathBuf),
 }
 
 pub struct Target {

@@ -111,9 +111,12 @@ fn nothing_is_cut_or_rounded() {
     assert_eq!(warehouse.rows("SELECT * FROM t"), ["1|\\u0000", "1|\\u0000"]);
     warehouse.rows("DROP TABLE t; CREATE TABLE t (price numeric(6, 2))");
     let options = "columns = ['price']\nif_exists = 'append'";
-    load(&warehouse, "{\"price\":1.25}\n{\"price\":1.255}", options)
-        .fails(1, "\"price\" is numeric(6,2), which can't hold `1.255`");
-    assert_eq!(warehouse.rows("SELECT count(*) FROM t"), ["0"]);
+    let prices = "{\"price\":1.25}\n{\"price\":1.255}";
+    assert!(load(&warehouse, prices, options).succeeds().stderr.contains("1 row rejected"));
+    assert_eq!(warehouse.rows("SELECT price FROM t"), ["1.25"]);
+    warehouse.sandbox.write("job.toml", warehouse.sandbox.read("job.toml").replace("[rejects]", ""));
+    warehouse.sandbox.run(&[]).fails(1, "\"price\" is numeric(6,2), which can't hold `1.255`");
+    assert_eq!(warehouse.rows("SELECT price FROM t"), ["1.25"]);
 }
 
 #[test]
