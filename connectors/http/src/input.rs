@@ -77,8 +77,14 @@ impl Source for Api {
         let items = options.items.as_deref().map(Items::plan).transpose()?;
         let cursor =
             options.cursor.map(|cursor| Cursor::plan(cursor, items.is_some(), &mut url, plan)).transpose()?;
+        let mut next = options.next.map(|next| Next::plan(next, items.as_ref(), &mut url)).transpose()?;
+        if let Some(next) = &mut next
+            && let Some(path) = cursor.as_ref().and_then(Cursor::proven_next)
+        {
+            next.trust(path);
+        }
         let layout = Layout {
-            next: options.next.map(|next| Next::plan(next, items.as_ref(), &mut url)).transpose()?,
+            next,
             items,
             ok: options.ok.map(|ok| Condition::plan(&ok, plan.settings())).transpose()?,
             max_pages: options.max_pages.unwrap_or(100_000).max(1),
@@ -94,7 +100,7 @@ impl Source for Api {
         }
         let Some(Waiting { page, rows }) = &mut self.waiting else {
             if let Some(cursor) = &self.cursor {
-                cursor.store(out);
+                cursor.store(self.walk.proven_next(), out);
             }
             return Ok(false);
         };
@@ -115,11 +121,15 @@ impl Api {
     /// `None` after the last page.
     fn fetch(&mut self, out: &mut Records) -> Result<Option<Waiting>> {
         let Some(page) = self.walk.next_page(&self.client)? else { return Ok(None) };
-        for warning in self.walk.take_warnings() {
+        let doubts = self.walk.take_warnings();
+        for warning in &doubts {
             out.warn(warning);
         }
         let mut items = self.walk.items_of(&page);
         if let Some(cursor) = &mut self.cursor {
+            if !doubts.is_empty() {
+                cursor.hold(out);
+            }
             let mut none = Vec::new();
             cursor
                 .observe(&page, items.as_mut().unwrap_or(&mut none), out)

@@ -175,3 +175,100 @@ fn records_that_lie_deep_in_a_page_are_missed_too() {
         sandbox.run(&[]).fails(1, "page 2: the page has no array");
     }
 }
+
+impl Api {
+    /// Runs the job of the last run again, with a change.
+    fn run_edited(&self, from: &str, to: &str) -> Outcome {
+        let job = self.sandbox.read("job.toml");
+        assert!(job.contains(from));
+        self.sandbox.write("job.toml", job.replace(from, to));
+        self.sandbox.run(&[])
+    }
+
+    /// Writes the job, by a run that finds nothing, and then gives the API its records.
+    fn after_an_empty_run(records: Json) -> Api {
+        let api = Api::new(json!([]));
+        api.run(true, "append").succeeds();
+        *api.records.lock().unwrap() = records.as_array().unwrap().clone();
+        api
+    }
+}
+
+#[test]
+fn a_mistyped_next_holds_the_cursor_and_mending_it_doubles_nothing() {
+    let api = Api::after_an_empty_run(three_records());
+    assert!(api.run_edited("$.next", "$.nxt").succeeds().stderr.contains("the cursor stays"));
+    api.sandbox.run(&[]).succeeds();
+    assert_eq!(api.ids(), "1 2");
+    api.run(true, "append").succeeds();
+    assert_eq!(api.ids(), "1 2 3");
+}
+
+#[test]
+fn an_api_that_leaves_next_out_of_its_last_page_is_trusted_once_it_has_had_it() {
+    let pages = [
+        json!({ "data": [{ "id": 1 }], "sync": "a" }),
+        json!({ "data": [{ "id": 1 }], "next": "more" }),
+        json!({ "data": [{ "id": 2 }], "sync": "b" }),
+        json!({ "data": [{ "id": 3 }], "sync": "c" }),
+    ];
+    let api = Api::with_hook(json!([]), move |earlier, _| {
+        let page = earlier.checked_sub(1)?;
+        Some(format!("200 OK\n\n{}", pages[page]))
+    });
+    api.run(true, "append").succeeds();
+    assert!(api.run_edited("$.data[*].updated", "$.sync").succeeds().stderr.contains("the cursor stays"));
+    api.sandbox.run(&[]).succeeds();
+    assert!(!api.sandbox.run(&[]).succeeds().stderr.contains("warning: input"));
+    assert_eq!(api.ids(), "1 2 3");
+    assert!(api.sandbox.jsonmill(&["state", "show", "job.toml"]).stdout.contains(r#""cursor": "c""#));
+}
+
+#[test]
+fn the_manuals_condition_takes_no_failure_for_the_last_page() {
+    let condition = "ok = \"status = 204 or json.data is not null\"";
+    let manual = std::fs::read_to_string(jsonmill_tests::project().join("docs/connectors/http.md")).unwrap();
+    assert!(manual.contains(condition));
+    let api = Api::with_hook(json!([]), |earlier, _| match earlier {
+        1 => Some("200 OK\n\n".into()),
+        2 => Some("200 OK\n\n{\"message\":\"rate limited\"}".into()),
+        3 => Some("200 OK\n\n{\"data\":null}".into()),
+        4 => Some("204 No Content\n\n".into()),
+        _ => None,
+    });
+    api.run(true, "append").succeeds();
+    api.run_edited("[[step]]", &format!("{condition}\n[[step]]")).fails(1, "doesn't meet `ok`");
+    api.sandbox.run(&[]).fails(1, "doesn't meet `ok`");
+    api.sandbox.run(&[]).fails(1, "doesn't meet `ok`");
+    api.sandbox.run(&[]).succeeds();
+    api.records.lock().unwrap().push(record(1, "09:00:00"));
+    api.sandbox.run(&[]).succeeds();
+    assert_eq!(api.ids(), "1");
+}
+
+#[test]
+fn a_cursor_is_refused_for_another_list_until_the_state_is_reset() {
+    let api = Api::new(three_records());
+    let origin = api.server.origin.as_str();
+    let other_path = format!("{origin}/other");
+    for (from, to) in [("[*].updated", "[*].id"), ("'since'", "'from'"), (origin, other_path.as_str())] {
+        api.run(true, "merge").succeeds();
+        api.run_edited(from, to).fails(2, "jsonmill state reset");
+    }
+    api.sandbox.jsonmill(&["state", "reset", "job.toml"]).succeeds();
+    api.sandbox.run(&[]).succeeds();
+
+    let moved = Api::new(three_records());
+    api.run_edited(&other_path, &format!("{}/other/?limit=2", moved.server.origin)).succeeds();
+}
+
+#[test]
+fn a_value_of_another_kind_never_becomes_the_cursor() {
+    let api = Api::new(json!([{ "id": 1, "updated": "N/A" }, record(2, "08:00:00")]));
+    let warning = "is text and the cursor is a time";
+    assert!(api.run(true, "append").succeeds().stderr.contains(warning));
+    api.records.lock().unwrap().push(record(3, "09:00:00"));
+    assert!(api.run(true, "append").succeeds().stderr.contains(warning));
+    api.run(true, "append").succeeds();
+    assert_eq!(api.ids(), "1 2 3");
+}

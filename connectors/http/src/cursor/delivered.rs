@@ -57,6 +57,10 @@ impl Delivered {
         Vec::from_iter(words).join(" ")
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn add(&mut self, fingerprint: u64) {
         *self.0.entry(fingerprint).or_default() += 1;
     }

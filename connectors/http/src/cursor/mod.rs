@@ -5,24 +5,28 @@
 //! a request brings the records at the cursor again, and those after it; so these are remembered and left out.
 
 mod delivered;
+mod identity;
 mod value;
 
 use std::time::UNIX_EPOCH;
 
 use delivered::{Delivered, fingerprint};
+use identity::Identity;
 use jsonmill_sdk::connector::{Records, SourcePlan};
 use jsonmill_sdk::json::{Kind, Node, Path};
 use jsonmill_sdk::{Error, Literal, Result, parse_path};
 use url::Url;
-use value::CursorValue;
+use value::{CursorValue, ValueKind};
 
 use crate::pages::Page;
 use crate::pages::next::{leads_into_nothing, scalar};
 use crate::query::set_parameter;
 
-/// The names of the two positions in the state.
+/// The names of the positions in the state.
 const CURSOR: &str = "cursor";
 const DELIVERED: &str = "delivered";
+const IDENTITY: &str = "source";
+const PROVEN_NEXT: &str = "next";
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 pub struct Options {
@@ -56,7 +60,12 @@ struct Dated<'p> {
 pub struct Cursor {
     spelled: String,
     path: Path,
+    identity: Identity,
     repeat: Repeat,
+    /// Only a value of this kind can become the cursor. `None` until the first values show it.
+    kind: Option<ValueKind>,
+    starts_at_time: bool,
+    has_warned_of_kind: bool,
     /// What the last run has stored.
     stored: Option<CursorValue>,
     /// Its delivered records, less those that have come again so far. Release 1.1 stored none.
@@ -68,6 +77,12 @@ pub struct Cursor {
     /// A time from this instant on doesn't move the cursor.
     horizon: Option<i64>,
     has_found_path: bool,
+    /// This run may have missed records, so the next must ask for the same again.
+    is_held: bool,
+    /// The fingerprints of a held run's items that have no value of their own.
+    undated: Vec<u64>,
+    /// The path in `next`, if a page of an earlier run has had it.
+    proven_next: Option<String>,
 }
 
 impl Cursor {
@@ -76,6 +91,11 @@ impl Cursor {
         let mut positions =
             plan.resume().ok_or_else(|| Error::option("cursor", "`cursor` needs a [state] section"))?;
         let stored = positions.remove(CURSOR);
+        let identity = Identity::of(first, &options);
+        // Release 1.1 stored none, so its cursor is taken on trust.
+        if let Some(earlier) = positions.get(IDENTITY) {
+            identity.verify(earlier)?;
+        }
         let start = options.start.as_ref().and_then(|start| start.value().text());
         if let Some(since) = stored.as_deref().or(start.as_deref()) {
             set_parameter(first, &options.param, since);
@@ -90,7 +110,17 @@ impl Cursor {
             Repeat::Passed
         };
         let stored = stored.map(CursorValue::new);
+        let starts_at_time =
+            start.is_some_and(|start| CursorValue::new(start.to_string()).kind == ValueKind::Time);
+        let kind = stored.as_ref().map(|stored| stored.kind);
         Ok(Cursor {
+            identity,
+            kind,
+            starts_at_time,
+            has_warned_of_kind: false,
+            is_held: false,
+            undated: Vec::new(),
+            proven_next: positions.remove(PROVEN_NEXT),
             path: parse_path(&options.path)?,
             spelled: options.path,
             repeat,
@@ -106,6 +136,17 @@ impl Cursor {
     /// As the job spells it.
     pub fn path(&self) -> &str {
         &self.spelled
+    }
+
+    pub fn proven_next(&self) -> Option<&str> {
+        self.proven_next.as_deref()
+    }
+
+    /// Keeps the cursor where it was. The records of pages that are observed from now on are all remembered.
+    pub fn hold(&mut self, out: &mut Records) {
+        out.warn("the cursor stays, since records may have been missed");
+        self.is_held = true;
+        self.highest = self.stored.clone();
     }
 
     /// Takes note of a page, and takes those of its `items` out that an earlier run has delivered.
@@ -124,8 +165,9 @@ impl Cursor {
             self.has_found_path = true;
             return Ok(());
         };
-        let mut repeated = Vec::new();
-        for Dated { record, value } in self.advance(root, items)? {
+        let dated = self.advance(root, items, out)?;
+        let mut repeated = self.repeated_without_value(items, &dated);
+        for Dated { record, value } in dated {
             let may_be_old = value.is_reached_from(self.stored.as_ref());
             let may_come_again = value.is_reached_from(self.highest.as_ref());
             if !may_be_old && !may_come_again {
@@ -139,14 +181,76 @@ impl Cursor {
                 self.recent.push((value, fingerprint));
             }
         }
+        repeated.sort_unstable();
         items.retain(|item| repeated.binary_search(&item.span().start).is_err());
         Ok(())
     }
 
+    /// Where the cursor is a token of the page as a whole, items have no value, but come again after a held run.
+    /// Gives the starts of those that were delivered.
+    fn repeated_without_value(&mut self, items: &[Node], dated: &[Dated]) -> Vec<usize> {
+        let mut repeated = Vec::new();
+        if !self.is_held && self.awaited.as_ref().is_none_or(Delivered::is_empty) {
+            return repeated;
+        }
+        for &item in items {
+            let start = item.span().start;
+            if dated.binary_search_by_key(&start, |dated| dated.record.span().start).is_ok() {
+                continue;
+            }
+            let fingerprint = fingerprint(item);
+            if self.awaited.as_mut().is_some_and(|awaited| awaited.strike(fingerprint)) {
+                repeated.push(start);
+            }
+            if self.is_held {
+                self.undated.push(fingerprint);
+            }
+        }
+        repeated
+    }
+
+    /// Takes the cursor's kind from the first page that has values, and warns of a value of another.
+    fn check_kinds(&mut self, values: &[(Node, CursorValue)], out: &mut Records) {
+        if self.kind.is_none() {
+            let values = Vec::from_iter(values.iter().map(|(_, value)| value));
+            self.kind = match ValueKind::commonest(&values) {
+                // The page has placeholders. Any other `start`, such as 0, may be just a word for the beginning.
+                Some(ValueKind::Text) if self.starts_at_time => Some(ValueKind::Time),
+                commonest => commonest,
+            };
+        }
+        if !self.has_warned_of_kind
+            && let Some(kind) = self.kind
+            && let Some((node, odd)) = values.iter().find(|(_, value)| value.kind != kind)
+        {
+            self.has_warned_of_kind = true;
+            out.warn(format!(
+                "{} is {} and the cursor is {}, so such values don't move it; \
+                 if the cursor is what is wrong, run `jsonmill state reset`",
+                node.location(),
+                odd.kind.name(),
+                kind.name()
+            ));
+        }
+    }
+
     /// Moves `highest` on, and gives the page's records that have a value, in the order of the text.
-    fn advance<'p>(&mut self, root: Node<'p>, items: &[Node<'p>]) -> Result<Vec<Dated<'p>>> {
+    fn advance<'p>(
+        &mut self,
+        root: Node<'p>,
+        items: &[Node<'p>],
+        out: &mut Records,
+    ) -> Result<Vec<Dated<'p>>> {
         let matches = self.path.matches(root);
         self.has_found_path |= !matches.is_empty() || leads_into_nothing(&self.path, root);
+        let mut values = Vec::new();
+        for node in matches {
+            if let Some(text) = scalar(node)? {
+                values.push((node, CursorValue::new(text)));
+            }
+        }
+        self.check_kinds(&values, out);
+
         let mut item_starts = Vec::from_iter(items.iter().map(|item| item.span().start));
         item_starts.sort_unstable();
         let is_record = |node: &Node| match self.repeat {
@@ -156,12 +260,11 @@ impl Cursor {
 
         let mut records = Vec::new();
         let mut has_moved = false;
-        for node in matches {
-            let Some(text) = scalar(node)? else { continue };
-            let value = CursorValue::new(text);
+        for (node, value) in values {
             let is_settled =
                 value.instant.zip(self.horizon).is_none_or(|(instant, horizon)| instant < horizon);
-            if is_settled && self.highest.as_ref().is_none_or(|highest| value.compare(highest).is_gt()) {
+            let may_move = is_settled && !self.is_held && self.kind == Some(value.kind);
+            if may_move && self.highest.as_ref().is_none_or(|highest| value.compare(highest).is_gt()) {
                 self.highest = Some(value.clone());
                 has_moved = true;
             }
@@ -207,8 +310,9 @@ impl Cursor {
         }
     }
 
-    /// Pages need not come in the cursor's order, so this is for after the last.
-    pub fn store(&self, out: &mut Records) {
+    /// Pages need not come in the cursor's order, so this is for after the last. `proven_next` is the path in
+    /// `next`, if a page has ever had it.
+    pub fn store(&self, proven_next: Option<&str>, out: &mut Records) {
         if !self.has_found_path {
             out.warn(format!(
                 "no page has `{}`, so the cursor stays; see whether its path is right",
@@ -222,7 +326,15 @@ impl Cursor {
         for &(_, fingerprint) in &self.recent {
             delivered.get_or_insert_default().add(fingerprint);
         }
+        for &fingerprint in &self.undated {
+            delivered.get_or_insert_default().add(fingerprint);
+        }
+        // Until there is a cursor, the job may be edited freely.
         if let Some(highest) = &self.highest {
+            out.reached(IDENTITY, self.identity.to_text());
+            if let Some(path) = proven_next {
+                out.reached(PROVEN_NEXT, path);
+            }
             out.reached(CURSOR, &highest.text);
         }
         if has_moved || delivered.is_some() {

@@ -68,7 +68,8 @@ pub struct Walk {
     visited: HashSet<u64>,
     last_body: u64,
     hasher: RandomState,
-    warnings: Vec<String>,
+    /// Reasons to think that the walk has ended without all records.
+    doubts: Vec<String>,
 }
 
 impl Walk {
@@ -88,7 +89,7 @@ impl Walk {
             visited: HashSet::new(),
             last_body: 0,
             hasher: RandomState::new(),
-            warnings: Vec::new(),
+            doubts: Vec::new(),
         }
     }
 
@@ -117,9 +118,14 @@ impl Walk {
         Some(page.root().and_then(|root| items.find(root)).unwrap_or_default())
     }
 
-    /// Those since the last call.
+    /// Warnings that records may have been missed. They come with the last page.
     pub fn take_warnings(&mut self) -> Vec<String> {
-        std::mem::take(&mut self.warnings)
+        std::mem::take(&mut self.doubts)
+    }
+
+    /// The path in `next`, if a page has had it.
+    pub fn proven_next(&self) -> Option<&str> {
+        self.layout.next.as_ref().and_then(Next::proven_path)
     }
 
     /// Gives the address of the page after it.
@@ -145,7 +151,7 @@ impl Walk {
             if let Ok(Some(_)) = page.answer.next_link() {
                 let warning =
                     "the answer links to a next page; to read them all, set `next = { link = true }`";
-                self.warnings.push(warning.to_owned());
+                self.doubts.push(warning.to_owned());
             }
             return Ok(None);
         };
@@ -206,13 +212,13 @@ impl Walk {
     /// A mistyped path looks like the last page, or under `ok` like one without records.
     fn warn_of_unseen_paths(&mut self) {
         if let Some(path) = self.layout.next.as_ref().and_then(Next::unseen_path) {
-            self.warnings
+            self.doubts
                 .push(format!("no page has `{path}`, so only one was read; see whether `next` is right"));
         }
         if let Some([items, ..]) = self.required.as_deref()
             && !self.has_found_items
         {
-            self.warnings
+            self.doubts
                 .push(format!("no page has an array at `{}`; see whether `items` is right", items.spelled));
         }
     }

@@ -154,6 +154,23 @@ impl Next {
         Ok(Some(next))
     }
 
+    /// Says that a page of an earlier run has had this path. Many APIs leave it out of their last page.
+    pub fn trust(&mut self, path: &str) {
+        if let Next::Address(pointer) | Next::Token { pointer, .. } = self {
+            pointer.was_found |= pointer.spelled == path;
+        }
+    }
+
+    /// Its path, if a page has had it.
+    pub fn proven_path(&self) -> Option<&str> {
+        match self {
+            Next::Address(pointer) | Next::Token { pointer, .. } if pointer.was_found => {
+                Some(&pointer.spelled)
+            }
+            _ => None,
+        }
+    }
+
     /// Its path, if no page so far has had it, not even as null.
     pub fn unseen_path(&self) -> Option<&str> {
         match self {
