@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use jsonmill_tests::{Outcome, Sandbox};
 use rdkafka::ClientConfig;
 use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::types::{RDKafkaApiKey as Request, RDKafkaRespErr as Fault};
 
@@ -130,7 +131,9 @@ fn a_new_state_goes_on_from_the_group_and_one_that_was_reset_does_not() {
     topic.send_each(&["a"]);
     load.run("", &topic.address(), "group = 'g'").succeeds();
     topic.send_each(&["b"]);
-    load.run(STATE, &topic.address(), "group = 'g'").succeeds();
+    let note = "a `group` of its own";
+    assert!(load.run(STATE, &topic.address(), "group = 'g'").succeeds().stderr.contains(note));
+    assert!(!load.run(STATE, &topic.address(), "group = 'g'").succeeds().stderr.contains(note));
     assert_eq!(load.rows(), "a b");
     load.0.jsonmill(&["state", "reset", "job.toml"]).succeeds();
     load.run(STATE, &topic.address(), "group = 'g'").succeeds();
@@ -245,4 +248,28 @@ fn start_may_be_a_timestamp() {
     load.run(STATE, &topic.address(), "start = '2999-01-01'").succeeds();
     assert_eq!(load.rows(), "d");
     load.run(STATE, &topic.address(), "start = 'yesterday'").fails(2, "or a timestamp");
+}
+
+#[test]
+fn a_message_that_no_row_can_hold_waits_for_mending() {
+    let (topic, load) = (Topic::new(), Load::new());
+    let producer: BaseProducer =
+        ClientConfig::new().set("bootstrap.servers", topic.address()).create().unwrap();
+    let message = |value| BaseRecord::<[u8], str>::to("orders").partition(0).payload(value);
+    let headers = OwnedHeaders::new().insert(Header { key: "a", value: Some(&b"\xff"[..]) });
+    for record in [
+        message("1").key(&b"\xff"[..]),
+        message("2").headers(headers),
+        message("3").timestamp(1 << 62),
+        message("4"),
+    ] {
+        producer.send(record).unwrap();
+        producer.flush(PATIENCE).unwrap();
+    }
+    let head = format!("{STATE}\nrejects.replay = 'replay.jsonl'");
+    let columns = "key_column = 'k'\nheaders_column = 'h'\ntimestamp_column = 't'";
+    load.run(&head, &topic.address(), columns).succeeds();
+    assert!(load.0.jsonmill(&["replay", "job.toml"]).stderr.contains("remove `is_damaged`"));
+    assert_eq!(load.rows(), "4");
+    assert_eq!(load.0.read("replay.jsonl").matches(r#""is_damaged":true"#).count(), 3);
 }

@@ -6,6 +6,9 @@ use jsonmill_sdk::{Code, Conversion, Error, Result, Type, Value};
 use rdkafka::Message;
 use rdkafka::message::{BorrowedMessage, Headers};
 
+/// The years 0 to 9999, which a `timestamp` can hold, in milliseconds since 1970.
+const TIMES: std::ops::Range<i64> = -62_167_219_200_000..253_402_300_800_000;
+
 /// What a further column holds.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Detail {
@@ -67,25 +70,33 @@ impl Layout {
             });
             format!("{{{}}}", Vec::from_iter(members).join(","))
         });
+        let millis = message.timestamp().to_millis();
+        let impossible_time = match millis {
+            Some(millis) if !TIMES.contains(&millis) && self.0.contains(&Detail::Timestamp) => Some(millis),
+            _ => None,
+        };
         let details = self.0.iter().map(|detail| match detail {
             Detail::Key => key.as_deref().map_or(Value::Null, Value::String),
             Detail::Topic => Value::String(message.topic()),
             Detail::Partition => Value::Integer(message.partition().into()),
             Detail::Offset => Value::Integer(message.offset()),
-            Detail::Timestamp => message
-                .timestamp()
-                .to_millis()
-                .map_or(Value::Null, |millis| Value::Timestamp(millis.saturating_mul(1000))),
+            Detail::Timestamp => match millis {
+                Some(millis) if impossible_time.is_none() => Value::Timestamp(millis * 1000),
+                _ => Value::Null,
+            },
             Detail::Headers => headers.as_deref().map_or(Value::Null, Value::String),
         });
         let row =
             Vec::from_iter([value.as_deref().map_or(Value::Null, Value::String)].into_iter().chain(details));
-        match invalid {
-            None => out.row(&row),
-            Some(part) => {
-                let code = if part == "value" { Code::INVALID_JSON } else { Code::BAD_VALUE };
-                out.reject(Error::reject(code, format!("the message's {part} is not UTF-8")), &row)
-            }
+        // None of these is a `BAD_VALUE`, which would say that the row is what the message had, and can be replayed.
+        if let Some(part) = invalid {
+            let code = if part == "value" { Code::INVALID_JSON } else { Code::BAD_ROW };
+            return out.reject(Error::reject(code, format!("the message's {part} is not UTF-8")), &row);
         }
+        if let Some(millis) = impossible_time {
+            let problem = format!("the message's timestamp, {millis} ms, lies outside the years 0 to 9999");
+            return out.reject(Error::reject(Code::BAD_ROW, problem), &row);
+        }
+        out.row(&row)
     }
 }

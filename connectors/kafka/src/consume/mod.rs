@@ -219,6 +219,13 @@ impl Reader {
             self.identities.store(out);
         }
         for Placed { mut partition, basis } in placed {
+            if self.stored.is_some() && basis == Basis::Group {
+                out.warn(format!(
+                    "the state has no offsets for `{}`, so it goes on from the group's and leaves earlier messages out; \
+                     if this job is a copy, give it a `group` of its own and run `jsonmill state reset`",
+                    partition.topic
+                ));
+            }
             if !self.is_member && matches!(basis, Basis::Group | Basis::Start) {
                 out.reached(&partition.name, partition.next);
             }
