@@ -1,4 +1,4 @@
-//! Finds a known value in a text, however a URL, JSON or HTML has spelled it there.
+//! Finds a known value in a text, however a URL, JSON or HTML has spelled it there, and in any letter case.
 //!
 //! Encoders differ in which characters they escape, so each character is matched by itself, in any of its spellings.
 
@@ -10,16 +10,29 @@ use super::TELLING_BYTES;
 const ELLIPSIS: &[u8] = b"...";
 /// So much of a cut secret counts as that secret.
 const TELLING_START: usize = 4;
-const NAMED_IN_HTML: [(char, &str); 4] = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;")];
+const NAMED_IN_HTML: [(char, &str); 8] = [
+    ('&', "&amp;"),
+    ('<', "&lt;"),
+    ('>', "&gt;"),
+    ('"', "&quot;"),
+    ('\'', "&apos;"),
+    ('/', "&sol;"),
+    ('+', "&plus;"),
+    ('=', "&equals;"),
+];
 const NAMED_IN_JSON: [(char, u8); 3] = [('\n', b'n'), ('\r', b'r'), ('\t', b't')];
 
 /// The places of all secrets, in order, with those that overlap joined.
 pub fn find_all(text: &str, secrets: &[&str]) -> Vec<Range<usize>> {
     let mut places = Vec::new();
     for secret in secrets {
-        let Some(&first) = secret.as_bytes().first() else { continue };
+        let Some(first) = secret.chars().next() else { continue };
+        let mut may_start = [false; 256];
+        for opening in guises(first).into_iter().chain(['%', '\\', '&']) {
+            may_start[usize::from(opening.encode_utf8(&mut [0; 4]).as_bytes()[0])] = true;
+        }
         for (start, &byte) in text.as_bytes().iter().enumerate() {
-            if (byte == first || matches!(byte, b'%' | b'\\' | b'&'))
+            if may_start[usize::from(byte)]
                 && let Some(length) = spelled_length(&text.as_bytes()[start..], secret)
                 && counts(text, start..start + length, secret)
             {
@@ -68,7 +81,7 @@ fn spelled_length(text: &[u8], secret: &str) -> Option<usize> {
     }
     let mut length = 0;
     for (matched, character) in secret.chars().enumerate() {
-        match character_length(&text[length..], character) {
+        match guises(character).into_iter().find_map(|guise| character_length(&text[length..], guise)) {
             Some(more) => length += more,
             None if matched >= TELLING_START && is_cut(&text[length..]) => break,
             None => return None,
@@ -80,8 +93,18 @@ fn spelled_length(text: &[u8], secret: &str) -> Option<usize> {
 /// The cut may have fallen within an escape.
 fn is_cut(rest: &[u8]) -> bool {
     const LONGEST_ESCAPE: usize = r"\u0000".len();
-    let reach = if matches!(rest.first(), Some(b'%' | b'\\')) { LONGEST_ESCAPE } else { 1 };
+    let reach = if matches!(rest.first(), Some(b'%' | b'\\' | b'&')) { LONGEST_ESCAPE } else { 1 };
     rest.windows(ELLIPSIS.len()).take(reach).any(|window| window == ELLIPSIS)
+}
+
+/// The character, and what a change of case or a form's encoding can make of it.
+fn guises(character: char) -> [char; 3] {
+    if character == '+' || character == ' ' {
+        return [character, '+', ' '];
+    }
+    let lower = character.to_lowercase().next().unwrap_or(character);
+    let upper = character.to_uppercase().next().unwrap_or(character);
+    [character, lower, upper]
 }
 
 fn character_length(text: &[u8], character: char) -> Option<usize> {
@@ -91,7 +114,6 @@ fn character_length(text: &[u8], character: char) -> Option<usize> {
         b'%' => percent_length(text, plain),
         b'\\' => backslash_length(text, character),
         b'&' => html_length(text, character),
-        b'+' if character == ' ' => Some(1),
         _ => None,
     };
     escaped.or(text.starts_with(plain).then_some(plain.len()))
@@ -136,8 +158,19 @@ fn backslash_length(text: &[u8], character: char) -> Option<usize> {
 }
 
 fn html_length(text: &[u8], character: char) -> Option<usize> {
-    let (_, name) = NAMED_IN_HTML.iter().find(|(named, _)| *named == character)?;
-    text.starts_with(name.as_bytes()).then_some(name.len())
+    const LONGEST_REFERENCE: usize = "&#x0010FFFF;".len();
+    let end = text.iter().take(LONGEST_REFERENCE).position(|&byte| byte == b';')?;
+    let reference = str::from_utf8(&text[..=end]).ok()?;
+    let is_character = match reference[..end].strip_prefix("&#") {
+        Some(number) => match number.strip_prefix(['x', 'X']) {
+            Some(digits) => u32::from_str_radix(digits, 16) == Ok(character.into()),
+            None => number.parse() == Ok(u32::from(character)),
+        },
+        None => NAMED_IN_HTML
+            .iter()
+            .any(|(named, name)| *named == character && name.eq_ignore_ascii_case(reference)),
+    };
+    is_character.then_some(reference.len())
 }
 
 /// The value that a percent-encoded secret stands for, if it is one.
@@ -164,6 +197,10 @@ fn a_secret_is_found_in_each_spelling() {
         "a%252Bb%252Fc%2520%25C3%25A9%2526%253D",
         r"a\u002Bb\/c \u00e9\u0026=",
         "a+b/c é&amp;=",
+        "&#97;&#43;b&#x2F;c &#xe9;&#038;&equals;",
+        "a b/c é&=",
+        "A+B/C É&=",
+        "A%2BB&#X2F;C+%C3%89&AMP;=",
     ] {
         let places = find_all(&format!("?k={spelled}&n=1"), &["a+b/c é&="]);
         assert_eq!(places.first(), Some(&(3..3 + spelled.len())), "{spelled}");
