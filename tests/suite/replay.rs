@@ -320,3 +320,59 @@ fn a_line_that_a_crash_has_cut_short_goes() {
     sandbox.run(&[]).succeeds();
     assert_eq!(sandbox.rows("replay.jsonl").len(), 3);
 }
+
+const INCREMENTAL: &str = "state.name = 'daily'\n[[input]]\npath = 'in/*.csv'\nincremental = true\n\
+    types = { id = 'integer', v = 'integer', n = 'integer' }\n";
+
+#[test]
+fn a_record_that_ties_with_the_stored_version_waits_for_force() {
+    let merge = TO_TABLE.replace("'append'", "'merge'\nkey = 'id'\nversion = 'v'\ndelete_where = 'n = 0'");
+    let input = "id,v,n\n1,5,x\n1,5,2\n2,5,x\n2,5,0\n3,6,x\n3,5,2\n4,4,x\n4,5,2\n5,1,x\n";
+    let job = format!("{INCREMENTAL}{merge}{KEEPING}");
+    let sandbox = Sandbox::with(&[("job.toml", &job), ("in/a.csv", input)]);
+    let stored = || sandbox.query("o.sqlite", "SELECT id, n FROM t ORDER BY id");
+    sandbox.run(&[]).succeeds();
+    edit(&sandbox, "replay.jsonl", "\"x\"", "\"1\"");
+    assert!(replay(&sandbox).succeeds().stderr.contains("2 records not replayed"));
+    assert_eq!(stored(), ["1|2", "3|1", "4|2", "5|1"]);
+    sandbox.jsonmill(&["replay", "job.toml", "--force"]).succeeds();
+    assert_eq!(stored(), ["1|1", "2|1", "3|1", "4|2", "5|1"]);
+}
+
+#[test]
+fn a_record_that_has_landed_in_one_merge_does_not_tie_with_itself() {
+    let merge = TO_TABLE.replace("'append'", "'merge'\nkey = 'id'\nversion = 'v'");
+    let job = format!(
+        "{INCREMENTAL}[[step]]\nuse = 'select'\ncolumns = ['id', 'v', {{ as = 'size', expr = 'size::integer' }}]\n\
+         {merge}from = 'input'\n{}{KEEPING}",
+        merge.replace("'t'", "'sizes'")
+    );
+    let sandbox = Sandbox::with(&[("job.toml", &job), ("in/a.csv", "id,v,n,size\n1,5,1,x\n")]);
+    sandbox.run(&[]).succeeds();
+    edit(&sandbox, "replay.jsonl", "\"x\"", "\"7\"");
+    assert!(replay(&sandbox).succeeds().stderr.contains("1 record replayed; 0 left"));
+}
+
+#[test]
+fn state_forget_sets_aside_the_kept_records_that_will_be_read_again() {
+    let sandbox = Sandbox::with(&[("job.toml", &format!("{INCREMENTAL}{TO_TABLE}{KEEPING}"))]);
+    for (id, name) in ["mended", "other", "gone"].iter().enumerate() {
+        sandbox.write(&format!("in/{name}.csv"), format!("id,v,n\n{id},1,x\n"));
+    }
+    sandbox.run(&[]).succeeds();
+    sandbox.write("in/mended.csv", "id,v,n\n0,1,7\n");
+    std::fs::remove_file(sandbox.path("in/gone.csv")).unwrap();
+    let told =
+        sandbox.jsonmill(&["state", "forget", "job.toml", "./in/mended.csv", "in/gone.csv"]).succeeds();
+    assert!(told.stderr.contains("1 record taken out of replay.jsonl"), "{}", told.stderr);
+    assert_eq!(sandbox.rows("replay.jsonl.forgotten")[0]["file"], "in/mended.csv");
+    assert_eq!(
+        sandbox.path("replay.jsonl.forgotten").metadata().unwrap().permissions().mode() & 0o777,
+        0o600
+    );
+
+    sandbox.run(&[]).succeeds();
+    edit(&sandbox, "replay.jsonl", "\"x\"", "\"7\"");
+    replay(&sandbox).succeeds();
+    assert_eq!(sandbox.query("o.sqlite", "SELECT id FROM t ORDER BY id"), ["0", "1", "2"]);
+}

@@ -43,6 +43,9 @@ fn a_file_is_known_by_what_it_is() {
         ("touch in/a.csv; cd in; $JSONMILL run ../job.toml a.csv", "1"),
         ("sed -i \"s/incremental/name = 'events'\\nincremental/\" job.toml", "1"),
         ("cp -p in/a.csv in/b.csv", "1 1"),
+        // An inode is given out again, so it vouches for nothing without the time.
+        ("touch in/a.csv; mv in/a.csv in/b.csv", "1 1"),
+        ("echo 2 >> in/a.csv; mv in/a.csv in/b.csv", "1 1 2"),
         // Logs rotate so.
         ("mv in/a.csv in/a.1.csv; printf 'id\\n2\\n' > in/a.csv", "1 2"),
         ("mv in/a.csv in/a.1.csv; $JSONMILL run job.toml; printf 'id\\n2\\n' > in/a.csv", "1 2"),
@@ -128,6 +131,54 @@ fn a_state_serves_its_own_tables_and_can_be_led_to_others() {
     sandbox.write("in/b.csv", "id\n2\n");
     sandbox.run(&[]).succeeds();
     assert_eq!(sandbox.query("o.sqlite", "SELECT id FROM archive"), ["2"]);
+}
+
+#[test]
+fn a_state_serves_its_own_paths_and_can_be_led_to_others() {
+    let output = |name: &str| format!("[[output]]\npath = '{name}-{{commit}}.csv'\n");
+    let start = "vars.day = 'mon'\nstate = { name = 's', path = 's.state' }\n\
+        [[input]]\npath = 'in/*.csv'\nincremental = true\n";
+    let sandbox = after_first_run(&format!("{start}{}", output("${day}")));
+    sandbox.write("in/b.csv", "id\n2\n");
+    sandbox.write("copy.toml", format!("{start}{}", output("copy")));
+    sandbox.jsonmill(&["run", "copy.toml"]).fails(1, "loaded into `${day}-{commit}.csv`");
+    sandbox.run(&["--var", "day=tue"]).succeeds();
+    assert_eq!(sandbox.read("tue-000002.csv"), "id\n2\n");
+
+    sandbox.write("job.toml", format!("{start}{}{}", output("./${day}"), output("copy")));
+    sandbox.run(&[]).succeeds();
+    sandbox.jsonmill(&["run", "copy.toml"]).succeeds();
+}
+
+#[test]
+fn a_copied_job_does_not_take_over_a_state_of_release_1_1() {
+    let sandbox = Sandbox::with(&[]);
+    let stored = project().join("tests/released/1.1/stored/files");
+    sandbox.shell(&format!("cp {}/* . && touch -d @1767225600 *.csv", stored.display())).succeeds();
+    let job = sandbox.read("job.toml") + "path = 'shop.sqlite'";
+    sandbox.write("job.toml", job.replace("table = \"readings\"", "table = 'archive'"));
+    sandbox.run(&[]).fails(1, "but not into `archive`");
+    sandbox.write("job.toml", job);
+    sandbox.run(&[]).succeeds();
+}
+
+#[test]
+fn a_state_that_is_not_in_the_file_it_has_moved_to_is_refused() {
+    let sandbox = after_first_run(APPEND);
+    sandbox.write("job.toml", with_a_file_output());
+    sandbox.run(&[]).succeeds();
+    sandbox.write("job.toml", with_a_file_output().replace("daily.state", "typo.state"));
+    sandbox.run(&[]).fails(1, "to daily.state, and isn't found in typo.state");
+    sandbox.write("job.toml", with_a_file_output());
+    sandbox.run(&[]).succeeds();
+
+    for wanted in ["1 1", "1 1 1"] {
+        sandbox.shell("rm -rf daily.state out").succeeds();
+        sandbox.run(&[]).fails(1, "state reset");
+        sandbox.jsonmill(&["state", "reset", "job.toml"]).succeeds();
+        sandbox.run(&[]).succeeds();
+        assert_eq!(ids(&sandbox), wanted);
+    }
 }
 
 fn with_a_file_output() -> String {

@@ -290,13 +290,31 @@ pub fn are_of_files(positions: &Positions) -> bool {
     positions.values().all(|text| Fingerprint::parse(text).is_some())
 }
 
+/// Files that a state is to forget.
+pub struct Forgotten<'a> {
+    pub amendments: Amendments,
+    /// All places that the state has known them at, for those files that are still there to be read.
+    readable: HashSet<Place>,
+    places: Places<'a>,
+}
+
+impl Forgotten<'_> {
+    /// Whether the records that a run has read under this name will be read again.
+    pub fn comes_again(&mut self, name: &str) -> bool {
+        // The name of an archive's member starts with the archive's.
+        let mut names = Path::new(name).ancestors().filter_map(Path::to_str);
+        names.any(|name| self.readable.contains(&self.places.of(name)))
+    }
+}
+
 /// What makes a state forget these files, under all names that it has for them. Their paths start at the current
 /// folder, or are spelled as the state has them.
-pub fn forgetting(names: &[String], state: &State, job_folder: &Path) -> Result<Amendments> {
+pub fn forgetting<'a>(names: &[String], state: &State, job_folder: &'a Path) -> Result<Forgotten<'a>> {
     let rows = Vec::from_iter(state.inputs().flat_map(|(input, positions)| rows_of(input, positions)));
     let listing = Listing { input: "", files: Vec::new(), job_folder, is_from_command_line: false };
     let mut search = Search::new(&listing, rows);
     let mut here = Places::starting_at(Path::new(""));
+    let mut readable = HashSet::new();
     for name in names {
         let mut found = search.by_place.get(&here.of(name)).cloned().unwrap_or_default();
         let mut files = Vec::from_iter(Fingerprint::at(Path::new(name)));
@@ -313,7 +331,12 @@ pub fn forgetting(names: &[String], state: &State, job_folder: &Path) -> Result<
             let near = jsonmill_sdk::did_you_mean(name, search.rows.iter().map(|row| row.part));
             return Err(Error::run(format!("nothing is forgotten, as the state knows no file {name}{near}")));
         }
+        let places = Vec::from_iter(found.iter().map(|&row| search.places.of(search.rows[row].part)));
+        let is_gone = |place: &Place| matches!(place, Place::Local(path) if !path.exists());
+        if Path::new(name).exists() || !places.iter().all(is_gone) {
+            readable.extend(places);
+        }
         search.amendments.extend(found.into_iter().map(|row| (search.rows[row].key(), None)));
     }
-    Ok(search.amendments)
+    Ok(Forgotten { amendments: search.amendments, readable, places: Places::starting_at(job_folder) })
 }

@@ -82,6 +82,8 @@ pub struct Replaying {
     pub is_forced: bool,
     /// The places of the `[[output]]`s that delete records when the job runs.
     pub deleting: std::collections::BTreeSet<usize>,
+    /// The records of which some rows have landed already, each by its input and its number there.
+    pub have_given_rows: std::collections::BTreeSet<(u32, u64)>,
 }
 
 impl JobOptions {

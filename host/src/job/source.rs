@@ -136,6 +136,12 @@ impl<'a> Location<'a> {
         Location { source: self.source, path: self.path.iter().cloned().chain([key.to_string()]).collect() }
     }
 
+    /// The string here as the job's text has it, before variables are expanded.
+    pub fn unexpanded(&self) -> Option<&'a str> {
+        let entry = self.source.entries.iter().find(|entry| entry.path == self.path)?;
+        Some(self.source.text.get(entry.value.clone())?.trim_matches(['"', '\'']))
+    }
+
     /// An error that shows this place, or the nearest one around it that the file spells out.
     pub fn error(&self, message: impl Display) -> Error {
         self.error_about(message, None)

@@ -1,15 +1,14 @@
-//! Finds a job's state, and makes sure that it is this job's own.
+//! Finds a job's state, and follows it when the job changes.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::Plan;
+use super::Replay;
 use crate::connector::Connector;
 use crate::input::{are_of_files, forgetting};
-use crate::parallel::lock;
-use crate::state::facts::{SourceIdentity, Sources, Tables};
+use crate::replay::{SET_ASIDE, records};
+use crate::state::facts::{SourceIdentity, Sources};
 use crate::state::{Home, Positions, State};
-use crate::{Control, Error, Job, Result};
+use crate::{Control, Error, Job, Result, log};
 
 impl Job {
     pub(super) fn claim_state(&self, is_rehearsal: bool, control: &Arc<Control>) -> Result<State> {
@@ -24,6 +23,14 @@ impl Job {
         if state.is_vacant() {
             if let Some(old) = self.former_home(&home, &state, control)? {
                 state.take_over(old)?;
+            } else if let Some(left) = self.databases_left(&home, control)?.first() {
+                let place = left.moved_to().unwrap_or_default();
+                return Err(Error::run(format!(
+                    "the state `{}` has moved from the outputs' database to {place}, and isn't found in {}\n  \
+                     correct `path` under [state] or restore that file; or have all be read again with `jsonmill state reset`",
+                    home.name,
+                    home.database.name()
+                )));
             }
         } else if let Some(path) = self.state_path()
             && let Some(apart) = self.file_apart_from(&home, path)?
@@ -58,11 +65,7 @@ impl Job {
                 candidates.extend(self.file_apart_from(home, path)?);
             }
         } else {
-            for number in 0..self.file.output.len() {
-                if let Some(database) = self.database_of(number, control)? {
-                    candidates.push(Home { name: home.name.clone(), database, is_shared: true });
-                }
-            }
+            candidates = self.homes_among_outputs(home, control)?;
         }
         for candidate in candidates {
             if candidate.database.place() != home.database.place()
@@ -72,6 +75,31 @@ impl Job {
             }
         }
         Ok(None)
+    }
+
+    /// The outputs' databases other than `home`, as places for its state.
+    fn homes_among_outputs(&self, home: &Home, control: &Arc<Control>) -> Result<Vec<Home>> {
+        let mut homes = Vec::new();
+        for number in 0..self.file.output.len() {
+            if let Some(database) = self.database_of(number, control)?
+                && database.place() != home.database.place()
+            {
+                homes.push(Home { name: home.name.clone(), database, is_shared: true });
+            }
+        }
+        Ok(homes)
+    }
+
+    /// What remains of the state in the outputs' databases that it has moved out of.
+    fn databases_left(&self, home: &Home, control: &Arc<Control>) -> Result<Vec<State>> {
+        let mut left = Vec::new();
+        for other in self.homes_among_outputs(home, control)? {
+            let state = State::read(other)?;
+            if state.moved_to().is_some() {
+                left.push(state);
+            }
+        }
+        Ok(left)
     }
 
     fn required_home(&self, control: &Arc<Control>) -> Result<Home> {
@@ -96,17 +124,40 @@ impl Job {
         // The next run would fetch a state that is still in its former home. A damaged one is reset all the same.
         if let Ok(mut state) = State::claim(home.clone())
             && state.is_vacant()
-            && let Some(old) = self.former_home(&home, &state, control)?
         {
-            state.take_over(old)?;
+            if let Some(old) = self.former_home(&home, &state, control)? {
+                state.take_over(old)?;
+            } else {
+                // Its file is lost. It starts anew where it came from, and the next run moves it again.
+                for left in self.databases_left(&home, control)?.into_iter().filter_map(|left| left.home) {
+                    State::reset(left)?;
+                }
+            }
         }
         State::reset(home)
     }
 
-    /// Has the next run read these files again.
+    /// Has the next run read these files again. Their records leave the replay file, or they would land twice.
     pub(crate) fn forget_files(&self, names: &[String], control: &Arc<Control>) -> Result<()> {
-        let mut state = self.claim_at(self.required_home(control)?, control)?;
-        state.amend_all(forgetting(names, &state, self.settings.job_folder())?);
+        let home = self.required_home(control)?;
+        let mut state = self.claim_at(home.clone(), control)?;
+        let replay = self.claim_replay(&mut state, false, control)?;
+        let mut forgotten = forgetting(names, &state, self.settings.job_folder())?;
+        // The records go first, so that after a crash the same command can finish the work.
+        if let Some(Replay { file, .. }) = &replay {
+            let count = file.set_aside(|line| {
+                line.state().is_none_or(|name| name == home.name) && forgotten.comes_again(&line.file())
+            })?;
+            if count > 0 {
+                log::note(&format!(
+                    "{} taken out of {}, as the next run reads the same files again; a copy is in {}{SET_ASIDE}",
+                    records(count),
+                    file.name(),
+                    file.name()
+                ));
+            }
+        }
+        state.amend_all(forgotten.amendments);
         state.save()
     }
 
@@ -155,32 +206,4 @@ pub(super) fn identity_of(connector: &Connector) -> SourceIdentity {
     options.sort_all_objects();
     let hash = crate::digits::hash(&connector.secrets.hide(&options.to_string()));
     SourceIdentity { plugin: connector.name().to_owned(), options: format!("{hash:016x}") }
-}
-
-impl Plan {
-    /// A copy of a job that kept the state's name would take all files for read, and leave its own tables empty.
-    pub(super) fn check_served_tables(&self) -> Result<()> {
-        if !self.has_state {
-            return Ok(());
-        }
-        let lasting = self.outputs().filter(|(_, output)| !output.destination.path.has_commit());
-        let named = lasting.filter_map(|(_, output)| output.destination.table.as_deref());
-        let tables = BTreeSet::from_iter(named.map(str::to_lowercase));
-        let mut state = lock(&self.state);
-        if let (Some(Tables(served)), Some(home)) = (state.fact(), &state.home)
-            && served.is_disjoint(&tables)
-            && state.has_positions()
-        {
-            let served = Vec::from_iter(served.iter().map(|table| format!("`{table}`"))).join(", ");
-            return Err(Error::run(format!(
-                "{} knows what has been loaded into {served}, and this job loads none of that\n  \
-                 give this job's [state] a `name` of its own; or, to go on into other tables, run it once with both",
-                home.label()
-            )));
-        }
-        if !tables.is_empty() {
-            state.set_fact(&Tables(tables));
-        }
-        Ok(())
-    }
 }

@@ -8,6 +8,7 @@ mod merge;
 mod recurring;
 mod replaying;
 mod schedule;
+mod serving;
 mod snapshot;
 
 use std::collections::BTreeSet;

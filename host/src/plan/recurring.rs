@@ -144,7 +144,12 @@ impl Plan {
                 return Err(place_of(&step.name).error(problem));
             }
         }
-        self.check_served_tables()?;
+        if let Some(replaying) = &mut self.replaying
+            && let Some(backlog) = self.replay.as_ref().and_then(|replay| replay.backlog.as_ref())
+        {
+            replaying.have_given_rows.clone_from(&backlog.have_given_rows);
+        }
+        self.check_served_outputs(job)?;
         let mut state = lock(&self.state);
         // The files that a stopped run may have published stay, unless their rows come again.
         let comes_again = state.fact::<Begun>().is_none_or(|begun| begun.comes_again) && self.rereads();

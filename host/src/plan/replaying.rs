@@ -45,7 +45,8 @@ impl Job {
         rejects.max = Some(u64::MAX);
         // One commit makes the replay happen whole or not at all.
         self.file.commit = None;
-        let mut replaying = Replaying { is_forced, deleting: BTreeSet::new() };
+        let mut replaying =
+            Replaying { is_forced, deleting: BTreeSet::new(), have_given_rows: BTreeSet::new() };
         for (section, output) in self.file.output.iter_mut().enumerate() {
             output.min_rows = None;
             // The kept records are no snapshot.

@@ -1,6 +1,6 @@
 //! What `jsonmill replay` finds in the file: the records to run, and those that must wait for a person.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexMap;
 use jsonmill_sdk::Field;
@@ -114,6 +114,8 @@ pub struct Backlog {
     pub inputs: BTreeMap<u32, KeptInput>,
     /// The file's, when it was copied.
     pub stamp: Option<(u64, i128)>,
+    /// Those that are run though some of their rows have landed, each by its input and its number there.
+    pub have_given_rows: BTreeSet<(u32, u64)>,
     holds: BTreeMap<Hold, u64>,
 }
 
@@ -137,6 +139,9 @@ impl Backlog {
                 Ok(input) => {
                     let kept = backlog.inputs.entry(input).or_default();
                     kept.add(&line).map_err(broken)?;
+                    if line.has_given_rows() {
+                        backlog.have_given_rows.insert((input, kept.records));
+                    }
                     last = Slot { input, record: kept.records, is_run: true, text: line.to_string() };
                 }
                 Err(hold) => {

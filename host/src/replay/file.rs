@@ -19,6 +19,9 @@ use super::Line;
 use crate::store::{Address, Found, Lock, Showing, Staged, Transaction, identity, make_private, sync_file};
 use crate::{Error, Result};
 
+/// What follows the replay file's name in that of the file for the lines that are [set aside](ReplayFile::set_aside).
+pub const SET_ASIDE: &str = ".forgotten";
+
 /// What the journal holds.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Batch {
@@ -152,6 +155,41 @@ impl ReplayFile {
         self.close_journal()
     }
 
+    /// Moves the chosen lines to the end of a file beside this one, and counts them. They are not dropped, since
+    /// nobody can tell whether a file that has changed still has their records.
+    pub fn set_aside(&self, mut is_chosen: impl FnMut(&Line) -> bool) -> Result<u64> {
+        let mut goes = |bytes: &[u8]| {
+            let text = String::from_utf8_lossy(bytes);
+            let Ok(mut line) = Line::parse(text.trim_start_matches('\u{FEFF}').trim()) else { return false };
+            line.unseal();
+            is_chosen(&line)
+        };
+        let mut count = 0;
+        self.read(|bytes| {
+            count += u64::from(goes(bytes));
+            Ok(())
+        })?;
+        if count == 0 {
+            return Ok(0);
+        }
+
+        let mut path = self.address.path.as_ref().unwrap_or(&self.path).clone();
+        path.as_mut_os_string().push(SET_ASIDE);
+        let failed = |error| Error::writing(path.display(), error);
+        make_private(&path).map_err(failed)?;
+        let mut stream = BufWriter::new(File::options().append(true).open(&path).map_err(failed)?);
+        self.read(|bytes| {
+            if goes(bytes) {
+                stream.write_all(bytes.trim_ascii_end()).map_err(failed)?;
+                stream.write_all(b"\n").map_err(failed)?;
+            }
+            Ok(())
+        })?;
+        stream.flush().and_then(|()| sync_file(&path)).map_err(failed)?;
+        self.retain(|bytes| !goes(bytes))?;
+        Ok(count)
+    }
+
     fn close_journal(&self) -> Result<()> {
         match fs::remove_file(self.journal()) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => Err(self.failure(error)),
@@ -159,7 +197,7 @@ impl ReplayFile {
         }
     }
 
-    fn retain(&self, stays: impl Fn(&[u8]) -> bool) -> Result<()> {
+    fn retain(&self, mut stays: impl FnMut(&[u8]) -> bool) -> Result<()> {
         // The new file takes its rights from the old.
         self.create()?;
         let (mut staged, file) = Staged::create(self.name(), &self.path)?;

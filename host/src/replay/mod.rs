@@ -8,5 +8,5 @@ mod file;
 mod line;
 
 pub use backlog::{Backlog, KeptInput, Rules};
-pub use file::{Batch, ReplayFile};
+pub use file::{Batch, ReplayFile, SET_ASIDE};
 pub use line::{Line, Reason, field_of, records};

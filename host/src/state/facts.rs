@@ -21,6 +21,14 @@ impl Fact for Tables {
     const PART: &str = "tables";
 }
 
+/// The paths of the last run's other outputs, such as `out/{commit}.csv`. It is empty for one that has none.
+#[derive(PartialEq, Serialize, Deserialize)]
+pub struct Paths(pub BTreeSet<String>);
+
+impl Fact for Paths {
+    const PART: &str = "paths";
+}
+
 /// The inputs that are plugins, by their names in the last run.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 pub struct Sources(pub BTreeMap<String, SourceIdentity>);

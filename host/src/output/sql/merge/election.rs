@@ -1,16 +1,19 @@
 //! Which records count: of each key, the one with the highest version, and the last of equals.
 
+use std::cmp::Ordering;
 use std::io::{BufReader, BufWriter, Read, Seek, Write};
 
 use jsonmill_json::Decimal;
 use jsonmill_sdk::spill::Sorter;
 use jsonmill_sdk::{Conversion, Type, Value};
 
+use super::super::shape::Prepared;
 use super::super::{drain, new_sorter};
 use super::Pass;
 use super::key::Key;
 use super::records::Records;
 use super::stage::{KEY, RECORD, RecordLayout, Stage, VERSION};
+use crate::database::Session;
 use crate::database::ledger::DELETED;
 use crate::{Error, Result};
 
@@ -169,42 +172,52 @@ impl Pass<'_, '_> {
     }
 
     /// Adds to `stale` the staged records that are older than what is stored, or than a deletion.
-    pub(super) fn find_stale(&mut self, stage: &Stage, mut stale: Records) -> Result<Records> {
-        let root = &self.tables[0];
-        let Some(column) = RecordLayout::of(root).version else { return Ok(stale) };
-        let (field, _) = &root.columns[column];
-        let mut compare = |row: &[Option<&str>]| {
-            let [Some(record), Some(new), Some(old)] = *row else { return Ok(()) };
-            let Some(old_rank) = rank(old, field.column_type()) else {
-                let name = field.name();
-                let wanted = field.column_type().name();
-                return Err(Error::run(format!(
-                    "the stored `{name}` has the value `{old}`, which is no {wanted}"
-                )));
-            };
-            if rank(new, field.column_type()) < Some(old_rank) {
-                stale.insert(record.parse().map_err(Error::run)?);
-            }
-            Ok(())
-        };
-        // `CROSS JOIN` has SQLite start from the stage, however small it takes the stored table to be.
-        let staged = format!("{} AS staged CROSS JOIN", stage.name);
-        let same_key = Key::of(root, self.session).joins("stored", "staged");
-        let version = self.session.identifier(field.name());
-        let query = format!(
-            "SELECT {RECORD}, {VERSION}, stored.{version} FROM {staged} {} AS stored WHERE {same_key}",
-            root.sql
-        );
-        self.session.query(&query, &[], &mut compare)?;
-        if self.session.has_table(DELETED)? {
-            let deleted = self.session.table(DELETED);
-            let query = format!(
-                "SELECT {RECORD}, {VERSION}, gone.version FROM {staged} {deleted} AS gone WHERE gone.name = $1 AND gone.key = {KEY}"
-            );
-            self.session.query(&query, &[&root.target.table], &mut compare)?;
-        }
-        Ok(stale)
+    pub(super) fn find_stale(&mut self, stage: &Stage, stale: Records) -> Result<Records> {
+        find_by_version(&self.tables[0], stage, Ordering::Less, stale, self.session)
     }
+}
+
+/// Adds to `found` the staged records whose version compares so with the stored one, or with that of a deletion.
+pub fn find_by_version(
+    root: &Prepared,
+    stage: &Stage,
+    order: Ordering,
+    mut found: Records,
+    session: &mut dyn Session,
+) -> Result<Records> {
+    let Some(column) = RecordLayout::of(root).version else { return Ok(found) };
+    let (field, _) = &root.columns[column];
+    let mut compare = |row: &[Option<&str>]| {
+        let [Some(record), Some(new), Some(old)] = *row else { return Ok(()) };
+        let Some(old_rank) = rank(old, field.column_type()) else {
+            let name = field.name();
+            let wanted = field.column_type().name();
+            return Err(Error::run(format!(
+                "the stored `{name}` has the value `{old}`, which is no {wanted}"
+            )));
+        };
+        if rank(new, field.column_type()).cmp(&Some(old_rank)) == order {
+            found.insert(record.parse().map_err(Error::run)?);
+        }
+        Ok(())
+    };
+    // `CROSS JOIN` has SQLite start from the stage, however small it takes the stored table to be.
+    let staged = format!("{} AS staged CROSS JOIN", stage.name);
+    let same_key = Key::of(root, session).joins("stored", "staged");
+    let version = session.identifier(field.name());
+    let query = format!(
+        "SELECT {RECORD}, {VERSION}, stored.{version} FROM {staged} {} AS stored WHERE {same_key}",
+        root.sql
+    );
+    session.query(&query, &[], &mut compare)?;
+    if session.has_table(DELETED)? {
+        let deleted = session.table(DELETED);
+        let query = format!(
+            "SELECT {RECORD}, {VERSION}, gone.version FROM {staged} {deleted} AS gone WHERE gone.name = $1 AND gone.key = {KEY}"
+        );
+        session.query(&query, &[&root.target.table], &mut compare)?;
+    }
+    Ok(found)
 }
 
 /// Bytes that sort as the versions do, however a database has spelled them. `None` if it is no version of this type.

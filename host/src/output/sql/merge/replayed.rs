@@ -1,10 +1,12 @@
-//! Keeps a replay from putting an old record over a newer one, in a merge that has no `version` to tell them apart.
+//! Keeps a replay from putting an old record over a newer one, in a merge where no `version` tells them apart.
 
 use std::cell::RefCell;
+use std::cmp::Ordering;
 
 use super::super::rows::Span;
 use super::super::sift;
 use super::super::site::Family;
+use super::election::find_by_version;
 use super::key::Key;
 use super::records::Records;
 use super::stage::{RECORD, RecordLayout, Stage};
@@ -12,12 +14,12 @@ use crate::database::Session;
 use crate::output::{Refusal, Writing};
 use crate::{Error, Result};
 
-/// In a replay, leaves out the records whose key is stored, or may have been deleted since they were rejected. They
-/// stay in the replay file.
+/// In a replay, leaves out the records whose key is stored, or may have been deleted since they were rejected. With a
+/// `version`, it leaves out those that tie with what is stored or deleted. They stay in the replay file.
 pub fn hold_back_doubtful(family: &mut Family, session: &mut dyn Session, writing: &Writing) -> Result<()> {
     let root = &family.tables[0];
     let Some(replaying) = &writing.replaying else { return Ok(()) };
-    if replaying.is_forced || root.target.version.is_some() {
+    if replaying.is_forced {
         return Ok(());
     }
     let mut all: Option<Records> = None;
@@ -29,10 +31,10 @@ pub fn hold_back_doubtful(family: &mut Family, session: &mut dyn Session, writin
 
     // A deletion leaves no trace without a version, so any key that is missing may have had one.
     let mut doubtful = left_out.clone();
-    if !replaying.deleting.contains(&root.load.output.section) {
-        let Lookup { stored, missing } = look_up_keys(family, left_out.emptied(), session, writing)?;
-        missing.iter().for_each(|record| left_out.remove(record));
-        doubtful = stored;
+    if root.target.version.is_some() || !replaying.deleting.contains(&root.load.output.section) {
+        let Lookup { contested, free } = look_up_keys(family, left_out.emptied(), session, writing)?;
+        free.iter().for_each(|record| left_out.remove(record));
+        doubtful = contested;
     }
     for table in &mut family.tables {
         let output = table.load.output;
@@ -51,8 +53,10 @@ pub fn hold_back_doubtful(family: &mut Family, session: &mut dyn Session, writin
 /// The records by what the table has of their keys. One whose very key the database refuses is in neither set, and
 /// has been rejected.
 struct Lookup {
-    stored: Records,
-    missing: Records,
+    /// What the table has may be newer.
+    contested: Records,
+    /// The merge can be left to judge these.
+    free: Records,
 }
 
 fn look_up_keys(
@@ -63,9 +67,9 @@ fn look_up_keys(
 ) -> Result<Lookup> {
     let load = family.tables[0].load;
     let stage = Stage::for_contenders(&family.tables[0], session).map_err(|error| load.failure(error))?;
-    let lookup = RefCell::new(Lookup { stored: empty.clone(), missing: empty });
+    let lookup = RefCell::new(Lookup { contested: empty.clone(), free: empty });
     sift::fill(family, session, writing, &|family, span, session| {
-        look_up_some(family, span, &stage, session, &mut lookup.borrow_mut())
+        look_up_some(family, span, &stage, session, writing, &mut lookup.borrow_mut())
             .map_err(|error| load.failure(error))?;
         Ok(Vec::new())
     })?;
@@ -78,6 +82,7 @@ fn look_up_some(
     span: &Span,
     stage: &Stage,
     session: &mut dyn Session,
+    writing: &Writing,
     lookup: &mut Lookup,
 ) -> Result<()> {
     let root = &family.tables[0];
@@ -85,6 +90,23 @@ fn look_up_some(
     stage.fill(session, &mut |take| {
         root.rows.each(span, &mut |row| layout.give_key(row.record, row.cells(), take))
     })?;
+    if root.target.version.is_some() {
+        let ties = find_by_version(root, stage, Ordering::Equal, lookup.free.emptied(), session)?;
+        return root.rows.each(span, &mut |row| {
+            let origin = row.place.origin;
+            // A record of which a part has landed ties with itself.
+            let has_given_rows = writing
+                .replaying
+                .as_ref()
+                .is_some_and(|replaying| replaying.have_given_rows.contains(&(origin.input, origin.record)));
+            if ties.contains(row.record) && !has_given_rows {
+                lookup.contested.insert(row.record);
+            } else {
+                lookup.free.insert(row.record);
+            }
+            Ok(())
+        });
+    }
     let key = Key::of(root, session);
     let query = format!(
         "SELECT {RECORD}, CASE WHEN {} THEN 0 ELSE 1 END FROM {} AS staged LEFT JOIN {} AS stored ON {}",
@@ -96,9 +118,9 @@ fn look_up_some(
     session.query(&query, &[], &mut |row| {
         let record = row[0].unwrap_or_default().parse().map_err(Error::run)?;
         if row[1] == Some("1") {
-            lookup.stored.insert(record)
+            lookup.contested.insert(record)
         } else {
-            lookup.missing.insert(record)
+            lookup.free.insert(record)
         }
         Ok(())
     })
