@@ -3,6 +3,7 @@
 //! Whoever declares `integer` wants `"007"` read as 7. Nobody has asked that of an inferred type, so such a
 //! field takes only what it would give back as it came.
 
+use jsonmill_sdk::json::Key;
 use jsonmill_sdk::prelude::*;
 
 use crate::spec;
@@ -12,17 +13,20 @@ pub struct Inferred {
     to: Type,
     /// Its path ends in `~`, and earlier records had an array there.
     is_position: bool,
+    /// That position is the row's own, and not an ancestor's.
+    is_own_position: bool,
 }
 
 impl Inferred {
     /// `None` if any value that converts will do.
-    pub fn of(field: &spec::Field) -> Option<Inferred> {
+    pub fn of(field: &spec::Field, driver: &str) -> Option<Inferred> {
         let to = field.field_type?.column_type;
         if field.inferred != Some(true) || field.field_format.is_some() || to == Type::Json {
             return None;
         }
         let is_position = to == Type::Integer && field.paths().iter().all(|path| path.trim().ends_with('~'));
-        Some(Inferred { name: field.field_name.clone(), to, is_position })
+        let is_own_position = is_position && field.paths() == [format!("{driver}~")];
+        Some(Inferred { name: field.field_name.clone(), to, is_position, is_own_position })
     }
 
     /// The usual case, which needs no [`check`](Self::check).
@@ -37,13 +41,19 @@ impl Inferred {
         )
     }
 
+    /// Whether it is the position of a row that is an array's element, and so needs no [`check`](Self::check).
+    #[inline]
+    pub fn is_index_of(&self, matched: Document) -> bool {
+        self.is_own_position && matches!(matched.key(), Some(Key::Index(_)))
+    }
+
     pub fn check(&self, cell: Cell) -> Result<()> {
         if let Some(document) = cell.document()
             && document.kind().is_container()
         {
             return Err(self.refusal(format_args!("an {}", document.kind().name())));
         }
-        if self.to == Type::String {
+        if self.to == Type::String || !cell.is_match() {
             return Ok(());
         }
         let mut given_scratch = String::new();

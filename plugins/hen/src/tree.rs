@@ -214,7 +214,7 @@ impl Tree {
                 continue;
             }
             let (planned, conversion) =
-                self.add_field(field, driver, plan).map_err(|error| field.place.mark(error))?;
+                self.add_field(field, driver, each, plan).map_err(|error| field.place.mark(error))?;
             planner.add_found(field, &conversion);
             columns = columns.with(&field.field_name, conversion);
             if planned.source.is_none() && planned.reaches.is_empty() {
@@ -247,12 +247,13 @@ impl Tree {
         &mut self,
         field: &spec::Field,
         driver: &[Hop],
+        each: &str,
         plan: &mut Plan,
     ) -> Result<(Field, Conversion)> {
         let (name, text) =
             (&field.field_name, Vec::from_iter(field.paths().iter().map(|path| path.trim())).join("`, `"));
         let watch = Watch::new(format!("the field `{name}` (`{text}`) matched nothing"));
-        let inferred = Inferred::of(field);
+        let inferred = Inferred::of(field, each);
         let mut planned = Field {
             source: None,
             reaches: Vec::new(),

@@ -259,7 +259,9 @@ impl Walk<'_> {
         if !field.watch.is_seen() {
             watch(field, cell.is_match(), matched);
         }
-        if let Some(inferred) = &field.inferred {
+        if let Some(inferred) = &field.inferred
+            && !inferred.is_index_of(matched)
+        {
             inferred.check(cell)?;
         }
         row.map_or(Ok(()), |row| if field.required { row.push_required(cell) } else { row.push(cell) })

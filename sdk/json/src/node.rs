@@ -174,7 +174,7 @@ impl<'a> Node<'a> {
     }
 
     /// The value's bytes within the scanned text.
-    #[inline]
+    #[inline(always)]
     pub fn span(self) -> Range<usize> {
         self.entry().start as usize..self.entry().end as usize
     }
