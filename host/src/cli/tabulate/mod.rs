@@ -88,6 +88,8 @@ struct Tables {
     definitions: Option<Definitions>,
     /// The user's .hen file, if it says just that. Messages can then name its lines.
     file: Option<String>,
+    /// They are a person's correction of inferred ones.
+    is_correction: bool,
     tabulated: Tabulated,
     notes: Vec<String>,
     warnings: Vec<String>,
@@ -170,6 +172,7 @@ impl<'a> Tabulation<'a> {
         let mut tables = Tables {
             definitions: None,
             file: None,
+            is_correction: false,
             tabulated: Tabulated { root: None, revision: None },
             notes: Vec::new(),
             warnings: Vec::new(),
@@ -223,6 +226,7 @@ impl<'a> Tabulation<'a> {
         let mut tables = Tables {
             file: is_as_read.then(|| file.to_owned()),
             definitions: Some(definitions.clone()),
+            is_correction: false,
             tabulated: Tabulated { root: None, revision: None },
             notes: Vec::new(),
             warnings: Vec::new(),
@@ -256,6 +260,7 @@ impl<'a> Tabulation<'a> {
             watchful.left_out.clone_from(&revised.definitions.left_out);
             tables.definitions = Some(watchful);
             tables.file = None;
+            tables.is_correction = true;
         }
         revision.corrections = revised.corrections;
         tables.notes = revised.notes;
@@ -305,6 +310,10 @@ impl<'a> Tabulation<'a> {
     fn plan(&mut self, tables: &Tables) -> Result<Plan> {
         let mut job = self.job()?;
         let step = last_step(&mut job);
+        if tables.is_correction {
+            // Today's records need not have every field. A mistyped path shows as a value that no field covers.
+            step["warn_unmatched"] = false.into();
+        }
         match (&tables.file, &tables.definitions) {
             (Some(file), _) => step["spec"] = file.as_str().into(),
             (None, Some(definitions)) => {
