@@ -1,5 +1,7 @@
 //! A message as a row.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use jsonmill_sdk::connector::{Records, SourcePlan};
 use jsonmill_sdk::json::text::quote;
 use jsonmill_sdk::{Code, Conversion, Error, Result, Type, Value};
@@ -63,13 +65,10 @@ impl Layout {
             .key()
             .filter(|_| self.0.contains(&Detail::Key))
             .map(|bytes| text(bytes, "key", &mut invalid));
-        let headers = self.0.contains(&Detail::Headers).then(|| {
-            let members = message.headers().into_iter().flat_map(Headers::iter).map(|header| {
-                let value = header.value.map(|bytes| quote(&text(bytes, "header", &mut invalid)));
-                format!("{}:{}", quote(header.key), value.as_deref().unwrap_or("null"))
-            });
-            format!("{{{}}}", Vec::from_iter(members).join(","))
-        });
+        let mut headers = None;
+        if self.0.contains(&Detail::Headers) {
+            headers = Some(headers_as_json(message, &mut invalid));
+        }
         let millis = message.timestamp().to_millis();
         let impossible_time = match millis {
             Some(millis) if !TIMES.contains(&millis) && self.0.contains(&Detail::Timestamp) => Some(millis),
@@ -99,4 +98,19 @@ impl Layout {
         }
         out.row(&row)
     }
+}
+
+fn headers_as_json(message: &BorrowedMessage, invalid: &mut Option<&'static str>) -> String {
+    let Some(headers) = message.headers() else { return "{}".to_owned() };
+    let mut members = Vec::new();
+    for number in 0..headers.count() {
+        // rdkafka panics at a name that is not UTF-8, and has no way to ask first. One such message would stop the stream.
+        let Ok(header) = catch_unwind(AssertUnwindSafe(|| headers.get(number))) else {
+            invalid.get_or_insert("header name");
+            continue;
+        };
+        let value = header.value.map(|bytes| quote(&text(bytes, "header", invalid)));
+        members.push(format!("{}:{}", quote(header.key), value.as_deref().unwrap_or("null")));
+    }
+    format!("{{{}}}", members.join(","))
 }
