@@ -141,6 +141,7 @@ fn without_items_an_append_fails_and_adding_them_doubles_nothing() {
 fn a_cursor_of_release_1_1_goes_on() {
     let api = Api::new(three_records());
     store_as_release_1_1(&api.sandbox, "o.sqlite", &[("cursor", "2026-01-01T08:00:00Z")]);
+    api.sandbox.execute("o.sqlite", "CREATE TABLE t (id, updated)");
     assert!(api.run(true, "append").succeeds().stderr.contains("delivered once more"));
     assert!(!api.run(true, "append").succeeds().stderr.contains("warning: input"));
     assert_eq!(api.ids(), "1 2");

@@ -104,6 +104,7 @@ fn offsets_of_release_1_1_go_on_and_gain_the_ids() {
         let (topic, load) = (Topic::new(), Load::new());
         topic.send_each(&["a", "b", "c"]);
         store_as_release_1_1(&load.0, "o.sqlite", &[(part, "2")]);
+        load.0.execute("o.sqlite", "CREATE TABLE t (json)");
         load.run(STATE, &topic.address(), "").succeeds();
         load.run(STATE, &topic.address(), "").succeeds();
         assert_eq!(load.rows(), "c");
