@@ -43,7 +43,9 @@ pub fn joins(plan: &Plan) -> Vec<[String; 3]> {
 }
 
 pub fn summary(report: &Report, joins: Vec<[String; 3]>, arguments: &Tabulate) -> String {
-    let (count, width) = (joins.len(), if arguments.merge { 5 } else { 4 });
+    let count = joins.len();
+    // Only a merge has the last column.
+    let width = if arguments.merge { 5 } else { 4 };
     let destination =
         report.files.first().filter(|file| file.table.is_some()).map_or(&arguments.output, |file| &file.path);
     let mut rows =
