@@ -58,7 +58,9 @@ impl Screen {
             unchanged = placeholder.take_out(whole, &mut written)?;
         }
         for (row, found) in unchanged.iter().enumerate() {
-            if let (true, Some(name)) = (self.is_child, found.columns.first()) {
+            if self.is_child
+                && let Some(name) = found.columns.first()
+            {
                 let problem = format!(
                     "`{name}` can't stay unchanged, since a record replaces the rows of its children"
                 );

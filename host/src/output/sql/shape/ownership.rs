@@ -87,10 +87,9 @@ pub fn losses(
     session: &dyn Session,
 ) -> Vec<String> {
     let mut losses = Vec::new();
-    match existing.listed.as_ref().map(|listed| listed.filling) {
-        Some(Filling::Merged) => losses.push("the rows that merges have gathered".to_owned()),
-        Some(Filling::Appended) => losses.push("the rows that appends have gathered".to_owned()),
-        Some(Filling::Replaced) | None => {}
+    if let Some(listed) = existing.listed.as_ref().filter(|listed| listed.filling != Filling::Replaced) {
+        let loads = if listed.filling == Filling::Merged { "merges" } else { "appends" };
+        losses.push(format!("the rows that {loads} have gathered for {}", listed.owner()));
     }
 
     let made = existing.listed.as_ref().filter(|listed| listed.is_made);
