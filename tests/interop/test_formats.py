@@ -176,7 +176,7 @@ def test_openpyxl_reads_the_same_values_and_no_formula(tmp_path):
         ("path = 'out.xlsx'", json.dumps({"a": "x" * 32_768}), 1, "32767 characters"),
         ("path = 'out.xlsx'", '{"a":1}\n' * 2**20, 1, "1048576 rows"),
         ("path = 'out.xlsx'\ntable = 'a/b'", "{}", 2, "sheet name"),
-        ("path = 'out.sqlite'", json.dumps(dict.fromkeys(range(2001), 1)), 1, "2000 columns"),
+        ("path = 'out.sqlite'", json.dumps(dict.fromkeys(range(2001), 1)), 1, "takes at most 2000"),
     ],
     ids=["cell", "rows", "sheet", "columns"],
 )

@@ -21,14 +21,15 @@ fn run(sandbox: &Sandbox, job: String) -> Outcome {
 #[ignore = "needs tests/servers"]
 fn many_objects_with_odd_keys_are_read_in_order() {
     let (sandbox, folder) = (sandbox(), folder("many"));
-    let mut names = Vec::from_iter((0..1005).map(|number| format!("n{number}")));
-    names.extend(["a b+c", "50%25", "é東😀", "q?x=1&y#z", "<&>'", "[1]"].map(String::from));
+    // In the order of their names, with runs of digits by value.
+    let mut names = Vec::from(["50%25", "<&>'", "[1]", "a b+c"].map(String::from));
+    names.extend((0..1005).map(|number| format!("n{number}")));
+    names.extend(["q?x=1&y#z", "é東😀"].map(String::from));
     sandbox.write("in.csv", format!("name\n{}", names.join("\n")));
     run(&sandbox, format!("[[input]]\npath = 'in.csv'\n[[output]]\npath = '{folder}/{{name}}.csv'"))
         .succeeds();
     let read =
         run(&sandbox, format!("[[input]]\npath = '{folder}/*.csv'\n[[output]]\npath = '-'\nformat = 'csv'"));
-    names.sort_by_key(|name| format!("{name}.csv"));
     assert_eq!(read.succeeds().stdout, format!("name\n{}\n", names.join("\n")));
 }
 
