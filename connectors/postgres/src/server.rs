@@ -232,7 +232,9 @@ impl Server {
         }
         // The file is read for each connection, so that a long run follows a change of password.
         let mut file_problem = None;
-        if let (None, Some(file)) = (config.get_password(), &self.password_file) {
+        if config.get_password().is_none()
+            && let Some(file) = &self.password_file
+        {
             let port = endpoint.port.to_string();
             match password_file::look_up(file, [endpoint.login_host(), &port, &self.database, &self.user]) {
                 Ok(Some(password)) => _ = config.password(password),

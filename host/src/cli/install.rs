@@ -35,7 +35,8 @@ pub fn install(source: &str, names: &[String], session: &Session) -> Result<()> 
         output_of(Command::new("git").args(["clone", "--quiet", "--depth=1", "--", source]).arg(&clone))?;
         build(&clone, names, None)?
     } else {
-        let (source, ours) = (mask_credentials(source), OURS.join(", "));
+        let source = mask_credentials(source);
+        let ours = OURS.join(", ");
         return Err(Error::job(format!("{source} is no library, folder or git URL, and none of {ours}")));
     };
     libraries.iter().try_for_each(|library| conformance::supervise(library, session))?;

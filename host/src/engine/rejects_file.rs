@@ -105,7 +105,9 @@ impl RejectsFile {
             line += &format!(r#""time":"{}","#, clock::now());
         }
         line += &format!(r#""step":{},{}"#, quote(reject.by.name(plan)), place_of(reject.origin, plan));
-        if let (Some(value_line), None) = (reject.value_line(), plan.spot_of(reject.origin)) {
+        if let Some(value_line) = reject.value_line()
+            && plan.spot_of(reject.origin).is_none()
+        {
             line += &format!(r#","value_line":{value_line}"#);
         }
         line += &format!(r#","error_code":{}"#, quote(&reject.code));

@@ -127,7 +127,9 @@ impl Engine<'_> {
     }
 
     fn output(&self, id: NodeId, output: &Output, wave: &mut Wave) -> Result<()> {
-        if let (Some(_), Some(batch)) = (&self.plan.replay, &wave.batches[output.port]) {
+        if self.plan.replay.is_some()
+            && let Some(batch) = &wave.batches[output.port]
+        {
             wave.payload.brought.extend(Brought::of(&batch.origins));
         }
         if let Some(screen) = &output.screen {

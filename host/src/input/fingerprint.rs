@@ -119,7 +119,9 @@ impl Share for FileEnd {
         let FileEnd { part, path, mut fingerprint } = *self;
         // It has no records to count, so no later share need wait for it.
         turn.pass(Stage::Settled);
-        if let (None, Some(path)) = (&fingerprint.hash, path) {
+        if fingerprint.hash.is_none()
+            && let Some(path) = path
+        {
             // A file that has been moved or written to since gets none, and is then known by size and time.
             fingerprint.hash = fingerprint.hash_of(&path, &turn.context().control).ok();
             turn.context().control.check()?;

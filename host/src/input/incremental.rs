@@ -68,7 +68,9 @@ impl Listed {
     }
 
     fn add_hash(&mut self, control: &Control) -> Result<()> {
-        if let (None, Some(path)) = (&self.now.hash, &self.entry.address.path) {
+        if self.now.hash.is_none()
+            && let Some(path) = &self.entry.address.path
+        {
             let hash = self.now.hash_of(path, control);
             control.check()?;
             self.now.hash = Some(hash.map_err(|error| Error::reading(&self.entry.address.name, error))?);
@@ -137,9 +139,12 @@ impl Listing<'_> {
         let mut listed = Vec::new();
         for entry in std::mem::take(&mut self.files) {
             let name = &entry.address.name;
-            let Some(found) = entry.found.filter(|_| !entry.is_stream()) else {
-                let problem = format!("`incremental` needs files, and {name} is a stream");
-                return Err(place.at("incremental").error(problem));
+            let found = match entry.found {
+                Some(found) if !entry.is_stream() => found,
+                _ => {
+                    let problem = format!("`incremental` needs files, and {name} is a stream");
+                    return Err(place.at("incremental").error(problem));
+                }
             };
             let is_first = match found.inode {
                 Some(inode) => inodes.insert(inode),

@@ -275,7 +275,8 @@ impl Table {
 
     /// Gives each row with one value for each column.
     pub fn rows_of(&self, block: &[u8], mut each: impl FnMut(&[Value]) -> Result<()>) -> Result<()> {
-        let (mut row, mut rows) = (vec![Value::Null; self.columns.len()], PackedRows::new(block, self));
+        let mut row = vec![Value::Null; self.columns.len()];
+        let mut rows = PackedRows::new(block, self);
         while rows.next(|column, value| row[column] = value)? {
             each(&row)?;
             row[self.fixed..].fill(Value::Null);
@@ -289,7 +290,8 @@ impl Table {
         block: &'b [u8],
         mut each: impl FnMut(&[(usize, Value<'b>)]) -> Result<()>,
     ) -> Result<()> {
-        let (mut cells, mut rows) = (Vec::new(), PackedRows::new(block, self));
+        let mut cells = Vec::new();
+        let mut rows = PackedRows::new(block, self);
         while rows.next(|column, value| cells.push((column, value)))? {
             each(&cells)?;
             cells.clear();

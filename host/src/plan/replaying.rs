@@ -196,8 +196,9 @@ impl Replay {
         given: Given,
         around: &Surroundings,
     ) -> Result<Input> {
-        let Some(backlog) = self.backlog.as_ref().filter(|_| self.inputs.contains(&id)) else {
-            return Input::plan(id, options, place, given, around);
+        let backlog = match &self.backlog {
+            Some(backlog) if self.inputs.contains(&id) => backlog,
+            _ => return Input::plan(id, options, place, given, around),
         };
         // The input is planned only to learn which columns it has now. Its files may be gone, and its server down.
         let has_records = backlog.inputs.contains_key(&(id.index() as u32));

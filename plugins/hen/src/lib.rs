@@ -102,7 +102,11 @@ impl Step for Hen {
     }
 
     fn finish(&mut self, out: &mut Output) -> Result<()> {
-        self.tree.warnings().iter().filter(|_| self.warns_unmatched).for_each(|warning| out.warn(warning));
+        if self.warns_unmatched {
+            for warning in self.tree.warnings().iter() {
+                out.warn(warning);
+            }
+        }
         self.tree.root.note_mixed_branches(out);
         Ok(())
     }

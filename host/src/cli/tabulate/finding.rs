@@ -118,7 +118,9 @@ impl<'a> Tabulation<'a> {
         if let Some(survey) = survey {
             let mut revision = Revision::new(survey.name.clone(), survey.stored_text());
             let mut stored = definitions.clone();
-            if let (Some(former), Some(_)) = (&wishes.former, &wishes.split_by) {
+            if wishes.split_by.is_some()
+                && let Some(former) = &wishes.former
+            {
                 // The kinds of record that today's data lacks keep their tables.
                 stored.keep_other_data_sets(former);
                 for old in
@@ -173,7 +175,9 @@ impl<'a> Tabulation<'a> {
         revision.retypes = keeps_tables(&self.destination.output);
         let mut revised =
             revise::revise(&definitions, if revision.retypes { stored.as_ref() } else { None })?;
-        if let (Some(stored), false) = (&stored, revision.retypes) {
+        if !revision.retypes
+            && let Some(stored) = &stored
+        {
             revised.definitions.keep_other_data_sets(stored);
         }
         revision.new = revised.definitions.to_hen();

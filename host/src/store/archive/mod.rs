@@ -46,7 +46,8 @@ fn is_chosen(name: &str, pattern: Option<&glob::Pattern>) -> bool {
 pub fn members(archive: &Entry, pattern: Option<&glob::Pattern>, control: &Control) -> Result<Vec<Entry>> {
     let is_wanted = |name: &str| is_chosen(name, pattern);
     let list = || {
-        let (file, mut head) = (archive.address.open()?.into_ranges()?, Vec::new());
+        let file = archive.address.open()?.into_ranges()?;
+        let mut head = Vec::new();
         RangeReader { ranges: file.clone(), offset: 0 }.take(4).read_to_end(&mut head)?;
         match &head[..] {
             b"PK\x03\x04" | b"PK\x05\x06" => zip::members(file, &is_wanted),

@@ -49,7 +49,8 @@ fn check_all_listed<R: Read + io::Seek>(archive: &ZipArchive<R>, file: &Arc<dyn 
 pub(super) fn members(file: Arc<dyn Ranges>, is_wanted: &dyn Fn(&str) -> bool) -> io::Result<Vec<Member>> {
     let mut archive = ZipArchive::new(BufReader::new(RangeReader { ranges: file.clone(), offset: 0 }))?;
     check_all_listed(&archive, &file)?;
-    let (mut members, mut extents) = (Vec::new(), Vec::new());
+    let mut members = Vec::new();
+    let mut extents = Vec::new();
     for index in 0..archive.len() {
         let stored = archive.by_index_raw(index)?;
         let name = plain_name(&stored.name()?);
@@ -67,7 +68,9 @@ pub(super) fn members(file: Arc<dyn Ranges>, is_wanted: &dyn Fn(&str) -> bool) -
         {
             return Err(invalid(format!("{name} is packed by another method than deflate or zstd")));
         }
-        let (file, bytes, checksum) = (file.clone(), stored.size(), stored.crc32());
+        let file = file.clone();
+        let bytes = stored.size();
+        let checksum = stored.crc32();
         let open = move || {
             let packed = BufReader::new(RangeReader { ranges: file.clone(), offset: start }.take(length));
             let unpacked: Bytes = match method {

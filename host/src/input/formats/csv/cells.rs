@@ -260,7 +260,8 @@ impl Table {
         sources: &[Text],
         [undoubled, converted]: &mut Scratch,
     ) -> Result<Option<&'a str>> {
-        let (mut cells, columns) = (Cells { rest, dialect: self.header.dialect }, &*self.columns);
+        let mut cells = Cells { rest, dialect: self.header.dialect };
+        let columns = &*self.columns;
         let cell = cells.next().transpose().map_err(|problem| Error::reject(Code::BAD_ROW, problem))?;
         let Some(cell) = cell.and_then(|cell| columns.unless_null(cell)) else {
             to.push(Value::Null);
