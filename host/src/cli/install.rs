@@ -47,7 +47,8 @@ pub fn install(source: &str, names: &[String], session: &Session) -> Result<()> 
 fn our_connector(name: &str, scratch: &Path) -> Result<Vec<PathBuf>> {
     let binary = std::env::current_exe().map_err(Error::run)?;
     let beside = binary.with_file_name(format!("{DLL_PREFIX}jsonmill_{name}{DLL_SUFFIX}"));
-    let sources = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("connectors").join(name);
+    let sources =
+        Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("plugins").join("connectors").join(name);
     if beside.is_file() {
         Ok(vec![beside])
     } else if sources.is_dir() {
@@ -80,7 +81,7 @@ fn build(folder: &Path, packages: &[String], target: Option<&Path>) -> Result<Ve
         "--message-format=json-render-diagnostics",
     ]);
     cargo.args(target.iter().flat_map(|target| ["--target-dir".as_ref(), target.as_os_str()]));
-    let is_ours = |name: &str| OURS.contains(&name) && folder.join("connectors").join(name).is_dir();
+    let is_ours = |name: &str| OURS.contains(&name) && folder.join("plugins/connectors").join(name).is_dir();
     cargo.args(
         packages
             .iter()
