@@ -135,7 +135,8 @@ impl Case {
             assert_eq!(read(name).lines().count(), wanted.len(), "{name} {context}");
             for (row, members) in read(name).lines().zip(wanted) {
                 // Only the members that are asked about are parsed, since others may hold numbers of any size.
-                let (scanned, members) = (Scanned::parse(row).unwrap(), members.parse::<Json>().unwrap());
+                let scanned = Scanned::parse(row).unwrap();
+                let members = members.parse::<Json>().unwrap();
                 for (key, value) in members.as_object().unwrap() {
                     let found = scanned.root().get(key).map(|found| found.source().parse::<Json>().unwrap());
                     assert_eq!(found.as_ref(), Some(value), "{row} {context}");
@@ -153,7 +154,8 @@ fn check_message(job: &Path) {
         "wrong.hen",
         "tableName: items\ntableDriverSpecification: $.items[*]\nsku @.sku\nfieldTyp: string\n",
     );
-    let (message, golden) = (sandbox.run(&["--quiet", "--deny-warnings"]).stderr, job.with_extension("txt"));
+    let message = sandbox.run(&["--quiet", "--deny-warnings"]).stderr;
+    let golden = job.with_extension("txt");
     if std::env::var_os("UPDATE_DIAGNOSTICS").is_some() {
         fs::write(&golden, &message).unwrap();
     }

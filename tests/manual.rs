@@ -129,7 +129,8 @@ fn check_links(page: &Path, text: &str) {
 }
 
 fn check_page(page: &Path) {
-    let (text, sandbox) = (read_to_string(page).unwrap(), Sandbox::with(&[]));
+    let text = read_to_string(page).unwrap();
+    let sandbox = Sandbox::with(&[]);
     sandbox
         .shell(&format!(
             "tar -C '{}' -c --exclude=target --exclude=out examples | tar -x",

@@ -94,7 +94,8 @@ impl Plan {
 
 /// Gives whether the step needs its groups brought together.
 fn check_step(step: &Step, sources: &[Option<usize>]) -> Result<bool> {
-    let (name, layout) = (step.label.to_string(), step.layout());
+    let name = step.label.to_string();
+    let layout = step.layout();
     match layout.order {
         _ if sources[1..].iter().any(Option::is_some) => refuse(
             &name,
@@ -126,7 +127,9 @@ impl Packer {
 
     /// Shows each row's origin, key and values to `each`.
     pub fn pack(&self, batch: &Batch, mut each: impl FnMut(Origin, &[u8], &[u8])) {
-        let (keys, mut key, mut values) = (self.keys.apply(batch), Vec::new(), Vec::new());
+        let keys = self.keys.apply(batch);
+        let mut key = Vec::new();
+        let mut values = Vec::new();
         for (row, &origin) in batch.origins.iter().enumerate() {
             key.clear();
             values.clear();
@@ -139,7 +142,8 @@ impl Packer {
 
 /// Rows that a [`Packer`] packed, each with its place in the table, which it keeps as its line.
 pub fn unpack<'a>(types: &[Type], rows: impl Iterator<Item = (u64, &'a [u8])>) -> Batch {
-    let (mut builders, mut origins) = (Vec::from_iter(types.iter().copied().map(Builder::new)), Vec::new());
+    let mut builders = Vec::from_iter(types.iter().copied().map(Builder::new));
+    let mut origins = Vec::new();
     for (line, values) in rows {
         origins.push(Origin { line, ..Origin::default() });
         builders

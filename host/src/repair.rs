@@ -70,7 +70,8 @@ impl Repairer {
 
     /// Gives how many bytes it has used. The others must start the next piece.
     pub fn mend(&mut self, text: &[u8], is_last: bool, out: &mut Vec<u8>) -> usize {
-        let (mut at, mut copied) = (0, 0);
+        let mut at = 0;
+        let mut copied = 0;
         while at < text.len() {
             let rest = &text[at..];
             let is_terminator = Some(rest[0]) == self.terminator;
@@ -99,7 +100,9 @@ impl Repairer {
         while let Some(window) = text[clean..].first_chunk::<{ BLOCK + 2 }>() {
             // Without an early exit, so that the compiler makes vector code of it.
             let is_suspect = (0..BLOCK).fold(false, |found, at| {
-                let (first, second, third) = (window[at], window[at + 1], window[at + 2]);
+                let first = window[at];
+                let second = window[at + 1];
+                let third = window[at + 2];
                 found
                     | (first < b' ') & (first != b'\n') & !((first == b'\r') & (second == b'\n'))
                     | (first == b'N') & (second == b'a') & (third == b'N')

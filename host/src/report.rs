@@ -211,7 +211,8 @@ impl Report {
         lines.iter().for_each(|(name, state)| _ = writeln!(text, "  {name:width$}  {state}"));
         text += &self.remarks();
         if let Some(Timing { serial, total }) = self.timing {
-            let (serial, total) = (serial.as_secs_f64(), total.as_secs_f64());
+            let serial = serial.as_secs_f64();
+            let total = total.as_secs_f64();
             let share = 100.0 * serial / total;
             _ = writeln!(
                 text,

@@ -36,10 +36,8 @@ pub fn run(folder: &Path, job_options: &JobOptions, run_options: &RunOptions, up
     let failed = |error: io::Error| Error::run(format!("{}: {error}", folder.display()));
     let scratch = tempfile::tempdir().map_err(Error::spooling)?;
     copy(folder, scratch.path(), &["out", "expected", "target", ".git"]).map_err(failed)?;
-    let (job, options) = (
-        folder.join("job.toml"),
-        JobOptions { plugin_folder: Some(folder.to_owned()), ..job_options.clone() },
-    );
+    let job = folder.join("job.toml");
+    let options = JobOptions { plugin_folder: Some(folder.to_owned()), ..job_options.clone() };
     let job = Job::parse(
         &job.display().to_string(),
         &fs::read_to_string(&job).map_err(failed)?,
@@ -50,7 +48,8 @@ pub fn run(folder: &Path, job_options: &JobOptions, run_options: &RunOptions, up
         .error
         .map_or(Ok(()), Err)?;
 
-    let (out, expected) = (scratch.path().join("out"), folder.join("expected"));
+    let out = scratch.path().join("out");
+    let expected = folder.join("expected");
     if update {
         fs::create_dir_all(&out)
             .and(fs::create_dir_all(&expected))
@@ -60,7 +59,8 @@ pub fn run(folder: &Path, job_options: &JobOptions, run_options: &RunOptions, up
     } else if !expected.is_dir() {
         return Err(Error::run("there is no expected/ folder to compare with; --update writes it"));
     }
-    let (got, wanted) = (files(&out, &out).map_err(failed)?, files(&expected, &expected).map_err(failed)?);
+    let got = files(&out, &out).map_err(failed)?;
+    let wanted = files(&expected, &expected).map_err(failed)?;
     let names: BTreeSet<_> = got.keys().chain(wanted.keys()).collect();
     let differences = names
         .into_iter()

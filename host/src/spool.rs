@@ -219,7 +219,8 @@ impl Queue {
         let builder = |&(to, checked): &(Type, bool)| {
             if checked { Builder::new(to) } else { Builder::new(to).unchecked() }
         };
-        let (mut builders, mut origins) = (Vec::from_iter(self.columns.iter().map(builder)), Vec::new());
+        let mut builders = Vec::from_iter(self.columns.iter().map(builder));
+        let mut origins = Vec::new();
         let mut rest = &block[..];
         while let Some((origin, values)) = rest.split_first_chunk() {
             origins.push(origin_from_bytes(*origin));

@@ -93,7 +93,8 @@ impl<'a> Rows<'a> {
     #[inline(always)]
     pub(crate) fn show(&self, mut look: impl FnMut(&Row) -> Result<()>) -> Result<()> {
         let Rows { columns, settings, .. } = *self;
-        let (openers, first) = (&mut self.openers.borrow_mut()[..], self.range.start);
+        let openers = &mut self.openers.borrow_mut()[..];
+        let first = self.range.start;
         for (index, &origin) in self.range.clone().zip(&self.origins[self.range.clone()]) {
             let (only, several);
             let documents: &[Result<Document<'_>>] = match &mut *openers {
@@ -124,7 +125,8 @@ impl<'a> ColumnValues<'a> {
     /// [`Value::pack`] of the value at this index, but quicker.
     #[inline(always)]
     pub fn pack(self, index: usize, out: &mut Vec<u8>) {
-        let (column, row) = (&self.array.0, self.first + index);
+        let column = &self.array.0;
+        let row = self.first + index;
         if self.array.is_null(row) {
             Value::Null.pack(out);
         } else if let Values::Int64(words) = &column.values {
@@ -169,8 +171,9 @@ fn a_column_packs_as_its_values_do() {
     for value in texts.into_iter().chain(others).chain([Value::BigNumber("7.0"), Value::Boolean(true)]) {
         let values = [Value::Null, value, Value::Null];
         let array = Array::from_values(value.column_type().unwrap_or(Type::Json), values);
-        let (column, mut packed, mut wanted) =
-            (ColumnValues { array: &array, first: 1, count: 2 }, vec![], vec![]);
+        let column = ColumnValues { array: &array, first: 1, count: 2 };
+        let mut packed = vec![];
+        let mut wanted = vec![];
         (0..2).for_each(|index| column.pack(index, &mut packed));
         values[1..].iter().for_each(|value| value.pack(&mut wanted));
         assert_eq!(packed, wanted, "{value:?}");

@@ -138,7 +138,8 @@ pub(crate) fn run_sample(plugin: &Plugin, sample: &Sample, batch_rows: usize) ->
     let schemas = inputs.iter().map(|(schema, _)| *schema).collect();
     let mut collector = Collector { layout, schemas, ports, failure: None };
     let is_shared = layout.sharing != Sharing::None || (layout.order == Order::RowWise && inputs.len() == 1);
-    let (mut worker, mut earlier) = (plan.start()?, Vec::new());
+    let mut worker = plan.start()?;
+    let mut earlier = Vec::new();
     for input in (1..inputs.len()).chain([0]) {
         let (_, all) = inputs[input];
         for rows in Vec::from_iter(0..all.rows() as u32).chunks(batch_rows) {

@@ -119,7 +119,8 @@ impl Sandbox {
 
     /// Links one of our connectors into the folder of installed plugins.
     pub fn install(&self, name: &str) {
-        let (folder, name) = (self.path("data/jsonmill/plugins"), format!("jsonmill_{name}"));
+        let folder = self.path("data/jsonmill/plugins");
+        let name = format!("jsonmill_{name}");
         fs::create_dir_all(&folder).unwrap();
         std::os::unix::fs::symlink(library(built(), &name), library(&folder, &name)).unwrap();
     }

@@ -55,11 +55,13 @@ fn a_damaged_archive_gives_the_clean_rows_or_fails() {
     let sandbox = Sandbox::with(&[("job.toml", "[[input]]"), ("a.jsonl", &lines), ("b.jsonl", &lines)]);
     sandbox.write("whole.zip", zip(&[("a.jsonl", lines.as_bytes()), ("b.jsonl", lines.as_bytes())]));
     sandbox.shell("tar czf whole.tgz a.jsonl b.jsonl").succeeds();
-    let (clean, mut dice) = (sandbox.run(&["whole.zip"]).succeeds().stdout, Dice::seeded(1));
+    let clean = sandbox.run(&["whole.zip"]).succeeds().stdout;
+    let mut dice = Dice::seeded(1);
     for extension in ["zip", "tgz"] {
         let whole = std::fs::read(sandbox.path(&format!("whole.{extension}"))).unwrap();
         for _ in 0..150 {
-            let (mut damaged, at) = (whole.clone(), dice.below(whole.len() as u64) as usize);
+            let mut damaged = whole.clone();
+            let at = dice.below(whole.len() as u64) as usize;
             if dice.one_in(4) {
                 damaged.truncate(at);
             } else {

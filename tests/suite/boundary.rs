@@ -35,9 +35,10 @@ fn grown_calls() -> String {
 
 /// Builds abi/plugin.rs and abi/host.rs against a variant of the frozen boundary.
 fn build(boundary: Boundary, profile: &str) -> (String, PathBuf) {
-    let (temporary, name) =
-        (Path::new(env!("CARGO_TARGET_TMPDIR")), format!("{boundary:?}_{profile}").to_lowercase());
-    let (folder, sources) = (temporary.join(&name), project().join("tests/abi"));
+    let temporary = Path::new(env!("CARGO_TARGET_TMPDIR"));
+    let name = format!("{boundary:?}_{profile}").to_lowercase();
+    let folder = temporary.join(&name);
+    let sources = project().join("tests/abi");
     fs::create_dir_all(folder.join("abi/src")).unwrap();
     for file in ["lib.rs", "calls.rs", "data.rs"] {
         let mut text = fs::read_to_string(sources.join("frozen-1.0").join(file)).unwrap();
@@ -74,7 +75,8 @@ fn build(boundary: Boundary, profile: &str) -> (String, PathBuf) {
         plugin += "extern \"C\" fn take_secrets() -> RVec<RString> { RVec::new() }";
     }
     fs::write(folder.join("plugin.rs"), plugin).unwrap();
-    let (features, sources) = (if boundary == Boundary::Grown { "'grown'" } else { "" }, sources.display());
+    let features = if boundary == Boundary::Grown { "'grown'" } else { "" };
+    let sources = sources.display();
     let targets = format!(
         "jsonmill-abi.path = 'abi'\nlibloading = '0.9'\n[features]\ngrown = []\ndefault = [{features}]\n[workspace]\n\
         [lib]\npath = 'plugin.rs'\ncrate-type = ['cdylib']\n[[bin]]\nname = '{name}-host'\npath = '{sources}/host.rs'"

@@ -60,7 +60,8 @@ fn test_shows_a_diff_and_can_update() {
 
 #[test]
 fn one_declaration_feeds_show_and_schema() {
-    let (sandbox, comment) = (sandbox(), "The column that holds each row's own path");
+    let sandbox = sandbox();
+    let comment = "The column that holds each row's own path";
     assert!(sandbox.jsonmill(&["plugin", "show", "tokenize"]).succeeds().stdout.contains(comment));
     let text = sandbox.jsonmill(&["schema"]).succeeds().stdout;
     let schema: Json = text.parse().unwrap();

@@ -67,7 +67,9 @@ fn at_each_step(mut crashes: impl FnMut(usize) -> bool) {
 
 /// Gives the number of files. New ones arrive before each run, so that there is always work to interrupt.
 fn kill_at_random(sandbox: &Sandbox, kills: usize) -> usize {
-    let (mut dice, mut files, mut killed) = (Dice::seeded(7), 3, 0);
+    let mut dice = Dice::seeded(7);
+    let mut files = 3;
+    let mut killed = 0;
     write_files(sandbox, 0..files);
     let started = Instant::now();
     sandbox.run(&[]).succeeds();

@@ -38,8 +38,11 @@ fn every_spelling_of_a_cell_is_read_wherever_it_stands() {
     let flags =
         [("true", true), ("false", false), ("\"no\"", false)].map(|(cell, flag)| (cell, Some(json!(flag))));
     for (seed, ending) in (0..).zip(["\n", "\r\n"]) {
-        let (mut dice, mut text) = (Dice::seeded(seed), format!("first,n,flag,last{ending}"));
-        let (mut rows, mut rejected_lines, mut line) = (Vec::new(), Vec::new(), 2);
+        let mut dice = Dice::seeded(seed);
+        let mut text = format!("first,n,flag,last{ending}");
+        let mut rows = Vec::new();
+        let mut rejected_lines = Vec::new();
+        let mut line = 2;
         for _ in 0..6000 {
             let texts = texts(dice.one_in(300));
             let mut cells = [&texts[..], &integers, &flags, &texts].map(|cells| pick(cells, &mut dice));

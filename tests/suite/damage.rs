@@ -91,7 +91,8 @@ fn texts() -> Vec<(&'static str, String)> {
 fn damage_to_compressed_data_never_passes() {
     for (format, text) in texts() {
         for (ending, whole) in [("gz", gzip(&text)), ("zst", zstd(&text))] {
-            let (sandbox, name) = (Sandbox::with(&[("job.toml", JOB)]), format!("in.{format}.{ending}"));
+            let sandbox = Sandbox::with(&[("job.toml", JOB)]);
+            let name = format!("in.{format}.{ending}");
             let clean = run(&sandbox, &name, &whole, &name).unwrap().rows;
             assert_eq!(clean.len(), ROWS);
             for damage in Damage::all(whole.len()) {
@@ -110,10 +111,12 @@ fn damage_to_compressed_data_never_passes() {
 #[test]
 fn damage_to_plain_text_costs_no_other_row_in_silence() {
     for (format, text) in texts() {
-        let (sandbox, name) = (Sandbox::with(&[("job.toml", JOB)]), format!("in.{format}"));
+        let sandbox = Sandbox::with(&[("job.toml", JOB)]);
+        let name = format!("in.{format}");
         let clean = run(&sandbox, &name, text.as_bytes(), &name).unwrap().rows;
         for damage in Damage::all(text.len()) {
-            let (context, bytes) = (format!("{name}, {damage:?}"), damage.apply(text.clone().into()));
+            let context = format!("{name}, {damage:?}");
+            let bytes = damage.apply(text.clone().into());
             let Some(Ran { rows, rejects }) = run(&sandbox, &name, &bytes, &context) else { continue };
             let header_lines = text.lines().count() - ROWS;
             let whole =

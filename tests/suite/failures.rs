@@ -118,7 +118,8 @@ fn a_full_disk_fails_the_run() {
 
 #[test]
 fn a_truncated_gzip_fails_the_job_in_spite_of_rejects() {
-    let (sandbox, whole) = (night_before(JOB), gzip(&lines(5000)));
+    let sandbox = night_before(JOB);
+    let whole = gzip(&lines(5000));
     sandbox.write("in.jsonl.gz", &whole[..whole.len() / 2]);
     sandbox.run(&["in.jsonl.gz"]).fails(1, "truncated");
     assert_as_before(&sandbox);

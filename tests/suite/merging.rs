@@ -80,7 +80,8 @@ fn sorted(mut rows: Vec<String>) -> Vec<String> {
 }
 
 pub fn days_equal_the_winning_versions(warehouse: &Warehouse, seed: u64) {
-    let (mut dice, mut winners) = (Dice::seeded(seed), BTreeMap::<u64, Value>::new());
+    let mut dice = Dice::seeded(seed);
+    let mut winners = BTreeMap::<u64, Value>::new();
     for day in 0..6 {
         let has_new_field = day >= 3;
         let mut file = String::new();
@@ -105,7 +106,8 @@ pub fn days_equal_the_winning_versions(warehouse: &Warehouse, seed: u64) {
         let job = if has_new_field { TABLES.replace("fields.note", later) } else { TABLES.to_owned() };
         warehouse.sandbox.write("job.toml", job + &warehouse.output());
         warehouse.sandbox.write("day.jsonl", file);
-        let (threads, batch_rows) = ((1 + dice.below(3)).to_string(), (1 + dice.below(20)).to_string());
+        let threads = (1 + dice.below(3)).to_string();
+        let batch_rows = (1 + dice.below(20)).to_string();
         warehouse.sandbox.run(&["--threads", &threads, "--batch-rows", &batch_rows]).succeeds();
 
         let orders =
@@ -122,7 +124,8 @@ pub fn days_equal_the_winning_versions(warehouse: &Warehouse, seed: u64) {
 
 /// With no job file, the tables also grow as the records do.
 pub fn tabulated_days_equal_the_last_versions(warehouse: &Warehouse, seed: u64) {
-    let (mut dice, mut latest) = (Dice::seeded(seed), BTreeMap::<u64, Value>::new());
+    let mut dice = Dice::seeded(seed);
+    let mut latest = BTreeMap::<u64, Value>::new();
     for day in 0..5 {
         let mut file = String::new();
         for _ in 0..30 {

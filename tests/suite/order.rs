@@ -101,8 +101,8 @@ fn threads_batches_and_document_sizes_change_no_byte() {
 #[test]
 fn a_flaw_anywhere_in_a_large_document_keeps_all_its_rows_back() {
     let job = "[[input]]\npath = 'in.json'\n[[step]]\nuse = 'tokenize'\npath = '$.a[*]'\nlenient = false\n[rejects]\npath = 'rejects.jsonl'";
-    let (sandbox, good) =
-        (Sandbox::with(&[("job.toml", job)]), r#"{"a": [[1, 2], {"b": "c"},3],"z":{"y": [4, 5]}}"#);
+    let sandbox = Sandbox::with(&[("job.toml", job)]);
+    let good = r#"{"a": [[1, 2], {"b": "c"},3],"z":{"y": [4, 5]}}"#;
     for at in (1..good.len()).filter(|&at| !good[at..].starts_with([' ', 'a', 'b', 'c', 'y', 'z'])) {
         sandbox.write("in.json", format!("{{\"a\":[0]}}\n{}{}", &good[..at], &good[at + 1..]));
         let messages = ["1000", "3", "12"].map(|bytes| {

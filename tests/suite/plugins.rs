@@ -83,7 +83,8 @@ fn check_survives_a_crash_and_finds_hidden_state() {
 
 #[test]
 fn plugins_are_found_only_where_they_were_asked_for() {
-    let (sandbox, bytes) = (faulty_job("nothing"), std::fs::read(faulty()).unwrap());
+    let sandbox = faulty_job("nothing");
+    let bytes = std::fs::read(faulty()).unwrap();
     sandbox.write(&library(Path::new("."), "here"), &bytes);
     sandbox.shell("JSONMILL_PLUGIN_PATH=: $JSONMILL run job.toml").fails(2, "unknown plugin `faulty`");
     sandbox.shell("JSONMILL_PLUGIN_PATH=missing:. $JSONMILL run job.toml").succeeds();

@@ -23,7 +23,8 @@ fn the_catalogue_gives_its_four_tables_through_the_libraries() {
 #[test]
 #[ignore = "needs JSONMILL_SHARED"]
 fn the_tabulated_catalogue_joins_back_to_its_areas() {
-    let (sandbox, folder) = (Sandbox::with(&[]), shared().join("data/catalog"));
+    let sandbox = Sandbox::with(&[]);
+    let folder = shared().join("data/catalog");
     sandbox
         .jsonmill(&["tabulate", folder.join("citm_catalog.json").to_str().unwrap(), "-o", "out.sqlite"])
         .succeeds();

@@ -259,16 +259,15 @@ fn every_type_makes_the_round_trip() {
     let each = |show: &dyn Fn(usize, &str) -> String| {
         Vec::from_iter(types.iter().enumerate().map(|(at, name)| show(at, name))).join(", ")
     };
-    let (adds, fields) = (
-        each(&|at, name| format!("'c{at}': '{name}'")),
-        each(&|at, name| format!("c{at} = {{ path = '$[{at}]', type = '{name}' }}")),
-    );
+    let adds = each(&|at, name| format!("'c{at}': '{name}'"));
+    let fields = each(&|at, name| format!("c{at} = {{ path = '$[{at}]', type = '{name}' }}"));
     let wanted = "str, int, float, Decimal, Decimal, bool, datetime.date, datetime.datetime";
     let source = format!(
         "@jsonmill.step(adds={{{adds}}})\ndef mine(row):\n \
         assert all(value is None or type(value) is kind for value, kind in zip(row.values(), [{wanted}]))\n return row"
     );
-    let (sandbox, mut dice) = (with_step(&source, ""), Dice::seeded(17));
+    let sandbox = with_step(&source, "");
+    let mut dice = Dice::seeded(17);
     // Columns of numbers cross in another form if a batch has no null.
     let mut value = |name, row| {
         if row < 2000 && dice.one_in(8) { "null".to_owned() } else { random_value(name, &mut dice) }

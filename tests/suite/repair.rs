@@ -25,7 +25,8 @@ fn valid_leaf() -> BoxedStrategy<String> {
 }
 
 fn mended_in_two(text: &str, cut: prop::sample::Index) -> Vec<u8> {
-    let (mut repairer, mut mended) = (Repairer::new(Default::default(), None), Vec::new());
+    let mut repairer = Repairer::new(Default::default(), None);
+    let mut mended = Vec::new();
     let taken = repairer.mend(&text.as_bytes()[..cut.index(text.len())], false, &mut mended);
     repairer.mend(&text.as_bytes()[taken..], true, &mut mended);
     mended

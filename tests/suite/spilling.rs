@@ -51,11 +51,12 @@ fn rows_by_key() -> HashMap<usize, Vec<usize>> {
 
 #[test]
 fn aggregate() {
-    let (groups, mut wanted) = (rows_by_key(), "k,total,kinds,all\n".to_owned());
+    let groups = rows_by_key();
+    let mut wanted = "k,total,kinds,all\n".to_owned();
     for row in (0..ROWS).filter(|&row| groups[&key(row)][0] == row) {
         let rows = &groups[&key(row)];
-        let (total, kinds) =
-            (rows.iter().sum::<usize>(), HashSet::<_>::from_iter(rows.iter().map(|row| row % 3)).len());
+        let total = rows.iter().sum::<usize>();
+        let kinds = HashSet::<_>::from_iter(rows.iter().map(|row| row % 3)).len();
         writeln!(
             wanted,
             "{},{total},{kinds},{}",
@@ -90,7 +91,8 @@ fn sort() {
 
 #[test]
 fn lookup() {
-    let (groups, mut wanted) = (rows_by_key(), "k,n,m\n".to_owned());
+    let groups = rows_by_key();
+    let mut wanted = "k,n,m\n".to_owned();
     for row in 0..ROWS {
         groups[&key(row)].iter().for_each(|other| writeln!(wanted, "{},{row},{other}", key(row)).unwrap());
     }

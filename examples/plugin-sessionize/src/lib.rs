@@ -42,7 +42,8 @@ struct Session {
 impl Session {
     fn write(&self, port: Port, out: &mut Output) -> Result<()> {
         let user = Value::unpack_all(&self.user).next();
-        let (start, end) = (Value::Timestamp(self.start), Value::Timestamp(self.end));
+        let start = Value::Timestamp(self.start);
+        let end = Value::Timestamp(self.end);
         out.emit_held(port, self.origin, (user, self.number, start, end, self.events))
     }
 }
@@ -75,7 +76,8 @@ impl Step for Sessionize {
         else {
             return Err(Error::reject(Code::MISSING_VALUE, "the event has no time"));
         };
-        let (mut key, mut user) = (Vec::new(), Vec::new());
+        let mut key = Vec::new();
+        let mut user = Vec::new();
         row.get(self.user).write_key(&mut key);
         row.get(self.user).pack(&mut user);
         let first = Session { origin: row.origin(), user, number: 1, start: time, end: time, events: 0 };

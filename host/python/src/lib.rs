@@ -90,7 +90,8 @@ fn run(
         let plan = spec.load(files).and_then(|job| job.plan(wiring));
         let _ = sender.send(plan.map_or_else(Report::of_failure, |plan| jsonmill::run(plan, &options)));
     })?;
-    let (reports, mut interrupt) = (Mutex::new(reports), None);
+    let reports = Mutex::new(reports);
+    let mut interrupt = None;
     loop {
         match (receive(py, &reports), interrupt.take()) {
             // After Ctrl-C the run gets to remove its temporary files, unless another one follows.

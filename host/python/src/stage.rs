@@ -52,7 +52,8 @@ pub fn plan_stages(
         let (job, has_rejects_file) = load(&spec)?;
         let tapped = Tapped::plan(&job, wiring, TapAt::Port(port), columns)?;
         let reads_json = tapped.plan.reads_json();
-        let (stages, encoder) = (tapped.plan.stages()?, exporter(&tapped.schema, false)?);
+        let stages = tapped.plan.stages()?;
+        let encoder = exporter(&tapped.schema, false)?;
         Ok((
             tapped.into_stream(encoder, spec.run_options()),
             stages.groupings,
@@ -82,7 +83,8 @@ pub fn run_stage(
     table: &Bound<'_, PyAny>,
     packed: Option<&Bound<'_, PyAny>>,
 ) -> PyResult<Stream> {
-    let (places, place_bytes) = (Places::default(), 8 * (stage.number + 1));
+    let places = Places::default();
+    let place_bytes = 8 * (stage.number + 1);
     let resumed = stage
         .number
         .checked_sub(1)
@@ -101,7 +103,8 @@ pub fn run_stage(
         if stage.number == 0 {
             *places.lock().map_err(Error::run)? = partition.to_be_bytes().into();
         }
-        let (packer, columns) = (Packer::new(&tapped.schema, group_by)?, Default::default());
+        let packer = Packer::new(&tapped.schema, group_by)?;
+        let columns = Default::default();
         Ok(tapped.into_stream(
             Box::new(Packing { packer, places, place_bytes, count: 0, columns }),
             spec.run_options(),
@@ -119,7 +122,8 @@ fn resume(
     let read = move |schema: &Schema| {
         let types: Vec<_> = schema.types().collect();
         let unpacked = batches.map(move |batch| {
-            let (batch, mut places) = (batch.map_err(Error::run)?, places.lock().map_err(Error::run)?);
+            let batch = batch.map_err(Error::run)?;
+            let mut places = places.lock().map_err(Error::run)?;
             let column = |name| batch.column_by_name(name).and_then(|column| column.as_binary_opt::<i32>());
             let (own, values) = column("place")
                 .zip(column("row"))

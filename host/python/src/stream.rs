@@ -127,7 +127,9 @@ impl Stream {
         requested_schema: Option<Py<PyAny>>,
     ) -> PyResult<Bound<'py, PyCapsule>> {
         drop(requested_schema);
-        let (schema, waiting, report) = (self.schema.clone(), self.waiting.clone(), self.report.clone());
+        let schema = self.schema.clone();
+        let waiting = self.waiting.clone();
+        let report = self.report.clone();
         let reader = Reader { schema, waiting, report, running: None, full: VecDeque::new() };
         PyCapsule::new_with_value(py, FFI_ArrowArrayStream::new(Box::new(reader)), c"arrow_array_stream")
     }

@@ -198,8 +198,9 @@ impl Layout {
             _ => None,
         };
         let texts = Vec::from_iter(columns.iter().enumerate().filter_map(views));
-        let (mut ends, mut text_bytes, mut bytes) =
-            (Vec::with_capacity(rows.len()), vec![0; columns.len()], 0);
+        let mut ends = Vec::with_capacity(rows.len());
+        let mut text_bytes = vec![0; columns.len()];
+        let mut bytes = 0;
         for row in rows.clone() {
             bytes += CELL_BYTES * columns.len();
             for &(at, views) in &texts {

@@ -61,7 +61,8 @@ impl Gatherer {
 
     /// Gives `take` each batch that these rows fill.
     pub fn push(&mut self, measured: Measured, mut take: impl FnMut(Parts) -> Result<()>) -> Result<()> {
-        let (mut first, mut before) = (0, 0);
+        let mut first = 0;
+        let mut before = 0;
         while first < measured.rows() {
             let ends = &measured.ends[first..];
             let fitting = ends.partition_point(|end| self.batch.bytes + (end - before) < BATCH_BYTES);

@@ -44,7 +44,8 @@ struct Column<'a> {
 
 impl Importer {
     fn column<'a>(&'a self, number: usize, batch: &'a RecordBatch) -> Column<'a> {
-        let (field, schema) = (&self.fields[number], batch.schema_ref());
+        let field = &self.fields[number];
+        let schema = batch.schema_ref();
         let is_alike = |own: &Arc<ArrowField>| {
             same_name(own.name(), field.name()) && !self.fields.iter().any(|other| other.name() == own.name())
         };
@@ -95,7 +96,8 @@ impl Importer {
         mut judged: impl FnMut(usize, Result<(), (Error, String)>),
     ) -> Vec<Array> {
         let mut columns = Vec::from_iter((0..self.fields.len()).map(|number| self.column(number, batch)));
-        let (mut rows, mut scratch) = (0, Default::default());
+        let mut rows = 0;
+        let mut scratch = Default::default();
         for row in 0..batch.num_rows() {
             let result = columns.iter_mut().try_for_each(|column| {
                 self.push(column, row, &mut scratch)

@@ -78,8 +78,9 @@ fn period(months: i64, days: i64, nanos: i128) -> String {
     if nanos == 0 && !date.is_empty() {
         return format!("P{date}");
     }
-    let (sign, whole, fraction) =
-        (if nanos < 0 { "-" } else { "" }, nanos.abs() / NANOS_PER_SECOND, nanos.abs() % NANOS_PER_SECOND);
+    let sign = if nanos < 0 { "-" } else { "" };
+    let whole = nanos.abs() / NANOS_PER_SECOND;
+    let fraction = nanos.abs() % NANOS_PER_SECOND;
     format!("P{date}T{sign}{whole}{}S", format!(".{fraction:09}").trim_end_matches('0').trim_end_matches('.'))
 }
 
@@ -89,8 +90,8 @@ fn fixed_bytes<'a>(field: &Field, bytes: &[u8], text: &'a mut String) -> Result<
     *text = match (bytes.len(), field_id(field)) {
         // Nanoseconds of the day, then the Julian day.
         (12, Some(INT96_FIELD_ID)) => {
-            let (nanos, day) =
-                (i64::from_le_bytes(bytes.as_chunks().0[0]), i128::from(word(2) as i32) - EPOCH_JULIAN_DAY);
+            let nanos = i64::from_le_bytes(bytes.as_chunks().0[0]);
+            let day = i128::from(word(2) as i32) - EPOCH_JULIAN_DAY;
             return instant(day * 86_400 * NANOS_PER_SECOND + i128::from(nanos), text);
         }
         (12, Some(INTERVAL_FIELD_ID)) => {
@@ -245,7 +246,8 @@ impl Cells<'_> {
     }
 
     pub fn write_json(self, field: &Field, array: &dyn Array, row: usize, out: &mut String) -> Result<()> {
-        let (mut text, mut converted) = (String::new(), String::new());
+        let mut text = String::new();
+        let mut converted = String::new();
         let value = self.read(field, array, row, &mut text)?;
         let to = if extension(field) == JSON_EXTENSION { Some(Type::Json) } else { value.column_type() };
         Conversion::new(to, None)?
@@ -279,7 +281,8 @@ impl Cells<'_> {
                 });
             }
             DataType::Union(members, _) => {
-                let (union, kind) = (array.as_union(), array.as_union().type_id(row));
+                let union = array.as_union();
+                let kind = array.as_union().type_id(row);
                 let member = members.iter().find(|(own, _)| *own == kind).map(|(_, member)| member);
                 let member = member.map_or_else(|| lossy("a union's value is of none of its types"), Ok)?;
                 return self.write_json(member, union.child(kind), union.value_offset(row), out);

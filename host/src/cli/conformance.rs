@@ -32,10 +32,9 @@ pub fn supervise(library: &Path, session: &Session) -> Result<()> {
     if let Some(stdout) = crate::console::moved_stdout() {
         command.stdout(stdout.try_clone().map_err(failed)?);
     }
-    let (mut child, started) = (
-        command.args(["plugin", "check", "--in-process", "--"]).arg(library).spawn().map_err(failed)?,
-        Instant::now(),
-    );
+    let mut child =
+        command.args(["plugin", "check", "--in-process", "--"]).arg(library).spawn().map_err(failed)?;
+    let started = Instant::now();
     let problem = loop {
         match child.try_wait().map_err(failed)? {
             // The child has said why already.
@@ -91,7 +90,8 @@ pub fn check(library: &Path) -> Result<()> {
         };
         return Err(Error::job(format!("{} {problem}", library.display())));
     }
-    let (mut passed, mut failed) = (0, 0);
+    let mut passed = 0;
+    let mut failed = 0;
     let mut run = |title: String, check: &dyn Fn() -> Result<()>| {
         print(&format!("{title} ... "))?;
         let result = within_limit(&title, check);
@@ -129,7 +129,8 @@ pub fn check(library: &Path) -> Result<()> {
             let sample = Sample::new(example)
                 .map_err(|error| Error::run(format!("{}: a malformed example: {error}", plugin.name)))?;
             let options = JobOptions { shipped: sample.files.clone(), ..options.clone() };
-            let (trial, rows) = (Trial { options: &options, plugin, sample: &sample }, &sample.inputs[0].2);
+            let trial = Trial { options: &options, plugin, sample: &sample };
+            let rows = &sample.inputs[0].2;
             let mut run = |what: &str, check: &dyn Fn() -> Result<()>| {
                 run(format!("{}: {}: {what}", plugin.name, sample.title), check)
             };
@@ -187,11 +188,14 @@ fn filled(column: &Array, text: &str) -> Option<Array> {
 impl Trial<'_> {
     fn run(&self, rows: &Batch, (threads, batch_rows): (usize, usize)) -> Result<Ports> {
         let job = |taps| {
-            let (mut step, mut inputs, mut feeds) = (self.sample.options.clone(), Vec::new(), Vec::new());
+            let mut step = self.sample.options.clone();
+            let mut inputs = Vec::new();
+            let mut feeds = Vec::new();
             (step["name"], step["use"], step["from"]) =
                 ("step".into(), self.plugin.name.as_str().into(), "input0".into());
             for (number, (option, schema, own)) in self.sample.inputs.iter().enumerate() {
-                let (all, name) = (if number == 0 { rows } else { own }, format!("input{number}"));
+                let all = if number == 0 { rows } else { own };
+                let name = format!("input{number}");
                 let batches: Vec<_> = Vec::from_iter(0..all.rows() as u32)
                     .chunks(batch_rows)
                     .map(|rows| Ok(all.take(rows)))

@@ -18,7 +18,8 @@ fn folder() -> Result<PathBuf> {
 }
 
 pub fn install(source: &str, names: &[String], session: &Session) -> Result<()> {
-    let (path, scratch) = (Path::new(source), tempfile::tempdir().map_err(Error::spooling)?);
+    let path = Path::new(source);
+    let scratch = tempfile::tempdir().map_err(Error::spooling)?;
     let libraries = if OURS.contains(&source) {
         let all = [&[source.to_owned()], names].concat();
         all.iter().map(|name| our_connector(name, scratch.path())).collect::<Result<Vec<_>>>()?.concat()

@@ -25,12 +25,11 @@ pub fn query(
     let path = path.map_err(|error| Error::job(format!("invalid path `{text}`: {error}")))?;
     let piped = ["-".to_owned()];
     let plan = reading.plan(if files.is_empty() { &piped } else { files }, options, session)?;
-    let (input, context) = (plan.first_input(), RunOptions::default().context(&plan));
+    let input = plan.first_input();
+    let context = RunOptions::default().context(&plan);
     input.missing.clone().map_or(Ok(()), Err)?;
-    let (reading, lines) = (
-        input::Reading::new(input, &context),
-        Lines { text: String::new(), scratch: String::new(), is_read: true },
-    );
+    let reading = input::Reading::new(input, &context);
+    let lines = Lines { text: String::new(), scratch: String::new(), is_read: true };
     let mut printer = Printer { plan: &plan, settings: Arc::new(plan.settings.clone()), path, lines };
     while printer.lines.is_read
         && let Some(claim) = reading.claim()

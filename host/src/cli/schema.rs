@@ -32,7 +32,8 @@ pub fn job_schema(registry: &Registry) -> Json {
 
 /// The plugin's options, and those of the host's keys that go with them.
 fn with_plugin(entry: &Entry, keys: &Json, definitions: &mut Json) -> Json {
-    let (plugin, mut table) = (&entry.plugin.description, entry.plugin.description.options.clone());
+    let plugin = &entry.plugin.description;
+    let mut table = entry.plugin.description.options.clone();
     let prefix = if entry.role() == Role::Step {
         plugin.name.clone()
     } else {

@@ -70,7 +70,8 @@ impl Session {
         // Once SIGXFSZ is handled, passing a file size limit is a failed write like any other.
         let watched = [SIGINT, SIGTERM, SIGXFSZ].into_iter().chain(hangup);
         let Ok(mut signals) = signal_hook::iterator::Signals::new(watched) else { return };
-        let (control, received) = (self.control.clone(), self.signal.clone());
+        let control = self.control.clone();
+        let received = self.signal.clone();
         let _ = std::thread::Builder::new().spawn(move || {
             let mut asked_to_drain: Option<std::time::Instant> = None;
             let stops = |&signal: &i32| match signal {

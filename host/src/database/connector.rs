@@ -42,7 +42,8 @@ impl Remote {
     pub fn plan(connector: Connector, refuse: impl FnOnce(Failure) -> Error) -> Result<Remote> {
         let answer = connector.connect(Connect::default(), refuse)?;
         let DatabaseLayout { dialect, abilities, login } = answer.json().map_err(Error::run)?;
-        let (name, peer) = (connector.secrets.hide(&dialect.name), answer.into_peer().map_err(Error::run)?);
+        let name = connector.secrets.hide(&dialect.name);
+        let peer = answer.into_peer().map_err(Error::run)?;
         Ok(Remote(Arc::new(Link {
             connector,
             peer,
@@ -219,7 +220,8 @@ impl Session for RemoteSession {
         };
         let mut builders =
             Vec::from_iter(into.columns.iter().map(|(field, _)| Builder::new(field.column_type())));
-        let (mut count, mut bytes) = (0, 0);
+        let mut count = 0;
+        let mut bytes = 0;
         rows(&mut |row| {
             for (builder, &value) in builders.iter_mut().zip(row) {
                 bytes += size_of::<jsonmill_abi::View>() + builder.push(value);

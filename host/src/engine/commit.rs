@@ -202,7 +202,8 @@ impl Committer {
     }
 
     fn note(&mut self, node: NodeId, notes: Notes, plan: &Plan) {
-        let (account, room) = (&mut self.accounts[node], MOST_WARNINGS.saturating_sub(self.notes.len()));
+        let account = &mut self.accounts[node];
+        let room = MOST_WARNINGS.saturating_sub(self.notes.len());
         account.dropped += notes.dropped;
         for count in notes.counts {
             if account.counts.len() < MOST_WARNINGS {

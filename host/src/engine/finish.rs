@@ -171,7 +171,8 @@ impl Tally {
             );
         }
         for (id, input) in plan.inputs.iter() {
-            let (rows, rejected) = (self.rows[plan.input_ports[id]], self.unread(Rejecter::Input(id)));
+            let rows = self.rows[plan.input_ports[id]];
+            let rejected = self.unread(Rejecter::Input(id));
             report.inputs.push(InputReport {
                 name: input.name.clone(),
                 files: input.files.len(),
@@ -215,8 +216,8 @@ impl Tally {
     }
 
     fn of_step(&self, id: NodeId, step: &Step, plan: &Plan) -> StepReport {
-        let (account, rejected) =
-            (&self.committer.accounts[id], self.unread(Rejecter::Node(id)) + self.rows[step.rejected_port()]);
+        let account = &self.committer.accounts[id];
+        let rejected = self.unread(Rejecter::Node(id)) + self.rows[step.rejected_port()];
         let count = |port| if port == step.rejected_port() { rejected } else { self.rows[port] };
         StepReport {
             name: step.name.clone(),

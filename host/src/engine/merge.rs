@@ -46,7 +46,9 @@ fn with_type(column: &Array, to: Type) -> jsonmill_sdk::Result<Array> {
     if column.column_type() == to {
         return Ok(column.clone());
     }
-    let (conversion, mut builder, mut scratch) = (Conversion::from(to), Builder::new(to), String::new());
+    let conversion = Conversion::from(to);
+    let mut builder = Builder::new(to);
+    let mut scratch = String::new();
     for row in 0..column.0.rows {
         builder.push(conversion.apply(column.get(row), &mut scratch)?);
     }
@@ -55,7 +57,8 @@ fn with_type(column: &Array, to: Type) -> jsonmill_sdk::Result<Array> {
 
 /// A source's rows with the columns of the merged port.
 fn align(batch: &Batch, source: &Merged, port: &Port) -> Result<Batch> {
-    let (own, mut columns) = (source.projection.apply(batch), Vec::new());
+    let own = source.projection.apply(batch);
+    let mut columns = Vec::new();
     for (at, to) in port.schema.types().enumerate() {
         let Some(&Some(place)) = source.places.get(at) else {
             columns.push(Array::nulls(to, own.rows()));
@@ -74,7 +77,8 @@ fn align(batch: &Batch, source: &Merged, port: &Port) -> Result<Batch> {
 
 impl Engine<'_> {
     pub(super) fn merge(&self, node: NodeId, merge: &Merge, wave: &mut Wave) -> Result<()> {
-        let (port, state) = (&self.plan.ports[merge.port], &self.states[node]);
+        let port = &self.plan.ports[merge.port];
+        let state = &self.states[node];
         let mut aligned = Vec::new();
         for source in &merge.sources {
             aligned.push(
@@ -107,8 +111,9 @@ impl Engine<'_> {
         let port = &self.plan.ports[merge.port];
         cursors.iter_mut().try_for_each(Cursor::load)?;
         loop {
-            let (mut builders, mut origins, mut bytes) =
-                (Vec::from_iter(port.schema.types().map(Builder::new)), Vec::new(), 0);
+            let mut builders = Vec::from_iter(port.schema.types().map(Builder::new));
+            let mut origins = Vec::new();
+            let mut bytes = 0;
             while bytes < BATCH_BYTES {
                 // Rows whose order a step has changed come port by port.
                 let rank =

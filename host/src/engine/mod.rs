@@ -86,7 +86,8 @@ pub fn run(mut plan: Plan, options: &RunOptions) -> Report {
     // each chunk's buffers to the kernel, in plugins too, and the page faults cost more than parsing.
     drop(std::hint::black_box(Vec::<u8>::with_capacity(8 << 20)));
     let context = options.context(&plan);
-    let (pool, reserved) = (context.pool.clone(), std::mem::take(&mut plan.reserved));
+    let pool = context.pool.clone();
+    let reserved = std::mem::take(&mut plan.reserved);
     let mut writing = Writing::new(plan.settings.clone(), plan.control.clone(), pool.clone(), reserved);
     writing.replaying.clone_from(&plan.replaying);
     let mut report = pool.alone(|| {

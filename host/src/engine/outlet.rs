@@ -48,7 +48,8 @@ impl Engine<'_> {
     }
 
     fn reject(&self, node: NodeId, step: &Step, mut rejected: Rejected, notes: &Notes, wave: &mut Wave) {
-        let (schema, is_main) = (&self.plan.ports[step.sources[rejected.input]].schema, rejected.input == 0);
+        let schema = &self.plan.ports[step.sources[rejected.input]].schema;
+        let is_main = rejected.input == 0;
         if is_main && self.plan.ports[step.rejected_port()].is_read {
             let codes =
                 (0..rejected.rows.rows()).map(|row| rejected.codes.get(row).text().unwrap_or_default());
@@ -103,10 +104,8 @@ impl<'a, 'p> Outlet<'a, 'p> {
 
     /// Sends rows ahead of the wave, as a child.
     pub fn send(&mut self, given: jsonmill_sdk::Result<Assembled>) -> Result<()> {
-        let (given, mut child) = (
-            given.map_err(|error| failure_of(self.step, error, None)),
-            self.engine.child_of(self.wave.ticket),
-        );
+        let given = given.map_err(|error| failure_of(self.step, error, None));
+        let mut child = self.engine.child_of(self.wave.ticket);
         let delivered = Error::catch(|| self.engine.deliver(self.node, self.step, given?, &mut child));
         // What earlier steps rejected of these records must not come after what later ones do.
         let last_rows = child.batches.values().flatten().filter_map(|batch| batch.origins.last().copied());
@@ -124,7 +123,9 @@ impl<'a, 'p> Outlet<'a, 'p> {
         threads: usize,
         fill: impl Fn(u64, &mut Wave) -> Result<()> + Sync,
     ) -> Result<()> {
-        let (engine, node, parent) = (self.engine, self.node, self.wave.ticket);
+        let engine = self.engine;
+        let node = self.node;
+        let parent = self.wave.ticket;
         let threads = threads.min(engine.context.pool.threads()).min(count as usize);
         if threads > 1 {
             // Only the first wave in line spreads out. The threads of later ones wait for it meanwhile.
@@ -156,7 +157,9 @@ impl Downstream for Outlet<'_, '_> {
     }
 
     fn run_parts(&mut self, count: u64, part: Part<'_>) -> bool {
-        let (engine, node, step) = (self.engine, self.node, self.step);
+        let engine = self.engine;
+        let node = self.node;
+        let step = self.step;
         let fill = |number, child: &mut Wave| {
             let given =
                 Outlet::new(engine, node, step, child).serve(|downstream| part(number, downstream))?;

@@ -40,13 +40,15 @@ impl Engine<'_> {
         ticket: Ticket,
     ) -> Result<Vec<usize>> {
         self.line.wait_turn(ticket, GATE)?;
-        let (mut gate, count) = (lock(&self.gate), decoded.records());
+        let mut gate = lock(&self.gate);
+        let count = decoded.records();
         let mut stops = match input.has_marks {
             true => Vec::from_iter(decoded.marks.iter().map(|mark| mark.records)),
             false => Vec::from_iter(1..=count),
         };
         stops.dedup();
-        let (mut cuts, mut taken) = (Vec::new(), 0);
+        let mut cuts = Vec::new();
+        let mut taken = 0;
         for &stop in &stops {
             let is_full = gate.records + (stop - taken) as u64 >= pace.rows;
             if is_full || decoded.is_start || stops.last() == Some(&stop) && gate.is_overdue(pace) {

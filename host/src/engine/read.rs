@@ -29,7 +29,8 @@ impl Engine<'_> {
     }
 
     fn read_waves(&self, input: &Input, pace: Option<Pace>) {
-        let (reading, tries) = (Reading::new(input, &self.context), AtomicBool::new(pace.is_none()));
+        let reading = Reading::new(input, &self.context);
+        let tries = AtomicBool::new(pace.is_none());
         self.context.pool.spread(usize::MAX, || {
             while let Some((claim, ticket)) = reading.claim_with(|| self.line.append()) {
                 let wave = Wave::new(ticket, self.plan);
@@ -88,7 +89,8 @@ impl Taker for Loader<'_, '_> {
     }
 
     fn take(&mut self, decoded: Decoded, is_last: bool) -> Result<()> {
-        let (engine, own) = (self.engine, self.wave.ticket);
+        let engine = self.engine;
+        let own = self.wave.ticket;
         let cuts = self.pace.map_or(Ok(Vec::new()), |pace| engine.cuts(&decoded, self.input, pace, own))?;
         let mut parts = decoded.split(&cuts);
         let decoded = parts.pop().unwrap_or_default();

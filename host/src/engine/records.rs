@@ -66,7 +66,8 @@ impl Engine<'_> {
         self.pass(wave, node);
 
         for (id, output, batch, mut screened, records) in tables {
-            let (schema, mut kept) = (&self.plan.ports[output.port].schema, Vec::with_capacity(batch.rows()));
+            let schema = &self.plan.ports[output.port].schema;
+            let mut kept = Vec::with_capacity(batch.rows());
             for (row, &record) in records.iter().enumerate() {
                 let error = match screened.refusals[row].take() {
                     Some(error) if is_too_late && record == 0 => {

@@ -218,7 +218,8 @@ pub fn readable(batch: Batch, settings: &Settings) -> Batch {
         if column.is_checked() {
             return column;
         }
-        let (mut builder, mut json) = (Builder::new(Type::Json), String::new());
+        let mut builder = Builder::new(Type::Json);
+        let mut json = String::new();
         for row in 0..column.0.rows {
             json.clear();
             match column.raw(row) {

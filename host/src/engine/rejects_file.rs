@@ -152,7 +152,8 @@ impl RejectsFile {
             return Ok(());
         }
         let name = &self.address.name;
-        let (mut lines, mut start) = (Vec::new(), 0);
+        let mut lines = Vec::new();
+        let mut start = 0;
         for block in self.blocks {
             for entry in self.index.read(block)?.as_chunks::<32>().0 {
                 let [input, record, rank, length] =
@@ -164,8 +165,9 @@ impl RejectsFile {
         lines.sort_unstable();
         let mut draft = self.address.put(Showing::AtCommit)?;
         let mut copy = || {
-            let (unsorted, mut sorted, mut line) =
-                (File::open(path)?, BufWriter::new(&mut draft.stream), Vec::new());
+            let unsorted = File::open(path)?;
+            let mut sorted = BufWriter::new(&mut draft.stream);
+            let mut line = Vec::new();
             for &(.., start, length) in &lines {
                 line.resize(length as usize, 0);
                 unsorted.read_exact_at(start, &mut line)?;

@@ -45,7 +45,8 @@ enum Turn {
 
 impl Turn {
     fn at(step: &Step) -> Turn {
-        let (layout, has_sides) = (step.layout(), step.sources.len() > 1);
+        let layout = step.layout();
+        let has_sides = step.sources.len() > 1;
         match layout.sharing {
             _ if layout.order == Order::RowWise && !has_sides => Turn::Never,
             Sharing::Merging => Turn::ToNumber,
@@ -66,7 +67,9 @@ struct Numbered<'p> {
 
 impl<'p> Engine<'p> {
     pub(super) fn step(&self, node: NodeId, step: &'p Step, wave: &mut Wave) -> Result<()> {
-        let (state, ends, turn) = (&self.states[node], wave.ends, Turn::at(step));
+        let state = &self.states[node];
+        let ends = wave.ends;
+        let turn = Turn::at(step);
         let is_queueing = step.sources.len() > 1 && !state.step.sides_ended.load(Ordering::Relaxed);
         let needs_turn = match turn {
             Turn::Never | Turn::AfterLooking => false,
@@ -121,7 +124,8 @@ impl<'p> Engine<'p> {
                 layout.order == Order::RowWise && layout.sharing == Sharing::None && step.sources.len() == 1;
             (self.states[id].is_needed && reads_it && is_pure && layout.reports_flaws).then_some((id, step))
         })?;
-        let (mut worker, mut trial) = (self.worker(node, step).ok()?, Nowhere::default());
+        let mut worker = self.worker(node, step).ok()?;
+        let mut trial = Nowhere::default();
         let given =
             calls::inside(&step.label, || worker.process(Rows { input: 0, batch, position: 0 }, &mut trial));
         self.states[node].step.idle.leave(worker);
@@ -165,7 +169,9 @@ impl<'p> Call<'_, 'p> {
     }
 
     fn process(&mut self, rows: Numbered<'p>, so_far: Result<()>) -> Result<()> {
-        let (engine, step, mut worker) = (self.engine, self.step, rows.worker?);
+        let engine = self.engine;
+        let step = self.step;
+        let mut worker = rows.worker?;
         let mut so_far = so_far.and_then(|()| self.send_held());
         if so_far.is_ok() && Turn::at(step) == Turn::AfterLooking {
             so_far = calls::inside(&step.label, || worker.look_ahead(&rows.batch))
@@ -191,8 +197,8 @@ impl<'p> Call<'_, 'p> {
         so_far: Result<()>,
         call: impl FnOnce(&mut dyn Worker, &mut dyn Downstream) -> jsonmill_sdk::Result<Assembled>,
     ) -> Result<()> {
-        let (pool, is_serial) =
-            (&self.engine.context.pool, matches!(Turn::at(self.step), Turn::Throughout | Turn::AfterLooking));
+        let pool = &self.engine.context.pool;
+        let is_serial = matches!(Turn::at(self.step), Turn::Throughout | Turn::AfterLooking);
         let work = || self.outlet().serve(|downstream| call(&mut *worker, downstream));
         let given = so_far.and_then(|()| if is_serial { pool.alone(work) } else { work() });
         self.engine.states[self.node].step.idle.leave(worker);
@@ -210,7 +216,10 @@ impl<'p> Call<'_, 'p> {
 
     /// Tells the step of each side input that ends with this wave, and after the last gives it the rows that have waited.
     fn end_sides(&mut self) -> Result<()> {
-        let (engine, node, step, ends) = (self.engine, self.node, self.step, self.wave.ends);
+        let engine = self.engine;
+        let node = self.node;
+        let step = self.step;
+        let ends = self.wave.ends;
         let last_inputs =
             || step.sources.iter().map(|&port| engine.plan.ports[port].last_input).enumerate().skip(1);
         for (input, _) in last_inputs().filter(|&(_, last_input)| Some(last_input) == ends) {

@@ -83,7 +83,8 @@ impl Engine<'_> {
             // It has left out rows, so no later wave may overtake it at an ordered node.
             self.line.block(ticket);
         }
-        let (bytes, pool) = (payload.bytes(), &self.context.pool);
+        let bytes = payload.bytes();
+        let pool = &self.context.pool;
         self.line.hand_in(ticket, payload, bytes, |payload| {
             if !pool.alone(|| lock(&self.committer).commit(payload, self.plan, self.writing)) {
                 self.context.control.cancel();
@@ -107,7 +108,8 @@ impl Engine<'_> {
     }
 
     fn visit(&self, id: NodeId, wave: &mut Wave) -> Result<()> {
-        let (node, state) = (&self.plan.nodes[id], &self.states[id]);
+        let node = &self.plan.nodes[id];
+        let state = &self.states[id];
         let is_ending = wave.ends == Some(state.last_input);
         if is_ending {
             // A side input gives no rows of its own, so it keeps no branch alive.

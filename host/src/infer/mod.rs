@@ -142,10 +142,13 @@ impl Inference<'_> {
 
     /// Also gives the number of documents.
     fn census(&self, records: Option<&Records>) -> Result<(Census, u64)> {
-        let (input, context, wishes) =
-            (self.plan.first_input(), self.options.context(self.plan), self.wishes);
+        let input = self.plan.first_input();
+        let context = self.options.context(self.plan);
+        let wishes = self.wishes;
         input.missing.clone().map_or(Ok(()), Err)?;
-        let (reading, mut all, pool) = (Reading::new(input, &context), Census::default(), &*context.pool);
+        let reading = Reading::new(input, &context);
+        let mut all = Census::default();
+        let pool = &*context.pool;
         let keeps_variants = wishes.one_or_many || wishes.old.is_some() || !wishes.key.is_empty();
         let lens = Lens {
             timestamps: wishes.timestamps,

@@ -134,8 +134,8 @@ impl Observer<'_> {
             start = runs.end;
             let observe_run = |part| {
                 self.inference.plan.control.check()?;
-                let (text, mut run) =
-                    (document.read_part(part).into_result().map_err(Error::run)?, Shape::default());
+                let text = document.read_part(part).into_result().map_err(Error::run)?;
+                let mut run = Shape::default();
                 with_scanner(usize::MAX, |scanner| {
                     scanner
                         .scan(text.as_ref())

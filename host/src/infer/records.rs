@@ -94,7 +94,8 @@ impl Records {
             rest.insert_str(0, "[*]");
         }
         let split_by = split_by.map(SplitBy::parse).transpose()?;
-        let (text, all) = (format!("${rest}"), segments(&format!("${rest}")));
+        let text = format!("${rest}");
+        let all = segments(&format!("${rest}"));
         if split_by.is_some()
             && all.iter().rfind(|segment| !segment.is_singular()).is_some_and(|last| !last.is_wildcard())
         {
@@ -116,7 +117,8 @@ impl Records {
         else {
             return self.text.clone();
         };
-        let (before, tail) = (start_of(&self.text, last), &self.text[start_of(&self.text, last + 1).len()..]);
+        let before = start_of(&self.text, last);
+        let tail = &self.text[start_of(&self.text, last + 1).len()..];
         // Where both mean the same there is one spelling, so that either finds the tables that the other has made.
         let value = if by.starts_at_document && (self.has_each || census.has_arrays) {
             format!("${}", by.rest)

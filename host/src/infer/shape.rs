@@ -109,7 +109,8 @@ impl Shape {
 
     /// Takes each value that is no array as an array of one.
     pub fn wrap(&mut self) {
-        let (elements, is_known) = (self.elements.take(), self.is_known);
+        let elements = self.elements.take();
+        let is_known = self.is_known;
         let mut single = std::mem::replace(
             self,
             Shape {

@@ -149,7 +149,8 @@ impl<'a> Tables<'a> {
             self.names.claim(wanted, &driver, &carried, |table| vec![position(table)])?
         };
         if is_map && !nested.shape.map_reason.is_empty() {
-            let (path, reason) = (driver.strip_suffix("[*]").unwrap_or(&driver), nested.shape.map_reason);
+            let path = driver.strip_suffix("[*]").unwrap_or(&driver);
+            let reason = nested.shape.map_reason;
             self.notes.push(format!("took `{path}` for a map, as {reason}: `{name}` has a row for each key"));
         }
         fields.push(field(&position(&name), &format!("{driver}~"), field_type));
@@ -261,7 +262,8 @@ impl TableDefinition {
             wishes.keep.iter().for_each(|column| _ = names.claim_column(column));
         }
         let mut pending = vec![(Nested { shape, path: String::new(), name: String::new() }, 0)];
-        let (mut nested, mut leaves) = (Vec::new(), Vec::new());
+        let mut nested = Vec::new();
+        let mut leaves = Vec::new();
         while let Some((place, depth)) = pending.pop() {
             if place.shape.items().is_some() {
                 nested.push(place);

@@ -99,8 +99,8 @@ impl PluginSource {
         let answer = connector.connect(request, |failure| place.refuse_failure(failure))?;
         let layout: SourceLayout = answer.json().map_err(Error::run)?;
         let unit = if layout.unit.is_empty() { "number".to_owned() } else { layout.unit.clone() };
-        let (peer, spots) =
-            (answer.into_peer().map_err(Error::run)?.into(), Arc::new(Spots { unit, ..Spots::default() }));
+        let peer = answer.into_peer().map_err(Error::run)?.into();
+        let spots = Arc::new(Spots { unit, ..Spots::default() });
         Ok(PluginSource(Arc::new(Link {
             name: name.to_owned(),
             connector,

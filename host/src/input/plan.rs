@@ -56,8 +56,11 @@ impl Input {
             findings: Arc::default(),
         };
         let mut globs = Vec::new();
-        let (mut file_ends, mut passed_over, mut is_skipped) = (Vec::new(), None, false);
-        let (mut layout, mut spots) = (SourceLayout::default(), None);
+        let mut file_ends = Vec::new();
+        let mut passed_over = None;
+        let mut is_skipped = false;
+        let mut layout = SourceLayout::default();
+        let mut spots = None;
         let mut amendments = Default::default();
         let Planned { mut schema, source, notes } = match given {
             Given::Plugin { connector, is_rehearsal } => {
@@ -110,7 +113,8 @@ impl Input {
             schema.fields.push(Field::new(name, Some(column.column_type())));
             added.push(column);
         }
-        let (name, has_marks) = (options.name().to_owned(), passed_over.is_some() || layout.has_positions);
+        let name = options.name().to_owned();
+        let has_marks = passed_over.is_some() || layout.has_positions;
         Ok(Input {
             name,
             id,

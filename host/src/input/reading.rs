@@ -71,7 +71,8 @@ impl<'a> Reading<'a> {
     pub fn new(input: &'a Input, context: &'a Context) -> Self {
         input.repairs.iter().for_each(|repairs| repairs.reset());
         input.findings.reset();
-        let (dealer, turns) = (Mutex::new(Some(Dealer::default())), Line::new(context.control.clone()));
+        let dealer = Mutex::new(Some(Dealer::default()));
+        let turns = Line::new(context.control.clone());
         Reading { input, context, dealer, turns, records: AtomicU64::new(0) }
     }
 

@@ -56,7 +56,8 @@ pub struct SetAside {
 impl SetAside {
     pub fn from(job: &mut Json) -> SetAside {
         let mut take = |section: &str, kind| {
-            let (tables, mut taken) = (job.get_mut(section).and_then(Json::as_array_mut), Vec::new());
+            let tables = job.get_mut(section).and_then(Json::as_array_mut);
+            let mut taken = Vec::new();
             for (number, slot) in tables.into_iter().flatten().enumerate() {
                 if let Some(table) = slot.as_object().filter(|table| table.contains_key("use")).cloned() {
                     (*slot, _) = split(&table, kind);

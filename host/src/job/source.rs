@@ -117,14 +117,17 @@ impl Source {
         let at = text.floor_char_boundary(span.start);
         let line_start = text[..at].rfind('\n').map_or(0, |end| end + 1);
         let line_end = text[at..].find(['\r', '\n']).map_or(text.len(), |end| at + end);
-        let (number, column) =
-            (text[..at].matches('\n').count() + 1, text[line_start..at].chars().count() + 1);
+        let number = text[..at].matches('\n').count() + 1;
+        let column = text[line_start..at].chars().count() + 1;
         let start = text.ceil_char_boundary(at.saturating_sub(SHOWN).max(line_start));
         let end = text.floor_char_boundary(line_end.min(at + SHOWN));
         let shown = |range: Range<usize>| text[range].replace('\t', " ");
         let marked = shown(at..text.floor_char_boundary(span.end.clamp(at, end))).width().max(1);
-        let (margin, indent) = (" ".repeat(number.to_string().len()), " ".repeat(shown(start..at).width()));
-        let (name, line, marks) = (&self.name, shown(start..end), "^".repeat(marked));
+        let margin = " ".repeat(number.to_string().len());
+        let indent = " ".repeat(shown(start..at).width());
+        let name = &self.name;
+        let line = shown(start..end);
+        let marks = "^".repeat(marked);
         Error::job(format!(
             "{message}\n{margin}--> {name}:{number}:{column}\n{margin} |\n{number} | {line}\n{margin} | {indent}{marks}"
         ))

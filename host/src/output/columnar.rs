@@ -62,7 +62,8 @@ pub fn write_table(format: &impl BatchFormat, table: &TableFile, commit: &mut Co
 
 fn export_on_all_threads(table: &TableFile, layout: &Arc<Layout>, file: &mut dyn BatchFile) -> Result<()> {
     let TableFile { table: spooled, blocks, writing, .. } = table;
-    let (mut gatherer, mut places) = (Gatherer::new(layout.clone()), blocks.places.iter());
+    let mut gatherer = Gatherer::new(layout.clone());
+    let mut places = blocks.places.iter();
     let export = |&place| {
         let block = blocks.read(place)?;
         Exporter::of(layout.clone()).measure(|add| {
@@ -149,7 +150,8 @@ impl<F: BatchFormat> Sink for ColumnarSink<F> {
 
     fn write(&self, piece: Piece, until: Option<Origin>, writing: &Writing) -> Result<Written> {
         let Some(layout) = self.streamed() else { return self.spooled.write(piece, until, writing) };
-        let (mut stream, measured) = (lock(&self.stream), piece.open::<Measured>()?);
+        let mut stream = lock(&self.stream);
+        let measured = piece.open::<Measured>()?;
         let started = stream.take().map_or_else(|| self.start(layout, writing), Ok)?;
         let (Stream { file, gatherer, rows: total }, rows) = (stream.insert(started), measured.rows() as u64);
         *total += rows;

@@ -194,7 +194,8 @@ impl Commit {
         home: Option<&Home>,
         writing: &Writing,
     ) -> Result<Publishing> {
-        let (revision, mut retries) = (advance.state.revision(), 0);
+        let revision = advance.state.revision();
+        let mut retries = 0;
         loop {
             let error = match self.try_databases(advance, home, writing) {
                 Ok(publishing) => return Ok(publishing),

@@ -46,8 +46,8 @@ fn deflate(plain: &[u8], is_last: bool) -> io::Result<Block> {
     // glibc doesn't reuse the aligned state of a new one for each block.
     thread_local!(static DEFLATER: Cell<Option<Compress>> = const { Cell::new(None) });
     let mut deflater = DEFLATER.take().unwrap_or_else(|| Compress::new(flate2::Compression::new(3), false));
-    let (mut block, flush) =
-        (Block::default(), if is_last { FlushCompress::Finish } else { FlushCompress::Sync });
+    let mut block = Block::default();
+    let flush = if is_last { FlushCompress::Finish } else { FlushCompress::Sync };
     deflater.reset();
     loop {
         block.bytes.reserve(plain.len() / 2 + 64);

@@ -25,7 +25,9 @@ impl<W: Send + 'static, T: Send + 'static> Encoders<W, T> {
 
     /// `encode` holds about `bytes`.
     pub fn defer(&self, bytes: usize, encode: impl FnOnce() -> Result<T> + Send + 'static) {
-        let (shared, pool, ticket) = (self.shared.clone(), self.pool.clone(), self.shared.line.append());
+        let shared = self.shared.clone();
+        let pool = self.pool.clone();
+        let ticket = self.shared.line.append();
         self.pool.defer(bytes, move || {
             shared.line.hand_in(ticket, encode()?, 0, |encoded| {
                 if let Some(writer) = &mut *lock(&shared.writer)

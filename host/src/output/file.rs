@@ -151,7 +151,8 @@ impl OutFile {
                 self.compress(compression, false);
             }
         } else if let Some(room) = self.drain.room.clone() {
-            let (drain, offset) = (self.drain.clone(), self.sent);
+            let drain = self.drain.clone();
+            let offset = self.sent;
             self.sent += bytes.len() as u64;
             self.drain.pool.defer(bytes.len(), move || {
                 room.write_at(offset, &bytes).map_err(|error| drain.failure(error))
@@ -165,7 +166,8 @@ impl OutFile {
         if self.sent == 0 {
             self.drain.write(compression.head());
         }
-        let (length, mut parts) = (self.pending_bytes.min(BLOCK_BYTES), Vec::new());
+        let length = self.pending_bytes.min(BLOCK_BYTES);
+        let mut parts = Vec::new();
         let mut lacking = length;
         while let Some(first) = self.pending.front_mut().filter(|_| lacking > 0) {
             let part = first.split_to(lacking.min(first.len()));
@@ -174,7 +176,8 @@ impl OutFile {
             self.pending.pop_front_if(|first| first.is_empty());
         }
         (self.pending_bytes, self.sent) = (self.pending_bytes - length, self.sent + length as u64);
-        let (drain, ticket) = (self.drain.clone(), self.drain.blocks.append());
+        let drain = self.drain.clone();
+        let ticket = self.drain.blocks.append();
         self.drain.pool.defer(length, move || {
             let block =
                 compression.compress(&parts.concat(), is_last).map_err(|error| drain.failure(error))?;

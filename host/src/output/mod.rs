@@ -135,7 +135,8 @@ impl Output {
         let mut columns: Vec<_> = checked.collect();
         let in_path = columns.split_off(columns.len() - self.destination.path.columns.len());
         let mut files = self.destination.path.fill_all(&in_path, |row, error| refused.push((row, error)));
-        let (mut batch, mut kept) = (Batch { origins, columns }, None);
+        let mut batch = Batch { origins, columns };
+        let mut kept = None;
         if !refused.is_empty() {
             refused.sort_by_key(|(row, _)| *row);
             refused.dedup_by_key(|(row, _)| *row);
@@ -167,7 +168,8 @@ impl Output {
 
 /// Timestamps as text that sorts by time.
 fn with_six_places(timestamps: &Array) -> Array {
-    let (mut builder, mut text) = (Builder::new(Type::String), String::new());
+    let mut builder = Builder::new(Type::String);
+    let mut text = String::new();
     for row in 0..timestamps.0.rows {
         let Value::Timestamp(micros) = timestamps.get(row) else {
             builder.push(Value::Null);

@@ -209,7 +209,8 @@ impl Wanted<'_> {
             Some(name) => self.place.format(name, FORMATS, |format| format.name)?,
             None => format_of(&options.path).ok_or_else(|| {
                 let mut names = Vec::from_iter(FORMATS.iter().map(|format| format.name));
-                let (last, others) = (names.pop().unwrap_or_default(), names.join(", "));
+                let last = names.pop().unwrap_or_default();
+                let others = names.join(", ");
                 self.place
                     .at("path")
                     .error(format!("the extension names no format; set `format` to {others} or {last}"))
@@ -239,12 +240,14 @@ impl Wanted<'_> {
     }
 
     fn destination(&self, format: &Format) -> Result<Destination> {
-        let (options, wrong_path) = (self.options, |problem| self.place.at("path").error(problem));
+        let options = self.options;
+        let wrong_path = |problem| self.place.at("path").error(problem);
         let (path, (_, compression)) = (
             Template::parse(&options.path, self.port.name, self.has_state).map_err(wrong_path)?,
             extension(&options.path),
         );
-        let (is_stdout, is_live) = (options.path == "-", options.live == Some(true));
+        let is_stdout = options.path == "-";
+        let is_live = options.live == Some(true);
         if options.path.is_empty() {
             return Err(wrong_path("`path` is empty"));
         } else if is_live && compression.is_some() {
@@ -267,7 +270,8 @@ impl Wanted<'_> {
 
     fn for_file(&self) -> Result<Settled> {
         let format = self.format()?;
-        let (planned, destination) = ((format.plan)(self)?, self.destination(format)?);
+        let planned = (format.plan)(self)?;
+        let destination = self.destination(format)?;
         self.check_adds(&destination, planned.is_row_by_row)?;
         Ok(Settled { planned, destination, format: Some(format), refuses_nul: false })
     }
@@ -293,7 +297,8 @@ impl Wanted<'_> {
                 refuses_nul: false,
             });
         }
-        let (database, table) = (Remote::plan(connector.clone(), refuse)?, self.table(self.port));
+        let database = Remote::plan(connector.clone(), refuse)?;
+        let table = self.table(self.port);
         let schema = database.schema().map(|schema| connector.secrets.hide(schema) + ".").unwrap_or_default();
         (destination.label, destination.table) =
             (format!("{} ({schema}{table})", database.name()), Some(table));

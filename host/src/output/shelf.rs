@@ -54,7 +54,8 @@ impl Shelved {
     }
 
     pub fn blocks<'w>(&self, writing: &'w Writing) -> Result<Blocks<'w>> {
-        let (mut blocks, mut place) = (Blocks { writing, places: Vec::new() }, self.last);
+        let mut blocks = Blocks { writing, places: Vec::new() };
+        let mut place = self.last;
         while place.length > 0 {
             blocks.places.push(Block { offset: place.offset + LINK_BYTES as u64, ..place });
             let link = blocks.read(Block { length: LINK_BYTES, ..place })?;

@@ -105,13 +105,15 @@ impl<F: TableFormat> SpooledSink<F> {
 impl<F: TableFormat> Sink for SpooledSink<F> {
     fn encode(&self, rows: &Rows, receive: Receiver) -> Result<()> {
         let files = std::iter::repeat_with(Packed::default).take(rows.files.count()).collect();
-        let (mut packed, mut bytes) = (PackedFiles { files, first_seen: IndexSet::new() }, 0);
+        let mut packed = PackedFiles { files, first_seen: IndexSet::new() };
+        let mut bytes = 0;
         for row in 0..rows.batch.rows() {
             let file = &mut packed.files[rows.files.of(row)];
             if file.rows == 0 {
                 file.survey = Survey::new(&self.schema);
             }
-            let (width, start) = (file.survey.width(), file.bytes.len());
+            let width = file.survey.width();
+            let start = file.bytes.len();
             if F::KEEPS_ORIGINS {
                 file.bytes.extend(origin_to_bytes(rows.batch.origins[row]));
             }
@@ -136,8 +138,8 @@ impl<F: TableFormat> Sink for SpooledSink<F> {
         let (PackedFiles { files, first_seen }, label) = (piece.open()?, &self.destination.label);
         survey.reserve(first_seen);
         for packed in files.into_iter().filter(|_| until.is_none()) {
-            let (shelved, places) =
-                (shelf.file(packed.file, &self.destination, writing)?, survey.merge(packed.survey));
+            let shelved = shelf.file(packed.file, &self.destination, writing)?;
+            let places = survey.merge(packed.survey);
             if survey.width() > writing.settings.columns {
                 return Err(Error::writing(label, writing.settings.too_wide().context("counting all rows")));
             }

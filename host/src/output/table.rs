@@ -143,10 +143,13 @@ impl Survey {
     fn pack_open(&mut self, object: Node<'_>, is_typed: bool, out: &mut Vec<u8>) {
         let count = object.children().len();
         out.extend((count as u32).to_le_bytes());
-        let (mut place, text_start, mut next) = (out.len(), out.len() + count * OPEN_CELL_BYTES, 0);
+        let mut place = out.len();
+        let text_start = out.len() + count * OPEN_CELL_BYTES;
+        let mut next = 0;
         out.resize(text_start, 0);
         for member in object.children() {
-            let (name, json) = (member.name().unwrap_or_default(), member.source());
+            let name = member.name().unwrap_or_default();
+            let json = member.source();
             let index = self
                 .find(&name, next)
                 .unwrap_or_else(|| self.open.insert_full(name.into_owned(), Profile::default()).0);
@@ -353,7 +356,8 @@ impl<'b> PackedRows<'b> {
             (cell as u32 as usize, (cell >> 32) as usize)
         };
         let Some((_, length)) = cells.last().map(number_and_end) else { return Some(()) };
-        let (text, mut start) = (simdutf8::basic::from_utf8(rest.split_off(..length)?).ok()?, 0);
+        let text = simdutf8::basic::from_utf8(rest.split_off(..length)?).ok()?;
+        let mut start = 0;
         for (number, end) in cells.iter().map(number_and_end) {
             if end > start {
                 show(*self.places.get(number)?, Value::Json(JsonText::trusted(text.get(start..end)?)));

@@ -66,7 +66,8 @@ impl Template {
         if path.contains(COMMIT) || port.contains(COMMIT) && path.contains("{port}") {
             return Err("a path can't hold U+0000");
         }
-        let (mut template, mut text) = (Template::default(), String::new());
+        let mut template = Template::default();
+        let mut text = String::new();
         for part in
             parse_template(path).map_err(|_| "a brace in the path has no partner; write a plain one twice")?
         {
@@ -87,7 +88,8 @@ impl Template {
 
     /// `columns` has the values of the columns in the path.
     pub fn fill_all(&self, columns: &[Array], mut refuse: impl FnMut(usize, Error)) -> Files {
-        let (mut files, mut path) = (Files::default(), String::new());
+        let mut files = Files::default();
+        let mut path = String::new();
         for row in 0..columns.first().map_or(0, |column| column.0.rows) {
             if let Err(error) = self.fill(columns.iter().map(|column| column.get(row)), &mut path) {
                 refuse(row, error);

@@ -145,9 +145,12 @@ impl<F: RowFormat> Sink for TextSink<F> {
     }
 
     fn encode(&self, rows: &Rows, receive: Receiver) -> Result<()> {
-        let (batch, separator) = (&rows.batch, self.format.separator());
+        let batch = &rows.batch;
+        let separator = self.format.separator();
         let mut texts = Vec::from_iter(std::iter::repeat_with(Text::default).take(rows.files.count()));
-        let (mut scratch, mut bytes, is_one_file) = (String::new(), 0, texts.len() == 1);
+        let mut scratch = String::new();
+        let mut bytes = 0;
+        let is_one_file = texts.len() == 1;
         for (row, &origin) in batch.origins.iter().enumerate() {
             let Text { rows: count, text, starts, .. } = &mut texts[rows.files.of(row)];
             let start = text.len();
@@ -178,7 +181,9 @@ impl<F: RowFormat> Sink for TextSink<F> {
     }
 
     fn write(&self, piece: Piece, until: Option<Origin>, writing: &Writing) -> Result<Written> {
-        let (state, destination, mut rows) = (&mut *lock(&self.state), &self.destination, 0);
+        let state = &mut *lock(&self.state);
+        let destination = &self.destination;
+        let mut rows = 0;
         for mut text in piece.open::<Vec<Text>>()? {
             if let Some(until) = until {
                 text.keep_before(until);
@@ -211,7 +216,8 @@ impl<F: RowFormat> Sink for TextSink<F> {
     }
 
     fn prepare(&self, commit: &mut Commit, writing: &Writing) -> Result<()> {
-        let (state, destination) = (&mut *lock(&self.state), &self.destination);
+        let state = &mut *lock(&self.state);
+        let destination = &self.destination;
         commit.notes.extend(self.format.note().map(|note| format!("output {}: {note}", destination.label)));
         let rows = std::mem::take(&mut state.direct_rows);
         if let Some(file) = state.direct.take_if(|_| commit.is_last || !destination.is_live) {

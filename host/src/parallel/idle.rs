@@ -22,7 +22,8 @@ impl<T> Idle<T> {
     }
 
     pub fn take(&self) -> Option<T> {
-        let (mut left, own) = (lock(&self.left), thread::current().id());
+        let mut left = lock(&self.left);
+        let own = thread::current().id();
         let at = left.iter().rposition(|(thread, _)| *thread == own).or(left.len().checked_sub(1))?;
         let (_, thing) = left.remove(at);
         Some(thing)

@@ -43,7 +43,8 @@ impl<T> Places<T> {
 
     fn insert(&mut self, at: usize) -> Ticket {
         self.issued += 1;
-        let (ticket, passed) = (Ticket(self.issued), self.places.get(at).map_or(0, |parent| parent.passed));
+        let ticket = Ticket(self.issued);
+        let passed = self.places.get(at).map_or(0, |parent| parent.passed);
         self.places.insert(at, Place { ticket, passed, is_blocking: false, result: None, bytes: 0 });
         ticket
     }
@@ -142,7 +143,8 @@ impl<T> Line<T> {
     }
 
     fn wait(&self, is_ready: impl Fn(&Places<T>) -> bool) -> Result<()> {
-        let (mut line, mut since) = (lock(&self.places), None);
+        let mut line = lock(&self.places);
+        let mut since = None;
         while !is_ready(&line) {
             self.control.check()?;
             if since.get_or_insert_with(Instant::now).elapsed() < WAKEFUL {

@@ -112,8 +112,11 @@ impl Pool {
         take: impl FnMut(U) -> Result<()> + Send,
     ) -> Result<()> {
         const RESULT_BYTES: usize = 1 << 20;
-        let (source, line, has_failed) = (Mutex::new(Some(next)), Line::default(), AtomicBool::new(false));
-        let (take, outcome) = (Mutex::new(take), Mutex::new(Ok(())));
+        let source = Mutex::new(Some(next));
+        let line = Line::default();
+        let has_failed = AtomicBool::new(false);
+        let take = Mutex::new(take);
+        let outcome = Mutex::new(Ok(()));
         let draw = || {
             let mut source = lock(&source);
             let item =
@@ -209,7 +212,9 @@ impl Pool {
 
 #[test]
 fn results_keep_their_order_up_to_the_first_error() {
-    let (pool, mut numbers, mut taken) = (Pool::new(4, false), 0..1000, Vec::new());
+    let pool = Pool::new(4, false);
+    let mut numbers = 0..1000;
+    let mut taken = Vec::new();
     let map = |number| if number % 700 == 699 { Err(Error::run(number)) } else { Ok(number) };
     let take = |number| {
         taken.push(number);
@@ -221,7 +226,8 @@ fn results_keep_their_order_up_to_the_first_error() {
 
 #[test]
 fn spreading_again_and_again_starts_no_further_threads() {
-    let (pool, seen) = (Pool::new(3, false), Mutex::new(std::collections::HashSet::new()));
+    let pool = Pool::new(3, false);
+    let seen = Mutex::new(std::collections::HashSet::new());
     for _ in 0..50 {
         pool.spread(3, || _ = lock(&seen).insert(std::thread::current().id()));
     }

@@ -32,7 +32,8 @@ impl Job {
             replay = None;
         }
         let (inputs, input_ports, ports, nodes, reserved, plugins, reading_order) = Default::default();
-        let (settings, rejects) = (self.settings.clone(), self.file.rejects.clone());
+        let settings = self.settings.clone();
+        let rejects = self.file.rejects.clone();
         let plan = Plan {
             warnings: Vec::new(),
             settings,
@@ -79,8 +80,8 @@ impl Job {
         };
         let mut feeds = feeds.into_iter();
         for (number, options) in inputs.iter().enumerate() {
-            let (place, files) =
-                (root.at("input").at(number), if number == 0 { &self.files[..] } else { &[] });
+            let place = root.at("input").at(number);
+            let files = if number == 0 { &self.files[..] } else { &[] };
             let given = match (feeds.next(), &options.r#use) {
                 (Some(feed), _) => Given::Rows(feed),
                 (None, Some(_)) if !files.is_empty() => {
@@ -147,7 +148,8 @@ impl Builder<'_> {
     }
 
     fn report_use(&mut self, entry: &Entry) {
-        let (name, version) = (entry.name().to_owned(), entry.plugin.description.version.clone());
+        let name = entry.name().to_owned();
+        let version = entry.plugin.description.version.clone();
         let used = PluginReport { name, version, origin: entry.origin() };
         if !self.plan.plugins.contains(&used) {
             self.plan.plugins.push(used);
@@ -211,7 +213,8 @@ impl Builder<'_> {
             let near = did_you_mean(name, self.names.iter().map(|(known, _)| known));
             return refuse(format!("unknown input or step `{name}`{near}"));
         };
-        let (all, named) = (ports.iter().copied(), |id: PortId| &self.plan.ports[id].name);
+        let all = ports.iter().copied();
+        let named = |id: PortId| &self.plan.ports[id].name;
         match port {
             None => Ok(vec![ports[0]]),
             Some("*") => Ok(all.filter(|&id| ports.len() == 1 || named(id) != "rejected").collect()),
@@ -251,17 +254,16 @@ impl Builder<'_> {
         resume: &mut Option<Resume>,
         thorough: bool,
     ) -> Result<()> {
-        let (name, entry) = (
-            step.name.as_ref().unwrap_or(&step.r#use),
-            self.job.registry.get(&step.r#use, Role::Step).map_err(Error::job)?,
-        );
+        let name = step.name.as_ref().unwrap_or(&step.r#use);
+        let entry = self.job.registry.get(&step.r#use, Role::Step).map_err(Error::job)?;
         let mut main = self.source(step.from.as_ref().map(OneOrMore::as_slice), &place.at("from"))?;
         if let Some((_, batches)) = resume.take_if(|(resumed, _)| resumed == name) {
             let schema = &self.plan.ports[main].schema;
             let feed = Feed::Rows(schema.clone(), batches(schema));
             main = self.add_input(&file::Input::default(), place, Given::Rows(feed))?;
         }
-        let (mut names, mut sources) = (vec![String::new()], vec![main]);
+        let mut names = vec![String::new()];
+        let mut sources = vec![main];
         for option in &entry.plugin.description.side_inputs {
             if let Some(from) = step.options.get(option).and_then(|from| from.as_str()) {
                 sources.push(self.source(Some(&[from.to_owned()]), &place.at(option))?);
@@ -347,10 +349,11 @@ impl Builder<'_> {
                 self.report_use(self.job.registry.get(connector.name(), Role::Output).map_err(Error::job)?);
             }
             self.mark_read(&ports);
-            let (siblings, tabulated) =
-                (&Vec::from_iter(ports.iter().map(|&id| self.sibling(id))), self.job.tabulated.as_ref());
-            let (settings, has_state, is_paced) =
-                (&self.plan.settings, self.plan.has_state, self.plan.pace.is_some());
+            let siblings = &Vec::from_iter(ports.iter().map(|&id| self.sibling(id)));
+            let tabulated = self.job.tabulated.as_ref();
+            let settings = &self.plan.settings;
+            let has_state = self.plan.has_state;
+            let is_paced = self.plan.pace.is_some();
             let planned = siblings.iter().map(|port| {
                 Output::plan(&Wanted {
                     options,
@@ -412,7 +415,9 @@ impl Builder<'_> {
 
 impl Port {
     pub(super) fn new(label: String, name: &str, schema: Schema) -> Port {
-        let (name, last_input, timing) = (name.to_owned(), InputId::default(), Timing::Prompt);
+        let name = name.to_owned();
+        let last_input = InputId::default();
+        let timing = Timing::Prompt;
         Port {
             label,
             name,

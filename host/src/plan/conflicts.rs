@@ -38,7 +38,8 @@ impl Plan {
             return Err(root.at("state").at("path").error(format!("the state is also {role}")));
         }
         if let Some(name) = self.rejects.as_ref().and_then(|rejects| rejects.path.as_ref()) {
-            let (address, place) = (self.address(name), root.at("rejects").at("path"));
+            let address = self.address(name);
+            let place = root.at("rejects").at("path");
             if store::scheme(name).is_some() {
                 return Err(place.error("the rejects file must be on this machine"));
             } else if let Some(role) = self.reserved.role(address.path.as_deref(), true) {
@@ -66,7 +67,8 @@ impl Plan {
         let mut written: HashMap<PathBuf, Vec<&Output>> = HashMap::new();
         for (_, output) in self.outputs() {
             let Some((number, format)) = output.declared else { continue };
-            let (destination, label) = (&output.destination, output.label());
+            let destination = &output.destination;
+            let label = output.label();
             let refuse = |problem: String| Err(root.at("output").at(number).at("path").error(problem));
             if format.is_empty() {
                 let namesakes = self.outputs().filter(|(_, other)| other.label() == label);

@@ -41,7 +41,9 @@ impl Plan {
     /// Adds a node that merges these ports, and gives its port.
     pub(super) fn add_merge(&mut self, sources: &[PortId]) -> Result<PortId, String> {
         let ports: Vec<_> = sources.iter().map(|&port| &self.ports[port]).collect();
-        let (mut fields, mut first_in, mut places) = (Vec::new(), Vec::new(), Vec::new());
+        let mut fields = Vec::new();
+        let mut first_in = Vec::new();
+        let mut places = Vec::new();
         for port in &ports {
             let earlier = Schema { fields: fields.clone(), open: false };
             let mut own = vec![None; earlier.fields.len()];
@@ -52,10 +54,12 @@ impl Plan {
                 };
                 match earlier.find(field.name()) {
                     Ok((Source::Column(at), known)) if is_free(&known) && own[at].is_none() => {
-                        let (name, left, right) =
-                            (field.name(), known.column_type().name(), field.column_type().name());
+                        let name = field.name();
+                        let left = known.column_type().name();
+                        let right = field.column_type().name();
                         if left != right {
-                            let (first, second) = (first_in[at], &port.label);
+                            let first = first_in[at];
+                            let second = &port.label;
                             return Err(format!(
                                 "can't merge the column `{name}`: it is {left} in `{first}`, but {right} in `{second}`"
                             ));

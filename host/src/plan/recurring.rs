@@ -104,7 +104,9 @@ impl Plan {
     }
 
     pub(super) fn check_recurring(&mut self, job: &Job) -> Result<()> {
-        let (root, all, main) = (job.source.root(), self.lineage(true), self.lineage(false));
+        let root = job.source.root();
+        let all = self.lineage(true);
+        let main = self.lineage(false);
         let place_of = |name: &str| {
             let number =
                 job.file.step.iter().position(|step| step.name.as_ref().unwrap_or(&step.r#use) == name);

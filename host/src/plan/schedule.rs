@@ -13,7 +13,8 @@ type Lineage = ById<PortId, Inputs>;
 
 impl Plan {
     pub(super) fn schedule(&mut self) {
-        let (all, main) = (self.lineage(true), self.lineage(false));
+        let all = self.lineage(true);
+        let main = self.lineage(false);
         self.tables = self.tables_of_pipes(&all, &main);
         self.reading_order = self.inputs.ids().collect();
         self.reading_order.sort_by_key(|input| !self.tables.contains(input));

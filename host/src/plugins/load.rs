@@ -37,7 +37,8 @@ pub fn open(path: &Path) -> Result<LibraryRef, Refusal> {
     if header.root_mod_consts().name() != LibraryRef::NAME {
         return Err(Refusal::Foreign);
     }
-    let (theirs, ours) = (header.version_strings().to_string(), LibraryRef::VERSION_STRINGS.to_string());
+    let theirs = header.version_strings().to_string();
+    let ours = LibraryRef::VERSION_STRINGS.to_string();
     let versions = format!("it was built for plugin ABI {theirs}, and this jsonmill has {ours}");
     if theirs.split('.').next() != ours.split('.').next() {
         return Err(broken(versions));

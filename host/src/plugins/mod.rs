@@ -66,7 +66,8 @@ impl Entry {
 
     /// Why this host can't run it.
     pub fn problem(&self) -> Option<String> {
-        let (level, ours) = (self.plugin.description.level, jsonmill_abi::LEVEL);
+        let level = self.plugin.description.level;
+        let ours = jsonmill_abi::LEVEL;
         (level > ours).then(|| {
             format!("`{}` needs a newer jsonmill (host level {level}; this one has {ours})", self.name())
         })

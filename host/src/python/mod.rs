@@ -29,7 +29,9 @@ pub fn load(file: &Path, python: Option<&Path>, is_parallel: bool) -> Result<Vec
     // The first step to be planned is spared the start of a process.
     let spare = Arc::new(Mutex::new(Some(process)));
     let plugins = steps.into_iter().map(|description| {
-        let (script, spare, name) = (script.clone(), spare.clone(), description.name.clone());
+        let script = script.clone();
+        let spare = spare.clone();
+        let name = description.name.clone();
         Plugin::of_step(description, move |options, plan| {
             let spare = lock(&spare).take();
             let process = spare.map_or_else(|| script.start(&|| Ok(())).map(|(process, _)| process), Ok)?;
@@ -84,7 +86,8 @@ impl PythonStep {
         let names = declared
             .reads
             .unwrap_or_else(|| plan.fields().iter().map(|field| field.name().to_owned()).collect());
-        let (mut reads, mut fields) = (Vec::new(), Vec::new());
+        let mut reads = Vec::new();
+        let mut fields = Vec::new();
         for name in indexmap::IndexSet::<String>::from_iter(names) {
             reads.push(plan.column(&name)?);
             fields.push(plan.field(&name)?.renamed(name));
@@ -92,7 +95,8 @@ impl PythonStep {
         let told = json!({ "columns": fields, "open": open.is_some() });
         reads.extend(open);
         fields.extend(open.map(|_| Field::new("", None)));
-        let (port, crew) = (plan.port("output", columns)?, Crew::new(script.clone(), choice, told, process)?);
+        let port = plan.port("output", columns)?;
+        let crew = Crew::new(script.clone(), choice, told, process)?;
         let wire = Wire::new(&fields, declared.batch);
         Ok(PythonStep { planned: Arc::new(Planned { crew, reads, wire, port }) })
     }

@@ -184,7 +184,8 @@ fn unfit(column: &str, error: &Error) -> Error {
 }
 
 fn split(array: Vec<u8>) -> Option<List> {
-    let (array, mut scanner) = (String::from_utf8(array).ok()?, Scanner::new().with_depth(usize::MAX));
+    let array = String::from_utf8(array).ok()?;
+    let mut scanner = Scanner::new().with_depth(usize::MAX);
     let root = scanner.scan(&array).ok().filter(|root| root.kind() == Kind::Array && root.is_compact())?;
     let mut end = 0;
     let spans = root.children().map(|value| {

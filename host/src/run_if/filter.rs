@@ -50,7 +50,10 @@ impl RowFilter {
                 "`$` holds the job's variables (the row is `@`), and none is named `{name}`{near}"
             )));
         }
-        let (mut subjects, mut names, mut documents, mut open) = (Vec::new(), Vec::new(), Vec::new(), None);
+        let mut subjects = Vec::new();
+        let mut names = Vec::new();
+        let mut documents = Vec::new();
+        let mut open = None;
         let mut warnings = Vec::new();
         for question in filter.questions() {
             let Some(name) = question.segments.first().and_then(Segment::as_name) else {
@@ -96,8 +99,9 @@ impl RowFilter {
         let members =
             names.iter().map(|name| Ok((text::quote(name), plan.column(name)?))).collect::<Result<_>>()?;
 
-        let (filter, variables, scanner) =
-            (Arc::new(filter), Arc::new(variables), Scanner::new().with_depth(usize::MAX));
+        let filter = Arc::new(filter);
+        let variables = Arc::new(variables);
+        let scanner = Scanner::new().with_depth(usize::MAX);
         Ok(RowFilter { filter, variables, subjects, members, open, object: String::new(), scanner, warnings })
     }
 
@@ -119,7 +123,8 @@ impl RowFilter {
         let pair = scanner.scan(object).map_err(Error::fail)?;
         let (Some(null), Some(whole_row)) = (pair.at(0), pair.at(1)) else { return Ok(false) };
 
-        let (root, count) = (self.variables.root(), self.subjects.len());
+        let root = self.variables.root();
+        let count = self.subjects.len();
         let mut copies = vec![None; count];
         let mut answers = Vec::with_capacity(count);
         for ((question, subject), copy) in self.filter.questions().iter().zip(&self.subjects).zip(&mut copies)
@@ -191,7 +196,8 @@ fn answer<'a>(
             None => Answer::Count(0),
         });
     }
-    let (mut count, mut length) = (0, 0);
+    let mut count = 0;
+    let mut length = 0;
     let _ = start.visit(segments, root.into(), &mut |found| {
         count += 1;
         if count == 1 && is_opaque(found) {

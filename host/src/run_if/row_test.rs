@@ -44,7 +44,8 @@ impl RowTest {
         let origins =
             Vec::from_iter((0..batch.rows() as u64).map(|record| Origin { record, ..Origin::default() }));
         let numbered = Batch { origins: origins.into(), columns: batch.columns.clone() };
-        let (mut worker, mut gathered) = (self.0.start()?, Gathered::default());
+        let mut worker = self.0.start()?;
+        let mut gathered = Gathered::default();
         let last = worker.process(Rows { input: 0, batch: &numbered, position: 0 }, &mut gathered);
         worker.close()?;
         let mut holds = vec![false; batch.rows()];

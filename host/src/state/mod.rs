@@ -102,7 +102,8 @@ impl State {
 
     /// Forgets the positions, damaged ones too, and keeps the number of the last commit.
     pub fn reset(home: Home) -> Result<()> {
-        let (_lock, mut state) = (home.lock()?, State::default());
+        let _lock = home.lock()?;
+        let mut state = State::default();
         let Some(mut session) = home.database.read()? else { return Ok(()) };
         state.load(&home, &mut *session).map_err(|error| Error::reading(home.label(), error))?;
         drop(session);
@@ -153,7 +154,8 @@ impl State {
     }
 
     fn verify(&self) -> Result<()> {
-        let (mut count, mut sum) = (0, 0);
+        let mut count = 0;
+        let mut sum = 0;
         for (input, positions) in &self.progress {
             count += positions.len() as u64;
             positions.iter().for_each(|(part, position)| sum ^= checksum(input, part, position));

@@ -109,7 +109,8 @@ pub fn create_temporary(folder: &Path) -> io::Result<(PathBuf, File)> {
 /// It may have been renamed already.
 pub fn remove_temporary(path: &Path) {
     let _ = fs::remove_file(path);
-    let (mut claims, folder) = (lock(&CLAIMS), path.parent().unwrap_or(path));
+    let mut claims = lock(&CLAIMS);
+    let folder = path.parent().unwrap_or(path);
     if let Some(claim) = claims.get_mut(folder)
         && claim.files.remove(path)
         && claim.files.is_empty()

@@ -73,7 +73,8 @@ impl Link {
     }
 
     fn fetch(&self, object: &Object, bytes: Range<u64>) -> io::Result<Vec<u8>> {
-        let (length, call) = (bytes.end - bytes.start, Call::Fetch { object: object.clone(), bytes });
+        let length = bytes.end - bytes.start;
+        let call = Call::Fetch { object: object.clone(), bytes };
         let fetched = self
             .connector
             .retrying(|| self.peer.call(&call, None, &[]))
@@ -116,7 +117,8 @@ impl Remote {
     fn entry(&self, object: Object) -> Result<Entry> {
         let changed = crate::digits::hash(&object.version).into();
         let found = Some(Found { inode: None, bytes: object.bytes, changed, touched: None });
-        let (link, name) = (self.link()?, format!("{}://{}", self.scheme, object.name));
+        let link = self.link()?;
+        let name = format!("{}://{}", self.scheme, object.name);
         let opener: Opener = Arc::new(move || content(link.clone(), object.clone()));
         Ok(Entry {
             address: Address { name, path: None, store: named(&self.scheme), member: Some(opener) },
@@ -145,7 +147,8 @@ impl Store for Remote {
     }
 
     fn list(&self, pattern: &str, _folder: &Path) -> Result<Vec<Entry>> {
-        let (link, inner) = (self.link()?, self.inner(pattern));
+        let link = self.link()?;
+        let inner = self.inner(pattern);
         let Some(wild) = inner.find(['*', '?', '[']) else {
             let object =
                 self.find(pattern)?.ok_or_else(|| Error::reading(pattern, "there is no such file"))?;
@@ -153,7 +156,8 @@ impl Store for Remote {
         };
         let glob =
             glob::Pattern::new(inner).map_err(|error| Error::job(format!("invalid glob: {}", error.msg)))?;
-        let (mut objects, mut page) = (Vec::new(), None);
+        let mut objects = Vec::new();
+        let mut page = None;
         loop {
             let call = Call::List { prefix: inner[..wild].to_owned(), page };
             let listing: Listing = link.ask(&call).map_err(|error| Error::reading(pattern, error))?;
@@ -192,7 +196,8 @@ impl Store for Remote {
         }
         let spool = tempfile::tempfile().map_err(Error::spooling)?;
         let stream = Box::new(spool.try_clone().map_err(Error::spooling)?);
-        let (name, inner) = (address.name.clone(), self.inner(&address.name).to_owned());
+        let name = address.name.clone();
+        let inner = self.inner(&address.name).to_owned();
         let upload = Upload { link: self.link()?, name, inner, spool: Some(spool), peer: None };
         Ok(Draft { stream, room: None, transaction: Some(Box::new(upload)) })
     }
@@ -238,9 +243,11 @@ impl Ranges for Cached {
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
         let Some(block) = self.blocks.get((offset / Cached::BLOCK_BYTES) as usize) else { return Ok(0) };
         let start = offset - offset % Cached::BLOCK_BYTES;
-        let (end, mut is_fetched) = (self.object.bytes.min(start + Cached::BLOCK_BYTES), lock(block));
+        let end = self.object.bytes.min(start + Cached::BLOCK_BYTES);
+        let mut is_fetched = lock(block);
         if !*is_fetched {
-            let (bytes, mut copy) = (self.link.fetch(&self.object, start..end)?, lock(&self.copy));
+            let bytes = self.link.fetch(&self.object, start..end)?;
+            let mut copy = lock(&self.copy);
             copy.seek(io::SeekFrom::Start(start))?;
             io::Write::write_all(&mut *copy, &bytes)?;
             *is_fetched = true;

@@ -38,7 +38,8 @@ impl Store for Disk {
     }
 
     fn put(&self, address: &Address, showing: Showing) -> Result<Draft> {
-        let (path, failed) = (path_of(address), |error| Error::writing(&address.name, error));
+        let path = path_of(address);
+        let failed = |error| Error::writing(&address.name, error);
         let is_replaceable =
             || descriptor(path).is_none() && !path.metadata().is_ok_and(|found| !found.is_file());
         if showing != Showing::AtCommit || !is_replaceable() {
@@ -78,7 +79,8 @@ fn open_in_place(path: &Path, showing: Showing) -> io::Result<Box<dyn Write + Se
 
 /// A crash can leave a file so, and the next line must not be glued to that.
 fn ends_within_a_line(path: &Path) -> io::Result<bool> {
-    let (found, mut last) = (path.metadata()?, [b'\n']);
+    let found = path.metadata()?;
+    let mut last = [b'\n'];
     if found.is_file() && found.len() > 0 {
         File::open(path)?.read_exact_at(found.len() - 1, &mut last)?;
     }

@@ -149,7 +149,8 @@ impl View {
     /// A view of `text`. Unless that is short, it must lie at `offset` in the text numbered `buffer`.
     #[inline(always)]
     pub fn new(text: &str, buffer: u32, offset: u32) -> View {
-        let (bytes, length) = (text.as_bytes(), text.len());
+        let bytes = text.as_bytes();
+        let length = text.len();
         let Some((&head, &tail)) = bytes.first_chunk().zip(bytes.last_chunk()) else {
             let byte = |at: usize| bytes.get(at).map_or(0, |&byte| u32::from(byte) << (8 * at));
             return View::from_bits(length as u32, byte(0) | byte(1) | byte(2), 0);

@@ -120,7 +120,8 @@ pub(crate) fn other_member<'m>(
     slot: Slot,
     memory: &'m Memory,
 ) -> Result<Option<&'m str>> {
-    let (cell, mut scratch) = (extracted.get(slot), String::new());
+    let cell = extracted.get(slot);
+    let mut scratch = String::new();
     Ok(match memory.copy(Conversion::untyped().apply(cell, &mut scratch)?) {
         Value::Json(json) => Some(json.as_str()),
         _ => cell.is_match().then_some("null"),

@@ -87,8 +87,10 @@ impl Memory {
     /// As `exact`, for a scale of at most 18.
     #[inline]
     pub fn short_exact(&self, units: i64, scale: u32) -> Result<Value<'_>> {
-        let (mut digits, mut rest) = ([b'0'; 32], units.unsigned_abs());
-        let (mut start, point) = (digits.len(), digits.len() - scale as usize);
+        let mut digits = [b'0'; 32];
+        let mut rest = units.unsigned_abs();
+        let mut start = digits.len();
+        let point = digits.len() - scale as usize;
         while rest > 0 || start >= point {
             if start == point && scale > 0 {
                 start -= 1;

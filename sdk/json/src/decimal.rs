@@ -35,8 +35,8 @@ impl<'a> Decimal<'a> {
 
     /// The significant digits as ASCII, without leading or trailing zeros. Zero has none.
     pub fn digits(self) -> impl Iterator<Item = u8> + 'a {
-        let (mut whole, mut fraction) =
-            (self.whole.trim_start_matches('0'), self.fraction.trim_end_matches('0'));
+        let mut whole = self.whole.trim_start_matches('0');
+        let mut fraction = self.fraction.trim_end_matches('0');
         if whole.is_empty() {
             fraction = fraction.trim_start_matches('0');
         } else if fraction.is_empty() {
@@ -70,7 +70,8 @@ impl<'a> Decimal<'a> {
 
     /// The value times ten to the power `scale`, if that is whole and fits.
     pub fn to_scaled(self, scale: i64) -> Option<i128> {
-        let (mut value, mut zeros) = (0i128, self.magnitude() + scale);
+        let mut value = 0i128;
+        let mut zeros = self.magnitude() + scale;
         for digit in self.digits() {
             value = value.checked_mul(10)?.checked_add(i128::from(digit - b'0'))?;
             zeros -= 1;

@@ -313,14 +313,16 @@ impl<'a> Node<'a> {
     /// `lengths` has a bit for each, counted modulo 64.
     #[inline(always)]
     pub(crate) fn members_of_lengths(self, lengths: u64, mut each: impl FnMut(Name, u32)) {
-        let (entries, text) = (&self.tape.entries[..], self.text.as_bytes());
+        let entries = &self.tape.entries[..];
+        let text = self.text.as_bytes();
         let mut index = self.index as usize + 1;
         for _ in 0..self.entry().children {
             let entry = &entries[index];
             if entry.flags & Entry::KEY_ESCAPED != 0 {
                 each(Name::Unescaped(&Node::unescaped_name(self.text, entry)), index as u32);
             } else if lengths >> (entry.key_length % 64) & 1 != 0 {
-                let (start, length) = (entry.key as usize, entry.key_length as usize);
+                let start = entry.key as usize;
+                let length = entry.key_length as usize;
                 each(Name::Plain { text, start, length }, index as u32);
             }
             index += entry.size as usize;
@@ -377,10 +379,12 @@ impl<'a> Node<'a> {
             return false;
         }
         // Most objects are cleared by a small Bloom filter, without an allocation.
-        let (hasher, mut filter) = (foldhash::fast::FixedState::default(), [0u64; 32]);
+        let hasher = foldhash::fast::FixedState::default();
+        let mut filter = [0u64; 32];
         let suspect = self.children().any(|member| {
             let hash = hasher.hash_one(&*member.name_bytes());
-            let (word, bits) = (&mut filter[hash as usize % 32], 1 << (hash >> 58) | 1 << (hash >> 52 & 63));
+            let word = &mut filter[hash as usize % 32];
+            let bits = 1 << (hash >> 58) | 1 << (hash >> 52 & 63);
             std::mem::replace(word, *word | bits) & bits == bits
         });
         suspect
@@ -395,7 +399,8 @@ impl<'a> Node<'a> {
 
     /// Whether two values mean the same: `1.0` equals `1`, and member order doesn't count.
     pub fn equals(self, other: Node<'_>) -> bool {
-        let (mut pair, mut pending) = ((self, other), Vec::new());
+        let mut pair = (self, other);
+        let mut pending = Vec::new();
         loop {
             let (left, right) = pair;
             let same = left.kind() == right.kind()
@@ -409,7 +414,8 @@ impl<'a> Node<'a> {
                         left.children().len() == right.children().len()
                     }
                     Kind::Object => {
-                        let (left, right) = (left.sorted_members(), right.sorted_members());
+                        let left = left.sorted_members();
+                        let right = right.sorted_members();
                         pending.extend(left.values().copied().zip(right.values().copied()));
                         left.keys().eq(right.keys())
                     }

@@ -57,15 +57,18 @@ impl Pointer {
                 node = meant;
                 continue;
             }
-            let (mut members, mut value) = (Vec::new(), Some(meant));
+            let mut members = Vec::new();
+            let mut value = Some(meant);
             for member in node.children() {
                 let kept = if is_named(&member) { value.take() } else { Some(member) };
                 if let (Some(Key::Name(key)), Some(kept)) = (member.key(), kept) {
                     members.push([key, ":", kept.source()].concat());
                 }
             }
-            let (source, base) = (root.source(), root.span().start);
-            let (before, after) = (&source[..node.span().start - base], &source[node.span().end - base..]);
+            let source = root.source();
+            let base = root.span().start;
+            let before = &source[..node.span().start - base];
+            let after = &source[node.span().end - base..];
             return Some(format!("{before}{{{}}}{after}", members.join(",")));
         }
         None
@@ -80,7 +83,8 @@ impl Pointer {
     ///
     /// Missing levels become objects. A last token `-` appends to an existing array.
     pub fn place<'a>(&self, root: Node<'a>) -> Result<Place<'a>, String> {
-        let (source, base) = (root.source(), root.span().start);
+        let source = root.source();
+        let base = root.span().start;
         let appends = self.tokens.last().is_some_and(|token| token == "-");
         let mut node = root;
         for (depth, token) in self.tokens.iter().enumerate() {
@@ -119,7 +123,8 @@ impl Pointer {
                 after: "}".repeat(missing.len().saturating_sub(1)) + tail,
             });
         }
-        let (before, after) = (&source[..node.span().start - base], &source[node.span().end - base..]);
+        let before = &source[..node.span().start - base];
+        let after = &source[node.span().end - base..];
         Ok(Place { before: before.to_owned(), existing: Some(node), after: after.to_owned() })
     }
 }

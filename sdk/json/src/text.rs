@@ -197,7 +197,8 @@ fn write_unescaped<const DOUBLES_QUOTES: bool>(out: &mut String, quoted: &str) {
                 rest = &rest[1..];
             }
             _ => {
-                let (start, length) = (text.len() - rest.len(), find_special(rest).filter(|&at| at > 0));
+                let start = text.len() - rest.len();
+                let length = find_special(rest).filter(|&at| at > 0);
                 out.push_str(text.get(start..start + length.unwrap_or(rest.len())).unwrap_or_default());
                 let Some(length) = length else { return };
                 rest = &rest[length..];
@@ -227,8 +228,10 @@ fn short_escape(letter: u8) -> u8 {
 
 /// For each letter after a backslash: the byte that it stands for, or 0 if it is no short escape.
 pub(crate) static ESCAPED: [u8; 256] = {
-    let (letters, bytes) = (b"\"\\/bfnrt", b"\"\\/\x08\x0C\n\r\t");
-    let (mut table, mut index) = ([0; 256], 0);
+    let letters = b"\"\\/bfnrt";
+    let bytes = b"\"\\/\x08\x0C\n\r\t";
+    let mut table = [0; 256];
+    let mut index = 0;
     while index < letters.len() {
         table[letters[index] as usize] = bytes[index];
         index += 1;
@@ -273,7 +276,8 @@ pub fn string_end(bytes: &[u8], start: usize) -> Option<usize> {
 /// Appends `json` without its white space. Escapes, digits and repeated keys stay as they are.
 pub fn write_compact(out: &mut String, json: &str) {
     let bytes = json.as_bytes();
-    let (mut kept, mut at) = (0, 0);
+    let mut kept = 0;
+    let mut at = 0;
     while let Some(&byte) = bytes.get(at) {
         if byte == b'"' {
             at = string_end(bytes, at).unwrap_or(bytes.len());
@@ -295,7 +299,8 @@ pub fn write_pretty(out: &mut String, json: &str, mut level: usize) {
         out.push('\n');
         out.extend(std::iter::repeat_n("  ", level));
     };
-    let (mut kept, mut at) = (0, 0);
+    let mut kept = 0;
+    let mut at = 0;
     while let Some(&byte) = bytes.get(at) {
         match byte {
             b'"' => at = string_end(bytes, at).unwrap_or(bytes.len()) - 1,

@@ -36,7 +36,8 @@ proptest! {
 
     #[test]
     fn spans_give_back_the_value(value in values()) {
-        let (compact, pretty) = (value.to_string(), format!("{value:#}"));
+        let compact = value.to_string();
+        let pretty = format!("{value:#}");
         for vector in Vector::available() {
             let mut scanner = Scanner::new().with_vector(vector);
             for source in [&compact, &pretty] {
@@ -101,7 +102,9 @@ proptest! {
 
     #[test]
     fn decimals_order_as_floats_do(left in -1e9..1e9f64, right in -1e9..1e9f64) {
-        let (plain, scientific, other) = (left.to_string(), format!("{left:e}"), format!("{right:e}"));
+        let plain = left.to_string();
+        let scientific = format!("{left:e}");
+        let other = format!("{right:e}");
         prop_assert_eq!(Decimal::parse(&plain), Decimal::parse(&scientific));
         prop_assert_eq!(Decimal::parse(&plain).partial_cmp(&Decimal::parse(&other)), left.partial_cmp(&right));
     }

@@ -16,7 +16,8 @@ fn jsonpath_compliance_suite() {
     let cases = suite["tests"].as_array().unwrap();
     assert_eq!(cases.len(), 703);
     for case in cases {
-        let (name, selector) = (&case["name"], case["selector"].as_str().unwrap());
+        let name = &case["name"];
+        let selector = case["selector"].as_str().unwrap();
         let path = Path::parse_strict(selector);
         if case["invalid_selector"] == true {
             assert!(path.is_err(), "{name} was accepted");

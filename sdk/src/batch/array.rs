@@ -100,7 +100,10 @@ impl Array {
             Values::Views(values) => Values::Views(gather(values, rows)),
         };
         let validity = if validity.is_empty() { Vec::new() } else { bits(validity) }.into();
-        let (type_tag, flags, texts, documents) = (*type_tag, *flags, texts.clone(), documents.clone());
+        let type_tag = *type_tag;
+        let flags = *flags;
+        let texts = texts.clone();
+        let documents = documents.clone();
         Array(Column { type_tag, flags, rows: rows.len(), validity, values, texts, documents })
     }
 
@@ -114,7 +117,8 @@ impl Array {
         if self.is_checked() && self.0.documents.is_empty() {
             return self;
         }
-        let (mut builder, mut compact) = (Builder::new(Type::Json), String::new());
+        let mut builder = Builder::new(Type::Json);
+        let mut compact = String::new();
         with_scanner(settings.depth, |scanner| {
             for row in 0..self.0.rows {
                 let loaded;

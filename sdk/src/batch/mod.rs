@@ -20,7 +20,8 @@ use crate::{Error, Field, Result, Type, Value, did_you_mean};
 
 /// Whether two names differ at most by case and outer spaces.
 pub fn same_name(left: &str, right: &str) -> bool {
-    let (left, right) = (left.trim(), right.trim());
+    let left = left.trim();
+    let right = right.trim();
     if left.is_ascii() && right.is_ascii() {
         left.eq_ignore_ascii_case(right)
     } else {
@@ -96,7 +97,9 @@ impl Batch {
                 heavy.push(views);
             }
         }
-        let (rows, mut starts, mut bytes) = (heavy.first()?.len(), vec![0], 0);
+        let rows = heavy.first()?.len();
+        let mut starts = vec![0];
+        let mut bytes = 0;
         for row in 0..rows {
             if bytes >= RUN_BYTES {
                 starts.push(row as u32);

@@ -107,7 +107,8 @@ impl SourcePlan {
     }
 
     pub(crate) fn finish(self) -> Result<(SourceLayout, Records)> {
-        let (fields, mut names) = (&self.layout.schema.fields, IndexSet::new());
+        let fields = &self.layout.schema.fields;
+        let mut names = IndexSet::new();
         if let Some(twice) = fields.iter().map(Field::name).find(|name| !names.insert(*name)) {
             return Err(Error::fail(format!("two columns are named `{twice}`")).about(twice));
         }

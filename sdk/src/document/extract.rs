@@ -121,7 +121,9 @@ impl Extractor {
     }
 
     fn list(&self, path: &Path, start: Document<'_>, root: Document<'_>) -> Result<(String, usize)> {
-        let (mut list, mut count, mut scratch) = ("[".to_owned(), 0, String::new());
+        let mut list = "[".to_owned();
+        let mut count = 0;
+        let mut scratch = String::new();
         let _ = start.visit(path.segments(), root, &mut |found| {
             list.push_str(if count > 0 { "," } else { "" });
             count += 1;

@@ -125,7 +125,8 @@ impl Large {
 
     /// The part that holds an array's element.
     fn part_of(&self, position: u64) -> Option<u64> {
-        let (mut low, mut high) = (0, self.extent.parts);
+        let mut low = 0;
+        let mut high = self.extent.parts;
         while high - low > 1 {
             let middle = low.midpoint(high);
             if self.handle.part(middle).first <= position { low = middle } else { high = middle }

@@ -271,7 +271,8 @@ impl<'a> Document<'a> {
                 Ok(ControlFlow::Continue(()))
             }
             _ => {
-                let (node, mut result) = (self.node()?, Ok(ControlFlow::Continue(())));
+                let node = self.node()?;
+                let mut result = Ok(ControlFlow::Continue(()));
                 let _ = Segment::visit_all(
                     segments,
                     node,

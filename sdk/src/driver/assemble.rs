@@ -110,8 +110,9 @@ impl Assembler {
             }
             None => Batch { origins: emission.origins.into_vec().into(), columns: Vec::new() },
         };
-        let (rows, mut made, mut taken) =
-            (passed.rows(), emission.columns.into_iter(), passed.columns.into_iter());
+        let rows = passed.rows();
+        let mut made = emission.columns.into_iter();
+        let mut taken = passed.columns.into_iter();
         let hidden = Field::new("(open columns)", None);
         let wanted = port.columns.iter().map(|column| (&column.field, &column.source));
         let columns = wanted.chain(port.open.then_some((&hidden, &port.members))).map(|(field, source)| {
@@ -132,7 +133,8 @@ impl Assembler {
         let mut made = emission.columns.into_iter();
         let mut next =
             |name, to| self.next_column(&mut made, &Field::new(name, Some(to)), emission.parents.len());
-        let (codes, messages) = (next("error_code", Type::String)?, next("error_message", Type::String)?);
+        let codes = next("error_code", Type::String)?;
+        let messages = next("error_message", Type::String)?;
         let parts = next("(rejected part)", Type::Json)?;
         let mut was_unchecked = false;
         if let (Some(Source::Column(index)), Some((0, _))) = (&self.layout.document, from)

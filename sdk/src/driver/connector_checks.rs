@@ -49,7 +49,8 @@ pub fn read(plugin: &Plugin, options: &serde_json::Value, mut positions: Positio
         Connect { options: options.clone(), positions: Some(positions.clone()), ..Connect::default() };
     let answer = plugin.connect(&request)?;
     let (layout, peer): (SourceLayout, _) = (answer.json()?, answer.into_peer()?);
-    let (mut reading, mut idle) = (Reading::default(), 0);
+    let mut reading = Reading::default();
+    let mut idle = 0;
     while idle < IDLE_CALLS || !layout.is_endless {
         let answer = peer.call(&Call::Read { rows: 2 }, None, &[])?;
         let (read, mut batch): (Read, _) = (answer.json()?, answer.into_rows(&layout.schema)?);
@@ -87,7 +88,8 @@ fn gives_them_again(plugin: &Plugin, sample: &Sample) -> Result<()> {
 fn gives_the_rest(plugin: &Plugin, sample: &Sample) -> Result<()> {
     let whole = read(plugin, &sample.options, Positions::new())?;
     for (before, positions) in whole.stops {
-        let (rest, wanted) = (read(plugin, &sample.options, positions.clone())?.rows, &whole.rows[before..]);
+        let rest = read(plugin, &sample.options, positions.clone())?.rows;
+        let wanted = &whole.rows[before..];
         ensure(rest == wanted, || format!("from {positions:?} it gave {rest:?}, and not {wanted:?}"))?;
     }
     Ok(())

@@ -24,7 +24,8 @@ impl Description {
 
 /// The ports and reject codes of a step, as far as its examples show them.
 fn write_ports(out: &mut String, plugin: &Plugin) {
-    let (mut ports, mut codes) = (IndexSet::new(), IndexSet::new());
+    let mut ports = IndexSet::new();
+    let mut codes = IndexSet::new();
     for sample in plugin.description.examples.iter().filter_map(|example| Sample::new(example).ok()) {
         if let Ok(given) = crate::testing::run_sample(plugin, &sample, usize::MAX) {
             ports.extend(given.names().filter(|name| *name != "rejected").map(str::to_owned));

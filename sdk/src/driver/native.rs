@@ -62,7 +62,8 @@ impl Plugin {
 
     /// With `thorough`, every byte that the plugin emits is checked.
     pub fn plan(&self, request: &Request, settings: &Settings, thorough: bool) -> Result<Box<dyn Planned>> {
-        let (name, encoded) = (self.description.name.as_str(), encode(settings));
+        let name = self.description.name.as_str();
+        let encoded = encode(settings);
         let plan = match &self.planner {
             Some(planner) => planner(request.clone(), settings.clone())?,
             None => without_rows(&encoded, |host| {
@@ -157,13 +158,15 @@ impl Worker for NativeWorker<'_> {
     fn process(&mut self, rows: Rows<'_>, downstream: &mut dyn Downstream) -> Result<Assembled> {
         let selected = self.plan.select(rows.input, rows.batch);
         let Some(runs) = selected.bounded_runs() else {
-            let (input, selected) = (rows.input as u32, for_boundary(selected));
+            let input = rows.input as u32;
+            let selected = for_boundary(selected);
             return self
                 .plan
                 .call(Some(rows), downstream, |host| self.worker.process(input, &selected, host));
         };
         for run in runs {
-            let (batch, position) = (&rows.batch.take(&run), rows.position + u64::from(run[0]));
+            let batch = &rows.batch.take(&run);
+            let position = rows.position + u64::from(run[0]);
             let given = self.process(Rows { batch, position, ..rows }, downstream);
             if !downstream.emit(given) {
                 break;

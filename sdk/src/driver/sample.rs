@@ -34,7 +34,8 @@ impl Sample {
         let ports = example.ports.iter().map(|(name, rows)| {
             Ok((name.clone(), split(rows)?.iter().map(|row| row.root().compact().into_owned()).collect()))
         });
-        let (mut files, mut copies) = (Vec::new(), Vec::new());
+        let mut files = Vec::new();
+        let mut copies = Vec::new();
         for (path, text) in &example.files {
             let copy = tempfile::NamedTempFile::new()?.into_temp_path();
             std::fs::write(&copy, text)?;
@@ -57,7 +58,8 @@ impl Sample {
             ports.iter().find(|port| port.0 == name).map(|port| port.1.join("\n  ")).unwrap_or_default()
         };
         for name in self.ports.iter().map(|port| port.0.as_str()).chain(["rejected"]) {
-            let (wanted, got) = (rows(&self.ports, name), rows(ports, name));
+            let wanted = rows(&self.ports, name);
+            let got = rows(ports, name);
             let problem = match (&*wanted, &*got) {
                 _ if wanted == got => continue,
                 ("", _) => {
@@ -91,7 +93,8 @@ fn split(mut rows: &str) -> Result<Vec<Scanned>> {
 
 fn read_rows(text: &str, declared: &[(String, String)]) -> Result<(Schema, Batch)> {
     let rows = split(text)?;
-    let (mut schema, mut columns) = (Schema::default(), Vec::new());
+    let mut schema = Schema::default();
+    let mut columns = Vec::new();
     for name in rows.iter().flat_map(|row| row.root().children()).filter_map(Node::name) {
         if schema.fields.iter().any(|field| field.name() == name) {
             continue;

@@ -100,7 +100,8 @@ extern "C" fn describe() -> RResult<RString, RString> {
             examples: (plugin.examples)(),
             ..(plugin.describe)()
         };
-        let (all, mut names) = (inventory::iter::<Registration>, std::collections::HashSet::new());
+        let all = inventory::iter::<Registration>;
+        let mut names = std::collections::HashSet::new();
         match all().find(|plugin| !names.insert((plugin.name, plugin.kind().name()))) {
             Some(twice) => Err(Error::fail(format!("`register!` is called twice for `{}`", twice.name))),
             None => Ok(encode(&all().map(describe).collect::<Vec<_>>())),

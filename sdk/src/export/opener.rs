@@ -26,7 +26,8 @@ impl Opener {
         let mut openers = Vec::new();
         for (read, (_, purpose, field)) in input.list.iter().enumerate() {
             if let Purpose::Document { lenient } = *purpose {
-                let (name, scanner) = (field.name().to_owned(), Scanner::new().with_depth(settings.depth));
+                let name = field.name().to_owned();
+                let scanner = Scanner::new().with_depth(settings.depth);
                 openers.push(Opener {
                     read,
                     name,

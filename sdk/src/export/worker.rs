@@ -33,7 +33,9 @@ pub struct Prepared {
 
 impl Prepared {
     fn call<'a>(&'a self, columns: &'a [Array], is_side_input: bool) -> Call<'a> {
-        let (shapes, settings, is_row_wise) = (&self.shapes, &self.settings, self.is_row_wise);
+        let shapes = &self.shapes;
+        let settings = &self.settings;
+        let is_row_wise = self.is_row_wise;
         Call {
             shapes,
             settings,
@@ -76,8 +78,10 @@ impl Checked {
         settings: &Arc<Settings>,
         mut take: impl FnMut(Run) -> Result<()>,
     ) -> Result<()> {
-        let (columns, origins) = (&self.columns[..], &batch.origins[..]);
-        let (mut start, mut broken) = (0, self.broken.iter());
+        let columns = &self.columns[..];
+        let origins = &batch.origins[..];
+        let mut start = 0;
+        let mut broken = self.broken.iter();
         loop {
             let next = broken.next();
             let range = start..next.map_or(origins.len(), |(row, _)| *row);
@@ -139,7 +143,8 @@ impl<S: Step> StepWorker<S> {
             None if input == 0 && self.prepared.looks_ahead => self.show(batch, position, S::look_ahead)?,
             None => Checked::new(batch, &self.prepared.inputs[input], &self.prepared.settings),
         };
-        let (prepared, openers) = (&*self.prepared, &self.openers[input]);
+        let prepared = &*self.prepared;
+        let openers = &self.openers[input];
         let Some(step) = &mut self.clones.enter(&self.step).0 else { return Ok(Delivery::default()) };
         Ok(Output::deliver(&mut host, prepared.call(&checked.columns, input > 0), |out| {
             let taken = checked.each_run(batch, position, openers, &prepared.settings, |run| match run {

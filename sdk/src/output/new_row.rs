@@ -216,7 +216,8 @@ impl<'o, 'a> NewRow<'o, 'a> {
             return Err(misplaced(self.shape, call.is_side_input));
         }
         if self.shape.open.is_some() {
-            let (out, column) = (&mut *self.out, self.written);
+            let out = &mut *self.out;
+            let column = self.written;
             NewRow { out, written: 0, ..*self }.end_members(column)?;
         }
         if !self.shape.family.is_empty() {
@@ -262,7 +263,8 @@ impl<'o, 'a> NewRow<'o, 'a> {
 #[cold]
 fn miscounted(shape: &PortShape, given: &str) -> Error {
     let names: Vec<_> = shape.written.iter().map(|(name, _)| format!("`{name}`")).collect();
-    let (port, names) = (&shape.name, names.join(", "));
+    let port = &shape.name;
+    let names = names.join(", ");
     Error::fail(format!("a row of port `{port}` got {given} values than its `with` columns: [{names}]"))
 }
 

@@ -134,7 +134,8 @@ impl Columns {
             .collect();
         let mut places: HashMap<_, _> =
             columns.iter().zip(0..).map(|(c, at)| (c.0.field.name().to_owned(), at)).collect();
-        let (mut written, mut named) = (Vec::new(), HashSet::default());
+        let mut written = Vec::new();
+        let mut named = HashSet::default();
         for (column_name, entry) in self.entries {
             if !named.insert(column_name.clone()) {
                 return Err(
@@ -195,7 +196,8 @@ impl Columns {
             record_columns: self.record_columns,
         };
         let arrangement = arrangement.into_iter().flatten().collect();
-        let (passes, width) = (layout.sources().next().is_some(), layout.columns.len());
+        let passes = layout.sources().next().is_some();
+        let width = layout.columns.len();
         Ok((
             layout,
             PortShape {

@@ -135,7 +135,8 @@ impl KeySet {
         let blocks = (self.budget.limit() / 4 * 3 / size_of::<Block>()).max(1);
         self.filter.resize(blocks, Block::default());
         self.slots.iter().for_each(|&key| self.filter[place(key, blocks)].add(key));
-        let (mut count, mut older) = (self.slots.len() as u64, Vec::new());
+        let mut count = self.slots.len() as u64;
+        let mut older = Vec::new();
         while let Some(keys) = self.runs.pop_if(|keys| keys.count() <= 2 * count) {
             count += keys.count();
             older.push(BufReader::with_capacity(1 << 16, keys.run));
@@ -157,8 +158,10 @@ impl SortedKeys {
     ) -> io::Result<SortedKeys> {
         const MOST_PAGES: u64 = 1 << 20;
         const PAGE_KEYS: u64 = 32;
-        let (file, pages) = (budget.create_file()?, (count / PAGE_KEYS).clamp(1, MOST_PAGES) as usize);
-        let (mut page_starts, mut written) = (Vec::with_capacity(pages + 1), 0);
+        let file = budget.create_file()?;
+        let pages = (count / PAGE_KEYS).clamp(1, MOST_PAGES) as usize;
+        let mut page_starts = Vec::with_capacity(pages + 1);
+        let mut written = 0;
         let mut writer = BufWriter::with_capacity(1 << 16, &file);
         for key in keys {
             let key = key?;
@@ -195,7 +198,8 @@ fn merged(
     heads.push(latest.next().unwrap_or(END));
     Ok(std::iter::from_fn(move || {
         // Which run is next is a coin toss, so no branch asks.
-        let (mut least, mut source) = (END, 0);
+        let mut least = END;
+        let mut source = 0;
         for (number, &head) in heads.iter().enumerate() {
             source = select_unpredictable(head < least, number, source);
             least = select_unpredictable(head < least, head, least);
@@ -207,7 +211,8 @@ fn merged(
 
 #[test]
 fn a_key_is_new_once_whether_it_has_spilled_or_not() {
-    let (mut set, mut seen) = (KeySet::new(super::budget::of(4_000)), std::collections::HashSet::new());
+    let mut set = KeySet::new(super::budget::of(4_000));
+    let mut seen = std::collections::HashSet::new();
     for number in 0..20_000u128 {
         let key = (number * number % 7919 + 1).wrapping_mul(0x9E37_79B9_7F4A_7C15_F39C_C060_5CED_C835);
         assert_eq!(set.insert(key).unwrap(), seen.insert(key));

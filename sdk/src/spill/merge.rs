@@ -59,14 +59,16 @@ impl Merge {
             let run = BufReader::with_capacity(run.length().min(buffer_bytes as u64) as usize, run);
             Reader { run, record: Vec::new(), key_length: None }
         };
-        let (count, nobody) = (runs.len(), Player { prefix: 0, reader: 0 });
+        let count = runs.len();
+        let nobody = Player { prefix: 0, reader: 0 };
         let mut merge = Merge { readers: runs.into_iter().map(reader).collect(), tree: vec![nobody; count] };
         let mut winners = vec![nobody; 2 * count];
         for reader in 0..count {
             winners[count + reader] = Player { prefix: merge.readers[reader].advance()?, reader };
         }
         for node in (1..count).rev() {
-            let (left, right) = (winners[2 * node], winners[2 * node + 1]);
+            let left = winners[2 * node];
+            let right = winners[2 * node + 1];
             (winners[node], merge.tree[node]) =
                 if merge.beats(left, right) { (left, right) } else { (right, left) };
         }

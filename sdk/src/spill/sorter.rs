@@ -95,7 +95,8 @@ impl Held {
         for entries in self.index.chunks(32) {
             entries.iter().for_each(|entry| self.warm(entry));
             for entry in entries {
-                let (prefix, record) = (entry.prefix.map(u64::to_be_bytes), self.record(entry));
+                let prefix = entry.prefix.map(u64::to_be_bytes);
+                let record = self.record(entry);
                 each([&prefix.as_flattened()[..record.key_length.min(PREFIX)], record.suffix], record.value)?;
             }
         }
@@ -125,8 +126,10 @@ impl Sorter {
         if key.len() + value.len() > u32::MAX as usize {
             return Err(Error::reject(Code::LIMIT, "a row of more than 4 GiB can't be held back"));
         }
-        let (prefix, suffix) = (prefix_of(key), &key[key.len().min(PREFIX)..]);
-        let (held, length) = (&mut self.held, HEADER + suffix.len() + value.len());
+        let prefix = prefix_of(key);
+        let suffix = &key[key.len().min(PREFIX)..];
+        let held = &mut self.held;
+        let length = HEADER + suffix.len() + value.len();
         if held.blocks.last().is_none_or(|block| block.len() + length > block.capacity()) {
             held.blocks.push(Vec::with_capacity(length.max(BLOCK_BYTES.min(self.budget.limit()))));
         }
@@ -164,7 +167,8 @@ impl Sorter {
             Some(run) => (run.file, run.bytes.end),
             None => (Arc::new(self.budget.create_file()?), 0),
         };
-        let (mut writer, mut end) = (BufWriter::with_capacity(BLOCK_BYTES, &*file), start);
+        let mut writer = BufWriter::with_capacity(BLOCK_BYTES, &*file);
+        let mut end = start;
         std::mem::take(&mut self.held)
             .drain(|key, value| write_record(&mut writer, key, value).map(|length| end += length))?;
         writer.flush()?;
@@ -210,7 +214,8 @@ fn keys_of_any_length_sort_stably_in_memory_and_on_disk() {
     let pairs = wanted.clone();
     wanted.sort_by_key(|(key, _)| key.clone());
     for (limit, spills) in [(10_000, true), (1 << 20, false)] {
-        let (mut sorter, mut sorted) = (Sorter::new(super::budget::of(limit)), Vec::new());
+        let mut sorter = Sorter::new(super::budget::of(limit));
+        let mut sorted = Vec::new();
         pairs.iter().for_each(|(key, value)| sorter.push(key, value).unwrap());
         assert_eq!(sorter.runs.len() > 10, spills);
         let drained = sorter.drain(|key, value| {

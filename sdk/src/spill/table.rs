@@ -63,7 +63,8 @@ struct LatestPage {
 
 impl Directory {
     fn new(hashes: impl ExactSizeIterator<Item = u64>) -> Directory {
-        let (count, ranges) = (hashes.len(), hashes.len() / 2 + 1);
+        let count = hashes.len();
+        let ranges = hashes.len() / 2 + 1;
         let mut starts = Vec::with_capacity(ranges + 1);
         for (at, hash) in hashes.enumerate() {
             starts.resize(range_of(hash, ranges) + 1, at);
@@ -167,8 +168,9 @@ impl TableBuilder {
         let failed = |error| budget.failure(error);
         let page_bytes = (self.sorter.runs.iter().map(Run::length).sum::<u64>() / MOST_PAGES).max(512);
         let file = budget.create_file().map_err(failed)?;
-        let (mut writer, mut pages, mut end) =
-            (BufWriter::with_capacity(1 << 18, &file), Vec::<Page>::new(), 0);
+        let mut writer = BufWriter::with_capacity(1 << 18, &file);
+        let mut pages = Vec::<Page>::new();
+        let mut end = 0;
         self.sorter.drain(|key, value| {
             match pages.last_mut() {
                 Some(page) if end - page.offset < page_bytes => page.last_hash = hash_in(key),

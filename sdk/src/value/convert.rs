@@ -48,8 +48,8 @@ impl Conversion {
         format: Option<&str>,
         truncate: Option<bool>,
     ) -> Result<Conversion> {
-        let (plain, truncates) =
-            (Conversion::new(to.map(|to| to.column_type), format)?, truncate == Some(true));
+        let plain = Conversion::new(to.map(|to| to.column_type), format)?;
+        let truncates = truncate == Some(true);
         if truncates && plain.to != Some(Type::Timestamp) {
             return Err(Error::fail("`truncate` needs the type `timestamp`").about("truncate"));
         }

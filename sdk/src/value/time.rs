@@ -132,7 +132,8 @@ pub fn write_date(out: &mut String, days: i32) {
 
 pub fn write_timestamp(out: &mut String, micros: i64) {
     write_date(out, micros.div_euclid(MICROS_PER_DAY) as i32);
-    let (seconds, fraction) = (micros.rem_euclid(MICROS_PER_DAY) / 1_000_000, micros.rem_euclid(1_000_000));
+    let seconds = micros.rem_euclid(MICROS_PER_DAY) / 1_000_000;
+    let fraction = micros.rem_euclid(1_000_000);
     write_pairs(out, &[("T", seconds / 3600), (":", seconds / 60 % 60), (":", seconds % 60)]);
     if fraction != 0 {
         write_pairs(out, &[(".", fraction / 10_000), ("", fraction / 100), ("", fraction)]);

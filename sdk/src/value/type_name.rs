@@ -51,7 +51,8 @@ impl Digits {
         let units = number
             .to_scaled(self.scale.into())
             .filter(|units| units.unsigned_abs() < 10u128.pow(self.precision.min(38).into()))?;
-        let (places, sign) = (usize::from(self.scale), if units < 0 { "-" } else { "" });
+        let places = usize::from(self.scale);
+        let sign = if units < 0 { "-" } else { "" };
         out.push_str(&format!("{sign}{:01$}", units.unsigned_abs(), places + 1));
         if places > 0 {
             out.insert(out.len() - places, '.');

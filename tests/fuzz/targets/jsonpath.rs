@@ -9,7 +9,8 @@ const DOCUMENT: &str = r#"{"a":[1,2.50,"x",null,{"b":true}],"c":{"a":{},"é'\n":
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let document = Scanned::parse(DOCUMENT).unwrap();
-    let (root, lenient) = (document.root(), Path::parse(text));
+    let root = document.root();
+    let lenient = Path::parse(text);
     if let Ok(strict) = Path::parse_strict(text) {
         assert_eq!(lenient.as_ref(), Ok(&strict));
     }

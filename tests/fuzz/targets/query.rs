@@ -11,7 +11,8 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     if query.matches([',', '?', '.']).count() > 8 {
         return;
     }
-    let (query, row) = (quote(query), format!(r#"{{"json":{}}}"#, quote(document)));
+    let query = quote(query);
+    let row = format!(r#"{{"json":{}}}"#, quote(document));
     for options in [
         format!(
             "mode = 'extract'\nqueries = {{ a = {query}, b = {{ query = {query}, type = 'timestamp' }} }}"

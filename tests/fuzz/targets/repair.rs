@@ -9,7 +9,8 @@ libfuzzer_sys::fuzz_target!(|text: &[u8]| {
     if serde_json::from_slice::<serde_json::Value>(text).is_ok() {
         assert_eq!(whole, text);
     }
-    let (mut in_parts, mut mended) = (repairer(), Vec::new());
+    let mut in_parts = repairer();
+    let mut mended = Vec::new();
     let taken = in_parts.mend(&text[..text.len() / 2], false, &mut mended);
     in_parts.mend(&text[taken..], true, &mut mended);
     assert_eq!(mended, whole);

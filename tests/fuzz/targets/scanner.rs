@@ -26,7 +26,8 @@ libfuzzer_sys::fuzz_target!(|source: &str| {
         assert_eq!(scanner.scan(source).ok().map(rebuild), oracle.clone().ok());
         assert_eq!(boundary(vector), boundary(Vector::best()));
     }
-    let (mut compact, mut pretty) = (String::new(), String::new());
+    let mut compact = String::new();
+    let mut pretty = String::new();
     text::write_compact(&mut compact, source);
     text::write_pretty(&mut pretty, &compact, 0);
     let respelled = json5::to_json(source);

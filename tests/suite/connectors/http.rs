@@ -22,9 +22,11 @@ pub fn serve_bytes(answer: impl Fn(&str, usize) -> Vec<u8> + Send + Sync + 'stat
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let server =
         Server { origin: format!("http://{}", listener.local_addr().unwrap()), requests: Arc::default() };
-    let (requests, answer) = (server.requests.clone(), Arc::new(answer));
+    let requests = server.requests.clone();
+    let answer = Arc::new(answer);
     let handle = move |mut stream: std::net::TcpStream| {
-        let (mut reader, mut request) = (BufReader::new(&stream), String::new());
+        let mut reader = BufReader::new(&stream);
+        let mut request = String::new();
         while reader.read_line(&mut request).unwrap() > 2 {}
         let length = request.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
         reader.take(length.unwrap_or(0)).read_to_string(&mut request).unwrap();

@@ -64,7 +64,9 @@ pub fn stop(run: Child) {
 }
 
 fn killed_runs_hold_each_message_once(warehouse: &Warehouse, kills: usize) {
-    let (mut topic, mut dice, sandbox) = (Topic::new(), Dice::seeded(5), &warehouse.sandbox);
+    let mut topic = Topic::new();
+    let mut dice = Dice::seeded(5);
+    let sandbox = &warehouse.sandbox;
     sandbox.install("kafka");
     let output = format!(
         "[[output]]\n{}\ntable = 't'\nif_exists = 'append'\ncolumns = ['p', 'o']",
@@ -111,7 +113,8 @@ fn postgres_holds_each_message_once() {
 #[test]
 #[ignore = "needs tests/servers"]
 fn the_example_merges_orders_and_sets_bad_messages_aside() {
-    let (warehouse, mut topic) = (Warehouse::postgres(), Topic::new());
+    let warehouse = Warehouse::postgres();
+    let mut topic = Topic::new();
     warehouse.sandbox.install("kafka");
     warehouse.sandbox.write(
         "job.toml",
@@ -150,7 +153,8 @@ fn the_example_merges_orders_and_sets_bad_messages_aside() {
 
 #[test]
 fn two_readers_of_a_group_lose_nothing_in_a_rebalance() {
-    let (mut topic, sandbox) = (Topic::new(), Sandbox::with_connectors(&["kafka"]));
+    let mut topic = Topic::new();
+    let sandbox = Sandbox::with_connectors(&["kafka"]);
     let input =
         topic.input("group = 'g'\nconfig = { 'session.timeout.ms' = 6000, 'heartbeat.interval.ms' = 300 }");
     sandbox.write(
@@ -185,7 +189,8 @@ fn two_readers_of_a_group_lose_nothing_in_a_rebalance() {
 
 #[test]
 fn written_rows_are_read_back_in_spite_of_faults_and_an_outage() {
-    let (topic, sandbox) = (Topic::new(), Sandbox::with_connectors(&["kafka"]));
+    let topic = Topic::new();
+    let sandbox = Sandbox::with_connectors(&["kafka"]);
     sandbox.write("in.csv", "k,v\na,[1]\na,\n");
     let output = format!(
         "[[output]]\nuse = 'kafka'\nbrokers = '{}'\ntopic = 'orders'\nkey = 'k'",
@@ -223,7 +228,8 @@ fn written_rows_are_read_back_in_spite_of_faults_and_an_outage() {
 
 #[test]
 fn the_state_has_the_start_before_any_message_and_must_fit_the_broker() {
-    let (mut topic, sandbox) = (Topic::new(), Sandbox::with_connectors(&["kafka"]));
+    let mut topic = Topic::new();
+    let sandbox = Sandbox::with_connectors(&["kafka"]);
     let job = |topic: &Topic, until| {
         let input = topic.input(&format!("start = 'latest'\nuntil = '{until}'"));
         format!("[state]\nname = 's'\npath = 's.state'\n[commit]\nrows = 1000\n{input}")

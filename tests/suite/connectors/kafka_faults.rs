@@ -79,7 +79,9 @@ impl Load {
 
 #[test]
 fn offsets_are_refused_for_another_cluster_and_for_a_topic_made_anew() {
-    let (old, new, load) = (Topic::new(), Topic::new(), Load::new());
+    let old = Topic::new();
+    let new = Topic::new();
+    let load = Load::new();
     old.send_each(&["a"]);
     new.send_each(&["x", "y", "z"]);
     load.run(STATE, &old.address(), "").succeeds();
@@ -87,7 +89,8 @@ fn offsets_are_refused_for_another_cluster_and_for_a_topic_made_anew() {
     load.run(STATE, &relay(&old.address(), |_, _| ()), "").succeeds();
     load.run(STATE, &new.address(), "").fails(1, "the brokers belong to another cluster");
 
-    let (old_id, new_id) = (old.cluster_id(), new.cluster_id());
+    let old_id = old.cluster_id();
+    let new_id = new.cluster_id();
     let disguised =
         relay(&new.address(), move |_, answer| replace(answer, new_id.as_bytes(), old_id.as_bytes()));
     load.run(STATE, &disguised, "").fails(1, "the topic `orders` has been made anew");
@@ -101,7 +104,8 @@ fn offsets_are_refused_for_another_cluster_and_for_a_topic_made_anew() {
 fn offsets_of_release_1_1_go_on_and_gain_the_ids() {
     // The second is how that release stored a topic from the environment.
     for part in ["orders/0", "${env#50be8b4c}/0"] {
-        let (topic, load) = (Topic::new(), Load::new());
+        let topic = Topic::new();
+        let load = Load::new();
         topic.send_each(&["a", "b", "c"]);
         store_as_release_1_1(&load.0, "o.sqlite", &[(part, "2")]);
         load.0.execute("o.sqlite", "CREATE TABLE t (json)");
@@ -116,7 +120,8 @@ fn offsets_of_release_1_1_go_on_and_gain_the_ids() {
 fn a_topic_is_the_same_however_the_job_spells_it() {
     let spellings = ["${env:TOPIC}", "orders", "or${env:END}"];
     for first in 0..2 {
-        let (topic, load) = (Topic::new(), Load::new());
+        let topic = Topic::new();
+        let load = Load::new();
         for (number, text) in ["a", "b", "c", "d"].into_iter().enumerate() {
             topic.send_each(&[text]);
             let spelling = spellings[(first + number) % 3];
@@ -128,7 +133,8 @@ fn a_topic_is_the_same_however_the_job_spells_it() {
 
 #[test]
 fn a_new_state_goes_on_from_the_group_and_one_that_was_reset_does_not() {
-    let (topic, load) = (Topic::new(), Load::new());
+    let topic = Topic::new();
+    let load = Load::new();
     topic.send_each(&["a"]);
     load.run("", &topic.address(), "group = 'g'").succeeds();
     topic.send_each(&["b"]);
@@ -143,7 +149,8 @@ fn a_new_state_goes_on_from_the_group_and_one_that_was_reset_does_not() {
 
 #[test]
 fn a_groups_expired_offset_fails_the_job() {
-    let (topic, load) = (Topic::new(), Load::new());
+    let topic = Topic::new();
+    let load = Load::new();
     topic.send_each(&["a"]);
     load.run("", &topic.address(), "group = 'g'").succeeds();
     // The mock keeps the last 5 MiB of a partition.
@@ -154,7 +161,8 @@ fn a_groups_expired_offset_fails_the_job() {
 
 #[test]
 fn the_position_passes_a_transactions_marker() {
-    let (topic, load) = (Topic::new(), Load::new());
+    let topic = Topic::new();
+    let load = Load::new();
     let mut config = ClientConfig::new();
     config.set("bootstrap.servers", topic.address()).set("transactional.id", "writer");
     let producer: BaseProducer = config.create().unwrap();
@@ -208,7 +216,8 @@ fn damaging(topic: &Topic, times: usize) -> (String, Arc<AtomicUsize>) {
 
 #[test]
 fn a_damaged_batch_is_fetched_again_and_never_skipped() {
-    let (topic, load) = (Topic::new(), Load::new());
+    let topic = Topic::new();
+    let load = Load::new();
     topic.send_each(&["first", "second", "third"]);
     let (always, _) = damaging(&topic, usize::MAX);
     load.run(STATE, &always, &format!("retries = 2\n{CHECKSUMS}")).fails(1, "(tried 3 times)");
@@ -219,7 +228,8 @@ fn a_damaged_batch_is_fetched_again_and_never_skipped() {
 
 #[test]
 fn a_stream_stops_when_asked_between_two_attempts() {
-    let (topic, load) = (Topic::new(), Load::new());
+    let topic = Topic::new();
+    let load = Load::new();
     topic.send_each(&["second"]);
     let (address, count) = damaging(&topic, usize::MAX);
     load.write("commit.seconds = 1", &address, &format!("retries = 1000\n{CHECKSUMS}"));
@@ -253,7 +263,8 @@ fn start_may_be_a_timestamp() {
 
 #[test]
 fn a_message_that_no_row_can_hold_waits_for_mending() {
-    let (topic, load) = (Topic::new(), Load::new());
+    let topic = Topic::new();
+    let load = Load::new();
     let producer: BaseProducer =
         ClientConfig::new().set("bootstrap.servers", topic.address()).create().unwrap();
     let message = |value| BaseRecord::<[u8], str>::to("orders").partition(0).payload(value);

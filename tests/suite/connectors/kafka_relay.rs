@@ -54,7 +54,8 @@ pub fn relay(broker: &str, change: impl Fn(Asked, &mut [u8]) + Send + Sync + 'st
         let (host, port) = address.split_once(':').unwrap();
         [host.as_bytes(), &port.parse::<u32>().unwrap().to_be_bytes()].concat()
     };
-    let (real, relayed) = (in_answers(broker), in_answers(&address));
+    let real = in_answers(broker);
+    let relayed = in_answers(&address);
     let edit_answer = Arc::new(move |asked, answer: &mut [u8]| {
         replace(answer, &real, &relayed);
         change(asked, answer);
@@ -63,7 +64,8 @@ pub fn relay(broker: &str, change: impl Fn(Asked, &mut [u8]) + Send + Sync + 'st
     std::thread::spawn(move || {
         for client in listener.incoming().flatten() {
             let Ok(broker) = TcpStream::connect(&broker) else { return };
-            let (requests, onward) = (client.try_clone().unwrap(), broker.try_clone().unwrap());
+            let requests = client.try_clone().unwrap();
+            let onward = broker.try_clone().unwrap();
             let by_id = Arc::new(Mutex::new(HashMap::new()));
             let noted = by_id.clone();
             let note_request = move |request: &mut [u8]| {

@@ -20,7 +20,8 @@ fn run(sandbox: &Sandbox, job: String) -> Outcome {
 #[test]
 #[ignore = "needs tests/servers"]
 fn many_objects_with_odd_keys_are_read_in_order() {
-    let (sandbox, folder) = (sandbox(), folder("many"));
+    let sandbox = sandbox();
+    let folder = folder("many");
     // In the order of their names, with runs of digits by value.
     let mut names = Vec::from(["50%25", "<&>'", "[1]", "a b+c"].map(String::from));
     names.extend((0..1005).map(|number| format!("n{number}")));
@@ -36,7 +37,8 @@ fn many_objects_with_odd_keys_are_read_in_order() {
 #[test]
 #[ignore = "needs tests/servers"]
 fn a_large_object_appears_whole_or_not_at_all() {
-    let (sandbox, path) = (sandbox(), folder("large") + "/rows.jsonl");
+    let sandbox = sandbox();
+    let path = folder("large") + "/rows.jsonl";
     let lines: String = (0..200).map(|number| format!("\"{}{number}\"\n", "x".repeat(100_000))).collect();
     let copy = |from: &str, to: &str| {
         run(&sandbox, format!("[[input]]\npath = '{from}'\n[[output]]\npath = '{to}'\nvalue = 'json'"))
@@ -58,7 +60,8 @@ fn a_large_object_appears_whole_or_not_at_all() {
 #[test]
 #[ignore = "needs tests/servers"]
 fn the_example_turns_each_new_object_into_parquet() {
-    let (sandbox, folder) = (sandbox(), folder("example"));
+    let sandbox = sandbox();
+    let folder = folder("example");
     sandbox.write(
         "example.toml",
         std::fs::read(project().join("examples/connectors/bucket-to-parquet.toml")).unwrap(),

@@ -27,7 +27,9 @@ fn signature(signature: &Signature) -> String {
         FnArg::Receiver(receiver) => text(receiver).trim_start_matches("mut ").to_owned(),
         FnArg::Typed(typed) => text(&typed.ty),
     });
-    let (name, generics, output) = (&signature.ident, text(&signature.generics), text(&signature.output));
+    let name = &signature.ident;
+    let generics = text(&signature.generics);
+    let output = text(&signature.output);
     format!("fn {name}{generics}({}) {output}", Vec::from_iter(inputs).join(", "))
 }
 

@@ -54,8 +54,8 @@ pub fn summary(report: &Report, joins: Vec<[String; 3]>, arguments: &Tabulate) -
         let changes = output.changes.as_ref().and_then(Changes::describe).unwrap_or_default();
         rows.push([name, output.rows.to_string(), columns, join, changes][..width].to_vec());
     }
-    let (tables, rejected) =
-        (if count == 1 { "table" } else { "tables" }, crate::report::rows(report.rejected));
+    let tables = if count == 1 { "table" } else { "tables" };
+    let rejected = crate::report::rows(report.rejected);
     format!(
         "{}{}{count} {tables} in {destination}; {rejected} rejected\n",
         align(rows, "  "),

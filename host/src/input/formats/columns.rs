@@ -39,7 +39,8 @@ pub struct Names {
 impl Names {
     /// The column for each name of one file.
     pub fn place(&mut self, names: &[String]) -> Result<Vec<usize>, String> {
-        let (earlier, mut taken) = (self.all.len(), HashSet::new());
+        let earlier = self.all.len();
+        let mut taken = HashSet::new();
         let place = |name: &String| {
             let alike = || {
                 (0..earlier)

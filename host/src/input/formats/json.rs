@@ -40,7 +40,8 @@ struct JsonFiles {
 impl Source for JsonFiles {
     fn open(&self, part: usize, context: &Context) -> Result<Option<Box<dyn Reader>>> {
         let Some(entry) = self.files.entries.get(part).cloned() else { return Ok(None) };
-        let (format, repairs) = (self.files.format(part).name, &self.files.repairs);
+        let format = self.files.format(part).name;
+        let repairs = &self.files.repairs;
         let repairer = |terminator| repairs.clone().map(|repairs| Repairer::new(repairs, terminator));
         let repairer = match format {
             _ if format == JSONL.name => repairer(Some(b'\n')),

@@ -182,9 +182,12 @@ fn parse(parser: &dyn Parser, buffer: Buffer, spans: Spans, base: Origin) -> Dec
         Ok(text) => (vec![text], None),
         Err(bytes) => (Vec::new(), Some(bytes)),
     };
-    let (mut builders, is_json, mut scratch) = (parser.builders(), parser.is_json(), Scratch::default());
+    let mut builders = parser.builders();
+    let is_json = parser.is_json();
+    let mut scratch = Scratch::default();
     builders.iter_mut().for_each(|builder| builder.reserve(spans.len()));
-    let (mut origins, mut refusals) = (Vec::with_capacity(spans.len()), Vec::new());
+    let mut origins = Vec::with_capacity(spans.len());
+    let mut refusals = Vec::new();
     let origin_of = |index: usize| Origin {
         record: base.record + index as u64,
         line: base.line + spans[index].line,
@@ -210,7 +213,8 @@ fn parse(parser: &dyn Parser, buffer: Buffer, spans: Spans, base: Origin) -> Dec
                 }
             }
         }
-        let (origin, bytes) = (origin_of(index), spans[index].bytes.clone());
+        let origin = origin_of(index);
+        let bytes = spans[index].bytes.clone();
         index += 1;
         let (bytes, text) = match &invalid {
             Some(buffer) => (&buffer[bytes.clone()], std::str::from_utf8(&buffer[bytes]).ok()),

@@ -57,11 +57,9 @@ pub fn index(
     is_whole_line: bool,
     context: &Context,
 ) -> Result<Indexed> {
-    let (head, backing, start) = (
-        window.bytes()[..window.bytes().len().min(super::SHOWN_BYTES + 1)].to_vec(),
-        window.keep()?,
-        window.position,
-    );
+    let head = window.bytes()[..window.bytes().len().min(super::SHOWN_BYTES + 1)].to_vec();
+    let backing = window.keep()?;
+    let start = window.position;
     let (containers, open) = Default::default();
     let mut cutter =
         Cutter { window, context, backing: &backing, start, containers, open, flaw: None, error: None };
@@ -111,7 +109,8 @@ fn accumulate(containers: &mut [Container]) -> u64 {
         next_part: usize,
         breaks_after: u64,
     }
-    let (mut breaks, mut open) = (0, vec![Visit { container: 0, next_part: 0, breaks_after: 0 }]);
+    let mut breaks = 0;
+    let mut open = vec![Visit { container: 0, next_part: 0, breaks_after: 0 }];
     while let Some(visit) = open.last_mut() {
         let container = &mut containers[visit.container];
         let Some(part) = container.parts.get_mut(visit.next_part) else {
@@ -176,7 +175,8 @@ impl Cutter<'_> {
 
     /// Opens the container whose bracket starts the window.
     fn enter(&mut self) {
-        let (is_object, offset) = (self.window.bytes()[0] == b'{', self.offset());
+        let is_object = self.window.bytes()[0] == b'{';
+        let offset = self.offset();
         if self.open.len() >= self.context.settings.depth {
             self.note(offset, Flaw::Syntax(Fault::Depth(0)));
         }
@@ -204,9 +204,11 @@ impl Cutter<'_> {
 
     /// The window starts with the bracket or comma before a child. Gives a run, or enters that child.
     fn cut(&mut self, container: usize) -> Result<Option<Run>> {
-        let (threshold, offset, vector) = (self.context.threshold.max(2), self.offset(), Vector::best());
-        let (is_object, part) =
-            (self.containers[container].is_object, self.containers[container].parts.len());
+        let threshold = self.context.threshold.max(2);
+        let offset = self.offset();
+        let vector = Vector::best();
+        let is_object = self.containers[container].is_object;
+        let part = self.containers[container].parts.len();
         let mut wanted = CHUNK_BYTES.min(threshold);
         let (bytes, last) = loop {
             self.window.fill(wanted)?;
@@ -253,7 +255,8 @@ impl Cutter<'_> {
     fn enter_child(&mut self, parent: usize) -> Result<bool> {
         self.window.fill(CHUNK_BYTES)?;
         let bytes = self.window.bytes();
-        let (mut at, mut key) = (1 + blank_length(&bytes[1..]), "");
+        let mut at = 1 + blank_length(&bytes[1..]);
+        let mut key = "";
         if self.containers[parent].is_object {
             let end = text::string_end(bytes, at).filter(|_| bytes[at] == b'"').unwrap_or(at);
             let colon = end + blank_length(&bytes[end..]);
@@ -290,7 +293,8 @@ impl Cutter<'_> {
 
     /// A child that can't be split, such as a long string. It is measured before it is held.
     fn take_long_child(&mut self) -> Result<Option<(Buffer, Option<u8>)>> {
-        let (offset, limit) = (self.offset(), self.context.settings.record_bytes as u64);
+        let offset = self.offset();
+        let limit = self.context.settings.record_bytes as u64;
         self.window.skip(1)?;
         let mut measure = Measure::default();
         let found = self.window.skip_until(limit, |bytes| measure.end_of_child(bytes))?;

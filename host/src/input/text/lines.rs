@@ -157,7 +157,8 @@ impl Framing for Dialect {
     }
 
     fn guess_start(&self, bytes: &[u8], from: usize) -> Option<usize> {
-        let (before, mut splitter) = (from.checked_sub(1)?, Splitter::new(*self));
+        let before = from.checked_sub(1)?;
+        let mut splitter = Splitter::new(*self);
         if let Dialect::Csv(CsvDialect { delimiter, terminator, .. }) = *self {
             splitter.quoted =
                 seems_quoted(bytes.get(before.saturating_sub(1)..)?, [delimiter, terminator, b'\r']);
@@ -168,7 +169,8 @@ impl Framing for Dialect {
 
 /// Whether the second byte seems to lie in a quoted cell, going by the next quote that has no double.
 fn seems_quoted(bytes: &[u8], separators: [u8; 3]) -> bool {
-    let (bytes, mut at) = (&bytes[..bytes.len().min(16 << 10)], 1);
+    let bytes = &bytes[..bytes.len().min(16 << 10)];
+    let mut at = 1;
     while let Some(found) = bytes.get(at..).and_then(|rest| memchr::memchr(b'"', rest)) {
         let start = at + found;
         at = start + bytes[start..].iter().take_while(|&&byte| byte == b'"').count();
@@ -279,11 +281,14 @@ impl Lines {
         let Dialect::Csv(CsvDialect { delimiter, terminator, has_quotes: true, .. }) = self.dialect else {
             return 0;
         };
-        let (bytes, room, mut at) = (self.window.bytes(), self.window.room(), 0);
+        let bytes = self.window.bytes();
+        let room = self.window.room();
+        let mut at = 0;
         let Spans { records, separators, joined, .. } = spans;
         separators.reserve(bytes.len().min(room) / 16);
         loop {
-            let (start, length) = (at, SURVEYED_BYTES.min((batch_rows - records.len()).saturating_mul(256)));
+            let start = at;
+            let length = SURVEYED_BYTES.min((batch_rows - records.len()).saturating_mul(256));
             let piece = &bytes[..bytes.len().min(start + length)];
             let mut survey = Survey::new(piece, start, [delimiter, terminator], separators);
             while let Some(found) = survey.next(separators) {
@@ -296,8 +301,8 @@ impl Lines {
                     if found.lines > 0 {
                         joined.push(records.len());
                     }
-                    let (cells, has_doubled_quotes) =
-                        (found.cells.start as u32..found.cells.end as u32, found.has_doubled_quotes);
+                    let cells = found.cells.start as u32..found.cells.end as u32;
+                    let has_doubled_quotes = found.has_doubled_quotes;
                     records.push(Span {
                         bytes: at..at + record.len(),
                         line: self.line,
@@ -323,8 +328,11 @@ impl Lines {
     /// read whole. `None` if it is blank.
     fn long_record(&mut self, context: &Context) -> Result<Option<Framed>> {
         let head = self.window.bytes()[..self.window.bytes().len().min(SHOWN_BYTES + 1)].to_vec();
-        let (backing, start, line) = (self.window.keep()?, self.window.position, self.line);
-        let (limit, mut splitter) = (context.settings.record_bytes as u64, Splitter::new(self.dialect));
+        let backing = self.window.keep()?;
+        let start = self.window.position;
+        let line = self.line;
+        let limit = context.settings.record_bytes as u64;
+        let mut splitter = Splitter::new(self.dialect);
         let found = self.window.skip_until(limit + 1, |bytes| splitter.end(bytes))?;
         self.window.stop_keeping();
         let name = self.window.name.clone();

@@ -91,7 +91,8 @@ impl Reader for RangedFile {
         if self.dealt == u64::MAX {
             return Ok(None);
         }
-        let (progress, end) = (lock(&self.shared.progress), self.shared.extent.bytes.end);
+        let progress = lock(&self.shared.progress);
+        let end = self.shared.extent.bytes.end;
         let (start, (length, slack)) = (
             self.dealt.max(progress.settled.offset),
             sizes(progress.record_bytes, self.shared.text.framing.batch_rows(context)),
@@ -176,14 +177,15 @@ impl RangeShare {
 
     fn cut_on_trial(&self, context: &Context) -> Result<Option<Trial>> {
         let behind = BEHIND_BYTES.min(self.bytes.start - self.shared.extent.bytes.start);
-        let (mut window, framing) =
-            (self.window(self.bytes.start - behind, context), &self.shared.text.framing);
+        let mut window = self.window(self.bytes.start - behind, context);
+        let framing = &self.shared.text.framing;
         window.is_on_trial = true;
         window.fill((self.bytes.end - window.position) as usize + self.slack)?;
         let Some(first) = framing.guess_start(window.bytes(), behind as usize) else { return Ok(None) };
         window.skip(first)?;
-        let (start, mut framer, mut chunks) =
-            (window.position, framing.framer(window, Position::START), Vec::new());
+        let start = window.position;
+        let mut framer = framing.framer(window, Position::START);
+        let mut chunks = Vec::new();
         while let Some(framed) = framer.next(context)? {
             chunks.push(framed);
         }
@@ -288,7 +290,9 @@ impl RangeShare {
         turn: &Turn,
         mut take: impl FnMut(Numbered) -> Result<()>,
     ) -> Result<Option<Numbered>> {
-        let (context, text, from) = (turn.context(), &self.shared.text, lock(&self.shared.progress).settled);
+        let context = turn.context();
+        let text = &self.shared.text;
+        let from = lock(&self.shared.progress).settled;
         let mut framer = text.framing.framer(self.window(from.offset, context), from.position);
         let first = turn.count(0);
         let last = loop {

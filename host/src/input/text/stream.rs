@@ -33,8 +33,8 @@ impl Stream {
             Content::Pipe(pipe) => (pipe, true),
             Content::Packed(stream) => (stream, false),
             Content::Ranges(file) => {
-                let (start, mut head) =
-                    (RangeReader { ranges: file.clone(), offset: 0 }, Vec::with_capacity(4));
+                let start = RangeReader { ranges: file.clone(), offset: 0 };
+                let mut head = Vec::with_capacity(4);
                 start.clone().take(4).read_to_end(&mut head)?;
                 let is_marked = is_named_compressed
                     || compressed::is_compressed(&head)
@@ -53,7 +53,8 @@ impl Stream {
         let control = control.clone();
         let pump = move || {
             let bytes = compressed::decompress(Box::new(raw), is_named_compressed)?;
-            let (mut text, mut block) = (decode(bytes, encoding)?, vec![0; BLOCK_BYTES]);
+            let mut text = decode(bytes, encoding)?;
+            let mut block = vec![0; BLOCK_BYTES];
             if let Some(repairer) = repairer {
                 text = Box::new(Repaired::new(text, repairer));
             }
@@ -142,7 +143,8 @@ impl Read for Strict {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while let Some(decoder) = &mut self.decoder {
             let source = self.from.fill_buf()?;
-            let (last, room) = (source.is_empty(), buffer.len() - 1);
+            let last = source.is_empty();
+            let room = buffer.len() - 1;
             let (result, read, mut written) =
                 decoder.decode_to_utf8_without_replacement(source, &mut buffer[..room], last);
             self.from.consume(read);

@@ -40,14 +40,19 @@ impl<'a> Survey<'a> {
         [delimiter, terminator]: [u8; 2],
         separators: &mut Vec<u32>,
     ) -> Self {
-        let (next, mut oddities, mut block_start) = (separators.len(), Vec::new(), start);
+        let next = separators.len();
+        let mut oddities = Vec::new();
+        let mut block_start = start;
         // All bits or none: whether the block starts within quotes, and whether no stray quote has been met.
-        let (mut starts_inside, mut is_regular) = (0, u64::MAX);
+        let mut starts_inside = 0;
+        let mut is_regular = u64::MAX;
         // The lowest bit: what the block before has ended with.
-        let (mut after_separator, mut after_quote) = (1, 0);
+        let mut after_separator = 1;
+        let mut after_quote = 0;
         let choose = |[quotes, delimiters, terminators]: [u64; 3]| {
             let inside = parities(quotes) ^ starts_inside;
-            let (opening, separating) = (quotes & inside, (delimiters | terminators) & !inside);
+            let opening = quotes & inside;
+            let separating = (delimiters | terminators) & !inside;
             let not_at_start = opening & !(separating << 1 | after_separator);
             let mut chosen = separating & is_regular;
             if not_at_start | terminators & inside != 0 {
@@ -93,7 +98,8 @@ impl<'a> Survey<'a> {
 #[test]
 fn it_ends_records_where_the_splitter_does() {
     use super::{CsvDialect, Dialect, Splitter};
-    let (mut state, mut surveyed) = (1u64, 0);
+    let mut state = 1u64;
+    let mut surveyed = 0;
     let mut below = |bound: usize| {
         state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
         (state >> 33) as usize % bound
@@ -115,7 +121,9 @@ fn it_ends_records_where_the_splitter_does() {
         let has_strays = round % 2 == 0;
         let kinds = if has_strays { cells.len() } else { cells.len() - 3 };
         let text: String = (0..below(200)).map(|_| cells[below(kinds)]).collect();
-        let (bytes, mut separators, mut start) = (text.as_bytes(), Vec::new(), 0);
+        let bytes = text.as_bytes();
+        let mut separators = Vec::new();
+        let mut start = 0;
         let mut survey = Survey::new(bytes, 0, *b",\n", &mut separators);
         while let Some(record) = survey.next(&mut separators) {
             let mut splitter = Splitter::new(Dialect::Csv(CsvDialect {

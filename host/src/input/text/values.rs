@@ -117,7 +117,8 @@ impl Framer for Values {
                 return Ok(Some(Framed::Spans(self.window.take(used, 0)?, spans)));
             }
             self.window.skip(used)?;
-            let (bytes, line) = (self.window.bytes(), self.position.line);
+            let bytes = self.window.bytes();
+            let line = self.position.line;
             if self.window.is_done()
                 || (self.window.is_on_trial && (self.window.ended || bytes.len() > context.threshold))
             {
@@ -142,7 +143,8 @@ impl Framer for Values {
 impl Values {
     /// The valid values at the start of the window, the bytes that they use, and any flaw after them.
     fn split(&mut self, context: &Context) -> (Spans, usize, Option<(usize, Flaw)>) {
-        let (bytes, ended) = (self.window.bytes(), self.window.ended);
+        let bytes = self.window.bytes();
+        let ended = self.window.ended;
         let mut spans = Spans::default();
         let mut at = 0;
         loop {
@@ -210,17 +212,21 @@ impl Values {
     }
 
     fn long_scalar(&mut self, context: &Context) -> Result<Framed> {
-        let (line, limit) = (self.position.line, context.settings.record_bytes as u64);
+        let line = self.position.line;
+        let limit = context.settings.record_bytes as u64;
         if self.window.bytes()[0] != b'"' {
             let (offset, flaw) = Flaw::check(self.window.bytes(), 0).err().unwrap_or((0, Flaw::TooLarge));
             return self.give_up(offset, flaw, context);
         }
         let head = self.window.bytes()[..self.window.bytes().len().min(super::SHOWN_BYTES + 1)].to_vec();
-        let (backing, start, mut measure) = (self.window.keep()?, self.window.position, Measure::default());
+        let backing = self.window.keep()?;
+        let start = self.window.position;
+        let mut measure = Measure::default();
         self.window.skip(1)?;
         self.window.skip_until(limit, |bytes| measure.end_of_string(bytes))?;
         self.window.stop_keeping();
-        let (length, mut place) = (self.window.position - start, self.position);
+        let length = self.window.position - start;
+        let mut place = self.position;
         let mut flaw = Flaw::TooLarge;
         if length <= limit {
             let string =

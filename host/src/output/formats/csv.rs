@@ -28,7 +28,8 @@ pub const TSV: Format = Format {
 };
 
 fn plan(wanted: &Wanted, usual_delimiter: u8) -> Result<Planned> {
-    let (choice, options) = (wanted.choice()?, wanted.options);
+    let choice = wanted.choice()?;
+    let options = wanted.options;
     let delimiter = options.delimiter.as_deref().map_or(Ok(usual_delimiter), file::delimiter);
     let delimiter = delimiter.map_err(|problem| wanted.place.at("delimiter").error(problem))?;
     let null = options.null.clone().unwrap_or_default();
@@ -101,7 +102,8 @@ impl TableFormat for OpenColumns {
         let (TableFile { table, blocks, writing, .. }, mut out) = (file, file.create()?);
         let encode = |&place| {
             let block = blocks.read(place)?;
-            let (mut text, mut scratch) = (String::with_capacity(block.len()), String::new());
+            let mut text = String::with_capacity(block.len());
+            let mut scratch = String::new();
             let written = table.rows_of(&block, |row| {
                 self.0.write_row(&mut text, row, |&value| value, &mut scratch);
                 Ok(())
@@ -110,10 +112,11 @@ impl TableFormat for OpenColumns {
         };
         if !table.columns.is_empty() {
             out.copy(self.0.header(table.names()).as_bytes());
-            let (mut places, push) = (blocks.places.iter(), |text: String| {
+            let mut places = blocks.places.iter();
+            let push = |text: String| {
                 out.push(text.into());
                 Ok(())
-            });
+            };
             writing.pool.map_in_order(places.len(), || Ok(places.next()), encode, push)?;
         }
         commit.add(out, file.rows)
@@ -189,7 +192,8 @@ impl Dialect {
         value: impl Fn(&'a C) -> Value<'a>,
         scratch: &mut String,
     ) {
-        let (delimiter, has_null_text) = (self.delimiter & 0x7F, !self.null.is_empty());
+        let delimiter = self.delimiter & 0x7F;
+        let has_null_text = !self.null.is_empty();
         if let [only] = cells
             && !value(only).is_null()
         {
@@ -308,7 +312,8 @@ impl Dialect {
         if is_formula {
             out.push('\'');
         }
-        let (mut written, mut searched) = (0, if needs_quotes { 0 } else { text.len() });
+        let mut written = 0;
+        let mut searched = if needs_quotes { 0 } else { text.len() };
         // Inlined, so that it beats `memchr` where quotes are many, as in nested JSON.
         while let Some(at) = text::find_special(&text.as_bytes()[searched..]).map(|at| searched + at) {
             if text.as_bytes()[at] == b'"' {

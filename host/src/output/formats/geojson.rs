@@ -22,7 +22,8 @@ fn plan(wanted: &Wanted) -> crate::Result<Planned> {
         return Err(wanted.place.error("the column `geometry` holds no JSON"));
     }
     let rest = wanted.choice_without(own, &["json", "json_type", "json_index"])?;
-    let (properties, is_pretty) = (RowWriter::new(&rest.schema), wanted.options.pretty == Some(true));
+    let properties = RowWriter::new(&rest.schema);
+    let is_pretty = wanted.options.pretty == Some(true);
     Ok(Planned::rows(first.followed_by(rest), Features { has_id, properties, is_pretty }))
 }
 

@@ -22,7 +22,8 @@ pub const JSON: Format = Format {
 };
 
 fn plan(wanted: &Wanted, is_json: bool) -> Result<Planned> {
-    let (choice, is_pretty) = (wanted.choice()?, wanted.options.pretty == Some(true));
+    let choice = wanted.choice()?;
+    let is_pretty = wanted.options.pretty == Some(true);
     let objects = wanted.options.value.is_none().then(|| RowWriter::new(&choice.schema));
     Ok(Planned::rows(choice, Json { is_array: is_json && objects.is_some(), objects, is_pretty }))
 }

@@ -29,7 +29,9 @@ pub const SQLITE: Format = Format {
 };
 
 fn plan(wanted: &Wanted) -> Result<Planned> {
-    let (choice, path, table) = (wanted.choice()?, &wanted.options.path, wanted.table(wanted.port));
+    let choice = wanted.choice()?;
+    let path = &wanted.options.path;
+    let table = wanted.table(wanted.port);
     let refuse = |problem: String| wanted.place.at("table").error(problem);
     if path == "-" || extension(path).1.is_some() {
         return Err(wanted.place.at("path").error("a SQLite database must be a plain file"));

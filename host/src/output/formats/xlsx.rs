@@ -32,7 +32,8 @@ const FIRST_DAY: i64 = 61;
 const MICROS_PER_DAY: i64 = 86_400_000_000;
 
 fn plan(wanted: &Wanted) -> Result<Planned> {
-    let (choice, sheet) = (wanted.choice()?, Sheet(wanted.table(wanted.port)));
+    let choice = wanted.choice()?;
+    let sheet = Sheet(wanted.table(wanted.port));
     let refuse = |problem: String| wanted.place.at("table").error(problem);
     sheet.check_size(0, choice.schema.fields.len()).map_err(refuse)?;
     rust_xlsxwriter::utility::check_sheet_name(&sheet.0).map_err(|error| {
@@ -57,9 +58,11 @@ impl TableFormat for Sheet {
     }
 
     fn write(&self, file: &TableFile, commit: &mut Commit) -> Result<()> {
-        let (address, in_memory) = (file.address()?, commit.is_crowded());
+        let address = file.address()?;
+        let in_memory = commit.is_crowded();
         commit.list(&address.name, Some(&self.0), file.rows);
-        let (compression, pool) = (file.destination.compression, file.writing.pool.clone());
+        let compression = file.destination.compression;
+        let pool = file.writing.pool.clone();
         let begin =
             || Ok(Book { workbook: workbook(), address: address.clone(), compression, pool, saved: None });
         write(&mut commit.join(&address, begin)?.workbook, &self.0, file, in_memory)
@@ -110,7 +113,9 @@ fn guarded(work: impl FnOnce() -> Result<()>) -> Result<()> {
 
 /// A sheet keeps its rows in a temporary file, unless so many are open that it has to stay in memory.
 fn write(workbook: &mut Workbook, name: &str, file: &TableFile, in_memory: bool) -> Result<()> {
-    let (table, blocks, label) = (file.table, &file.blocks, &file.destination.label);
+    let table = file.table;
+    let blocks = &file.blocks;
+    let label = &file.destination.label;
     let formats = ["yyyy-mm-dd", "yyyy-mm-dd hh:mm:ss"].map(|format| Format::new().set_num_format(format));
     let written = guarded(|| {
         let sheet = if in_memory {

@@ -74,10 +74,13 @@ fn are_written(names: &[String], schema: &Schema) -> bool {
 
 /// Without a database, the output's path names a SQLite file.
 pub fn plan(wanted: &Wanted, database: Option<Arc<dyn Database>>) -> Result<Planned> {
-    let (options, port) = (wanted.options, wanted.port);
-    let (table, if_exists) = (wanted.table(port), options.if_exists.unwrap_or(IfExists::Replace));
+    let options = wanted.options;
+    let port = wanted.port;
+    let table = wanted.table(port);
+    let if_exists = options.if_exists.unwrap_or(IfExists::Replace);
     check_options(wanted, if_exists)?;
-    let (key, link) = (wanted.key_of(port)?, wanted.link_of(port)?);
+    let key = wanted.key_of(port)?;
+    let link = wanted.link_of(port)?;
     let version = options.version.as_ref().filter(|_| link.is_none());
     let version = version.map(|name| wanted.spelled(port, name, "version")).transpose()?;
     // A key among the columns that the data decides becomes a fixed one.
@@ -141,7 +144,8 @@ pub fn plan(wanted: &Wanted, database: Option<Arc<dyn Database>>) -> Result<Plan
 }
 
 fn check_options(wanted: &Wanted, if_exists: IfExists) -> Result<()> {
-    let (options, place) = (wanted.options, wanted.place);
+    let options = wanted.options;
+    let place = wanted.place;
     let of_merge = [
         ("key", options.key.is_some()),
         ("version", options.version.is_some()),
@@ -174,7 +178,8 @@ fn check_options(wanted: &Wanted, if_exists: IfExists) -> Result<()> {
     } else if if_exists != IfExists::Merge {
         return Ok(());
     }
-    let (port, name) = (wanted.port, wanted.port.name);
+    let port = wanted.port;
+    let name = wanted.port.name;
     let has_parent = port.layout.is_some_and(|layout| layout.parent.is_some());
     if (has_parent || port.has_children) && wanted.siblings.len() == 1 {
         Err(place.at("from").error(format!(
@@ -190,7 +195,9 @@ fn check_options(wanted: &Wanted, if_exists: IfExists) -> Result<()> {
 }
 
 fn plan_screen(wanted: &Wanted, target: &Target, choice: &Choice) -> Result<Screen> {
-    let (port, place, table) = (wanted.port, wanted.place, &target.table);
+    let port = wanted.port;
+    let place = wanted.place;
+    let table = &target.table;
     let linked = target.link.as_ref().map(|link| &link.own[..]).unwrap_or_default();
     match &target.link {
         None if target.key.is_empty() => {
@@ -240,7 +247,8 @@ fn plan_screen(wanted: &Wanted, target: &Target, choice: &Choice) -> Result<Scre
         )
     };
     if let Some((_, field)) = version.as_ref().filter(|(_, field)| !is_ordered(field)) {
-        let (name, found) = (field.name(), field.column_type().name());
+        let name = field.name();
+        let found = field.column_type().name();
         return Err(place.at("version").error(format!(
             "`version` needs a numeric, date or timestamp column, and `{name}` is {found}; give it a `type`"
         )));

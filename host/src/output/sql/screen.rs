@@ -93,7 +93,8 @@ impl Screen {
 impl Screened {
     /// These rows, as the table's sink takes them.
     pub fn take(&self, rows: &[u32], record_of: impl Fn(usize) -> u64) -> Batch {
-        let (mut batch, rows) = (self.written.take(rows), rows.iter().map(|&row| row as usize));
+        let mut batch = self.written.take(rows);
+        let rows = rows.iter().map(|&row| row as usize);
         let records =
             Array::from_values(Type::Integer, rows.clone().map(|row| Value::Integer(record_of(row) as i64)));
         let deletes =

@@ -57,8 +57,9 @@ pub(super) fn members(file: Arc<dyn Ranges>, is_wanted: &dyn Fn(&str) -> bool) -
         if stored.is_dir() || !is_wanted(&name) {
             continue;
         }
-        let (start, length, method) =
-            (stored.data_start().unwrap_or(0), stored.compressed_size(), stored.compression());
+        let start = stored.data_start().unwrap_or(0);
+        let length = stored.compressed_size();
+        let method = stored.compression();
         if stored.encrypted() {
             return Err(invalid(format!("{name} is encrypted")));
         } else if stored.is_symlink() {

@@ -53,7 +53,8 @@ impl Source for Query {
             .begin("READ ONLY")
             .map_err(|error| error.context(format!("can't connect to {}", server.name())))?;
         let statement = client.prepare(query).map_err(|error| failed_whole(error).about("query"))?;
-        let (mut names, mut cells) = (Vec::new(), Vec::new());
+        let mut names = Vec::new();
+        let mut cells = Vec::new();
         for (number, column) in statement.columns().iter().enumerate() {
             let ours = column_type(column.type_());
             plan.column(column.name(), ours);

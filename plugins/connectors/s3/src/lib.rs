@@ -80,8 +80,8 @@ impl Store for S3 {
             _ => answer.checked()?,
         };
         let bytes = answer.header("content-range").and_then(|range| range.rsplit('/').next()?.parse().ok());
-        let (bytes, version) =
-            (bytes.unwrap_or(answer.body.len() as u64), answer.header("etag").unwrap_or_default().to_owned());
+        let bytes = bytes.unwrap_or(answer.body.len() as u64);
+        let version = answer.header("etag").unwrap_or_default().to_owned();
         Ok(Some(Object { name: name.to_owned(), bytes, version }))
     }
 
@@ -140,7 +140,8 @@ impl Upload for Multipart {
     }
 
     fn commit(&mut self) -> Result<()> {
-        let (credentials, tags) = (self.service.credentials()?, self.tags.iter().map(String::as_str));
+        let credentials = self.service.credentials()?;
+        let tags = self.tags.iter().map(String::as_str);
         let action = self.bucket.complete_multipart_upload(credentials.as_ref(), &self.key, &self.id, tags);
         let answer =
             self.service.send(Method::POST, action.sign(SIGNED_FOR), &[], Some(action.body().as_bytes()))?;

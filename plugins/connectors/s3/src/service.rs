@@ -149,10 +149,8 @@ fn instance_credentials() -> Result<Credentials> {
         variable(&["AWS_EC2_METADATA_SERVICE_ENDPOINT"]).unwrap_or("http://169.254.169.254".to_owned());
     let agent: Agent =
         Agent::config_builder().timeout_global(Some(Duration::from_secs(2))).proxy(None).build().into();
-    let (base, text) = (
-        format!("{}/latest", service.trim_end_matches('/')),
-        |response: ureq::http::Response<ureq::Body>| response.into_body().read_to_string(),
-    );
+    let base = format!("{}/latest", service.trim_end_matches('/'));
+    let text = |response: ureq::http::Response<ureq::Body>| response.into_body().read_to_string();
     let token = agent
         .put(format!("{base}/api/token"))
         .header("x-aws-ec2-metadata-token-ttl-seconds", "60")

@@ -26,7 +26,8 @@ pub struct Groups {
 
 impl Groups {
     pub fn plan(by: &[String], keep: &[String], output: &str, plan: &mut Plan) -> Result<(Groups, Columns)> {
-        let (mut groups, mut columns) = (Groups::default(), Columns::new());
+        let mut groups = Groups::default();
+        let mut columns = Columns::new();
         for name in by.iter().chain(keep.iter().filter(|name| *name != output && !by.contains(name))) {
             groups.written.push(plan.column(name)?);
             columns = columns.with(name, plan.field(name)?.conversion());

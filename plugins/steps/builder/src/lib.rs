@@ -198,7 +198,9 @@ impl<C: Content> Builder<C> {
     }
 
     fn write(&mut self, origin: Option<Origin>, out: &mut Output) -> Result<()> {
-        let (mut json, spliced, mut indented) = (self.content.finish(), &mut None, String::new());
+        let mut json = self.content.finish();
+        let spliced = &mut None;
+        let mut indented = String::new();
         if self.target.is_some() {
             json = spliced.insert([&self.around.0, json, &self.around.1].concat());
         }

@@ -63,9 +63,8 @@ pub struct Route {
 
 impl Route {
     pub fn parse(text: &str, driver: &[Hop]) -> Result<Route> {
-        let (whole, refuse) = (text.trim(), |problem: &str| {
-            Error::fail(format!("invalid path `{text}`: {problem}")).about(text)
-        });
+        let whole = text.trim();
+        let refuse = |problem: &str| Error::fail(format!("invalid path `{text}`: {problem}")).about(text);
         let carets =
             whole.strip_prefix('@').map_or(0, |rest| rest.len() - rest.trim_start_matches('^').len());
         let plain = if carets > 0 { format!("@{}", &whole[1 + carets..]) } else { whole.to_owned() };
@@ -78,7 +77,8 @@ impl Route {
                 (before?, Some(after?))
             }
         };
-        let (mut base, mut climbs) = (if path.is_relative() { driver } else { &[] }, carets);
+        let mut base = if path.is_relative() { driver } else { &[] };
+        let mut climbs = carets;
         while let Some((_, above)) =
             base.split_last().filter(|(last, _)| climbs > 0 && !last.segment.descends())
         {

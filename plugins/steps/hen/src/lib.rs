@@ -117,7 +117,8 @@ impl Hen {
     fn take_document(&self, document: Document, number: u64, out: &mut Output) -> Result<()> {
         let take = |record: Document, out: &mut Output| match self.structure {
             Some(wanted) if record.kind() != wanted.kind() => {
-                let (wanted, found) = (wanted.kind().name(), record.kind().name());
+                let wanted = wanted.kind().name();
+                let found = record.kind().name();
                 let message = format!(
                     "`jsonRecordStructure` asks for a JSON {wanted}, but the record is of type {found}"
                 );

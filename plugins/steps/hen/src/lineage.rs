@@ -34,9 +34,12 @@ pub fn check_parent(table: &Table, spec: &Spec) -> Result<()> {
 
 /// The table, its parent and so on. One walk must pass each parent's row on its way to the child's.
 pub fn of(table: usize, spec: &Spec) -> Result<Vec<usize>> {
-    let (tables, mut lineage, mut child) = (&spec.table_definitions, vec![table], table);
+    let tables = &spec.table_definitions;
+    let mut lineage = vec![table];
+    let mut child = table;
     while let Some(parent) = tables[child].parent_table.as_ref().and_then(|name| find(spec, name)) {
-        let (own, name) = (&tables[child].table_name, &tables[parent].table_name);
+        let own = &tables[child].table_name;
+        let name = &tables[parent].table_name;
         let problem = if lineage.contains(&parent) {
             format!("table `{name}` descends from itself")
         } else if !levels(&tables[child])?.starts_with(&levels(&tables[parent])?) {

@@ -76,7 +76,8 @@ pub fn read(file: &str, text: &str) -> Result<(Spec, Json)> {
 
 /// Web pages indent with no-break spaces. Those inside strings stay.
 fn with_plain_spaces(json: &str) -> String {
-    let (mut plain, mut rest) = (String::new(), json);
+    let mut plain = String::new();
+    let mut rest = json;
     while !rest.is_empty() {
         let start = rest.find('"').unwrap_or(rest.len());
         let end = text::string_end(rest.as_bytes(), start).unwrap_or(rest.len());
@@ -93,7 +94,9 @@ fn read_json(text: &str) -> Parsed<(Json, Lines)> {
         (line, format!("invalid JSON at column {column}: {}", error.fault))
     })?;
     let json = text.parse().map_err(|error: serde_json::Error| (error.line(), error.to_string()))?;
-    let (mut lines, mut line, mut counted) = (Lines::new(), 1, 0);
+    let mut lines = Lines::new();
+    let mut line = 1;
+    let mut counted = 0;
     for node in scanned.root().descendants() {
         line += text[counted..node.span().start].matches('\n').count();
         counted = node.span().start;

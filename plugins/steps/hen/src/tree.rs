@@ -155,7 +155,8 @@ impl Tree {
         if spec.table_definitions.is_empty() {
             return Err(Error::option("spec", "no table is defined"));
         }
-        let (root, keeps_records_whole) = (Level::new(plan), plan.is_merged());
+        let root = Level::new(plan);
+        let keeps_records_whole = plan.is_merged();
         let mut tree = Tree { root, tables: Vec::new(), coverage: Coverage::default(), keeps_records_whole };
         for table in &spec.table_definitions {
             lineage::check_parent(table, spec).map_err(|error| table.place.mark(error))?;
@@ -194,7 +195,8 @@ impl Tree {
         keep: &[String],
         plan: &mut Plan,
     ) -> Result<()> {
-        let (name, each) = (&table.table_name, &table.table_driver_specification);
+        let name = &table.table_name;
+        let each = &table.table_driver_specification;
         if table.field_definitions.is_empty() && keep.is_empty() {
             return Err(table.place.mark(Error::fail(format!("table `{name}` has no fields")).about(name)));
         }
@@ -250,8 +252,8 @@ impl Tree {
         each: &str,
         plan: &mut Plan,
     ) -> Result<(Field, Conversion)> {
-        let (name, text) =
-            (&field.field_name, Vec::from_iter(field.paths().iter().map(|path| path.trim())).join("`, `"));
+        let name = &field.field_name;
+        let text = Vec::from_iter(field.paths().iter().map(|path| path.trim())).join("`, `");
         let watch = Watch::new(format!("the field `{name}` (`{text}`) matched nothing"));
         let inferred = Inferred::of(field, each);
         let mut planned = Field {

@@ -41,7 +41,8 @@ struct Unsized;
 impl Extract {
     pub fn plan(options: Options, mut columns: Columns, plan: &mut Plan) -> Result<Extract> {
         let given = options.queries.filter(|queries| !queries.is_empty());
-        let (mut extractor, mut queries) = (Extractor::new(plan), Vec::new());
+        let mut extractor = Extractor::new(plan);
+        let mut queries = Vec::new();
         for (name, query) in given.ok_or_else(|| Error::option("mode", "extract needs `queries`"))? {
             let TypedQuery { query, r#type, format, zone, truncate } = match query {
                 ShortOr::Short(query) => {
@@ -170,7 +171,8 @@ impl Part {
             }
             Part::Properties(path, property) => (path, property),
         };
-        let (mut count, mut last) = (0, None);
+        let mut count = 0;
+        let mut last = None;
         *list = "[".to_owned();
         let flow = document.visit(path.segments(), document, &mut |value| {
             let Ok(value) = property.of(value) else { return Ok(ControlFlow::Break(())) };

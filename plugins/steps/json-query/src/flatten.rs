@@ -83,14 +83,17 @@ impl Flatten {
         let mut name = String::with_capacity(64) + &self.prefix;
         let mut enclosing = Vec::new();
         // The members being read, the length of their container's name, and whether that is a member.
-        let (mut members, mut stem, mut in_member) = (Members::of(container), name.len(), false);
+        let mut members = Members::of(container);
+        let mut stem = name.len();
+        let mut in_member = false;
         loop {
             let Some(child) = members.next() else {
                 let Some(outer) = enclosing.pop() else { return Ok(()) };
                 (members, stem, in_member) = outer;
                 continue;
             };
-            let (key, is_top) = (child.name(), enclosing.is_empty());
+            let key = child.name();
+            let is_top = enclosing.is_empty();
             let splits = self.recursive && child.children().len() > 0;
             name.truncate(stem);
             match &key {

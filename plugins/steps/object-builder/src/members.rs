@@ -37,7 +37,8 @@ impl Members {
 
     fn merge_row(&mut self) {
         for &[start, value, end] in &self.spans {
-            let (key, member) = (&self.text[start..value], self.text[start..end].to_owned());
+            let key = &self.text[start..value];
+            let member = self.text[start..end].to_owned();
             self.merged_bytes += member.len();
             for place in self.repeats.remove(key).into_iter().flatten() {
                 self.merged_bytes -= std::mem::take(&mut self.merged[place]).len();

@@ -146,7 +146,8 @@ impl Step for Distinct {
 
     fn freeze(&mut self) -> Result<()> {
         let Memory::Last { positions, kept } = &mut self.memory else { return Ok(()) };
-        let (mut bits, mut previous) = (Vec::new(), None);
+        let mut bits = Vec::new();
+        let mut previous = None;
         positions.drain(|record, _| {
             let key = record.first_chunk::<16>().copied();
             if std::mem::replace(&mut previous, key) != key {

@@ -167,7 +167,8 @@ impl Step for Lookup {
         let mut table = plan.side_input("table")?;
         let chosen = chosen(&options, &table)?;
         let added = chosen.iter().map(|(column, _)| table.column(column)).collect::<Result<_>>()?;
-        let (mut columns, mut nesting) = (Columns::input(), None);
+        let mut columns = Columns::input();
+        let mut nesting = None;
         if let Some(nest) = &options.nest {
             let keys: Vec<_> = chosen.iter().map(|(_, name)| text::quote(name)).collect();
             if let Some(at) = (0..keys.len()).find(|&at| keys[..at].contains(&keys[at])) {

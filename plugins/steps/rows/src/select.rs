@@ -119,7 +119,8 @@ impl Step for Select {
         if items.is_empty() {
             return Err(Error::option("columns", "`columns` is empty"));
         }
-        let (mut columns, mut named) = (Columns::new(), Vec::new());
+        let mut columns = Columns::new();
+        let mut named = Vec::new();
         for item in items.iter().flatten() {
             if let Some(column) = &item.column {
                 named.push(plan.field(column)?.name().to_owned());
@@ -128,7 +129,8 @@ impl Step for Select {
             named.extend(item.r#as.clone());
         }
 
-        let (mut compiler, mut computed) = (Compiler::default(), Vec::new());
+        let mut compiler = Compiler::default();
+        let mut computed = Vec::new();
         let mut entries: Vec<(String, Entry)> = Vec::new();
         for item in &items {
             let Some(item) = item else {
@@ -189,7 +191,8 @@ impl Step for Select {
     }
 
     fn rows(&mut self, rows: &Rows, out: &mut Output) -> Result<()> {
-        let (mut by_columns, port) = (self.by_columns.take(), self.port);
+        let mut by_columns = self.by_columns.take();
+        let port = self.port;
         let mut one_by_one =
             |rows: &Rows, out: &mut Output| rows.for_each(out, |row, out| self.row(row, out));
         let outcome = match &mut by_columns {
@@ -201,7 +204,8 @@ impl Step for Select {
     }
 
     fn row(&mut self, row: &Row, out: &mut Output) -> Result<()> {
-        let (mut scope, mut new) = (self.evaluator.enter(row)?, out.row(self.port));
+        let mut scope = self.evaluator.enter(row)?;
+        let mut new = out.row(self.port);
         let waiting = if self.reordered.is_some() { scope.room(self.computed.len()) } else { &mut [] };
         for (index, column) in self.computed.iter().enumerate() {
             let naming = |error| column.name_in(error);

@@ -75,7 +75,8 @@ impl Step for Sort {
             return Err(Error::option("by", "`by` is empty"));
         }
         let by = options.by.iter().map(|by| SortKey::plan(by, plan)).collect::<Result<_>>()?;
-        let (fields, open) = (plan.fields().to_vec(), plan.open_columns(&[]));
+        let fields = plan.fields().to_vec();
+        let open = plan.open_columns(&[]);
         let columns = fields.iter().map(|field| plan.column(field.name())).collect::<Result<_>>()?;
         let written = fields
             .iter()

@@ -34,7 +34,8 @@ impl Step for Validate {
         if options.rules.is_empty() {
             return Err(Error::option("rules", "`rules` is empty"));
         }
-        let (mut compiler, mut rules) = (Compiler::default(), Vec::new());
+        let mut compiler = Compiler::default();
+        let mut rules = Vec::new();
         for (name, source) in options.rules {
             let condition = compiler.compile_condition(&source, plan)?;
             rules.push(Rule { count_name: format!("failed {name}"), name, condition });
@@ -43,7 +44,8 @@ impl Step for Validate {
     }
 
     fn row(&mut self, row: &Row, out: &mut Output) -> Result<()> {
-        let (scope, mut failed) = (self.evaluator.enter(row)?, Vec::new());
+        let scope = self.evaluator.enter(row)?;
+        let mut failed = Vec::new();
         for rule in &self.rules {
             match scope.holds(&rule.condition) {
                 Ok(true) => {}

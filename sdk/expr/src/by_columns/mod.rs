@@ -60,7 +60,8 @@ impl Clone for ColumnEvaluator {
 impl ColumnEvaluator {
     /// Takes each expression with the local that it sets. `None` if one of them needs its rows one by one.
     pub fn new(evaluator: &Evaluator, columns: Vec<(Expression, Local)>) -> Option<ColumnEvaluator> {
-        let (mut members, mut nodes) = (Vec::new(), 0);
+        let mut members = Vec::new();
+        let mut nodes = 0;
         let mut pending = Vec::from_iter(columns.iter().rev().map(|(expression, _)| &expression.node));
         while let Some(node) = pending.pop() {
             nodes += 1;
@@ -174,7 +175,8 @@ impl Member {
     /// Its value if that needs no change, as most don't. `text` is the document's.
     #[inline(always)]
     fn plain<'a>(&self, node: json::Node, text: &'a str) -> Option<Value<'a>> {
-        let (span, target) = (node.span(), self.conversion.as_ref()?.target());
+        let span = node.span();
+        let target = self.conversion.as_ref()?.target();
         if target == Some(Type::String) && node.as_plain_str().is_some() {
             text.get(span.start + 1..span.end - 1).map(Value::String)
         } else if target == Some(Type::Integer) {

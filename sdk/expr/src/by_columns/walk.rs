@@ -45,7 +45,8 @@ impl<'w, 'a> Walk<'w, 'a> {
     }
 
     fn values(&mut self, node: &'a Node) -> Result<Values<'a>> {
-        let (memory, count) = (self.memory, self.rows.count());
+        let memory = self.memory;
+        let count = self.rows.count();
         match node {
             Node::Constant(constant) => Ok(memory.values(std::iter::repeat_n(constant.value(), count))),
             Node::Column(column) => Ok(match self.rows.values(*column) {
@@ -102,11 +103,13 @@ impl<'w, 'a> Walk<'w, 'a> {
     }
 
     fn numbers(&mut self, node: &'a Node) -> Option<Numbers<'a>> {
-        let (memory, numbers) = (self.memory, self.memory.places(self.rows.count()));
+        let memory = self.memory;
+        let numbers = self.memory.places(self.rows.count());
         match node {
             Node::Constant(constant) => numbers.fill(Some(short(constant.value())?)),
             Node::Arithmetic(_, in_words, operands) => {
-                let (left, right) = (self.numbers(operands.first()?)?, self.numbers(operands.get(1)?)?);
+                let left = self.numbers(operands.first()?)?;
+                let right = self.numbers(operands.get(1)?)?;
                 for (number, both) in numbers.iter_mut().zip(left.iter().zip(right)) {
                     if let (&Some(left), &Some(right)) = both {
                         *number = Some(in_words(left, right)?);

@@ -45,7 +45,8 @@ impl Unit<'_> {
     }
 
     fn function(&self, call: &Call) -> Result<&'static Function> {
-        let (name, span) = (&call.name, &call.name_span);
+        let name = &call.name;
+        let span = &call.name_span;
         let Some(function) = Function::named(name) else {
             let names = Function::all()
                 .flat_map(|function| function.names)
@@ -165,7 +166,8 @@ impl Unit<'_> {
         nodes: Vec<Node>,
         parameters: &[Parameter],
     ) -> Result<Node> {
-        let (mut settings, mut operands) = (Vec::new(), Vec::new());
+        let mut settings = Vec::new();
+        let mut operands = Vec::new();
         for (node, parameter) in nodes.into_iter().zip(parameters) {
             if *parameter == Parameter::Setting { settings.push(node) } else { operands.push(node) }
         }
@@ -235,7 +237,8 @@ impl Unit<'_> {
 
     /// Brings values to one type.
     fn alike(&mut self, all: &[&Syntax]) -> Result<Alike> {
-        let (expressions, mut common) = (self.expressions(all.iter().copied())?, None);
+        let expressions = self.expressions(all.iter().copied())?;
+        let mut common = None;
         for (expression, syntax) in expressions.iter().zip(all) {
             let Some(own) = expression.gives else { continue };
             let known = common.unwrap_or(own);

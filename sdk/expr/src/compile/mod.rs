@@ -153,7 +153,8 @@ impl Unit<'_> {
         let expression = self.expression(syntax)?;
         match expression.gives {
             Some(other) if types::common(other, Type::Boolean).is_none() => {
-                let (text, other) = (self.excerpt(&syntax.span), other.name());
+                let text = self.excerpt(&syntax.span);
+                let other = other.name();
                 Err(self.wrong(
                     &syntax.span,
                     format!("a condition must be a boolean, and {text} is of type {other}"),

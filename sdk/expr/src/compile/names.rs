@@ -86,7 +86,8 @@ impl Unit<'_> {
     }
 
     fn member_by_key(&mut self, base: &Syntax, key: &Syntax) -> Result<Expression> {
-        let (base, compiled) = (self.json(base)?, self.expression(key)?);
+        let base = self.json(base)?;
+        let compiled = self.expression(key)?;
         let to = match compiled.gives {
             Some(Type::String | Type::Json) | None => None,
             Some(Type::Integer | Type::BigNumber) => Some(Type::Integer),
@@ -149,7 +150,8 @@ impl Unit<'_> {
         }
         let sources = &mut self.compiler.sources;
         if !sources.iter().any(|source| source.name == field.name()) {
-            let (column, extractor) = (self.plan.document(&name)?, Extractor::new(self.plan));
+            let column = self.plan.document(&name)?;
+            let extractor = Extractor::new(self.plan);
             sources.push(Source { name: field.name().to_owned(), column, extractor });
         }
         Ok(sources.iter().position(|source| source.name == field.name()))

@@ -48,8 +48,10 @@ impl Unit<'_> {
         let operand = Expression::chosen(nodes.swap_remove(0), operand_type, keeps_untyped_text);
         let filter = filter.map(|filter| Expression::new(filter, Some(Type::Boolean)));
         let mut add = |kind| {
-            let (local, separator) = (self.compiler.add_local(true), separator.clone());
-            let (operand, filter) = (operand.clone(), filter.clone());
+            let local = self.compiler.add_local(true);
+            let separator = separator.clone();
+            let operand = operand.clone();
+            let filter = filter.clone();
             self.compiler.totals.push(Total {
                 kind,
                 operand,

@@ -46,7 +46,8 @@ pub(crate) fn parse_short(text: &str) -> Option<Short> {
     if digits.len() > SHORT_DIGITS as usize || !digits.first()?.is_ascii_digit() {
         return None;
     }
-    let (mut units, mut scale) = (0, 0);
+    let mut units = 0;
+    let mut scale = 0;
     for (at, &byte) in digits.iter().enumerate() {
         match byte {
             b'0'..=b'9' => units = units * 10 + i64::from(byte - b'0'),
@@ -90,7 +91,8 @@ impl Exact {
         let Some(number) = Decimal::parse(text) else {
             return Err(Error::reject(Code::BAD_VALUE, format!("{} is not a number", Error::excerpt(text))));
         };
-        let (magnitude, scale) = (number.magnitude(), number.scale());
+        let magnitude = number.magnitude();
+        let scale = number.scale();
         if magnitude.max(1) + scale > Exact::MOST_DIGITS as i64 {
             return Err(too_long(&Error::excerpt(text)));
         }

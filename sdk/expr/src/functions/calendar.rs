@@ -51,7 +51,8 @@ pub fn clock(micros: i64) -> NaiveDateTime {
 
 /// A day that the month lacks becomes its last.
 pub fn add_months(micros: i64, months: i64) -> Option<i64> {
-    let (time, count) = (clock(micros), Months::new(months.unsigned_abs().try_into().ok()?));
+    let time = clock(micros);
+    let count = Months::new(months.unsigned_abs().try_into().ok()?);
     let moved = if months < 0 { time.checked_sub_months(count) } else { time.checked_add_months(count) };
     Some(moved?.and_utc().timestamp_micros())
 }

@@ -184,7 +184,8 @@ fn divide_whole<'a>(values: &[Value<'a>], memory: &'a Memory) -> Result<Value<'a
         }
         [Value::Number(left), Value::Number(right)] => real("//", values, (left / right).trunc()),
         _ => {
-            let (left, right) = (exact(values[0])?, exact(values[1])?);
+            let left = exact(values[0])?;
+            let right = exact(values[1])?;
             match left.divide(&right) {
                 Some((quotient, _)) if left.floor() == left && right.floor() == right => {
                     memory.exact(&quotient)

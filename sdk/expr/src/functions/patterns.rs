@@ -27,7 +27,9 @@ fn like(settings: &[&str], ignores_case: bool) -> Result<Prepared> {
     if settings.get(1).is_some_and(|escape| escape.chars().count() > 1) {
         return Err(bad_value("`escape` takes one character"));
     }
-    let (mut pieces, mut piece, mut characters) = (Vec::new(), Piece::new(), settings[0].chars());
+    let mut pieces = Vec::new();
+    let mut piece = Piece::new();
+    let mut characters = settings[0].chars();
     let literal = |character| Some(if ignores_case { text::lower_case(character) } else { character });
     while let Some(character) = characters.next() {
         match character {
@@ -71,7 +73,8 @@ fn strip<'t>(text: &'t str, piece: &Piece) -> Option<&'t str> {
 
 fn compile(settings: &[&str], allowed: &str) -> Result<Regex> {
     const MOST_BYTES: usize = 1 << 20;
-    let (pattern, options) = (settings[0], settings.get(1).copied().unwrap_or_default());
+    let pattern = settings[0];
+    let options = settings.get(1).copied().unwrap_or_default();
     if let Some(unknown) = options.chars().find(|option| !allowed.contains(*option)) {
         return Err(bad_value(format!("unknown option `{unknown}`; it takes the letters of `{allowed}`")));
     }
@@ -118,7 +121,8 @@ fn replace(settings: &[&str]) -> Result<Prepared> {
     let regex = compile(settings, "cgils")?;
     let most = if settings.get(1).is_some_and(|options| options.contains('g')) { usize::MAX } else { 1 };
     prepared(move |values, memory| {
-        let (text, mut copied) = (string(values, 0), 0);
+        let text = string(values, 0);
+        let mut copied = 0;
         let replaced = memory.try_write(|out| {
             for groups in regex.captures_iter(text).take(most) {
                 out.push_str(&text[copied..groups.get_match().start()]);

@@ -108,7 +108,8 @@ impl Signature {
         }
         let parameters: Vec<_> =
             (0..given.len()).map(|at| self.parameters[at.min(self.parameters.len() - 1)]).collect();
-        let (mut targets, mut shared) = (vec![None; given.len()], None);
+        let mut targets = vec![None; given.len()];
+        let mut shared = None;
         for (at, parameter) in parameters.iter().enumerate() {
             let Some(given) = given[at] else { continue };
             let target = parameter.takes(given).ok_or(Misfit::Operand(at))?;

@@ -179,7 +179,9 @@ fn trimmed<'a>(values: &[Value<'a>]) -> impl Fn(char) -> bool + Copy + use<'a> {
 }
 
 fn pad<'a>(values: &[Value<'a>], on_left: bool, memory: &'a Memory) -> Result<Value<'a>> {
-    let (text, width, filler) = (string(values, 0), count(values).max(0), string(values, 2));
+    let text = string(values, 0);
+    let width = count(values).max(0);
+    let filler = string(values, 2);
     let Ok(missing @ 1..) = usize::try_from(width - length(text)) else {
         return Ok(Value::String(left(text, width)));
     };

@@ -110,7 +110,8 @@ fn epoch_ms(value: Value<'_>) -> Result<Value<'static>> {
 
 /// From DuckDB's spelling of a format for writing to chrono's.
 fn respell(format: &str) -> String {
-    let (mut respelled, mut characters) = (String::new(), format.chars());
+    let mut respelled = String::new();
+    let mut characters = format.chars();
     while let Some(character) = characters.next() {
         match (character == '%').then(|| characters.next()).flatten() {
             Some('f') => respelled += "%6f",

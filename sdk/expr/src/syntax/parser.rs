@@ -86,7 +86,8 @@ impl<'s> Parser<'s> {
 
     /// Completes a part that began at `start` and ends with the latest token.
     pub fn node(&self, start: usize, form: Form) -> Result<Syntax> {
-        let (height, end) = (form.height(), self.tokens[(self.next - 1).min(self.tokens.len() - 1)].span.end);
+        let height = form.height();
+        let end = self.tokens[(self.next - 1).min(self.tokens.len() - 1)].span.end;
         if height > MOST_LEVELS {
             Err(self.too_deep())
         } else {
@@ -168,7 +169,8 @@ impl<'s> Parser<'s> {
             Binding::Like => return self.membership(left),
             _ => {}
         }
-        let (start, span) = (left.span.start, self.advance().span);
+        let start = left.span.start;
+        let span = self.advance().span;
         let name = self.text(&span).to_ascii_lowercase();
         let mut operands = vec![left, self.tighter_than(binding)?];
         // A long list of conditions or texts is not a deep one.
@@ -183,7 +185,8 @@ impl<'s> Parser<'s> {
 
     /// All that starts with `is`.
     fn test(&mut self, left: Syntax) -> Result<Syntax> {
-        let (start, span) = (left.span.start, self.advance().span);
+        let start = left.span.start;
+        let span = self.advance().span;
         let mut is_negated = self.eat("not");
         let test = if self.eat("null") {
             self.apply(start, "is null", &span, vec![left])?
@@ -204,8 +207,10 @@ impl<'s> Parser<'s> {
     /// `in`, `between`, `like` and `ilike`.
     fn membership(&mut self, left: Syntax) -> Result<Syntax> {
         let is_negated = self.eat("not");
-        let (start, span) = (left.span.start, self.advance().span);
-        let (name, mut operands) = (self.text(&span).to_ascii_lowercase(), vec![left]);
+        let start = left.span.start;
+        let span = self.advance().span;
+        let name = self.text(&span).to_ascii_lowercase();
+        let mut operands = vec![left];
         if name == "in" {
             self.expect("(")?;
             operands.extend(self.list()?);

@@ -166,7 +166,8 @@ impl Parser<'_> {
     }
 
     fn case(&mut self) -> Result<Syntax> {
-        let (start, mut case) = (self.advance().span.start, Box::<Case>::default());
+        let start = self.advance().span.start;
+        let mut case = Box::<Case>::default();
         if !self.is(0, "when") {
             case.subject = Some(self.expression()?);
         }
@@ -189,7 +190,8 @@ impl Parser<'_> {
         if name == "cast" || name == "try_cast" {
             return self.cast(&name, &name_span);
         }
-        let (start, mut call) = (name_span.start, Box::new(Call { name, name_span, ..Call::default() }));
+        let start = name_span.start;
+        let mut call = Box::new(Call { name, name_span, ..Call::default() });
         call.distinct = self.eat("distinct");
         call.operands = self.operands(&call.name)?;
         self.expect(")")?;

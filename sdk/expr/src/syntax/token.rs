@@ -28,7 +28,8 @@ const SYMBOLS: [&str; 22] = [
 
 /// The last is always `End`.
 pub fn tokens(source: &str) -> Result<Vec<Token>> {
-    let (mut tokens, mut at) = (Vec::new(), 0);
+    let mut tokens = Vec::new();
+    let mut at = 0;
     while let Some(first) = source[at..].chars().next() {
         let rest = &source[at..];
         if first.is_whitespace() {
@@ -98,7 +99,8 @@ fn numeral_length(text: &str) -> usize {
 
 /// A doubled quote stands for one.
 fn quoted(source: &str, quote: char) -> Result<(String, usize), String> {
-    let (mut text, mut at) = (String::new(), 1);
+    let mut text = String::new();
+    let mut at = 1;
     loop {
         let length = source[at..].find(quote).ok_or("this quote is never closed")?;
         text.push_str(&source[at..at + length]);

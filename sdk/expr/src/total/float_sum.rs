@@ -13,7 +13,8 @@ pub struct FloatSum {
 impl FloatSum {
     pub fn of(number: f64) -> FloatSum {
         let bits = number.to_bits();
-        let (fraction, biased) = (bits & ((1 << 52) - 1), (bits >> 52 & 0x7FF) as i32);
+        let fraction = bits & ((1 << 52) - 1);
+        let biased = (bits >> 52 & 0x7FF) as i32;
         let mantissa = if biased == 0 { fraction } else { fraction | 1 << 52 };
         if mantissa == 0 {
             return FloatSum { units: Units::Small(0), exponent: 0 };

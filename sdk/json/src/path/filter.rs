@@ -130,7 +130,8 @@ impl<'a> Scope<'a> {
 
     /// The values of a comparison's two sides, or their order if an answer has said how to read them.
     fn compared(&self, left: &'a Operand, right: &'a Operand) -> Compared<'a> {
-        let (left_value, right_value) = (left.value(self), right.value(self));
+        let left_value = left.value(self);
+        let right_value = right.value(self);
         if self.is_instant(left) || self.is_instant(right) {
             let read = |value| match value {
                 Value::Node(node) => (self.instant)(&node.as_str()?),

@@ -43,7 +43,8 @@ impl Names {
     }
 
     fn place(&mut self, words: Words, slot: usize) {
-        let (mut at, mask) = (hash(words), self.short.len() - 1);
+        let mut at = hash(words);
+        let mask = self.short.len() - 1;
         while slot != 0 && self.short[at & mask].1 != 0 {
             at += 1;
         }
@@ -85,7 +86,8 @@ impl Names {
 #[inline(always)]
 fn words(text: &[u8], start: usize, length: usize) -> Words {
     static KEPT: [u128; SHORT + 1] = {
-        let (mut masks, mut length) = ([0; SHORT + 1], 1);
+        let mut masks = [0; SHORT + 1];
+        let mut length = 1;
         while length <= SHORT {
             masks[length] = u128::MAX >> (8 * (SHORT - length));
             length += 1;
@@ -118,7 +120,8 @@ fn hash([first, second]: Words) -> usize {
 
 #[test]
 fn a_name_is_told_from_its_beginnings_and_from_itself_with_a_zero() {
-    let (text, mut names) = (b"abcdefghijklmnopqrstuvwxyz", Names::default());
+    let text = b"abcdefghijklmnopqrstuvwxyz";
+    let mut names = Names::default();
     names.add(b"a\0", 99);
     for length in (0..20).step_by(2) {
         names.add(&text[..length], length + 1);

@@ -24,7 +24,8 @@ pub(super) struct Parser<'t> {
 
 impl<'t> Parser<'t> {
     pub fn new(text: &'t str, strict: bool) -> Self {
-        let (questions, root_paths) = (Vec::new(), Vec::new());
+        let questions = Vec::new();
+        let root_paths = Vec::new();
         Parser { text, rest: text, strict, nesting: 0, filters: 0, segments: 0, questions, root_paths }
     }
 
@@ -102,7 +103,8 @@ impl<'t> Parser<'t> {
     }
 
     pub fn segments(&mut self) -> Parsed<Vec<Segment>> {
-        let (mut segments, enclosing) = (Vec::new(), self.segments);
+        let mut segments = Vec::new();
+        let enclosing = self.segments;
         loop {
             let before = self.rest;
             self.blank();

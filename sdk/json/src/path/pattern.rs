@@ -71,7 +71,9 @@ impl PartialEq for Pattern {
 /// Respells the places where I-Regexp and the regex crate differ.
 fn compile(source: &str, whole: bool) -> Option<Regex> {
     let mut translated = String::new();
-    let (mut characters, mut in_class, mut groups) = (source.chars(), false, 0usize);
+    let mut characters = source.chars();
+    let mut in_class = false;
+    let mut groups = 0usize;
     while let Some(character) = characters.next() {
         match character {
             '\\' => translated.extend(['\\', characters.next()?]),

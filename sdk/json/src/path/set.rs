@@ -138,7 +138,8 @@ impl Slot {
         let length = array.children().len() as i64;
         let (from_end, from_start) = self.indexes.split_at(self.indexes.partition_point(|index| index.0 < 0));
         for (indexes, shift) in [(from_start, 0), (from_end, length)] {
-            let (mut elements, mut passed) = (array.children(), 0);
+            let mut elements = array.children();
+            let mut passed = 0;
             for &(index, slot) in indexes.iter().filter(|index| index.0 + shift >= 0) {
                 let Some(element) = elements.nth((index + shift - passed) as usize) else { break };
                 (found[slot], passed) = (element.index, index + shift + 1);

@@ -49,7 +49,8 @@ impl<'a> Cursor<'a> {
         buffers.padded.extend([0; PADDING]);
         vector.mark(text.as_bytes(), &mut buffers.marks);
         buffers.marks.extend([text.len() as u32; 2]);
-        let (bytes, mark) = (buffers.padded.as_ptr(), buffers.marks.as_ptr());
+        let bytes = buffers.padded.as_ptr();
+        let mark = buffers.marks.as_ptr();
         Ok(Cursor { buffers, bytes, at: 0, mark, spaced: false })
     }
 
@@ -241,7 +242,8 @@ fn fail(bytes: &[u8], at: usize, fault: Fault) -> SyntaxError {
 /// Checks the escapes of the string that opens at the first mark, and gives the mark of its closing quote.
 #[inline(never)]
 fn closing_quote(buffers: &Buffers, marks: &[u32]) -> Result<usize, SyntaxError> {
-    let (bytes, padded) = (buffers.text(), &buffers.padded[..]);
+    let bytes = buffers.text();
+    let padded = &buffers.padded[..];
     // Every mark is visited, so that no load has to wait for the escape before it.
     let mut escape_end = 0;
     for (mark, &at) in marks.iter().enumerate().skip(1) {

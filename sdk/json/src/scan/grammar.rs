@@ -193,7 +193,8 @@ pub(super) fn read<const SPANS: bool>(scanner: &mut Scanner, text: &str) -> Resu
     let mut cursor = Cursor::new(text, scanner.vector, &mut scanner.buffers)?;
     cursor.token();
     cursor.spaced = false;
-    let (entries, most_depth) = (&mut scanner.tape.entries, scanner.depth);
+    let entries = &mut scanner.tape.entries;
+    let most_depth = scanner.depth;
     let mut reader =
         Reader::<SPANS> { cursor, entries, used: 0, parent: 0, children: 0, depth: 0, most_depth };
     let is_container = matches!(reader.cursor.peek(), b'{' | b'[');

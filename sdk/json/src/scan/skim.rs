@@ -57,7 +57,10 @@ pub(super) fn skim(
 ) -> Option<Boundary> {
     let (blocks, tail) = bytes.as_chunks::<64>();
     let last = padded(tail);
-    let (mut escape_carry, mut string_carry, mut depth, mut last_comma) = (0, 0, 0usize, None);
+    let mut escape_carry = 0;
+    let mut string_carry = 0;
+    let mut depth = 0usize;
+    let mut last_comma = None;
     for index in 0..=blocks.len() {
         let masks = classify(blocks.get(index).unwrap_or(&last));
         let mut strings = masks.quotes & !escaped(masks.backslashes, &mut escape_carry);
@@ -67,7 +70,8 @@ pub(super) fn skim(
         strings ^= string_carry;
         string_carry = ((strings as i64) >> 63) as u64;
 
-        let (opening, closing) = (masks.opening & !strings, masks.closing & !strings);
+        let opening = masks.opening & !strings;
+        let closing = masks.closing & !strings;
         let watched = index * 64 + 64 > commas.start;
         let closers = closing.count_ones() as usize;
         if depth >= closers + usize::from(watched) {

@@ -186,7 +186,8 @@ mod x86 {
 
     /// For each byte: the places of its set bits, lowest first, a byte each.
     static PLACES: [u64; 256] = {
-        let (mut table, mut byte) = ([0; 256], 1usize);
+        let mut table = [0; 256];
+        let mut byte = 1usize;
         while byte < 256 {
             table[byte] = table[byte & (byte - 1)] << 8 | byte.trailing_zeros() as u64;
             byte += 1;
@@ -258,11 +259,13 @@ mod x86 {
         /// With the last mask, their bits fit one word.
         const RUN: usize = 63;
         offsets.reserve((blocks.len() + 1) * 64);
-        let (room, mut count) = (offsets.spare_capacity_mut(), 0);
+        let room = offsets.spare_capacity_mut();
+        let mut count = 0;
         for first in (0..blocks.len() + 1).step_by(RUN) {
             // Which masks are empty is hard to predict, so no branch asks.
             let run = &blocks[first..blocks.len().min(first + RUN)];
-            let (mut masks, mut filled) = ([MaybeUninit::uninit(); RUN + 1], 0u64);
+            let mut masks = [MaybeUninit::uninit(); RUN + 1];
+            let mut filled = 0u64;
             for (index, block) in run.iter().enumerate() {
                 filled |= u64::from(*masks[index].write(mask(block)) != 0) << index;
             }
@@ -365,7 +368,8 @@ fn all_levels_list_the_same_bytes_at_every_length() {
         let is_selected = |&at: &u32| matches!(bytes[at as usize], 0 | 200);
         let whole_blocks = 5..5 + length.saturating_sub(5) as u32 / 64 * 64;
         for vector in Vector::available() {
-            let (mut marks, mut selected) = (vec![7], vec![7]);
+            let mut marks = vec![7];
+            let mut selected = vec![7];
             vector.mark(bytes, &mut marks);
             assert_eq!(marks, Vec::from_iter((0..length as u32).filter(is_marked)));
             vector.select(bytes, 5, [0, b'a', 200], |[first, _, third]| first | third, &mut selected);

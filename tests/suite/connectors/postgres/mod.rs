@@ -97,7 +97,8 @@ fn every_type_makes_the_round_trip() {
 #[test]
 #[ignore = "needs tests/servers"]
 fn nothing_is_cut_or_rounded() {
-    let (warehouse, long) = (Warehouse::postgres(), "n".repeat(70));
+    let warehouse = Warehouse::postgres();
+    let long = "n".repeat(70);
     let lines =
         format!("{{\"{long}1\":1,\"{long}2\":\"\\\\u0000\"}}\n{{\"{long}1\":2,\"{long}2\":\"\\u0000\"}}\n");
     for options in ["", "if_exists = 'append'"] {

@@ -45,7 +45,9 @@ type Batches = Box<dyn RecordBatchReader + Send>;
 fn plan(wanted: &Wanted) -> Result<Planned> {
     let Wanted { files, options, place, settings, control } = *wanted;
     files.require_all()?;
-    let (mut names, mut all, mut pipes) = (Names::default(), Vec::<Seen>::new(), HashMap::new());
+    let mut names = Names::default();
+    let mut all = Vec::<Seen>::new();
+    let mut pipes = HashMap::new();
     let listed = options.columns.clone();
     for (number, entry) in files.entries.iter().enumerate() {
         let (batches, void) = open(files, number, listed.as_deref(), control)?;
@@ -101,14 +103,17 @@ struct Seen {
 
 impl Seen {
     fn widen(&mut self, other: Seen) -> Result<(), String> {
-        let (name, known, own) = (self.field.name(), self.field.column_type(), other.field.column_type());
+        let name = self.field.name();
+        let known = self.field.column_type();
+        let own = other.field.column_type();
         let is_numeric = |of| matches!(of, Type::Integer | Type::Number | Type::BigNumber);
         if self.is_void && other.field.declared_type().is_some() {
             *self = Seen { field: other.field.renamed(name), ..other };
         } else if known != own && !other.is_void && is_numeric(known) && is_numeric(own) {
             self.field = Field::new(name, Some(Type::BigNumber));
         } else if known != own && !other.is_void {
-            let (own, known) = (own.name(), known.name());
+            let own = own.name();
+            let known = known.name();
             return Err(format!(
                 "the column `{name}` is {own} here, but {known} in an earlier file; give it one type under `types`"
             ));
@@ -226,7 +231,8 @@ impl Records for ArrowRows {
     }
 
     fn decode(self: Box<Self>, first: Origin) -> Decoded {
-        let (mut origins, mut refusals) = (Vec::with_capacity(self.count()), Vec::new());
+        let mut origins = Vec::with_capacity(self.count());
+        let mut refusals = Vec::new();
         let columns = self.importer.import(&self.batch, |index, verdict| {
             let origin = Origin { record: first.record + index as u64, ..first };
             match verdict {

@@ -68,7 +68,8 @@ impl Walk<'_> {
     fn structure(&mut self, depth: usize) -> Option<()> {
         let mut field = 0u64;
         while let header @ 1.. = self.byte()? {
-            let (step, kind) = (header >> 4, header & 15);
+            let step = header >> 4;
+            let kind = header & 15;
             field = if step == 0 { self.varint()? / 2 } else { field.checked_add(step.into())? };
             if self.path == TO_COLUMN_METADATA && field == BLOOM_FILTER_LENGTH && kind != I32 && step > 0 {
                 self.bytes[self.at - 1] |= 0xF0;

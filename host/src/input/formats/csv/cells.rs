@@ -98,7 +98,8 @@ impl<'a> Iterator for Cells<'a> {
             let raw = &rest[..end.unwrap_or(rest.len())];
             return Some(Ok(Cell { raw, is_quoted: false, has_doubled_quotes: false }));
         };
-        let (mut end, mut has_doubled_quotes) = (0, false);
+        let mut end = 0;
+        let mut has_doubled_quotes = false;
         loop {
             let Some(quote) = memchr::memchr(b'"', &inside.as_bytes()[end..]) else {
                 return Some(Err(BadQuote::NeverClosed));
@@ -149,7 +150,9 @@ impl Parser for Table {
 
     fn push(&self, record: &str, to: &mut [Builder], sources: &[Text], scratch: &mut Scratch) -> Result<()> {
         // `start` is past the record's end once its last cell is taken.
-        let (header, bytes, mut start) = (&self.header, record.as_bytes(), 0);
+        let header = &self.header;
+        let bytes = record.as_bytes();
+        let mut start = 0;
         for &(column, shortcut) in &self.cells {
             let builder = &mut to[column];
             if let Some(rest @ [first, ..]) = bytes.get(start..)
@@ -297,7 +300,8 @@ impl Table {
         if surplus <= header.padding && are_empty {
             return Ok(());
         }
-        let (named, line) = (header.columns.len(), header.line);
+        let named = header.columns.len();
+        let line = header.line;
         let message = match (named + surplus, line) {
             (cells, 0) => {
                 format!("the row has {cells} cells, but there are {named} columns; list them all in `names`")

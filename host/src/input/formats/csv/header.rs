@@ -114,7 +114,8 @@ impl Reading<'_> {
 
     /// A header such as `,,name` has one filled cell too, but no title stands in the last column.
     fn unnamed_header_above(&self, at: usize) -> Option<usize> {
-        let (above, row) = (&self.records[at.checked_sub(1)?], &self.records[at]);
+        let above = &self.records[at.checked_sub(1)?];
+        let row = &self.records[at];
         let ends_filled = above.bytes.trim_ascii_end().last() != Some(&self.dialect.delimiter);
         let is_adjacent = above.next_line == row.line || (at == 1 && row.cells == 2);
         (above.cells == row.cells && ends_filled && is_adjacent).then_some(at - 1)
@@ -122,7 +123,9 @@ impl Reading<'_> {
 
     /// Titles are a few lines above a table that goes on.
     fn has_titles_above(&self, at: usize) -> bool {
-        let (titles, header, rows) = (&self.records[..at], &self.records[at], &self.records[at + 1..]);
+        let titles = &self.records[..at];
+        let header = &self.records[at];
+        let rows = &self.records[at + 1..];
         if titles[0].is_column_name(&self.records[1]) || header.numbers == header.filled {
             return false;
         }
@@ -261,7 +264,8 @@ impl Search<'_> {
         let record = &reading.records[titles];
         if self.has_header == Some(false) {
             let names = (1..=record.cells).map(|number| format!("column_{number}")).collect();
-            let (data_offset, data_line) = (record.start as u64, record.line);
+            let data_offset = record.start as u64;
+            let data_line = record.line;
             return Ok(Some(Header {
                 dialect,
                 comma_fits,
@@ -288,7 +292,9 @@ impl Search<'_> {
         }
         let is_spaced = names.len() > 1 && names[1..].iter().all(|name| name.starts_with(' '));
         let looks_like_data = self.has_header.is_none() && names.iter().any(|name| looks_like_a_value(name));
-        let (line, data_offset, data_line) = (record.line, record.end as u64, record.next_line);
+        let line = record.line;
+        let data_offset = record.end as u64;
+        let data_line = record.next_line;
         let (columns, absent) = Default::default();
         Ok(Some(Header {
             dialect,
@@ -330,7 +336,9 @@ fn is_carriage_return_only(bytes: &[u8], has_quotes: bool) -> bool {
 /// The first whole records that aren't empty, after `skipped` lines.
 fn sample(bytes: &[u8], csv: CsvDialect, skipped: u64, is_complete: bool) -> Vec<Record<'_>> {
     let dialect = Dialect::Csv(csv);
-    let (mut records, mut at, mut line) = (Vec::new(), 0, 1);
+    let mut records = Vec::new();
+    let mut at = 0;
+    let mut line = 1;
     while at < bytes.len() && records.len() < SAMPLE {
         let mut splitter = Splitter::new(dialect);
         let end = if line <= skipped {
@@ -340,13 +348,15 @@ fn sample(bytes: &[u8], csv: CsvDialect, skipped: u64, is_complete: bool) -> Vec
         };
         let Some(end) = end.map(|end| at + end).or(is_complete.then_some(bytes.len())) else { break };
         let record = without_returns(&bytes[at..end]);
-        let (next, next_line) = (bytes.len().min(end + 1), line + splitter.lines + 1);
+        let next = bytes.len().min(end + 1);
+        let next_line = line + splitter.lines + 1;
         if line > skipped && !dialect.is_empty(record) {
             let text = String::from_utf8_lossy(record);
             let all: Vec<_> = cells(&text, csv).take(MOST_CELLS).collect();
             let filled = || all.iter().flatten().filter(|cell| cell.is_filled());
             let numbers = filled().filter(|cell| Decimal::parse(cell.text().trim()).is_some()).count();
-            let (cells, filled) = (all.len(), filled().count());
+            let cells = all.len();
+            let filled = filled().count();
             records.push(Record {
                 bytes: record,
                 cells,

@@ -56,7 +56,8 @@ fn plan(wanted: &Wanted) -> Result<Planned> {
         Some(",") => true,
         Some(_) => return Err(place.at("decimal").error("`decimal` must be \".\" or \",\"")),
     };
-    let (mark, trims) = (if decimal_comma { ',' } else { '.' }, options.trim == Some(true));
+    let mark = if decimal_comma { ',' } else { '.' };
+    let trims = options.trim == Some(true);
     if options
         .thousands
         .is_some_and(|separator| separator == mark || separator.is_alphanumeric() || "+-".contains(separator))
@@ -67,8 +68,10 @@ fn plan(wanted: &Wanted) -> Result<Planned> {
     } else if options.names.as_ref().is_some_and(|names| names.is_empty() || options.header != Some(false)) {
         return Err(place.at("names").error("`names` needs at least one name, and `header = false`; with `skip_rows = 1`, they replace a header"));
     }
-    let (mut names, mut headers, mut notes, mut pipes) =
-        (Names::default(), Vec::new(), Vec::new(), HashMap::new());
+    let mut names = Names::default();
+    let mut headers = Vec::new();
+    let mut notes = Vec::new();
+    let mut pipes = HashMap::new();
     for number in 0..files.entries.len() {
         let delimiters = Search::delimiters(delimiter, files.format(number).name == TSV.name);
         let search = Search {
@@ -78,7 +81,8 @@ fn plan(wanted: &Wanted) -> Result<Planned> {
             has_header: options.header,
             settings,
         };
-        let (mut window, name) = (files.open(number, control)?, files.name(number));
+        let mut window = files.open(number, control)?;
+        let name = files.name(number);
         window.refuse_other_formats(false)?;
         let mut header = search.find(&mut window)?;
         if let Some(header) = &mut header {
@@ -112,7 +116,8 @@ fn plan(wanted: &Wanted) -> Result<Planned> {
         header.absent = (0..names.all.len()).filter(|column| !present.contains(column)).collect();
     }
     let fields = names.all.iter().map(|name| Field::converted(name, &Conversion::untyped_text())).collect();
-    let (mut schema, is_headless) = (Schema { fields, open: false }, headers.iter().all(Option::is_none));
+    let mut schema = Schema { fields, open: false };
+    let is_headless = headers.iter().all(Option::is_none);
     if is_headless {
         // Nothing says which columns there would be, so the job may name any.
         schema.fields.extend(options.types.iter().flatten().map(|(name, _)| Field::new(name, None)));

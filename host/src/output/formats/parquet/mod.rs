@@ -122,7 +122,8 @@ impl Columns {
 fn seldom_repeat(arrays: &[ArrayRef]) -> bool {
     const SAMPLE: usize = 1024;
     let step = arrays.iter().map(|array| array.len()).sum::<usize>().div_ceil(SAMPLE).max(1);
-    let (mut distinct, mut seen) = (foldhash::HashSet::default(), 0);
+    let mut distinct = foldhash::HashSet::default();
+    let mut seen = 0;
     for array in arrays {
         for row in (0..array.len()).step_by(step).filter(|&row| array.is_valid(row)) {
             distinct.insert(if let Some(integers) = array.as_primitive_opt::<Int64Type>() {

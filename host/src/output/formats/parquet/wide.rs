@@ -41,7 +41,9 @@ pub fn write_wide(file: &TableFile, marks_json: bool, commit: &mut Commit) -> Re
             });
         }
     };
-    let (mut columns, mut rows, mut bytes) = (vec![Sparse::default(); file.table.columns.len()], 0, 0);
+    let mut columns = vec![Sparse::default(); file.table.columns.len()];
+    let mut rows = 0;
+    let mut bytes = 0;
     for block in file.blocks.all() {
         file.table.cells_of(&block?, |cells| {
             for &(column, value) in cells.iter().filter(|(_, value)| !value.is_null()) {

@@ -32,7 +32,8 @@ impl BoxTree {
 
     fn over(mut children: Vec<BoxTree>, depth: usize) -> BoxTree {
         if children.len() > LEAF_ITEMS {
-            let (middle, side) = (children.len() / 2, depth % 4);
+            let middle = children.len() / 2;
+            let side = depth % 4;
             children.select_nth_unstable_by(middle, |a, b| a.bounds[side].total_cmp(&b.bounds[side]));
             let upper = children.split_off(middle);
             children = vec![BoxTree::over(children, depth + 1), BoxTree::over(upper, depth + 1)];

@@ -46,7 +46,8 @@ pub fn malformed(problem: &str) -> Error {
 
 impl<'a> Position<'a> {
     fn new(x: Option<Node<'a>>, y: Option<Node<'a>>, z: Option<Node<'a>>) -> Result<Self> {
-        let (z, number) = (z.filter(|z| !is_empty(*z)), |value: Option<Node>| value.and_then(Node::as_f64));
+        let z = z.filter(|z| !is_empty(*z));
+        let number = |value: Option<Node>| value.and_then(Node::as_f64);
         match (number(x), number(y)) {
             (Some(east), Some(north)) if z.is_none() || number(z).is_some() => Ok(Position {
                 x: east,
@@ -76,7 +77,8 @@ impl<'a> Position<'a> {
 /// On a grid, each position of a line counts from the one before it.
 fn placed(mut line: Vec<Position<'_>>, grid: Option<Grid>) -> Result<Vec<Position<'_>>> {
     if grid.is_some() {
-        let (mut x, mut y) = (0.0, 0.0);
+        let mut x = 0.0;
+        let mut y = 0.0;
         for position in &mut line {
             (x, y) = (x + position.x, y + position.y);
             *position = Position { x, y, ..*position }.on(grid)?;

@@ -20,7 +20,8 @@ impl Grid {
                 _ => Err(malformed(&format!("`transform` needs two numbers in `{name}`"))),
             }
         };
-        let (mut scale, translate) = (axes("scale", 1.0)?, axes("translate", 0.0)?);
+        let mut scale = axes("scale", 1.0)?;
+        let translate = axes("translate", 0.0)?;
         // Servers pad the list with zeros where z is not quantized.
         if scale[2] == 0.0 {
             scale[2] = 1.0;

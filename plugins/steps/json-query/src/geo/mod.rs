@@ -113,7 +113,8 @@ impl Reader {
                 shape::check(geometry)?;
                 self.check_reference(geometry.into())?;
             }
-            let (id, properties) = (feature.get("id"), object(feature, "properties")?);
+            let id = feature.get("id");
+            let properties = object(feature, "properties")?;
             let defined = &["type", "id", "geometry", "properties", "bbox"];
             Feature { geometry: geometry.map(Node::compact), id, properties, defined }
         } else if shape::is_geometry_type(&geojson_type(found)?) {

@@ -22,7 +22,8 @@ struct Ring<'a> {
 
 impl<'a> Ring<'a> {
     fn close(mut points: Points<'a>) -> Result<Self> {
-        let (first, last) = (points[0], points[points.len() - 1]);
+        let first = points[0];
+        let last = points[points.len() - 1];
         if (first.x, first.y) != (last.x, last.y) {
             points.push(first);
         }
@@ -52,7 +53,8 @@ impl<'a> Ring<'a> {
         let meets_ray =
             |[_, low, right, high]: Bounds, _: &_| (low..=high).contains(&point.y) && point.x <= right;
         edges.search(&meets_ray, &mut |edge| {
-            let (a, b) = (self.points[edge], self.points[edge + 1]);
+            let a = self.points[edge];
+            let b = self.points[edge + 1];
             let side = turn(a, b, point);
             let between = (a.x - point.x) * (b.x - point.x) <= 0.0;
             let crosses = (a.y > point.y) != (b.y > point.y) && (side > 0.0) == (b.y > a.y);
@@ -83,13 +85,15 @@ fn find_shells(rings: &[Ring]) -> Vec<Option<usize>> {
     let mut by_size = Vec::from_iter(0..rings.len());
     // Of equal rings, the clockwise one counts as the larger.
     by_size.sort_by(|&a, &b| {
-        let (a, b) = (rings[a].area, rings[b].area);
+        let a = rings[a].area;
+        let b = rings[b].area;
         a.abs().total_cmp(&b.abs()).then(b.total_cmp(&a))
     });
     let tree = BoxTree::new(by_size.iter().map(|&ring| rings[ring].bounds));
     let mut shells: Vec<Option<usize>> = vec![None; rings.len()];
     for (rank, &number) in by_size.iter().enumerate().rev() {
-        let (ring, smallest) = (&rings[number], Cell::new(usize::MAX));
+        let ring = &rings[number];
+        let smallest = Cell::new(usize::MAX);
         tree.search(
             &|bounds, ranks| {
                 *ranks.end() > rank && *ranks.start() < smallest.get() && union(bounds, ring.bounds) == bounds
@@ -112,7 +116,8 @@ pub fn to_polygons<'a>(rings: Vec<Points<'a>>) -> Result<Vec<Vec<Points<'a>>>> {
         return Ok(Vec::new());
     }
     let shell_of = find_shells(&rings);
-    let (mut shells, mut holes) = (Vec::new(), vec![Vec::new(); rings.len()]);
+    let mut shells = Vec::new();
+    let mut holes = vec![Vec::new(); rings.len()];
     for (number, ring) in rings.into_iter().enumerate() {
         match shell_of[number] {
             Some(shell) => holes[shell].push(ring.wound(false)),

@@ -127,7 +127,8 @@ impl Gatherer {
 
     /// Takes all rows that wait into their groups.
     pub fn admit(&mut self, rows: &Rows) -> Result<()> {
-        let (mut waiting, totals) = (std::mem::take(&mut self.waiting), self.totals.clone());
+        let mut waiting = std::mem::take(&mut self.waiting);
+        let totals = self.totals.clone();
         let intake =
             Intake { waiting: &waiting, rows, totals: &totals, operands: Operands::of_each(&totals, rows) };
         self.spill_operands(&intake)?;

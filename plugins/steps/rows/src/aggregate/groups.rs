@@ -35,7 +35,8 @@ impl<'a> Sighting<'a> {
 
     #[inline]
     pub fn unpack(bytes: &mut &'a [u8]) -> Option<Sighting<'a>> {
-        let (position, origin) = (unpack_number(bytes)?, unpack_origin(bytes)?);
+        let position = unpack_number(bytes)?;
+        let origin = unpack_origin(bytes)?;
         let mut part = || {
             let length = unpack_number(bytes)?;
             bytes.split_off(..length as usize)
@@ -214,7 +215,8 @@ impl Groups {
     /// Finds or adds the group, and keeps the earlier of its sightings.
     pub fn enter(&mut self, hash: u64, seen: Sighting<'_>) -> GroupId {
         let Some(id) = self.find(hash, seen.key) else { return self.add(hash, seen) };
-        let (known, at) = (self.sighting(id), id.0 as usize);
+        let known = self.sighting(id);
+        let at = id.0 as usize;
         if seen.position < known.position && seen.spelling == known.spelling {
             (self.groups[at].position, self.details[at].origin) = (seen.position, seen.origin);
         } else if seen.position < known.position {
@@ -242,7 +244,8 @@ impl Groups {
 
     #[inline]
     fn place(&mut self, slot: Slot) {
-        let (mut at, mask) = (slot.hash as usize, self.slots.len() - 1);
+        let mut at = slot.hash as usize;
+        let mask = self.slots.len() - 1;
         while self.slots[at & mask].group.0 != VACANT.group.0 {
             at += 1;
         }
@@ -251,13 +254,15 @@ impl Groups {
 
     #[inline]
     fn store(&mut self, Sighting { key, spelling, position, origin }: Sighting<'_>) -> (Group, Details) {
-        let (start, mut short_key) = (self.texts.len(), [0; SHORT_KEY]);
+        let start = self.texts.len();
+        let mut short_key = [0; SHORT_KEY];
         self.texts.extend_from_slice(spelling);
         match short_key.get_mut(..key.len()) {
             Some(place) => place.copy_from_slice(key),
             None => self.texts.extend_from_slice(key),
         }
-        let (key_length, spelling_length) = (key.len() as u32, spelling.len() as u32);
+        let key_length = key.len() as u32;
+        let spelling_length = spelling.len() as u32;
         (Group { short_key, key_length, spelling_length, position }, Details { start, origin })
     }
 

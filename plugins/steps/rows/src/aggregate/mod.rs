@@ -66,8 +66,11 @@ impl Step for Aggregate {
             return Err(Error::fail("`aggregate` needs `group_by`, `columns` or both"));
         }
         let fields = options.group_by.iter().map(|name| plan.field(name)).collect::<Result<Vec<_>>>()?;
-        let (mut compiler, mut layout) = (Compiler::default(), Columns::new());
-        let (mut by, mut keys, mut columns) = (Vec::new(), Vec::new(), Vec::new());
+        let mut compiler = Compiler::default();
+        let mut layout = Columns::new();
+        let mut by = Vec::new();
+        let mut keys = Vec::new();
+        let mut columns = Vec::new();
         for field in &fields {
             by.push(plan.column(field.name())?);
             keys.push(compiler.define_for_group(field.name(), &field.conversion()));
@@ -158,7 +161,8 @@ impl Aggregate {
 
     fn compute_operands(&mut self, row: &Row) -> Result<()> {
         let Results { evaluator, totals, columns, .. } = &mut self.results;
-        let (scope, waiting) = (evaluator.enter(row)?, &mut self.gatherer.waiting);
+        let scope = evaluator.enter(row)?;
+        let waiting = &mut self.gatherer.waiting;
         waiting.start_operands();
         for index in &self.computed {
             let operand = totals[*index].operand(&scope).map_err(|error| {

@@ -59,7 +59,8 @@ fn sorted_parts_give_every_group_in_order() {
     const GROUPS: u64 = 20_011;
     let mut shards = vec![Groups::new(0); 3];
     for number in 0..GROUPS {
-        let (key, position) = (number.to_le_bytes(), number * 7919 % GROUPS);
+        let key = number.to_le_bytes();
+        let position = number * 7919 % GROUPS;
         let seen = super::groups::Sighting { key: &key, spelling: &[], position, origin: Default::default() };
         shards[number as usize % 3].enter(number, seen);
     }

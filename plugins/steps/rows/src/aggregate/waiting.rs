@@ -120,7 +120,8 @@ impl Waiting {
     #[inline(always)]
     pub fn sighting(&self, id: RowId, rows: &Rows) -> Sighting<'_> {
         let WaitingRow { spelling, end, index, .. } = self.rows[id.0 as usize];
-        let (position, origin) = (rows.position(index), rows.origin(index));
+        let position = rows.position(index);
+        let origin = rows.origin(index);
         Sighting { key: self.key(id), spelling: &self.packed[spelling..end], position, origin }
     }
 

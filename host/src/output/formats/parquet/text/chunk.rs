@@ -41,8 +41,11 @@ impl TextChunk {
     }
 
     pub fn describe(&self, descriptor: ColumnDescPtr) -> Result<ColumnCloseResult> {
-        let (mut offsets, mut index) = (OffsetIndexBuilder::new(), ColumnIndexBuilder::new(Type::BYTE_ARRAY));
-        let (mut kinds, mut offset, mut dictionary_bytes) = (Vec::<PageEncodingStats>::new(), 0, None);
+        let mut offsets = OffsetIndexBuilder::new();
+        let mut index = ColumnIndexBuilder::new(Type::BYTE_ARRAY);
+        let mut kinds = Vec::<PageEncodingStats>::new();
+        let mut offset = 0;
+        let mut dictionary_bytes = None;
         for &PageFacts { page_type, encoding, stored_bytes, rows, nulls, ref bounds, .. } in &self.pages {
             match kinds.last_mut() {
                 Some(kind) if kind.page_type == page_type && kind.encoding == encoding => kind.count += 1,

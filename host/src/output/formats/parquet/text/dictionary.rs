@@ -49,15 +49,18 @@ impl Hash for Key<'_> {
 impl<'a> Dictionary<'a> {
     /// It takes no row unless it at least halves those that it can take.
     pub fn of(parts: &[&'a StringArray]) -> Dictionary<'a> {
-        let (mut dictionary, mut known) = (Dictionary::default(), foldhash::HashMap::default());
-        let (mut distinct_bytes, mut plain_bytes) = (0, 0);
+        let mut dictionary = Dictionary::default();
+        let mut known = foldhash::HashMap::default();
+        let mut distinct_bytes = 0;
+        let mut plain_bytes = 0;
         'rows: for &part in parts {
             for text in part {
                 let Some(text) = text else {
                     dictionary.codes.push(NULL);
                     continue;
                 };
-                let (key, bytes) = (Key(text.as_bytes()), size_of::<u32>() + text.len());
+                let key = Key(text.as_bytes());
+                let bytes = size_of::<u32>() + text.len();
                 if let Some(&code) = known.get(&key) {
                     dictionary.codes.push(code);
                 } else if distinct_bytes + bytes <= DICTIONARY_BYTES {
@@ -96,7 +99,8 @@ impl<'a> Dictionary<'a> {
         pages.add_dictionary(&plain, self.texts.len())?;
 
         let width = last_code.max(1).ilog2() + 1;
-        let (mut page, mut present) = (DataPage::new(Encoding::RLE_DICTIONARY), Vec::new());
+        let mut page = DataPage::new(Encoding::RLE_DICTIONARY);
+        let mut present = Vec::new();
         for codes in self.codes.chunks(PAGE_ROWS) {
             let mut is_used = vec![false; self.texts.len()];
             present.clear();

@@ -100,7 +100,8 @@ fn every_text_lies_within_the_bounds() {
             [first, second].into_iter().for_each(|text| extremes.note(text));
             let Bounds { lower: Bound { text: lower, .. }, upper: Bound { text: upper, .. } } =
                 extremes.bounds().unwrap();
-            let (least, greatest) = (first.min(second), first.max(second));
+            let least = first.min(second);
+            let greatest = first.max(second);
             assert!(least.starts_with(&lower) && upper >= *greatest, "{least:?} {greatest:?}");
             assert!(lower.len() >= least.len().min(MOST_BYTES - 3));
             assert!(upper == *greatest || greatest.len() > MOST_BYTES);

@@ -95,8 +95,9 @@ fn the_index_gives_each_pages_place_extremes_and_nulls() {
     chunk.append(TextColumn { parts: vec![&third] }.encode_plain().unwrap());
     let closed = chunk.describe(SchemaDescriptor::new(schema.into()).column(0)).unwrap();
     let Some(ColumnIndexMetaData::BYTE_ARRAY(index)) = closed.column_index else { panic!("no index") };
-    let (offsets, mut end, mut end_row) =
-        (closed.offset_index.unwrap(), chunk.bytes.len() as i64, array.len());
+    let offsets = closed.offset_index.unwrap();
+    let mut end = chunk.bytes.len() as i64;
+    let mut end_row = array.len();
     assert!(offsets.page_locations().len() > 5);
     for (page, place) in offsets.page_locations().iter().enumerate().rev() {
         let texts = Vec::from_iter((place.first_row_index as usize..end_row).map(text));

@@ -86,7 +86,8 @@ impl Pages {
 
     /// It must be the first page.
     pub fn add_dictionary(&mut self, plain: &[u8], texts: usize) -> Result<()> {
-        let (num_values, encoding) = (texts as u32, Encoding::PLAIN);
+        let num_values = texts as u32;
+        let encoding = Encoding::PLAIN;
         let facts =
             self.write(plain, |buf| Page::DictionaryPage { buf, num_values, encoding, is_sorted: false })?;
         self.facts.push(facts);
@@ -95,7 +96,9 @@ impl Pages {
 
     /// Leaves `page` empty.
     pub fn add_data(&mut self, page: &mut DataPage) -> Result<()> {
-        let (rows, nulls, encoding) = (page.rows, page.null_rows.len(), page.encoding);
+        let rows = page.rows;
+        let nulls = page.null_rows.len();
+        let encoding = page.encoding;
         let facts = self.write(page.contents(), |buf| Page::DataPage {
             buf,
             num_values: rows as u32,
@@ -114,10 +117,12 @@ impl Pages {
         self.compressed.resize(self.compressed.len().max(snap::raw::max_compress_len(plain.len())), 0);
         let length = self.encoder.compress(plain, &mut self.compressed)?;
         let page = page(Bytes::copy_from_slice(&self.compressed[..length]));
-        let (page_type, encoding) = (page.page_type(), page.encoding());
+        let page_type = page.page_type();
+        let encoding = page.encoding();
         let place = SerializedPageWriter::new(&mut self.written)
             .write_page(CompressedPage::new(page, plain.len()))?;
-        let (stored_bytes, plain_bytes) = (place.compressed_size, place.uncompressed_size);
+        let stored_bytes = place.compressed_size;
+        let plain_bytes = place.uncompressed_size;
         Ok(PageFacts { page_type, encoding, stored_bytes, plain_bytes, rows: 0, nulls: 0, bounds: None })
     }
 
