@@ -16,7 +16,7 @@ use super::{
     Column, Database, Insertion, RowGiver, Session, Stored, StoredColumn, TypeChange, quoted, stored_type,
 };
 use crate::connector::Connector;
-use crate::store::{Place, Transaction};
+use crate::store::{Identity, Transaction};
 use crate::{Error, Result};
 
 /// How much of a table goes to the plugin at once.
@@ -72,8 +72,8 @@ impl Database for Remote {
         &self.0.name
     }
 
-    fn place(&self) -> Place {
-        Place::Named(format!("{}\0{}", self.0.dialect.name, self.0.login))
+    fn place(&self) -> Identity {
+        Identity::Named(format!("{}\0{}", self.0.dialect.name, self.0.login))
     }
 
     fn abilities(&self) -> &Abilities {

@@ -13,7 +13,7 @@ use jsonmill_sdk::connector::{Abilities, TableFacts};
 use jsonmill_sdk::{Field, Type, Value};
 
 use crate::arrow::Storage;
-use crate::store::{Place, Transaction};
+use crate::store::{Identity, Transaction};
 use crate::{Error, Result};
 
 /// A database that may not exist yet. Any thread may call any method.
@@ -22,7 +22,7 @@ pub trait Database: Send + Sync {
     fn name(&self) -> &str;
 
     /// The same for all that name this database.
-    fn place(&self) -> Place;
+    fn place(&self) -> Identity;
 
     fn abilities(&self) -> &Abilities;
 

@@ -138,7 +138,7 @@ impl Tally {
                 return Some(format!("the input `{}` was skipped", input.name));
             }
             if let Some(empty) =
-                input.files.iter().find(|file| file.found.is_some_and(|found| found.bytes == 0))
+                input.files.iter().find(|file| file.stamp.is_some_and(|found| found.bytes == 0))
             {
                 return Some(format!("{} has no bytes", empty.address.name));
             }

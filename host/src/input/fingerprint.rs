@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::Xxh3;
 use super::reading::{Stage, Taker, Turn};
 use super::source::Share;
 use super::{Decoded, Mark};
-use crate::store::{Found, Inode};
+use crate::store::{Inode, Revision, Stamp};
 use crate::{Control, Result};
 
 /// It stays in the nearest caches between being read and being hashed.
@@ -21,9 +21,9 @@ const HASHED_AT_ONCE: u64 = 128 << 10;
 #[serde(deny_unknown_fields)]
 pub struct Fingerprint {
     pub bytes: u64,
-    /// As [`Found::changed`].
+    /// When it was modified, or for a file in a plugin's store the hash of its version. See [`Revision`].
     changed: i128,
-    /// As [`Found::touched`].
+    /// See [`Revision::Times`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     touched: Option<i128>,
     /// Without the device, whose number may change when the machine restarts.
@@ -41,20 +41,24 @@ pub struct Fingerprint {
 }
 
 impl Fingerprint {
-    pub fn of(found: Found) -> Fingerprint {
+    pub fn of(stamp: Stamp) -> Fingerprint {
+        let (changed, touched) = match stamp.revision {
+            Revision::Times { modified, touched } => (modified, Some(touched)),
+            Revision::Version(hash) => (hash.into(), None),
+        };
         Fingerprint {
-            bytes: found.bytes,
-            changed: found.changed,
-            touched: found.touched,
-            inode: found.inode.map(Inode::number),
+            bytes: stamp.bytes,
+            changed,
+            touched,
+            inode: stamp.inode.map(Inode::number),
             hash: None,
             is_moved: false,
-            is_versioned: found.touched.is_none(),
+            is_versioned: matches!(stamp.revision, Revision::Version(_)),
         }
     }
 
     pub fn at(path: &Path) -> Option<Fingerprint> {
-        Found::of(&path.metadata().ok()?).map(Fingerprint::of)
+        Stamp::of(&path.metadata().ok()?).map(Fingerprint::of)
     }
 
     /// `None` if the position is not that of a file.
@@ -96,7 +100,7 @@ impl Fingerprint {
             hasher.update(piece);
             left -= piece.len() as u64;
         }
-        let now = Found::of(&file.metadata()?).map(Fingerprint::of);
+        let now = Stamp::of(&file.metadata()?).map(Fingerprint::of);
         if !now.is_some_and(|now| now.has_size_and_time_of(self) && now.inode == self.inode) {
             return Err(io::Error::other("it is being written"));
         }

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use super::fingerprint::{FileEnd, Fingerprint};
 use crate::job::Location;
 use crate::state::{Amendments, Positions, State};
-use crate::store::{Entry, Place, identity, scheme};
+use crate::store::{Identity, Listed, identity, scheme};
 use crate::{Control, Error, Result};
 
 /// What the job's state knows of one input.
@@ -27,10 +27,10 @@ pub struct Memory<'a> {
 
 #[derive(Default)]
 pub struct Sorted {
-    pub new: Vec<Entry>,
+    pub new: Vec<Listed>,
     /// One for each of those.
     pub ends: Vec<Option<FileEnd>>,
-    pub passed_over: Vec<Entry>,
+    pub passed_over: Vec<Listed>,
     /// What the state should know of the files that were passed over.
     pub amendments: Amendments,
 }
@@ -38,22 +38,22 @@ pub struct Sorted {
 /// The files that an input's paths match.
 pub struct Listing<'a> {
     pub input: &'a str,
-    pub files: Vec<Entry>,
+    pub files: Vec<Listed>,
     pub job_folder: &'a Path,
     /// Their paths then start at the current folder.
     pub is_from_command_line: bool,
 }
 
 /// One of those files.
-struct Listed {
-    entry: Entry,
+struct Candidate {
+    entry: Listed,
     /// Its path from the job's folder, or its absolute one.
     part: String,
     now: Fingerprint,
     is_read: bool,
 }
 
-impl Listed {
+impl Candidate {
     fn has_content_of(&mut self, then: &Fingerprint, control: &Control) -> Result<bool> {
         if then.hash.is_none() {
             // Release 1.1 stored no more than this, and a plugin's store has a version in place of the time.
@@ -109,14 +109,14 @@ impl Places<'_> {
         Places { start, folders: HashMap::new() }
     }
 
-    fn of(&mut self, spelled: &str) -> Place {
+    fn of(&mut self, spelled: &str) -> Identity {
         if scheme(spelled).is_some() {
-            return Place::Named(spelled.to_owned());
+            return Identity::Named(spelled.to_owned());
         }
         let path = self.start.join(spelled);
         let folder = path.parent().unwrap_or(Path::new(""));
         let resolved = self.folders.entry(folder.to_owned()).or_insert_with(|| identity(&folder.join(".")));
-        Place::Local(resolved.join(path.file_name().unwrap_or_default()))
+        Identity::Local(resolved.join(path.file_name().unwrap_or_default()))
     }
 }
 
@@ -132,14 +132,14 @@ fn way_here_from(folder: &Path) -> PathBuf {
 
 impl Listing<'_> {
     /// Each file once, under the first of its names.
-    fn look_at_each(&mut self, place: &Location) -> Result<Vec<Listed>> {
+    fn look_at_each(&mut self, place: &Location) -> Result<Vec<Candidate>> {
         let way = if self.is_from_command_line { way_here_from(self.job_folder) } else { PathBuf::new() };
         let mut names = HashSet::new();
         let mut inodes = HashSet::new();
         let mut listed = Vec::new();
         for entry in std::mem::take(&mut self.files) {
             let name = &entry.address.name;
-            let found = match entry.found {
+            let found = match entry.stamp {
                 Some(found) if !entry.is_stream() => found,
                 _ => {
                     let problem = format!("`incremental` needs files, and {name} is a stream");
@@ -153,7 +153,7 @@ impl Listing<'_> {
             if is_first {
                 let part =
                     if scheme(name).is_some() { name.clone() } else { way.join(name).display().to_string() };
-                listed.push(Listed { part, now: Fingerprint::of(found), entry, is_read: false });
+                listed.push(Candidate { part, now: Fingerprint::of(found), entry, is_read: false });
             }
         }
         Ok(listed)
@@ -165,7 +165,7 @@ struct Search<'a> {
     input: &'a str,
     rows: Vec<Row<'a>>,
     places: Places<'a>,
-    by_place: HashMap<Place, Vec<usize>>,
+    by_place: HashMap<Identity, Vec<usize>>,
     by_inode: HashMap<u64, Vec<usize>>,
     /// The rows of release 1.1, which took a path from the command line as it was spelled.
     by_spelling: HashMap<&'a str, usize>,
@@ -193,14 +193,14 @@ impl<'a> Search<'a> {
         Search { rows, ..search }
     }
 
-    fn rows_at_path(&mut self, file: &Listed) -> Vec<usize> {
+    fn rows_at_path(&mut self, file: &Candidate) -> Vec<usize> {
         let mut found = self.by_place.get(&self.places.of(&file.part)).cloned().unwrap_or_default();
         found.extend(self.by_spelling.get(&*file.entry.address.name));
         found
     }
 
     /// Whether a run has read this content under this path, or this very file under another.
-    fn has_read(&mut self, file: &mut Listed, control: &Control) -> Result<bool> {
+    fn has_read(&mut self, file: &mut Candidate, control: &Control) -> Result<bool> {
         for index in self.rows_at_path(file) {
             if file.has_content_of(&self.rows[index].then, control)? {
                 return Ok(true);
@@ -222,7 +222,7 @@ impl<'a> Search<'a> {
     }
 
     /// Has the state keep one row for the file's path, under its present spelling.
-    fn rewrite(&mut self, file: &Listed) {
+    fn rewrite(&mut self, file: &Candidate) {
         let own = (self.input.to_owned(), file.part.clone());
         for index in self.rows_at_path(file) {
             if self.rows[index].key() != own {
@@ -246,7 +246,7 @@ impl<'a> Memory<'a> {
         if files.iter().any(|file| !file.is_read) {
             sorted.amendments = self.judge_the_rest(&mut files, &listing, control)?;
         }
-        for Listed { entry, part, now, is_read } in files {
+        for Candidate { entry, part, now, is_read } in files {
             if is_read {
                 sorted.passed_over.push(entry);
             } else {
@@ -259,7 +259,7 @@ impl<'a> Memory<'a> {
 
     fn judge_the_rest(
         self,
-        files: &mut [Listed],
+        files: &mut [Candidate],
         listing: &Listing<'a>,
         control: &Control,
     ) -> Result<Amendments> {
@@ -299,7 +299,7 @@ pub fn are_of_files(positions: &Positions) -> bool {
 pub struct Forgotten<'a> {
     pub amendments: Amendments,
     /// All places that the state has known them at, for those files that are still there to be read.
-    readable: HashSet<Place>,
+    readable: HashSet<Identity>,
     places: Places<'a>,
 }
 
@@ -337,7 +337,7 @@ pub fn forgetting<'a>(names: &[String], state: &State, job_folder: &'a Path) -> 
             return Err(Error::run(format!("nothing is forgotten, as the state knows no file {name}{near}")));
         }
         let places = Vec::from_iter(found.iter().map(|&row| search.places.of(search.rows[row].part)));
-        let is_gone = |place: &Place| matches!(place, Place::Local(path) if !path.exists());
+        let is_gone = |place: &Identity| matches!(place, Identity::Local(path) if !path.exists());
         if Path::new(name).exists() || !places.iter().all(is_gone) {
             readable.extend(places);
         }

@@ -32,7 +32,7 @@ pub use source::{Decoded, Mark, Refusal};
 use crate::id::InputId;
 use crate::parallel::Pool;
 use crate::repair::Repairs;
-use crate::store::Entry;
+use crate::store::Listed;
 use crate::{Control, Error};
 
 /// A rejected value is shown up to this length, if a file has the rest.
@@ -45,7 +45,7 @@ pub struct Input {
     pub name: String,
     pub id: InputId,
     pub schema: Schema,
-    pub files: Vec<Entry>,
+    pub files: Vec<Listed>,
     /// A missing file fails the run, but an error in the job comes first.
     pub missing: Option<Error>,
     notes: Vec<String>,
@@ -101,14 +101,14 @@ impl Input {
     }
 
     pub fn is_pipe(&self) -> bool {
-        self.is_endless || self.files.iter().any(|file| file.found.is_none())
+        self.is_endless || self.files.iter().any(|file| file.stamp.is_none())
     }
 
     /// The bytes of all files as they are stored, unless one is a pipe.
     pub fn size(&self) -> Option<u64> {
         self.files
             .iter()
-            .map(|file| file.found.map(|found| found.bytes))
+            .map(|file| file.stamp.map(|found| found.bytes))
             .sum::<Option<u64>>()
             .filter(|_| self.spots.is_none())
     }

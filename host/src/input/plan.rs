@@ -15,7 +15,7 @@ use super::incremental::Listing;
 use super::{Added, Feed, Input, Memory};
 use crate::id::InputId;
 use crate::job::{Location, file};
-use crate::store::{self, Address, Entry, Glob};
+use crate::store::{self, Address, Glob, Listed};
 use crate::{Control, Error, ErrorKind, Result};
 
 /// What stands in for an input's `path`.
@@ -153,13 +153,13 @@ fn encoding(label: &str, place: &Location) -> Result<&'static Encoding> {
 }
 
 /// The copies that stand in for the files that `path` matches.
-fn shipped(path: &str, settings: &Settings) -> Option<Vec<Entry>> {
+fn shipped(path: &str, settings: &Settings) -> Option<Vec<Listed>> {
     let pattern = glob::Pattern::new(path).ok();
     let options = glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() };
     let is_match =
         |name: &str| name == path || pattern.as_ref().is_some_and(|glob| glob.matches_with(name, options));
     let copies = settings.shipped.iter().filter(|(name, _)| is_match(name));
-    let entries = copies.map(|(name, copy)| Entry::look_at(Address::of_copy(name.clone(), copy.clone())));
+    let entries = copies.map(|(name, copy)| Listed::look_at(Address::of_copy(name.clone(), copy.clone())));
     Some(Vec::from_iter(entries)).filter(|entries| !entries.is_empty())
 }
 

@@ -19,7 +19,7 @@ use crate::parallel::lock;
 use crate::repair::{Repairer, Repairs};
 use crate::replay::{Backlog, KeptInput, Line, field_of};
 use crate::spool::Bookmark;
-use crate::store::{Address, Entry};
+use crate::store::{Address, Listed};
 use crate::{Error, Result};
 
 const CHUNK_BYTES: usize = 512 << 10;
@@ -54,7 +54,7 @@ impl Input {
         self.is_skipped = false;
         // Each stretch counts as its file, so that `file_column` and messages name that.
         let entry =
-            |name: &String| Entry { address: Address::of_copy(name.clone(), PathBuf::new()), found: None };
+            |name: &String| Listed { address: Address::of_copy(name.clone(), PathBuf::new()), stamp: None };
         self.files = kept.files.iter().map(|(name, _)| entry(name)).collect();
 
         let format = named(options, place)?.unwrap_or_else(|| format_of(&kept.files[0].0));

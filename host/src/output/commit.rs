@@ -16,7 +16,7 @@ use crate::parallel::lock;
 use crate::report::{Changes, FileReport};
 use crate::state::facts::Begun;
 use crate::state::{Home, Progress, State};
-use crate::store::{Address, PUBLISHING, Place, Transaction, sync_file};
+use crate::store::{Address, Identity, PUBLISHING, Transaction, sync_file};
 use crate::{Error, Result};
 
 /// Dropped before it is carried out, it aborts them all.
@@ -40,8 +40,8 @@ pub struct Commit {
     /// Of all but databases.
     transactions: Vec<Box<dyn Transaction>>,
     /// The transaction for each destination. Paths with `{column}` can clash only now.
-    places: HashMap<Place, usize>,
-    sessions: IndexMap<Place, Box<dyn Session>>,
+    places: HashMap<Identity, usize>,
+    sessions: IndexMap<Identity, Box<dyn Session>>,
     live: Vec<Address>,
 }
 
@@ -95,7 +95,7 @@ impl Commit {
             return Ok(());
         };
         self.list(&address.name, None, rows);
-        if self.places.insert(address.place(), self.transactions.len()).is_some() {
+        if self.places.insert(address.identity(), self.transactions.len()).is_some() {
             return Err(written_twice(&address.name));
         }
         transaction.rest()?;
@@ -119,7 +119,7 @@ impl Commit {
         address: &Address,
         begin: impl FnOnce() -> Result<T>,
     ) -> Result<&mut T> {
-        let at = *self.places.entry(address.place()).or_insert(self.transactions.len());
+        let at = *self.places.entry(address.identity()).or_insert(self.transactions.len());
         if at == self.transactions.len() {
             self.enlist(Box::new(begin()?));
         }
@@ -142,7 +142,7 @@ impl Commit {
 
     /// Whether another transaction of this commit is open on the same database, as another user.
     pub(super) fn has_session_beside(&self, database: &dyn Database) -> bool {
-        let is_on_server = |place: &Place| !matches!(place, Place::Local(_));
+        let is_on_server = |place: &Identity| !matches!(place, Identity::Local(_));
         self.sessions.keys().any(|place| is_on_server(place) && *place != database.place())
     }
 

@@ -26,12 +26,12 @@ impl Output {
         let found = store.list(&glob, folder).ok()?;
         let written: HashSet<_> = written
             .iter()
-            .map(|file| Address::new(store::of(&file.path), &file.path, folder).place())
+            .map(|file| Address::new(store::of(&file.path), &file.path, folder).identity())
             .collect();
         let mut strays = Vec::new();
         for address in found.into_iter().map(|entry| entry.address) {
             let is_read = address.path.is_some() && reserved.role(address.path.as_deref(), false).is_some();
-            if pattern.matches(&address.name) && !is_read && !written.contains(&address.place()) {
+            if pattern.matches(&address.name) && !is_read && !written.contains(&address.identity()) {
                 strays.push(address.name);
             }
         }

@@ -9,7 +9,7 @@ use crate::job::Location;
 use crate::job::file::extension;
 use crate::output::{Output, Reserved, format_of};
 use crate::parallel::lock;
-use crate::store::{self, Address, Glob, Inode, Place, descriptor, identity};
+use crate::store::{self, Address, Glob, Identity, Inode, descriptor, identity};
 
 fn key(address: &Address) -> PathBuf {
     address.path.as_deref().map_or_else(|| PathBuf::from(&address.name), identity)
@@ -32,7 +32,7 @@ impl Plan {
     pub(super) fn check_conflicts(&mut self, root: &Location) -> Result<()> {
         self.reserved = self.read_files();
         if let Some(home) = lock(&self.state).home.as_ref().filter(|home| !home.is_shared)
-            && let Place::Local(path) = home.database.place()
+            && let Identity::Local(path) = home.database.place()
             && let Some(role) = self.reserved.paths.insert(path, "the state")
         {
             return Err(root.at("state").at("path").error(format!("the state is also {role}")));
@@ -123,12 +123,12 @@ impl Plan {
     fn read_files(&self) -> Reserved {
         let mut reserved = Reserved::default();
         reserved.globs.extend(self.inputs.values().flat_map(|input| input.globs.clone()));
-        for file in self.inputs.values().flat_map(|input| &input.files).filter(|file| file.found.is_some()) {
+        for file in self.inputs.values().flat_map(|input| &input.files).filter(|file| file.stamp.is_some()) {
             // Standard input and standard output are spelled alike.
             if file.address.name != "-" {
                 reserved.paths.insert(key(&file.address), "an input");
             }
-            reserved.inodes.extend(file.found.and_then(|found| found.inode).map(|inode| (inode, "an input")));
+            reserved.inodes.extend(file.stamp.and_then(|found| found.inode).map(|inode| (inode, "an input")));
         }
         for file in self.steps().flat_map(|step| &step.layout().files) {
             let path = key(&self.address(file));

@@ -113,7 +113,7 @@ pub struct Backlog {
     /// By their places in the job.
     pub inputs: BTreeMap<u32, KeptInput>,
     /// The file's, when it was copied.
-    pub stamp: Option<(u64, i128)>,
+    pub stamp: Option<(u64, std::time::SystemTime)>,
     /// Those that are run though some of their rows have landed, each by its input and its number there.
     pub have_given_rows: BTreeSet<(u32, u64)>,
     holds: BTreeMap<Hold, u64>,

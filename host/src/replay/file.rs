@@ -12,11 +12,12 @@ use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
 use super::Line;
-use crate::store::{Address, Found, Lock, Showing, Staged, Transaction, identity, make_private, sync_file};
+use crate::store::{Address, Lock, Showing, Staged, Transaction, identity, make_private, sync_file};
 use crate::{Error, Result};
 
 /// What follows the replay file's name in that of the file for the lines that are [set aside](ReplayFile::set_aside).
@@ -82,10 +83,10 @@ impl ReplayFile {
         make_private(&self.path).map_err(|error| self.failure(error))
     }
 
-    /// Differs once anybody has written to it.
-    pub fn stamp(&self) -> Option<(u64, i128)> {
-        let found = Found::of(&self.path.metadata().ok()?)?;
-        Some((found.bytes, found.changed))
+    /// Its size and time, which differ once anybody has written to it.
+    pub fn stamp(&self) -> Option<(u64, SystemTime)> {
+        let metadata = self.path.metadata().ok()?;
+        Some((metadata.len(), metadata.modified().ok()?))
     }
 
     /// Gives each line, with its line end if it has one.

@@ -39,6 +39,7 @@ impl Claim {
         folder.join(format!("{}.lock", self.stem))
     }
 
+    /// It shares the lock of `other`, if it can.
     fn new(folder: &Path, other: Option<(&PathBuf, &Claim)>) -> io::Result<Claim> {
         let mut swept = lock(&SWEPT);
         if swept.len() >= MOST_SWEPT {
@@ -79,7 +80,11 @@ fn remove_leftovers(folder: &Path) {
         .collect();
     for stem in names.iter().filter_map(|name| name.strip_suffix(".lock")) {
         let path = folder.join(format!("{stem}.lock"));
-        let Some(_held) = File::open(&path).ok().filter(|file| file.try_lock().is_ok()) else { continue };
+        let Ok(claim) = File::open(&path) else { continue };
+        // Its process is alive.
+        if claim.try_lock().is_err() {
+            continue;
+        }
         for name in names.iter().filter(|name| name.starts_with(&format!("{stem}-"))) {
             let _ = fs::remove_file(folder.join(name));
         }
@@ -93,6 +98,7 @@ pub fn create_temporary(folder: &Path) -> io::Result<(PathBuf, File)> {
     let mut claim = match claims.remove(folder) {
         Some(claim) => claim,
         None => {
+            // A neighbour by name is likely on the same device, where a hard link can be made.
             let before = claims.range(..folder.to_owned()).next_back();
             Claim::new(folder, before.or(claims.first_key_value()))?
         }
@@ -103,7 +109,10 @@ pub fn create_temporary(folder: &Path) -> io::Result<(PathBuf, File)> {
     claim.files.insert(path.clone());
     claims.insert(folder.to_owned(), claim);
     drop(claims);
-    file.inspect_err(|_| remove_temporary(&path)).map(|file| (path, file))
+    if file.is_err() {
+        remove_temporary(&path);
+    }
+    Ok((path, file?))
 }
 
 /// It may have been renamed already.
@@ -125,7 +134,10 @@ pub fn abandon_staged_files(exit: impl FnOnce()) {
     if let Ok(_held) = PUBLISHING.try_lock() {
         let claims = lock(&CLAIMS);
         for (folder, claim) in claims.iter() {
-            claim.files.iter().chain([&claim.lock_path(folder)]).for_each(|path| _ = fs::remove_file(path));
+            for path in &claim.files {
+                let _ = fs::remove_file(path);
+            }
+            let _ = fs::remove_file(claim.lock_path(folder));
         }
         exit();
     }

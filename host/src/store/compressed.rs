@@ -14,6 +14,7 @@ const ZSTD: &[u8] = b"\x28\xB5\x2F\xFD";
 const ZSTD_SKIPPABLE: &[u8] = b"\x50\x2A\x4D\x18";
 const MAGICS: [&[u8]; 3] = [GZIP, ZSTD, ZSTD_SKIPPABLE];
 
+/// The most that one block of zstd holds.
 pub const BLOCK_BYTES: usize = 128 << 10;
 
 pub type Bytes = Box<dyn Read + Send>;
@@ -25,9 +26,11 @@ pub fn is_compressed(head: &[u8]) -> bool {
 /// Reads only as far as it takes to tell, since a pipe's first line may be one byte long.
 pub fn read_head(from: &mut impl Read, magics: &[&[u8]]) -> io::Result<Vec<u8>> {
     let mut head = Vec::new();
-    while magics.iter().any(|magic| magic.len() > head.len() && magic.starts_with(&head))
-        && from.take(1).read_to_end(&mut head)? > 0
-    {}
+    while magics.iter().any(|magic| magic.len() > head.len() && magic.starts_with(&head)) {
+        if from.take(1).read_to_end(&mut head)? == 0 {
+            break;
+        }
+    }
     Ok(head)
 }
 
@@ -48,31 +51,31 @@ pub fn decompress(mut raw: Bytes, is_expected: bool) -> io::Result<Bytes> {
             return Ok(Box::new(BufReader::with_capacity(BLOCK_BYTES, start.chain(raw))));
         }
     };
-    let packed = BufReader::with_capacity(BLOCK_BYTES, Source(Box::new(start.chain(raw))));
+    let packed = BufReader::with_capacity(BLOCK_BYTES, Underlying(Box::new(start.chain(raw))));
     Ok(Box::new(Members { codec, current: Some(codec.begin(packed)?) }))
 }
 
 /// Marks the errors of what lies under a decoder, which are no damage to the data.
-struct Source(Bytes);
+struct Underlying(Bytes);
 
 #[derive(Debug)]
-struct SourceError(io::Error);
+struct UnderlyingError(io::Error);
 
-impl fmt::Display for SourceError {
+impl fmt::Display for UnderlyingError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
     }
 }
 
-impl std::error::Error for SourceError {}
+impl std::error::Error for UnderlyingError {}
 
-impl Read for Source {
+impl Read for Underlying {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).map_err(|error| io::Error::new(error.kind(), SourceError(error)))
+        self.0.read(buffer).map_err(|error| io::Error::new(error.kind(), UnderlyingError(error)))
     }
 }
 
-type Packed = BufReader<Source>;
+type Packed = BufReader<Underlying>;
 
 #[derive(Clone, Copy)]
 enum Codec {
@@ -80,27 +83,28 @@ enum Codec {
     Zstd,
 }
 
-enum Member {
+/// Of one member: a stretch that is compressed by itself, and ends in its own checksum.
+enum Decoder {
     Gzip(Box<GzDecoder<Packed>>),
     Zstd(zstd::Decoder<'static, Packed>),
 }
 
 impl Codec {
-    fn begin(self, packed: Packed) -> io::Result<Member> {
+    fn begin(self, packed: Packed) -> io::Result<Decoder> {
         Ok(match self {
-            Codec::Gzip => Member::Gzip(Box::new(GzDecoder::new(packed))),
+            Codec::Gzip => Decoder::Gzip(Box::new(GzDecoder::new(packed))),
             Codec::Zstd => {
                 let mut decoder = zstd::Decoder::with_buffer(packed)?.single_frame();
                 // The most that `zstd --long` writes. Only a file that asks for such a window gets one.
                 decoder.window_log_max(31)?;
-                Member::Zstd(decoder)
+                Decoder::Zstd(decoder)
             }
         })
     }
 
     fn explain(self, error: io::Error) -> io::Error {
-        let error = match error.downcast::<SourceError>() {
-            Ok(SourceError(cause)) => return cause,
+        let error = match error.downcast::<UnderlyingError>() {
+            Ok(UnderlyingError(cause)) => return cause,
             Err(own) => own,
         };
         let state = match error.kind() {
@@ -123,23 +127,23 @@ impl Codec {
 struct Members {
     codec: Codec,
     /// `None` after the last.
-    current: Option<Member>,
+    current: Option<Decoder>,
 }
 
 impl Members {
     fn read_on(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
             let read = match &mut self.current {
-                Some(Member::Gzip(decoder)) => decoder.read(buffer)?,
-                Some(Member::Zstd(decoder)) => decoder.read(buffer)?,
+                Some(Decoder::Gzip(decoder)) => decoder.read(buffer)?,
+                Some(Decoder::Zstd(decoder)) => decoder.read(buffer)?,
                 None => return Ok(0),
             };
             if read > 0 || buffer.is_empty() {
                 return Ok(read);
             }
             let mut rest = match self.current.take() {
-                Some(Member::Gzip(decoder)) => decoder.into_inner(),
-                Some(Member::Zstd(decoder)) => decoder.finish(),
+                Some(Decoder::Gzip(decoder)) => decoder.into_inner(),
+                Some(Decoder::Zstd(decoder)) => decoder.finish(),
                 None => return Ok(0),
             };
             if skip_zeros(&mut rest)?.has_more {

@@ -7,21 +7,28 @@ use std::sync::Arc;
 
 use super::names::{compare_names, split_glob};
 use super::streams::{MustBeRead, NamedPipe};
-use super::{Address, Content, Draft, Entry, Ranges, Showing, Staged, Store, descriptor, identity, walk};
+use super::{Address, Content, Draft, Listed, Ranges, Showing, Staged, Storage, descriptor, identity, walk};
 use crate::{Error, Result, console};
 
 pub struct Disk;
+
+impl Address {
+    /// A file that stands in for whatever `name` is.
+    pub fn of_copy(name: String, path: PathBuf) -> Address {
+        Address { name, path: Some(path), store: Arc::new(Disk), opener: None }
+    }
+}
 
 fn path_of(address: &Address) -> &Path {
     address.path.as_deref().unwrap_or(Path::new(&address.name))
 }
 
-impl Store for Disk {
+impl Storage for Disk {
     fn local_path(&self, name: &str, folder: &Path) -> Option<PathBuf> {
         Some(folder.join(name))
     }
 
-    fn list(&self, pattern: &str, folder: &Path) -> Result<Vec<Entry>> {
+    fn list(&self, pattern: &str, folder: &Path) -> Result<Vec<Listed>> {
         resolve(pattern, folder)
     }
 
@@ -31,18 +38,16 @@ impl Store for Disk {
 
     fn open(&self, address: &Address) -> io::Result<Content> {
         let path = path_of(address);
-        Ok(match path.is_file() {
-            true => Content::Ranges(Arc::new(File::open(path)?)),
-            false => Content::Pipe(Box::new(NamedPipe { path: path.to_owned(), file: None })),
-        })
+        if path.is_file() {
+            return Ok(Content::Ranges(Arc::new(File::open(path)?)));
+        }
+        Ok(Content::Pipe(Box::new(NamedPipe { path: path.to_owned(), file: None })))
     }
 
     fn put(&self, address: &Address, showing: Showing) -> Result<Draft> {
         let path = path_of(address);
         let failed = |error| Error::writing(&address.name, error);
-        let is_replaceable =
-            || descriptor(path).is_none() && !path.metadata().is_ok_and(|found| !found.is_file());
-        if showing != Showing::AtCommit || !is_replaceable() {
+        if showing != Showing::AtCommit || !is_replaceable(path) {
             return Ok(Draft {
                 stream: open_in_place(path, showing).map_err(failed)?,
                 room: None,
@@ -56,25 +61,31 @@ impl Store for Disk {
     }
 }
 
+/// A rename would put a plain file in the place of a pipe, a device or an open stream.
+fn is_replaceable(path: &Path) -> bool {
+    let is_special = path.metadata().is_ok_and(|found| !found.is_file());
+    descriptor(path).is_none() && !is_special
+}
+
 fn open_in_place(path: &Path, showing: Showing) -> io::Result<Box<dyn Write + Send>> {
-    Ok(match (descriptor(path), showing) {
-        (Some(1), _) => console::stdout(),
-        (Some(2), _) => Box::new(MustBeRead(io::stderr())),
+    match descriptor(path) {
+        Some(1) => return Ok(console::stdout()),
+        Some(2) => return Ok(Box::new(MustBeRead(io::stderr()))),
         // A stream that the process was started with goes on where it is.
-        (Some(_), _) => Box::new(MustBeRead(File::options().append(true).open(path)?)),
-        (None, Showing::Appended) => {
-            identity(path).parent().map_or(Ok(()), fs::create_dir_all)?;
-            let mut file = File::options().append(true).create(true).open(path)?;
-            if ends_within_a_line(path)? {
-                file.write_all(b"\n")?;
-            }
-            Box::new(MustBeRead(file))
-        }
-        (None, _) => {
-            identity(path).parent().map_or(Ok(()), fs::create_dir_all)?;
-            Box::new(MustBeRead(File::create(path)?))
-        }
-    })
+        Some(_) => return Ok(Box::new(MustBeRead(File::options().append(true).open(path)?))),
+        None => {}
+    }
+    if let Some(folder) = identity(path).parent() {
+        fs::create_dir_all(folder)?;
+    }
+    if showing != Showing::Appended {
+        return Ok(Box::new(MustBeRead(File::create(path)?)));
+    }
+    let mut file = File::options().append(true).create(true).open(path)?;
+    if ends_within_a_line(path)? {
+        file.write_all(b"\n")?;
+    }
+    Ok(Box::new(MustBeRead(file)))
 }
 
 /// A crash can leave a file so, and the next line must not be glued to that.
@@ -88,7 +99,7 @@ fn ends_within_a_line(path: &Path) -> io::Result<bool> {
 }
 
 /// A path that exists is taken as it is, even if it looks like a glob.
-fn resolve(spelled: &str, folder: &Path) -> Result<Vec<Entry>> {
+fn resolve(spelled: &str, folder: &Path) -> Result<Vec<Listed>> {
     let path = folder.join(spelled);
 
     match path.metadata() {
@@ -98,7 +109,7 @@ fn resolve(spelled: &str, folder: &Path) -> Result<Vec<Entry>> {
                 format!("it is a folder; name its files, as in `{}/*.json`", spelled.trim_end_matches('/')),
             ));
         }
-        Ok(_) => return Ok(vec![Entry::look_at(Address::new(Arc::new(Disk), spelled, folder))]),
+        Ok(_) => return Ok(vec![Listed::look_at(Address::new(Arc::new(Disk), spelled, folder))]),
         Err(error) if !spelled.contains(['*', '?', '[']) => {
             return Err(Error::reading(path.display(), error));
         }
@@ -112,7 +123,7 @@ fn resolve(spelled: &str, folder: &Path) -> Result<Vec<Entry>> {
         walk::parts(wild).map_err(|error| Error::job(format!("invalid glob `{spelled}`: {}", error.msg)))?;
     let mut files = Vec::new();
     for path in walk::files(&base, &parts).map_err(|error| Error::reading(spelled, error))? {
-        files.push(Entry::look_at(Address::of_copy(format!("{fixed}{}", path.display()), base.join(path))));
+        files.push(Listed::look_at(Address::of_copy(format!("{fixed}{}", path.display()), base.join(path))));
     }
     files.sort_by(|left, right| compare_names(&left.address.name, &right.address.name));
     Ok(files)

@@ -19,6 +19,7 @@ fn follow(mut known: PathBuf, rest: &Path, links_left: &mut usize) -> PathBuf {
             Component::ParentDir => _ = known.pop(),
             _ => known.push(component),
         }
+        // A descriptor is a link too, but the file behind it is not the same thing to write to.
         if *links_left > 0
             && descriptor_number(&known).is_none()
             && let Ok(target) = known.read_link()
@@ -28,8 +29,11 @@ fn follow(mut known: PathBuf, rest: &Path, links_left: &mut usize) -> PathBuf {
             known = follow(known, &target, links_left);
         }
     }
+    if descriptor_number(&known).is_some() {
+        return known;
+    }
     // This settles letter case, where the file system ignores it.
-    if descriptor_number(&known).is_some() { known } else { known.canonicalize().unwrap_or(known) }
+    known.canonicalize().unwrap_or(known)
 }
 
 fn descriptor_number(identity: &Path) -> Option<u32> {
@@ -54,7 +58,10 @@ impl Inode {
     #[cfg(unix)]
     pub fn of(file: &Metadata) -> Option<Inode> {
         use std::os::unix::fs::MetadataExt;
-        file.is_file().then(|| Inode { device: file.dev(), number: file.ino() })
+        if !file.is_file() {
+            return None;
+        }
+        Some(Inode { device: file.dev(), number: file.ino() })
     }
 
     #[cfg(not(unix))]
@@ -69,11 +76,12 @@ impl Inode {
 
     /// Of the file that writing to `path` would change. No path is standard output.
     pub fn written_by(path: Option<&Path>) -> Option<Inode> {
-        let metadata = match (path.filter(|path| descriptor(path) != Some(1)), crate::console::moved_stdout())
-        {
-            (Some(path), _) => path.metadata(),
-            (None, Some(stdout)) => stdout.metadata(),
-            (None, None) => Path::new("/dev/stdout").metadata(),
+        let metadata = match path {
+            Some(path) if descriptor(path) != Some(1) => path.metadata(),
+            _ => match crate::console::moved_stdout() {
+                Some(stdout) => stdout.metadata(),
+                None => Path::new("/dev/stdout").metadata(),
+            },
         };
         Inode::of(&metadata.ok()?)
     }

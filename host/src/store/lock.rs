@@ -15,6 +15,7 @@ pub struct Lock {
 impl Lock {
     /// `None` if another has it.
     pub fn try_beside(file: &Path, name: &str) -> io::Result<Option<Lock>> {
+        // A checksum keeps the name short, whatever the file and the lock are called.
         let mut checksum = flate2::Crc::new();
         checksum.update(file.file_name().unwrap_or_default().as_encoded_bytes());
         checksum.update(name.as_bytes());
@@ -28,9 +29,8 @@ impl Lock {
                 locked => locked?,
             }
             // Its last holder may have removed it just before it was locked.
-            if path
-                .metadata()
-                .is_ok_and(|named| held.metadata().is_ok_and(|own| Inode::of(&own) == Inode::of(&named)))
+            if let Ok(named) = path.metadata()
+                && Inode::of(&named) == Inode::of(&held.metadata()?)
             {
                 return Ok(Some(Lock { path, created_folders, _held: held }));
             }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use glob::{MatchOptions, Pattern};
 
-use super::{identity, scheme};
+use super::identity;
 
 /// Spark and Hadoop keep the files of unfinished and failed attempts here, which repeat the finished ones.
 const UNFINISHED: &str = "_temporary";
@@ -13,6 +13,16 @@ const UNFINISHED: &str = "_temporary";
 /// A wildcard stays within one folder, and takes no hidden name.
 pub const GLOB_OPTIONS: MatchOptions =
     MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
+
+/// What a URL has before `://`.
+pub fn scheme(spelled: &str) -> Option<&str> {
+    let (scheme, _) = spelled.split_once("://")?;
+    let is_drive = scheme.len() <= 1;
+    if is_drive || !scheme.chars().all(|c| c.is_ascii_alphanumeric() || "+-".contains(c)) {
+        return None;
+    }
+    Some(scheme)
+}
 
 /// Parts a glob into its fixed folders and the rest, which starts with the first name that has a wildcard.
 pub fn split_glob(spelled: &str) -> Option<(&str, &str)> {
@@ -31,6 +41,7 @@ pub fn compare_names(left: &str, right: &str) -> Ordering {
     let mut left_rest = left.as_bytes();
     let mut right_rest = right.as_bytes();
     while let (Some(left_byte), Some(right_byte)) = (left_rest.first(), right_rest.first()) {
+        // Of two numbers without leading zeros, the longer is the greater.
         let order = if left_byte.is_ascii_digit() && right_byte.is_ascii_digit() {
             let left_digits = take_number(&mut left_rest);
             let right_digits = take_number(&mut right_rest);

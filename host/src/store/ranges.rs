@@ -13,10 +13,12 @@ pub trait Ranges: Send + Sync {
 
     fn read_exact_at(&self, mut offset: u64, mut buffer: &mut [u8]) -> io::Result<()> {
         while !buffer.is_empty() {
-            match self.read_at(offset, buffer)? {
-                0 => return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "it ends too early")),
-                read => (offset, buffer) = (offset + read as u64, &mut buffer[read..]),
+            let read = self.read_at(offset, buffer)?;
+            if read == 0 {
+                return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "it ends too early"));
             }
+            offset += read as u64;
+            buffer = &mut buffer[read..];
         }
         Ok(())
     }
@@ -60,7 +62,9 @@ pub struct RangeReader {
 
 impl Read for RangeReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.ranges.read_at(self.offset, buffer).inspect(|&read| self.offset += read as u64)
+        let read = self.ranges.read_at(self.offset, buffer)?;
+        self.offset += read as u64;
+        Ok(read)
     }
 }
 

@@ -13,6 +13,7 @@ pub struct Staged {
     name: String,
     pub temporary: PathBuf,
     pub destination: PathBuf,
+    /// How many of the folders above it were made for it.
     created_folders: usize,
     has_synced_bytes: bool,
     /// Its name must outlast a loss of power too.
@@ -36,8 +37,13 @@ pub fn remove_file(path: &Path) -> io::Result<()> {
 
 /// That of the file, and this many further out.
 fn sync_folders(file: &Path, further: usize) -> io::Result<()> {
-    let mut folders = file.ancestors().skip(1).take(1 + further).filter(|_| cfg!(unix));
-    folders.try_for_each(|folder| File::open(folder)?.sync_all())
+    // Elsewhere a folder can't be opened.
+    if cfg!(unix) {
+        for folder in file.ancestors().skip(1).take(1 + further) {
+            File::open(folder)?.sync_all()?;
+        }
+    }
+    Ok(())
 }
 
 impl Staged {
@@ -61,6 +67,7 @@ impl Staged {
                 has_synced_bytes: false,
                 is_synced: false,
             };
+            // A private file must not become readable by being replaced.
             if let Ok(old) = staged.destination.metadata() {
                 file.set_permissions(old.permissions())?;
             }

@@ -4,19 +4,19 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
-use super::{Address, Content, Draft, Entry, Showing, Store};
+use super::{Address, Content, Draft, Listed, Showing, Storage};
 use crate::{Result, console};
 
 /// The path `-`.
 pub struct Standard;
 
-impl Store for Standard {
+impl Storage for Standard {
     fn local_path(&self, _name: &str, _folder: &Path) -> Option<PathBuf> {
         None
     }
 
-    fn list(&self, pattern: &str, folder: &Path) -> Result<Vec<Entry>> {
-        Ok(vec![Entry::look_at(Address::new(std::sync::Arc::new(Standard), pattern, folder))])
+    fn list(&self, pattern: &str, folder: &Path) -> Result<Vec<Listed>> {
+        Ok(vec![Listed::look_at(Address::new(std::sync::Arc::new(Standard), pattern, folder))])
     }
 
     fn has(&self, _address: &Address) -> Result<bool> {

@@ -40,11 +40,13 @@ pub fn files(base: &Path, parts: &[Part]) -> io::Result<Vec<PathBuf>> {
             continue;
         }
         let path = base.join(&visit.path);
-        match (parts.get(visit.matched), path.is_dir()) {
-            (None, false) => files.push(visit.path),
-            (Some(part), true) => walk
+        let is_folder = path.is_dir();
+        match parts.get(visit.matched) {
+            None if !is_folder => files.push(visit.path),
+            Some(part) if is_folder => walk
                 .look_into(&visit, part)
                 .map_err(|error| io::Error::other(format!("{}: {error}", path.display())))?,
+            // A folder at the glob's end, or a file before it.
             _ => {}
         }
     }
@@ -93,6 +95,7 @@ impl Walk<'_> {
                         self.add(folder, &name, kind.is_symlink(), folder.matched);
                     }
                 }
+                // `**` also stands for no folder at all.
                 self.waiting.push_front(Visit { matched: next, ..folder.clone() });
             }
         }

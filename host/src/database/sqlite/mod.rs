@@ -17,7 +17,7 @@ use jsonmill_sdk::connector::Abilities;
 use transaction::SqliteSession;
 
 use super::{Database, Session};
-use crate::store::{Address, Lock, Place, identity};
+use crate::store::{Address, Identity, Lock, identity};
 use crate::{Error, Result};
 
 /// SQLite's own limit, as it is built nearly everywhere.
@@ -56,8 +56,8 @@ impl Database for Sqlite {
         &self.name
     }
 
-    fn place(&self) -> Place {
-        Place::Local(self.path.clone())
+    fn place(&self) -> Identity {
+        Identity::Local(self.path.clone())
     }
 
     fn abilities(&self) -> &Abilities {

@@ -20,7 +20,7 @@ use super::source::Source;
 use super::text::Window;
 use crate::job::{Location, file};
 use crate::repair::Repairs;
-use crate::store::Entry;
+use crate::store::Listed;
 use crate::{Control, Error, Result};
 
 pub const FORMATS: &[&Format] = &[
@@ -105,7 +105,7 @@ impl Planned {
 /// The files of one input.
 #[derive(Clone)]
 pub struct Files {
-    pub entries: Vec<Entry>,
+    pub entries: Vec<Listed>,
     /// Why a path has given none.
     pub missing: Option<Error>,
     pub named: Option<&'static Format>,

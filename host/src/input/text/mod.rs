@@ -29,7 +29,7 @@ pub use window::Window;
 use super::findings::Findings;
 use super::source::{Cut, Reader, Records, Share};
 use super::{Context, SHOWN_BYTES, show_bytes};
-use crate::store::Entry;
+use crate::store::Listed;
 use crate::{Error, Result};
 
 /// How a format's records are told apart.
@@ -82,7 +82,7 @@ pub struct PassedOver {
 }
 
 pub struct TextFile {
-    pub entry: Entry,
+    pub entry: Listed,
     pub framing: Box<dyn Framing>,
     pub parser: Arc<dyn Parser>,
     pub findings: Arc<Findings>,

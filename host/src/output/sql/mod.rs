@@ -35,7 +35,7 @@ use crate::database::Database;
 use crate::database::sqlite::Sqlite;
 use crate::report::Changes;
 use crate::spool::Block;
-use crate::store::Place;
+use crate::store::Identity;
 use crate::{Error, ErrorKind, Result};
 
 struct SqlTable {
@@ -48,7 +48,7 @@ struct SqlTable {
 pub struct Load {
     target: Arc<Target>,
     pub(super) database: Arc<dyn Database>,
-    place: Place,
+    place: Identity,
     output: OutputId,
     label: String,
     table: Arc<Table>,
@@ -205,7 +205,7 @@ impl Commit {
     }
 
     /// Reports on the tables of a database that has committed.
-    pub(super) fn settle_tables(&mut self, database: &Place) {
+    pub(super) fn settle_tables(&mut self, database: &Identity) {
         for load in self.loads.extract_if(.., |load| load.place == *database) {
             let name = load.name();
             self.notes.extend(load.outcome.notes.iter().map(|note| format!("output {name}: {note}")));

@@ -5,7 +5,7 @@ use crate::database::revision::{Correction, Revision};
 use crate::id::PortId;
 use crate::job::JobIdentity;
 use crate::job::file::IfExists;
-use crate::store::Place;
+use crate::store::Identity;
 
 /// The same for the tables that one output fills from the same records.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -83,14 +83,14 @@ impl Target {
     }
 
     /// How the ledger of this database names the job, if it needs to.
-    pub fn writer(&self, database: &Place) -> Option<String> {
+    pub fn writer(&self, database: &Identity) -> Option<String> {
         let file = match self.job.as_ref()? {
             JobIdentity::State(name) => return Some(format!("state {name}")),
             JobIdentity::File(file) => file,
         };
         // A folder that holds both a job and its database may move.
         let mut relative = file.as_path();
-        if let Place::Local(database) = database {
+        if let Identity::Local(database) = database {
             relative = database.ancestors().find_map(|folder| file.strip_prefix(folder).ok()).unwrap_or(file);
         }
         Some(format!("job {:016x}", crate::digits::hash(&relative.to_string_lossy())))

@@ -7,7 +7,7 @@ use std::io::{self, Read};
 
 use super::compressed::is_compressed;
 use super::names::{GLOB_OPTIONS, is_unfinished};
-use super::{Entry, Found, Opener, RangeReader};
+use super::{Listed, Opener, RangeReader, Stamp};
 use crate::{Control, Error, Result};
 
 /// Their names are held in memory.
@@ -18,6 +18,7 @@ pub fn is_archive(name: &str) -> bool {
     [".zip", ".tar", ".tar.gz", ".tgz", ".tar.zst"].iter().any(|ending| name.ends_with(ending))
 }
 
+/// A file in an archive.
 struct Member {
     name: String,
     bytes: u64,
@@ -43,12 +44,13 @@ fn is_chosen(name: &str, pattern: Option<&glob::Pattern>) -> bool {
 }
 
 /// The files that `pattern` matches, in the order of reading.
-pub fn members(archive: &Entry, pattern: Option<&glob::Pattern>, control: &Control) -> Result<Vec<Entry>> {
+pub fn members(archive: &Listed, pattern: Option<&glob::Pattern>, control: &Control) -> Result<Vec<Listed>> {
     let is_wanted = |name: &str| is_chosen(name, pattern);
     let list = || {
         let file = archive.address.open()?.into_ranges()?;
         let mut head = Vec::new();
         RangeReader { ranges: file.clone(), offset: 0 }.take(4).read_to_end(&mut head)?;
+        // A zip starts with its first file or, if it has none, with the end of its directory.
         match &head[..] {
             b"PK\x03\x04" | b"PK\x05\x06" => zip::members(file, &is_wanted),
             _ => tar::members(file, is_compressed(&head), &is_wanted, control),
@@ -57,9 +59,10 @@ pub fn members(archive: &Entry, pattern: Option<&glob::Pattern>, control: &Contr
     let members = list().map_err(|error| {
         control.check().err().unwrap_or_else(|| Error::reading(&archive.address.name, error))
     })?;
-    let entry = |Member { name, bytes, open }| Entry {
+    let entry = |Member { name, bytes, open }| Listed {
         address: archive.address.of_member(&name, open),
-        found: Some(Found { bytes, ..archive.found.unwrap_or_default() }),
+        // It counts as changed whenever the archive has.
+        stamp: Some(Stamp { bytes, ..archive.stamp.unwrap_or_default() }),
     };
     Ok(members.into_iter().map(entry).collect())
 }

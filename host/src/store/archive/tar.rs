@@ -14,6 +14,7 @@ use crate::store::{Content, Opener, RangeReader, Ranges};
 /// The most that may stand between two files of a tar archive. A long name is read whole.
 const HEADER_BYTES: u64 = 64 << 10;
 const TAR_BLOCK: u64 = 512;
+/// Endless zeros pack into a small file, and would take any time to skip.
 const MOST_PADDING_BYTES: u64 = 1 << 30;
 
 /// Counts what the tar library reads, and keeps it within an allowance.
@@ -30,7 +31,9 @@ impl Read for Metered<'_> {
         if self.position.get() > self.limit.get() {
             return Err(invalid(format!("a file's header is longer than {HEADER_BYTES} bytes")));
         }
-        self.from.read(buffer).inspect(|&read| self.position.set(self.position.get() + read as u64))
+        let read = self.from.read(buffer)?;
+        self.position.set(self.position.get() + read as u64);
+        Ok(read)
     }
 }
 
@@ -45,7 +48,7 @@ pub(super) fn members(
         head: Mutex::new(Some(Head::default())),
         returned: Condvar::new(),
     });
-    let mut listing = TarListing { tape, is_packed, is_wanted, members: Vec::new(), places: HashMap::new() };
+    let mut listing = TarListing { tape, is_packed, is_wanted, members: Vec::new(), extents: HashMap::new() };
     let mut bytes = BufReader::new(listing.tape.rewound()?);
     let mut offset = 0;
     loop {
@@ -74,7 +77,7 @@ struct TarListing<'a> {
     is_wanted: &'a dyn Fn(&str) -> bool,
     members: Vec<Member>,
     /// Where each file's bytes start and how many they are, for hard links to it.
-    places: HashMap<String, (u64, u64)>,
+    extents: HashMap<String, (u64, u64)>,
 }
 
 impl TarListing<'_> {
@@ -95,17 +98,18 @@ impl TarListing<'_> {
             let name = plain_name(&String::from_utf8_lossy(&stored.path_bytes()));
             let kind = stored.header().entry_type();
             let start = offset + stored.raw_file_position();
+            // Its bytes are padded to whole blocks.
             end = start.saturating_add(stored.size()).saturating_add(TAR_BLOCK - 1) / TAR_BLOCK * TAR_BLOCK;
             limit.set(end.saturating_add(HEADER_BYTES));
-            let place = match stored.link_name_bytes() {
+            let extent = match stored.link_name_bytes() {
                 _ if kind.is_dir() || kind.is_pax_global_extensions() || name.ends_with('/') => continue,
                 Some(other) if kind.is_hard_link() => {
-                    self.places.get(&plain_name(&String::from_utf8_lossy(&other))).copied()
+                    self.extents.get(&plain_name(&String::from_utf8_lossy(&other))).copied()
                 }
                 _ if kind.is_file() || kind.is_contiguous() => Some((start, stored.size())),
                 _ => None,
             };
-            self.add_file(name, place)?;
+            self.add_file(name, extent)?;
         }
         if position.get() < end.saturating_add(TAR_BLOCK) {
             return Err(invalid("it is truncated"));
@@ -113,17 +117,17 @@ impl TarListing<'_> {
         Ok(position.get())
     }
 
-    /// Only a plain file has a place.
-    fn add_file(&mut self, name: String, place: Option<(u64, u64)>) -> io::Result<()> {
-        if let Some(place) = place
-            && self.places.len() < MOST_MEMBERS
+    /// Only a plain file has an extent.
+    fn add_file(&mut self, name: String, extent: Option<(u64, u64)>) -> io::Result<()> {
+        if let Some(extent) = extent
+            && self.extents.len() < MOST_MEMBERS
         {
-            self.places.insert(name.clone(), place);
+            self.extents.insert(name.clone(), extent);
         }
         if !(self.is_wanted)(&name) {
             return Ok(());
         }
-        let (start, bytes) = place.ok_or_else(|| {
+        let (start, bytes) = extent.ok_or_else(|| {
             invalid(format!("{name} is a link or no plain file; set `members` to leave it out"))
         })?;
         let tape = self.tape.clone();
@@ -139,6 +143,7 @@ impl TarListing<'_> {
     }
 }
 
+/// A member of a plain archive.
 struct Slice {
     file: Arc<dyn Ranges>,
     start: u64,
@@ -188,6 +193,7 @@ impl Tape {
     }
 }
 
+/// A member of a compressed archive. It has the decoder from its first read until it is dropped.
 struct OnTape {
     tape: Arc<Tape>,
     head: Option<Head>,
@@ -199,10 +205,11 @@ impl Read for OnTape {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let head = self.head.get_or_insert_with(|| {
             let free = self.tape.returned.wait_while(lock(&self.tape.head), |head| head.is_none());
-            free.unwrap_or_else(PoisonError::into_inner)
-                .take()
-                .filter(|head| head.position <= self.start)
-                .unwrap_or_default()
+            match free.unwrap_or_else(PoisonError::into_inner).take() {
+                Some(head) if head.position <= self.start => head,
+                // The decoder has passed this member, so a new one starts at the beginning.
+                _ => Head::default(),
+            }
         });
         let decoder = head.decoder.take().map_or_else(|| self.tape.rewound(), Ok)?;
         let decoder = head.decoder.insert(decoder);

@@ -15,7 +15,9 @@ use crate::store::{Content, RangeReader, Ranges};
 
 /// The zip library shows one member for each name, and only the last of several archives that were joined.
 fn check_all_listed<R: Read + io::Seek>(archive: &ZipArchive<R>, file: &Arc<dyn Ranges>) -> io::Result<()> {
+    /// The fixed part of an entry of the directory, and where that has the lengths of its three other parts.
     const ENTRY_BYTES: usize = 46;
+    const LENGTHS_AT: [usize; 3] = [28, 30, 32];
     if archive.offset() > 0 {
         return Err(invalid(
             "other data stands before its files, as when archives are joined; read each by itself",
@@ -29,7 +31,7 @@ fn check_all_listed<R: Read + io::Seek>(archive: &ZipArchive<R>, file: &Arc<dyn 
     while directory.read_exact(&mut entry[..4]).is_ok() && entry.starts_with(b"PK\x01\x02") {
         directory.read_exact(&mut entry[4..])?;
         let [name_bytes, extra_bytes, comment_bytes] =
-            [28, 30, 32].map(|at| u64::from(u16::from_le_bytes([entry[at], entry[at + 1]])));
+            LENGTHS_AT.map(|at| u64::from(u16::from_le_bytes([entry[at], entry[at + 1]])));
         let mut name = vec![0; name_bytes as usize];
         directory.read_exact(&mut name)?;
         io::copy(&mut directory.by_ref().take(extra_bytes + comment_bytes), &mut io::sink())?;
@@ -72,6 +74,7 @@ pub(super) fn members(file: Arc<dyn Ranges>, is_wanted: &dyn Fn(&str) -> bool) -
         let file = file.clone();
         let bytes = stored.size();
         let checksum = stored.crc32();
+        // The library's own reader borrows the archive, so two threads couldn't each read a member.
         let open = move || {
             let packed = BufReader::new(RangeReader { ranges: file.clone(), offset: start }.take(length));
             let unpacked: Bytes = match method {
