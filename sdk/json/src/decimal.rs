@@ -24,13 +24,10 @@ impl<'a> Decimal<'a> {
             _ => suffix.strip_prefix(['e', 'E']).and_then(parse_exponent)?,
         };
         let negative = text.starts_with('-');
-        (!whole.is_empty() || !fraction.is_empty()).then_some(Decimal {
-            negative,
-            whole,
-            fraction,
-            suffix,
-            exponent,
-        })
+        if whole.is_empty() && fraction.is_empty() {
+            return None;
+        }
+        Some(Decimal { negative, whole, fraction, suffix, exponent })
     }
 
     /// The significant digits as ASCII, without leading or trailing zeros. Zero has none.
@@ -47,10 +44,13 @@ impl<'a> Decimal<'a> {
 
     /// The value is `0.digits` times ten to this power. It is 0 for zero.
     pub fn magnitude(self) -> i64 {
-        match (self.whole.trim_start_matches('0').len(), self.fraction.trim_start_matches('0').len()) {
-            (0, 0) => 0,
-            (0, significant) => self.exponent - (self.fraction.len() - significant) as i64,
-            (whole, _) => self.exponent + whole as i64,
+        let whole_digits = self.whole.trim_start_matches('0').len();
+        if whole_digits > 0 {
+            return self.exponent + whole_digits as i64;
+        }
+        match self.fraction.bytes().position(|digit| digit != b'0') {
+            Some(leading_zeros) => self.exponent - leading_zeros as i64,
+            None => 0,
         }
     }
 
@@ -102,8 +102,11 @@ impl<'a> Decimal<'a> {
 fn parse_exponent(text: &str) -> Option<i64> {
     const CAP: i64 = 1_000_000_000_000_000_000;
     let digits = text.strip_prefix(['-', '+']).unwrap_or(text);
-    let valid = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
-    valid.then(|| digits.parse().unwrap_or(CAP).min(CAP) * if text.starts_with('-') { -1 } else { 1 })
+    if digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
+    let size = digits.parse().unwrap_or(CAP).min(CAP);
+    Some(if text.starts_with('-') { -size } else { size })
 }
 
 impl Ord for Decimal<'_> {

@@ -68,10 +68,16 @@ fn bare_value(word: &str, out: &mut String) {
     let hex =
         unsigned.strip_prefix("0x").or(unsigned.strip_prefix("0X")).filter(|digits| !digits.starts_with('+'));
     let octal_looking = matches!(unsigned.as_bytes(), [b'0', b'0'..=b'9', ..]);
-    match (hex.and_then(|digits| u128::from_str_radix(digits, 16).ok()), Decimal::parse(word)) {
-        (Some(value), _) => out.extend([if word.starts_with('-') { "-" } else { "" }, &value.to_string()]),
-        (_, Some(number)) if !octal_looking => number.write_json(out),
-        _ => out.push_str(word),
+    if let Some(value) = hex.and_then(|digits| u128::from_str_radix(digits, 16).ok()) {
+        if word.starts_with('-') {
+            out.push('-');
+        }
+        out.push_str(&value.to_string());
+    } else if !octal_looking && let Some(number) = Decimal::parse(word) {
+        number.write_json(out);
+    } else {
+        // `true`, `null` and the like, or something for the scanner to refuse.
+        out.push_str(word);
     }
 }
 
@@ -95,8 +101,12 @@ fn string<'a>(inside: &'a str, quote: char, out: &mut String) -> Result<&'a str,
                 }
                 ending @ ('\n' | '\r' | '\u{2028}' | '\u{2029}') => {
                     let paired = ending == '\r' && characters.as_str().starts_with('\n');
-                    joined_lines +=
-                        usize::from(if paired { characters.next() } else { Some(ending) } == Some('\n'));
+                    if paired {
+                        characters.next();
+                    }
+                    if paired || ending == '\n' {
+                        joined_lines += 1;
+                    }
                     continue;
                 }
                 'v' => '\x0B',
@@ -109,6 +119,7 @@ fn string<'a>(inside: &'a str, quote: char, out: &mut String) -> Result<&'a str,
         text::write_escaped(out, plain.encode_utf8(&mut [0; 4]));
     }
     out.push('"');
+    // The line breaks that the string has swallowed follow it, so that later tokens stay on their lines.
     out.extend(std::iter::repeat_n('\n', joined_lines));
     Ok(characters.as_str())
 }

@@ -48,7 +48,7 @@ impl Kind {
 
 /// One value. Entries stand in document order, so a value's descendants follow it directly.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Entry {
+pub(crate) struct TapeEntry {
     pub start: u32,
     pub end: u32,
     /// How many entries it takes with its descendants.
@@ -62,7 +62,7 @@ pub(crate) struct Entry {
     pub flags: u32,
 }
 
-impl Entry {
+impl TapeEntry {
     pub const ESCAPED: u32 = 8;
     pub const MEMBER: u32 = 16;
     pub const KEY_ESCAPED: u32 = 32;
@@ -70,7 +70,7 @@ impl Entry {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Tape {
-    pub entries: Vec<Entry>,
+    pub entries: Vec<TapeEntry>,
     pub compact: bool,
     pub location: String,
     pub first_index: u64,
@@ -156,7 +156,7 @@ impl<'a> Node<'a> {
     }
 
     #[inline]
-    fn entry(self) -> &'a Entry {
+    fn entry(self) -> &'a TapeEntry {
         &self.tape.entries[self.index as usize]
     }
 
@@ -217,8 +217,8 @@ impl<'a> Node<'a> {
     /// A string's text, if it holds no escape and so can be borrowed.
     #[inline(always)]
     pub fn as_plain_str(self) -> Option<&'a str> {
-        let Entry { start, end, flags, .. } = *self.entry();
-        let is_plain = flags & (Entry::ESCAPED | 7) == Kind::String as u32;
+        let TapeEntry { start, end, flags, .. } = *self.entry();
+        let is_plain = flags & (TapeEntry::ESCAPED | 7) == Kind::String as u32;
         if is_plain { self.text.get(start as usize + 1..end as usize - 1) } else { None }
     }
 
@@ -284,8 +284,8 @@ impl<'a> Node<'a> {
     /// A member's key, with its escapes resolved.
     #[inline(always)]
     pub fn name(self) -> Option<Cow<'a, str>> {
-        let Entry { key, key_length, flags, .. } = *self.entry();
-        if self.index > 0 && flags & (Entry::MEMBER | Entry::KEY_ESCAPED) == Entry::MEMBER {
+        let TapeEntry { key, key_length, flags, .. } = *self.entry();
+        if self.index > 0 && flags & (TapeEntry::MEMBER | TapeEntry::KEY_ESCAPED) == TapeEntry::MEMBER {
             return Some(self.text[key as usize..key as usize + key_length as usize].into());
         }
         self.other_name()
@@ -303,7 +303,7 @@ impl<'a> Node<'a> {
     #[inline(always)]
     pub(crate) fn name_bytes(self) -> Cow<'a, [u8]> {
         let entry = self.entry();
-        if entry.flags & Entry::KEY_ESCAPED != 0 {
+        if entry.flags & TapeEntry::KEY_ESCAPED != 0 {
             return Node::unescaped_name(self.text, entry).into();
         }
         self.text.as_bytes()[entry.key as usize..][..entry.key_length as usize].into()
@@ -318,7 +318,7 @@ impl<'a> Node<'a> {
         let mut index = self.index as usize + 1;
         for _ in 0..self.entry().children {
             let entry = &entries[index];
-            if entry.flags & Entry::KEY_ESCAPED != 0 {
+            if entry.flags & TapeEntry::KEY_ESCAPED != 0 {
                 each(Name::Unescaped(&Node::unescaped_name(self.text, entry)), index as u32);
             } else if lengths >> (entry.key_length % 64) & 1 != 0 {
                 let start = entry.key as usize;
@@ -330,7 +330,7 @@ impl<'a> Node<'a> {
     }
 
     #[cold]
-    fn unescaped_name(text: &str, entry: &Entry) -> Vec<u8> {
+    fn unescaped_name(text: &str, entry: &TapeEntry) -> Vec<u8> {
         text::unquote(&text[entry.key as usize - 1..][..entry.key_length as usize + 2])
             .into_owned()
             .into_bytes()
@@ -343,7 +343,7 @@ impl<'a> Node<'a> {
         let key = entry.key as usize;
         if self.index == 0 {
             self.tape.root_key.as_deref().map(Key::from_json)
-        } else if entry.flags & Entry::MEMBER != 0 {
+        } else if entry.flags & TapeEntry::MEMBER != 0 {
             Some(Key::Name(&self.text[key - 1..key + entry.key_length as usize + 1]))
         } else {
             Some(Key::Index(key as u64 + if entry.parent == 0 { self.tape.first_index } else { 0 }))

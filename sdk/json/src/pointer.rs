@@ -61,7 +61,9 @@ impl Pointer {
             let mut value = Some(meant);
             for member in node.children() {
                 let kept = if is_named(&member) { value.take() } else { Some(member) };
-                if let (Some(Key::Name(key)), Some(kept)) = (member.key(), kept) {
+                if let Some(kept) = kept
+                    && let Some(Key::Name(key)) = member.key()
+                {
                     members.push([key, ":", kept.source()].concat());
                 }
             }
@@ -89,7 +91,7 @@ impl Pointer {
         let mut node = root;
         for (depth, token) in self.tokens.iter().enumerate() {
             let appending = appends && depth + 1 == self.tokens.len();
-            if let Some(next) = child(node, token).filter(|_| !appending) {
+            if !appending && let Some(next) = child(node, token) {
                 node = next;
                 continue;
             }
@@ -112,6 +114,7 @@ impl Pointer {
                     return Err(format!("{} is {}, which can hold nothing", node.location(), kind.name()));
                 }
             };
+            // The new value goes just before the container's closing bracket.
             let (head, tail) = source.split_at(node.span().end - 1 - base);
             let mut before = [head, if node.children().len() > 0 { "," } else { "" }].concat();
             for (level, token) in missing.iter().enumerate() {
@@ -132,7 +135,10 @@ impl Pointer {
 fn child<'a>(node: Node<'a>, token: &str) -> Option<Node<'a>> {
     match node.kind() {
         Kind::Array => {
-            node.at(token.parse().ok().filter(|index: &i64| *index >= 0 && index.to_string() == token)?)
+            let index: i64 = token.parse().ok()?;
+            // RFC 6901 allows no sign and no leading zero.
+            let is_plain = index >= 0 && index.to_string() == token;
+            if is_plain { node.at(index) } else { None }
         }
         _ => node.get(token),
     }

@@ -139,7 +139,8 @@ fn a_short_integer_is_read_as_the_standard_library_does() {
         for digits in ["98765432109876543210", "00000000000000000007", "99999999999999999999"] {
             for sign in ["", "-"] {
                 let text = format!("{sign}{}", &digits[..length]);
-                assert_eq!(short_integer(&text), text.parse().ok().filter(|_| length <= 18), "{text}");
+                let expected = if length <= 18 { text.parse().ok() } else { None };
+                assert_eq!(short_integer(&text), expected, "{text}");
                 for at in sign.len()..text.len() {
                     for other in ["/", ":", ".", " ", "e", "é", "\0"] {
                         assert_eq!(

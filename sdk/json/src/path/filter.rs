@@ -4,49 +4,18 @@ use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::ops::ControlFlow;
 
-use super::parse::Parser;
-use super::pattern::Pattern;
-use super::{PathError, Segment};
-use crate::memo::{Matches, QueryId};
-use crate::{Decimal, Kind, Node, Scanned, compare_untyped};
-
-#[derive(Clone, Debug, PartialEq)]
-pub(super) enum Expression {
-    Any(Vec<Expression>),
-    All(Vec<Expression>),
-    Not(Box<Expression>),
-    Exists(Query),
-    Equal(Operand, Operand),
-    Less { left: Operand, right: Operand, or_equal: bool },
-    Matches(Operand, Pattern),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(super) enum Operand {
-    Literal(Box<Scanned>),
-    /// The query's only match.
-    Value(Query),
-    Count(Query),
-    Length(Box<Operand>),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(super) struct Query {
-    pub relative: bool,
-    pub segments: Vec<Segment>,
-    /// Its place among a [`Filter`]'s questions.
-    pub number: usize,
-    pub id: QueryId,
-}
+use super::tree::{Expression, Operand, Query, Segment};
+use crate::memo::Matches;
+use crate::{Decimal, Kind, Node, compare_untyped};
 
 /// A filter expression on its own, such as `@.size > 3 && @.kind == $.wanted`.
 ///
 /// The caller answers the queries that start at `@`, so the subject need not be one scanned text.
 #[derive(Clone, Debug)]
 pub struct Filter {
-    expression: Expression,
-    questions: Vec<Question>,
-    root_paths: Vec<Vec<Segment>>,
+    pub(super) expression: Expression,
+    pub(super) questions: Vec<Question>,
+    pub(super) root_paths: Vec<Vec<Segment>>,
 }
 
 /// A query from `@` that a [`Filter`] needs answered.
@@ -81,14 +50,6 @@ pub enum Answer<'a> {
 }
 
 impl Filter {
-    /// Reads an expression, with the extra spellings of [`Path::parse`](super::Path::parse).
-    pub fn parse(text: &str) -> Result<Filter, PathError> {
-        let mut parser = Parser::new(text.trim(), false);
-        let expression = parser.expression()?;
-        parser.end()?;
-        Ok(Filter { expression, questions: parser.questions, root_paths: parser.root_paths })
-    }
-
     /// What [`holds`](Self::holds) needs answered.
     pub fn questions(&self) -> &[Question] {
         &self.questions
@@ -116,6 +77,7 @@ impl Filter {
     }
 }
 
+/// What `@` and `$` stand for while an expression is evaluated.
 pub(super) struct Scope<'a> {
     current: Node<'a>,
     root: Node<'a>,
@@ -172,6 +134,7 @@ enum Compared<'a> {
 
 #[derive(Clone, Copy)]
 pub(super) enum Value<'a> {
+    /// The RFC's word for the value of a query that has no single match.
     Nothing,
     Node(Node<'a>),
     Integer(usize),
@@ -181,7 +144,9 @@ pub(super) enum Value<'a> {
 impl Query {
     /// Stops counting at `enough`.
     fn answer<'a>(&self, scope: &Scope<'a>, enough: usize) -> Answer<'a> {
-        if let Some(answer) = scope.answers.get(self.number).filter(|_| self.relative) {
+        if self.relative
+            && let Some(answer) = scope.answers.get(self.number)
+        {
             return *answer;
         }
         let start = if self.relative { scope.current } else { scope.root };
@@ -210,6 +175,7 @@ impl Operand {
     pub fn value<'a>(&'a self, scope: &Scope<'a>) -> Value<'a> {
         match self {
             Operand::Literal(literal) => Value::Node(literal.root()),
+            // Two matches are enough to know that there is no single one.
             Operand::Value(query) => match query.answer(scope, 2) {
                 Answer::One(node) | Answer::Instant(node) | Answer::UntypedText(node) => Value::Node(node),
                 Answer::Container(length) => Value::Container(length),

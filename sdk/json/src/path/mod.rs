@@ -7,13 +7,14 @@ mod parse_filter;
 mod pattern;
 mod segment;
 mod set;
+mod tree;
 
 use std::fmt;
 use std::ops::ControlFlow;
 
 pub use filter::{Answer, Filter, Question};
-pub use segment::Segment;
 pub use set::{PathSet, Resolved};
+pub use tree::Segment;
 
 use crate::Node;
 

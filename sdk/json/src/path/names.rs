@@ -43,14 +43,16 @@ impl Names {
     }
 
     fn place(&mut self, words: Words, slot: usize) {
+        // Slot 0 marks a free place, which a table that grows need not take along.
+        if slot == 0 {
+            return;
+        }
         let mut at = hash(words);
         let mask = self.short.len() - 1;
-        while slot != 0 && self.short[at & mask].1 != 0 {
+        while self.short[at & mask].1 != 0 {
             at += 1;
         }
-        if slot != 0 {
-            self.short[at & mask] = (words, slot);
-        }
+        self.short[at & mask] = (words, slot);
     }
 
     #[inline(never)]
@@ -83,6 +85,7 @@ impl Names {
     }
 }
 
+/// A short name, filled up with zeros. It reads past the name and masks that, which is faster than a copy.
 #[inline(always)]
 fn words(text: &[u8], start: usize, length: usize) -> Words {
     static KEPT: [u128; SHORT + 1] = {
@@ -112,6 +115,8 @@ fn last_bytes(text: &[u8], start: usize) -> u128 {
     }
 }
 
+/// One multiplication mixes both words. The constants are digits of pi and of the golden ratio, and any would do
+/// that keep a word of zeros from making the product zero.
 #[inline(always)]
 fn hash([first, second]: Words) -> usize {
     let product = u128::from(first ^ 0x243F_6A88_85A3_08D3) * u128::from(second ^ 0x9E37_79B9_7F4A_7C15);

@@ -1,6 +1,6 @@
 //! The grammar of paths and their segments. Filters are in `parse_filter`.
 
-use super::segment::Selector;
+use super::tree::Selector;
 use super::{Ending, Path, PathError, Question, Segment};
 use crate::text;
 
@@ -35,7 +35,9 @@ impl<'t> Parser<'t> {
     }
 
     pub fn eat(&mut self, token: &str) -> bool {
-        self.rest.strip_prefix(token).map(|rest| self.rest = rest).is_some()
+        let Some(rest) = self.rest.strip_prefix(token) else { return false };
+        self.rest = rest;
+        true
     }
 
     pub fn blank(&mut self) {
@@ -57,10 +59,13 @@ impl<'t> Parser<'t> {
 
     pub fn close(&mut self, token: &str) -> Parsed<()> {
         self.blank();
-        match self.eat(token) {
-            true => Ok(()),
-            false if self.rest.starts_with('=') => self.end(),
-            false => self.fail(format!("expected `{token}`")),
+        if self.eat(token) {
+            Ok(())
+        } else if self.rest.starts_with('=') {
+            // That has the better message for a lone `=`.
+            self.end()
+        } else {
+            self.fail(format!("expected `{token}`"))
         }
     }
 
@@ -81,6 +86,7 @@ impl<'t> Parser<'t> {
     }
 
     pub fn path(mut self) -> Parsed<Path> {
+        // `@id` is the member of that name, as in JSON-LD.
         let bare_name = self.rest.strip_prefix('@').is_some_and(|rest| rest.starts_with(is_name_part));
         let relative = !self.strict && !bare_name && self.eat("@");
         let mut segments = Vec::new();
@@ -92,11 +98,14 @@ impl<'t> Parser<'t> {
             }
         }
         segments.extend(self.segments()?);
-        let lenient = !self.strict;
-        let ending = match lenient {
-            true if self.eat("~") => Ending::Key,
-            true if self.eat(LENGTH_CALL) => Ending::Length,
-            _ => Ending::Value,
+        let ending = if self.strict {
+            Ending::Value
+        } else if self.eat("~") {
+            Ending::Key
+        } else if self.eat(LENGTH_CALL) {
+            Ending::Length
+        } else {
+            Ending::Value
         };
         self.end()?;
         Ok(Path { relative, segments, ending })
@@ -109,7 +118,8 @@ impl<'t> Parser<'t> {
             let before = self.rest;
             self.blank();
             if !self.rest.starts_with(['.', '[']) || self.rest.starts_with(LENGTH_CALL) {
-                (self.rest, self.segments) = (before, enclosing);
+                self.rest = before;
+                self.segments = enclosing;
                 return Ok(segments);
             }
             self.segments += 1;
@@ -177,6 +187,7 @@ impl<'t> Parser<'t> {
         let written = self.take_while(|next| next == '-' || next.is_ascii_digit());
         match written.parse::<i64>() {
             _ if written.is_empty() => Ok(None),
+            // The RFC allows what a float holds exactly, without leading zeros or `-0`.
             Ok(value) if value.unsigned_abs() < 1 << 53 && value.to_string() == written => Ok(Some(value)),
             _ => self.fail(format!("`{written}` is not a valid index")),
         }
@@ -195,6 +206,7 @@ impl<'t> Parser<'t> {
             let bytes = self.rest.as_bytes();
             let unit = |at: usize| bytes.get(at..at + 6).and_then(text::code_unit);
             let valid = match bytes {
+                // A high surrogate needs a low one after it, and a low one can't stand alone.
                 [b'\\', b'u', ..] => match unit(0) {
                     Some(0xD800..0xDC00) => matches!(unit(6), Some(0xDC00..0xE000)),
                     unit => !matches!(unit, None | Some(0xDC00..0xE000)),

@@ -1,12 +1,12 @@
 //! The grammar and the type rules of filter expressions.
 
-use super::filter::{Expression, Operand, Query};
 use super::parse::{LENGTH_CALL, Parsed, Parser};
-use super::pattern::Pattern;
-use super::{Question, Segment};
+use super::tree::{Expression, Operand, Pattern, Query, Segment};
+use super::{Filter, PathError, Question};
 use crate::memo::QueryId;
 use crate::{Kind, Scanned, text};
 
+/// Parsing and evaluation recurse once for each level.
 const MOST_NESTING: usize = 32;
 
 /// Something read before it is known how it will be used.
@@ -14,6 +14,16 @@ enum Term {
     Query(Query),
     Value(Operand),
     Test(Expression),
+}
+
+impl Filter {
+    /// Reads an expression, with the extra spellings of [`Path::parse`](super::Path::parse).
+    pub fn parse(text: &str) -> Result<Filter, PathError> {
+        let mut parser = Parser::new(text.trim(), false);
+        let expression = parser.expression()?;
+        parser.end()?;
+        Ok(Filter { expression, questions: parser.questions, root_paths: parser.root_paths })
+    }
 }
 
 impl Parser<'_> {
@@ -58,7 +68,9 @@ impl Parser<'_> {
 
     fn comparison(&mut self, term: Term) -> Parsed<Expression> {
         const OPERATORS: [&str; 9] = ["==", "!=", "<=", ">=", "<", ">", "=~", "in", "nin"];
-        let known = &OPERATORS[..if self.strict { 6 } else { 9 }];
+        /// The first so many are the RFC's.
+        const STRICT_OPERATORS: usize = 6;
+        let known = if self.strict { &OPERATORS[..STRICT_OPERATORS] } else { &OPERATORS[..] };
         let Some(&operator) = known.iter().find(|operator| self.eat_spaced(operator)) else {
             return self.test(term);
         };
@@ -84,7 +96,11 @@ impl Parser<'_> {
     }
 
     fn note_compared(&mut self, left: &Operand, right: &Operand) {
-        for pair in [(left, right), (right, left)].into_iter().filter(|_| self.filters == 0) {
+        // Inside brackets `@` is a child, and its queries are no questions to the caller.
+        if self.filters > 0 {
+            return;
+        }
+        for pair in [(left, right), (right, left)] {
             let (Operand::Value(Query { relative: true, number, .. }), other) = pair else { continue };
             let question = &mut self.questions[*number];
             question.needs_contents = matches!(other, Operand::Value(_));

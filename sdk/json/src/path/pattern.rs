@@ -4,17 +4,8 @@ use std::cell::RefCell;
 
 use regex::Regex;
 
-use super::filter::{Operand, Scope, Value};
-
-#[derive(Clone, Debug)]
-pub(super) enum Pattern {
-    /// `None` is an invalid pattern, which the RFC says matches nothing.
-    Fixed(Option<Regex>),
-    FromData {
-        source: Operand,
-        whole: bool,
-    },
-}
+use super::filter::{Scope, Value};
+use super::tree::{Operand, Pattern};
 
 impl Pattern {
     pub fn new(source: Operand, whole: bool) -> Pattern {
@@ -34,6 +25,7 @@ impl Pattern {
     }
 
     pub fn matches(&self, text: &str, scope: &Scope<'_>) -> bool {
+        // Compiling is slow, and neighbouring values often have the same pattern.
         thread_local!(static LAST: RefCell<Option<(String, bool, Option<Regex>)>> = const { RefCell::new(None) });
         let (source, whole) = match self {
             Pattern::Fixed(regex) => return regex.as_ref().is_some_and(|regex| regex.is_match(text)),
@@ -61,7 +53,7 @@ impl PartialEq for Pattern {
                 a.as_ref().map(Regex::as_str) == b.as_ref().map(Regex::as_str)
             }
             (Pattern::FromData { source: a, whole: x }, Pattern::FromData { source: b, whole: y }) => {
-                (a, x) == (b, y)
+                a == b && x == y
             }
             _ => false,
         }

@@ -2,24 +2,9 @@
 
 use std::ops::ControlFlow;
 
-use super::filter::{Expression, Scope};
+use super::filter::Scope;
+use super::tree::{Segment, Selector};
 use crate::{Key, Kind, Node};
-
-/// One step of a [`Path`](super::Path). Two segments are equal however they were spelled.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Segment {
-    pub(super) descends: bool,
-    pub(super) selectors: Vec<Selector>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(super) enum Selector {
-    Name(String),
-    Index(i64),
-    Wildcard,
-    Slice { start: Option<i64>, end: Option<i64>, step: i64 },
-    Filter(Box<Expression>),
-}
 
 type Visitor<'v, 'a> = &'v mut dyn FnMut(Node<'a>) -> ControlFlow<()>;
 
@@ -45,7 +30,10 @@ impl Segment {
 
     #[inline]
     fn only(&self) -> Option<&Selector> {
-        if let ([selector], false) = (&self.selectors[..], self.descends) { Some(selector) } else { None }
+        match &self.selectors[..] {
+            [selector] if !self.descends => Some(selector),
+            _ => None,
+        }
     }
 
     /// The name, if this is one name alone.
@@ -91,7 +79,8 @@ impl Segment {
                     index as i64 == if wanted < 0 { wanted + length } else { wanted }
                 }
                 (&Selector::Slice { start, end, step }, Key::Index(index)) if step != 0 => {
-                    let ((low, high), index) = (bounds(start, end, step, length), index as i64);
+                    let (low, high) = bounds(start, end, step, length);
+                    let index = index as i64;
                     let first = if step > 0 { low } else { high - 1 };
                     (low..high).contains(&index) && (index - first) % step == 0
                 }
@@ -164,6 +153,7 @@ impl Segment {
                 }
             }
         };
+        // A node inside one that has been searched would give its matches again.
         let mut searched_to = 0;
         for &node in from {
             if !self.descends {
@@ -231,6 +221,7 @@ impl Selector {
 
 /// The half-open range of positions that a slice covers, whichever way it runs.
 fn bounds(start: Option<i64>, end: Option<i64>, step: i64, length: i64) -> (i64, i64) {
+    // Backwards a slice includes its high end and not its low one, so both lie one further.
     let shift = i64::from(step < 0);
     let position = |index: i64| (index + shift + if index < 0 { length } else { 0 }).clamp(0, length);
     let (low, high) = if step < 0 { (end, start) } else { (start, end) };

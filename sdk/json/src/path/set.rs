@@ -7,21 +7,22 @@ use super::names::Names;
 use crate::node::Name;
 use crate::{Kind, Node};
 
+/// The matches of so many paths need no allocation, which most steps would otherwise make for each row.
 const INLINE_SLOTS: usize = 16;
 
 /// A tree of singular paths that share their common starts.
 #[derive(Clone, Debug)]
 pub struct PathSet {
     /// A parent always stands before its children; slot 0 is the start.
-    slots: Vec<Slot>,
+    slots: Vec<Branch>,
     /// The slots that have children.
     branches: Vec<usize>,
 }
 
 #[derive(Clone, Debug, Default)]
-struct Slot {
+struct Branch {
     names: Names,
-    /// Sorted.
+    /// Each wanted index with its slot, sorted.
     indexes: Vec<(i64, usize)>,
 }
 
@@ -43,17 +44,21 @@ impl Default for Resolved<'_> {
 
 impl Default for PathSet {
     fn default() -> Self {
-        PathSet { slots: vec![Slot::default()], branches: Vec::new() }
+        PathSet { slots: vec![Branch::default()], branches: Vec::new() }
     }
 }
 
 impl PathSet {
     /// Adds a path and gives its slot, or `None` if it is not singular.
     pub fn add(&mut self, segments: &[Segment]) -> Option<usize> {
-        segments
-            .iter()
-            .all(Segment::is_singular)
-            .then(|| segments.iter().fold(0, |slot, next| self.child(slot, next)))
+        if !segments.iter().all(Segment::is_singular) {
+            return None;
+        }
+        let mut slot = 0;
+        for segment in segments {
+            slot = self.child(slot, segment);
+        }
+        Some(slot)
     }
 
     fn child(&mut self, parent: usize, segment: &Segment) -> usize {
@@ -73,7 +78,7 @@ impl PathSet {
         if let Err(at) = self.branches.binary_search(&parent) {
             self.branches.insert(at, parent);
         }
-        self.slots.push(Slot::default());
+        self.slots.push(Branch::default());
         fresh
     }
 
@@ -111,7 +116,7 @@ impl PathSet {
     }
 }
 
-impl Slot {
+impl Branch {
     #[inline(always)]
     fn find_children(&self, node: Node<'_>, found: &mut [u32]) {
         match node.kind() {
@@ -137,12 +142,14 @@ impl Slot {
     fn find_elements(&self, array: Node<'_>, found: &mut [u32]) {
         let length = array.children().len() as i64;
         let (from_end, from_start) = self.indexes.split_at(self.indexes.partition_point(|index| index.0 < 0));
+        // Each of the two lists rises, so it takes one pass over the elements.
         for (indexes, shift) in [(from_start, 0), (from_end, length)] {
             let mut elements = array.children();
             let mut passed = 0;
             for &(index, slot) in indexes.iter().filter(|index| index.0 + shift >= 0) {
                 let Some(element) = elements.nth((index + shift - passed) as usize) else { break };
-                (found[slot], passed) = (element.index, index + shift + 1);
+                found[slot] = element.index;
+                passed = index + shift + 1;
             }
         }
     }

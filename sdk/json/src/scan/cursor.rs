@@ -107,7 +107,8 @@ impl<'a> Cursor<'a> {
                 byte @ 0x21.. => return byte,
                 b' ' => self.at += 1,
                 b'\n' | b'\r' | b'\t' => {
-                    (self.at, self.mark) = (self.at + 1, self.mark.wrapping_add(1));
+                    self.at += 1;
+                    self.mark = self.mark.wrapping_add(1);
                     self.pass_while(|word| word ^ each(b' '));
                 }
                 byte => return byte,
@@ -136,7 +137,8 @@ impl<'a> Cursor<'a> {
         let end = Cursor { at: unsafe { self.mark.add(1).read() } as usize, ..*self };
         let is_plain = end.ahead() == ending;
         if is_plain {
-            (self.at, self.mark) = (end.at + N, self.mark.wrapping_add(2));
+            self.at = end.at + N;
+            self.mark = self.mark.wrapping_add(2);
         }
         is_plain
     }
@@ -157,7 +159,8 @@ impl<'a> Cursor<'a> {
         let passed = (self.mark.addr() - self.buffers.marks.as_ptr().addr()) / size_of::<u32>();
         let marks = &self.buffers.marks[passed..];
         let last = closing_quote(self.buffers, marks)?;
-        (self.at, self.mark) = (marks[last] as usize + 1, self.mark.wrapping_add(last + 1));
+        self.at = marks[last] as usize + 1;
+        self.mark = self.mark.wrapping_add(last + 1);
         Ok(true)
     }
 

@@ -4,7 +4,7 @@ use std::hint::cold_path;
 
 use super::cursor::Cursor;
 use super::{Scanner, Summary};
-use crate::node::Entry;
+use crate::node::TapeEntry;
 use crate::{Fault, Kind, SyntaxError};
 
 /// What holds the values being read. Each gets its own copy of the loop, and so its own branch history.
@@ -16,7 +16,7 @@ const OBJECT: u8 = b'}';
 struct Reader<'a, const SPANS: bool> {
     cursor: Cursor<'a>,
     /// Never shortened, so that it is filled only once.
-    entries: &'a mut Vec<Entry>,
+    entries: &'a mut Vec<TapeEntry>,
     used: u32,
     /// The container being read, and its children so far.
     parent: u32,
@@ -35,11 +35,12 @@ enum Next {
 }
 
 #[inline(always)]
-fn slot(entries: &mut Vec<Entry>, index: u32) -> &mut Entry {
+fn slot(entries: &mut Vec<TapeEntry>, index: u32) -> &mut TapeEntry {
     #[cold]
     #[inline(never)]
-    fn grow(entries: &mut Vec<Entry>, index: usize) -> &mut Entry {
-        entries.resize(index + (index / 8).max(16), Entry::default());
+    fn grow(entries: &mut Vec<TapeEntry>, index: usize) -> &mut TapeEntry {
+        // The vector doubles its room by itself. This only keeps the filling ahead of the use.
+        entries.resize(index + (index / 8).max(16), TapeEntry::default());
         &mut entries[index]
     }
     let index = index as usize;
@@ -48,18 +49,20 @@ fn slot(entries: &mut Vec<Entry>, index: u32) -> &mut Entry {
 
 /// Reads a member's key and colon, and gives its flags.
 #[inline(always)]
-fn key(cursor: &mut Cursor, entry: &mut Entry) -> Result<u32, SyntaxError> {
+fn key(cursor: &mut Cursor, entry: &mut TapeEntry) -> Result<u32, SyntaxError> {
     let start = cursor.offset() + 1;
     if cursor.plain_key() {
-        (entry.key, entry.key_length) = (start, cursor.offset() - start - 2);
-        return Ok(Entry::MEMBER);
+        entry.key = start;
+        // The cursor has passed the closing quote and the colon.
+        entry.key_length = cursor.offset() - start - 2;
+        return Ok(TapeEntry::MEMBER);
     }
     cold_path();
     if cursor.token() != b'"' {
         return Err(cursor.expected("a key in double quotes"));
     }
     entry.key = cursor.offset() + 1;
-    let flags = Entry::MEMBER | (Entry::KEY_ESCAPED * u32::from(cursor.string()?));
+    let flags = TapeEntry::MEMBER | (TapeEntry::KEY_ESCAPED * u32::from(cursor.string()?));
     entry.key_length = cursor.offset() - entry.key - 1;
     if cursor.take::<b':'>() { Ok(flags) } else { Err(cursor.expected("`:`")) }
 }
@@ -70,7 +73,7 @@ impl<const SPANS: bool> Reader<'_, SPANS> {
     fn values<const WITHIN: u8>(&mut self) -> Result<Next, SyntaxError> {
         let same = if WITHIN == OBJECT { Next::Member } else { Next::Element };
         loop {
-            let mut unused = Entry::default();
+            let mut unused = TapeEntry::default();
             let entry = if SPANS { slot(self.entries, self.used) } else { &mut unused };
             let cursor = &mut self.cursor;
             let mut flags = 0;
@@ -81,14 +84,17 @@ impl<const SPANS: bool> Reader<'_, SPANS> {
             }
             self.children += 1;
             let mut first = cursor.peek();
+            // White space before a value is rare in the files that are large.
             if first <= b' ' {
                 cold_path();
                 first = cursor.token();
             }
-            (entry.start, entry.parent) = (cursor.offset(), self.parent);
+            entry.start = cursor.offset();
+            entry.parent = self.parent;
+            // `None` if a container ends after this value, or is empty.
             let next = 'container: {
                 flags |= if first == b'"' {
-                    Kind::String as u32 | (Entry::ESCAPED * u32::from(cursor.string()?))
+                    Kind::String as u32 | (TapeEntry::ESCAPED * u32::from(cursor.string()?))
                 } else if first <= b'9' {
                     if first < b'0' && first != b'-' {
                         return Err(cursor.expected("a value"));
@@ -103,7 +109,10 @@ impl<const SPANS: bool> Reader<'_, SPANS> {
                 } else {
                     cursor.word()? as u32
                 };
-                (entry.end, entry.size, entry.children, entry.flags) = (cursor.offset(), 1, 0, flags);
+                entry.end = cursor.offset();
+                entry.size = 1;
+                entry.children = 0;
+                entry.flags = flags;
                 self.used += u32::from(SPANS);
                 if WITHIN == ROOT {
                     return Ok(Next::Nothing);
@@ -124,11 +133,15 @@ impl<const SPANS: bool> Reader<'_, SPANS> {
     #[inline(always)]
     fn climb(&mut self) -> Result<Next, SyntaxError> {
         loop {
-            match self.close() {
-                true if self.goes_on(OBJECT)? => return Ok(Next::Member),
-                false if self.depth == 0 => return Ok(Next::Nothing),
-                false if self.goes_on(ARRAY)? => return Ok(Next::Element),
-                _ => {}
+            let was_member = self.close();
+            if was_member {
+                if self.goes_on(OBJECT)? {
+                    return Ok(Next::Member);
+                }
+            } else if self.depth == 0 {
+                return Ok(Next::Nothing);
+            } else if self.goes_on(ARRAY)? {
+                return Ok(Next::Element);
             }
         }
     }
@@ -152,10 +165,14 @@ impl<const SPANS: bool> Reader<'_, SPANS> {
         }
         self.cursor.take::<BRACKET>();
         let entry = slot(self.entries, self.used);
+        entry.parent = self.parent;
+        entry.flags = flags;
         // Until it closes, an entry holds its parent's count of children.
-        (entry.parent, entry.children, entry.flags) = (self.parent, self.children, flags);
-        (self.parent, self.children) = (self.used, 0);
-        (self.used, self.depth) = (self.used + 1, self.depth + 1);
+        entry.children = self.children;
+        self.parent = self.used;
+        self.children = 0;
+        self.used += 1;
+        self.depth += 1;
         Ok(())
     }
 
@@ -165,12 +182,14 @@ impl<const SPANS: bool> Reader<'_, SPANS> {
         let entry = &mut self.entries[self.parent as usize];
         std::mem::swap(&mut entry.children, &mut self.children);
         if SPANS {
-            (entry.end, entry.size) = (self.cursor.offset(), self.used - self.parent);
+            entry.end = self.cursor.offset();
+            entry.size = self.used - self.parent;
         } else {
             self.used = self.parent;
         }
-        (self.parent, self.depth) = (entry.parent, self.depth - 1);
-        entry.flags & Entry::MEMBER != 0
+        self.parent = entry.parent;
+        self.depth -= 1;
+        entry.flags & TapeEntry::MEMBER != 0
     }
 
     #[inline(always)]
@@ -202,8 +221,8 @@ pub(super) fn read<const SPANS: bool>(scanner: &mut Scanner, text: &str) -> Resu
     let children = if is_container { reader.entries[0].children as usize } else { 0 };
     let compact = !reader.cursor.spaced;
     reader.cursor.token();
-    match reader.cursor.is_at_end() {
-        true => Ok(Summary { compact, children }),
-        false => Err(reader.cursor.fail(Fault::Trailing)),
+    if !reader.cursor.is_at_end() {
+        return Err(reader.cursor.fail(Fault::Trailing));
     }
+    Ok(Summary { compact, children })
 }

@@ -15,6 +15,7 @@ pub enum Boundary {
     Close(usize),
 }
 
+/// For a block of 64 bytes, a bit for each byte of a kind.
 pub(super) struct Masks {
     quotes: u64,
     backslashes: u64,
@@ -30,6 +31,7 @@ impl Masks {
         Masks {
             quotes: equal(b'"', 0),
             backslashes: equal(b'\\', 0),
+            // Square brackets and braces differ in this one bit.
             opening: equal(b'{', 0x20),
             closing: equal(b'}', 0x20),
             commas: equal(b',', 0),
@@ -49,6 +51,8 @@ fn escaped(backslashes: u64, carry: &mut u64) -> u64 {
     escaped
 }
 
+/// `bytes` starts between two children. Gives the container's end or its first comma after `commas`, whichever
+/// comes first, and if `bytes` has neither, its last comma within `commas`.
 #[inline(always)]
 pub(super) fn skim(
     bytes: &[u8],
@@ -64,16 +68,19 @@ pub(super) fn skim(
     for index in 0..=blocks.len() {
         let masks = classify(blocks.get(index).unwrap_or(&last));
         let mut strings = masks.quotes & !escaped(masks.backslashes, &mut escape_carry);
+        // A running XOR turns the quotes into a mask of all that lies between them.
         for shift in [1, 2, 4, 8, 16, 32] {
             strings ^= strings << shift;
         }
         strings ^= string_carry;
+        // All ones if the block ends inside a string.
         string_carry = ((strings as i64) >> 63) as u64;
 
         let opening = masks.opening & !strings;
         let closing = masks.closing & !strings;
         let watched = index * 64 + 64 > commas.start;
         let closers = closing.count_ones() as usize;
+        // The block can't come up to the container's own level, so counting its brackets is enough.
         if depth >= closers + usize::from(watched) {
             depth = depth + opening.count_ones() as usize - closers;
             continue;
