@@ -1,3 +1,5 @@
+//! The handle by which a signal, Python or a progress bar reaches a run.
+
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 

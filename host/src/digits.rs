@@ -9,6 +9,7 @@ pub fn exact_float(digits: &str) -> Option<f64> {
     const DENSE: f64 = (1u64 << 53) as f64;
     let float: f64 = digits.parse().ok().filter(|float: &f64| float.is_finite())?;
     let has_exponent = digits.contains(['e', 'E']);
+    // A float keeps any 15 digits.
     if digits.len() <= 15 && !has_exponent {
         return Some(float);
     }
@@ -20,7 +21,7 @@ pub fn exact_float(digits: &str) -> Option<f64> {
 
 /// The integer that is spelled just so.
 pub fn plain_integer(digits: &str) -> Option<i64> {
-    digits.parse().ok().filter(|_| digits != "-0")
+    if digits == "-0" { None } else { digits.parse().ok() }
 }
 
 /// FNV-1a, for hashes that are stored and so must never change.

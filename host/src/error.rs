@@ -1,3 +1,5 @@
+//! The host's one type of error. Secrets are taken out of a message as it is made.
+
 use std::any::Any;
 use std::cell::Cell;
 use std::fmt::{self, Display};

@@ -84,7 +84,9 @@ pub fn event(level: Level, name: &str, message: &str, details: Json) {
     };
     let mut object =
         json!({ "time": clock::now(), "level": level.name(), "event": name, "message": message });
-    if let (Json::Object(object), Json::Object(details)) = (&mut object, details) {
+    if let Json::Object(details) = details
+        && let Some(object) = object.as_object_mut()
+    {
         object.extend(details);
     }
     let line = secrets::hide_in_json(&format!("{object}\n")).into_owned();

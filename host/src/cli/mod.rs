@@ -14,6 +14,8 @@ mod reading;
 mod scaffold;
 mod schema;
 mod session;
+#[cfg(unix)]
+mod signals;
 mod tables;
 mod tabulate;
 

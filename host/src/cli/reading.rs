@@ -6,6 +6,8 @@ use super::args::Reading;
 use super::{Session, key_values};
 use crate::{Error, Job, JobOptions, Plan, Result, input};
 
+pub const REJECTS_ADVICE: &str = "to set such records aside and go on, add --rejects FILE";
+
 impl Reading {
     /// The keys of an `[[input]]` that the flags set.
     fn input(&self, files: &[String]) -> Result<Json> {
@@ -64,7 +66,7 @@ pub fn for_flags(error: Error) -> Error {
 
 pub fn respell_for_flags(message: String) -> String {
     let spellings = [
-        (crate::engine::REJECTS_ADVICE, super::tabulate::REJECTS_ADVICE),
+        (crate::engine::REJECTS_ADVICE, REJECTS_ADVICE),
         ("`repair = true` on the input", "--repair"),
         ("set `members`", "give --members"),
         ("set `format = \"json-seq\"`", "give --input-format json-seq"),

@@ -10,13 +10,15 @@ use std::time::Duration;
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 
 use super::args::{LogFormat, Telling, Work};
+#[cfg(unix)]
+use super::signals;
 use crate::console;
 use crate::engine::Watching;
 use crate::log::{self, Level};
 use crate::metrics::Metrics;
 
 #[cfg(unix)]
-use crate::plugins::{calls, process};
+use crate::plugins::process;
 use crate::store::{self, Address, Showing, identity};
 use crate::{Control, Error, Plan, Report, Result, RunOptions, Wiring};
 
@@ -26,12 +28,6 @@ pub struct Session {
     signal: Arc<AtomicI32>,
     /// If they are served.
     metrics: OnceLock<Arc<Metrics>>,
-}
-
-/// A shell goes on with its loop after a mere exit status, so the process must die by the signal itself.
-#[cfg(unix)]
-fn die_by(signal: i32) {
-    let _ = signal_hook::low_level::emulate_default_handler(signal);
 }
 
 fn tell_summary(report: &Report) {
@@ -53,55 +49,16 @@ impl Session {
                 }
             }
             process::guard();
-            session.watch_signals();
+            signals::watch(session.control.clone(), session.signal.clone());
         }
         session
-    }
-
-    #[cfg(unix)]
-    fn watch_signals(&self) {
-        use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
-        /// For a run that is stuck in a write or in a plugin.
-        const GRACE: Duration = Duration::from_millis(700);
-        /// A second signal within this time is the same request. GNU `timeout` sends one to the process, and
-        /// another to its group.
-        const ECHO: Duration = Duration::from_secs(1);
-        let hangup = (!process::ignores(SIGHUP)).then_some(SIGHUP);
-        // Once SIGXFSZ is handled, passing a file size limit is a failed write like any other.
-        let watched = [SIGINT, SIGTERM, SIGXFSZ].into_iter().chain(hangup);
-        let Ok(mut signals) = signal_hook::iterator::Signals::new(watched) else { return };
-        let control = self.control.clone();
-        let received = self.signal.clone();
-        let _ = std::thread::Builder::new().spawn(move || {
-            let mut asked_to_drain: Option<std::time::Instant> = None;
-            let stops = |&signal: &i32| match signal {
-                SIGXFSZ => false,
-                SIGHUP => true,
-                _ if asked_to_drain.is_some_and(|asked| asked.elapsed() < ECHO) => false,
-                _ if control.drain() => {
-                    asked_to_drain = Some(std::time::Instant::now());
-                    false
-                }
-                _ => true,
-            };
-            let Some(signal) = signals.forever().find(stops) else { return };
-            received.store(signal, Ordering::SeqCst);
-            control.cancel();
-            std::thread::sleep(GRACE);
-            crate::store::abandon_staged_files(|| {
-                if let Some(step) = calls::current_step() {
-                    log::error(&format!("the run was interrupted, and {step} didn't stop"));
-                }
-                die_by(signal);
-            });
-        });
     }
 
     /// Doesn't return if a signal has made the command fail.
     pub fn end(&self, has_failed: bool) {
         #[cfg(unix)]
         match self.signal.load(Ordering::SeqCst) {
-            signal @ 1.. if has_failed => die_by(signal),
+            signal @ 1.. if has_failed => signals::die_by(signal),
             _ => process::release(),
         }
     }
@@ -115,7 +72,9 @@ impl Session {
         if !is_wanted || !std::io::stderr().is_terminal() {
             return work();
         }
-        let ((done, waiting), before) = (channel::<()>(), self.control.progress());
+        let (done, waiting) = channel::<()>();
+        // Inference may have read the input once already.
+        let (bytes_before, records_before) = self.control.progress();
         let template = match bytes {
             Some(_) => "{elapsed_precise} {wide_bar} {bytes}/{total_bytes} read, {msg}",
             None => "{elapsed_precise} {spinner} {bytes} read, {msg}",
@@ -128,8 +87,8 @@ impl Session {
                 );
                 while waiting.recv_timeout(Duration::from_millis(250)) == Err(RecvTimeoutError::Timeout) {
                     let (bytes, records) = self.control.progress();
-                    bar.set_position(bytes - before.0);
-                    bar.set_message(format!("{} records", HumanCount(records - before.1)));
+                    bar.set_position(bytes - bytes_before);
+                    bar.set_message(format!("{} records", HumanCount(records - records_before)));
                 }
                 bar.finish_and_clear();
             });
@@ -175,8 +134,9 @@ impl Session {
         job: Option<&Path>,
     ) -> Result<Report> {
         let name = telling.report.as_ref().map(|path| path.display().to_string()).unwrap_or_default();
-        let path = telling.report.as_deref().filter(|_| name != "-");
-        if let Some(path) = path.map(identity) {
+        if name != "-"
+            && let Some(path) = telling.report.as_deref().map(identity)
+        {
             let is_taken = job.is_some_and(|job| identity(job) == path)
                 || plan.as_mut().is_ok_and(|plan| plan.reserve(path, "the report"));
             if is_taken {
@@ -201,7 +161,10 @@ impl Session {
             let written = draft.stream.write_all(report.to_json().as_bytes());
             let written =
                 written.map_err(|error| Error::writing(&name, error)).and_then(|()| draft.publish(&name));
-            written.or_else(|error| if report.error.is_some() { Ok(()) } else { Err(error) })?;
+            // The run's own failure is the one to tell.
+            if report.error.is_none() {
+                written?;
+            }
         }
         Ok(report)
     }

@@ -27,11 +27,12 @@ fn write_table(out: &mut String, table: &TableDefinition, links: &[String]) -> s
         let column_type = type_of(field).map_or("json", |name| name.column_type.name());
         write!(out, "    {column_type} {}", word(name))?;
         let is_key = table.key.iter().any(|key| key == name);
-        match (is_key, links.iter().any(|link| link == name)) {
-            (true, true) => out.push_str(" PK, FK"),
-            (true, false) => out.push_str(" PK"),
-            (false, true) => out.push_str(" FK"),
-            (false, false) => {}
+        let is_link = links.iter().any(|link| link == name);
+        if is_key {
+            out.push_str(" PK");
+        }
+        if is_link {
+            out.push_str(if is_key { ", FK" } else { " FK" });
         }
         if word(name) != name {
             write!(out, " \"{}\"", label(name))?;

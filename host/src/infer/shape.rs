@@ -1,4 +1,8 @@
 //! All that has been seen at one place in the records.
+//!
+//! A *place* is a path of member names and `[*]`, and its [`Shape`] sums up every value that stood there. Threads
+//! each observe some records, and their shapes are merged in the records' order. Then the shape is *settled*: a
+//! place that has held values of several kinds stays JSON, and loses what lay below it.
 
 use indexmap::IndexMap;
 use jsonmill_json::{Kind, Node};
@@ -26,10 +30,35 @@ pub struct Lens<'a> {
     pub unchanged: Option<&'a str>,
 }
 
+/// A set of JSON's kinds of value.
+#[derive(Clone, Copy, Default)]
+struct Kinds(u8);
+
+impl Kinds {
+    fn only(kind: Kind) -> Kinds {
+        Kinds(1 << kind as u8)
+    }
+
+    fn add(&mut self, kinds: Kinds) {
+        self.0 |= kinds.0;
+    }
+
+    fn without(self, kind: Kind) -> Kinds {
+        Kinds(self.0 & !Kinds::only(kind).0)
+    }
+
+    fn has(self, kind: Kind) -> bool {
+        self.0 & Kinds::only(kind).0 != 0
+    }
+
+    fn count(self) -> u32 {
+        self.0.count_ones()
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct Shape {
-    /// One bit for each kind.
-    kinds: u8,
+    kinds: Kinds,
     /// How many values stood here, and how many of them were objects.
     pub values: u64,
     pub objects: u64,
@@ -82,6 +111,7 @@ pub const TOO_WIDE: &str = "it has too many keys for columns";
 /// Only text that comes back the same may lose its quotes to a type.
 fn is_spelled_as(node: Node<'_>, to: Type) -> bool {
     let text = node.as_str().unwrap_or_default();
+    // From a date to a timestamp with microseconds. Other text needn't be parsed.
     (10..=27).contains(&text.len())
         && Conversion::from(to)
             .apply(&*text, &mut String::new())
@@ -95,7 +125,12 @@ impl Shape {
             return Shape { has_empty_array: true, ..Shape::default() };
         }
         let has_filled_array = kind == Kind::Array;
-        Shape { kinds: 1 << kind as u8, has_filled_array, is_too_deep: depth >= DEEPEST, ..Shape::default() }
+        Shape {
+            kinds: Kinds::only(kind),
+            has_filled_array,
+            is_too_deep: depth >= DEEPEST,
+            ..Shape::default()
+        }
     }
 
     /// The elements of an array, or the values of a map.
@@ -114,16 +149,18 @@ impl Shape {
         let mut single = std::mem::replace(
             self,
             Shape {
-                kinds: 1 << Kind::Array as u8,
+                kinds: Kinds::only(Kind::Array),
                 has_filled_array: true,
                 elements,
                 is_known,
                 ..Shape::default()
             },
         );
-        (self.values, self.is_too_deep, self.is_covered) =
-            (single.values, single.is_too_deep, single.is_covered);
-        single.kinds &= !(1 << Kind::Array as u8);
+        self.values = single.values;
+        self.is_too_deep = single.is_too_deep;
+        self.is_covered = single.is_covered;
+        // What is left describes the values that were no arrays, which now count as elements.
+        single.kinds = single.kinds.without(Kind::Array);
         single.has_empty_array = false;
         single.has_filled_array = false;
         single.is_known = false;
@@ -135,26 +172,35 @@ impl Shape {
     /// Where records need a key, any that is no object has none and is rejected.
     pub fn keep_objects(&mut self) {
         if self.kinds().contains(&Kind::Object) {
-            (self.kinds, self.elements) = (1 << Kind::Object as u8, None);
+            self.kinds = Kinds::only(Kind::Object);
+            self.elements = None;
         }
     }
 
     /// Decides what becomes of values of several kinds, once all have been seen.
     pub fn settle(&mut self, one_or_many: bool) {
         if self.has_empty_array {
-            self.kinds |= 1 << Kind::Array as u8;
+            self.kinds.add(Kinds::only(Kind::Array));
         }
         // The values of a map are settled one by one, and then again together.
-        if self.has(Kind::Object) && !self.has_filled_array && !one_or_many {
-            self.kinds &= !(1 << Kind::Array as u8);
+        if self.kinds.has(Kind::Object) && !self.has_filled_array && !one_or_many {
+            self.kinds = self.kinds.without(Kind::Array);
         }
         if one_or_many && self.varies() && self.kinds().contains(&Kind::Array) {
             self.wrap();
         }
         if self.varies() {
-            (self.members, self.elements, self.entries) = Default::default();
+            self.forget_children();
         }
-        self.children_mut().for_each(|child| child.settle(one_or_many));
+        for child in self.children_mut() {
+            child.settle(one_or_many);
+        }
+    }
+
+    fn forget_children(&mut self) {
+        self.members = IndexMap::default();
+        self.elements = None;
+        self.entries = None;
     }
 
     /// Drops what is covered, and what has only been null or empty. Gives whether anything is left.
@@ -171,10 +217,6 @@ impl Shape {
         self.varies() || self.kinds().first().is_some_and(|kind| !kind.is_container())
     }
 
-    fn has(&self, kind: Kind) -> bool {
-        self.kinds >> kind as u8 & 1 != 0
-    }
-
     /// Whether anything but null has stood here.
     pub fn has_values(&self) -> bool {
         self.has_empty_array || !self.kinds().is_empty()
@@ -183,13 +225,13 @@ impl Shape {
     /// The kinds seen, without null. An empty array is among them only once the shape is settled.
     pub fn kinds(&self) -> Vec<Kind> {
         let all = [Kind::Boolean, Kind::Number, Kind::String, Kind::Array, Kind::Object];
-        all.into_iter().filter(|&kind| self.has(kind)).collect()
+        all.into_iter().filter(|&kind| self.kinds.has(kind)).collect()
     }
 
     /// Whether its values must stay JSON.
     #[inline]
     pub fn varies(&self) -> bool {
-        self.is_too_deep || (self.kinds & !1).count_ones() > 1
+        self.is_too_deep || self.kinds.without(Kind::Null).count() > 1
     }
 
     /// The type of its column, if it has no members or items to split into.
@@ -219,11 +261,11 @@ impl Shape {
         {
             return;
         }
-        self.kinds |= 1 << kind as u8;
+        self.kinds.add(Kinds::only(kind));
         self.has_filled_array |= kind == Kind::Array;
         self.is_too_deep |= depth >= DEEPEST && kind.is_container();
-        if self.is_too_deep || self.varies() && !lens.keeps_variants {
-            (self.members, self.elements, self.entries) = Default::default();
+        if self.is_too_deep || (self.varies() && !lens.keeps_variants) {
+            self.forget_children();
             return;
         }
         match kind {
@@ -231,15 +273,19 @@ impl Shape {
                 self.has_non_integer =
                     self.has_non_integer || crate::digits::plain_integer(node.source()).is_none()
             }
+            // Each test is skipped once its answer is known, since parsing a time is slow.
             Kind::String => {
                 self.has_time_of_day = self.has_time_of_day || (lens.widens && has_time_of_day(node));
                 self.has_non_date = self.has_non_date || !is_spelled_as(node, Type::Date);
                 self.has_non_timestamp = self.has_non_timestamp
                     || !(is_spelled_as(node, Type::Timestamp) || lens.timestamps && is_rfc_3339(node));
             }
-            Kind::Array => node
-                .children()
-                .for_each(|element| self.elements.get_or_insert_default().observe(element, depth + 1, lens)),
+            Kind::Array => {
+                let elements = self.elements.get_or_insert_default();
+                for element in node.children() {
+                    elements.observe(element, depth + 1, lens);
+                }
+            }
             Kind::Object => self.observe_members(node, depth, lens),
             Kind::Null | Kind::Boolean => {}
         }
@@ -251,6 +297,7 @@ impl Shape {
         if !self.repeats_keys && object.repeats_key() {
             self.note_repeated_key(lens);
         }
+        // Objects at one place mostly have their keys in one order, and a good guess spares the hashing.
         let mut guess = 0;
         for member in object.children() {
             if let Some(entries) = &mut self.entries {
@@ -287,17 +334,21 @@ impl Shape {
             && ((self.repeats_keys && !self.members.is_empty()) || below.any(Shape::repeats_a_column))
     }
 
+    /// Takes its keys for data from now on, so that all its members become one place.
     pub fn make_map(&mut self, reason: &'static str) {
         if self.map_reason.is_empty() || reason == REPEATS_KEYS {
             self.map_reason = reason;
         }
         let items = self.entries.get_or_insert_default();
-        std::mem::take(&mut self.members).into_values().for_each(|member| items.merge(member));
+        for member in std::mem::take(&mut self.members).into_values() {
+            items.merge(member);
+        }
     }
 
     /// Says that all that was absorbed were parts of one value.
     pub fn make_one(&mut self, lens: Lens) {
-        (self.values, self.objects) = (1, u64::from(self.kinds() == [Kind::Object]));
+        self.values = 1;
+        self.objects = u64::from(self.kinds() == [Kind::Object]);
         if self.members.values().any(|member| member.values > 1) {
             self.note_repeated_key(lens);
         }
@@ -312,14 +363,16 @@ impl Shape {
         self.absorb(parent);
     }
 
+    /// Merges, and keeps the memory bounded.
     pub fn absorb(&mut self, later: Shape) {
         self.merge(later);
         self.bound();
     }
 
     pub fn merge(&mut self, later: Shape) {
-        self.kinds |= later.kinds;
-        (self.values, self.objects) = (self.values + later.values, self.objects + later.objects);
+        self.kinds.add(later.kinds);
+        self.values += later.values;
+        self.objects += later.objects;
         self.is_too_deep |= later.is_too_deep;
         self.has_non_integer |= later.has_non_integer;
         self.has_empty_array |= later.has_empty_array;
@@ -328,20 +381,18 @@ impl Shape {
         self.has_non_date |= later.has_non_date;
         self.has_non_timestamp |= later.has_non_timestamp;
         self.repeats_keys |= later.repeats_keys;
-        later
-            .members
-            .into_iter()
-            .for_each(|(name, member)| self.members.entry(name).or_default().merge(member));
+        for (name, member) in later.members {
+            self.members.entry(name).or_default().merge(member);
+        }
         if let Some(entries) = later.entries {
             self.make_map(later.map_reason);
             self.entries.get_or_insert_default().merge(*entries);
         } else if self.entries.is_some() || self.members.len() > MOST_COLUMNS {
             self.make_map(TOO_WIDE);
         }
-        later
-            .elements
-            .into_iter()
-            .for_each(|elements| self.elements.get_or_insert_default().merge(*elements));
+        if let Some(elements) = later.elements {
+            self.elements.get_or_insert_default().merge(*elements);
+        }
     }
 
     /// Gives the number of places at and under this one.

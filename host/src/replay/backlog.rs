@@ -52,7 +52,8 @@ impl Hold {
 
 impl Rules<'_> {
     fn input_for(&self, line: &Line) -> Result<u32, Hold> {
-        if let (Some(then), Some(now)) = (line.state(), self.state)
+        if let Some(now) = self.state
+            && let Some(then) = line.state()
             && then != now
         {
             return Err(Hold::OtherState(then));

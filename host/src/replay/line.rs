@@ -138,9 +138,12 @@ impl Line {
     /// A new member goes before the record itself, which may be long.
     fn set(&mut self, name: &str, value: impl Serialize) {
         let json = serde_json::to_string(&value).unwrap_or_default();
-        match (self.0.get_index_of("columns"), self.0.contains_key(name)) {
-            (Some(place), false) => _ = self.0.shift_insert(place, name.to_owned(), json),
-            _ => _ = self.0.insert(name.to_owned(), json),
+        if !self.0.contains_key(name)
+            && let Some(place) = self.0.get_index_of("columns")
+        {
+            self.0.shift_insert(place, name.to_owned(), json);
+        } else {
+            self.0.insert(name.to_owned(), json);
         }
     }
 

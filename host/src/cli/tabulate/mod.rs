@@ -22,7 +22,6 @@ use crate::{Error, Job, JobOptions, Plan, Report, Result};
 
 /// How often a run is planned again because another has changed the same definitions meanwhile.
 const MOST_ATTEMPTS: usize = 10;
-pub const REJECTS_ADVICE: &str = "to set such records aside and go on, add --rejects FILE";
 
 /// A named temporary file that a signal removes too.
 fn temporary(mut content: impl std::io::Read) -> Result<(Staged, String)> {
