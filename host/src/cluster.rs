@@ -73,7 +73,9 @@ impl Plan {
             let not_at_hand = |why: &str| {
                 refuse(&format!("input `{}`", input.name), &format!("its table isn't at hand: {why}"))
             };
-            if let Some(missing) = input.missing.as_ref().filter(|_| self.ports[*port].is_needed) {
+            if self.ports[*port].is_needed
+                && let Some(missing) = &input.missing
+            {
                 return not_at_hand(&missing.message);
             }
             for file in input.files.iter().map(|file| &file.address) {

@@ -197,18 +197,24 @@ impl Report {
             ));
         }
         for output in &self.outputs {
-            let state = match (output.skipped, &output.left_in_place[..]) {
-                (false, _) => rows(output.rows) + &counts(&[(output.rejected, "rejected")]),
-                (true, []) => "skipped".to_owned(),
-                (true, old) => format!("skipped; left in place from before: {}", old.join(", ")),
+            let state = if !output.skipped {
+                rows(output.rows) + &counts(&[(output.rejected, "rejected")])
+            } else if output.left_in_place.is_empty() {
+                "skipped".to_owned()
+            } else {
+                format!("skipped; left in place from before: {}", output.left_in_place.join(", "))
             };
             let changes =
                 output.changes.as_ref().and_then(Changes::describe).map(|changes| format!(" ({changes})"));
             lines.push((&output.path, state + &changes.unwrap_or_default()));
         }
-        let width = lines.iter().map(|line| line.0.chars().count()).max().unwrap_or(0).min(40);
+        // One long path shouldn't push all the counts to the right.
+        const WIDEST_NAME: usize = 40;
+        let width = lines.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0).min(WIDEST_NAME);
         let mut text = String::new();
-        lines.iter().for_each(|(name, state)| _ = writeln!(text, "  {name:width$}  {state}"));
+        for (name, state) in &lines {
+            _ = writeln!(text, "  {name:width$}  {state}");
+        }
         text += &self.remarks();
         if let Some(Timing { serial, total }) = self.timing {
             let serial = serial.as_secs_f64();
@@ -228,10 +234,10 @@ impl Report {
     pub fn remarks(&self) -> String {
         let mut text: String = self.notes.iter().map(|note| format!("note: {note}\n")).collect();
         for WarningReport { step, message, count, first } in &self.warnings {
-            let place = match (first, count) {
-                (None, _) => String::new(),
-                (Some(first), 1) => format!(" ({first})"),
-                (Some(first), _) => format!(" ({count} times; first at {first})"),
+            let place = match first {
+                None => String::new(),
+                Some(first) if *count == 1 => format!(" ({first})"),
+                Some(first) => format!(" ({count} times; first at {first})"),
             };
             _ = writeln!(text, "warning: {step}: {message}{place}");
         }

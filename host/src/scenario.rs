@@ -96,11 +96,12 @@ fn files(folder: &Path, root: &Path) -> io::Result<BTreeMap<PathBuf, PathBuf>> {
 }
 
 fn difference(name: &str, wanted: Option<&PathBuf>, got: Option<&PathBuf>) -> io::Result<String> {
-    let (wanted, got) = match (wanted, got) {
-        (Some(wanted), Some(got)) => (fs::read(wanted)?, fs::read(got)?),
-        (Some(_), None) => return Ok(format!("out/{name} was not written\n")),
-        (None, _) => return Ok(format!("out/{name} was written, but is not in expected/\n")),
+    let Some(wanted) = wanted else {
+        return Ok(format!("out/{name} was written, but is not in expected/\n"));
     };
+    let Some(got) = got else { return Ok(format!("out/{name} was not written\n")) };
+    let wanted = fs::read(wanted)?;
+    let got = fs::read(got)?;
     Ok(match (std::str::from_utf8(&wanted), std::str::from_utf8(&got)) {
         _ if wanted == got => String::new(),
         (Ok(wanted), Ok(got)) if wanted.lines().eq(got.lines()) => {

@@ -13,6 +13,9 @@ use super::{Session, try_print};
 use crate::input::{Decoded, Taker};
 use crate::{Error, JobOptions, Plan, Result, RunOptions, input};
 
+/// One document may have any number of matches, so their text is printed whenever it has this many bytes.
+const PRINTED_AT_ONCE: usize = 256 << 10;
+
 pub fn query(
     text: &str,
     strict: bool,
@@ -75,7 +78,10 @@ impl Taker for Printer<'_> {
             flaw = printed.err().map(|error| (batch.origins[row], error)).or(flaw);
         }
         lines.flush()?;
-        if let Some((origin, error)) = flaw.filter(|_| lines.is_read) {
+        // Once the reader has gone, as `head` does, later records don't matter.
+        if lines.is_read
+            && let Some((origin, error)) = flaw
+        {
             return Err(Error::run(format!("{}: {error}", plan.place(origin).unwrap_or_default())));
         }
         Ok(())
@@ -85,6 +91,7 @@ impl Taker for Printer<'_> {
 struct Lines {
     text: String,
     scratch: String,
+    /// Standard output still has its reader.
     is_read: bool,
 }
 
@@ -97,7 +104,7 @@ impl Lines {
                 untyped.apply(cell, &mut self.scratch)?.write_json(&mut self.text);
                 self.text.push('\n');
             }
-            if self.text.len() > 1 << 18 {
+            if self.text.len() > PRINTED_AT_ONCE {
                 self.flush().map_err(jsonmill_sdk::Error::fail)?;
             }
             Ok(if self.is_read { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })

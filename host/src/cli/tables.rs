@@ -91,10 +91,12 @@ fn list(ledger: &Ledger, session: &mut dyn database::Session) -> Result<String> 
             if ledger.confirmed(session, &table.name, &stored).is_none() {
                 continue;
             }
-            let maker = match (table.is_made, &table.defined) {
-                (false, _) => "someone else",
-                (true, Some(_)) => "tabulate",
-                (true, None) => "a job",
+            let maker = if !table.is_made {
+                "someone else"
+            } else if table.defined.is_some() {
+                "tabulate"
+            } else {
+                "a job"
             };
             let columns = stored.all_names.len().to_string();
             let cells = [
