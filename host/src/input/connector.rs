@@ -8,7 +8,7 @@ use jsonmill_sdk::batch::Batch;
 use jsonmill_sdk::connector::calls::{Call, Connect, Read, SourceLayout};
 use jsonmill_sdk::driver::{Answer, Peer, error};
 
-use super::source::{Cut, Reader, Records, Share, Source};
+use super::supply::{Cut, Reader, Records, RowSupply, Share};
 use super::{Context, Decoded, Mark, Refusal, Surroundings};
 use crate::connector::{Connector, Seal};
 use crate::job::Location;
@@ -143,7 +143,7 @@ impl Link {
     }
 }
 
-impl Source for PluginSource {
+impl RowSupply for PluginSource {
     fn open(&self, part: usize, _context: &Context) -> Result<Option<Box<dyn Reader>>> {
         Ok((part == 0).then(|| {
             Box::new(PluginReader { link: self.0.clone(), has_more: true, has_records: false }) as _

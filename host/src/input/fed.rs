@@ -8,7 +8,7 @@ use jsonmill_sdk::batch::{Batch, Schema};
 use jsonmill_sdk::{Field, Settings, Type};
 
 use super::formats::{ArrowBatches, JSON_FAMILY, Planned, apply_types, format_of, named};
-use super::source::{Cut, Reader, Records, Share, Source};
+use super::supply::{Cut, Reader, Records, RowSupply, Share};
 use super::{Context, Decoded};
 use crate::Result;
 use crate::arrow::Importer;
@@ -68,7 +68,7 @@ fn take_for_json(fields: &mut [Field], options: &file::Input) {
 #[derive(Default)]
 pub struct Fed(Mutex<Option<Box<dyn Reader>>>);
 
-impl Source for Fed {
+impl RowSupply for Fed {
     fn open(&self, _part: usize, _context: &Context) -> Result<Option<Box<dyn Reader>>> {
         Ok(lock(&self.0).take())
     }

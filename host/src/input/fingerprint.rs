@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::reading::{Stage, Taker, Turn};
-use super::source::Share;
+use super::supply::Share;
 use super::{Decoded, Mark};
 use crate::store::{Inode, Revision, Stamp};
 use crate::{Control, Result};

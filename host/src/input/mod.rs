@@ -1,6 +1,6 @@
 //! Inputs: files, pipes and callers' rows as batches.
 //!
-//! Each input has a [`Source`], which `formats` makes for it. A [`Reading`] deals its work out to threads
+//! Each input has a [`RowSupply`], which `formats` makes for it. A [`Reading`] deals its work out to threads
 //! and numbers the records.
 
 mod connector;
@@ -12,7 +12,7 @@ mod incremental;
 mod plan;
 mod reading;
 mod replayed;
-mod source;
+mod supply;
 mod text;
 
 use std::sync::Arc;
@@ -26,8 +26,8 @@ use jsonmill_sdk::batch::{Array, Schema};
 use jsonmill_sdk::{Settings, Type, Value};
 pub use plan::{Given, Surroundings};
 pub use reading::{Claim, Reading, Taker};
-use source::Source;
-pub use source::{Decoded, Mark, Refusal};
+use supply::RowSupply;
+pub use supply::{Decoded, Mark, Refusal};
 
 use crate::id::InputId;
 use crate::parallel::Pool;
@@ -53,7 +53,7 @@ pub struct Input {
     findings: Arc<findings::Findings>,
     /// The globs of its `path`.
     pub globs: Vec<crate::store::Glob>,
-    pub source: Box<dyn Source>,
+    pub source: Box<dyn RowSupply>,
     /// It has nothing to read, and its branch doesn't run.
     pub is_skipped: bool,
     /// How many files an earlier run has read, if it is incremental.

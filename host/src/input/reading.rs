@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use jsonmill_abi::Origin;
 use jsonmill_sdk::batch::Batch;
 
-use super::source::{Reader, Records, Share};
+use super::supply::{Reader, Records, Share};
 use super::{Context, Decoded, Input};
 use crate::id::Id;
 use crate::parallel::{Line, Ticket, lock};

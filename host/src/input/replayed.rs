@@ -11,7 +11,7 @@ use jsonmill_sdk::protocol::Source as Found;
 use jsonmill_sdk::{Code, Conversion, Field, JsonText, Settings, Type, Value};
 
 use super::formats::{CsvColumns, apply_types, format_of, is_csv, named};
-use super::source::{Cut, Reader, Records, Share, Source};
+use super::supply::{Cut, Reader, Records, RowSupply, Share};
 use super::{Context, Decoded, Input, Refusal};
 use crate::id::Id;
 use crate::job::{Location, file};
@@ -193,7 +193,7 @@ struct Shared {
     bookmark: Mutex<Bookmark>,
 }
 
-impl Source for Arc<Shared> {
+impl RowSupply for Arc<Shared> {
     fn open(&self, part: usize, _context: &Context) -> Result<Option<Box<dyn Reader>>> {
         let stretch = self.backlog.inputs[&self.input].files.get(part);
         Ok(stretch.map(|&(_, left)| Box::new(Stretch { shared: self.clone(), left }) as _))

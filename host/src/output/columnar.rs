@@ -12,9 +12,9 @@ use jsonmill_sdk::Type;
 use jsonmill_sdk::batch::Schema;
 
 use super::file::OutFile;
-use super::sink::{PIECE_BYTES, Receiver, Rows, Written};
-use super::spooled::{SpooledSink, TableFile, TableFormat};
-use super::{Commit, Destination, Encoded, Piece, Sink, Writing};
+use super::recipient::{PIECE_BYTES, Receiver, Rows, Written};
+use super::spooled::{SpooledOutput, TableFile, TableFormat};
+use super::{Commit, Destination, Encoded, Piece, Recipient, Writing};
 use crate::Result;
 use crate::arrow::{Exporter, Gatherer, Layout, Measured, Parts, Storage};
 use crate::parallel::{Pool, lock};
@@ -80,8 +80,8 @@ fn export_on_all_threads(table: &TableFile, layout: &Arc<Layout>, file: &mut dyn
     gatherer.flush().map_or(Ok(()), |batch| file.push(batch))
 }
 
-pub struct ColumnarSink<F> {
-    spooled: SpooledSink<F>,
+pub struct ColumnarOutput<F> {
+    spooled: SpooledOutput<F>,
     /// Unless the data decides columns or types.
     layout: Option<Arc<Layout>>,
     streams: AtomicBool,
@@ -94,7 +94,7 @@ struct Stream {
     rows: u64,
 }
 
-impl<F: BatchFormat> ColumnarSink<F> {
+impl<F: BatchFormat> ColumnarOutput<F> {
     pub fn new(format: F, destination: Destination, schema: Schema) -> Self {
         // The digits of a `bignumber` column decide how it is stored.
         let known = schema.fields.iter().map(|field| {
@@ -107,7 +107,7 @@ impl<F: BatchFormat> ColumnarSink<F> {
             .filter(|_| is_dense)
             .map(|all| Arc::new(Layout::new(all, format.marks_json())));
         let (streams, stream) = Default::default();
-        ColumnarSink { spooled: SpooledSink::new(format, destination, schema), layout, streams, stream }
+        ColumnarOutput { spooled: SpooledOutput::new(format, destination, schema), layout, streams, stream }
     }
 
     fn streamed(&self) -> Option<&Arc<Layout>> {
@@ -115,7 +115,7 @@ impl<F: BatchFormat> ColumnarSink<F> {
     }
 
     fn start(&self, layout: &Arc<Layout>, writing: &Writing) -> Result<Stream> {
-        let SpooledSink { format, destination, .. } = &self.spooled;
+        let SpooledOutput { format, destination, .. } = &self.spooled;
         let file =
             destination.create(destination.path.fixed().unwrap_or_default(), Showing::AtCommit, writing)?;
         Ok(Stream {
@@ -126,7 +126,7 @@ impl<F: BatchFormat> ColumnarSink<F> {
     }
 }
 
-impl<F: BatchFormat> Sink for ColumnarSink<F> {
+impl<F: BatchFormat> Recipient for ColumnarOutput<F> {
     fn open(&self, writing: &Writing) {
         let Destination { path, is_live, .. } = &self.spooled.destination;
         let streams =

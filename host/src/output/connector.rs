@@ -8,9 +8,9 @@ use jsonmill_sdk::connector::calls::{Call, RejectedRow, SinkLayout};
 use jsonmill_sdk::driver::{Answer, Peer, error};
 use jsonmill_sdk::{Code, Type};
 
+use super::recipient::{Receiver, Rows, Written};
 use super::refusals::{Refusal, RowPlace};
-use super::sink::{Receiver, Rows, Written};
-use super::{Commit, Encoded, OutputId, Piece, Sink, Writing};
+use super::{Commit, Encoded, OutputId, Piece, Recipient, Writing};
 use crate::connector::Connector;
 use crate::parallel::lock;
 use crate::spool::Queue;
@@ -107,7 +107,7 @@ impl PluginSink {
     }
 }
 
-impl Sink for PluginSink {
+impl Recipient for PluginSink {
     fn encode(&self, rows: &Rows, receive: Receiver) -> Result<()> {
         let texts = rows.batch.columns.iter().flat_map(Array::texts).map(|text| text.as_ref().len());
         receive(Encoded::Piece(Piece::new(texts.sum(), rows.batch.clone())))
@@ -162,7 +162,7 @@ impl Transaction for Arc<Link> {
 /// Stands in for an output on a server and only counts the rows, so that a rehearsal leaves no trace there.
 pub struct Rehearsed;
 
-impl Sink for Rehearsed {
+impl Recipient for Rehearsed {
     fn encode(&self, rows: &Rows, receive: Receiver) -> Result<()> {
         receive(Encoded::Piece(Piece::new(0, rows.batch.rows() as u64)))
     }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Writing;
 use super::file::OutFile;
-use super::sink::Numbering;
+use super::recipient::Numbering;
 use super::template::{Template, with_commit};
 use crate::job::file::Compression;
 use crate::parallel::lock;

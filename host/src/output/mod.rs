@@ -1,6 +1,6 @@
 //! Outputs: rows as files, tables and streams.
 //!
-//! Each output has a [`Sink`], which `formats` makes for it. Most formats say only how a row, a batch or a
+//! Each output has a [`Recipient`], which `formats` makes for it. Most formats say only how a row, a batch or a
 //! whole table is spelled, and leave the rest to `text`, `columnar` or `spooled`.
 
 mod budget;
@@ -13,10 +13,10 @@ mod encoders;
 mod file;
 mod formats;
 mod plan;
+mod recipient;
 mod refusals;
 mod reserved;
 mod shelf;
-mod sink;
 mod spooled;
 mod sql;
 mod strays;
@@ -33,10 +33,10 @@ pub use formats::{FORMATS, Format, format_of};
 use jsonmill_sdk::batch::{Array, Batch, Builder, Projection, Schema};
 use jsonmill_sdk::{Type, Value};
 pub use plan::{Sibling, Wanted};
+pub use recipient::{Encoded, Piece, Recipient, Writing};
+use recipient::{Receiver, Rows};
 pub use refusals::{Excess, MOST_IN_A_ROW, Refusal, RowPlace, Tolerance};
 pub use reserved::Reserved;
-pub use sink::{Encoded, Piece, Sink, Writing};
-use sink::{Receiver, Rows};
 pub use sql::{Screen, Screened};
 pub use tap::Receive;
 
@@ -52,7 +52,7 @@ pub struct Output {
     pub destination: Destination,
     /// Its `[[output]]` in the job, and the name of its format or else the empty one, unless it hands its rows to a caller.
     pub declared: Option<(usize, &'static str)>,
-    pub sink: Box<dyn Sink>,
+    pub sink: Box<dyn Recipient>,
     /// If it merges, its rows go through this, and then to [`encode_screened`](Self::encode_screened).
     pub screen: Option<Screen>,
     /// The written columns, then those that the path names.

@@ -8,13 +8,13 @@ use jsonmill_sdk::batch::{Projection, Schema};
 use jsonmill_sdk::protocol::{PortLayout, Source};
 use jsonmill_sdk::{Field, Settings};
 
-use super::columnar::{BatchFormat, ColumnarSink};
+use super::columnar::{BatchFormat, ColumnarOutput};
 use super::connector::{PluginSink, Rehearsed};
-use super::spooled::{SpooledSink, TableFormat};
-use super::tap::TapSink;
+use super::spooled::{SpooledOutput, TableFormat};
+use super::tap::TapOutput;
 use super::template::Template;
-use super::text::{RowFormat, TextSink};
-use super::{Destination, FORMATS, Format, Output, OutputId, Receive, Screen, Sink, format_of, sql};
+use super::text::{RowFormat, TextOutput};
+use super::{Destination, FORMATS, Format, Output, OutputId, Receive, Recipient, Screen, format_of, sql};
 use crate::connector::Connector;
 use crate::database::Database;
 use crate::database::connector::Remote;
@@ -61,13 +61,13 @@ pub struct Wanted<'a> {
 /// What it gives. The sink is made once the path has been checked too.
 pub struct Planned {
     choice: Choice,
-    sink: Box<dyn FnOnce(Destination, Schema) -> Box<dyn Sink>>,
+    sink: Box<dyn FnOnce(Destination, Schema) -> Box<dyn Recipient>>,
     is_row_by_row: bool,
     screen: Option<Screen>,
 }
 
 impl Planned {
-    fn new<S: Sink + 'static>(
+    fn new<S: Recipient + 'static>(
         choice: Choice,
         sink: impl FnOnce(Destination, Schema) -> S + 'static,
     ) -> Planned {
@@ -82,22 +82,22 @@ impl Planned {
     pub fn rows(choice: Choice, format: impl RowFormat) -> Planned {
         Planned {
             is_row_by_row: true,
-            ..Planned::new(choice, |destination, _| TextSink::new(format, destination))
+            ..Planned::new(choice, |destination, _| TextOutput::new(format, destination))
         }
     }
 
     pub fn batches(choice: Choice, format: impl BatchFormat) -> Planned {
-        Planned::new(choice, |destination, schema| ColumnarSink::new(format, destination, schema))
+        Planned::new(choice, |destination, schema| ColumnarOutput::new(format, destination, schema))
     }
 
     pub fn tables(choice: Choice, format: impl TableFormat) -> Planned {
-        Planned::new(choice, |destination, schema| SpooledSink::new(format, destination, schema))
+        Planned::new(choice, |destination, schema| SpooledOutput::new(format, destination, schema))
     }
 
     pub fn merged(choice: Choice, format: impl TableFormat, screen: Screen) -> Planned {
         let sink = |destination, mut schema: Schema| {
             schema.fields.splice(..0, Screen::leading_fields());
-            SpooledSink::new(format, destination, schema)
+            SpooledOutput::new(format, destination, schema)
         };
         Planned { screen: Some(screen), ..Planned::new(choice, sink) }
     }
@@ -416,7 +416,7 @@ impl Output {
             destination: Destination { label: format!("`{from}`"), is_live: true, ..Destination::default() },
             declared: None,
             screen: None,
-            sink: Box::new(TapSink(Mutex::new(receive))),
+            sink: Box::new(TapOutput(Mutex::new(receive))),
             fixes_timestamps: false,
             refuses_nul: false,
             projection: Projection::new(sources),

@@ -1,8 +1,8 @@
 //! Rows that a destination refuses after their sink has taken them.
 //!
 //! A sink plugin may learn of a bad row from its server's answer, and a database only when the commit loads its
-//! table. Both report it with [`Writing::refuse`](super::Writing::refuse), from `Sink::write`, from
-//! `Sink::prepare` or while the commit loads its tables, and then leave the row out. The engine does the rest. It
+//! table. Both report it with [`Writing::refuse`](super::Writing::refuse), from `Recipient::write`, from
+//! `Recipient::prepare` or while the commit loads its tables, and then leave the row out. The engine does the rest. It
 //! counts the row as rejected and not as written, and has it in the rejects and replay files before anything
 //! commits. If a transaction is lost and made again, the refusals of its tables are forgotten first, so a loader
 //! simply reports what each attempt finds.

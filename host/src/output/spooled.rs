@@ -8,10 +8,10 @@ use jsonmill_sdk::batch::Schema;
 use jsonmill_sdk::driver::origin_to_bytes;
 
 use super::file::OutFile;
+use super::recipient::{PIECE_BYTES, Receiver, Rows, Written};
 use super::shelf::{Blocks, Shelf};
-use super::sink::{PIECE_BYTES, Receiver, Rows, Written};
 use super::table::{Survey, Table};
-use super::{Commit, Destination, Encoded, Piece, Sink, Writing};
+use super::{Commit, Destination, Encoded, Piece, Recipient, Writing};
 use crate::parallel::lock;
 use crate::store::{Address, Showing};
 use crate::{Error, Result};
@@ -54,7 +54,7 @@ impl TableFile<'_> {
     }
 }
 
-pub struct SpooledSink<F> {
+pub struct SpooledOutput<F> {
     pub format: F,
     pub destination: Destination,
     schema: Schema,
@@ -82,9 +82,9 @@ struct PackedFiles {
     first_seen: IndexSet<String>,
 }
 
-impl<F: TableFormat> SpooledSink<F> {
+impl<F: TableFormat> SpooledOutput<F> {
     pub fn new(format: F, destination: Destination, schema: Schema) -> Self {
-        SpooledSink { format, destination, schema, state: Mutex::default() }
+        SpooledOutput { format, destination, schema, state: Mutex::default() }
     }
 
     fn hand_over(&self, packed: &mut PackedFiles, rows: &Rows, receive: Receiver) -> Result<()> {
@@ -102,7 +102,7 @@ impl<F: TableFormat> SpooledSink<F> {
     }
 }
 
-impl<F: TableFormat> Sink for SpooledSink<F> {
+impl<F: TableFormat> Recipient for SpooledOutput<F> {
     fn encode(&self, rows: &Rows, receive: Receiver) -> Result<()> {
         let files = std::iter::repeat_with(Packed::default).take(rows.files.count()).collect();
         let mut packed = PackedFiles { files, first_seen: IndexSet::new() };

@@ -5,17 +5,17 @@ use std::sync::Mutex;
 use jsonmill_abi::Origin;
 use jsonmill_sdk::batch::Batch;
 
-use super::sink::{Receiver, Rows, Written};
-use super::{Commit, Encoded, Piece, Sink, Writing};
+use super::recipient::{Receiver, Rows, Written};
+use super::{Commit, Encoded, Piece, Recipient, Writing};
 use crate::Result;
 use crate::parallel::lock;
 
 /// Takes the rows in order, with their JSON checked. `false` ends the run, as a success.
 pub type Receive = Box<dyn FnMut(Batch) -> bool + Send>;
 
-pub struct TapSink(pub Mutex<Receive>);
+pub struct TapOutput(pub Mutex<Receive>);
 
-impl Sink for TapSink {
+impl Recipient for TapOutput {
     fn encode(&self, rows: &Rows, receive: Receiver) -> Result<()> {
         // A batch keeps its input's buffer alive.
         receive(Encoded::Piece(Piece::new(512 << 10, rows.batch.clone())))

@@ -9,9 +9,9 @@ use jsonmill_sdk::batch::Array;
 
 use super::compress::BLOCK_BYTES;
 use super::file::OutFile;
+use super::recipient::{PIECE_BYTES, Receiver, Rows, Written};
 use super::shelf::Shelf;
-use super::sink::{PIECE_BYTES, Receiver, Rows, Written};
-use super::{Commit, Destination, Encoded, Piece, Sink, Writing};
+use super::{Commit, Destination, Encoded, Piece, Recipient, Writing};
 use crate::parallel::lock;
 use crate::store::{Address, Showing};
 use crate::{Error, Result};
@@ -49,7 +49,7 @@ pub trait RowFormat: Send + Sync + 'static {
     }
 }
 
-pub struct TextSink<F> {
+pub struct TextOutput<F> {
     format: F,
     destination: Destination,
     state: Mutex<State>,
@@ -85,9 +85,9 @@ impl Text {
     }
 }
 
-impl<F: RowFormat> TextSink<F> {
+impl<F: RowFormat> TextOutput<F> {
     pub fn new(format: F, destination: Destination) -> Self {
-        TextSink { format, destination, state: Mutex::default() }
+        TextOutput { format, destination, state: Mutex::default() }
     }
 
     fn showing(&self) -> Showing {
@@ -137,7 +137,7 @@ impl<F: RowFormat> TextSink<F> {
     }
 }
 
-impl<F: RowFormat> Sink for TextSink<F> {
+impl<F: RowFormat> Recipient for TextOutput<F> {
     fn open(&self, writing: &Writing) {
         let Destination { path, compression, is_live, .. } = &self.destination;
         let bytes = OPEN_BYTES + compression.map_or(0, |_| BLOCK_BYTES);

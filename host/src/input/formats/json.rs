@@ -10,7 +10,7 @@ use super::plain::OneColumn;
 use super::{Files, Format, JSON_FAMILY, Planned, Wanted};
 use crate::Result;
 use crate::input::Context;
-use crate::input::source::{Reader, Source};
+use crate::input::supply::{Reader, RowSupply};
 use crate::input::text::{
     Dialect, Framing, Parser, Position, RECORD_SEPARATOR, Scratch, Spelling, TextFile, Window,
 };
@@ -37,7 +37,7 @@ struct JsonFiles {
     column: Arc<OneColumn>,
 }
 
-impl Source for JsonFiles {
+impl RowSupply for JsonFiles {
     fn open(&self, part: usize, context: &Context) -> Result<Option<Box<dyn Reader>>> {
         let Some(entry) = self.files.entries.get(part).cloned() else { return Ok(None) };
         let format = self.files.format(part).name;

@@ -16,7 +16,7 @@ use jsonmill_sdk::Settings;
 use jsonmill_sdk::batch::Schema;
 
 use super::findings::Findings;
-use super::source::Source;
+use super::supply::RowSupply;
 use super::text::Window;
 use crate::job::{Location, file};
 use crate::repair::Repairs;
@@ -91,13 +91,13 @@ pub struct Wanted<'a> {
 
 pub struct Planned {
     pub schema: Schema,
-    pub source: Box<dyn Source>,
+    pub source: Box<dyn RowSupply>,
     /// What the user may not expect of how the files are read.
     pub notes: Vec<String>,
 }
 
 impl Planned {
-    pub fn new(schema: Schema, source: impl Source + 'static) -> Planned {
+    pub fn new(schema: Schema, source: impl RowSupply + 'static) -> Planned {
         Planned { schema, source: Box::new(source), notes: Vec::new() }
     }
 }

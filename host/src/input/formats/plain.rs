@@ -9,7 +9,7 @@ use jsonmill_sdk::{Field, Type};
 use super::{Files, Format, Planned, Wanted};
 use crate::Result;
 use crate::input::Context;
-use crate::input::source::{Reader, Source};
+use crate::input::supply::{Reader, RowSupply};
 use crate::input::text::{Dialect, Parser, Position, Scratch, TextFile};
 
 pub const TEXT: Format = Format {
@@ -31,7 +31,7 @@ struct PlainFiles {
     column: Arc<OneColumn>,
 }
 
-impl Source for PlainFiles {
+impl RowSupply for PlainFiles {
     fn open(&self, part: usize, context: &Context) -> Result<Option<Box<dyn Reader>>> {
         let Some(entry) = self.files.entries.get(part).cloned() else { return Ok(None) };
         let mut window = self.files.open(part, &context.control)?;

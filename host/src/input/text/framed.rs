@@ -11,7 +11,7 @@ use jsonmill_sdk::{Code, Error, Result, Type};
 use super::flaw::NOT_UTF8;
 use super::window::Buffer;
 use super::{TextFile, show_bytes};
-use crate::input::source::Records;
+use crate::input::supply::Records;
 use crate::input::{Decoded, Refusal, show_whole};
 
 /// The text of so many stays in the nearest caches while one column after another is taken from it.

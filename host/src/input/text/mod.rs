@@ -27,7 +27,7 @@ pub use values::Spelling;
 pub use window::Window;
 
 use super::findings::Findings;
-use super::source::{Cut, Reader, Records, Share};
+use super::supply::{Cut, Reader, Records, Share};
 use super::{Context, SHOWN_BYTES, show_bytes};
 use crate::store::Listed;
 use crate::{Error, Result};

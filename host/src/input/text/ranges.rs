@@ -20,7 +20,7 @@ use super::window::CHUNK_BYTES;
 use super::{Context, Framed, PassedOver, Position, TextFile, Window};
 use crate::input::Decoded;
 use crate::input::reading::{Stage, Taker, Turn};
-use crate::input::source::{Reader, Records, Share};
+use crate::input::supply::{Reader, Records, Share};
 use crate::parallel::lock;
 use crate::store::Ranges;
 use crate::{Error, Result};

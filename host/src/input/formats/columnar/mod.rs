@@ -19,7 +19,7 @@ use self::arrow_stream::WholeStream;
 use super::columns::{Names, apply_types};
 use super::{Files, Format, Planned, Wanted};
 use crate::arrow::Importer;
-use crate::input::source::{Cut, Reader, Records, Share, Source};
+use crate::input::supply::{Cut, Reader, Records, RowSupply, Share};
 use crate::input::{Context, Decoded, Refusal};
 use crate::parallel::lock;
 use crate::store::RangeReader;
@@ -177,7 +177,7 @@ struct ColumnarFiles {
     pipes: Mutex<HashMap<usize, Batches>>,
 }
 
-impl Source for ColumnarFiles {
+impl RowSupply for ColumnarFiles {
     fn open(&self, part: usize, context: &Context) -> Result<Option<Box<dyn Reader>>> {
         part.checked_sub(1).map_or(Ok(()), |before| self.files.entries[before].check_whole())?;
         if part == self.files.entries.len() {

@@ -19,7 +19,7 @@ use jsonmill_sdk::{Conversion, Field};
 use super::columns::{Names, apply_types};
 use super::{Files, Format, Planned, Wanted};
 use crate::input::Context;
-use crate::input::source::{Reader, Share, Source};
+use crate::input::supply::{Reader, RowSupply, Share};
 use crate::input::text::{Dialect, Position, TextFile, Window};
 use crate::job::file;
 use crate::parallel::lock;
@@ -141,7 +141,7 @@ struct CsvFiles {
     pipes: Mutex<HashMap<usize, Window>>,
 }
 
-impl Source for CsvFiles {
+impl RowSupply for CsvFiles {
     fn open(&self, part: usize, context: &Context) -> Result<Option<Box<dyn Reader>>> {
         let table = match self.tables.get(part) {
             Some(Some(table)) => table,

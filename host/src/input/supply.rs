@@ -12,7 +12,7 @@ use crate::state::Positions;
 ///
 /// In a run, the parts are opened once each and in order, on any thread, and the next only after the
 /// reader before it has ended. An error from any call fails the run, after the rows that came before it.
-pub trait Source: Send + Sync {
+pub trait RowSupply: Send + Sync {
     /// `None` after the last part.
     fn open(&self, part: usize, context: &Context) -> Result<Option<Box<dyn Reader>>>;
 

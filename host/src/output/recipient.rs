@@ -32,7 +32,7 @@ pub const PIECE_BYTES: usize = 4 << 20;
 ///
 /// An error from any call fails the run. The sink is then dropped, which must leave its destination as it was,
 /// except where that is live. A sink on a skipped branch is opened and dropped.
-pub trait Sink: Send + Sync {
+pub trait Recipient: Send + Sync {
     /// Takes its share of the budget. It must not touch the destination yet.
     fn open(&self, writing: &Writing) {
         let _ = writing;
