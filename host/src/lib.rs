@@ -14,6 +14,7 @@ mod database;
 mod digits;
 mod engine;
 mod error;
+mod formats;
 mod hen_file;
 mod id;
 mod infer;

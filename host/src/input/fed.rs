@@ -7,7 +7,7 @@ use jsonmill_abi::Origin;
 use jsonmill_sdk::batch::{Batch, Schema};
 use jsonmill_sdk::{Field, Settings, Type};
 
-use super::formats::{ArrowBatches, JSON_FAMILY, Planned, apply_types, format_of, named};
+use super::format::{ArrowBatches, JSON_FAMILY, Planned, apply_types, format_of, named};
 use super::supply::{Cut, Reader, Records, RowSupply, Share};
 use super::{Context, Decoded};
 use crate::Result;

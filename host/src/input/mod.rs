@@ -3,23 +3,24 @@
 //! Each input has a [`RowSupply`], which `formats` makes for it. A [`Reading`] deals its work out to threads
 //! and numbers the records.
 
+pub(crate) mod columns;
 mod connector;
 mod fed;
 mod findings;
 mod fingerprint;
-mod formats;
+pub(crate) mod format;
 mod incremental;
 mod plan;
 mod reading;
 mod replayed;
-mod supply;
-mod text;
+pub(crate) mod supply;
+pub(crate) mod text;
 
 use std::sync::Arc;
 
 pub use connector::Spot;
 pub use fed::{Batches, Feed};
-pub use formats::{FORMATS, format_of, reads_header_from_stdin};
+pub use format::{FORMATS, format_of, reads_header_from_stdin};
 pub use incremental::{Memory, are_of_files, forgetting};
 use jsonmill_abi::Origin;
 use jsonmill_sdk::batch::{Array, Schema};

@@ -10,7 +10,7 @@ use jsonmill_sdk::{Field, Settings};
 use super::connector::PluginSource;
 use super::fed::Fed;
 use super::fingerprint::FileEnd;
-use super::formats::{Files, Planned, Wanted, apply_types, format_of, is_archive, named};
+use super::format::{Files, Planned, Wanted, apply_types, format_of, is_archive, named};
 use super::incremental::Listing;
 use super::{Added, Feed, Input, Memory};
 use crate::id::InputId;

@@ -10,7 +10,7 @@ use jsonmill_sdk::batch::{Builder, Schema};
 use jsonmill_sdk::protocol::Source as Found;
 use jsonmill_sdk::{Code, Conversion, Field, JsonText, Settings, Type, Value};
 
-use super::formats::{CsvColumns, apply_types, format_of, is_csv, named};
+use super::format::{CsvColumns, apply_types, format_of, is_csv, named};
 use super::supply::{Cut, Reader, Records, RowSupply, Share};
 use super::{Context, Decoded, Input, Refusal};
 use crate::id::Id;

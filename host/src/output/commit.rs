@@ -88,7 +88,7 @@ impl Commit {
     }
 
     /// Completes a file that one output has written.
-    pub(super) fn add(&mut self, file: OutFile, rows: u64) -> Result<()> {
+    pub fn add(&mut self, file: OutFile, rows: u64) -> Result<()> {
         let address = file.address().clone();
         let Some(mut transaction) = file.finish()? else {
             self.add_live(&address, rows);

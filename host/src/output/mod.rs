@@ -4,26 +4,26 @@
 //! whole table is spelled, and leave the rest to `text`, `columnar` or `spooled`.
 
 mod budget;
-mod columnar;
+pub(crate) mod columnar;
 mod commit;
 mod compress;
 mod connector;
 mod destination;
-mod encoders;
-mod file;
+pub(crate) mod encoders;
+pub(crate) mod file;
 mod formats;
-mod plan;
+pub(crate) mod plan;
 mod recipient;
 mod refusals;
 mod reserved;
 mod shelf;
-mod spooled;
+pub(crate) mod spooled;
 mod sql;
 mod strays;
 mod table;
 mod tap;
 mod template;
-mod text;
+pub(crate) mod text;
 
 use std::path::Path;
 

@@ -1,15 +1,14 @@
 //! The formats that an output can have. A new one needs its own file, and its two lines here.
 
-mod arrow;
-mod csv;
-mod geojson;
-mod json;
-mod parquet;
 mod sqlite;
 mod xlsx;
 
 use super::plan::{Planned, Wanted};
 use crate::Result;
+use crate::formats::arrow::write as arrow;
+use crate::formats::csv::write as csv;
+use crate::formats::json::{geojson, write as json};
+use crate::formats::parquet::write as parquet;
 use crate::job::file::extension;
 
 pub const FORMATS: &[&Format] = &[
@@ -33,7 +32,7 @@ pub struct Format {
     /// The keys of an `[[output]]` that it takes, beside those that all do. With `table`, outputs can share a file.
     pub options: &'static [&'static str],
     /// Checks those, and chooses the columns.
-    pub(super) plan: fn(&Wanted) -> Result<Planned>,
+    pub plan: fn(&Wanted) -> Result<Planned>,
 }
 
 pub fn format_of(path: &str) -> Option<&'static Format> {

@@ -54,7 +54,7 @@ pub fn open(
     is_wanted: &dyn Fn(&str) -> bool,
 ) -> Result<(ParquetRecordBatchReader, Vec<String>), Box<dyn std::error::Error>> {
     let (footer, footer_start) = footer(&file)?;
-    super::joined::check_parquet(&*file.ranges, &footer, footer_start)?;
+    crate::formats::joined_files::check_parquet(&*file.ranges, &footer, footer_start)?;
     let stated = footer.file_metadata();
     let leaves = stated.schema_descr().columns();
     let is_mended = leaves

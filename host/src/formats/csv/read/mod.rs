@@ -16,9 +16,9 @@ use header::{Header, Search};
 use jsonmill_sdk::batch::Schema;
 use jsonmill_sdk::{Conversion, Field};
 
-use super::columns::{Names, apply_types};
-use super::{Files, Format, Planned, Wanted};
 use crate::input::Context;
+use crate::input::columns::{Names, apply_types};
+use crate::input::format::{Files, Format, Planned, Wanted};
 use crate::input::supply::{Reader, RowSupply, Share};
 use crate::input::text::{Dialect, Position, TextFile, Window};
 use crate::job::file;

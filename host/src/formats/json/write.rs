@@ -3,8 +3,8 @@
 use jsonmill_json::text::write_pretty;
 use jsonmill_sdk::batch::{Array, RowWriter};
 
-use super::Format;
 use crate::Result;
+use crate::output::Format;
 use crate::output::plan::{Planned, Wanted};
 use crate::output::text::RowFormat;
 

@@ -6,10 +6,10 @@ use jsonmill_abi::Text;
 use jsonmill_sdk::batch::Builder;
 use jsonmill_sdk::{Code, Error, Field};
 
-use super::plain::OneColumn;
-use super::{Files, Format, JSON_FAMILY, Planned, Wanted};
 use crate::Result;
+use crate::formats::text::OneColumn;
 use crate::input::Context;
+use crate::input::format::{Files, Format, JSON_FAMILY, Planned, Wanted};
 use crate::input::supply::{Reader, RowSupply};
 use crate::input::text::{
     Dialect, Framing, Parser, Position, RECORD_SEPARATOR, Scratch, Spelling, TextFile, Window,

@@ -6,9 +6,9 @@ use jsonmill_abi::Text;
 use jsonmill_sdk::batch::{Builder, Schema};
 use jsonmill_sdk::{Field, Type};
 
-use super::{Files, Format, Planned, Wanted};
 use crate::Result;
 use crate::input::Context;
+use crate::input::format::{Files, Format, Planned, Wanted};
 use crate::input::supply::{Reader, RowSupply};
 use crate::input::text::{Dialect, Parser, Position, Scratch, TextFile};
 

@@ -5,8 +5,8 @@ use jsonmill_sdk::batch::{Array, RowWriter};
 use jsonmill_sdk::protocol::Source;
 use jsonmill_sdk::{Code, Conversion, Error, Type, Value};
 
-use super::Format;
-use super::json::write_element;
+use super::write::write_element;
+use crate::output::Format;
 use crate::output::plan::{Planned, Wanted};
 use crate::output::text::RowFormat;
 

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use arrow_ipc::writer::{FileWriter, StreamWriter};
 
-use super::Format;
 use crate::arrow::{Layout, Parts};
 use crate::output::Commit;
+use crate::output::Format;
 use crate::output::columnar::{BatchFile, BatchFormat, write_table};
 use crate::output::encoders::Encoders;
 use crate::output::file::OutFile;

@@ -18,9 +18,9 @@ use parquet::basic::Compression;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use text::TextColumn;
 
-use super::Format;
 use crate::arrow::{Layout, Parts};
 use crate::output::Commit;
+use crate::output::Format;
 use crate::output::columnar::{BatchFile, BatchFormat, MOST_DENSE_COLUMNS, write_table};
 use crate::output::encoders::Encoders;
 use crate::output::file::OutFile;

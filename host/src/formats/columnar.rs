@@ -1,10 +1,5 @@
 //! Parquet files, and Arrow files and streams.
 
-mod arrow_stream;
-mod joined;
-mod parquet;
-mod thrift;
-
 use std::collections::HashMap;
 use std::io::BufReader;
 use std::sync::{Arc, Mutex};
@@ -15,10 +10,11 @@ use jsonmill_abi::Origin;
 use jsonmill_sdk::batch::{Schema, same_name};
 use jsonmill_sdk::{Field, Type};
 
-use self::arrow_stream::WholeStream;
-use super::columns::{Names, apply_types};
-use super::{Files, Format, Planned, Wanted};
+use super::arrow::stream::WholeStream;
+use super::joined_files;
 use crate::arrow::Importer;
+use crate::input::columns::{Names, apply_types};
+use crate::input::format::{Files, Format, Planned, Wanted};
 use crate::input::supply::{Cut, Reader, Records, RowSupply, Share};
 use crate::input::{Context, Decoded, Refusal};
 use crate::parallel::lock;
@@ -155,10 +151,10 @@ fn open(
     }
     let open = || -> Result<(Batches, _), Box<dyn std::error::Error>> {
         let batches: Batches = if files.format(file).name == PARQUET.name {
-            let (batches, void) = parquet::open(reader, ROWS, is_wanted)?;
+            let (batches, void) = super::parquet::read::open(reader, ROWS, is_wanted)?;
             return Ok((Box::new(batches), void));
         } else if is_arrow_file {
-            joined::check_arrow(&*reader.ranges)?;
+            joined_files::check_arrow(&*reader.ranges)?;
             Box::new(FileReader::try_new(BufReader::new(reader), None)?)
         } else {
             Box::new(WholeStream::open(reader)?)

@@ -6,10 +6,10 @@ use jsonmill_json::{Decimal, Kind, text};
 use jsonmill_sdk::Value;
 use jsonmill_sdk::batch::Array;
 
-use super::Format;
 use crate::Result;
 use crate::job::file;
 use crate::output::Commit;
+use crate::output::Format;
 use crate::output::plan::{Planned, Wanted};
 use crate::output::spooled::{TableFile, TableFormat};
 use crate::output::text::RowFormat;

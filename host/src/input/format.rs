@@ -1,16 +1,10 @@
 //! The formats that an input can have. A new one needs its own file, and a line in [`FORMATS`].
 
-mod columnar;
-mod columns;
-mod csv;
-mod json;
-mod plain;
-
 use std::sync::Arc;
 
-pub use columnar::ArrowBatches;
-pub use columns::apply_types;
-pub use csv::Columns as CsvColumns;
+pub use super::columns::apply_types;
+pub use crate::formats::columnar::ArrowBatches;
+pub use crate::formats::csv::read::Columns as CsvColumns;
 use encoding_rs::Encoding;
 use jsonmill_sdk::Settings;
 use jsonmill_sdk::batch::Schema;
@@ -18,6 +12,9 @@ use jsonmill_sdk::batch::Schema;
 use super::findings::Findings;
 use super::supply::RowSupply;
 use super::text::Window;
+use crate::formats::csv::read as csv;
+use crate::formats::json::read as json;
+use crate::formats::{columnar, text};
 use crate::job::{Location, file};
 use crate::repair::Repairs;
 use crate::store::Listed;
@@ -32,7 +29,7 @@ pub const FORMATS: &[&Format] = &[
     &csv::TSV,
     &columnar::PARQUET,
     &columnar::ARROW,
-    &plain::TEXT,
+    &text::TEXT,
 ];
 
 pub const JSON_FAMILY: &str = "json";
@@ -40,13 +37,13 @@ pub const JSON_FAMILY: &str = "json";
 pub struct Format {
     pub name: &'static str,
     /// In lower case.
-    extensions: &'static [&'static str],
+    pub extensions: &'static [&'static str],
     /// The formats of one family can be mixed in an input, and share their `plan`.
     pub family: &'static str,
     /// The keys of an `[[input]]` that it takes, beside those that all do.
-    pub(super) options: &'static [&'static str],
+    pub options: &'static [&'static str],
     /// Checks the options, and finds the columns. It may read the start of each file.
-    pub(super) plan: fn(&Wanted) -> Result<Planned>,
+    pub plan: fn(&Wanted) -> Result<Planned>,
 }
 
 pub fn format_of(name: &str) -> &'static Format {
@@ -125,12 +122,12 @@ impl Files {
     }
 
     /// Where the files name the columns, nothing more can be checked without them.
-    fn require_all(&self) -> Result<()> {
+    pub fn require_all(&self) -> Result<()> {
         self.missing.clone().map_or(Ok(()), Err)
     }
 
     /// The file's bytes, decompressed and decoded.
-    fn open(&self, file: usize, control: &Arc<Control>) -> Result<Window> {
+    pub fn open(&self, file: usize, control: &Arc<Control>) -> Result<Window> {
         Window::open(&self.entries[file].address, self.encoding, None, control)
     }
 }

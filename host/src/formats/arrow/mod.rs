@@ -1,0 +1,4 @@
+//! Arrow's file format, and its stream.
+
+pub mod stream;
+pub mod write;

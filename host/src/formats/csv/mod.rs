@@ -1,0 +1,4 @@
+//! CSV and TSV.
+
+pub mod read;
+pub mod write;

@@ -1,0 +1,5 @@
+//! Parquet.
+
+pub mod read;
+mod thrift;
+pub mod write;
