@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde_json::{Value as Json, json};
 
 use super::{Session, key_values};
-use crate::database::Database;
 use crate::job::file::extension;
+use crate::load::database::Database;
 use crate::output::{FORMATS, Format, format_of};
 use crate::{Error, Job, JobOptions, Result};
 

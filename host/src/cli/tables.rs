@@ -9,8 +9,8 @@ use super::args::{DatabaseArgs, TablesCommand};
 use super::destination::Destination;
 use super::peek::align;
 use super::{Session, print, tell};
-use crate::database::ledger::{Ledger, ListedTable};
-use crate::database::{self, Database};
+use crate::load::database::{self, Database};
+use crate::load::ledger::{Ledger, ListedTable};
 use crate::{Error, JobOptions, Result};
 
 pub fn execute(command: TablesCommand, options: &JobOptions, session: &Session) -> Result<()> {

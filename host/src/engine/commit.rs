@@ -16,11 +16,11 @@ use super::set_aside::too_many;
 use super::watch::{Intake, Watch};
 use crate::id::{ById, InputId, NodeId};
 use crate::input::Mark;
+use crate::load::state::Progress;
 use crate::output::{Piece, Writing};
 use crate::parallel::lock;
 use crate::plan::{Node, Plan};
 use crate::report::{Changes, FileReport};
-use crate::state::Progress;
 use crate::{Error, Result};
 
 /// A plugin that puts values into its warnings must not fill the memory with them.

@@ -15,13 +15,13 @@ use serde::{Deserialize, Serialize};
 use super::kept_line::{line_of_refusal, line_of_row};
 use super::rejects::{Reject, Rejecter};
 use crate::id::{Id, InputId};
+use crate::load::state::State;
+use crate::load::state::facts::LastBatch;
 use crate::output::Refusal;
 use crate::plan::{Node, Plan, Replay};
 use crate::replay::{Batch, Line, Reason, records};
 use crate::report::FileReport;
 use crate::spool::{Entries, Queue};
-use crate::state::State;
-use crate::state::facts::LastBatch;
 use crate::{Error, Result, clock};
 
 /// An input's place in the job, and a record's number in that input.

@@ -6,11 +6,11 @@ use super::commit::Committer;
 use super::rejects::Rejecter;
 use super::unfinished;
 use crate::id::NodeId;
+use crate::load::state::State;
 use crate::output::{Advance, Commit, Output, Writing};
 use crate::parallel::lock;
 use crate::plan::{Node, Plan};
 use crate::report::rows;
-use crate::state::State;
 use crate::{Error, Result};
 
 impl Committer {

@@ -7,7 +7,8 @@ use jsonmill_sdk::Code;
 use super::rejects::Reject;
 use super::{Engine, Wave};
 use crate::id::NodeId;
-use crate::output::{Encoded, Screen};
+use crate::load::Screen;
+use crate::output::Encoded;
 use crate::parallel::lock;
 use crate::{Error, Result};
 

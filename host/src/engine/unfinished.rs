@@ -1,10 +1,10 @@
 //! Clears away the files of a commit that a run has begun and not finished.
 
+use crate::load::state::State;
+use crate::load::state::facts::Begun;
 use crate::output::Writing;
 use crate::parallel::lock;
 use crate::plan::Plan;
-use crate::state::State;
-use crate::state::facts::Begun;
 use crate::{Error, Result};
 
 /// Called when the commit that takes its number is about to show its own files. Those may have other names, as

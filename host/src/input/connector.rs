@@ -12,8 +12,8 @@ use super::supply::{Cut, Reader, Records, RowSupply, Share};
 use super::{Context, Decoded, Mark, Refusal, Surroundings};
 use crate::connector::{Connector, Seal};
 use crate::job::Location;
+use crate::load::state::Positions;
 use crate::parallel::lock;
-use crate::state::Positions;
 use crate::{Error, Result};
 
 /// Where in its source a record stands, such as a partition and an offset.

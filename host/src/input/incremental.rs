@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use super::fingerprint::{FileEnd, Fingerprint};
 use crate::job::Location;
-use crate::state::{Amendments, Positions, State};
+use crate::load::state::{Amendments, Positions, State};
 use crate::store::{Identity, Listed, identity, scheme};
 use crate::{Control, Error, Result};
 

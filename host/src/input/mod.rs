@@ -67,7 +67,7 @@ pub struct Input {
     /// By file. Of those in an archive, only the last has one.
     file_ends: Vec<Option<fingerprint::FileEnd>>,
     /// What the state should learn of the files that an earlier run has read.
-    pub amendments: crate::state::Amendments,
+    pub amendments: crate::load::state::Amendments,
     /// The last of the fixed columns.
     added: Vec<Added>,
 }

@@ -6,7 +6,7 @@ use jsonmill_sdk::batch::{Array, Batch};
 use super::Context;
 use super::reading::{Stage, Taker, Turn};
 use crate::Result;
-use crate::state::Positions;
+use crate::load::state::Positions;
 
 /// The rows of one input. They come in parts, such as files, which are numbered from 0.
 ///

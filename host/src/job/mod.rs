@@ -72,7 +72,7 @@ pub struct Tabulated {
     /// The records' table, if it is inferred and there is one.
     pub root: Option<String>,
     /// If the tables go into a database.
-    pub revision: Option<crate::database::revision::Revision>,
+    pub revision: Option<crate::load::revision::Revision>,
 }
 
 /// Says that the job runs the records of its replay file, which may be older than what its outputs hold.

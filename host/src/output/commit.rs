@@ -8,14 +8,14 @@ use indexmap::IndexMap;
 use indexmap::map::Entry;
 
 use super::file::OutFile;
-use super::sql::Load;
 use super::{OutputId, Writing};
 use crate::connector::retry;
-use crate::database::{Database, Session};
+use crate::load::Load;
+use crate::load::database::{Database, Session};
+use crate::load::state::facts::Begun;
+use crate::load::state::{Home, Progress, State};
 use crate::parallel::lock;
 use crate::report::{Changes, FileReport};
-use crate::state::facts::Begun;
-use crate::state::{Home, Progress, State};
 use crate::store::{Address, Identity, PUBLISHING, Transaction, sync_file};
 use crate::{Error, Result};
 
@@ -34,7 +34,7 @@ pub struct Commit {
     /// By the output's label.
     pub changes: Vec<(String, Changes)>,
     /// The tables of the databases that haven't committed.
-    pub(super) loads: Vec<Load>,
+    pub(crate) loads: Vec<Load>,
     /// The outputs that may refuse rows while those are loaded, with their labels.
     pub(super) refusers: Vec<(OutputId, String)>,
     /// Of all but databases.
@@ -81,7 +81,7 @@ impl Commit {
     }
 
     /// Lists a file or a table of one in the report.
-    pub(super) fn list(&mut self, name: &str, table: Option<&str>, rows: u64) {
+    pub(crate) fn list(&mut self, name: &str, table: Option<&str>, rows: u64) {
         if name != "-" {
             self.files.push(FileReport { path: name.to_owned(), table: table.map(str::to_owned), rows });
         }
@@ -128,7 +128,7 @@ impl Commit {
             .ok_or_else(|| written_twice(&address.name))
     }
 
-    pub(super) fn session(&mut self, database: &dyn Database) -> Result<&mut dyn Session> {
+    pub(crate) fn session(&mut self, database: &dyn Database) -> Result<&mut dyn Session> {
         let session = match self.sessions.entry(database.place()) {
             Entry::Occupied(begun) => begun.into_mut(),
             Entry::Vacant(new) if self.places.contains_key(new.key()) => {
@@ -141,13 +141,13 @@ impl Commit {
     }
 
     /// Whether another transaction of this commit is open on the same database, as another user.
-    pub(super) fn has_session_beside(&self, database: &dyn Database) -> bool {
+    pub(crate) fn has_session_beside(&self, database: &dyn Database) -> bool {
         let is_on_server = |place: &Identity| !matches!(place, Identity::Local(_));
         self.sessions.keys().any(|place| is_on_server(place) && *place != database.place())
     }
 
     /// Whether further transactions should keep no file open while they wait.
-    pub(super) fn is_crowded(&self) -> bool {
+    pub(crate) fn is_crowded(&self) -> bool {
         self.transactions.len() + self.sessions.len() > 32
     }
 
@@ -215,7 +215,7 @@ impl Commit {
     }
 
     /// Undoes all that has been loaded and not committed, so that it can be loaded in another way.
-    pub(super) fn roll_back_databases(&mut self, writing: &Writing) -> Result<()> {
+    pub(crate) fn roll_back_databases(&mut self, writing: &Writing) -> Result<()> {
         self.sessions.clear();
         self.forget_refusals(writing)
     }

@@ -16,11 +16,10 @@ pub(crate) mod plan;
 mod recipient;
 mod refusals;
 mod reserved;
-mod shelf;
+pub(crate) mod shelf;
 pub(crate) mod spooled;
-mod sql;
 mod strays;
-mod table;
+pub(crate) mod table;
 mod tap;
 mod template;
 pub(crate) mod text;
@@ -37,10 +36,10 @@ pub use recipient::{Encoded, Piece, Recipient, Writing};
 use recipient::{Receiver, Rows};
 pub use refusals::{Excess, MOST_IN_A_ROW, Refusal, RowPlace, Tolerance};
 pub use reserved::Reserved;
-pub use sql::{Screen, Screened};
 pub use tap::Receive;
 
 use crate::id::PortId;
+use crate::load::{Screen, Screened};
 use crate::{Error, Result};
 
 /// One port's way out.
@@ -183,7 +182,7 @@ fn with_six_places(timestamps: &Array) -> Array {
 }
 
 /// Into an empty text.
-fn write_six_places(micros: i64, text: &mut String) {
+pub fn write_six_places(micros: i64, text: &mut String) {
     Value::Timestamp(micros).write_text(text);
     text.truncate("2026-01-31T12:00:00".len());
     *text += &format!(".{:06}Z", micros.rem_euclid(1_000_000));

@@ -14,13 +14,14 @@ use super::spooled::{SpooledOutput, TableFormat};
 use super::tap::TapOutput;
 use super::template::Template;
 use super::text::{RowFormat, TextOutput};
-use super::{Destination, FORMATS, Format, Output, OutputId, Receive, Recipient, Screen, format_of, sql};
+use super::{Destination, FORMATS, Format, Output, OutputId, Receive, Recipient, format_of};
 use crate::connector::Connector;
-use crate::database::Database;
-use crate::database::connector::Remote;
 use crate::id::{Id, PortId};
 use crate::job::file::{self, IfExists, extension};
 use crate::job::{JobIdentity, Location, Tabulated};
+use crate::load::database::Database;
+use crate::load::database::connector::Remote;
+use crate::load::{self, Screen};
 use crate::{Error, Result, store};
 
 /// One of the ports that an `[[output]]` writes.
@@ -308,7 +309,7 @@ impl Wanted<'_> {
         }
         let refuses_nul = database.refuses_nul();
         Ok(Settled {
-            planned: sql::plan(self, Some(Arc::new(database)))?,
+            planned: load::plan(self, Some(Arc::new(database)))?,
             destination,
             format: None,
             refuses_nul,

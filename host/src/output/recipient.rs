@@ -13,9 +13,9 @@ use super::refusals::{Refusal, Refusals};
 use super::template::Files;
 use super::{Commit, Reserved};
 use crate::job::Replaying;
+use crate::load::state::State;
 use crate::parallel::{Pool, lock};
 use crate::spool::Spool;
-use crate::state::State;
 use crate::{Control, Error, Result};
 
 /// Rows can share one large value, so a small batch may still be far too large to encode at once.

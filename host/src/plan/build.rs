@@ -11,12 +11,12 @@ use crate::id::{InputId, PortId};
 use crate::input::{Feed, Given, Input, Memory, Surroundings};
 use crate::job::Location;
 use crate::job::file::{self, IfExists, OneOrMore};
+use crate::load::state::Positions;
+use crate::load::state::facts::Sources;
 use crate::output::{Output, Sibling, Wanted};
 use crate::parallel::lock;
 use crate::plugins::{Entry, Role, calls};
 use crate::report::PluginReport;
-use crate::state::Positions;
-use crate::state::facts::Sources;
 use crate::{Error, Job, Result};
 
 impl Job {

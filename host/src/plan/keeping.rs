@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::Replay;
 use crate::connector::Connector;
 use crate::input::{are_of_files, forgetting};
+use crate::load::state::facts::{SourceIdentity, Sources};
+use crate::load::state::{Home, Positions, State};
 use crate::replay::{SET_ASIDE, records};
-use crate::state::facts::{SourceIdentity, Sources};
-use crate::state::{Home, Positions, State};
 use crate::{Control, Error, Job, Result, log};
 
 impl Job {

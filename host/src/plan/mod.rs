@@ -29,9 +29,9 @@ use crate::id::{ById, Id, InputId, NodeId, PortId};
 use crate::input::{Batches, Feed, Input};
 use crate::job::Replaying;
 use crate::job::file::Rejects;
+use crate::load::state::State;
 use crate::output::{Output, Receive, Reserved};
 use crate::report::PluginReport;
-use crate::state::State;
 
 /// How a caller connects to a job, in place of its files.
 #[derive(Default)]

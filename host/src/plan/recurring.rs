@@ -6,14 +6,14 @@ use std::time::Duration;
 use jsonmill_sdk::connector::calls::Kind;
 
 use super::{Node, Plan, Timing};
-use crate::database::Database;
-use crate::database::connector::Remote;
-use crate::database::sqlite::Sqlite;
 use crate::input::Input;
+use crate::load::database::Database;
+use crate::load::database::connector::Remote;
+use crate::load::database::sqlite::Sqlite;
+use crate::load::state::Home;
+use crate::load::state::facts::Begun;
 use crate::output::format_of;
 use crate::parallel::lock;
-use crate::state::Home;
-use crate::state::facts::Begun;
 use crate::store::{self, Address};
 use crate::{Control, Job, Result};
 

@@ -10,10 +10,10 @@ use crate::id::{Id, InputId};
 use crate::input::{Feed, Given, Input, Surroundings, reads_header_from_stdin};
 use crate::job::file::{self, Absent, IfExists};
 use crate::job::{Location, Replaying};
+use crate::load::state::facts::LastBatch;
+use crate::load::state::{Home, State};
 use crate::plugins::Role;
 use crate::replay::{Backlog, Batch, ReplayFile, Rules};
-use crate::state::facts::LastBatch;
-use crate::state::{Home, State};
 use crate::store::{self, Address};
 use crate::{Control, Error, ErrorKind, Job, Result};
 

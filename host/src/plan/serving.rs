@@ -4,9 +4,9 @@
 use std::collections::BTreeSet;
 
 use super::Plan;
+use crate::load::state::State;
+use crate::load::state::facts::{Paths, Tables};
 use crate::parallel::lock;
-use crate::state::State;
-use crate::state::facts::{Paths, Tables};
 use crate::{Error, Job, Result};
 
 /// Where a job's rows go.

@@ -8,10 +8,10 @@ use super::super::tell;
 use super::survey::Survey;
 use super::{Tabulation, is_pipe, keeps_tables, revise, temporary};
 use crate::cli::reading::REJECTS_ADVICE;
-use crate::database::revision::Revision;
 use crate::hen_file::Definitions;
 use crate::infer::{Inference, Inferred, Neighbours, Wishes};
 use crate::job::Tabulated;
+use crate::load::revision::Revision;
 use crate::{Error, Result};
 
 const SHEET_NAME_LENGTH: usize = 31;

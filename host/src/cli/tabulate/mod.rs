@@ -16,7 +16,7 @@ use super::args::Tabulate;
 use super::destination::Destination;
 use super::reading::{for_flags, respell_for_flags};
 use super::{Session, print, tell};
-use crate::database::revision::Revision;
+use crate::load::revision::Revision;
 use crate::store::Staged;
 use crate::{Error, Job, JobOptions, Plan, Report, Result};
 

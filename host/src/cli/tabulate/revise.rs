@@ -6,10 +6,10 @@ use jsonmill_json::{Ending, Path, Segment};
 use jsonmill_sdk::{Conversion, Type};
 use serde_json::Value as Json;
 
-use crate::database::revision::Correction;
 use crate::hen_file::{
     Definitions, TYPE, TableDefinition, is_true, name_of, paths_of, segments, start_of, type_of,
 };
+use crate::load::revision::Correction;
 use crate::{Error, Result};
 
 const INFERRED: &str = "inferred";

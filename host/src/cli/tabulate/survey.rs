@@ -4,10 +4,10 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use super::super::destination::Destination;
-use crate::database::ledger::{Filling, Ledger};
-use crate::database::{Database, Session};
 use crate::hen_file::{Definitions, name_of};
 use crate::infer::{Marks, Neighbours, Verdict, Wishes};
+use crate::load::database::{Database, Session};
+use crate::load::ledger::{Filling, Ledger};
 use crate::{Error, Result};
 
 pub struct Survey<'a> {

@@ -4,10 +4,10 @@ use jsonmill_sdk::Field;
 
 use super::Format;
 use crate::Result;
-use crate::database::sqlite::check_columns;
 use crate::job::file::extension;
+use crate::load;
+use crate::load::database::sqlite::check_columns;
 use crate::output::plan::{Planned, Wanted};
-use crate::output::sql;
 
 pub const SQLITE: Format = Format {
     name: "sqlite",
@@ -39,5 +39,5 @@ fn plan(wanted: &Wanted) -> Result<Planned> {
         return Err(refuse(format!("a SQLite table can't be named {table:?}")));
     }
     check_columns(choice.schema.fields.iter().map(Field::name)).map_err(refuse)?;
-    sql::plan(wanted, None)
+    load::plan(wanted, None)
 }
