@@ -31,7 +31,7 @@ mod python;
 pub mod repair;
 mod replay;
 mod report;
-mod run_if;
+mod row_test;
 pub mod scenario;
 mod secrets;
 mod spool;

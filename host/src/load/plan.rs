@@ -14,7 +14,7 @@ use crate::job::file::{Absent, IfExists, NewColumns};
 use crate::load::database::Database;
 use crate::load::ledger::Link;
 use crate::output::plan::{Choice, Planned, Sibling, Wanted};
-use crate::run_if::RowTest;
+use crate::row_test::RowTest;
 
 /// The share of the stored records that a snapshot may lack, unless the job says otherwise.
 const DEFAULT_MAX_DELETED: f64 = 0.5;

@@ -6,7 +6,7 @@ use jsonmill_sdk::{Code, Error, Field, JsonText, Type, Value};
 use super::rows::LEADING;
 use super::target::FamilyId;
 use super::unchanged::{Placeholder, Unchanged};
-use crate::run_if::RowTest;
+use crate::row_test::RowTest;
 
 pub struct Screen {
     pub family: FamilyId,

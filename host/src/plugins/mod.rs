@@ -14,7 +14,7 @@ use jsonmill_sdk::did_you_mean;
 use jsonmill_sdk::driver::{Plugin, linked_library};
 use load::Refusal;
 
-use crate::{Error, Result, connector, run_if, store};
+use crate::{Error, Result, connector, store};
 
 /// Whether a refused library's message includes the whole comparison of its types.
 pub static VERBOSE: AtomicBool = AtomicBool::new(false);
@@ -141,7 +141,7 @@ impl Registry {
     ) -> Result<Registry> {
         crate::secrets::listen_to(linked_library());
         let linked = Plugin::list(linked_library()).map_err(Error::job)?.into_iter();
-        let linked = linked.filter(|plugin| with_builtin || plugin.description.name == run_if::NAME);
+        let linked = linked.filter(|plugin| with_builtin || plugin.description.name == jsonmill_run_if::NAME);
         let entries = linked.map(|plugin| Entry { plugin, library: None }).collect();
         let mut registry = Registry { entries, python, ..Registry::default() };
         for path in named {

@@ -31,8 +31,9 @@ impl Downstream for Gathered {
 
 impl RowTest {
     pub fn plan(condition: &str, schema: &Schema, settings: &Settings) -> Result<RowTest> {
-        let plugin =
-            Plugin::list(linked_library())?.into_iter().find(|plugin| plugin.description.name == super::NAME);
+        let plugin = Plugin::list(linked_library())?
+            .into_iter()
+            .find(|plugin| plugin.description.name == jsonmill_run_if::NAME);
         let inputs = vec![Input { name: String::new(), schema: schema.clone() }];
         let request =
             Request { options: serde_json::json!({ "where": condition }), inputs, ..Request::default() };

@@ -1,15 +1,16 @@
-//! The `run-if` step. It is part of the host, but uses nothing that a plugin can't.
+//! The step `run-if`, which sends each row one way or the other.
+//!
+//! The condition is SQL (`where`), or a JSONPath filter (`when`), which `filter` evaluates.
 
 mod filter;
-mod row_test;
 
 use filter::RowFilter;
 use jsonmill_expr::{Compiler, Evaluator, Expression};
 use jsonmill_sdk::prelude::*;
-pub use row_test::RowTest;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+/// The host keeps the step of this name under `--no-builtin-plugins`, and tests rows with it.
 pub const NAME: &str = "run-if";
 
 /// Sends each row to the port `then` or `else`, and skips the branch that gets none.
@@ -103,3 +104,8 @@ fn examples() -> Vec<Example> {
 }
 
 register!("run-if", RunIf, examples);
+
+#[test]
+fn examples_hold() {
+    jsonmill_sdk::testing::examples();
+}
