@@ -22,6 +22,7 @@ mod job;
 mod load;
 mod log;
 mod metrics;
+mod optional_plugins;
 mod output;
 mod parallel;
 mod plan;

@@ -1,6 +1,6 @@
 //! `plugin install` and `plugin remove`: the libraries in the user's own folder.
 
-use std::env::consts::{DLL_EXTENSION, DLL_PREFIX, DLL_SUFFIX};
+use std::env::consts::DLL_EXTENSION;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use serde_json::Value as Json;
 
 use super::{Session, conformance, tell};
-use crate::connector::OURS;
+use crate::optional_plugins::{OPTIONAL_PLUGINS, OptionalPlugin};
 use crate::plugins::{Registry, is_python, user_folder};
 use crate::secrets::mask_credentials;
 use crate::{Error, Result};
@@ -20,9 +20,9 @@ fn folder() -> Result<PathBuf> {
 pub fn install(source: &str, names: &[String], session: &Session) -> Result<()> {
     let path = Path::new(source);
     let scratch = tempfile::tempdir().map_err(Error::spooling)?;
-    let libraries = if OURS.contains(&source) {
+    let libraries = if OptionalPlugin::named(source).is_some() {
         let all = [&[source.to_owned()], names].concat();
-        all.iter().map(|name| our_connector(name, scratch.path())).collect::<Result<Vec<_>>>()?.concat()
+        all.iter().map(|name| our_plugin(name, scratch.path())).collect::<Result<Vec<_>>>()?.concat()
     } else if is_python(path) {
         return Err(Error::job(
             "a Python file needs no installing; name it in a job's `plugins`, or in JSONMILL_PLUGIN_PATH",
@@ -37,19 +37,25 @@ pub fn install(source: &str, names: &[String], session: &Session) -> Result<()> 
         build(&clone, names, None)?
     } else {
         let source = mask_credentials(source);
-        let ours = OURS.join(", ");
+        let ours = optional_names();
         return Err(Error::job(format!("{source} is no library, folder or git URL, and none of {ours}")));
     };
     libraries.iter().try_for_each(|library| conformance::supervise(library, session))?;
     libraries.iter().try_for_each(|library| copy_in(library))
 }
 
+fn optional_names() -> String {
+    Vec::from_iter(OPTIONAL_PLUGINS.iter().map(|plugin| plugin.name)).join(", ")
+}
+
 /// The library that was built with this binary, or else one from the sources that it was built from.
-fn our_connector(name: &str, scratch: &Path) -> Result<Vec<PathBuf>> {
+fn our_plugin(name: &str, scratch: &Path) -> Result<Vec<PathBuf>> {
+    let Some(plugin) = OptionalPlugin::named(name) else {
+        return Err(Error::job(format!("`{name}` is none of {}", optional_names())));
+    };
     let binary = std::env::current_exe().map_err(Error::run)?;
-    let beside = binary.with_file_name(format!("{DLL_PREFIX}jsonmill_{name}{DLL_SUFFIX}"));
-    let sources =
-        Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("plugins").join("connectors").join(name);
+    let beside = binary.with_file_name(plugin.library_name());
+    let sources = plugin.folder_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join(".."));
     if beside.is_file() {
         Ok(vec![beside])
     } else if sources.is_dir() {
@@ -82,7 +88,8 @@ fn build(folder: &Path, packages: &[String], target: Option<&Path>) -> Result<Ve
         "--message-format=json-render-diagnostics",
     ]);
     cargo.args(target.iter().flat_map(|target| ["--target-dir".as_ref(), target.as_os_str()]));
-    let is_ours = |name: &str| OURS.contains(&name) && folder.join("plugins/connectors").join(name).is_dir();
+    let is_ours =
+        |name: &str| OptionalPlugin::named(name).is_some_and(|ours| ours.folder_in(folder).is_dir());
     cargo.args(
         packages
             .iter()

@@ -17,13 +17,6 @@ use serde_json::Value as Json;
 pub use crate::secrets::Secrets;
 use crate::{Control, Error, Result};
 
-/// The connectors of this project, which `plugin install` knows by name.
-pub const OURS: [&str; 4] = ["postgres", "kafka", "http", "s3"];
-
-pub fn how_to_install(name: &str) -> String {
-    format!("the connector `{name}` is not installed; run `jsonmill plugin install {name}`")
-}
-
 /// A plugin with the options of one input or output.
 #[derive(Clone)]
 pub struct Connector {

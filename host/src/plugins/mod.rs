@@ -14,7 +14,8 @@ use jsonmill_sdk::did_you_mean;
 use jsonmill_sdk::driver::{Plugin, linked_library};
 use load::Refusal;
 
-use crate::{Error, Result, connector, store};
+use crate::optional_plugins::OptionalPlugin;
+use crate::{Error, Result, store};
 
 /// Whether a refused library's message includes the whole comparison of its types.
 pub static VERBOSE: AtomicBool = AtomicBool::new(false);
@@ -250,7 +251,7 @@ impl Registry {
             self.entries().filter(|entry| role.is_none_or(|role| entry.role() == role)).map(Entry::name);
         let problem = match (self.entries().find(|entry| entry.name() == name), did_you_mean(name, known)) {
             (Some(other), _) => return format!("`{name}` belongs in {}", other.role().place()),
-            _ if connector::OURS.contains(&name) => connector::how_to_install(name),
+            _ if let Some(ours) = OptionalPlugin::named(name) => ours.how_to_install(),
             (_, near) if near.ends_with('?') => format!("unknown plugin `{name}`{near}"),
             (_, listed) => {
                 format!("unknown plugin `{name}`{listed}. Load a library with --plugin or `plugins = [..]`")

@@ -18,7 +18,8 @@ use link::Link;
 use super::names::{GLOB_OPTIONS, compare_names, is_unfinished, scheme};
 use super::{Address, Content, Draft, Listed, Opener, Revision, Showing, Stamp, Storage};
 use crate::connector::retry::DEFAULT_RETRIES;
-use crate::connector::{Connector, OURS, Secrets, how_to_install};
+use crate::connector::{Connector, Secrets};
+use crate::optional_plugins::OptionalPlugin;
 use crate::parallel::lock;
 use crate::{Error, Result};
 
@@ -40,7 +41,7 @@ pub fn named(scheme: &str) -> Arc<Remote> {
         "postgres" | "postgresql" => {
             "a path can't be a database; write `use = \"postgres\"` and `url`".to_owned()
         }
-        _ if OURS.contains(&scheme) => how_to_install(scheme),
+        _ if let Some(ours) = OptionalPlugin::named(scheme) => ours.how_to_install(),
         _ => format!("no plugin holds the paths that start with {scheme}://"),
     };
     let absent =
