@@ -33,48 +33,45 @@
 //! assert_eq!(ports.rows("output"), [r#"{"title":"a b","words":2}"#]);
 //! ```
 //!
-//! A library loads in every later 1.x host, and in an earlier one unless it uses what that lacks.
+//! # What to read first
+//!
+//! | To | Use |
+//! |---|---|
+//! | Write a step | [`Step`], [`register!`] |
+//! | Declare what it reads and writes | [`Plan`], [`Columns`], [`Type`] |
+//! | Read a row | [`Row`], [`Value`], [`Document`], [`parse_path`] |
+//! | Write a row | [`Output`] |
+//! | Reject a row, or fail the job | [`Error`], [`Code`] |
+//! | Document and test it | [`Example`], [`testing`] |
+//! | Write a source, sink, database or store | [`connector`] |
+//!
+//! [`prelude`] has what a step needs. The rest can wait until you need it:
+//!
+//! | For | Use |
+//! |---|---|
+//! | Options that name a type or take any value | [`Conversion`], [`TypeName`], [`Literal`], [`ShortOr`], [`parse_template`] |
+//! | A second input | [`SideInput`] |
+//! | More state than memory holds | [`spill`] |
+//! | Speed | [`Extractor`], [`Rows`], [`ColumnValues`], [`NewRow`] |
+//!
+//! A library loads in the jsonmill of its SDK's release, and in every later 1.x.
 #![warn(missing_docs)]
 
-#[doc(hidden)]
-pub mod batch;
-pub mod connector;
-mod document;
-#[doc(hidden)]
-pub mod driver;
-mod error;
-mod example;
-mod export;
-
-mod options;
-mod output;
-mod plan;
-#[doc(hidden)]
-pub mod protocol;
-mod row;
-mod rows;
-mod secret;
 pub mod spill;
-mod step;
-mod suggest;
 mod template;
 pub mod testing;
-mod value;
 
-pub use document::{Document, Extracted, Extractor, Slot};
-pub use error::{Code, Error, Result};
-pub use example::Example;
 pub use jsonmill_json as json;
-pub use options::{Literal, ShortOr, read_options};
-pub use output::{Cells, NewRow, Output};
-pub use plan::{Column, Columns, DocumentColumn, Field, Plan, Port, Settings, SideInput, parse_path};
-pub use row::{Origin, Row};
-pub use rows::{ColumnValues, Rows};
-pub use secret::declare_secret;
-pub use step::Step;
-pub use suggest::did_you_mean;
+// This list is the promise to authors. The rest of the runtime may change in any release.
+pub use jsonmill_runtime::{
+    Cell, Cells, Code, Column, ColumnValues, Columns, Conversion, Digits, Document, DocumentColumn, Error,
+    Example, Extracted, Extractor, Field, JsonText, Literal, NewRow, Origin, Output, Plan, Port, Result, Row,
+    Rows, Settings, ShortOr, SideInput, Slot, Step, Type, TypeName, Value, Zone, connector, declare_secret,
+    did_you_mean, parse_path, read_options, register,
+};
+#[doc(hidden)]
+pub use jsonmill_runtime::{batch, driver, protocol};
 pub use template::{TemplatePart, parse_template};
-pub use value::{Cell, Conversion, Digits, JsonText, Type, TypeName, Value, Zone};
 
 /// What nearly every plugin needs.
 pub mod prelude {
@@ -83,11 +80,4 @@ pub mod prelude {
         Cell, Code, Column, Columns, Conversion, Document, DocumentColumn, Error, Example, Extractor,
         JsonText, Origin, Output, Plan, Port, Result, Row, Rows, Step, Type, Value, parse_path, register,
     };
-}
-
-#[doc(hidden)]
-pub mod __private {
-    pub use inventory;
-
-    pub use crate::export::Registration;
 }

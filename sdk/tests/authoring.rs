@@ -144,9 +144,9 @@ fn only_whole_numbers_give_an_integer() {
 #[test]
 fn a_panic_in_the_sdk_itself_stays_inside_the_plugin() {
     use jsonmill_abi::{Values, View};
-    use jsonmill_sdk::batch::{Array, Batch, Schema};
-    use jsonmill_sdk::driver::{Nowhere, Plugin, Rows, linked_library};
-    use jsonmill_sdk::protocol::{Input, Request};
+    use jsonmill_runtime::batch::{Array, Batch, Schema};
+    use jsonmill_runtime::driver::{Nowhere, Plugin, Rows, linked_library};
+    use jsonmill_runtime::protocol::{Input, Request};
 
     #[derive(serde::Deserialize, schemars::JsonSchema)]
     struct NoOptions {}
@@ -229,7 +229,7 @@ fn an_example_has_typed_columns_a_file_and_a_side_input_without_a_field() {
 fn texts_of_every_length_come_back_from_an_array() {
     let texts = Vec::from_iter((0..=26).map(|length| &"abcdefghijklmnopqrstuvwxyz"[..length]));
     let array =
-        jsonmill_sdk::batch::Array::from_values(Type::String, texts.iter().copied().map(Value::String));
+        jsonmill_runtime::batch::Array::from_values(Type::String, texts.iter().copied().map(Value::String));
     for (index, text) in texts.into_iter().enumerate() {
         assert_eq!(array.get(index).text().as_deref(), Some(text));
     }

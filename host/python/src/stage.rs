@@ -14,7 +14,7 @@ use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_schema::{DataType, Field, SchemaRef};
 use jsonmill::cluster::{Packer, unpack};
 use jsonmill::{Error, Feed, Job, Resume, TapAt, Wiring};
-use jsonmill_sdk::batch::{Batch, Schema};
+use jsonmill_runtime::batch::{Batch, Schema};
 use pyo3::prelude::*;
 
 use crate::stream::{Encode, Stream, Tapped, exporter, import};

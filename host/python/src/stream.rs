@@ -10,7 +10,7 @@ use arrow_schema::ffi::FFI_ArrowSchema;
 use arrow_schema::{ArrowError, SchemaRef};
 use jsonmill::arrow::{Exporter, Storage};
 use jsonmill::{Control, Error, Feed, Job, Plan, RunOptions, Tap, TapAt, Wiring};
-use jsonmill_sdk::batch::{Batch, Schema};
+use jsonmill_runtime::batch::{Batch, Schema};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;

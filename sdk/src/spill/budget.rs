@@ -75,7 +75,7 @@ impl Drop for Budget {
 
 #[cfg(test)]
 pub(super) fn of(memory_bytes: usize) -> Budget {
-    Budget::new(&Settings { memory_bytes, ..Settings::default() })
+    Budget::of_bytes(memory_bytes, &Settings::default())
 }
 
 #[test]

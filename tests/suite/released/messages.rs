@@ -1,8 +1,8 @@
 //! The JSON that crosses the plugin boundary.
 
+use jsonmill_runtime::protocol::{Description, Failure, Layout, Notes, Order, Request};
 use jsonmill_sdk::Settings;
 use jsonmill_sdk::connector::{Dialect, Listing, calls};
-use jsonmill_sdk::protocol::{Description, Failure, Layout, Notes, Order, Request};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;

@@ -1,7 +1,7 @@
 //! Lists the SDK's public items from its source, and looks for each of a released SDK's in today's.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use jsonmill_tests::project;
 use quote::ToTokens;
@@ -142,20 +142,38 @@ fn items_in(path: &Path) -> Vec<Item> {
     syn::parse_file(&std::fs::read_to_string(path).unwrap()).unwrap().items
 }
 
-fn public_items(source: &Path) -> BTreeSet<String> {
+/// The items of a top-level module, in the first of the folders that has it.
+fn module_items(name: &str, sources: &[PathBuf]) -> Option<Vec<Item>> {
+    let files = sources
+        .iter()
+        .flat_map(|source| [source.join(name).join("mod.rs"), source.join(format!("{name}.rs"))]);
+    files.into_iter().find(|file| file.is_file()).map(|file| items_in(&file))
+}
+
+/// The first folder is the crate's own. The others are those of crates whose items it exports.
+fn public_items(sources: &[PathBuf]) -> BTreeSet<String> {
     let mut listed = BTreeSet::new();
     let mut exported = BTreeSet::new();
-    let mut modules = vec![("crate".to_owned(), items_in(&source.join("lib.rs")))];
+    let mut modules = vec![("crate".to_owned(), items_in(&sources[0].join("lib.rs")))];
     while let Some((module, items)) = modules.pop() {
         for item in items {
             let names = match &item {
-                Item::Use(used) if is_public(&used.vis, &used.attrs) => used_names(&used.tree),
+                Item::Use(used) if is_public(&used.vis, &used.attrs) => {
+                    let names = used_names(&used.tree);
+                    for name in &names {
+                        if let Some(items) = module_items(name, &sources[1..]) {
+                            modules.push((name.clone(), items));
+                        }
+                    }
+                    names
+                }
                 Item::Mod(inner) if is_public(&inner.vis, &inner.attrs) => {
-                    let folder = source.join(inner.ident.to_string());
-                    let file =
-                        if folder.is_dir() { folder.join("mod.rs") } else { folder.with_extension("rs") };
-                    let items = inner.content.clone().map_or_else(|| items_in(&file), |(_, items)| items);
-                    modules.push((inner.ident.to_string(), items));
+                    let name = inner.ident.to_string();
+                    let items = match &inner.content {
+                        Some((_, items)) => items.clone(),
+                        None => module_items(&name, sources).unwrap(),
+                    };
+                    modules.push((name, items));
                     continue;
                 }
                 // Its type may be private.
@@ -166,7 +184,8 @@ fn public_items(source: &Path) -> BTreeSet<String> {
             exported.extend(names);
         }
     }
-    for (owner, promised) in items_in(source).iter().filter_map(promises) {
+    let all = Vec::from_iter(sources.iter().flat_map(|source| items_in(source)));
+    for (owner, promised) in all.iter().filter_map(promises) {
         if exported.contains(&owner) {
             listed.extend(promised.iter().map(|promise| format!("{owner}: {promise}")));
         }
@@ -185,9 +204,13 @@ fn every_public_item_is_still_there() {
     ];
     let mut broken = Vec::new();
     for (release, folder) in crates {
-        let promised = public_items(&release.sources().join(folder));
+        let promised = public_items(&[release.sources().join(folder)]);
         assert!(promised.len() > 50, "the listing has missed items: {promised:#?}");
-        let today = public_items(&project().join(folder));
+        let mut sources = vec![project().join(folder)];
+        if folder == "sdk/src" {
+            sources.push(project().join("sdk/runtime/src"));
+        }
+        let today = public_items(&sources);
         broken
             .extend(promised.difference(&today).map(|item| format!("{} {folder}: {item}", release.version)));
     }

@@ -42,7 +42,7 @@ impl<'a> Rows<'a> {
     }
 
     /// The text of a document, unless it is null or too large for memory. If it is strict JSON, the
-    /// [`span`](crate::json::Node::span) of each of its nodes lies in this, which outlives the row.
+    /// [`span`](jsonmill_json::Node::span) of each of its nodes lies in this, which outlives the row.
     #[inline]
     pub fn source(&self, column: DocumentColumn, index: usize) -> Option<&'a str> {
         if let Raw::Text(text) = self.columns[column.read].raw(self.range.start + index) {

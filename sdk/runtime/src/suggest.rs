@@ -1,7 +1,8 @@
 /// The end of a message about an unknown name: the nearest known one, or else a list of them.
 ///
 /// ```
-/// assert_eq!(jsonmill_sdk::did_you_mean("kepe", ["keep", "spec"]), "; did you mean `keep`?");
+/// # use jsonmill_runtime::did_you_mean;
+/// assert_eq!(did_you_mean("kepe", ["keep", "spec"]), "; did you mean `keep`?");
 /// ```
 pub fn did_you_mean<T: AsRef<str>>(unknown: &str, known: impl IntoIterator<Item = T>) -> String {
     const LISTED: usize = 12;

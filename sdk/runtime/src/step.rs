@@ -46,7 +46,7 @@ pub trait Step: Clone + Send + Sync + 'static {
     }
 
     /// Runs once, after the last side row and preview. The clones that take the rows are made from what
-    /// it leaves, so put a table behind an `Arc` here, as [`spill::Table`](crate::spill::Table) is.
+    /// it leaves, so put a table behind an `Arc` here, as `spill::Table` is.
     fn freeze(&mut self) -> Result<()> {
         Ok(())
     }

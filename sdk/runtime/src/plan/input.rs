@@ -76,7 +76,7 @@ impl Field {
     }
 
     /// Whether it is a `string` column for which no type was asked, as those of a CSV file are. A step that
-    /// orders its values goes by [`compare_untyped`](crate::json::compare_untyped) or
+    /// orders its values goes by [`compare_untyped`](jsonmill_json::compare_untyped) or
     /// [`Value::write_untyped_key`](crate::Value::write_untyped_key).
     pub fn is_untyped_text(&self) -> bool {
         self.untyped_text

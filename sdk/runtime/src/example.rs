@@ -24,6 +24,11 @@ impl Example {
         Example { title: title.to_owned(), options: trim_lines(options), ..Example::default() }
     }
 
+    /// What it shows.
+    pub fn title(&self) -> &str {
+        &self.title
+    }
+
     /// Adds input rows.
     pub fn input(mut self, rows: &str) -> Example {
         self.input = trim_lines(&format!("{}\n{rows}", self.input));

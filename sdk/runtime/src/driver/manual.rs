@@ -27,7 +27,7 @@ fn write_ports(out: &mut String, plugin: &Plugin) {
     let mut ports = IndexSet::new();
     let mut codes = IndexSet::new();
     for sample in plugin.description.examples.iter().filter_map(|example| Sample::new(example).ok()) {
-        if let Ok(given) = crate::testing::run_sample(plugin, &sample, usize::MAX) {
+        if let Ok(given) = super::sample_run::run_sample(plugin, &sample, usize::MAX) {
             ports.extend(given.names().filter(|name| *name != "rejected").map(str::to_owned));
             codes.extend(given.reject_codes().iter().cloned());
         }

@@ -10,6 +10,7 @@ mod manual;
 mod native;
 mod peer;
 pub mod sample;
+pub mod sample_run;
 
 pub use assemble::Rejected;
 pub use contract::{Assembled, Downstream, Nowhere, Part, Planned, Rows, Worker};
