@@ -3,7 +3,7 @@ use std::fmt::{self, Display};
 
 use jsonmill_json::{Fault, SyntaxError};
 
-use crate::protocol::Failure;
+use crate::failure::Failure;
 
 /// The result of everything that a plugin does.
 pub type Result<T, E = Error> = std::result::Result<T, E>;

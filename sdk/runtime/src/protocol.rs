@@ -4,20 +4,13 @@
 #![allow(missing_docs)]
 
 use abi_stable::std_types::RString;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::batch::Schema;
-use crate::{Error, Example, Field, Result};
-
-pub fn encode(message: &impl Serialize) -> RString {
-    serde_json::to_string(message).unwrap_or_default().into()
-}
-
-pub fn decode<T: DeserializeOwned>(json: &str) -> Result<T> {
-    serde_json::from_str(json)
-        .map_err(|error| Error::fail(format!("host and plugin don't understand each other: {error}")))
-}
+pub use crate::batch::Source;
+pub use crate::failure::{Failure, Place};
+pub use crate::message::{decode, encode};
+use crate::{Example, Field, Result};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -52,31 +45,6 @@ pub struct Request {
 pub struct Input {
     pub name: String,
     pub schema: Schema,
-}
-
-/// Where in an input a column comes from.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Source {
-    Column(usize),
-    /// One of the columns that the data decides.
-    Member(String),
-    /// All of those as one object, less the ones that `except` would select and those named exactly
-    /// in `replaced`.
-    Members {
-        except: Vec<String>,
-        replaced: Vec<String>,
-    },
-}
-
-impl Source {
-    pub fn all_members() -> Source {
-        Source::Members { except: Vec::new(), replaced: Vec::new() }
-    }
-
-    pub fn into_member(self) -> Option<String> {
-        if let Source::Member(name) = self { Some(name) } else { None }
-    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -172,53 +140,6 @@ pub struct PortColumn {
     pub field: Field,
     /// Without it, the plugin emits the column.
     pub source: Option<Source>,
-}
-
-/// Input, file, record and line.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Place(u32, u32, u64, u64);
-
-impl From<jsonmill_abi::Origin> for Place {
-    fn from(origin: jsonmill_abi::Origin) -> Place {
-        Place(origin.input, origin.file, origin.record, origin.line)
-    }
-}
-
-impl From<Place> for jsonmill_abi::Origin {
-    fn from(Place(input, file, record, line): Place) -> Self {
-        jsonmill_abi::Origin { input, file, record, line }
-    }
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Failure {
-    pub message: String,
-    pub code: Option<String>,
-    /// Keys and positions that lead to the option at fault.
-    pub option: Vec<String>,
-    /// The text of the option at fault.
-    pub text: Option<String>,
-    pub origin: Option<Place>,
-    /// The host itself asked the plugin to stop.
-    pub stopped: bool,
-    /// The bytes of `text` at fault.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub part: Option<std::ops::Range<usize>>,
-    /// If the fault may pass: the least seconds to wait before trying again.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub retry_after: Option<u64>,
-}
-
-impl Failure {
-    /// Empty text is success.
-    pub fn check(json: &str) -> Result<()> {
-        if json.is_empty() { Ok(()) } else { Err(Failure::error(json)) }
-    }
-
-    pub fn error(json: &str) -> Error {
-        decode(json).map_or_else(|error| error, |failure| Error(Box::new(failure)))
-    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

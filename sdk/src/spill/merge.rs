@@ -6,8 +6,7 @@
 use std::hint::select_unpredictable;
 use std::io::{self, BufRead, BufReader, Read};
 
-use super::run::{HEADER, Run, lengths};
-use super::sorter::prefix_of;
+use super::run::{HEADER, Run, lengths, prefix_of};
 
 pub struct Merge {
     readers: Vec<Reader>,

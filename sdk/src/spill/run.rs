@@ -8,6 +8,21 @@ use std::sync::Arc;
 /// Each record starts with the lengths of its key and its value.
 pub const HEADER: usize = 8;
 
+/// How much of a key stands in the index, where it settles most comparisons without a cache miss.
+pub const PREFIX: usize = 16;
+
+/// The first bytes, filled up with zeros, as a number that orders as they do.
+#[inline]
+pub fn prefix_of(key: &[u8]) -> u128 {
+    let word = |bytes: &[u8; 8]| u128::from(u64::from_be_bytes(*bytes));
+    match (key.first_chunk(), key.first_chunk().zip(key.last_chunk())) {
+        (Some(&all), _) => u128::from_be_bytes(all),
+        // Overlapping loads, where a copy of unknown length would be a call.
+        (None, Some((head, tail))) => word(head) << 64 | word(tail) << (8 * (PREFIX - key.len())),
+        (None, None) => key.iter().rfold(0, |prefix, &byte| prefix >> 8 | u128::from(byte) << 120),
+    }
+}
+
 pub fn header(key: usize, value: usize) -> [u8; HEADER] {
     (key as u64 | (value as u64) << 32).to_le_bytes()
 }

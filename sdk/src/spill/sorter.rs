@@ -3,11 +3,9 @@ use std::sync::Arc;
 
 use super::Budget;
 use super::merge::Merge;
-use super::run::{HEADER, Run, header, lengths, write_record};
+use super::run::{HEADER, PREFIX, Run, header, lengths, prefix_of, write_record};
 use crate::{Code, Error, Result};
 
-/// How much of a key stands in the index, where it settles most comparisons without a cache miss.
-pub(super) const PREFIX: usize = 16;
 const BLOCK_BYTES: usize = 256 << 10;
 
 /// Sorts byte strings by their keys. Equal keys that one sorter got keep their order.
@@ -40,18 +38,6 @@ pub(super) struct Record<'a> {
     key_length: usize,
     pub suffix: &'a [u8],
     pub value: &'a [u8],
-}
-
-/// The first bytes, filled up with zeros, as a number that orders as they do.
-#[inline]
-pub(super) fn prefix_of(key: &[u8]) -> u128 {
-    let word = |bytes: &[u8; 8]| u128::from(u64::from_be_bytes(*bytes));
-    match (key.first_chunk(), key.first_chunk().zip(key.last_chunk())) {
-        (Some(&all), _) => u128::from_be_bytes(all),
-        // Overlapping loads, where a copy of unknown length would be a call.
-        (None, Some((head, tail))) => word(head) << 64 | word(tail) << (8 * (PREFIX - key.len())),
-        (None, None) => key.iter().rfold(0, |prefix, &byte| prefix >> 8 | u128::from(byte) << 120),
-    }
 }
 
 #[inline]

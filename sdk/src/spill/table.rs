@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use foldhash::quality::RandomState;
 
-use super::run::{HEADER, Run, lengths, read_at, write_record};
-use super::sorter::{Held, PREFIX};
+use super::run::{HEADER, PREFIX, Run, lengths, read_at, write_record};
+use super::sorter::Held;
 use super::{Budget, Sorter};
 use crate::Result;
 

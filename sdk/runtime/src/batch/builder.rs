@@ -171,3 +171,15 @@ impl Builder {
         })
     }
 }
+
+impl Array {
+    pub fn nulls(column_type: Type, rows: usize) -> Array {
+        Array::from_values(column_type, std::iter::repeat_n(Value::Null, rows))
+    }
+
+    pub fn from_values<'a>(column_type: Type, values: impl IntoIterator<Item = Value<'a>>) -> Array {
+        let mut builder = Builder::new(column_type);
+        values.into_iter().for_each(|value| _ = builder.push(value));
+        builder.finish()
+    }
+}

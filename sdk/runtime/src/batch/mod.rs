@@ -5,69 +5,19 @@
 
 mod array;
 mod builder;
+mod checked;
 mod projection;
+mod schema;
 
 pub use array::{Array, Raw};
 pub use builder::Builder;
 pub use projection::Projection;
+pub use schema::{Schema, Source, same_name};
 
 use jsonmill_abi::{Column, Origin, Shared, Values, Viewed};
 use jsonmill_json::text;
-use serde::{Deserialize, Serialize};
 
-use crate::protocol::Source;
-use crate::{Error, Field, Result, Type, Value, did_you_mean};
-
-/// Whether two names differ at most by case and outer spaces.
-pub fn same_name(left: &str, right: &str) -> bool {
-    let left = left.trim();
-    let right = right.trim();
-    if left.is_ascii() && right.is_ascii() {
-        left.eq_ignore_ascii_case(right)
-    } else {
-        left.to_lowercase() == right.to_lowercase()
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Schema {
-    pub fields: Vec<Field>,
-    /// Batches then have one more column: for each row, an object of the columns that the data decides.
-    pub open: bool,
-}
-
-impl Schema {
-    /// The column that a job means by `name`.
-    pub fn find(&self, name: &str) -> Result<(Source, Field)> {
-        let found = |index: usize| Ok((Source::Column(index), self.fields[index].clone()));
-        if let Some(index) = self.fields.iter().position(|field| field.name() == name) {
-            return found(index);
-        }
-        let alike: Vec<_> =
-            (0..self.fields.len()).filter(|&index| same_name(self.fields[index].name(), name)).collect();
-        let problem = match alike[..] {
-            [index] => return found(index),
-            [] if self.open => return Ok((Source::Member(name.to_owned()), Field::new(name, None))),
-            [] => {
-                format!("unknown column `{name}`{}", did_you_mean(name, self.fields.iter().map(Field::name)))
-            }
-            [first, second, ..] => {
-                format!(
-                    "`{name}` could be `{}` or `{}`",
-                    self.fields[first].name(),
-                    self.fields[second].name()
-                )
-            }
-        };
-        Err(Error::fail(problem).about(name))
-    }
-
-    /// The type of each column of a batch.
-    pub fn types(&self) -> impl Iterator<Item = Type> {
-        self.fields.iter().map(Field::column_type).chain(self.open.then_some(Type::Json))
-    }
-}
+use crate::{Field, Type, Value};
 
 #[derive(Clone)]
 pub struct Batch {

@@ -4,9 +4,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use jsonmill_json::{Key, Kind, Node, PathSet, Segment};
 
-use super::{Array, Batch, Builder, Raw, same_name};
+use super::{Array, Batch, Builder, Raw, Source, same_name};
 use crate::document::with_scanner;
-use crate::protocol::Source;
 use crate::{Type, Value};
 
 pub struct Projection {

@@ -1,6 +1,5 @@
 //! Plugins that give rows.
 
-use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::mem::take;
 
@@ -10,12 +9,10 @@ use jsonmill_json::text::quote;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
+use super::Positions;
 use super::calls::{Connect, Mark, Read, Refusal, SourceLayout};
 use crate::batch::Builder;
 use crate::{Conversion, Error, Field, Result, Settings, Type, Value};
-
-/// Where a source stands in each of its parts, such as partitions. Only the source knows what the texts mean.
-pub type Positions = BTreeMap<String, String>;
 
 /// Gives the rows of an `[[input]]`. One thread at a time calls it.
 pub trait Source: Sized + Send + 'static {

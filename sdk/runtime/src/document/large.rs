@@ -7,7 +7,7 @@ use jsonmill_abi::{DocumentRef, Extent, Text};
 use jsonmill_json::{Key, Node, Scanned};
 
 use super::{Document, with_scanner};
-use crate::protocol::Failure;
+use crate::failure::Failure;
 use crate::{Error, Result, Settings};
 
 pub struct Large {

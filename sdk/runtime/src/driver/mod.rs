@@ -9,14 +9,15 @@ mod contract;
 mod manual;
 mod native;
 mod peer;
+mod rejected;
 pub mod sample;
 pub mod sample_run;
 
-pub use assemble::Rejected;
 pub use contract::{Assembled, Downstream, Nowhere, Part, Planned, Rows, Worker};
 pub use manual::manual;
 pub use native::Plugin;
 pub use peer::{Answer, Peer};
+pub use rejected::Rejected;
 
 pub use crate::document::{open_document, with_scanner};
 pub use crate::error::SEVERAL_LINES;

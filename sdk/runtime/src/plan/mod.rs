@@ -6,13 +6,13 @@ mod settings;
 
 pub(crate) use columns::PortShape;
 pub use columns::{Columns, Port};
-pub use input::{Column, DocumentColumn, Field, SideInput};
+pub use input::{Column, DocumentColumn, SideInput};
 pub(crate) use input::{Purpose, Reads};
 use jsonmill_json::Path;
 pub use settings::Settings;
 
 use crate::protocol::{Input, Layout, Order, Sharing};
-use crate::{Error, Result};
+use crate::{Error, Field, Result};
 
 /// Reads a JSONPath from a step's options. The error points at it in the job file.
 pub fn parse_path(text: &str) -> Result<Path> {

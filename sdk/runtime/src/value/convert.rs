@@ -2,6 +2,7 @@ use std::borrow::Cow;
 
 use jsonmill_json::{DEFAULT_DEPTH, Decimal, Kind};
 
+use super::clock::{DAYS, MICROS_PER_DAY};
 use super::format::Format;
 use super::time;
 use super::{Cell, Content, Digits, JsonText, Type, TypeName, Value, Zone};
@@ -185,8 +186,8 @@ impl Conversion {
         let sound = match value {
             Value::Number(number) => number.is_finite(),
             Value::BigNumber(digits) => Decimal::parse(digits).is_some(),
-            Value::Date(days) => time::DAYS.contains(&days.into()),
-            Value::Timestamp(micros) => time::DAYS.contains(&micros.div_euclid(time::MICROS_PER_DAY)),
+            Value::Date(days) => DAYS.contains(&days.into()),
+            Value::Timestamp(micros) => DAYS.contains(&micros.div_euclid(MICROS_PER_DAY)),
             _ => true,
         };
         match (value, self.to) {

@@ -9,7 +9,7 @@ use chrono::Weekday;
 use chrono::format::{Fixed, Item, Numeric, Parsed, StrftimeItems, parse_and_remainder};
 use jsonmill_json::Decimal;
 
-use super::time::{Clock, fraction_as_micros};
+use super::clock::{Clock, fraction_as_micros};
 
 /// Each with the places by which its point moves to give microseconds.
 const EPOCHS: [(&str, i64); 4] = [("unix", 6), ("unix_ms", 3), ("unix_us", 0), ("unix_ns", -3)];

@@ -1,10 +1,11 @@
 //! Column types, their values, and the conversions between them.
 
+mod clock;
 mod convert;
 mod format;
 mod key;
 mod pack;
-pub(crate) mod time;
+mod time;
 mod type_name;
 mod zone;
 

@@ -41,7 +41,7 @@ impl Zone {
     pub(super) fn instant_at(&self, clock: i64) -> Option<i64> {
         // No offset reaches a day, and no zone has changed its offset twice in two days. So the one in force is that
         // of the day before or of the day after. Where both fit, the clocks went back, and the first is the earlier.
-        let day = super::time::MICROS_PER_DAY;
+        let day = super::clock::MICROS_PER_DAY;
         for nearby in [clock - day, clock + day] {
             let offset = self.clock_at(nearby)? - nearby;
             if self.clock_at(clock - offset)? == clock {

@@ -1,0 +1,40 @@
+//! An error as it crosses the boundary. It is a part of the [protocol](crate::protocol), and only grows.
+#![allow(missing_docs)]
+
+use serde::{Deserialize, Serialize};
+
+/// Input, file, record and line.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Place(u32, u32, u64, u64);
+
+impl From<jsonmill_abi::Origin> for Place {
+    fn from(origin: jsonmill_abi::Origin) -> Place {
+        Place(origin.input, origin.file, origin.record, origin.line)
+    }
+}
+
+impl From<Place> for jsonmill_abi::Origin {
+    fn from(Place(input, file, record, line): Place) -> Self {
+        jsonmill_abi::Origin { input, file, record, line }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Failure {
+    pub message: String,
+    pub code: Option<String>,
+    /// Keys and positions that lead to the option at fault.
+    pub option: Vec<String>,
+    /// The text of the option at fault.
+    pub text: Option<String>,
+    pub origin: Option<Place>,
+    /// The host itself asked the plugin to stop.
+    pub stopped: bool,
+    /// The bytes of `text` at fault.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub part: Option<std::ops::Range<usize>>,
+    /// If the fault may pass: the least seconds to wait before trying again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry_after: Option<u64>,
+}
