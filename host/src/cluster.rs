@@ -7,7 +7,6 @@ use std::path::PathBuf;
 
 use jsonmill_abi::Origin;
 use jsonmill_sdk::batch::{Batch, Builder, Projection, Schema};
-use jsonmill_sdk::protocol::Order;
 use jsonmill_sdk::{Type, Value};
 
 use crate::plan::{Node, Step};
@@ -98,22 +97,25 @@ impl Plan {
 fn check_step(step: &Step, sources: &[Option<usize>]) -> Result<bool> {
     let name = step.label.to_string();
     let layout = step.layout();
-    match layout.order {
-        _ if sources[1..].iter().any(Option::is_some) => refuse(
+    if sources[1..].iter().any(Option::is_some) {
+        return refuse(
             &name,
             "its table isn't at hand, since it comes from the partitioned rows; read it from a file, or join in the cluster",
-        ),
-        _ if sources[0].is_none() => Ok(false),
-        _ if layout.numbers_records => {
-            refuse(&name, "it numbers the records, and each partition would start at 1")
-        }
-        Order::RowWise => Ok(false),
-        _ if !layout.group_by.is_empty() => Ok(true),
-        _ => refuse(
+        );
+    }
+    if sources[0].is_none() {
+        return Ok(false);
+    }
+    if layout.numbers_records {
+        return refuse(&name, "it numbers the records, and each partition would start at 1");
+    }
+    if layout.flow.keeps_state() && layout.group_by.is_empty() {
+        return refuse(
             &name,
             "it needs all rows together, and a partition has only some; do that part in the cluster, or group the rows",
-        ),
+        );
     }
+    Ok(layout.flow.keeps_state())
 }
 
 /// Packs the rows that leave a stage.

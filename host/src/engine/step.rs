@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use jsonmill_sdk::batch::Batch;
 use jsonmill_sdk::driver::{Assembled, Downstream, Nowhere, Rows, Worker};
-use jsonmill_sdk::protocol::{Order, Sharing, Source};
+use jsonmill_sdk::protocol::{Flow, Source};
 
 use super::outlet::{Outlet, failure_of};
 use super::{Engine, Wave};
@@ -47,11 +47,11 @@ impl Turn {
     fn at(step: &Step) -> Turn {
         let layout = step.layout();
         let has_sides = step.sources.len() > 1;
-        match layout.sharing {
-            _ if layout.order == Order::RowWise && !has_sides => Turn::Never,
-            Sharing::Merging => Turn::ToNumber,
-            Sharing::LookingAhead if !has_sides => Turn::AfterLooking,
-            _ => Turn::Throughout,
+        match layout.flow {
+            Flow::EachRow | Flow::EachRowSharingSides if !has_sides => Turn::Never,
+            Flow::EachRowSharingSides | Flow::Merging { .. } => Turn::ToNumber,
+            Flow::LookingAhead { .. } if !has_sides => Turn::AfterLooking,
+            Flow::EachRow | Flow::InOrder { .. } | Flow::LookingAhead { .. } => Turn::Throughout,
         }
     }
 }
@@ -73,7 +73,7 @@ impl<'p> Engine<'p> {
         let is_queueing = step.sources.len() > 1 && !state.step.sides_ended.load(Ordering::Relaxed);
         let needs_turn = match turn {
             Turn::Never | Turn::AfterLooking => false,
-            Turn::ToNumber => is_queueing || step.layout().order != Order::RowWise,
+            Turn::ToNumber => is_queueing || step.layout().flow.keeps_state(),
             Turn::Throughout => true,
         };
         if ends.is_some() || (needs_turn && step.sources.iter().any(|&port| wave.batches[port].is_some())) {
@@ -120,8 +120,7 @@ impl<'p> Engine<'p> {
             let Node::Step(step) = node else { return None };
             let layout = step.layout();
             let reads_it = step.main() == port && layout.reads[0].contains(&Source::Column(0));
-            let is_pure =
-                layout.order == Order::RowWise && layout.sharing == Sharing::None && step.sources.len() == 1;
+            let is_pure = layout.flow == Flow::EachRow && step.sources.len() == 1;
             (self.states[id].is_needed && reads_it && is_pure && layout.reports_flaws).then_some((id, step))
         })?;
         let mut worker = self.worker(node, step).ok()?;

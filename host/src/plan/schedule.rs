@@ -2,8 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use jsonmill_sdk::protocol::Order;
-
 use super::{Node, Plan, Timing};
 
 use crate::id::{ById, InputId, PortId};
@@ -25,7 +23,7 @@ impl Plan {
         let turn = |input: &InputId| self.reading_order.iter().position(|own| own == input);
         for node in self.nodes.values() {
             let timing = match node {
-                Node::Step(step) if step.layout().order == Order::Holding => Timing::Reordered,
+                Node::Step(step) if step.layout().flow.holds_rows() => Timing::Reordered,
                 Node::Step(step) => {
                     let rows_start = all[step.main()].iter().map(turn).min();
                     let waits =

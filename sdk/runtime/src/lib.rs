@@ -21,6 +21,7 @@ mod example;
 mod export;
 mod failure;
 mod field;
+mod flow;
 mod lock;
 mod message;
 mod options;

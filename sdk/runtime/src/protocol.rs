@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::batch::Schema;
 pub use crate::batch::Source;
 pub use crate::failure::{Failure, Place};
+pub use crate::flow::Flow;
 pub use crate::message::{decode, encode};
 use crate::{Example, Field, Result};
 
@@ -47,34 +48,13 @@ pub struct Input {
     pub schema: Schema,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Order {
-    #[default]
-    RowWise,
-    InOrder,
-    /// Also what an order unknown to this host is taken for: it assumes the least.
-    #[serde(other)]
-    Holding,
-}
-
-/// How a step that keeps state may still have several instances. A host may always give it just one.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Sharing {
-    /// Instances take any rows, each with its position, and the plugin merges them.
-    Merging,
-    /// Instances look at their rows at once, and then take them in turn.
-    LookingAhead,
-    #[default]
-    #[serde(other)]
-    None,
-}
-
+/// All that a step's plan has declared.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Layout {
-    pub order: Order,
+    #[serde(flatten)]
+    pub flow: Flow,
+    /// If its state is about rows with equal values in some columns: those.
     pub group_by: Vec<String>,
     pub numbers_records: bool,
     /// For each input, the columns of the batches that the plugin gets.
@@ -84,7 +64,6 @@ pub struct Layout {
     pub ports: Vec<PortLayout>,
     /// The files that planning read, as the job spells them.
     pub files: Vec<String>,
-    pub sharing: Sharing,
     /// The main rows come twice: first as one more side input, after those of the request.
     pub previews: bool,
     /// [`Notes::met_flaw`] can be relied on.

@@ -1,6 +1,6 @@
 //! The JSON that crosses the plugin boundary.
 
-use jsonmill_runtime::protocol::{Description, Failure, Layout, Notes, Order, Request};
+use jsonmill_runtime::protocol::{Description, Failure, Layout, Notes, Request};
 use jsonmill_sdk::Settings;
 use jsonmill_sdk::connector::{Dialect, Listing, calls};
 use serde::Serialize;
@@ -33,12 +33,14 @@ fn check_message<T: Serialize + DeserializeOwned>(all: &Json, name: &str) {
 
 #[test]
 fn every_message_is_read_and_written_as_it_was() {
-    let golden = &read("1.0/messages.json").parse().unwrap();
+    let golden: &Json = &read("1.0/messages.json").parse().unwrap();
     check_message::<Description>(golden, "description");
     check_message::<Settings>(golden, "settings");
     check_message::<Request>(golden, "request");
     check_message::<Layout>(golden, "layout");
-    check_message::<Vec<Order>>(golden, "orders");
+    for order in golden["orders"].as_array().unwrap() {
+        check_message::<Layout>(&serde_json::json!({ "layout": { "order": order } }), "layout");
+    }
     check_message::<Failure>(golden, "failure");
     check_message::<Notes>(golden, "notes");
 }

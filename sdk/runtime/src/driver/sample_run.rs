@@ -3,7 +3,7 @@
 use super::sample::{Sample, write_rows};
 use super::{Assembled, Downstream, Part, Plugin, Rejected, Rows};
 use crate::batch::Schema;
-use crate::protocol::{Input, Layout, Order, Request, Sharing};
+use crate::protocol::{Flow, Input, Layout, Request};
 use crate::{Error, Result, Settings, did_you_mean};
 
 /// What a run gave.
@@ -76,7 +76,11 @@ pub fn run_sample(plugin: &Plugin, sample: &Sample, batch_rows: usize) -> Result
     inputs.extend(layout.previews.then_some(inputs[0]));
     let schemas = inputs.iter().map(|(schema, _)| *schema).collect();
     let mut collector = Collector { layout, schemas, ports, failure: None };
-    let is_shared = layout.sharing != Sharing::None || (layout.order == Order::RowWise && inputs.len() == 1);
+    let is_shared = match layout.flow {
+        Flow::EachRow => inputs.len() == 1,
+        Flow::InOrder { .. } => false,
+        Flow::EachRowSharingSides | Flow::LookingAhead { .. } | Flow::Merging { .. } => true,
+    };
     let mut worker = plan.start()?;
     let mut earlier = Vec::new();
     for input in (1..inputs.len()).chain([0]) {

@@ -20,7 +20,7 @@ use jsonmill_abi::{self as abi, Delivery, HostMut, Library, LibraryRef, Message,
 use worker::{Prepared, StepWorker};
 
 use crate::connector::calls::{Connect, Kind};
-use crate::protocol::{Description, Order, Request, Sharing, decode, encode};
+use crate::protocol::{Description, Flow, Request, decode, encode};
 use crate::{Error, Example, Plan, Result, Settings, Step, read_options};
 
 /// The least host level that this SDK needs.
@@ -172,7 +172,12 @@ pub(crate) fn plan_with<S: Step>(
     plan.is_merged = request.is_merged;
     plan.unchanged = request.unchanged;
     let step = make(request.options, &mut plan)?;
-    let Plan { inputs, mut layout, mut shapes, settings, is_merged, looks_ahead, .. } = plan;
+    if plan.is_contradictory {
+        return Err(Error::fail(
+            "its `plan` calls both `in_parallel()` and `look_ahead()`, and can have only one",
+        ));
+    }
+    let Plan { inputs, mut layout, mut shapes, settings, is_merged, .. } = plan;
     layout.keeps_records_whole &= is_merged;
     for port in (0..shapes.len()).filter(|_| layout.keeps_records_whole) {
         if let Some(root) = layout.root_of(port) {
@@ -190,10 +195,10 @@ pub(crate) fn plan_with<S: Step>(
         inputs,
         shapes,
         settings: Arc::new(settings),
-        is_row_wise: layout.order == Order::RowWise,
-        looks_ahead,
+        is_row_wise: !layout.flow.keeps_state(),
+        looks_ahead: matches!(layout.flow, Flow::LookingAhead { .. }),
     };
-    let clones = Arc::new(Clones::new(step, layout.sharing == Sharing::Merging));
+    let clones = Arc::new(Clones::new(step, layout.flow.merges()));
     Ok(PlanBox::from_value(
         StepPlan { clones, layout: encode(&layout), prepared: Arc::new(prepared) },
         TD_Opaque,

@@ -11,7 +11,7 @@ pub(crate) use input::{Purpose, Reads};
 use jsonmill_json::Path;
 pub use settings::Settings;
 
-use crate::protocol::{Input, Layout, Order, Sharing};
+use crate::protocol::{Flow, Input, Layout};
 use crate::{Error, Field, Result};
 
 /// Reads a JSONPath from a step's options. The error points at it in the job file.
@@ -28,7 +28,8 @@ pub struct Plan {
     pub(crate) settings: Settings,
     pub(crate) is_merged: bool,
     pub(crate) unchanged: Option<String>,
-    pub(crate) looks_ahead: bool,
+    /// It has called both `in_parallel` and `look_ahead`.
+    pub(crate) is_contradictory: bool,
 }
 
 impl Plan {
@@ -44,7 +45,7 @@ impl Plan {
             settings,
             is_merged: false,
             unchanged: None,
-            looks_ahead: false,
+            is_contradictory: false,
         }
     }
 
@@ -122,13 +123,13 @@ impl Plan {
 
     /// The step keeps state from row to row: one instance gets all rows, in order.
     pub fn in_order(&mut self) {
-        self.layout.order = Order::InOrder;
+        self.layout.flow = self.layout.flow.with_state(false);
     }
 
     /// As [`in_order`](Self::in_order), and rows may leave later than they came, as in a sort.
     /// Such rows go to a port that passes no input column, by [`Output::held_row`](crate::Output::held_row).
     pub fn hold_rows(&mut self) {
-        self.layout.order = Order::Holding;
+        self.layout.flow = self.layout.flow.with_state(true);
     }
 
     /// As [`hold_rows`](Self::hold_rows), for a step that needs only the rows with equal values in
@@ -148,15 +149,21 @@ impl Plan {
     /// not all of them: use [`Row::position`](crate::Row::position) where order counts, and implement
     /// [`Step::merge`](crate::Step::merge).
     pub fn in_parallel(&mut self) {
-        self.layout.sharing = Sharing::Merging;
+        self.set_flow(self.layout.flow.with_merging());
     }
 
     /// As [`in_order`](Self::in_order), but clones share the rows, so the state must be behind an `Arc`.
     /// They run [`Step::look_ahead`](crate::Step::look_ahead) all at once, and `row` in turn.
+    /// A step can't call this and [`in_parallel`](Self::in_parallel) too.
     pub fn look_ahead(&mut self) {
-        self.in_order();
-        self.looks_ahead = true;
-        self.layout.sharing = Sharing::LookingAhead;
+        self.set_flow(self.layout.flow.with_looking_ahead());
+    }
+
+    fn set_flow(&mut self, flow: Option<Flow>) {
+        match flow {
+            Some(flow) => self.layout.flow = flow,
+            None => self.is_contradictory = true,
+        }
     }
 
     /// The step sees all rows in [`Step::preview`](crate::Step::preview) first. The host keeps them meanwhile.
