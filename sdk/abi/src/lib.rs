@@ -6,7 +6,7 @@
 //! # Growing it
 //!
 //! - Append methods to the traits, each with a default body, and fields to [`Library`].
-//! - Raise [`LEVEL`] with each addition. A plugin states the least level that it needs.
+//! - Raise [`LEVEL`] with each addition. A plugin asks for the level of its SDK, and an older host refuses it.
 //! - Never change a signature, a plain struct, an enum, this crate's name or its major version.
 #![warn(missing_docs)]
 // These fire in the code that `sabi_trait` generates.

@@ -1,7 +1,9 @@
 //! The secrets that a library has learnt, until the host fetches them.
 
 use std::collections::BTreeSet;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
+
+use crate::lock;
 
 static UNFETCHED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
@@ -11,10 +13,10 @@ static UNFETCHED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 /// the plugin knows, such as a token that it has fetched, before it can get into an error or a row. The host also
 /// recognises the value where it is percent-encoded or escaped as in JSON.
 pub fn declare_secret(secret: &str) {
-    UNFETCHED.lock().unwrap_or_else(PoisonError::into_inner).insert(secret.to_owned());
+    lock(&UNFETCHED).insert(secret.to_owned());
 }
 
 /// Those that were declared since the last call.
 pub(crate) fn take() -> BTreeSet<String> {
-    std::mem::take(&mut UNFETCHED.lock().unwrap_or_else(PoisonError::into_inner))
+    std::mem::take(&mut lock(&UNFETCHED))
 }

@@ -1,14 +1,14 @@
 //! A container that the host keeps on disk, read part by part.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use jsonmill_abi::{DocumentRef, Extent, Text};
 use jsonmill_json::{Key, Node, Scanned};
 
 use super::{Document, with_scanner};
 use crate::failure::Failure;
-use crate::{Error, Result, Settings};
+use crate::{Error, Result, Settings, lock};
 
 pub struct Large {
     pub handle: DocumentRef,
@@ -137,7 +137,7 @@ impl Large {
     pub fn copy_at(&self, position: u64) -> Result<Option<Scanned>> {
         const RECENT_PARTS: usize = 16;
         let Some(part) = self.part_of(position) else { return Ok(None) };
-        let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut recent = lock(&self.recent);
         if recent.iter().all(|known| known.part != part) {
             let texts = self
                 .load(part)?

@@ -30,7 +30,8 @@ pub trait Planned: Send + Sync {
 /// A call sends any number of rows ahead through `downstream`, and returns those that follow them. A
 /// failure that has rows before it goes in their notes. An error says that the step broke this contract.
 pub trait Worker: Send {
-    /// Shows rows that this instance's next `process` will get, before it is their turn.
+    /// Shows rows that this instance's next `process` will get, before it is their turn. If it is left
+    /// out, `process` looks at them itself.
     fn look_ahead(&mut self, batch: &Batch) -> Result<()>;
 
     fn process(&mut self, rows: Rows<'_>, downstream: &mut dyn Downstream) -> Result<Assembled>;

@@ -11,7 +11,7 @@ use super::{Assembled, Downstream, Nowhere, Planned, Rows, Worker};
 use crate::batch::{Batch, Projection};
 use crate::connector::calls::Kind;
 use crate::options::check_options;
-use crate::protocol::{Description, Failure, Layout, Notes, Request, decode, encode};
+use crate::protocol::{Description, Failure, Flow, Layout, Notes, Request, decode, encode};
 use crate::{Error, Plan, Result, Settings, Step, export};
 
 type Planner = Arc<dyn Fn(Request, Settings) -> Result<PlanBox> + Send + Sync>;
@@ -52,7 +52,7 @@ impl Plugin {
     ) -> Plugin {
         let schema = description.options.clone();
         let planner = move |request, settings| {
-            export::plan_with(request, settings, abi::LEVEL, |mut options, plan| {
+            export::plan_with(request, settings, |mut options, plan| {
                 check_options(&schema, &mut options)?;
                 make(options, plan)
             })
@@ -99,7 +99,8 @@ impl Planned for NativePlan {
 
     fn start(&self) -> Result<Box<dyn Worker + '_>> {
         let worker = without_rows(&self.settings, |host| self.plan.start(host)).into_result();
-        Ok(Box::new(NativeWorker { plan: self, worker: worker.map_err(|failure| Failure::error(&failure))? }))
+        let worker = worker.map_err(|failure| Failure::error(&failure))?;
+        Ok(Box::new(NativeWorker { plan: self, worker, has_looked_ahead: false }))
     }
 
     fn warnings(&self) -> Vec<String> {
@@ -144,25 +145,42 @@ pub(super) fn for_boundary(Batch { origins, columns }: Batch) -> abi::Batch {
 struct NativeWorker<'p> {
     plan: &'p NativePlan,
     worker: WorkerBox,
+    /// At the rows of the next `process`.
+    has_looked_ahead: bool,
+}
+
+impl NativeWorker<'_> {
+    /// Gives the plugin rows that it can hold at once. `selected` has the columns that it reads.
+    fn process_whole(
+        &mut self,
+        rows: Rows<'_>,
+        selected: Batch,
+        downstream: &mut dyn Downstream,
+    ) -> Result<Assembled> {
+        let selected = for_boundary(selected);
+        let looks_ahead = rows.input == 0 && matches!(self.plan.layout().flow, Flow::LookingAhead { .. });
+        if looks_ahead && !std::mem::take(&mut self.has_looked_ahead) {
+            outcome(self.worker.look_ahead(&selected))?;
+        }
+        self.plan.call(Some(rows), downstream, |host| self.worker.process(rows.input as u32, &selected, host))
+    }
 }
 
 impl Worker for NativeWorker<'_> {
     fn look_ahead(&mut self, batch: &Batch) -> Result<()> {
         let selected = self.plan.select(0, batch);
+        // These will reach the plugin in several runs, and it can look at only one at a time.
         if selected.bounded_runs().is_some() {
             return Ok(());
         }
+        self.has_looked_ahead = true;
         outcome(self.worker.look_ahead(&for_boundary(selected)))
     }
 
     fn process(&mut self, rows: Rows<'_>, downstream: &mut dyn Downstream) -> Result<Assembled> {
         let selected = self.plan.select(rows.input, rows.batch);
         let Some(runs) = selected.bounded_runs() else {
-            let input = rows.input as u32;
-            let selected = for_boundary(selected);
-            return self
-                .plan
-                .call(Some(rows), downstream, |host| self.worker.process(input, &selected, host));
+            return self.process_whole(rows, selected, downstream);
         };
         for run in runs {
             let batch = &rows.batch.take(&run);

@@ -1,12 +1,12 @@
 //! The clones of one planned step: how they are made, merged and dropped.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use jsonmill_abi::Delivery;
 
 use super::guard_delivery;
-use crate::{Result, Step};
+use crate::{Result, Step, lock};
 
 /// The author's value, whose `Drop` may panic. It is empty once merged or closed.
 pub struct Guarded<S>(pub Option<S>);
@@ -28,11 +28,6 @@ impl<S> Drop for Guarded<S> {
 
 /// Where an instance keeps its clone. Another reaches in only to merge, while this one is idle.
 pub type Slot<S> = Arc<Mutex<Guarded<S>>>;
-
-/// A panic has already failed the run, so a poisoned lock needs no second report.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 pub struct Clones<S> {
     prototype: Mutex<Guarded<S>>,

@@ -1,6 +1,6 @@
 //! Puts an author's connector behind the boundary's one trait for them.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use abi_stable::sabi_trait::TD_Opaque;
 use abi_stable::std_types::{ROption, RResult, RString};
@@ -15,10 +15,7 @@ use crate::connector::{
     Database, Records, Sink, SinkPlan, Source, SourcePlan, Store, TableRows, Transaction, Upload,
 };
 use crate::protocol::{Description, decode, encode};
-use crate::{Error, Example, Result, Row, read_options};
-
-/// An earlier host would show the secrets that a connector declares, and take a sink's rejected rows for delivered.
-const LEVEL: u32 = 3;
+use crate::{Error, Example, Result, Row, lock, read_options};
 
 type Examples = fn() -> Vec<Example>;
 
@@ -63,7 +60,7 @@ impl Registration {
 }
 
 fn describe<Options: JsonSchema>() -> Description {
-    Description { level: LEVEL, options: schemars::schema_for!(Options).to_value(), ..Description::default() }
+    Description { options: schemars::schema_for!(Options).to_value(), ..Description::default() }
 }
 
 /// It is `None` only while it is dropped.
@@ -101,10 +98,6 @@ fn with_peer(
         peer: ROption::RSome(PeerBox::from_value(Answerer(Some(answerer)), TD_Opaque)),
         ..answer(json)
     })
-}
-
-fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn source<S: Source>(mut request: Connect) -> Result<Message> {

@@ -20,13 +20,8 @@ use jsonmill_abi::{self as abi, Delivery, HostMut, Library, LibraryRef, Message,
 use worker::{Prepared, StepWorker};
 
 use crate::connector::calls::{Connect, Kind};
-use crate::protocol::{Description, Flow, Request, decode, encode};
+use crate::protocol::{Description, Request, decode, encode};
 use crate::{Error, Example, Plan, Result, Settings, Step, read_options};
-
-/// The least host level that this SDK needs.
-const LEAST_LEVEL: u32 = 1;
-/// The level from which a host can show a step its rows twice.
-const PREVIEW_LEVEL: u32 = 2;
 
 /// What [`register!`](crate::register) hands to `inventory`.
 pub struct Registration {
@@ -38,7 +33,7 @@ pub struct Registration {
 }
 
 enum Entry {
-    Step(fn(Request, Settings, u32) -> Result<PlanBox>),
+    Step(fn(Request, Settings) -> Result<PlanBox>),
     Connector(Kind, fn(Connect) -> Result<Message>),
 }
 
@@ -97,6 +92,8 @@ extern "C" fn describe() -> RResult<RString, RString> {
             kind: plugin.kind().name().to_owned(),
             name: plugin.name.to_owned(),
             version: plugin.version.to_owned(),
+            // An older host reads this first, and refuses the plugin in one line.
+            level: abi::LEVEL,
             examples: (plugin.examples)(),
             ..(plugin.describe)()
         };
@@ -114,7 +111,7 @@ extern "C" fn plan(name: RStr<'_>, request: RStr<'_>, host: HostMut<'_>) -> RRes
         let Some(Entry::Step(plan_step)) = Registration::find(&name, Kind::Step) else {
             return Err(Error::fail(format!("this library has no plugin `{name}`")));
         };
-        plan_step(decode(&request)?, decode(&host.settings())?, host.level())
+        plan_step(decode(&request)?, decode(&host.settings())?)
     })
 }
 
@@ -145,15 +142,14 @@ fn describe_step<S: Step>() -> Description {
             serde_json::json!({ "description": "The port to read as a side input.", "type": "string" });
     }
     Description {
-        level: LEAST_LEVEL,
         options,
         side_inputs: S::SIDE_INPUTS.iter().map(|name| name.to_string()).collect(),
         ..Description::default()
     }
 }
 
-fn plan_step<S: Step>(request: Request, settings: Settings, host_level: u32) -> Result<PlanBox> {
-    plan_with(request, settings, host_level, |mut options, plan| {
+fn plan_step<S: Step>(request: Request, settings: Settings) -> Result<PlanBox> {
+    plan_with(request, settings, |mut options, plan| {
         if let Some(options) = options.as_object_mut() {
             let unread = unread_options::<S>();
             options.retain(|name, value| !(value.is_string() && unread.contains(&name.as_str())));
@@ -165,7 +161,6 @@ fn plan_step<S: Step>(request: Request, settings: Settings, host_level: u32) -> 
 pub(crate) fn plan_with<S: Step>(
     request: Request,
     settings: Settings,
-    host_level: u32,
     make: impl FnOnce(serde_json::Value, &mut Plan) -> Result<S>,
 ) -> Result<PlanBox> {
     let mut plan = Plan::new(request.inputs, settings);
@@ -187,16 +182,12 @@ pub(crate) fn plan_with<S: Step>(
     layout.reads =
         inputs.iter().map(|input| input.list.iter().map(|read| read.0.clone()).collect()).collect();
     layout.reports_flaws = true;
-    if layout.previews && host_level < PREVIEW_LEVEL {
-        return Err(Error::fail("with these options it needs jsonmill 1.1 or later"));
-    }
     let prepared = Prepared {
         sides: inputs.len() - 1 + usize::from(layout.previews),
         inputs,
         shapes,
         settings: Arc::new(settings),
         is_row_wise: !layout.flow.keeps_state(),
-        looks_ahead: matches!(layout.flow, Flow::LookingAhead { .. }),
     };
     let clones = Arc::new(Clones::new(step, layout.flow.merges()));
     Ok(PlanBox::from_value(

@@ -5,15 +5,14 @@ use std::sync::Arc;
 
 use jsonmill_abi::{self as abi, Batch, Delivery, HostMut};
 
-use super::clones::{Clones, Slot, lock};
+use super::clones::{Clones, Slot};
 use super::guard::{failed, guard};
 use super::guard_delivery;
 use super::opener::Opener;
 use crate::batch::Array;
 use crate::output::Call;
 use crate::plan::{PortShape, Purpose, Reads};
-
-use crate::{Error, Output, Result, Row, Rows, Settings, Step};
+use crate::{Error, Output, Result, Row, Rows, Settings, Step, lock};
 
 /// Rows that are sound, or one that is broken.
 enum Run<'a> {
@@ -28,7 +27,6 @@ pub struct Prepared {
     pub shapes: Vec<PortShape>,
     pub settings: Arc<Settings>,
     pub is_row_wise: bool,
-    pub looks_ahead: bool,
 }
 
 impl Prepared {
@@ -101,8 +99,7 @@ pub struct StepWorker<S> {
     prepared: Arc<Prepared>,
     /// By input.
     openers: Vec<RefCell<Vec<Opener>>>,
-    /// By input: the rows so far, for a host that numbers none and has only this instance.
-    taken: Vec<u64>,
+    /// The rows of the next call, if the step has looked ahead at them.
     looked_at: Option<Checked>,
 }
 
@@ -110,8 +107,7 @@ impl<S: Step> StepWorker<S> {
     pub(super) fn new(clones: Arc<Clones<S>>, prepared: Arc<Prepared>) -> Self {
         let openers =
             prepared.inputs.iter().map(|input| Opener::all(input, &prepared.settings).into()).collect();
-        let taken = vec![0; 1 + prepared.sides];
-        StepWorker { step: clones.add(), clones, openers, taken, prepared, looked_at: None }
+        StepWorker { step: clones.add(), clones, openers, prepared, looked_at: None }
     }
 
     /// Shows the rows that aren't broken to one of the step's methods that give nothing.
@@ -133,14 +129,12 @@ impl<S: Step> StepWorker<S> {
     }
 
     fn take_rows(&mut self, input: usize, batch: &Batch, mut host: HostMut<'_>) -> Result<Delivery> {
-        let position = host.position().unwrap_or(self.taken[input]);
-        self.taken[input] += batch.origins.len() as u64;
+        let position = host.position().unwrap_or(0);
         let checked = match self.looked_at.take() {
             Some(checked) => checked,
             None if input == self.prepared.inputs.len() => {
                 return self.show(batch, position, S::preview).map(|_| Delivery::default());
             }
-            None if input == 0 && self.prepared.looks_ahead => self.show(batch, position, S::look_ahead)?,
             None => Checked::new(batch, &self.prepared.inputs[input], &self.prepared.settings),
         };
         let prepared = &*self.prepared;
