@@ -42,6 +42,8 @@
 //! | Read a row | [`Row`], [`Value`], [`Document`], [`parse_path`] |
 //! | Write a row | [`Output`] |
 //! | Reject a row, or fail the job | [`Error`], [`Code`] |
+//! | Remember across runs | [`Plan::restored`], [`Step::save`] |
+//! | Call out | [`Plan::has_effects`], [`Error::transient`] |
 //! | Document and test it | [`Example`], [`testing`] |
 //! | Write a source, sink, database or store | [`connector`] |
 //!
@@ -66,8 +68,8 @@ pub use jsonmill_json as json;
 pub use jsonmill_runtime::{
     Cell, Cells, Code, Column, ColumnValues, Columns, Conversion, Digits, Document, DocumentColumn, Error,
     Example, Extracted, Extractor, Field, JsonText, Literal, NewRow, Origin, Output, Plan, Port, Result, Row,
-    Rows, Settings, ShortOr, SideInput, Slot, Step, Type, TypeName, Value, Zone, connector, declare_secret,
-    did_you_mean, parse_path, read_options, register,
+    Rows, Saved, Settings, ShortOr, SideInput, Slot, Step, Type, TypeName, Value, Zone, connector,
+    declare_secret, did_you_mean, parse_path, read_options, register,
 };
 #[doc(hidden)]
 pub use jsonmill_runtime::{batch, driver, protocol};
@@ -78,6 +80,7 @@ pub mod prelude {
     pub use crate::json::{Kind, Node, Path};
     pub use crate::{
         Cell, Code, Column, Columns, Conversion, Document, DocumentColumn, Error, Example, Extractor,
-        JsonText, Origin, Output, Plan, Port, Result, Row, Rows, Step, Type, Value, parse_path, register,
+        JsonText, Origin, Output, Plan, Port, Result, Row, Rows, Saved, Step, Type, Value, parse_path,
+        register,
     };
 }

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use jsonmill_runtime::connector::calls::Kind;
 use jsonmill_runtime::driver::sample::{Sample, UNDECLARED_STATE};
 pub use jsonmill_runtime::driver::sample_run::Ports;
-use jsonmill_runtime::driver::sample_run::{check_sample, run_sample};
+use jsonmill_runtime::driver::sample_run::SampleRun;
 use jsonmill_runtime::driver::{Plugin, connector_checks, linked_library};
 
 use crate::connector::Positions;
@@ -20,7 +20,14 @@ pub fn run(name: &str, options: &str, rows: &str) -> Result<Ports> {
 
 /// As [`run`], with the options and inputs of an example. Its outputs are not compared.
 pub fn run_example(name: &str, example: &Example) -> Result<Ports> {
-    run_sample(find(name, Kind::Step)?, &Sample::new(example)?, usize::MAX)
+    SampleRun::new(find(name, Kind::Step)?, &Sample::new(example)?).run()
+}
+
+/// As [`run`], in a job with `[state]`. The step restores `saved`, and [`Ports::saved`] gives that for the next run.
+pub fn run_with_state(name: &str, options: &str, rows: &str, saved: Option<&str>) -> Result<Ports> {
+    let sample = Sample::new(&Example::new("", options).input(rows))?;
+    let run = SampleRun::new(find(name, Kind::Step)?, &sample);
+    SampleRun { has_state: true, saved: saved.map(str::to_owned), ..run }.run()
 }
 
 /// Runs the source `name` with options in TOML, from these positions on, and gives its rows as compact JSON objects.
@@ -38,32 +45,38 @@ fn find(name: &str, kind: Kind) -> Result<&'static Plugin> {
 }
 
 /// Runs every declared example of every plugin in this crate: its rows together, and then one by one,
-/// each on a new clone unless the plan declares state. A source or sink also meets a crash before and after a commit.
+/// each on a new clone unless the plan declares state. A step that saves its state is also restarted after each row,
+/// and a source or sink meets a crash before and after a commit.
 ///
 /// # Panics
 /// If one fails, or if there is none.
 #[track_caller]
 pub fn examples() {
     let plugins = linked_plugins().unwrap_or_else(|error| panic!("{error}"));
-    let all = plugins
-        .iter()
-        .flat_map(|plugin| plugin.description.examples.iter().map(move |example| (plugin, example)));
-    assert!(all.clone().next().is_some(), "no plugin here declares an example");
-    for (plugin, example) in all.clone() {
-        for (what, check) in connector_checks::for_kind(plugin.kind) {
-            if let Err(error) = Sample::new(example).and_then(|sample| check(plugin, &sample)) {
-                panic!("{}, example `{}`: {what}: {error}", plugin.description.name, example.title());
+    let has_example = plugins.iter().any(|plugin| !plugin.description.examples.is_empty());
+    assert!(has_example, "no plugin here declares an example");
+    for plugin in plugins {
+        for example in &plugin.description.examples {
+            if let Err(error) = check_example(plugin, example) {
+                panic!("{}, example `{}`: {error}", plugin.description.name, example.title());
             }
         }
     }
-    for (plugin, example) in all.filter(|(plugin, _)| plugin.kind == Kind::Step) {
-        for (batch_rows, hint) in [(usize::MAX, ""), (1, UNDECLARED_STATE)] {
-            let result = Sample::new(example).and_then(|sample| check_sample(plugin, &sample, batch_rows));
-            if let Err(error) = result {
-                panic!("{}, example `{}`: {error}\n{hint}", plugin.description.name, example.title());
-            }
-        }
+}
+
+fn check_example(plugin: &Plugin, example: &Example) -> Result<()> {
+    let sample = Sample::new(example)?;
+    for (what, check) in connector_checks::for_kind(plugin.kind) {
+        check(plugin, &sample).map_err(|error| error.context(what))?;
     }
+    if plugin.kind != Kind::Step {
+        return Ok(());
+    }
+    let together = SampleRun::new(plugin, &sample);
+    together.check()?;
+    let one_by_one = SampleRun { batch_rows: 1, ..together.clone() };
+    one_by_one.check().map_err(|error| Error::fail(format!("{error}\n{UNDECLARED_STATE}")))?;
+    together.check_restarts()
 }
 
 fn linked_plugins() -> Result<&'static [Plugin]> {

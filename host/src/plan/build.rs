@@ -292,6 +292,7 @@ impl Builder<'_> {
                 .find_map(|output| output.unchanged.clone()),
             options: step.options.clone().into(),
             inputs: names.into_iter().zip(&sources).map(input).collect(),
+            ..Request::default()
         };
         let label = label(name, &step.r#use).into();
         let planned = calls::inside(&label, || entry.plugin.plan(&request, &self.plan.settings, thorough));

@@ -84,6 +84,11 @@ pub trait Worker: Send {
         let _ = batch;
         Delivery::default()
     }
+
+    /// The step's state after the rows so far, as JSON, if it saves any. The error is a JSON failure. Since level 3.
+    fn save(&mut self) -> RResult<ROption<RString>, RString> {
+        RResult::ROk(ROption::RNone)
+    }
 }
 
 /// The host, for the length of one call.

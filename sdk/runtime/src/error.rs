@@ -172,11 +172,12 @@ impl Error {
             ..Failure::default()
         }))
     }
-}
 
-impl Error {
-    /// A connector's fault that may pass, such as a lost connection. The host waits, makes the same call again,
-    /// and fails the job only once its `retries` are used up.
+    /// A fault that may pass, such as a lost connection. The host waits, makes the same call again, and fails the
+    /// job only once its `retries` are used up.
+    ///
+    /// From [`Step::row`](crate::Step::row), the host first discards what the step has written for that row. The
+    /// step's own state must be as it was before the row.
     pub fn transient(message: impl Display) -> Error {
         Error::fail(message).retry_after(0)
     }
@@ -184,6 +185,13 @@ impl Error {
     /// Makes it [transient](Self::transient), and has the host wait at least this many seconds.
     pub fn retry_after(mut self, seconds: u64) -> Error {
         self.0.retry_after = Some(seconds);
+        self
+    }
+
+    /// For a [transient](Self::transient) fault in long work that goes on where it stopped. It says that some of
+    /// the work got done since the last fault, so that only faults in a row use up the retries.
+    pub fn after_progress(mut self) -> Error {
+        self.0.has_progressed = true;
         self
     }
 }

@@ -37,4 +37,11 @@ pub struct Failure {
     /// If the fault may pass: the least seconds to wait before trying again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retry_after: Option<u64>,
+    /// Some of the work got done since the last such fault, so the count of retries starts afresh.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_progressed: bool,
+    /// If a step can go on after such a fault: the row of the batch to start from. It has finished those before,
+    /// and has given nothing for the others.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry_row: Option<usize>,
 }

@@ -39,6 +39,10 @@ pub struct Request {
     pub is_merged: bool,
     /// The `unchanged` of that merge.
     pub unchanged: Option<String>,
+    /// The job has `[state]`, so a later run goes on where this one ends.
+    pub has_state: bool,
+    /// The JSON that the step saved with the last commit.
+    pub saved: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -70,6 +74,10 @@ pub struct Layout {
     pub reports_flaws: bool,
     /// Its notes say where records start.
     pub keeps_records_whole: bool,
+    /// It changes the outside world.
+    pub has_effects: bool,
+    /// It wants to be asked for its state before each commit.
+    pub saves_state: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

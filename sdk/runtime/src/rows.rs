@@ -74,20 +74,27 @@ impl<'a> Rows<'a> {
     }
 
     /// Makes each in turn the row at hand, and gives it to `take`, whose errors count as those of
-    /// [`Step::row`](crate::Step::row). Calls must not be nested.
+    /// [`Step::row`](crate::Step::row). So a [transient](crate::Error::transient) one says that the rows before
+    /// are done, and they don't come again. Calls must not be nested.
     #[inline(always)]
     pub fn for_each(
         &self,
         out: &mut Output,
         mut take: impl FnMut(&Row, &mut Output) -> Result<()>,
     ) -> Result<()> {
-        self.show(
+        let before = out.begin_pass();
+        let taken = self.show(
             #[inline(always)]
             |row| {
                 out.move_to(row.index, row.origin);
-                take(row, out).or_else(|error| out.reject(error))
+                if let Err(error) = take(row, out) {
+                    out.fail_row(error)?;
+                }
+                out.end_row()
             },
-        )
+        );
+        out.end_pass(self, before);
+        taken
     }
 
     #[inline(always)]

@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
-use crate::{Output, Plan, Result, Row, Rows};
+use crate::{Output, Plan, Result, Row, Rows, Saved};
 
 /// A transform that jobs name in `use`.
 ///
@@ -9,7 +9,8 @@ use crate::{Output, Plan, Result, Row, Rows};
 /// state from row to row calls [`Plan::in_order`] or [`Plan::hold_rows`]. It then has one clone, as has
 /// a step with a side input, unless it also calls [`Plan::in_parallel`] or [`Plan::look_ahead`].
 ///
-/// The calls come in this order: `side_row` and `preview`, `freeze`, `row`, `finish`.
+/// The calls come in this order: `side_row` and `preview`, `freeze`, `row`, `finish`. A step that
+/// [remembers across runs](Plan::restored) also gets `save`, between rows and at the end.
 pub trait Step: Clone + Send + Sync + 'static {
     /// The step's keys in a job file. Their doc comments are the manual that `plugin show` prints.
     type Options: DeserializeOwned + JsonSchema;
@@ -22,12 +23,32 @@ pub trait Step: Clone + Send + Sync + 'static {
     fn plan(options: Self::Options, plan: &mut Plan) -> Result<Self>;
 
     /// Takes one row. An error from [`Error::reject`](crate::Error::reject) sends it to the port
-    /// `rejected` and the job goes on; any other fails the job.
+    /// `rejected` and the job goes on; one from [`Error::transient`](crate::Error::transient) has the row
+    /// given again; any other fails the job.
     fn row(&mut self, row: &Row, out: &mut Output) -> Result<()>;
+
+    /// Runs once after the last row, on one of the clones. It doesn't run if the job fails first.
+    /// A step that treats each row alone may warn here, but write no rows.
+    ///
+    /// A step that holds rows and saves them doesn't get this call in a job with `[state]`. Its input goes on in
+    /// the next run, so what it holds stays held.
+    fn finish(&mut self, out: &mut Output) -> Result<()> {
+        let _ = out;
+        Ok(())
+    }
+
+    /// After [`Plan::restored`]: gives all that the next run needs to go on after the rows so far. In a job with
+    /// `[state]`, the host calls it before each commit and stores the result with the inputs' positions, so
+    /// that after a crash both go back to the same row.
+    fn save(&mut self) -> Result<Saved> {
+        Ok(Saved::nothing())
+    }
 
     /// Takes many rows. The default gives each to [`row`](Step::row), through [`Rows::for_each`]. A step
     /// that gains from seeing many at once does its own work around that call. How the input is divided
     /// differs from run to run, and must not show in what the step gives.
+    ///
+    /// A transient error from outside that call has all of the rows given again, if nothing has been written for them.
     #[inline]
     fn rows(&mut self, rows: &Rows, out: &mut Output) -> Result<()> {
         rows.for_each(out, |row, out| self.row(row, out))
@@ -61,13 +82,6 @@ pub trait Step: Clone + Send + Sync + 'static {
     /// any order, before `freeze` and before `finish`.
     fn merge(&mut self, other: Self) -> Result<()> {
         let _ = other;
-        Ok(())
-    }
-
-    /// Runs once after the last row, on one of the clones. It doesn't run if the job fails first.
-    /// A step that treats each row alone may warn here, but write no rows.
-    fn finish(&mut self, out: &mut Output) -> Result<()> {
-        let _ = out;
         Ok(())
     }
 }

@@ -67,6 +67,12 @@ impl Batch {
         (starts.len() > 2).then(|| starts.windows(2).map(|run| (run[0]..run[1]).collect()).collect())
     }
 
+    /// Without its first rows.
+    pub fn skip(&self, rows: usize) -> Batch {
+        self.take(&Vec::from_iter(rows as u32..self.rows() as u32))
+    }
+
+    /// The given rows, in that order. Text is shared, not copied.
     pub fn take(&self, rows: &[u32]) -> Batch {
         if self.is_all(rows) {
             return self.clone();

@@ -1,9 +1,9 @@
 //! What an engine asks of a step, in whichever way the step is implemented.
 
 use super::Rejected;
-use crate::Result;
 use crate::batch::Batch;
 use crate::protocol::{Layout, Notes};
+use crate::{Error, Result};
 
 /// A step whose options and inputs have been checked. It serves one run.
 pub trait Planned: Send + Sync {
@@ -39,6 +39,10 @@ pub trait Worker: Send {
     fn end_input(&mut self, input: usize, downstream: &mut dyn Downstream) -> Result<Assembled>;
 
     fn finish(&mut self, downstream: &mut dyn Downstream) -> Result<Assembled>;
+
+    /// If the layout says `saves_state`: the step's state as JSON, unless it turns out to have none. It is asked
+    /// of any one instance, between two calls of `process` or after `finish`, while no other has main rows.
+    fn save(&mut self) -> Result<Option<String>>;
 
     fn close(&mut self) -> Result<()>;
 }
@@ -95,4 +99,25 @@ pub struct Assembled {
     pub ports: Vec<(usize, Batch)>,
     pub rejected: Option<Rejected>,
     pub notes: Notes,
+}
+
+/// A fault that may pass, after which a step can go on.
+pub struct Retry {
+    /// The row of the batch to start from. The step has finished those before, and has given nothing for the others.
+    pub row: usize,
+    /// The least time to wait.
+    pub after_seconds: u64,
+    /// What fails the job once the retries are used up.
+    pub error: Error,
+}
+
+impl Assembled {
+    /// Takes the failure out of the notes, if the step can go on after it.
+    pub fn take_retry(&mut self) -> Option<Retry> {
+        let failure = self.notes.failure.as_ref()?;
+        let row = failure.retry_row?;
+        let after_seconds = failure.retry_after?;
+        let error = Error(Box::new(self.notes.failure.take()?));
+        Some(Retry { row, after_seconds, error })
+    }
 }

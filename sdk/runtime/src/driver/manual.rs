@@ -5,6 +5,7 @@ use serde_json::Value as Json;
 
 use super::Plugin;
 use super::sample::Sample;
+use super::sample_run::SampleRun;
 use crate::connector::calls::Kind;
 
 use crate::options::{alternatives, choices, is_decimal, type_name, types};
@@ -27,8 +28,14 @@ fn write_ports(out: &mut String, plugin: &Plugin) {
     let mut ports = IndexSet::new();
     let mut codes = IndexSet::new();
     for sample in plugin.description.examples.iter().filter_map(|example| Sample::new(example).ok()) {
-        if let Ok(given) = super::sample_run::run_sample(plugin, &sample, usize::MAX) {
-            ports.extend(given.names().filter(|name| *name != "rejected").map(str::to_owned));
+        let run = SampleRun::new(plugin, &sample);
+        let Ok(planned) = run.plan() else { continue };
+        let layout = planned.layout();
+        ports.extend(layout.ports.iter().map(|port| port.name.clone()));
+        // Reading a manual must not change the outside world.
+        if !layout.has_effects
+            && let Ok(given) = run.run()
+        {
             codes.extend(given.reject_codes().iter().cloned());
         }
     }

@@ -13,7 +13,7 @@ mod rejected;
 pub mod sample;
 pub mod sample_run;
 
-pub use contract::{Assembled, Downstream, Nowhere, Part, Planned, Rows, Worker};
+pub use contract::{Assembled, Downstream, Nowhere, Part, Planned, Retry, Rows, Worker};
 pub use manual::manual;
 pub use native::Plugin;
 pub use peer::{Answer, Peer};

@@ -185,7 +185,14 @@ impl Worker for NativeWorker<'_> {
         for run in runs {
             let batch = &rows.batch.take(&run);
             let position = rows.position + u64::from(run[0]);
-            let given = self.process(Rows { batch, position, ..rows }, downstream);
+            let mut given = self.process(Rows { batch, position, ..rows }, downstream);
+            // The caller will go on from this row, which it counts in the whole batch.
+            if let Ok(Assembled { notes, .. }) = &mut given
+                && let Some(Failure { retry_row: Some(row), .. }) = &mut notes.failure
+            {
+                *row += run[0] as usize;
+                return given;
+            }
             if !downstream.emit(given) {
                 break;
             }
@@ -199,6 +206,11 @@ impl Worker for NativeWorker<'_> {
 
     fn finish(&mut self, downstream: &mut dyn Downstream) -> Result<Assembled> {
         self.plan.call(None, downstream, |host| self.worker.finish(host))
+    }
+
+    fn save(&mut self) -> Result<Option<String>> {
+        let saved = self.worker.save().into_result().map_err(|failure| Failure::error(&failure))?;
+        Ok(saved.into_option().map(String::from))
     }
 
     fn close(&mut self) -> Result<()> {

@@ -1,8 +1,8 @@
 //! The smallest host: it runs one step on the rows of an example, for the test kit and the plugin's manual.
 
 use super::sample::{Sample, write_rows};
-use super::{Assembled, Downstream, Part, Plugin, Rejected, Rows};
-use crate::batch::Schema;
+use super::{Assembled, Downstream, Part, Planned, Plugin, Rejected, Rows, Worker};
+use crate::batch::{Batch, Schema};
 use crate::protocol::{Flow, Input, Layout, Request};
 use crate::{Error, Result, Settings, did_you_mean};
 
@@ -14,6 +14,7 @@ pub struct Ports {
     warnings: Vec<String>,
     notes: Vec<String>,
     dropped: u64,
+    saved: Option<String>,
 }
 
 impl Ports {
@@ -29,10 +30,6 @@ impl Ports {
                 panic!("unknown port `{port}`{}", did_you_mean(port, self.ports.iter().map(|known| &known.0)))
             }
         }
-    }
-
-    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
-        self.ports.iter().map(|(name, _)| name.as_str())
     }
 
     /// The `error_code` of each rejected row.
@@ -54,53 +51,157 @@ impl Ports {
     pub fn dropped(&self) -> u64 {
         self.dropped
     }
-}
 
-/// Fails unless a run in batches of this size gives the example's rows.
-pub fn check_sample(plugin: &Plugin, sample: &Sample, batch_rows: usize) -> Result<()> {
-    let Ports { ports, warnings, .. } = run_sample(plugin, sample, batch_rows)?;
-    let warnings: String = warnings.iter().map(|text| format!("\nwarning: {text}")).collect();
-    sample.compare(&ports).map_err(|error| Error::fail(format!("{error}{warnings}")))
-}
-
-pub fn run_sample(plugin: &Plugin, sample: &Sample, batch_rows: usize) -> Result<Ports> {
-    let inputs =
-        sample.inputs.iter().map(|(name, schema, _)| Input { name: name.clone(), schema: schema.clone() });
-    let request = Request { options: sample.options.clone(), inputs: inputs.collect(), ..Request::default() };
-    let settings = Settings { shipped: sample.files.clone(), ..Settings::default() };
-    let plan = plugin.plan(&request, &settings, true)?;
-    let layout = plan.layout();
-    let names = layout.ports.iter().map(|port| port.name.clone()).chain(["rejected".to_owned()]);
-    let ports = Ports { ports: names.map(|name| (name, Vec::new())).collect(), ..Ports::default() };
-    let mut inputs: Vec<_> = sample.inputs.iter().map(|(_, schema, batch)| (schema, batch)).collect();
-    inputs.extend(layout.previews.then_some(inputs[0]));
-    let schemas = inputs.iter().map(|(schema, _)| *schema).collect();
-    let mut collector = Collector { layout, schemas, ports, failure: None };
-    let is_shared = match layout.flow {
-        Flow::EachRow => inputs.len() == 1,
-        Flow::InOrder { .. } => false,
-        Flow::EachRowSharingSides | Flow::LookingAhead { .. } | Flow::Merging { .. } => true,
-    };
-    let mut worker = plan.start()?;
-    let mut earlier = Vec::new();
-    for input in (1..inputs.len()).chain([0]) {
-        let (_, all) = inputs[input];
-        for rows in Vec::from_iter(0..all.rows() as u32).chunks(batch_rows) {
-            if is_shared && rows[0] > 0 {
-                earlier.push(std::mem::replace(&mut worker, plan.start()?));
-            }
-            let rows = Rows { input, batch: &all.take(rows), position: rows[0].into() };
-            collector.call(|downstream| worker.process(rows, downstream))?;
-        }
-        if input > 0 {
-            collector.call(|downstream| worker.end_input(input, downstream))?;
-        }
+    /// The JSON that the step has saved, if it ran as in a job with `[state]`.
+    pub fn saved(&self) -> Option<&str> {
+        self.saved.as_deref()
     }
-    collector.call(|downstream| worker.finish(downstream))?;
-    earlier.iter_mut().chain([&mut worker]).try_for_each(|worker| worker.close())?;
-    Ok(collector.ports)
 }
 
+/// How often a row is tried again, as in a job that doesn't say. Nothing waits between the tries.
+const RETRIES: u32 = 5;
+
+/// How a step is run on the rows of an example.
+#[derive(Clone)]
+pub struct SampleRun<'a> {
+    pub plugin: &'a Plugin,
+    pub sample: &'a Sample,
+    pub batch_rows: usize,
+    /// Runs it as in a job with `[state]`, so that it saves at the end.
+    pub has_state: bool,
+    /// What it restores.
+    pub saved: Option<String>,
+}
+
+impl<'a> SampleRun<'a> {
+    /// All rows in one batch, in a job without `[state]`.
+    pub fn new(plugin: &'a Plugin, sample: &'a Sample) -> Self {
+        SampleRun { plugin, sample, batch_rows: usize::MAX, has_state: false, saved: None }
+    }
+
+    pub fn plan(&self) -> Result<Box<dyn Planned>> {
+        let mut request = Request {
+            options: self.sample.options.clone(),
+            has_state: self.has_state,
+            saved: self.saved.clone(),
+            ..Request::default()
+        };
+        for (name, schema, _) in &self.sample.inputs {
+            request.inputs.push(Input { name: name.clone(), schema: schema.clone() });
+        }
+        let settings = Settings { shipped: self.sample.files.clone(), ..Settings::default() };
+        self.plugin.plan(&request, &settings, true)
+    }
+
+    pub fn run(&self) -> Result<Ports> {
+        self.run_on(self.main_rows(), Ending::Finish)
+    }
+
+    /// Fails unless it gives the example's rows.
+    pub fn check(&self) -> Result<()> {
+        self.compare(&self.run()?)
+    }
+
+    /// Fails unless a step that saves its state gives the example's rows, though it is killed after each row's
+    /// commit and goes on from what it has saved.
+    pub fn check_restarts(&self) -> Result<()> {
+        if !self.plan()?.layout().saves_state {
+            return Ok(());
+        }
+        let rows = self.main_rows();
+        let mut next = SampleRun { has_state: true, ..self.clone() };
+        let mut runs = Vec::new();
+        for row in 0..rows.rows() as u32 {
+            let given = next.run_on(&rows.take(&[row]), Ending::Kill)?;
+            if given.saved.is_none() {
+                // A job would warn that the step starts afresh, so there is no promise to check.
+                return Ok(());
+            }
+            next.saved.clone_from(&given.saved);
+            runs.push(given);
+        }
+        // The example also lists what the step writes when its input ends for good.
+        next.has_state = false;
+        runs.push(next.run_on(&rows.take(&[]), Ending::Finish)?);
+
+        let mut all = runs.remove(0);
+        for run in runs {
+            for ((_, rows), (_, more)) in all.ports.iter_mut().zip(run.ports) {
+                rows.extend(more);
+            }
+        }
+        self.compare(&all).map_err(|error| Error::fail(format!("{error}\n{INCOMPLETE_SAVE}")))
+    }
+
+    fn main_rows(&self) -> &'a Batch {
+        &self.sample.inputs[0].2
+    }
+
+    fn compare(&self, given: &Ports) -> Result<()> {
+        let Err(difference) = self.sample.compare(&given.ports) else { return Ok(()) };
+        let mut message = difference.to_string();
+        for warning in &given.warnings {
+            message += &format!("\nwarning: {warning}");
+        }
+        Err(Error::fail(message))
+    }
+
+    fn run_on(&self, main_rows: &Batch, ending: Ending) -> Result<Ports> {
+        let plan = self.plan()?;
+        let layout = plan.layout();
+        let mut inputs = Vec::from_iter(self.sample.inputs.iter().map(|(_, schema, batch)| (schema, batch)));
+        inputs[0].1 = main_rows;
+        if layout.previews {
+            inputs.push(inputs[0]);
+        }
+        let mut collector = Collector::new(layout, inputs.iter().map(|(schema, _)| *schema).collect());
+        // Each batch then gets a new clone, which shows any state that the plan has left undeclared.
+        let is_shared = match layout.flow {
+            Flow::EachRow => inputs.len() == 1,
+            Flow::InOrder { .. } => false,
+            Flow::EachRowSharingSides | Flow::LookingAhead { .. } | Flow::Merging { .. } => true,
+        };
+        let mut worker = plan.start()?;
+        let mut earlier_workers = Vec::new();
+        // The main input, which is number 0, flows last.
+        for input in (1..inputs.len()).chain([0]) {
+            let (_, all) = inputs[input];
+            for rows in Vec::from_iter(0..all.rows() as u32).chunks(self.batch_rows) {
+                if is_shared && rows[0] > 0 {
+                    earlier_workers.push(std::mem::replace(&mut worker, plan.start()?));
+                }
+                let rows = Rows { input, batch: &all.take(rows), position: rows[0].into() };
+                collector.process(&mut *worker, rows)?;
+            }
+            if input > 0 {
+                collector.call(|downstream| worker.end_input(input, downstream))?;
+            }
+        }
+        if ending == Ending::Finish {
+            collector.call(|downstream| worker.finish(downstream))?;
+        }
+        if self.has_state && layout.saves_state {
+            collector.ports.saved = worker.save()?;
+        }
+        for worker in earlier_workers.iter_mut().chain([&mut worker]) {
+            worker.close()?;
+        }
+        Ok(collector.ports)
+    }
+}
+
+const INCOMPLETE_SAVE: &str = "the rows differ once the step is restarted after each of them; its `save` must \
+    give all that it remembers, and its `plan` must start from `plan.restored()`";
+
+#[derive(Clone, Copy, PartialEq)]
+enum Ending {
+    /// The input ends.
+    Finish,
+    /// The run is killed just after a commit.
+    Kill,
+}
+
+/// Stands in for the rest of the job, and writes down what the step gives.
 struct Collector<'a> {
     layout: &'a Layout,
     /// By input.
@@ -109,7 +210,39 @@ struct Collector<'a> {
     failure: Option<Error>,
 }
 
-impl Collector<'_> {
+impl<'a> Collector<'a> {
+    fn new(layout: &'a Layout, schemas: Vec<&'a Schema>) -> Self {
+        let names = layout.ports.iter().map(|port| port.name.as_str()).chain(["rejected"]);
+        let ports =
+            Ports { ports: names.map(|name| (name.to_owned(), Vec::new())).collect(), ..Ports::default() };
+        Collector { layout, schemas, ports, failure: None }
+    }
+
+    /// Gives the step some rows, and again those that meet a fault which may pass.
+    fn process(&mut self, worker: &mut dyn Worker, rows: Rows<'_>) -> Result<()> {
+        let mut rows_done = 0;
+        let mut retries = 0;
+        loop {
+            let batch = &rows.batch.skip(rows_done);
+            let rest = Rows { batch, position: rows.position + rows_done as u64, ..rows };
+            let mut retry = None;
+            self.call(|downstream| {
+                let mut given = worker.process(rest, downstream)?;
+                retry = given.take_retry();
+                Ok(given)
+            })?;
+            let Some(retry) = retry else { return Ok(()) };
+            if retry.row > 0 || retry.error.0.has_progressed {
+                retries = 0;
+            }
+            if retries == RETRIES {
+                return Err(retry.error);
+            }
+            retries += 1;
+            rows_done += retry.row;
+        }
+    }
+
     fn call(&mut self, call: impl FnOnce(&mut dyn Downstream) -> Result<Assembled>) -> Result<()> {
         let given = call(self);
         self.failure.take().map_or_else(|| self.collect(given?), Err)

@@ -20,7 +20,7 @@ use jsonmill_abi::{self as abi, Delivery, HostMut, Library, LibraryRef, Message,
 use worker::{Prepared, StepWorker};
 
 use crate::connector::calls::{Connect, Kind};
-use crate::protocol::{Description, Request, decode, encode};
+use crate::protocol::{Description, Flow, Request, decode, encode};
 use crate::{Error, Example, Plan, Result, Settings, Step, read_options};
 
 /// What [`register!`](crate::register) hands to `inventory`.
@@ -166,13 +166,18 @@ pub(crate) fn plan_with<S: Step>(
     let mut plan = Plan::new(request.inputs, settings);
     plan.is_merged = request.is_merged;
     plan.unchanged = request.unchanged;
+    plan.saved = request.saved;
     let step = make(request.options, &mut plan)?;
     if plan.is_contradictory {
         return Err(Error::fail(
             "its `plan` calls both `in_parallel()` and `look_ahead()`, and can have only one",
         ));
     }
-    let Plan { inputs, mut layout, mut shapes, settings, is_merged, .. } = plan;
+    let Plan { inputs, mut layout, mut shapes, settings, is_merged, try_restoring, .. } = plan;
+    // Each clone would start with all that was restored, and merging would count that many times.
+    if layout.saves_state && layout.flow.merges() {
+        layout.flow = Flow::InOrder { holds_rows: layout.flow.holds_rows() };
+    }
     layout.keeps_records_whole &= is_merged;
     for port in (0..shapes.len()).filter(|_| layout.keeps_records_whole) {
         if let Some(root) = layout.root_of(port) {
@@ -188,6 +193,8 @@ pub(crate) fn plan_with<S: Step>(
         shapes,
         settings: Arc::new(settings),
         is_row_wise: !layout.flow.keeps_state(),
+        holds_past_the_run: request.has_state && layout.saves_state && layout.flow.holds_rows(),
+        try_restoring,
     };
     let clones = Arc::new(Clones::new(step, layout.flow.merges()));
     Ok(PlanBox::from_value(

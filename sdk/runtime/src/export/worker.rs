@@ -3,15 +3,16 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
+use abi_stable::std_types::{ROption, RResult, RString};
 use jsonmill_abi::{self as abi, Batch, Delivery, HostMut};
 
 use super::clones::{Clones, Slot};
 use super::guard::{failed, guard};
-use super::guard_delivery;
 use super::opener::Opener;
+use super::{across, guard_delivery};
 use crate::batch::Array;
 use crate::output::Call;
-use crate::plan::{PortShape, Purpose, Reads};
+use crate::plan::{PortShape, Purpose, Reads, TryRestoring};
 use crate::{Error, Output, Result, Row, Rows, Settings, Step, lock};
 
 /// Rows that are sound, or one that is broken.
@@ -27,21 +28,22 @@ pub struct Prepared {
     pub shapes: Vec<PortShape>,
     pub settings: Arc<Settings>,
     pub is_row_wise: bool,
+    /// The rows that the step holds at the end are saved for the next run, and not written.
+    pub holds_past_the_run: bool,
+    pub try_restoring: Option<TryRestoring>,
 }
 
 impl Prepared {
     fn call<'a>(&'a self, columns: &'a [Array], is_side_input: bool) -> Call<'a> {
-        let shapes = &self.shapes;
-        let settings = &self.settings;
-        let is_row_wise = self.is_row_wise;
         Call {
-            shapes,
-            settings,
+            shapes: &self.shapes,
+            settings: &self.settings,
             columns,
             row: None,
             origin: abi::Origin::default(),
             is_side_input,
-            is_row_wise,
+            is_row_wise: self.is_row_wise,
+            holds_past_the_run: self.holds_past_the_run,
         }
     }
 }
@@ -145,7 +147,7 @@ impl<S: Step> StepWorker<S> {
                 Run::Sound(rows) => {
                     out.move_to(rows.range.start, batch.origins[rows.range.start]);
                     if input == 0 {
-                        return step.rows(&rows, out);
+                        return out.for_rows(&rows, |out| step.rows(&rows, out));
                     }
                     rows.for_each(out, |row, out| step.side_row(&prepared.inputs[input].name, row, out))
                 }
@@ -164,6 +166,26 @@ impl<S: Step> StepWorker<S> {
             }
             taken
         }))
+    }
+
+    /// A state that the next run couldn't use must fail this one, while the last good state is still stored.
+    fn save_checked(&self) -> Result<Option<String>> {
+        let saved = match &mut self.clones.enter(&self.step).0 {
+            Some(step) => step.save()?.0,
+            None => None,
+        };
+        if saved.is_none() && self.prepared.holds_past_the_run {
+            return Err(Error::fail(
+                "it holds rows and calls `plan.restored()`, but its `save` gives nothing",
+            ));
+        }
+        if let Some(json) = &saved
+            && let Some(try_restoring) = self.prepared.try_restoring
+            && let Err(error) = try_restoring(json)
+        {
+            return Err(Error::fail(format!("it couldn't restore the state that it saves: {error}")));
+        }
+        Ok(saved)
     }
 
     fn without_rows(
@@ -187,6 +209,9 @@ impl<S: Step> abi::Worker for StepWorker<S> {
     }
 
     fn finish(&mut self, host: HostMut<'_>) -> Delivery {
+        if self.prepared.holds_past_the_run {
+            return Delivery::default();
+        }
         self.without_rows(host, |step, out| {
             self.clones.merge_into(step, &self.step)?;
             step.finish(out)
@@ -205,5 +230,9 @@ impl<S: Step> abi::Worker for StepWorker<S> {
             }
             Err(error) => failed(error),
         })
+    }
+
+    fn save(&mut self) -> RResult<ROption<RString>, RString> {
+        across(|| Ok(self.save_checked()?.map(RString::from).into()))
     }
 }

@@ -28,7 +28,9 @@ impl Output<'_> {
         }
         waiting.rows += rows.count();
         self.waiting_bytes += rows.count() * (shape.width + 1) * CELL_BYTES;
-        self.flush_if_full().map(|()| true)
+        self.settle_rows_before(rows.range.end);
+        self.flush_if_full()?;
+        Ok(true)
     }
 
     fn push_column(&mut self, port: Port, column: usize, values: &[Value<'_>]) -> Result<()> {

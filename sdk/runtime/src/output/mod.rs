@@ -5,6 +5,7 @@ mod columns;
 mod new_row;
 mod open_names;
 mod port;
+mod retry;
 
 use std::sync::Arc;
 
@@ -13,6 +14,7 @@ pub use cells::Cells;
 use jsonmill_abi::{self as abi, Delivery, HostMut, PartsRef, Text};
 pub use new_row::NewRow;
 use port::{PortRows, Rejects};
+use retry::Undo;
 
 use crate::batch::Array;
 use crate::document::Loaded;
@@ -23,6 +25,9 @@ use crate::{Document, Error, Origin, Port, Result, Settings};
 
 /// Rows are sent on once about this many bytes wait, so one input row may give any number of them.
 const FLUSH_BYTES: usize = 2 << 20;
+
+/// How many of the latest warnings or notes a new one is compared with. The host joins those that lie further apart.
+const RECENT_NOTES: usize = 16;
 
 /// Builds the rows that a step gives.
 pub struct Output<'a> {
@@ -37,6 +42,7 @@ pub struct Output<'a> {
     scratch: String,
     /// Texts that values are likely to be slices of, and so need not be copied from.
     sources: Vec<Text>,
+    undo: Undo,
 }
 
 /// What stays the same for all parts of the work on one row.
@@ -51,6 +57,8 @@ pub(crate) struct Call<'a> {
     pub is_side_input: bool,
     /// Clones of the step share the rows, so none of them has seen all.
     pub is_row_wise: bool,
+    /// What the step holds may have come in an earlier commit or run.
+    pub holds_past_the_run: bool,
 }
 
 type PartWork<'w> = &'w (dyn Fn(u64, &mut Output<'_>) -> Result<()> + Sync);
@@ -99,6 +107,7 @@ impl<'a> Output<'a> {
             unended: 0,
             scratch: String::new(),
             sources,
+            undo: Undo::default(),
         };
         if let Err(mut error) = guard(|| work(&mut out)) {
             error.0.origin = Some(out.call.origin.into());
@@ -143,9 +152,13 @@ impl<'a> Output<'a> {
 
     /// Starts a row that comes from an earlier one. The port must pass no input column, and the plan
     /// must have called [`hold_rows`](crate::Plan::hold_rows) or [`hold_groups`](crate::Plan::hold_groups).
+    ///
+    /// If the step [saves](crate::Step::save) what it holds, an earlier row may be of another run. In a job with
+    /// `[state]` the new row therefore counts as coming from the row at hand.
     #[inline]
     pub fn held_row(&mut self, port: Port, origin: Origin) -> NewRow<'_, 'a> {
-        NewRow::new(self, port, Some(origin.0))
+        let origin = if self.call.holds_past_the_run { self.call.origin } else { origin.0 };
+        NewRow::new(self, port, Some(origin))
     }
 
     /// Rejects the row at hand and goes on. An error that is no rejection is handed back.
@@ -175,20 +188,25 @@ impl<'a> Output<'a> {
 
     /// Adds a warning to the run's summary. Equal messages are counted, so leave values out of them.
     pub fn warn(&mut self, message: &str) {
-        match self.notes.warnings.iter_mut().rev().take(16).find(|warning| warning.message == message) {
-            Some(warning) => warning.count += 1,
+        let warnings = &mut self.notes.warnings;
+        let mut recent = (0..warnings.len()).rev().take(RECENT_NOTES);
+        let place = match recent.find(|&place| warnings[place].message == message) {
+            Some(place) => place,
             None => {
                 let origin = self.call.origin.into();
-                self.notes.warnings.push(Warning { message: message.to_owned(), count: 1, origin });
+                warnings.push(Warning { message: message.to_owned(), count: 0, origin });
                 self.waiting_bytes += message.len();
+                warnings.len() - 1
             }
-        }
+        };
+        warnings[place].count += 1;
+        self.row_notes().add_warning(place);
     }
 
     /// Adds a note to the run's summary, once however often it is given. Unlike a warning, it never
     /// fails a job.
     pub fn note(&mut self, message: &str) {
-        if !self.notes.remarks.iter().rev().take(16).any(|known| known == message) {
+        if !self.notes.remarks.iter().rev().take(RECENT_NOTES).any(|known| known == message) {
             self.notes.remarks.push(message.to_owned());
             self.waiting_bytes += message.len();
         }
@@ -199,14 +217,21 @@ impl<'a> Output<'a> {
     pub fn count_dropped(&mut self) {
         self.unended = self.unended.saturating_sub(1);
         self.notes.dropped += 1;
+        self.row_notes().dropped += 1;
     }
 
     /// Adds rows to a count of the step's own, which the summary and the report show by name.
     pub fn count(&mut self, name: &str, rows: u64) {
-        match self.notes.counts.iter_mut().find(|count| count.name == name) {
-            Some(count) => count.rows += rows,
-            None => self.notes.counts.push(Count { name: name.to_owned(), rows }),
-        }
+        let counts = &mut self.notes.counts;
+        let place = match counts.iter().position(|count| count.name == name) {
+            Some(place) => place,
+            None => {
+                counts.push(Count { name: name.to_owned(), rows: 0 });
+                counts.len() - 1
+            }
+        };
+        counts[place].rows += rows;
+        self.row_notes().add_count(place, rows);
     }
 
     /// Notes that the next rows of these ports belong to a new record.
@@ -240,6 +265,8 @@ impl<'a> Output<'a> {
         work: impl Fn(u64, &mut Output<'_>) -> Result<()> + Sync,
     ) -> Result<()> {
         self.flush()?;
+        // The parts send their rows on themselves.
+        self.note_flush();
         let runner = PartRunner(self.call, &work);
         if self.host.run_parts(count, PartsRef::from_ptr(&runner, TD_Opaque)) {
             Ok(())
@@ -256,7 +283,12 @@ impl<'a> Output<'a> {
 
     #[inline]
     fn flush_if_full(&mut self) -> Result<()> {
-        if self.waiting_bytes < FLUSH_BYTES { Ok(()) } else { self.flush() }
+        if self.waiting_bytes < FLUSH_BYTES { Ok(()) } else { self.flush_unless_row_may_repeat() }
+    }
+
+    #[inline(never)]
+    fn flush_unless_row_may_repeat(&mut self) -> Result<()> {
+        if self.waits_for_row() { Ok(()) } else { self.flush() }
     }
 
     fn flush(&mut self) -> Result<()> {
@@ -264,6 +296,7 @@ impl<'a> Output<'a> {
             return Ok(());
         }
         let delivery = self.take();
+        self.note_flush();
         if self.host.emit(delivery) { Ok(()) } else { Err(Error::stopped()) }
     }
 

@@ -226,7 +226,7 @@ impl<'o, 'a> NewRow<'o, 'a> {
         let rows = &mut self.out.ports[self.port];
         match parent.filter(|_| self.shape.passes) {
             Some(parent) => rows.parents.push(parent),
-            None => rows.origins.push(self.held.unwrap_or(self.out.call.origin)),
+            None => rows.push_origin(self.held.unwrap_or(self.out.call.origin), self.out.call.row),
         }
         rows.rows += 1;
         self.written = 0;

@@ -10,7 +10,10 @@ use crate::document::Size;
 use crate::plan::PortShape;
 use crate::{Document, JsonText, Type, Value};
 
+/// The most cells for which a port makes room ahead, since a wide one may get no row at all.
 const RESERVED_CELLS: usize = 1 << 15;
+/// About what a rejected row costs the host beside its texts.
+const REJECT_BYTES: usize = 256;
 
 pub struct PortRows {
     pub rows: usize,
@@ -21,6 +24,9 @@ pub struct PortRows {
     /// The open columns of the row being written, as the start of an object.
     pub members: String,
     pub member_names: OpenNames,
+    /// On a port without parents: the input row for which it was last written, and its rows before that one.
+    latest_input_row: Option<u32>,
+    rows_before_latest: usize,
 }
 
 impl PortRows {
@@ -33,23 +39,58 @@ impl PortRows {
         builders.iter_mut().for_each(|builder| builder.reserve(rows));
         let parents = Vec::with_capacity(if shape.passes { rows } else { 0 });
         let origins = Vec::with_capacity(if shape.passes { 0 } else { rows });
-        let (members, member_names) = Default::default();
-        PortRows { rows: 0, parents, origins, builders, members, member_names }
+        PortRows {
+            rows: 0,
+            parents,
+            origins,
+            builders,
+            members: String::new(),
+            member_names: OpenNames::default(),
+            latest_input_row: None,
+            rows_before_latest: 0,
+        }
     }
 
+    #[inline(always)]
+    pub fn push_origin(&mut self, origin: Origin, input_row: Option<u32>) {
+        if self.latest_input_row != input_row {
+            self.latest_input_row = input_row;
+            self.rows_before_latest = self.rows;
+        }
+        self.origins.push(origin);
+    }
+
+    /// Takes back the rows that were written for this input row, which is the latest.
+    pub fn discard_from(&mut self, input_row: u32) {
+        if !self.parents.is_empty() {
+            self.rows = self.parents.partition_point(|&parent| parent < input_row);
+            self.parents.truncate(self.rows);
+        } else if self.latest_input_row == Some(input_row) {
+            self.rows = self.rows_before_latest;
+            self.origins.truncate(self.rows);
+        }
+        for builder in &mut self.builders {
+            builder.truncate(self.rows);
+        }
+    }
+
+    /// Gives the rows that wait, if any do.
     pub fn take(&mut self, number: usize, shape: &PortShape, sources: &[Text]) -> Option<Emission> {
-        (take(&mut self.rows) > 0).then(|| {
-            let order = shape.arrangement.iter().copied().chain(shape.written.len()..self.builders.len());
-            Emission {
-                port: number as u32,
-                parents: take(&mut self.parents).into(),
-                origins: take(&mut self.origins).into(),
-                columns: order.map(|index| self.builders[index].finish_with(sources).0).collect(),
-            }
+        if take(&mut self.rows) == 0 {
+            return None;
+        }
+        let members = shape.written.len()..self.builders.len();
+        let order = shape.arrangement.iter().copied().chain(members);
+        Some(Emission {
+            port: number as u32,
+            parents: take(&mut self.parents).into(),
+            origins: take(&mut self.origins).into(),
+            columns: order.map(|index| self.builders[index].finish_with(sources).0).collect(),
         })
     }
 }
 
+/// The rejected rows that wait: for each a code, a message and perhaps a part of its document.
 pub struct Rejects {
     parents: Vec<u32>,
     columns: [Builder; 3],
@@ -70,7 +111,7 @@ impl Rejects {
     pub fn push(&mut self, row: u32, code: &str, message: &str, part: Option<Document<'_>>) -> usize {
         let [codes, messages, parts] = &mut self.columns;
         self.parents.push(row);
-        let text = codes.push(Value::String(code)) + messages.push(Value::String(message)) + 256;
+        let text = codes.push(Value::String(code)) + messages.push(Value::String(message)) + REJECT_BYTES;
         text + match part.map(|part| part.0) {
             Some(Size::Small(node)) => parts.push(Value::Json(JsonText::trusted(&node.compact()))),
             Some(Size::Large(large)) => parts.push_document(large.handle.clone()),
@@ -78,8 +119,20 @@ impl Rejects {
         }
     }
 
+    /// Takes back the rejections of this input row, which is the latest.
+    pub fn discard_from(&mut self, input_row: u32) {
+        let rows = self.parents.partition_point(|&parent| parent < input_row);
+        self.parents.truncate(rows);
+        for column in &mut self.columns {
+            column.truncate(rows);
+        }
+    }
+
     pub fn take(&mut self) -> Option<Emission> {
-        (!self.parents.is_empty()).then(|| Emission {
+        if self.parents.is_empty() {
+            return None;
+        }
+        Some(Emission {
             port: Emission::REJECTED,
             parents: take(&mut self.parents).into(),
             origins: Default::default(),

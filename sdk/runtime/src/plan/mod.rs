@@ -9,6 +9,7 @@ pub use columns::{Columns, Port};
 pub use input::{Column, DocumentColumn, SideInput};
 pub(crate) use input::{Purpose, Reads};
 use jsonmill_json::Path;
+use serde::de::DeserializeOwned;
 pub use settings::Settings;
 
 use crate::protocol::{Flow, Input, Layout};
@@ -19,6 +20,8 @@ pub fn parse_path(text: &str) -> Result<Path> {
     Path::parse(text).map_err(|error| Error::fail(format!("invalid path `{text}`: {error}")).about(text))
 }
 
+pub(crate) type TryRestoring = fn(&str) -> serde_json::Result<()>;
+
 /// A step's view of the job while it is planned: the input's columns, and the ports being declared.
 pub struct Plan {
     /// The main input first.
@@ -28,6 +31,10 @@ pub struct Plan {
     pub(crate) settings: Settings,
     pub(crate) is_merged: bool,
     pub(crate) unchanged: Option<String>,
+    /// The JSON that the step saved with the last commit.
+    pub(crate) saved: Option<String>,
+    /// Tries whether the step could restore some JSON, if it has named the type of its state.
+    pub(crate) try_restoring: Option<TryRestoring>,
     /// It has called both `in_parallel` and `look_ahead`.
     pub(crate) is_contradictory: bool,
 }
@@ -45,6 +52,8 @@ impl Plan {
             settings,
             is_merged: false,
             unchanged: None,
+            saved: None,
+            try_restoring: None,
             is_contradictory: false,
         }
     }
@@ -143,6 +152,37 @@ impl Plan {
     /// only those together.
     pub fn group_by(&mut self, columns: &[Field]) {
         self.layout.group_by = columns.iter().map(|field| field.name().to_owned()).collect();
+    }
+
+    /// The step remembers across runs: it implements [`Step::save`](crate::Step::save), and this gives what that
+    /// saved with the last commit. It is `None` in the first run, after `jsonmill state reset`, and in a job
+    /// without `[state]`.
+    ///
+    /// It implies [`in_order`](Self::in_order), and [`in_parallel`](Self::in_parallel) then has no effect, since
+    /// each clone would start with all that was restored. A later version of the plugin must still read what this
+    /// one has saved, so give new fields of `T` a default.
+    pub fn restored<T: DeserializeOwned>(&mut self) -> Result<Option<T>> {
+        self.try_restoring = Some(|json| serde_json::from_str::<T>(json).map(drop));
+        let Some(json) = self.restored_json() else { return Ok(None) };
+        serde_json::from_str(&json).map(Some).map_err(|error| {
+            Error::fail(format!(
+                "it can't restore the state that it has saved: {error}; go back to the plugin that saved it, \
+                 or start afresh with `jsonmill state reset`"
+            ))
+        })
+    }
+
+    /// As [`restored`](Self::restored), as JSON text.
+    pub fn restored_json(&mut self) -> Option<String> {
+        self.in_order();
+        self.layout.saves_state = true;
+        self.saved.clone()
+    }
+
+    /// The step changes the outside world, as by sending a message. `jsonmill peek` and `jsonmill test` then run
+    /// it only with `--effects`.
+    pub fn has_effects(&mut self) {
+        self.layout.has_effects = true;
     }
 
     /// Lets clones share the rows and side rows of a step with state. Each gets its rows in order, but
