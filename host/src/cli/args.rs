@@ -3,10 +3,9 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use clap::builder::PossibleValuesParser;
 use clap::{Args, Parser, Subcommand};
 
-use crate::{JobOptions, RunOptions, input, output};
+use crate::{JobOptions, RunOptions};
 
 /// Nested JSON to tables, and tables to nested JSON.
 #[derive(Parser)]
@@ -187,7 +186,7 @@ pub struct Tabulate {
     #[arg(short, long, value_name = "DEST")]
     pub output: String,
     /// The format of the files in a folder [default: csv]
-    #[arg(long, value_parser = PossibleValuesParser::new(output::FORMATS.iter().map(|format| format.name)))]
+    #[arg(long)]
     pub format: Option<String>,
     /// Take the tables from this file rather than infer them
     #[arg(long, value_name = "FILE", conflicts_with_all = ["name", "each", "split_by", "timestamps", "one_or_many"])]
@@ -317,8 +316,7 @@ pub struct Shaping {
 #[derive(Args)]
 pub struct Reading {
     /// json, jsonl, json5 or json-seq [default: by the extension, or json]
-    #[arg(long, value_name = "FORMAT", hide_possible_values = true)]
-    #[arg(value_parser = PossibleValuesParser::new(input::FORMATS.iter().map(|format| format.name)))]
+    #[arg(long, value_name = "FORMAT")]
     pub input_format: Option<String>,
     /// The files' encoding [default: UTF-8, or what a byte order mark says]
     #[arg(long)]

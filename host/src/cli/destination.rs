@@ -6,9 +6,11 @@ use std::sync::Arc;
 use serde_json::{Value as Json, json};
 
 use super::{Session, key_values};
-use crate::job::file::extension;
+use crate::formats::Formats;
+use crate::job::extension::{Compression, extension};
+use crate::job::formats::Format;
 use crate::load::database::Database;
-use crate::output::{FORMATS, Format, format_of};
+use crate::output::OutputFormat;
 use crate::{Error, Job, JobOptions, Result};
 
 /// Files and servers that look like a place for tables, and that jsonmill can't write.
@@ -47,7 +49,7 @@ pub struct Destination {
     /// An `[[output]]` without its `from`.
     pub output: Json,
     /// A server has none.
-    pub format: Option<&'static Format>,
+    pub format: Option<Arc<Format<dyn OutputFormat>>>,
 }
 
 impl Destination {
@@ -69,13 +71,13 @@ impl Destination {
 
     fn of_files(name: &str, format: Option<&str>) -> Result<Destination> {
         let escaped = name.replace('{', "{{").replace('}', "}}");
-        let by_name = if Path::new(name).is_dir() { None } else { format_of(name) };
-        let wanted = format.or(by_name.map(|format| format.name)).unwrap_or("csv");
-        let format = crate::job::Source::default().root().format(wanted, FORMATS, |format| format.name)?;
-        let holds_tables = format.options.contains(&"table");
-        let path = if holds_tables && by_name.is_none_or(|named| named.name == wanted) {
+        let formats = Formats::new().outputs;
+        let by_name = if Path::new(name).is_dir() { None } else { formats.by_extension(name) };
+        let wanted = format.or(by_name.as_ref().map(|format| format.name.as_str())).unwrap_or("csv");
+        let format = formats.named(wanted, &crate::job::Source::default().root())?;
+        let path = if format.holds_tables() && by_name.as_ref().is_none_or(|named| named.name == wanted) {
             escaped
-        } else if by_name.is_none() && extension(name).1.is_none() {
+        } else if by_name.is_none() && name != "-" && Compression::of_path(name).is_none() {
             format!("{}/{{port}}.{wanted}", escaped.trim_end_matches('/'))
         } else {
             return Err(Error::job(
@@ -86,7 +88,7 @@ impl Destination {
     }
 
     pub fn is_database(&self) -> bool {
-        self.format.is_none_or(|format| format.options.contains(&"key"))
+        self.format.as_ref().is_none_or(|format| format.is_database())
     }
 
     pub fn database(&self, options: &JobOptions, session: &Session) -> Result<Option<Arc<dyn Database>>> {
@@ -115,7 +117,7 @@ fn refuse_other_databases(name: &str) -> Result<()> {
     let has_setting = lower.split(';').any(is_setting) || lower.replace(" =", "=").split(' ').any(is_setting);
     let has_user =
         lower.split_once("://").is_some_and(|(_, rest)| rest.split('/').next().unwrap_or(rest).contains('@'));
-    let (ending, _) = extension(name);
+    let ending = extension(name);
 
     if let Some(scheme) =
         scheme.filter(|scheme| OTHER_SCHEMES.contains(scheme) || scheme.starts_with("postgres"))

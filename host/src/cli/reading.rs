@@ -4,7 +4,7 @@ use serde_json::{Value as Json, json};
 
 use super::args::Reading;
 use super::{Session, key_values};
-use crate::{Error, Job, JobOptions, Plan, Result, input};
+use crate::{Error, Job, JobOptions, Plan, Result};
 
 pub const REJECTS_ADVICE: &str = "to set such records aside and go on, add --rejects FILE";
 
@@ -28,14 +28,16 @@ impl Reading {
 
     /// A job that reads the files as JSON.
     pub fn job(&self, files: &[String]) -> Result<Json> {
+        let formats = crate::formats::Formats::new().inputs;
         let by_name = |file: &String| {
-            Some(input::format_of(file).name).filter(|&format| file != "-" && format != "text")
+            let format = formats.by_extension(file).map_or("json".to_owned(), |format| format.name.clone());
+            Some(format).filter(|format| file != "-" && format != "text")
         };
         let mut input = self.input(files)?;
         if input["format"].is_null() && files.iter().any(|file| by_name(file).is_none()) {
             input["format"] = "json".into();
         }
-        let format = input["format"].as_str();
+        let format = input["format"].as_str().map(str::to_owned);
         if let Some(other) =
             format.or(files.first().and_then(by_name)).filter(|format| !format.starts_with("json"))
         {

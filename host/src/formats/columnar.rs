@@ -1,241 +1,221 @@
-//! Parquet files, and Arrow files and streams.
+//! Reads Parquet and Arrow. Both give Arrow record batches, so they share their keys and can be mixed in an input.
 
 use std::collections::HashMap;
-use std::io::BufReader;
 use std::sync::{Arc, Mutex};
 
-use arrow_array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
-use arrow_ipc::reader::FileReader;
-use jsonmill_abi::Origin;
 use jsonmill_sdk::batch::{Schema, same_name};
 use jsonmill_sdk::{Field, Type};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value as Json;
 
-use super::arrow::stream::WholeStream;
-use super::joined_files;
+use super::{arrow, parquet};
 use crate::arrow::Importer;
-use crate::input::columns::{Names, apply_types};
-use crate::input::format::{Files, Format, Planned, Wanted};
-use crate::input::supply::{Cut, Reader, Records, RowSupply, Share};
-use crate::input::{Context, Decoded, Refusal};
+use crate::input::arrow_batches::{ARROW_BATCH_ROWS, ArrowBatches, DAMAGED, RecordBatches};
+use crate::input::supply::{Reader, RowSupply};
+use crate::input::{
+    ColumnNames, ColumnTypes, Context, InputFiles, InputFormat, InputRequest, PlannedInput, RecordKind,
+    apply_types,
+};
+use crate::job::Location;
 use crate::parallel::lock;
 use crate::store::RangeReader;
 use crate::{Control, Error, Result};
 
-pub const PARQUET: Format = Format {
-    name: "parquet",
-    extensions: &["parquet"],
-    family: "columnar",
-    options: &["columns", "types", "repair"],
-    plan,
-};
-pub const ARROW: Format = Format { name: "arrow", extensions: &["arrow", "arrows", "feather"], ..PARQUET };
-
-/// Few enough that a batch of large documents stays small.
-const ROWS: usize = 512;
-
-/// The libraries panic at some damage.
-const DAMAGED: &str = "the file is damaged";
-
-type Batches = Box<dyn RecordBatchReader + Send>;
-
-fn plan(wanted: &Wanted) -> Result<Planned> {
-    let Wanted { files, options, place, settings, control } = *wanted;
-    files.require_all()?;
-    let mut names = Names::default();
-    let mut all = Vec::<Seen>::new();
-    let mut pipes = HashMap::new();
-    let listed = options.columns.clone();
-    for (number, entry) in files.entries.iter().enumerate() {
-        let (batches, void) = open(files, number, listed.as_deref(), control)?;
-        let refuse = |problem| Error::reading(files.name(number), problem);
-        let fields = crate::arrow::fields_of(&batches.schema());
-        let own: Vec<_> = fields.iter().map(|field| field.name().to_owned()).collect();
-        for (column, field) in names.place(&own).map_err(refuse)?.into_iter().zip(fields) {
-            let is_typed = options.types.iter().flatten().any(|(name, _)| same_name(name, field.name()));
-            let seen = Seen {
-                is_void: field.declared_type().is_none() || void.iter().any(|name| name == field.name()),
-                field,
-            };
-            match all.get_mut(column) {
-                None => all.push(seen),
-                Some(_) if is_typed => {}
-                Some(known) => known.widen(seen).map_err(refuse)?,
-            }
-        }
-        if entry.is_stream() {
-            pipes.insert(number, batches);
-        }
-    }
-    let mut schema = Schema {
-        open: all.is_empty() && listed.is_none(),
-        fields: all.into_iter().map(|seen| seen.field).collect(),
-    };
-    if let Some(listed) = &listed {
-        let found = listed.iter().map(|name| schema.find(name).map(|(_, field)| field));
-        schema.fields = found.collect::<Result<_, _>>().map_err(|error| place.at("columns").refuse(error))?;
-        Names::default()
-            .place(&Vec::from_iter(schema.fields.iter().map(|field| field.name().to_owned())))
-            .map_err(|problem| place.at("columns").error(problem))?;
-    }
-    let conversions = apply_types(&mut schema, options, place, settings)?;
-    let importer = Arc::new(Importer {
-        fields: schema.fields.clone(),
-        conversions,
-        repairs: files.repairs.clone(),
-        is_by_position: false,
-    });
-    Ok(Planned::new(
-        schema,
-        ColumnarFiles { files: files.clone(), listed, importer, pipes: Mutex::new(pipes) },
-    ))
+#[derive(Deserialize, JsonSchema)]
+pub struct ReadOptions {
+    /// The columns to read. Default: all.
+    columns: Option<Vec<String>>,
+    /// Types by column name. Default: the file's own.
+    types: Option<ColumnTypes>,
+    /// Make NaN and infinities null, and mend half surrogate pairs and raw control characters.
+    #[serde(default)]
+    repair: bool,
 }
 
-/// A column, in the files so far.
-struct Seen {
+pub struct ColumnarInput;
+
+impl InputFormat for ColumnarInput {
+    fn record_kind(&self) -> RecordKind {
+        RecordKind::Row
+    }
+
+    fn family(&self) -> &str {
+        "columnar"
+    }
+
+    fn plan(&self, options: Json, request: &InputRequest) -> Result<PlannedInput> {
+        let InputRequest { files, place, settings, control, .. } = *request;
+        let options: ReadOptions = place.read(options)?;
+        let types = options.types.unwrap_or_default();
+        files.require_all()?;
+        if files.entries.is_empty() {
+            return PlannedInput::without_files(&types, place, settings);
+        }
+        let opener = FileOpener {
+            files: files.clone(),
+            formats: request.file_formats.to_vec(),
+            listed: options.columns,
+        };
+        let mut columns = JoinedColumns::default();
+        let mut pipes = HashMap::new();
+        for (file, entry) in files.entries.iter().enumerate() {
+            let opened = opener.open(file, control)?;
+            columns.add(&opened, &types).map_err(|problem| Error::reading(files.name(file), problem))?;
+            if entry.is_stream() {
+                pipes.insert(file, opened.batches);
+            }
+        }
+        let mut schema = columns.into_schema(opener.listed.as_deref(), place)?;
+        let conversions = apply_types(&mut schema, &types, place, settings)?;
+        let importer = Arc::new(Importer {
+            fields: schema.fields.clone(),
+            conversions,
+            repairs: if options.repair { files.repairs.clone() } else { None },
+            is_by_position: false,
+        });
+        Ok(PlannedInput::new(schema, ColumnarFiles { opener, importer, pipes: Mutex::new(pipes) }))
+    }
+}
+
+/// The columns of the files so far.
+#[derive(Default)]
+struct JoinedColumns {
+    names: ColumnNames,
+    columns: Vec<JoinedColumn>,
+}
+
+struct JoinedColumn {
     field: Field,
     /// It has held only nulls, so its type says nothing.
     is_void: bool,
 }
 
-impl Seen {
-    fn widen(&mut self, other: Seen) -> Result<(), String> {
-        let name = self.field.name();
-        let known = self.field.column_type();
-        let own = other.field.column_type();
-        let is_numeric = |of| matches!(of, Type::Integer | Type::Number | Type::BigNumber);
-        if self.is_void && other.field.declared_type().is_some() {
-            *self = Seen { field: other.field.renamed(name), ..other };
-        } else if known != own && !other.is_void && is_numeric(known) && is_numeric(own) {
-            self.field = Field::new(name, Some(Type::BigNumber));
-        } else if known != own && !other.is_void {
-            let own = own.name();
-            let known = known.name();
-            return Err(format!(
-                "the column `{name}` is {own} here, but {known} in an earlier file; give it one type under `types`"
-            ));
+impl JoinedColumns {
+    fn add(&mut self, file: &OpenedFile, types: &ColumnTypes) -> Result<(), String> {
+        let fields = crate::arrow::fields_of(&file.batches.schema());
+        let names: Vec<String> = fields.iter().map(|field| field.name().to_owned()).collect();
+        for (place, field) in self.names.place(&names)?.into_iter().zip(fields) {
+            let has_given_type = types.keys().any(|name| same_name(name, field.name()));
+            let has_only_nulls = file.void_columns.iter().any(|name| name == field.name());
+            let column = JoinedColumn { is_void: field.declared_type().is_none() || has_only_nulls, field };
+            match self.columns.get_mut(place) {
+                None => self.columns.push(column),
+                // Each file's values will be converted to that type, so the files may differ.
+                Some(_) if has_given_type => {}
+                Some(known) => known.widen(column)?,
+            }
         }
         Ok(())
     }
+
+    /// With `listed`, just these columns and in this order.
+    fn into_schema(self, listed: Option<&[String]>, place: &Location) -> Result<Schema> {
+        let fields: Vec<Field> = self.columns.into_iter().map(|column| column.field).collect();
+        let Some(listed) = listed else { return Ok(Schema { open: fields.is_empty(), fields }) };
+        let all = Schema { fields, open: false };
+        let mut chosen = Schema::default();
+        for name in listed {
+            let (_, field) = all.find(name).map_err(|error| place.at("columns").refuse(error))?;
+            chosen.fields.push(field);
+        }
+        let names: Vec<String> = chosen.fields.iter().map(|field| field.name().to_owned()).collect();
+        ColumnNames::default().place(&names).map_err(|problem| place.at("columns").error(problem))?;
+        Ok(chosen)
+    }
 }
 
-fn only(batches: Batches, is_wanted: &dyn Fn(&str) -> bool) -> Result<Batches, arrow_schema::ArrowError> {
-    let schema = batches.schema();
-    let kept = Vec::from_iter((0..schema.fields().len()).filter(|&at| is_wanted(schema.field(at).name())));
-    let schema = Arc::new(schema.project(&kept)?);
-    Ok(Box::new(RecordBatchIterator::new(batches.map(move |batch| batch?.project(&kept)), schema)))
+impl JoinedColumn {
+    /// Takes in the column of this name in a later file.
+    fn widen(&mut self, later: JoinedColumn) -> Result<(), String> {
+        let name = self.field.name();
+        if self.is_void && later.field.declared_type().is_some() {
+            *self = JoinedColumn { field: later.field.renamed(name), is_void: later.is_void };
+            return Ok(());
+        }
+        let known = self.field.column_type();
+        let own = later.field.column_type();
+        if known == own || later.is_void {
+            return Ok(());
+        }
+        let is_numeric = |of| matches!(of, Type::Integer | Type::Number | Type::BigNumber);
+        if is_numeric(known) && is_numeric(own) {
+            self.field = Field::new(name, Some(Type::BigNumber));
+            return Ok(());
+        }
+        Err(format!(
+            "the column `{name}` is {} here, but {} in an earlier file; give it one type under `types`",
+            own.name(),
+            known.name()
+        ))
+    }
 }
 
-/// These formats are read from their end, so a pipe or a compressed file is spooled first. It also gives the
-/// columns that are known to hold only nulls.
-fn open(
-    files: &Files,
-    file: usize,
-    listed: Option<&[String]>,
-    control: &Arc<Control>,
-) -> Result<(Batches, Vec<String>)> {
-    let is_wanted =
-        &|name: &str| listed.is_none_or(|listed| listed.iter().any(|wanted| same_name(wanted, name)));
-    let mut window = files.open(file, control)?;
-    window.fill(8)?;
-    if window.bytes().is_empty() {
-        let format = files.format(file).name;
-        let problem = format!(
-            "it has no bytes, so it was cut or never written; even without rows, the format `{format}` has a schema"
-        );
-        return Err(Error::reading(&window.name, problem));
-    }
-    let is_arrow_file = window.bytes().starts_with(b"ARROW1");
-    let reader = RangeReader { ranges: window.keep()?.file, offset: 0 };
-    if window.is_spooling() {
-        window.skip_until(u64::MAX, |_| None)?;
-    }
-    let open = || -> Result<(Batches, _), Box<dyn std::error::Error>> {
-        let batches: Batches = if files.format(file).name == PARQUET.name {
-            let (batches, void) = super::parquet::read::open(reader, ROWS, is_wanted)?;
-            return Ok((Box::new(batches), void));
-        } else if is_arrow_file {
-            joined_files::check_arrow(&*reader.ranges)?;
-            Box::new(FileReader::try_new(BufReader::new(reader), None)?)
-        } else {
-            Box::new(WholeStream::open(reader)?)
+struct FileOpener {
+    files: InputFiles,
+    /// By file, the name of its format.
+    formats: Vec<String>,
+    /// The key `columns`.
+    listed: Option<Vec<String>>,
+}
+
+struct OpenedFile {
+    batches: RecordBatches,
+    /// The columns that are known to hold only nulls.
+    void_columns: Vec<String>,
+}
+
+impl FileOpener {
+    fn open(&self, file: usize, control: &Arc<Control>) -> Result<OpenedFile> {
+        let name = self.files.name(file);
+        let format = &self.formats[file];
+        let ranges = self.files.open_ranges(file, control)?;
+        if ranges.length().map_err(|error| Error::reading(name, error))? == 0 {
+            let problem = format!(
+                "it has no bytes, so it was cut or never written; even without rows, the format `{format}` has a schema"
+            );
+            return Err(Error::reading(name, problem));
+        }
+        let reader = RangeReader { ranges, offset: 0 };
+        let is_wanted = |name: &str| match &self.listed {
+            Some(listed) => listed.iter().any(|wanted| same_name(wanted, name)),
+            None => true,
         };
-        Ok((only(batches, is_wanted)?, Vec::new()))
-    };
-    Error::catch_expected(DAMAGED, || open().map_err(Error::run))
-        .map_err(|error| Error::reading(&window.name, error))
+        let opened = Error::catch_expected(DAMAGED, || {
+            if format == parquet::read::PARQUET {
+                let (batches, void_columns) =
+                    parquet::read::open(reader, ARROW_BATCH_ROWS, &is_wanted).map_err(Error::run)?;
+                Ok(OpenedFile { batches: Box::new(batches), void_columns })
+            } else {
+                let batches = arrow::read::open(reader, &is_wanted).map_err(Error::run)?;
+                Ok(OpenedFile { batches, void_columns: Vec::new() })
+            }
+        });
+        opened.map_err(|error| Error::reading(name, error))
+    }
 }
 
 struct ColumnarFiles {
-    files: Files,
-    listed: Option<Vec<String>>,
+    opener: FileOpener,
     importer: Arc<Importer>,
     /// By file: what planning has begun to read and can't open again.
-    pipes: Mutex<HashMap<usize, Batches>>,
+    pipes: Mutex<HashMap<usize, RecordBatches>>,
 }
 
 impl RowSupply for ColumnarFiles {
     fn open(&self, part: usize, context: &Context) -> Result<Option<Box<dyn Reader>>> {
-        part.checked_sub(1).map_or(Ok(()), |before| self.files.entries[before].check_whole())?;
-        if part == self.files.entries.len() {
+        let files = &self.opener.files;
+        if part > 0 {
+            files.entries[part - 1].check_whole()?;
+        }
+        if part == files.entries.len() {
             return Ok(None);
         }
-        let opened = lock(&self.pipes).remove(&part);
-        let reopen =
-            || open(&self.files, part, self.listed.as_deref(), &context.control).map(|(batches, _)| batches);
-        let batches = opened.map_or_else(reopen, Ok)?;
-        Ok(Some(Box::new(ArrowBatches::new(self.files.name(part), batches, self.importer.clone()))))
-    }
-}
-
-pub struct ArrowBatches {
-    name: String,
-    batches: Batches,
-    rest: Option<RecordBatch>,
-    importer: Arc<Importer>,
-}
-
-impl ArrowBatches {
-    pub fn new(name: &str, batches: Batches, importer: Arc<Importer>) -> Self {
-        ArrowBatches { name: name.to_owned(), batches, rest: None, importer }
-    }
-}
-
-impl Reader for ArrowBatches {
-    fn next(&mut self, context: &Context) -> Result<Option<Box<dyn Share>>> {
-        if self.rest.is_none() {
-            let read = Error::catch_expected(DAMAGED, || self.batches.next().transpose().map_err(Error::run));
-            self.rest = read.map_err(|error| Error::reading(&self.name, error))?;
-        }
-        let Some(batch) = self.rest.take() else { return Ok(None) };
-        let rows = batch.num_rows().min(context.batch_rows).min(ROWS);
-        self.rest = (rows < batch.num_rows()).then(|| batch.slice(rows, batch.num_rows() - rows));
-        Ok(Some(Box::new(Cut(Box::new(ArrowRows {
-            batch: batch.slice(0, rows),
-            importer: self.importer.clone(),
-        })))))
-    }
-}
-
-struct ArrowRows {
-    batch: RecordBatch,
-    importer: Arc<Importer>,
-}
-
-impl Records for ArrowRows {
-    fn count(&self) -> usize {
-        self.batch.num_rows()
-    }
-
-    fn decode(self: Box<Self>, first: Origin) -> Decoded {
-        let mut origins = Vec::with_capacity(self.count());
-        let mut refusals = Vec::new();
-        let columns = self.importer.import(&self.batch, |index, verdict| {
-            let origin = Origin { record: first.record + index as u64, ..first };
-            match verdict {
-                Ok(()) => origins.push(origin),
-                Err((error, row)) => refusals.push(Refusal { origin, error, row }),
-            }
-        });
-        Decoded::new(origins, columns, refusals)
+        let begun = lock(&self.pipes).remove(&part);
+        let batches = match begun {
+            Some(batches) => batches,
+            None => self.opener.open(part, &context.control)?.batches,
+        };
+        Ok(Some(Box::new(ArrowBatches::new(files.name(part), batches, self.importer.clone()))))
     }
 }

@@ -1,9 +1,36 @@
-//! The built-in file formats, each with its reader and its writer.
+//! The file formats. Each built-in one has a folder with its options, its reader and its writer.
+//!
+//! A reader is an [`InputFormat`](crate::input::InputFormat) and a writer an
+//! [`OutputFormat`](crate::output::OutputFormat). A new format needs its folder, and a line in [`Formats::new`].
 
-pub mod arrow;
-pub mod columnar;
-pub mod csv;
+mod arrow;
+mod columnar;
+mod csv;
 mod joined_files;
-pub mod json;
-pub mod parquet;
-pub mod text;
+mod json;
+mod parquet;
+mod text;
+
+use crate::input::InputFormats;
+use crate::output::OutputFormats;
+
+/// The formats that one job can use.
+#[derive(Default)]
+pub struct Formats {
+    pub inputs: InputFormats,
+    pub outputs: OutputFormats,
+}
+
+impl Formats {
+    pub fn new() -> Formats {
+        let mut formats = Formats::default();
+        // Messages list them in this order.
+        csv::add_to(&mut formats);
+        json::add_to(&mut formats);
+        parquet::add_to(&mut formats);
+        arrow::add_to(&mut formats);
+        text::add_to(&mut formats);
+        crate::output::formats::add_to(&mut formats.outputs);
+        formats
+    }
+}

@@ -2,40 +2,67 @@
 
 use std::sync::Arc;
 
-use jsonmill_abi::Text;
-use jsonmill_sdk::batch::{Builder, Schema};
+use encoding_rs::Encoding;
 use jsonmill_sdk::{Field, Type};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value as Json;
 
+use super::Formats;
 use crate::Result;
-use crate::input::Context;
-use crate::input::format::{Files, Format, Planned, Wanted};
 use crate::input::supply::{Reader, RowSupply};
-use crate::input::text::{Dialect, Parser, Position, Scratch, TextFile};
-
-pub const TEXT: Format = Format {
-    name: "text",
-    extensions: &["txt", "text"],
-    family: "text",
-    options: &["column", "encoding"],
-    plan,
+use crate::input::text::{Dialect, OneColumn, Position, TextFile};
+use crate::input::{
+    Context, InputFiles, InputFormat, InputRequest, PlannedInput, RecordKind, encoding_named,
 };
+use crate::job::formats::Format;
 
-fn plan(wanted: &Wanted) -> Result<Planned> {
-    let column =
-        OneColumn(Field::new(wanted.options.column.as_deref().unwrap_or("line"), Some(Type::String)));
-    Ok(Planned::new(column.schema(), PlainFiles { files: wanted.files.clone(), column: Arc::new(column) }))
+pub fn add_to(formats: &mut Formats) {
+    formats.inputs.add(Format::new::<ReadOptions>("text", &["txt", "text"], Box::new(LinesInput)));
 }
 
-struct PlainFiles {
-    files: Files,
+#[derive(Deserialize, JsonSchema)]
+struct ReadOptions {
+    /// The name of the one column. Default: `line`.
+    column: Option<String>,
+    /// Such as `windows-1252`. Default: UTF-8, or what a byte order mark says.
+    encoding: Option<String>,
+}
+
+struct LinesInput;
+
+impl InputFormat for LinesInput {
+    fn record_kind(&self) -> RecordKind {
+        RecordKind::Line
+    }
+
+    fn family(&self) -> &str {
+        "text"
+    }
+
+    fn plan(&self, options: Json, request: &InputRequest) -> Result<PlannedInput> {
+        let options: ReadOptions = request.place.read(options)?;
+        let encoding = encoding_named(options.encoding.as_deref(), request.place)?;
+        let column = OneColumn(Field::new(options.column.as_deref().unwrap_or("line"), Some(Type::String)));
+        let schema = column.schema();
+        Ok(PlannedInput::new(
+            schema,
+            LineFiles { files: request.files.clone(), encoding, column: Arc::new(column) },
+        ))
+    }
+}
+
+struct LineFiles {
+    files: InputFiles,
+    encoding: Option<&'static Encoding>,
     column: Arc<OneColumn>,
 }
 
-impl RowSupply for PlainFiles {
+impl RowSupply for LineFiles {
     fn open(&self, part: usize, context: &Context) -> Result<Option<Box<dyn Reader>>> {
         let Some(entry) = self.files.entries.get(part).cloned() else { return Ok(None) };
-        let mut window = self.files.open(part, &context.control)?;
-        window.refuse_other_formats(false)?;
+        let mut window = self.files.open_text(part, self.encoding, &context.control)?;
+        window.refuse_archives()?;
         let dialect = Dialect::of_lines(&mut window, false)?;
         let file = TextFile {
             entry,
@@ -44,39 +71,5 @@ impl RowSupply for PlainFiles {
             findings: self.files.findings.clone(),
         };
         file.read(window, Position::START, context).map(Some)
-    }
-}
-
-/// Each record as it is. JSON is left to whoever reads it to validate.
-pub struct OneColumn(pub Field);
-
-impl OneColumn {
-    pub fn schema(&self) -> Schema {
-        Schema { fields: vec![self.0.clone()], open: false }
-    }
-}
-
-impl Parser for OneColumn {
-    fn builders(&self) -> Vec<Builder> {
-        vec![Builder::new(self.0.column_type()).unchecked()]
-    }
-
-    fn is_json(&self) -> bool {
-        self.0.column_type() == Type::Json
-    }
-
-    fn raw_name(&self) -> &str {
-        self.0.name()
-    }
-
-    fn push(
-        &self,
-        record: &str,
-        to: &mut [Builder],
-        sources: &[Text],
-        _: &mut Scratch,
-    ) -> jsonmill_sdk::Result<()> {
-        to[0].push_text(record, sources);
-        Ok(())
     }
 }

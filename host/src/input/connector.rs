@@ -4,12 +4,13 @@ use std::sync::{Arc, Mutex};
 
 use indexmap::IndexSet;
 use jsonmill_abi::Origin;
+use jsonmill_sdk::Settings;
 use jsonmill_sdk::batch::Batch;
 use jsonmill_sdk::connector::calls::{Call, Connect, Read, SourceLayout};
 use jsonmill_sdk::driver::{Answer, Peer, error};
 
 use super::supply::{Cut, Reader, Records, RowSupply, Share};
-use super::{Context, Decoded, Mark, Refusal, Surroundings};
+use super::{Context, Decoded, Mark, Memory, Refusal};
 use crate::connector::{Connector, Seal};
 use crate::job::Location;
 use crate::load::state::Positions;
@@ -82,20 +83,16 @@ impl PluginSource {
         connector: Connector,
         name: &str,
         is_rehearsal: bool,
-        around: &Surroundings,
+        settings: &Settings,
+        memory: Option<Memory>,
         place: &Location,
     ) -> Result<PluginSource> {
-        let stored = around.memory.map(|memory| memory.positions);
+        let stored = memory.map(|memory| memory.positions);
         let seal = Seal::new(&connector, stored.unwrap_or(&Positions::new()));
         let positions = stored.map(|stored| seal.unseal(stored)).transpose()?;
-        let is_reset = around.memory.is_some_and(|memory| memory.is_reset);
-        let request = Connect {
-            settings: around.settings.clone(),
-            positions,
-            is_reset,
-            is_rehearsal,
-            ..Connect::default()
-        };
+        let is_reset = memory.is_some_and(|memory| memory.is_reset);
+        let request =
+            Connect { settings: settings.clone(), positions, is_reset, is_rehearsal, ..Connect::default() };
         let answer = connector.connect(request, |failure| place.refuse_failure(failure))?;
         let layout: SourceLayout = answer.json().map_err(Error::run)?;
         let unit = if layout.unit.is_empty() { "number".to_owned() } else { layout.unit.clone() };

@@ -1,133 +1,120 @@
-//! The formats that an input can have. A new one needs its own file, and a line in [`FORMATS`].
+//! What a file format does for an `[[input]]`. The formats themselves are in `formats/`.
 
 use std::sync::Arc;
 
-pub use super::columns::apply_types;
-pub use crate::formats::columnar::ArrowBatches;
-pub use crate::formats::csv::read::Columns as CsvColumns;
-use encoding_rs::Encoding;
-use jsonmill_sdk::Settings;
 use jsonmill_sdk::batch::Schema;
+use jsonmill_sdk::{Conversion, Field, Settings, Value};
+use serde_json::Value as Json;
 
-use super::findings::Findings;
-use super::supply::RowSupply;
-use super::text::Window;
-use crate::formats::csv::read as csv;
-use crate::formats::json::read as json;
-use crate::formats::{columnar, text};
+use super::columns::{ColumnTypes, apply_types};
+use super::files::InputFiles;
+use super::supply::{OnePart, RowSupply};
+use crate::job::formats::{Format, FormatList};
 use crate::job::{Location, file};
-use crate::repair::Repairs;
-use crate::store::Listed;
-use crate::{Control, Error, Result};
+use crate::store::archive;
+use crate::{Control, Result};
 
-pub const FORMATS: &[&Format] = &[
-    &json::JSON,
-    &json::JSONL,
-    &json::JSON5,
-    &json::JSON_SEQ,
-    &csv::CSV,
-    &csv::TSV,
-    &columnar::PARQUET,
-    &columnar::ARROW,
-    &text::TEXT,
-];
+/// Reads the files of one format.
+pub trait InputFormat: Send + Sync {
+    fn record_kind(&self) -> RecordKind;
 
-pub const JSON_FAMILY: &str = "json";
+    /// Formats of one family can be mixed in an input. The first file's format then plans for all.
+    fn family(&self) -> &str;
 
-pub struct Format {
-    pub name: &'static str,
-    /// In lower case.
-    pub extensions: &'static [&'static str],
-    /// The formats of one family can be mixed in an input, and share their `plan`.
-    pub family: &'static str,
-    /// The keys of an `[[input]]` that it takes, beside those that all do.
-    pub options: &'static [&'static str],
-    /// Checks the options, and finds the columns. It may read the start of each file.
-    pub plan: fn(&Wanted) -> Result<Planned>,
+    /// Reads the format's own `options`, and finds the columns. It may read the start of each file, but no row.
+    fn plan(&self, options: Json, request: &InputRequest) -> Result<PlannedInput>;
+
+    /// For a format whose cells are all text: how its `options` read one. A replay needs that for the cells which
+    /// it has kept.
+    fn text_cells(&self, options: Json, place: &Location) -> Result<Option<Box<dyn TextCells>>> {
+        let _ = (options, place);
+        Ok(None)
+    }
 }
 
-pub fn format_of(name: &str) -> &'static Format {
-    let (extension, _) = file::extension(name);
-    let found = FORMATS.iter().copied().find(|format| format.extensions.contains(&&*extension));
-    found.unwrap_or(if name == "-" { &json::JSONL } else { &json::JSON })
+/// What a format makes of each record.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum RecordKind {
+    /// One column, of JSON.
+    Document,
+    /// One column, of text.
+    Line,
+    /// The columns that the files name.
+    Row,
 }
 
-fn has_known_extension(name: &str) -> bool {
-    let (extension, _) = file::extension(name);
-    FORMATS.iter().any(|format| format.extensions.contains(&&*extension))
+/// Reads a cell that is no longer in its file.
+pub trait TextCells: Send + Sync {
+    /// Without a conversion, the cell is text or null.
+    fn read<'a>(
+        &self,
+        text: &'a str,
+        conversion: Option<&Conversion>,
+        scratch: &'a mut String,
+    ) -> jsonmill_sdk::Result<Value<'a>>;
 }
 
-/// With `members`, a pipe or a file of no known format is taken for an archive.
-pub fn is_archive(name: &str, options: &file::Input) -> bool {
-    crate::store::archive::is_archive(name) || options.members.is_some() && !has_known_extension(name)
-}
-
-/// The format that the job asks for, if it does.
-pub fn named(options: &file::Input, place: &Location) -> Result<Option<&'static Format>> {
-    options.format.as_ref().map(|name| place.format(name, FORMATS, |format| format.name)).transpose()
-}
-
-pub fn is_csv(format: &Format) -> bool {
-    format.family == csv::CSV.family
-}
-
-/// Whether planning the input has to wait for standard input to name its columns.
-pub fn reads_header_from_stdin(options: &file::Input, place: &Location) -> Result<bool> {
-    let is_stdin = options.path.iter().flat_map(file::OneOrMore::as_slice).any(|path| path == "-");
-    let has_header = named(options, place)?.is_some_and(|format| !format.options.contains(&"column"));
-    Ok(is_stdin && (has_header || options.members.is_some()))
-}
-
-pub struct Wanted<'a> {
-    pub files: &'a Files,
-    pub options: &'a file::Input,
+/// What a format plans from.
+pub struct InputRequest<'a> {
+    pub files: &'a InputFiles,
+    /// For each file, the name of its format. All are of one family.
+    pub file_formats: &'a [String],
     pub place: &'a Location<'a>,
     pub settings: &'a Settings,
     pub control: &'a Arc<Control>,
 }
 
-pub struct Planned {
+pub struct PlannedInput {
     pub schema: Schema,
-    pub source: Box<dyn RowSupply>,
+    pub supply: Box<dyn RowSupply>,
     /// What the user may not expect of how the files are read.
     pub notes: Vec<String>,
 }
 
-impl Planned {
-    pub fn new(schema: Schema, source: impl RowSupply + 'static) -> Planned {
-        Planned { schema, source: Box::new(source), notes: Vec::new() }
+impl PlannedInput {
+    pub fn new(schema: Schema, supply: impl RowSupply + 'static) -> PlannedInput {
+        PlannedInput { schema, supply: Box::new(supply), notes: Vec::new() }
+    }
+
+    /// For an input that has no file to name its columns. The job may then use any name.
+    pub fn without_files(types: &ColumnTypes, place: &Location, settings: &Settings) -> Result<PlannedInput> {
+        let fields = types.keys().map(|name| Field::new(name, None)).collect();
+        let mut schema = Schema { fields, open: true };
+        apply_types(&mut schema, types, place, settings)?;
+        Ok(PlannedInput::new(schema, OnePart::default()))
     }
 }
 
-/// The files of one input.
-#[derive(Clone)]
-pub struct Files {
-    pub entries: Vec<Listed>,
-    /// Why a path has given none.
-    pub missing: Option<Error>,
-    pub named: Option<&'static Format>,
-    pub encoding: Option<&'static Encoding>,
-    /// If they are wanted.
-    pub repairs: Option<Arc<Repairs>>,
-    pub findings: Arc<Findings>,
-}
+pub type InputFormats = FormatList<dyn InputFormat>;
 
-impl Files {
-    pub fn name(&self, file: usize) -> &str {
-        &self.entries[file].address.name
+impl InputFormats {
+    /// The format of one of an input's files: the one that the input names, or else by the file's extension.
+    pub fn of_file(
+        &self,
+        name: &str,
+        input: &file::Input,
+        place: &Location,
+    ) -> Result<Arc<Format<dyn InputFormat>>> {
+        if let Some(named) = &input.format {
+            return self.named(named, place);
+        }
+        if let Some(format) = self.by_extension(name) {
+            return Ok(format);
+        }
+        self.named(if name == "-" { "jsonl" } else { "json" }, place)
     }
 
-    pub fn format(&self, file: usize) -> &'static Format {
-        self.named.unwrap_or_else(|| format_of(self.name(file)))
+    /// With `members`, a pipe or a file of no known format is taken for an archive.
+    pub fn is_archive(&self, name: &str, input: &file::Input) -> bool {
+        archive::is_archive(name) || (input.members.is_some() && self.by_extension(name).is_none())
     }
 
-    /// Where the files name the columns, nothing more can be checked without them.
-    pub fn require_all(&self) -> Result<()> {
-        self.missing.clone().map_or(Ok(()), Err)
-    }
-
-    /// The file's bytes, decompressed and decoded.
-    pub fn open(&self, file: usize, control: &Arc<Control>) -> Result<Window> {
-        Window::open(&self.entries[file].address, self.encoding, None, control)
+    /// Whether planning the input has to wait for standard input to name its columns.
+    pub fn reads_header_from_stdin(&self, input: &file::Input, place: &Location) -> Result<bool> {
+        if !input.paths().iter().any(|path| path == "-") {
+            return Ok(false);
+        }
+        let has_header = self.of_file("-", input, place)?.record_kind() == RecordKind::Row;
+        Ok(has_header || input.members.is_some())
     }
 }

@@ -3,24 +3,30 @@
 //! Each input has a [`RowSupply`], which `formats` makes for it. A [`Reading`] deals its work out to threads
 //! and numbers the records.
 
-pub(crate) mod columns;
+pub(crate) mod arrow_batches;
+mod columns;
 mod connector;
 mod fed;
+mod files;
+mod find;
 mod findings;
 mod fingerprint;
-pub(crate) mod format;
+mod format;
 mod incremental;
 mod plan;
 mod reading;
 mod replayed;
+mod shared_keys;
 pub(crate) mod supply;
 pub(crate) mod text;
 
 use std::sync::Arc;
 
+pub use columns::{ColumnNames, ColumnTypes, apply_types};
 pub use connector::Spot;
 pub use fed::{Batches, Feed};
-pub use format::{FORMATS, format_of, reads_header_from_stdin};
+pub use files::{InputFiles, encoding_named};
+pub use format::{InputFormat, InputFormats, InputRequest, PlannedInput, RecordKind, TextCells};
 pub use incremental::{Memory, are_of_files, forgetting};
 use jsonmill_abi::Origin;
 use jsonmill_sdk::batch::{Array, Schema};
@@ -31,6 +37,7 @@ use supply::RowSupply;
 pub use supply::{Decoded, Mark, Refusal};
 
 use crate::id::InputId;
+use crate::job::formats::Format;
 use crate::parallel::Pool;
 use crate::repair::Repairs;
 use crate::store::Listed;
@@ -46,6 +53,8 @@ pub struct Input {
     pub name: String,
     pub id: InputId,
     pub schema: Schema,
+    /// That of its first file, if it reads files.
+    pub format: Option<Arc<Format<dyn InputFormat>>>,
     pub files: Vec<Listed>,
     /// A missing file fails the run, but an error in the job comes first.
     pub missing: Option<Error>,
@@ -69,7 +78,7 @@ pub struct Input {
     /// What the state should learn of the files that an earlier run has read.
     pub amendments: crate::load::state::Amendments,
     /// The last of the fixed columns.
-    added: Vec<Added>,
+    origin_columns: Vec<OriginColumn>,
 }
 
 /// What reading needs to know of the run.
@@ -98,7 +107,7 @@ impl Input {
     }
 
     pub fn numbers_rows(&self) -> bool {
-        !self.added.is_empty()
+        !self.origin_columns.is_empty()
     }
 
     pub fn is_pipe(&self) -> bool {
@@ -121,23 +130,23 @@ impl Input {
 
 /// A column that tells where a row comes from.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Added {
+enum OriginColumn {
     File,
     Line,
     Record,
 }
 
-impl Added {
+impl OriginColumn {
     fn column_type(self) -> Type {
-        if self == Added::File { Type::String } else { Type::Integer }
+        if self == OriginColumn::File { Type::String } else { Type::Integer }
     }
 
     fn column(self, input: &Input, origins: &[Origin]) -> Array {
         let values = origins.iter().map(|&origin| match self {
-            Added::File => input.file_of(origin).map_or(Value::Null, Value::String),
-            Added::Line if origin.line == 0 => Value::Null,
-            Added::Line => Value::Integer(origin.line as i64),
-            Added::Record => Value::Integer(origin.record as i64),
+            OriginColumn::File => input.file_of(origin).map_or(Value::Null, Value::String),
+            OriginColumn::Line if origin.line == 0 => Value::Null,
+            OriginColumn::Line => Value::Integer(origin.line as i64),
+            OriginColumn::Record => Value::Integer(origin.record as i64),
         });
         Array::from_values(self.column_type(), values)
     }

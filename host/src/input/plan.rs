@@ -2,21 +2,21 @@
 
 use std::sync::Arc;
 
-use encoding_rs::Encoding;
 use jsonmill_sdk::batch::Schema;
-use jsonmill_sdk::connector::calls::SourceLayout;
 use jsonmill_sdk::{Field, Settings};
 
 use super::connector::PluginSource;
-use super::fed::Fed;
-use super::fingerprint::FileEnd;
-use super::format::{Files, Planned, Wanted, apply_types, format_of, is_archive, named};
+use super::files::InputFiles;
+use super::find::{list_files, unpack_archives};
+use super::format::{InputFormats, InputRequest, PlannedInput};
 use super::incremental::Listing;
-use super::{Added, Feed, Input, Memory};
+use super::shared_keys::SharedKeys;
+use super::supply::OnePart;
+use super::{Feed, Input, Memory, OriginColumn};
+use crate::connector::Connector;
 use crate::id::InputId;
 use crate::job::{Location, file};
-use crate::store::{self, Address, Glob, Listed};
-use crate::{Control, Error, ErrorKind, Result};
+use crate::{Control, Error, Result};
 
 /// What stands in for an input's `path`.
 pub enum Given<'a> {
@@ -24,7 +24,7 @@ pub enum Given<'a> {
     Files(&'a [String]),
     Rows(Feed),
     Plugin {
-        connector: Box<crate::connector::Connector>,
+        connector: Box<Connector>,
         is_rehearsal: bool,
     },
 }
@@ -33,6 +33,7 @@ pub enum Given<'a> {
 pub struct Surroundings<'a> {
     pub settings: &'a Settings,
     pub control: &'a Arc<Control>,
+    pub formats: &'a InputFormats,
     /// If the job has a state.
     pub memory: Option<Memory<'a>>,
 }
@@ -45,249 +46,164 @@ impl Input {
         given: Given,
         around: &Surroundings,
     ) -> Result<Input> {
-        let Surroundings { settings, control, memory } = *around;
-        let encoding = options.encoding.as_ref().map(|label| encoding(label, place)).transpose()?;
-        let mut files = Files {
-            entries: Vec::new(),
-            missing: None,
-            named: named(options, place)?,
-            encoding,
-            repairs: (options.repair == Some(true)).then(Arc::default),
-            findings: Arc::default(),
-        };
-        let mut globs = Vec::new();
-        let mut file_ends = Vec::new();
-        let mut passed_over = None;
-        let mut is_skipped = false;
-        let mut layout = SourceLayout::default();
-        let mut spots = None;
-        let mut amendments = Default::default();
-        let Planned { mut schema, source, notes } = match given {
+        let mut input = Input::empty(id, options);
+        let planned = match given {
+            Given::Files(from_command_line) => input.plan_files(options, from_command_line, place, around)?,
+            Given::Rows(feed) => {
+                feed.plan(options, around.formats, place, around.settings, input.repairs.clone())?
+            }
             Given::Plugin { connector, is_rehearsal } => {
-                let source = PluginSource::plan(*connector, options.name(), is_rehearsal, around, place)?;
-                (layout, spots) = (source.layout().clone(), Some(source.spots()));
-                Planned::new(layout.schema.clone(), source)
-            }
-            Given::Rows(feed) => feed.plan(options, place, settings, files.repairs.clone())?,
-            Given::Files(given) => {
-                let (first, mut notes) = find_files(&mut files, &mut globs, options, given, place, settings)?;
-                let mut old = Vec::new();
-                if options.incremental == Some(true) {
-                    let memory = memory.ok_or_else(|| {
-                        place.at("incremental").error("`incremental` needs a [state] section")
-                    })?;
-                    let listing = Listing {
-                        input: options.name(),
-                        files: files.entries,
-                        job_folder: settings.job_folder(),
-                        is_from_command_line: !given.is_empty(),
-                    };
-                    let sorted = memory.sort_out(listing, place, control)?;
-                    amendments = sorted.amendments;
-                    (files.entries, file_ends, old) = (sorted.new, sorted.ends, sorted.passed_over);
-                    passed_over = Some(old.len());
-                }
-                file_ends = unpack(&mut files, file_ends, options, place, control)?;
-                is_skipped = files.entries.is_empty() && files.missing.is_none();
-                // With nothing to read, an old file still shows the columns.
-                let mut sample =
-                    Files { entries: Vec::from_iter(old.pop().filter(|_| is_skipped)), ..files.clone() };
-                unpack(&mut sample, Vec::new(), options, place, control)?;
-                let files = if is_skipped { &sample } else { &files };
-                let first = files.entries.first().map_or(&first, |file| &file.address.name);
-                let mut planned = plan_files(first, &Wanted { files, options, place, settings, control })?;
-                planned.notes.append(&mut notes);
-                planned
+                let source = PluginSource::plan(
+                    *connector,
+                    options.name(),
+                    is_rehearsal,
+                    around.settings,
+                    around.memory,
+                    place,
+                )?;
+                input.has_marks = source.layout().has_positions;
+                input.is_endless = source.layout().is_endless;
+                input.spots = Some(source.spots());
+                PlannedInput::new(source.layout().schema.clone(), source)
             }
         };
-        let mut added = Vec::new();
-        for (column, name, key) in [
-            (Added::File, &options.file_column, "file_column"),
-            (Added::Line, &options.line_column, "line_column"),
-            (Added::Record, &options.record_column, "record_column"),
-        ] {
+        input.schema = planned.schema;
+        input.source = planned.supply;
+        input.notes = planned.notes;
+        input.add_origin_columns(options, place)?;
+        Ok(input)
+    }
+
+    /// One without columns or rows.
+    fn empty(id: InputId, options: &file::Input) -> Input {
+        Input {
+            name: options.name().to_owned(),
+            id,
+            schema: Schema::default(),
+            format: None,
+            files: Vec::new(),
+            missing: None,
+            notes: Vec::new(),
+            repairs: if options.repairs() { Some(Arc::default()) } else { None },
+            findings: Arc::default(),
+            globs: Vec::new(),
+            source: Box::new(OnePart::default()),
+            is_skipped: false,
+            passed_over: None,
+            has_marks: false,
+            is_endless: false,
+            spots: None,
+            file_ends: Vec::new(),
+            amendments: Default::default(),
+            origin_columns: Vec::new(),
+        }
+    }
+
+    fn plan_files(
+        &mut self,
+        options: &file::Input,
+        from_command_line: &[String],
+        place: &Location,
+        around: &Surroundings,
+    ) -> Result<PlannedInput> {
+        let Surroundings { settings, control, formats, memory } = *around;
+        if let Some(name) = &options.format {
+            formats.named(name, place)?;
+        }
+        let mut files = InputFiles {
+            repairs: self.repairs.clone(),
+            findings: self.findings.clone(),
+            ..InputFiles::default()
+        };
+        let found = list_files(&mut files, options, from_command_line, place, settings)?;
+        let mut ends = Vec::new();
+        let mut last_old_file = None;
+        if options.incremental == Some(true) {
+            let Some(memory) = memory else {
+                return Err(place.at("incremental").error("`incremental` needs a [state] section"));
+            };
+            let listing = Listing {
+                input: options.name(),
+                files: files.entries,
+                job_folder: settings.job_folder(),
+                is_from_command_line: !from_command_line.is_empty(),
+            };
+            let mut sorted = memory.sort_out(listing, place, control)?;
+            self.amendments = sorted.amendments;
+            self.passed_over = Some(sorted.passed_over.len());
+            self.has_marks = true;
+            files.entries = sorted.new;
+            ends = sorted.ends;
+            last_old_file = sorted.passed_over.pop();
+        }
+        self.file_ends = unpack_archives(&mut files, ends, options, formats, place, control)?;
+        self.files = files.entries.clone();
+        self.missing = files.missing.clone();
+        self.globs = found.globs;
+        self.is_skipped = files.entries.is_empty() && files.missing.is_none();
+        if self.is_skipped {
+            // With nothing to read, an old file still shows the columns.
+            files.entries.extend(last_old_file);
+            unpack_archives(&mut files, Vec::new(), options, formats, place, control)?;
+        }
+        let mut planned = self.plan_format(&files, &found.first, options, place, around)?;
+        planned.notes.extend(found.notes);
+        Ok(planned)
+    }
+
+    /// Has the files' format plan for them. Without a file, the first path tells the format.
+    fn plan_format(
+        &mut self,
+        files: &InputFiles,
+        first_path: &str,
+        options: &file::Input,
+        place: &Location,
+        around: &Surroundings,
+    ) -> Result<PlannedInput> {
+        let Surroundings { settings, control, formats, .. } = *around;
+        let first = if files.entries.is_empty() { first_path } else { files.name(0) };
+        // Without a member, nothing tells an archive's format.
+        if files.entries.is_empty() && options.format.is_none() && formats.is_archive(first, options) {
+            return PlannedInput::without_files(&SharedKeys::of(options, place)?.types, place, settings);
+        }
+        let format = formats.of_file(first, options, place)?;
+        let mut file_formats = Vec::new();
+        for file in &files.entries {
+            let other = &file.address.name;
+            let own = formats.of_file(other, options, place)?;
+            if own.family() != format.family() {
+                let has_archive = options.paths().iter().any(|path| formats.is_archive(path, options));
+                let narrow = if has_archive { "set `members`" } else { "narrow the path" };
+                let problem =
+                    format!("{first} and {other} have different formats; {narrow}, or set `format`");
+                return Err(place.at("path").error(problem));
+            }
+            file_formats.push(own.name.clone());
+        }
+        let own_options = formats.options_for(&format, &options.options, place)?;
+        let request = InputRequest { files, file_formats: &file_formats, place, settings, control };
+        let planned = format.plan(own_options, &request)?;
+        if planned.schema.fields.len() > settings.columns {
+            return Err(Error::reading(first, settings.too_wide()));
+        }
+        self.format = Some(format);
+        Ok(planned)
+    }
+
+    fn add_origin_columns(&mut self, options: &file::Input, place: &Location) -> Result<()> {
+        let wanted = [
+            (OriginColumn::File, "file_column", &options.file_column),
+            (OriginColumn::Line, "line_column", &options.line_column),
+            (OriginColumn::Record, "record_column", &options.record_column),
+        ];
+        for (column, key, name) in wanted {
             let Some(name) = name else { continue };
-            if schema.fields.iter().any(|field| field.name() == name) {
+            if self.schema.fields.iter().any(|field| field.name() == name) {
                 return Err(place.at(key).error(format!("the input already has a column `{name}`")));
             }
-            schema.fields.push(Field::new(name, Some(column.column_type())));
-            added.push(column);
+            self.schema.fields.push(Field::new(name, Some(column.column_type())));
+            self.origin_columns.push(column);
         }
-        let name = options.name().to_owned();
-        let has_marks = passed_over.is_some() || layout.has_positions;
-        Ok(Input {
-            name,
-            id,
-            schema,
-            files: files.entries,
-            missing: files.missing,
-            notes,
-            repairs: files.repairs,
-            findings: files.findings,
-            globs,
-            source,
-            is_skipped,
-            passed_over,
-            has_marks,
-            is_endless: layout.is_endless,
-            spots,
-            file_ends,
-            amendments,
-            added,
-        })
+        Ok(())
     }
-}
-
-fn encoding(label: &str, place: &Location) -> Result<&'static Encoding> {
-    // The web's table takes ASCII for windows-1252, which would let any byte through.
-    if label.to_lowercase().ends_with("ascii") {
-        return Ok(encoding_rs::UTF_8);
-    }
-    let spellings =
-        [label.to_owned(), label.replace('_', "-"), label.replace(['-', '_'], ""), label.replace("-sig", "")];
-    spellings.iter().find_map(|label| Encoding::for_label_no_replacement(label.as_bytes())).ok_or_else(|| {
-        let problem =
-            format!("unknown encoding `{label}`; name one such as \"windows-1252\" or \"utf-16le\"");
-        place.at("encoding").error(problem)
-    })
-}
-
-/// The copies that stand in for the files that `path` matches.
-fn shipped(path: &str, settings: &Settings) -> Option<Vec<Listed>> {
-    let pattern = glob::Pattern::new(path).ok();
-    let options = glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() };
-    let is_match =
-        |name: &str| name == path || pattern.as_ref().is_some_and(|glob| glob.matches_with(name, options));
-    let copies = settings.shipped.iter().filter(|(name, _)| is_match(name));
-    let entries = copies.map(|(name, copy)| Listed::look_at(Address::of_copy(name.clone(), copy.clone())));
-    Some(Vec::from_iter(entries)).filter(|entries| !entries.is_empty())
-}
-
-/// Gives the first path as it is spelled, and notes.
-fn find_files(
-    files: &mut Files,
-    globs: &mut Vec<Glob>,
-    options: &file::Input,
-    given: &[String],
-    place: &Location,
-    settings: &Settings,
-) -> Result<(String, Vec<String>)> {
-    let mut notes = Vec::new();
-    let (spelled, folder) = match (given, options.path.as_ref().map(file::OneOrMore::as_slice)) {
-        ([], Some(paths @ [_, ..])) => (paths, settings.folder.clone()),
-        ([], _) => return Err(place.error("the input needs a `path`, or files on the command line")),
-        _ => (given, Default::default()),
-    };
-    for path in spelled {
-        globs.extend(Glob::of(path, &folder));
-        match shipped(path, settings).map_or_else(|| store::of(path).list(path, &folder), Ok) {
-            Ok(entries) if entries.is_empty() => {
-                let problem = format!("no file matches {}", folder.join(path).display());
-                if options.allow_empty == Some(true) || options.incremental == Some(true) {
-                    notes.push(problem);
-                } else {
-                    files.missing.get_or_insert(Error::run(
-                        problem + "; if that is in order, set `allow_empty = true`",
-                    ));
-                }
-            }
-            Ok(entries) => files.entries.extend(entries),
-            Err(error) if error.kind == ErrorKind::Job => return Err(place.at("path").error(error)),
-            Err(error) => _ = files.missing.get_or_insert(error),
-        }
-    }
-    Ok((spelled[0].clone(), notes))
-}
-
-/// Puts the members of each archive in its place, and gives the marks that follow the files then.
-fn unpack(
-    files: &mut Files,
-    ends: Vec<Option<FileEnd>>,
-    options: &file::Input,
-    place: &Location,
-    control: &Control,
-) -> Result<Vec<Option<FileEnd>>> {
-    let pattern = options.members.as_deref().map(glob::Pattern::new).transpose();
-    let pattern =
-        pattern.map_err(|error| place.at("members").error(format!("invalid glob: {}", error.msg)))?;
-    let mut new_ends = Vec::new();
-    for (file, end) in
-        std::mem::take(&mut files.entries).into_iter().zip(ends.into_iter().chain(std::iter::repeat(None)))
-    {
-        let name = file.address.name.clone();
-        let members = match is_archive(&name, options) {
-            true => store::archive::members(&file, pattern.as_ref(), control)?,
-            false => vec![file],
-        };
-        if members.is_empty() && options.allow_empty != Some(true) {
-            let wanted = options
-                .members
-                .as_ref()
-                .map(|pattern| format!(" that matches {pattern}"))
-                .unwrap_or_default();
-            files.missing.get_or_insert(Error::run(format!(
-                "{name} holds no file{wanted}; if that is in order, set `allow_empty = true`"
-            )));
-        }
-        new_ends.extend((1..=members.len()).map(|number| end.clone().filter(|_| number == members.len())));
-        files.entries.extend(members);
-    }
-    Ok(new_ends)
-}
-
-fn plan_files(first: &str, wanted: &Wanted) -> Result<Planned> {
-    let Wanted { files, options, place, settings, .. } = wanted;
-    let format = files.named.unwrap_or_else(|| format_of(first));
-    if let Some(other) = (0..files.entries.len()).find(|&file| files.format(file).family != format.family) {
-        let other = files.name(other);
-        let narrow = if options
-            .path
-            .iter()
-            .flat_map(file::OneOrMore::as_slice)
-            .any(|path| is_archive(path, options))
-        {
-            "set `members`"
-        } else {
-            "narrow the path"
-        };
-        let problem = format!("{first} and {other} have different formats; {narrow}, or set `format`");
-        return Err(place.at("path").error(problem));
-    }
-    let given = [
-        ("column", options.column.is_some()),
-        ("encoding", options.encoding.is_some()),
-        ("delimiter", options.delimiter.is_some()),
-        ("quote", options.quote.is_some()),
-        ("skip_rows", options.skip_rows.is_some()),
-        ("decimal", options.decimal.is_some()),
-        ("types", options.types.is_some()),
-        ("repair", options.repair == Some(true)),
-        ("header", options.header.is_some()),
-        ("names", options.names.is_some()),
-        ("nulls", options.nulls.is_some()),
-        ("trim", options.trim == Some(true)),
-        ("thousands", options.thousands.is_some()),
-        ("columns", options.columns.is_some()),
-    ];
-    // Without a member, nothing tells an archive's format.
-    if files.entries.is_empty() && files.named.is_none() && is_archive(first, options) {
-        return without_files(options, place, settings);
-    }
-    place.check_options(&given, format.name, format.options)?;
-    if files.entries.is_empty() && files.missing.is_none() && format.options.contains(&"types") {
-        return without_files(options, place, settings);
-    }
-    let planned = (format.plan)(wanted)?;
-    if planned.schema.fields.len() > settings.columns {
-        return Err(Error::reading(first, settings.too_wide()));
-    }
-    Ok(planned)
-}
-
-/// Where no file names the columns, any name will do.
-fn without_files(options: &file::Input, place: &Location, settings: &Settings) -> Result<Planned> {
-    let fields = options.types.iter().flatten().map(|(name, _)| Field::new(name, None)).collect();
-    let mut schema = Schema { fields, open: true };
-    apply_types(&mut schema, options, place, settings)?;
-    Ok(Planned::new(schema, Fed::default()))
 }

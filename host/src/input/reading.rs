@@ -152,8 +152,8 @@ impl Turn<'_> {
         let first = Origin { input: input.id.index() as u32, file: self.part, record: before + 1, line: 0 };
         let mut decoded = records.decode(first);
         if let Some(Batch { origins, columns }) = &mut decoded.batch {
-            let own = input.schema.fields.len() - input.added.len();
-            columns.splice(own..own, input.added.iter().map(|added| added.column(input, origins)));
+            let own = input.schema.fields.len() - input.origin_columns.len();
+            columns.splice(own..own, input.origin_columns.iter().map(|added| added.column(input, origins)));
         }
         decoded
     }

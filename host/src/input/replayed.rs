@@ -8,11 +8,13 @@ use jsonmill_abi::Origin;
 use jsonmill_json::text::unquote;
 use jsonmill_sdk::batch::{Builder, Schema};
 use jsonmill_sdk::protocol::Source as Found;
-use jsonmill_sdk::{Code, Conversion, Field, JsonText, Settings, Type, Value};
+use jsonmill_sdk::{Code, Conversion, Field, JsonText, Type, Value};
 
-use super::format::{CsvColumns, apply_types, format_of, is_csv, named};
+use super::columns::apply_types;
+use super::format::TextCells;
+use super::shared_keys::SharedKeys;
 use super::supply::{Cut, Reader, Records, RowSupply, Share};
-use super::{Context, Decoded, Input, Refusal};
+use super::{Context, Decoded, Input, Refusal, Surroundings};
 use crate::id::Id;
 use crate::job::{Location, file};
 use crate::parallel::lock;
@@ -27,7 +29,7 @@ const CHUNK_BYTES: usize = 512 << 10;
 impl Input {
     /// The columns that its records have, without those that tell where they come from.
     pub fn own_fields(&self) -> &[Field] {
-        &self.schema.fields[..self.schema.fields.len() - self.added.len()]
+        &self.schema.fields[..self.schema.fields.len() - self.origin_columns.len()]
     }
 
     /// Has it give its records of the backlog, and nothing else. It keeps the columns that it has now, and gains
@@ -37,7 +39,7 @@ impl Input {
         backlog: &Arc<Backlog>,
         options: &file::Input,
         place: &Location,
-        settings: &Settings,
+        around: &Surroundings,
     ) -> Result<()> {
         self.missing = None;
         self.notes.clear();
@@ -57,16 +59,22 @@ impl Input {
             |name: &String| Listed { address: Address::of_copy(name.clone(), PathBuf::new()), stamp: None };
         self.files = kept.files.iter().map(|(name, _)| entry(name)).collect();
 
-        let format = named(options, place)?.unwrap_or_else(|| format_of(&kept.files[0].0));
-        let is_from_csv = options.r#use.is_none() && is_csv(format);
-        let mut schema = self.schema_with(kept, is_from_csv, options);
-        let conversions = apply_types(&mut schema, options, place, settings)?;
+        let keys = SharedKeys::of(options, place)?;
+        let mut text_cells = None;
+        if options.r#use.is_none() {
+            let format = around.formats.of_file(&kept.files[0].0, options, place)?;
+            text_cells =
+                format.text_cells(around.formats.options_for(&format, &options.options, place)?, place)?;
+            self.format = Some(format);
+        }
+        let mut schema = self.schema_with(kept, text_cells.is_some(), &keys);
+        let conversions = apply_types(&mut schema, &keys.types, place, around.settings)?;
         let columns = Columns {
-            csv: is_from_csv.then(|| CsvColumns::new(schema.fields.clone(), conversions.clone(), options)),
+            text_cells,
             conversions,
             schema: schema.clone(),
             repairs: self.repairs.clone(),
-            takes_some_only: options.columns.is_some(),
+            takes_some_only: keys.columns.is_some(),
         };
         schema.fields.extend_from_slice(&self.schema.fields[self.own_fields().len()..]);
         self.schema = schema;
@@ -80,18 +88,18 @@ impl Input {
         Ok(())
     }
 
-    fn schema_with(&self, kept: &KeptInput, is_from_csv: bool, options: &file::Input) -> Schema {
+    fn schema_with(&self, kept: &KeptInput, has_text_cells: bool, keys: &SharedKeys) -> Schema {
         // An open schema means that no file was there to name the columns.
         let known = if self.schema.open { &[] } else { self.own_fields() };
         let mut schema = Schema { fields: known.to_vec(), open: false };
         for (name, field) in &kept.fields {
-            let is_left_out = options.columns.as_ref().is_some_and(|chosen| !chosen.contains(name));
+            let is_left_out = keys.columns.as_ref().is_some_and(|chosen| !chosen.contains(name));
             if is_left_out || schema.find(name).is_ok() {
                 continue;
             }
             // The job may have dropped the type that it gave this column then.
             let plain = Field::converted(name, &Conversion::untyped_text());
-            schema.fields.push(if is_from_csv { plain } else { field.clone() });
+            schema.fields.push(if has_text_cells { plain } else { field.clone() });
         }
         schema
     }
@@ -102,7 +110,8 @@ struct Columns {
     schema: Schema,
     /// From text, where the job asks for one.
     conversions: Vec<Option<Conversion>>,
-    csv: Option<CsvColumns>,
+    /// If the format's cells are text, as CSV's are.
+    text_cells: Option<Box<dyn TextCells>>,
     repairs: Option<Arc<Repairs>>,
     /// The job chooses among the columns.
     takes_some_only: bool,
@@ -159,12 +168,12 @@ impl Columns {
         let field = &self.schema.fields[column];
         let conversion = &self.conversions[column];
         let mut scratch = String::new();
-        let value = match (kept, &self.csv) {
+        let value = match (kept, &self.text_cells) {
             (Kept::Json(json), _) => field.conversion().apply(JsonText::trusted(json), &mut scratch)?,
             // It has been through `nulls` and `trim`, which its quotes may have kept off it.
             (Kept::Text(text), _) if field.column_type() == Type::String => Value::String(text),
-            (Kept::Text(text) | Kept::Unparsed(text), Some(csv)) => {
-                csv.read_text(column, text, &mut scratch)?
+            (Kept::Text(text) | Kept::Unparsed(text), Some(cells)) => {
+                cells.read(text, conversion.as_ref(), &mut scratch)?
             }
             // As in a file, JSON is left to whoever reads it to validate.
             (Kept::Unparsed(text), None) if field.column_type() == Type::Json => {

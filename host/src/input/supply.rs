@@ -1,5 +1,7 @@
 //! What the engine asks of an input, wherever its rows come from.
 
+use std::sync::Mutex;
+
 use jsonmill_abi::Origin;
 use jsonmill_sdk::batch::{Array, Batch};
 
@@ -7,6 +9,7 @@ use super::Context;
 use super::reading::{Stage, Taker, Turn};
 use crate::Result;
 use crate::load::state::Positions;
+use crate::parallel::lock;
 
 /// The rows of one input. They come in parts, such as files, which are numbered from 0.
 ///
@@ -53,6 +56,31 @@ impl Share for Cut {
         let before = turn.count(self.0.count());
         turn.pass(Stage::Settled);
         taker.take(turn.decode(self.0, before), true)
+    }
+}
+
+/// A supply of one part, whose reader is at hand. By default it has no part.
+#[derive(Default)]
+pub struct OnePart(Mutex<Option<Box<dyn Reader>>>);
+
+impl OnePart {
+    pub fn new(reader: Box<dyn Reader>) -> OnePart {
+        OnePart(Mutex::new(Some(reader)))
+    }
+}
+
+impl RowSupply for OnePart {
+    fn open(&self, _part: usize, _context: &Context) -> Result<Option<Box<dyn Reader>>> {
+        Ok(lock(&self.0).take())
+    }
+}
+
+/// The reader of an empty part.
+pub struct NoRecords;
+
+impl Reader for NoRecords {
+    fn next(&mut self, _context: &Context) -> Result<Option<Box<dyn Share>>> {
+        Ok(None)
     }
 }
 

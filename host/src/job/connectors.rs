@@ -3,48 +3,39 @@
 use std::sync::Arc;
 
 use jsonmill_sdk::connector::calls::{Kind, Outputs};
-use jsonmill_sdk::read_options;
 use serde_json::{Map, Value as Json};
 
-use super::file::{self, IfExists, JobFile};
+use super::file::{self, JobFile};
 use super::{Job, Location};
 use crate::connector::retry::DEFAULT_RETRIES;
 use crate::connector::{Connector, Secrets};
+use crate::load::{IfExists, LoadOptions};
 use crate::plugins::{Registry, Role};
 use crate::secrets::Environment;
 use crate::{Control, Result};
 
 type Table = Map<String, Json>;
 
-const TABLE_KEYS: [&str; 10] = [
-    "table",
-    "if_exists",
-    "key",
-    "version",
-    "delete_where",
-    "new_columns",
-    "absent",
-    "max_deleted",
-    "partial",
-    "unchanged",
-];
+/// The host's keys beside `use` in an `[[input]]`. The others are about files.
+const SOURCE_KEYS: [&str; 4] = ["use", "retries", "name", "record_column"];
+/// The same in an `[[output]]`.
+const SINK_KEYS: [&str; 6] = ["use", "retries", "from", "columns", "drop", "min_rows"];
 
-/// The keys that stay with the host.
-pub fn host_keys(kind: Kind) -> Vec<&'static str> {
-    match kind {
-        Kind::Source => vec!["use", "retries", "name", "record_column"],
-        Kind::Database => [&host_keys(Kind::Sink)[..], &TABLE_KEYS].concat(),
-        _ => vec!["use", "retries", "from", "columns", "drop", "min_rows"],
-    }
+/// The keys that stay with the host, beside a database's [`LoadOptions`].
+pub fn host_keys(kind: Kind) -> &'static [&'static str] {
+    if kind == Kind::Source { &SOURCE_KEYS } else { &SINK_KEYS }
 }
 
-/// Splits a table into the host's keys and the plugin's. An output gets an empty path.
+/// Splits a table into the host's keys and the others.
 fn split(table: &Table, kind: Kind) -> (Json, Table) {
     let own = host_keys(kind);
-    let (mut host, plugin): (Table, Table) =
+    let (mut host, others): (Table, Table) =
         table.clone().into_iter().partition(|(key, _)| own.contains(&key.as_str()));
-    host.extend((kind != Kind::Source).then(|| ("path".to_owned(), "".into())));
-    (host.into(), plugin)
+    if kind != Kind::Source {
+        // An output must have one.
+        host.insert("path".to_owned(), "".into());
+    }
+    (host.into(), others)
 }
 
 /// The tables with `use`, by their places in their section. They can be read only once the plugins are loaded.
@@ -73,8 +64,10 @@ impl SetAside {
     pub fn find_secrets(&self, environment: &Environment) {
         for (_, table) in self.inputs.iter().chain(&self.outputs) {
             // The host's own keys name steps and tables, which messages must be able to show.
-            let (_, options) = split(table, Kind::Database);
-            let (_, options) = split(&options, Kind::Source);
+            let (_, options) = split(table, Kind::Sink);
+            let (_, mut options) = split(&options, Kind::Source);
+            let load_keys = LoadOptions::keys();
+            options.retain(|key, _| !load_keys.contains_key(key));
             Secrets::of(&options.into(), environment);
         }
     }
@@ -84,10 +77,12 @@ impl SetAside {
             (_, job.input[number].options) = split(&table, Kind::Source);
         }
         for (number, table) in self.outputs {
-            let entry = registry.get(job.output[number].r#use.as_deref().unwrap_or_default(), Role::Output);
-            let (host, options) = split(&table, entry.map_or(Kind::Sink, |entry| entry.plugin.kind));
-            let output = read_options(host).map_err(|error| root.at("output").at(number).refuse(error))?;
-            job.output[number] = file::Output { options, ..output };
+            let output = &mut job.output[number];
+            (_, output.options) = split(&table, Kind::Sink);
+            let entry = registry.get(output.r#use.as_deref().unwrap_or_default(), Role::Output);
+            if entry.is_ok_and(|entry| entry.plugin.kind == Kind::Database) {
+                output.load = LoadOptions::take_from(&mut output.options, &root.at("output").at(number))?;
+            }
         }
         Ok(())
     }
@@ -137,10 +132,12 @@ impl Job {
 
     fn outputs(&self) -> Outputs {
         let outputs = &self.file.output;
-        let merges = |output: &file::Output| output.if_exists == Some(IfExists::Merge);
+        let merges = |output: &file::Output| output.load.if_exists == Some(IfExists::Merge);
         Outputs {
             all_merge: !outputs.is_empty() && outputs.iter().all(merges),
-            any_appends_to_table: outputs.iter().any(|output| output.if_exists == Some(IfExists::Append)),
+            any_appends_to_table: outputs
+                .iter()
+                .any(|output| output.load.if_exists == Some(IfExists::Append)),
         }
     }
 }

@@ -1,7 +1,11 @@
 //! A job file, read and expanded but not yet checked against its inputs and plugins.
 
 pub mod connectors;
+pub mod extension;
 pub mod file;
+pub mod formats;
+mod one_or_more;
+mod purpose;
 mod source;
 mod variables;
 
@@ -9,9 +13,12 @@ use std::path::{Path, PathBuf};
 
 use file::JobFile;
 use jsonmill_sdk::{Settings, read_options};
+pub use purpose::{JobIdentity, Replaying, Tabulated};
 use serde_json::Value as Json;
 pub use source::{Location, Source};
 
+use crate::formats::Formats;
+use crate::load::LoadOptions;
 use crate::plugins::{Python, Registry};
 use crate::{Error, Result};
 
@@ -51,39 +58,11 @@ pub struct Job {
     pub(crate) source: Source,
     pub(crate) settings: Settings,
     pub(crate) registry: Registry,
+    pub(crate) formats: Formats,
     pub(crate) files: Vec<String>,
     pub(crate) tabulated: Option<Tabulated>,
     pub(crate) replaying: Option<Replaying>,
     pub(crate) identity: JobIdentity,
-}
-
-/// What tells one job from another, from run to run.
-#[derive(Clone)]
-pub enum JobIdentity {
-    /// The name of its state.
-    State(String),
-    /// Its file, with links resolved.
-    File(PathBuf),
-}
-
-/// Says that `tabulate` has made the job, so that the children that it made before are its own to drop.
-#[derive(Clone)]
-pub struct Tabulated {
-    /// The records' table, if it is inferred and there is one.
-    pub root: Option<String>,
-    /// If the tables go into a database.
-    pub revision: Option<crate::load::revision::Revision>,
-}
-
-/// Says that the job runs the records of its replay file, which may be older than what its outputs hold.
-#[derive(Clone)]
-pub struct Replaying {
-    /// They replace what a merge has stored, even if no `version` tells which is the newer.
-    pub is_forced: bool,
-    /// The places of the `[[output]]`s that delete records when the job runs.
-    pub deleting: std::collections::BTreeSet<usize>,
-    /// The records of which some rows have landed already, each by its input and its number there.
-    pub have_given_rows: std::collections::BTreeSet<(u32, u64)>,
 }
 
 impl JobOptions {
@@ -96,6 +75,30 @@ impl JobOptions {
         let python = Python { program: self.python.clone(), is_parallel: self.is_parallel };
         Registry::load(&named, &searched, !self.no_builtin_plugins, python)
     }
+}
+
+/// Refuses the keys that neither the host nor any format has. Whether a key fits its own format is known only once
+/// the files have been listed.
+fn check_format_keys(file: &mut JobFile, formats: &Formats, root: &Location) -> Result<()> {
+    for (number, input) in file.input.iter_mut().enumerate() {
+        if input.r#use.is_none() {
+            // A command puts null for each flag that isn't given.
+            input.options.retain(|_, value| !value.is_null());
+            formats
+                .inputs
+                .refuse_unknown_keys::<file::Input>(&input.options, &root.at("input").at(number))?;
+        }
+    }
+    for (number, output) in file.output.iter_mut().enumerate() {
+        if output.r#use.is_none() {
+            let place = root.at("output").at(number);
+            formats.outputs.refuse_unknown_keys::<file::Output>(&output.options, &place)?;
+            if formats.outputs.of_output(output, &place).is_ok_and(|format| format.is_database()) {
+                output.load = LoadOptions::take_from(&mut output.options, &place)?;
+            }
+        }
+    }
+    Ok(())
 }
 
 impl Job {
@@ -129,7 +132,7 @@ impl Job {
         settings.started = Some(options.started.unwrap_or_else(now));
         settings.shipped.clone_from(&options.shipped);
         settings.variables = Json::Object(file.vars.clone()).to_string();
-        settings.repairs = file.input.iter().any(|input| input.repair == Some(true));
+        settings.repairs = file.input.iter().any(file::Input::repairs);
         settings.depth = file.limits.depth.unwrap_or(settings.depth);
         settings.columns = file.limits.columns.unwrap_or(settings.columns);
         settings.record_bytes = file.limits.record_bytes.unwrap_or(settings.record_bytes);
@@ -148,6 +151,8 @@ impl Job {
         }
         set_aside.put_back(&mut file, &registry, &source.root())?;
         registry.offer_stores();
+        let formats = Formats::new();
+        check_format_keys(&mut file, &formats, &source.root())?;
         let identity = match &file.state {
             Some(state) => JobIdentity::State(state.name.clone()),
             None => JobIdentity::File(crate::store::identity(&folder.join(source.file_name()))),
@@ -158,6 +163,7 @@ impl Job {
             source,
             settings,
             registry,
+            formats,
             files: options.files.clone(),
             tabulated: None,
             replaying: None,

@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::ops::Range;
 
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
@@ -150,22 +152,9 @@ impl<'a> Location<'a> {
         self.error_about(message, None)
     }
 
-    /// Finds the format that `format` names in this table.
-    pub fn format<F: Copy>(&self, name: &str, all: &[F], name_of: fn(F) -> &'static str) -> Result<F> {
-        all.iter().copied().find(|&format| name_of(format) == name).ok_or_else(|| {
-            let near = jsonmill_sdk::did_you_mean(name, all.iter().copied().map(name_of));
-            self.at("format").error(format!("unknown format `{name}`{near}"))
-        })
-    }
-
-    /// Refuses the first of the options that is given, though the format doesn't take it.
-    pub fn check_options(&self, given: &[(&str, bool)], format: &str, taken: &[&str]) -> Result<()> {
-        match given.iter().find(|(key, is_given)| *is_given && !taken.contains(key)) {
-            Some((key, _)) => Err(self
-                .at(key)
-                .error_about(format!("`{key}` doesn't apply to the format {format}"), Some(key))),
-            None => Ok(()),
-        }
+    /// Reads keys of this table as a step's options are read. An error points at the key.
+    pub fn read<Options: DeserializeOwned + JsonSchema>(&self, options: Json) -> Result<Options> {
+        jsonmill_sdk::read_options(options).map_err(|error| self.refuse(error))
     }
 
     /// An error from planning, which may name an option within this place, or only the option's text.

@@ -12,6 +12,7 @@
 pub mod database;
 pub mod ledger;
 mod merge;
+mod options;
 mod plan;
 mod respell;
 pub mod revision;
@@ -29,6 +30,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use jsonmill_sdk::spill::{Budget, Sorter};
+pub use options::{Absent, IfExists, LoadOptions, NewColumns};
 pub use plan::plan;
 pub use screen::{Screen, Screened};
 use target::Target;

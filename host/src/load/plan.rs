@@ -10,10 +10,10 @@ use super::target::{FamilyId, Target};
 use super::unchanged::Placeholder;
 use super::{Screen, SqlTable};
 use crate::Result;
-use crate::job::file::{Absent, IfExists, NewColumns};
 use crate::load::database::Database;
 use crate::load::ledger::Link;
-use crate::output::plan::{Choice, Planned, Sibling, Wanted};
+use crate::load::{Absent, IfExists, NewColumns};
+use crate::output::{Choice, Planned, Sibling, Wanted};
 use crate::row_test::RowTest;
 
 /// The share of the stored records that a snapshot may lack, unless the job says otherwise.
@@ -31,7 +31,7 @@ impl<'a> Wanted<'a> {
 
     /// As the port spells its columns.
     fn key_of(&self, port: &Sibling) -> Result<Vec<String>> {
-        let Some(key) = self.options.key.as_ref().filter(|_| self.parent_of(port).is_none()) else {
+        let Some(key) = self.options.load.key.as_ref().filter(|_| self.parent_of(port).is_none()) else {
             return Ok(port.layout.map(|layout| layout.key.clone()).unwrap_or_default());
         };
         key.as_slice().iter().map(|name| self.spelled(port, name, "key")).collect()
@@ -49,7 +49,7 @@ impl<'a> Wanted<'a> {
         let mut parents =
             parent.layout.map(|parent| parent.key.clone()).filter(|own| !own.is_empty()).unwrap_or(key);
         // A parent without a key is known by what ties it to its own parent.
-        if parents.is_empty() && self.options.if_exists == Some(IfExists::Merge) {
+        if parents.is_empty() && self.options.load.if_exists == Some(IfExists::Merge) {
             parents = self.link_of(parent)?.map(|link| link.own).unwrap_or_default();
         }
         let own = if layout.parent_key.is_empty() { parents.clone() } else { layout.parent_key.clone() };
@@ -73,8 +73,8 @@ fn are_written(names: &[String], schema: &Schema) -> bool {
 }
 
 /// Without a database, the output's path names a SQLite file.
-pub fn plan(wanted: &Wanted, database: Option<Arc<dyn Database>>) -> Result<Planned> {
-    let options = wanted.options;
+pub fn plan(wanted: &Wanted, database: Option<Arc<dyn Database>>, fixes_timestamps: bool) -> Result<Planned> {
+    let options = &wanted.options.load;
     let port = wanted.port;
     let table = wanted.table(port);
     let if_exists = options.if_exists.unwrap_or(IfExists::Replace);
@@ -115,9 +115,9 @@ pub fn plan(wanted: &Wanted, database: Option<Arc<dyn Database>>) -> Result<Plan
         max_deleted: None,
         is_partial: options.partial == Some(true),
         unchanged: options.unchanged.clone(),
-        fixes_timestamps: options.fixed_timestamps == Some(true),
+        fixes_timestamps,
         job: None,
-        dropped_columns: options.drop.clone().unwrap_or_default(),
+        dropped_columns: wanted.options.drop.clone().unwrap_or_default(),
         revision: wanted.tabulated.and_then(|tabulated| tabulated.revision.clone()),
     };
     if options.absent == Some(Absent::Delete) {
@@ -144,7 +144,7 @@ pub fn plan(wanted: &Wanted, database: Option<Arc<dyn Database>>) -> Result<Plan
 }
 
 fn check_options(wanted: &Wanted, if_exists: IfExists) -> Result<()> {
-    let options = wanted.options;
+    let options = &wanted.options.load;
     let place = wanted.place;
     let of_merge = [
         ("key", options.key.is_some()),
@@ -253,7 +253,7 @@ fn plan_screen(wanted: &Wanted, target: &Target, choice: &Choice) -> Result<Scre
             "`version` needs a numeric, date or timestamp column, and `{name}` is {found}; give it a `type`"
         )));
     }
-    let condition = wanted.options.delete_where.as_ref().filter(|_| target.link.is_none());
+    let condition = wanted.options.load.delete_where.as_ref().filter(|_| target.link.is_none());
     let deletes = condition.map(|source| RowTest::plan(source, port.schema, wanted.settings)).transpose();
     let keys: Vec<_> = target.key.iter().chain(linked).map(written).collect::<Result<_>>()?;
     let placeholder = target.unchanged.clone().map(|text| Placeholder {

@@ -7,7 +7,7 @@ use jsonmill_sdk::{JsonText, Value};
 
 use super::Load;
 use super::merge::Records;
-use crate::job::file::IfExists;
+use crate::load::IfExists;
 use crate::output::shelf::Blocks;
 use crate::output::{RowPlace, Writing};
 use crate::spool::{Block, Spool};

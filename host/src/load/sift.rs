@@ -11,7 +11,7 @@ use jsonmill_sdk::Code;
 use super::Outcome;
 use super::rows::Span;
 use super::site::Family;
-use crate::job::file::IfExists;
+use crate::load::IfExists;
 use crate::load::database::Session;
 use crate::output::{Refusal, Writing};
 use crate::{Error, ErrorKind, Result};

@@ -6,7 +6,7 @@ use super::merge::{Merge, delete_absent, hold_back_doubtful};
 use super::rows::Span;
 use super::shape::{self, Prepared};
 use super::{Load, Outcome, Pruning, sift};
-use crate::job::file::IfExists;
+use crate::load::IfExists;
 use crate::load::database::{Reactions, Session};
 use crate::load::ledger::{Filling, LEDGER, Ledger, Link};
 use crate::load::revision::Revision;

@@ -2,7 +2,7 @@
 
 use crate::id::PortId;
 use crate::job::JobIdentity;
-use crate::job::file::IfExists;
+use crate::load::IfExists;
 use crate::load::ledger::{Defined, Link};
 use crate::load::revision::{Correction, Revision};
 use crate::store::Identity;

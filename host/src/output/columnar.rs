@@ -26,6 +26,14 @@ pub const MOST_DENSE_COLUMNS: usize = 256;
 /// An open column that a row lacks takes no room in the spool. With more of them, a block's arrays could be huge.
 const MOST_OPEN_COLUMNS: usize = 16;
 
+/// The values of the key `json_as`.
+#[derive(Clone, Copy, PartialEq, Eq, serde::Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum JsonAs {
+    Json,
+    String,
+}
+
 pub trait BatchFormat: TableFormat {
     /// About what one open file holds.
     const BYTES: usize;

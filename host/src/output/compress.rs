@@ -9,7 +9,7 @@ use flate2::{Compress, Crc, FlushCompress, Status};
 use zstd::bulk::Compressor;
 use zstd::zstd_safe::CParameter;
 
-use crate::job::file::Compression;
+use crate::job::extension::Compression;
 
 /// All blocks but the last have this size, so that the result depends on neither batches nor threads.
 pub const BLOCK_BYTES: usize = 1 << 20;

@@ -6,7 +6,7 @@ use super::Writing;
 use super::file::OutFile;
 use super::recipient::Numbering;
 use super::template::{Template, with_commit};
-use crate::job::file::Compression;
+use crate::job::extension::Compression;
 use crate::parallel::lock;
 use crate::store::{self, Address, Showing};
 use crate::{Error, Result};

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use flate2::Crc;
 
 use super::compress::{BLOCK_BYTES, Block};
-use crate::job::file::Compression;
+use crate::job::extension::Compression;
 use crate::parallel::{Line, Pool, lock};
 use crate::store::{Address, Draft, Room, Showing, Transaction};
 use crate::{Error, Result};

@@ -4,6 +4,7 @@
 //! whole table is spelled, and leave the rest to `text`, `columnar` or `spooled`.
 
 mod budget;
+mod choice;
 pub(crate) mod columnar;
 mod commit;
 mod compress;
@@ -11,8 +12,10 @@ mod connector;
 mod destination;
 pub(crate) mod encoders;
 pub(crate) mod file;
-mod formats;
-pub(crate) mod plan;
+mod format;
+pub(crate) mod formats;
+mod plan;
+mod planned;
 mod recipient;
 mod refusals;
 mod reserved;
@@ -23,20 +26,23 @@ pub(crate) mod table;
 mod tap;
 mod template;
 pub(crate) mod text;
+mod wanted;
 
 use std::path::Path;
 
+pub use choice::Choice;
 pub use commit::{Advance, Commit};
 pub use destination::{Destination, OutputId};
-pub use formats::{FORMATS, Format, format_of};
+pub use format::{OutputFormat, OutputFormats};
 use jsonmill_sdk::batch::{Array, Batch, Builder, Projection, Schema};
 use jsonmill_sdk::{Type, Value};
-pub use plan::{Sibling, Wanted};
+pub use planned::Planned;
 pub use recipient::{Encoded, Piece, Recipient, Writing};
 use recipient::{Receiver, Rows};
 pub use refusals::{Excess, MOST_IN_A_ROW, Refusal, RowPlace, Tolerance};
 pub use reserved::Reserved;
 pub use tap::Receive;
+pub use wanted::{Sibling, Wanted};
 
 use crate::id::PortId;
 use crate::load::{Screen, Screened};
@@ -50,7 +56,7 @@ pub struct Output {
     pub min_rows: u64,
     pub destination: Destination,
     /// Its `[[output]]` in the job, and the name of its format or else the empty one, unless it hands its rows to a caller.
-    pub declared: Option<(usize, &'static str)>,
+    pub declared: Option<(usize, String)>,
     pub sink: Box<dyn Recipient>,
     /// If it merges, its rows go through this, and then to [`encode_screened`](Self::encode_screened).
     pub screen: Option<Screen>,

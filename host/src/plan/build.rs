@@ -10,7 +10,8 @@ use super::{Node, Plan, Port, Resume, Step, Tap, TapAt, Timing, Wiring};
 use crate::id::{InputId, PortId};
 use crate::input::{Feed, Given, Input, Memory, Surroundings};
 use crate::job::Location;
-use crate::job::file::{self, IfExists, OneOrMore};
+use crate::job::file::{self, OneOrMore};
+use crate::load::IfExists;
 use crate::load::state::Positions;
 use crate::load::state::facts::Sources;
 use crate::output::{Output, Sibling, Wanted};
@@ -112,7 +113,7 @@ impl Job {
         plan.schedule();
         plan.check_recurring(self)?;
         plan.check_snapshots(self)?;
-        plan.check_conflicts(&root).map(|()| plan)
+        plan.check_conflicts(&root, &self.formats.outputs).map(|()| plan)
     }
 }
 
@@ -174,10 +175,15 @@ impl Builder<'_> {
             positions: state.positions(former_name.as_deref().unwrap_or(name)).unwrap_or(&unknown),
             former: &self.job.former_inputs(&state),
             may_reread: !outputs.is_empty()
-                && outputs.iter().all(|output| output.if_exists == Some(IfExists::Merge)),
+                && outputs.iter().all(|output| output.load.if_exists == Some(IfExists::Merge)),
             is_reset: !state.is_new() && !state.has_positions(),
         };
-        let around = Surroundings { settings, control, memory: has_state.then_some(memory) };
+        let around = Surroundings {
+            settings,
+            control,
+            formats: &self.job.formats.inputs,
+            memory: has_state.then_some(memory),
+        };
         let mut input = match replay {
             Some(replay) => replay.plan_input(inputs.next_id(), options, place, given, &around)?,
             None => Input::plan(inputs.next_id(), options, place, given, &around)?,
@@ -272,7 +278,7 @@ impl Builder<'_> {
         }
         let input = |(name, &port)| protocol::Input { name, schema: self.plan.ports[port].schema.clone() };
         let merges_all = |output: &file::Output| {
-            output.if_exists == Some(IfExists::Merge)
+            output.load.if_exists == Some(IfExists::Merge)
                 && output.from.as_ref().is_some_and(|from| from.as_slice() == [format!("{name}.*")])
         };
         // What a step computes from a merge's `unchanged` text would be stored as if it were a value.
@@ -289,7 +295,7 @@ impl Builder<'_> {
                 .output
                 .iter()
                 .filter(|output| merges_all(output) || takes_first_port(output))
-                .find_map(|output| output.unchanged.clone()),
+                .find_map(|output| output.load.unchanged.clone()),
             options: step.options.clone().into(),
             inputs: names.into_iter().zip(&sources).map(input).collect(),
             ..Request::default()
@@ -356,21 +362,24 @@ impl Builder<'_> {
             let has_state = self.plan.has_state;
             let is_paced = self.plan.pace.is_some();
             let planned = siblings.iter().map(|port| {
-                Output::plan(&Wanted {
-                    options,
-                    place,
-                    port,
-                    siblings,
-                    tabulated,
-                    job: &self.job.identity,
-                    number,
-                    settings,
-                    has_state,
-                    is_paced,
-                    is_replay: self.job.replaying.is_some(),
-                    is_rehearsal: self.plan.is_rehearsal,
-                    connector: connector.as_ref(),
-                })
+                Output::plan(
+                    &Wanted {
+                        options,
+                        place,
+                        port,
+                        siblings,
+                        tabulated,
+                        job: &self.job.identity,
+                        number,
+                        settings,
+                        has_state,
+                        is_paced,
+                        is_replay: self.job.replaying.is_some(),
+                        is_rehearsal: self.plan.is_rehearsal,
+                        connector: connector.as_ref(),
+                    },
+                    &self.job.formats.outputs,
+                )
             });
             for output in planned.collect::<Result<Vec<_>>>()? {
                 self.plan.nodes.push(Node::Output(output));

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use super::Plan;
 use crate::Result;
 use crate::job::Location;
-use crate::job::file::extension;
-use crate::output::{Output, Reserved, format_of};
+use crate::job::extension::Compression;
+use crate::output::{Output, OutputFormats, Reserved};
 use crate::parallel::lock;
 use crate::store::{self, Address, Glob, Identity, Inode, descriptor, identity};
 
@@ -17,7 +17,8 @@ fn key(address: &Address) -> PathBuf {
 
 /// Outputs of one format may share a file if each has its own table there.
 fn can_share(left: &Output, right: &Output) -> bool {
-    let [left_format, right_format] = [left, right].map(|output| output.declared.map(|(_, format)| format));
+    let [left_format, right_format] =
+        [left, right].map(|output| output.declared.as_ref().map(|(_, format)| format));
     let tables = left.destination.table.as_ref().zip(right.destination.table.as_ref());
     left_format == right_format
         && tables.is_some_and(|(left, right)| left.to_lowercase() != right.to_lowercase())
@@ -29,7 +30,7 @@ impl Plan {
     }
 
     /// Also notes the files that paths with `{column}` must keep clear of.
-    pub(super) fn check_conflicts(&mut self, root: &Location) -> Result<()> {
+    pub(super) fn check_conflicts(&mut self, root: &Location, formats: &OutputFormats) -> Result<()> {
         self.reserved = self.read_files();
         if let Some(home) = lock(&self.state).home.as_ref().filter(|home| !home.is_shared)
             && let Identity::Local(path) = home.database.place()
@@ -46,8 +47,10 @@ impl Plan {
                 return Err(place.error(format!("{name} is also {role}")));
             } else if let Some(problem) = self.reserved.would_be_read(&key(&address)) {
                 return Err(place.error(format!("{name} {problem}")));
-            } else if extension(name).1.is_some()
-                || format_of(name).is_some_and(|format| !["jsonl", "json"].contains(&format.name))
+            } else if Compression::of_path(name).is_some()
+                || formats
+                    .by_extension(name)
+                    .is_some_and(|format| !["jsonl", "json"].contains(&format.name.as_str()))
             {
                 return Err(place.error(
                     "the rejects file is plain JSON Lines; for another format, send a step's `rejected` port to an [[output]]",
@@ -66,7 +69,7 @@ impl Plan {
         }
         let mut written: HashMap<PathBuf, Vec<&Output>> = HashMap::new();
         for (_, output) in self.outputs() {
-            let Some((number, format)) = output.declared else { continue };
+            let Some((number, ref format)) = output.declared else { continue };
             let destination = &output.destination;
             let label = output.label();
             let refuse = |problem: String| Err(root.at("output").at(number).at("path").error(problem));
@@ -99,13 +102,15 @@ impl Plan {
             }
             let others = written.entry(path).or_default();
             if let Some(other) = others.iter().find(|other| !can_share(other, output)) {
-                let advice =
-                    match (other.declared.is_some_and(|(other, _)| other == number), &destination.table) {
-                        (true, None) => "; put `{port}` in the path to give each port its own file",
-                        (true, Some(_)) => "; put `{port}` in `table`",
-                        (false, Some(_)) => "; give each its own `table`",
-                        (false, None) => "",
-                    };
+                let advice = match (
+                    other.declared.as_ref().is_some_and(|(other, _)| *other == number),
+                    &destination.table,
+                ) {
+                    (true, None) => "; put `{port}` in the path to give each port its own file",
+                    (true, Some(_)) => "; put `{port}` in `table`",
+                    (false, Some(_)) => "; give each its own `table`",
+                    (false, None) => "",
+                };
                 return refuse(format!("two outputs write {label}{advice}"));
             }
             others.push(output);

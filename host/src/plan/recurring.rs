@@ -12,7 +12,6 @@ use crate::load::database::connector::Remote;
 use crate::load::database::sqlite::Sqlite;
 use crate::load::state::Home;
 use crate::load::state::facts::Begun;
-use crate::output::format_of;
 use crate::parallel::lock;
 use crate::store::{self, Address};
 use crate::{Control, Job, Result};
@@ -57,12 +56,15 @@ impl Job {
             None => {}
         }
         let output = &self.file.output[number];
-        let format = output.format.as_deref().or(format_of(&output.path).map(|format| format.name));
+        let format = self.formats.outputs.of_output(output, &self.source.root());
+        if !format.is_ok_and(|format| format.is_database()) {
+            return Ok(None);
+        }
         let plain = |part| if let jsonmill_sdk::TemplatePart::Text(text) = part { Some(text) } else { None };
         let path = jsonmill_sdk::parse_template(&output.path)
             .ok()
             .and_then(|parts| parts.into_iter().map(plain).collect::<Option<String>>());
-        Ok(path.filter(|_| format == Some("sqlite")).and_then(|path| self.sqlite_at(&path).ok()))
+        Ok(path.and_then(|path| self.sqlite_at(&path).ok()))
     }
 
     /// The database that all outputs write, if there is one.

@@ -7,11 +7,12 @@ use jsonmill_sdk::batch::Schema;
 
 use super::{Plan, Wiring};
 use crate::id::{Id, InputId};
-use crate::input::{Feed, Given, Input, Surroundings, reads_header_from_stdin};
-use crate::job::file::{self, Absent, IfExists};
+use crate::input::{Feed, Given, Input, Surroundings};
+use crate::job::file;
 use crate::job::{Location, Replaying};
 use crate::load::state::facts::LastBatch;
 use crate::load::state::{Home, State};
+use crate::load::{Absent, IfExists};
 use crate::plugins::Role;
 use crate::replay::{Backlog, Batch, ReplayFile, Rules};
 use crate::store::{self, Address};
@@ -50,9 +51,9 @@ impl Job {
         for (section, output) in self.file.output.iter_mut().enumerate() {
             output.min_rows = None;
             // The kept records are no snapshot.
-            let deletes_absent = output.absent.take() == Some(Absent::Delete);
-            output.max_deleted = None;
-            if deletes_absent || output.delete_where.is_some() {
+            let deletes_absent = output.load.absent.take() == Some(Absent::Delete);
+            output.load.max_deleted = None;
+            if deletes_absent || output.load.delete_where.is_some() {
                 replaying.deleting.insert(section);
             }
         }
@@ -166,7 +167,7 @@ impl Job {
             ),
             state: self.file.state.as_ref().map(|state| &*state.name),
             do_all_outputs_merge: !outputs.is_empty()
-                && outputs.iter().all(|output| output.if_exists == Some(IfExists::Merge)),
+                && outputs.iter().all(|output| output.load.if_exists == Some(IfExists::Merge)),
         };
         let backlog = Some(Arc::new(Backlog::read(&file, &rules)?));
         Ok(Some(Replay { file, inputs, backlog }))
@@ -207,7 +208,7 @@ impl Replay {
             Given::Plugin { connector, .. } => {
                 Some(Input::plan(id, options, place, Given::Plugin { connector, is_rehearsal: true }, around))
             }
-            _ if options.path.is_none() || reads_header_from_stdin(options, place)? => None,
+            _ if options.path.is_none() || around.formats.reads_header_from_stdin(options, place)? => None,
             given => Some(Input::plan(id, options, place, given, around)),
         };
         let mut input = match planned {
@@ -219,6 +220,6 @@ impl Replay {
                 Input::plan(id, options, place, Given::Rows(nothing), around)?
             }
         };
-        input.replay(backlog, options, place, around.settings).map(|()| input)
+        input.replay(backlog, options, place, around).map(|()| input)
     }
 }

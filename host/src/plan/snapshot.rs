@@ -1,7 +1,7 @@
 //! What `absent = "delete"` asks of a job: that each run reads everything, and commits once.
 
 use super::Plan;
-use crate::job::file::Absent;
+use crate::load::Absent;
 use crate::{Job, Result};
 
 impl Plan {
@@ -9,7 +9,7 @@ impl Plan {
         let lineage = self.lineage(true);
         for (_, output) in self.outputs() {
             let Some((number, _)) = output.declared else { continue };
-            if job.file.output.get(number).is_none_or(|options| options.absent != Some(Absent::Delete)) {
+            if job.file.output.get(number).is_none_or(|options| options.load.absent != Some(Absent::Delete)) {
                 continue;
             }
             let place = job.source.root().at("output").at(number).at("absent");

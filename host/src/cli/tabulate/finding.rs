@@ -14,8 +14,6 @@ use crate::job::Tabulated;
 use crate::load::revision::Revision;
 use crate::{Error, Result};
 
-const SHEET_NAME_LENGTH: usize = 31;
-
 /// The tables that a run will write.
 pub struct Tables {
     /// `None` if inference has found no record that would stand.
@@ -88,8 +86,9 @@ impl<'a> Tabulation<'a> {
         wishes.is_growing = keeps_tables(output);
         wishes.widens = output["new_columns"] == "add";
         wishes.unchanged = output["unchanged"].as_str().map(str::to_owned);
-        if self.destination.format.is_some_and(|format| format.name == "xlsx") {
-            wishes.name_length = SHEET_NAME_LENGTH;
+        if let Some(longest) = self.destination.format.as_ref().and_then(|format| format.longest_table_name())
+        {
+            wishes.name_length = longest;
         }
         let mut survey = self.survey()?;
         if let Some(survey) = &mut survey {

@@ -4,30 +4,40 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_ipc::writer::{FileWriter, StreamWriter};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value as Json;
 
 use crate::arrow::{Layout, Parts};
-use crate::output::Commit;
-use crate::output::Format;
-use crate::output::columnar::{BatchFile, BatchFormat, write_table};
+use crate::output::columnar::{BatchFile, BatchFormat, JsonAs, write_table};
 use crate::output::encoders::Encoders;
 use crate::output::file::OutFile;
-use crate::output::plan::{Planned, Wanted};
 use crate::output::spooled::{TableFile, TableFormat};
+use crate::output::{Commit, OutputFormat, Planned, Wanted};
 use crate::parallel::Pool;
 use crate::{Error, Result};
 
-pub const ARROW: Format = Format {
-    name: "arrow",
-    extensions: &["arrow", "feather"],
-    options: &["json_as"],
-    plan: |wanted| plan(wanted, false),
-};
+#[derive(Deserialize, JsonSchema)]
+pub struct WriteOptions {
+    /// `string` leaves out the mark for JSON, which some readers refuse.
+    json_as: Option<JsonAs>,
+}
 
-pub const ARROWS: Format =
-    Format { name: "arrows", extensions: &["arrows"], plan: |wanted| plan(wanted, true), ..ARROW };
+#[derive(PartialEq, Eq)]
+pub enum ArrowOutput {
+    File,
+    Stream,
+}
 
-fn plan(wanted: &Wanted, is_stream: bool) -> Result<Planned> {
-    Ok(Planned::batches(wanted.choice()?, Arrow { is_stream, marks_json: wanted.marks_json() }))
+impl OutputFormat for ArrowOutput {
+    fn plan(&self, options: Json, wanted: &Wanted) -> Result<Planned> {
+        let options: WriteOptions = wanted.place.read(options)?;
+        let arrow = Arrow {
+            is_stream: *self == ArrowOutput::Stream,
+            marks_json: options.json_as != Some(JsonAs::String),
+        };
+        Ok(Planned::batches(wanted.choice()?, arrow))
+    }
 }
 
 struct Arrow {

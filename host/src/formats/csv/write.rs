@@ -5,53 +5,53 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use jsonmill_json::{Decimal, Kind, text};
 use jsonmill_sdk::Value;
 use jsonmill_sdk::batch::Array;
+use serde_json::Value as Json;
 
+use super::options::{CsvWriteOptions, WriteOptions, delimiter_named};
 use crate::Result;
-use crate::job::file;
-use crate::output::Commit;
-use crate::output::Format;
-use crate::output::plan::{Planned, Wanted};
 use crate::output::spooled::{TableFile, TableFormat};
 use crate::output::text::RowFormat;
+use crate::output::{Commit, OutputFormat, Planned, Wanted};
 
-pub const CSV: Format = Format {
-    name: "csv",
-    extensions: &["csv"],
-    options: &["excel", "delimiter", "live", "null", "fixed_timestamps"],
-    plan: |wanted| plan(wanted, b','),
-};
-pub const TSV: Format = Format {
-    name: "tsv",
-    extensions: &["tsv"],
-    options: &["excel", "live", "null", "fixed_timestamps"],
-    plan: |wanted| plan(wanted, b'\t'),
-};
+pub struct CsvOutput;
 
-fn plan(wanted: &Wanted, usual_delimiter: u8) -> Result<Planned> {
+impl OutputFormat for CsvOutput {
+    fn plan(&self, options: Json, wanted: &Wanted) -> Result<Planned> {
+        let CsvWriteOptions { delimiter, common } = wanted.place.read(options)?;
+        let delimiter = delimiter_named(delimiter.as_deref(), wanted.place)?.unwrap_or(b',');
+        let dialect = Dialect { is_detected: true, ..Dialect::new(delimiter, &common) };
+        plan(dialect, &common, wanted)
+    }
+}
+
+pub struct TsvOutput;
+
+impl OutputFormat for TsvOutput {
+    fn plan(&self, options: Json, wanted: &Wanted) -> Result<Planned> {
+        let options: WriteOptions = wanted.place.read(options)?;
+        plan(Dialect::new(b'\t', &options), &options, wanted)
+    }
+}
+
+fn plan(dialect: Dialect, options: &WriteOptions, wanted: &Wanted) -> Result<Planned> {
     let choice = wanted.choice()?;
-    let options = wanted.options;
-    let delimiter = options.delimiter.as_deref().map_or(Ok(usual_delimiter), file::delimiter);
-    let delimiter = delimiter.map_err(|problem| wanted.place.at("delimiter").error(problem))?;
-    let null = options.null.clone().unwrap_or_default();
-    if null.contains([delimiter.into(), '"', '\r', '\n']) {
-        return Err(wanted
-            .place
-            .at("null")
-            .error("`null` can't hold the separator, a quote or a line break"));
+    if dialect.null.contains([dialect.delimiter.into(), '"', '\r', '\n']) {
+        let problem = "`null` can't hold the separator, a quote or a line break";
+        return Err(wanted.place.at("null").error(problem));
     }
-    let is_detected = usual_delimiter != b'\t';
-    let dialect = Dialect { delimiter, is_detected, excel: options.excel == Some(true), null };
-    if !choice.schema.open {
-        let header = dialect.header(choice.schema.fields.iter().map(|field| field.name()));
-        Ok(Planned::rows(choice, FixedColumns { dialect, header, has_blank_line: AtomicBool::new(false) }))
-    } else if options.live == Some(true) {
-        Err(wanted
-            .place
-            .at("live")
-            .error("the data decides this port's columns, so a live table needs `columns`"))
+    if choice.schema.open && options.live {
+        let problem = "the data decides this port's columns, so a live table needs `columns`";
+        return Err(wanted.place.at("live").error(problem));
+    }
+    let mut planned = if choice.schema.open {
+        Planned::tables(choice, OpenColumns(dialect))
     } else {
-        Ok(Planned::tables(choice, OpenColumns(dialect)))
-    }
+        let header = dialect.header(choice.schema.fields.iter().map(|field| field.name()));
+        Planned::rows(choice, FixedColumns { dialect, header, has_blank_line: AtomicBool::new(false) })
+    };
+    planned.is_live = options.live;
+    planned.fixes_timestamps = options.fixed_timestamps;
+    Ok(planned)
 }
 
 struct FixedColumns {
@@ -154,6 +154,11 @@ fn is_prose(cell: &str) -> bool {
 }
 
 impl Dialect {
+    fn new(delimiter: u8, options: &WriteOptions) -> Dialect {
+        let null = options.null.clone().unwrap_or_default();
+        Dialect { delimiter, is_detected: false, excel: options.excel, null }
+    }
+
     fn header<'a>(&self, names: impl Iterator<Item = &'a str>) -> String {
         let mut header = String::from(if self.excel { "\u{FEFF}" } else { "" });
         let names = Vec::from_iter(names);

@@ -4,27 +4,42 @@ use jsonmill_json::Kind;
 use jsonmill_sdk::batch::{Array, RowWriter};
 use jsonmill_sdk::protocol::Source;
 use jsonmill_sdk::{Code, Conversion, Error, Type, Value};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value as Json;
 
 use super::write::write_element;
-use crate::output::Format;
-use crate::output::plan::{Planned, Wanted};
 use crate::output::text::RowFormat;
+use crate::output::{OutputFormat, Planned, Wanted};
 
-pub const GEOJSON: Format = Format { name: "geojson", extensions: &["geojson"], options: &["pretty"], plan };
+/// What steps add to tell of a document. They are no properties, unless the job lists them.
+const HIDDEN_COLUMNS: [&str; 3] = ["json", "json_type", "json_index"];
 
-/// A feature's own columns come first.
-fn plan(wanted: &Wanted) -> crate::Result<Planned> {
-    let is_dropped = wanted.options.drop.iter().flatten().any(|name| name == "feature_id");
-    let has_id = !is_dropped && matches!(wanted.port.schema.find("feature_id"), Ok((Source::Column(_), _)));
-    let own = &["geometry", "feature_id"][..1 + usize::from(has_id)];
-    let first = wanted.listed("path", &Vec::from_iter(own.iter().map(|name| name.to_string())))?;
-    if !matches!(first.schema.fields[0].column_type(), Type::Json | Type::String) {
-        return Err(wanted.place.error("the column `geometry` holds no JSON"));
+#[derive(Deserialize, JsonSchema)]
+pub struct GeoJsonOptions {
+    /// Indent by two.
+    #[serde(default)]
+    pretty: bool,
+}
+
+pub struct GeoJsonOutput;
+
+impl OutputFormat for GeoJsonOutput {
+    /// A row gets a feature's own columns first, and then its properties.
+    fn plan(&self, options: Json, wanted: &Wanted) -> crate::Result<Planned> {
+        let options: GeoJsonOptions = wanted.place.read(options)?;
+        let drops_id = wanted.options.drop.iter().flatten().any(|name| name == "feature_id");
+        let has_id = !drops_id && matches!(wanted.port.schema.find("feature_id"), Ok((Source::Column(_), _)));
+        let own: &[&str] = if has_id { &["geometry", "feature_id"] } else { &["geometry"] };
+        let own_names: Vec<String> = own.iter().map(|&name| name.to_owned()).collect();
+        let first = wanted.listed("path", &own_names)?;
+        if !matches!(first.schema.fields[0].column_type(), Type::Json | Type::String) {
+            return Err(wanted.place.error("the column `geometry` holds no JSON"));
+        }
+        let rest = wanted.choice_without(own, &HIDDEN_COLUMNS)?;
+        let properties = RowWriter::new(&rest.schema);
+        Ok(Planned::rows(first.followed_by(rest), Features { has_id, properties, is_pretty: options.pretty }))
     }
-    let rest = wanted.choice_without(own, &["json", "json_type", "json_index"])?;
-    let properties = RowWriter::new(&rest.schema);
-    let is_pretty = wanted.options.pretty == Some(true);
-    Ok(Planned::rows(first.followed_by(rest), Features { has_id, properties, is_pretty }))
 }
 
 struct Features {

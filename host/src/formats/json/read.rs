@@ -5,69 +5,114 @@ use std::sync::Arc;
 use jsonmill_abi::Text;
 use jsonmill_sdk::batch::Builder;
 use jsonmill_sdk::{Code, Error, Field};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value as Json;
 
 use crate::Result;
-use crate::formats::text::OneColumn;
-use crate::input::Context;
-use crate::input::format::{Files, Format, JSON_FAMILY, Planned, Wanted};
 use crate::input::supply::{Reader, RowSupply};
 use crate::input::text::{
-    Dialect, Framing, Parser, Position, RECORD_SEPARATOR, Scratch, Spelling, TextFile, Window,
+    Decoding, Dialect, Framing, OneColumn, Parser, Position, RECORD_SEPARATOR, Scratch, Spelling, TextFile,
+    Window,
 };
-use crate::repair::Repairer;
-
-pub const JSON: Format = Format {
-    name: "json",
-    extensions: &["json"],
-    family: JSON_FAMILY,
-    options: &["column", "encoding", "repair"],
-    plan,
+use crate::input::{
+    Context, InputFiles, InputFormat, InputRequest, PlannedInput, RecordKind, encoding_named,
 };
-pub const JSONL: Format = Format { name: "jsonl", extensions: &["jsonl", "ndjson", "geojsonl"], ..JSON };
-pub const JSON5: Format = Format { name: "json5", extensions: &["json5", "jsonc"], ..JSON };
-pub const JSON_SEQ: Format = Format { name: "json-seq", extensions: &["json-seq", "geojsons"], ..JSON };
+use crate::repair::{Repairer, Repairs};
 
-fn plan(wanted: &Wanted) -> Result<Planned> {
-    let column = OneColumn(Field::new(wanted.options.column.as_deref().unwrap_or("json"), None));
-    Ok(Planned::new(column.schema(), JsonFiles { files: wanted.files.clone(), column: Arc::new(column) }))
+pub const JSON: &str = "json";
+pub const JSONL: &str = "jsonl";
+pub const JSON5: &str = "json5";
+pub const JSON_SEQ: &str = "json-seq";
+
+#[derive(Deserialize, JsonSchema)]
+pub struct ReadOptions {
+    /// The name of the one column. Default: `json`.
+    column: Option<String>,
+    /// Such as `windows-1252`. Default: UTF-8, or what a byte order mark says.
+    encoding: Option<String>,
+    /// Make NaN and infinities null, and mend half surrogate pairs and raw control characters.
+    #[serde(default)]
+    repair: bool,
+}
+
+/// Reads all four spellings, since one input may mix them.
+pub struct JsonInput;
+
+impl InputFormat for JsonInput {
+    fn record_kind(&self) -> RecordKind {
+        RecordKind::Document
+    }
+
+    fn family(&self) -> &str {
+        JSON
+    }
+
+    fn plan(&self, options: Json, request: &InputRequest) -> Result<PlannedInput> {
+        let options: ReadOptions = request.place.read(options)?;
+        let column = OneColumn(Field::new(options.column.as_deref().unwrap_or("json"), None));
+        let schema = column.schema();
+        let files = JsonFiles {
+            files: request.files.clone(),
+            formats: request.file_formats.to_vec(),
+            encoding: encoding_named(options.encoding.as_deref(), request.place)?,
+            repairs: if options.repair { request.files.repairs.clone() } else { None },
+            column: Arc::new(column),
+        };
+        Ok(PlannedInput::new(schema, files))
+    }
 }
 
 struct JsonFiles {
-    files: Files,
+    files: InputFiles,
+    /// By file, the name of its format.
+    formats: Vec<String>,
+    encoding: Option<&'static encoding_rs::Encoding>,
+    repairs: Option<Arc<Repairs>>,
     column: Arc<OneColumn>,
+}
+
+impl JsonFiles {
+    /// What mends the bytes of a file in this format as they are read.
+    fn repairer(&self, format: &str) -> Option<Repairer> {
+        let record_end = match format {
+            JSONL => Some(b'\n'),
+            JSON_SEQ => Some(RECORD_SEPARATOR),
+            // It is mended once it has been respelled as JSON.
+            JSON5 => return None,
+            _ => None,
+        };
+        Some(Repairer::new(self.repairs.clone()?, record_end))
+    }
 }
 
 impl RowSupply for JsonFiles {
     fn open(&self, part: usize, context: &Context) -> Result<Option<Box<dyn Reader>>> {
         let Some(entry) = self.files.entries.get(part).cloned() else { return Ok(None) };
-        let format = self.files.format(part).name;
-        let repairs = &self.files.repairs;
-        let repairer = |terminator| repairs.clone().map(|repairs| Repairer::new(repairs, terminator));
-        let repairer = match format {
-            _ if format == JSONL.name => repairer(Some(b'\n')),
-            _ if format == JSON_SEQ.name => repairer(Some(RECORD_SEPARATOR)),
-            _ if format == JSON5.name => None,
-            _ => repairer(None),
-        };
-        let mut window = Window::open(&entry.address, self.files.encoding, repairer, &context.control)?;
-        window.refuse_other_formats(format != JSON_SEQ.name)?;
+        let format = self.formats[part].as_str();
+        let decoding = Decoding::Text { encoding: self.encoding, repairer: self.repairer(format) };
+        let mut window = Window::open(&entry.address, decoding, &context.control)?;
+        window.refuse_archives()?;
+        if format != JSON_SEQ && window.bytes().first() == Some(&RECORD_SEPARATOR) {
+            let problem = "it is a JSON text sequence (RFC 7464); set `format = \"json-seq\"`";
+            return Err(crate::Error::reading(&window.name, problem));
+        }
         let framing: Box<dyn Framing> = match format {
-            _ if format == JSONL.name => Box::new(Dialect::of_lines(&mut window, true)?),
-            _ if format == JSON_SEQ.name => Box::new(Dialect::JsonSequence),
-            _ if format == JSON5.name => Box::new(Spelling::Json5(repairs.clone())),
+            JSONL => Box::new(Dialect::of_lines(&mut window, true)?),
+            JSON_SEQ => Box::new(Dialect::JsonSequence),
+            JSON5 => Box::new(Spelling::Json5(self.repairs.clone())),
             _ => Box::new(Spelling::Json),
         };
-        let parser: Arc<dyn Parser> = if format == JSON_SEQ.name {
-            Arc::new(Sequence(self.column.clone()))
-        } else {
-            self.column.clone()
+        let parser: Arc<dyn Parser> = match format {
+            JSON_SEQ => Arc::new(Sequence(self.column.clone())),
+            _ => self.column.clone(),
         };
-        TextFile { entry, framing, parser, findings: self.files.findings.clone() }
-            .read(window, Position::START, context)
-            .map(Some)
+        let file = TextFile { entry, framing, parser, findings: self.files.findings.clone() };
+        file.read(window, Position::START, context).map(Some)
     }
 }
 
+/// The records of a JSON text sequence.
 struct Sequence(Arc<OneColumn>);
 
 impl Parser for Sequence {

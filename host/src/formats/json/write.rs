@@ -2,33 +2,81 @@
 
 use jsonmill_json::text::write_pretty;
 use jsonmill_sdk::batch::{Array, RowWriter};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value as Json;
 
 use crate::Result;
-use crate::output::Format;
-use crate::output::plan::{Planned, Wanted};
 use crate::output::text::RowFormat;
+use crate::output::{Choice, OutputFormat, Planned, Wanted};
 
-pub const JSONL: Format = Format {
-    name: "jsonl",
-    extensions: &["jsonl", "ndjson"],
-    options: &["value", "live", "fixed_timestamps"],
-    plan: |wanted| plan(wanted, false),
-};
-pub const JSON: Format = Format {
-    name: "json",
-    extensions: &["json"],
-    options: &["value", "pretty", "fixed_timestamps"],
-    plan: |wanted| plan(wanted, true),
-};
-
-fn plan(wanted: &Wanted, is_json: bool) -> Result<Planned> {
-    let choice = wanted.choice()?;
-    let is_pretty = wanted.options.pretty == Some(true);
-    let objects = wanted.options.value.is_none().then(|| RowWriter::new(&choice.schema));
-    Ok(Planned::rows(choice, Json { is_array: is_json && objects.is_some(), objects, is_pretty }))
+#[derive(Deserialize, JsonSchema)]
+pub struct JsonLinesOptions {
+    /// Write this column's value alone.
+    value: Option<String>,
+    /// Write the file as the job runs, rather than when it has succeeded.
+    #[serde(default)]
+    live: bool,
+    /// Write timestamps with six fraction digits, so that they sort as text.
+    #[serde(default)]
+    fixed_timestamps: bool,
 }
 
-struct Json {
+pub struct JsonLinesOutput;
+
+impl OutputFormat for JsonLinesOutput {
+    fn plan(&self, options: Json, wanted: &Wanted) -> Result<Planned> {
+        let options: JsonLinesOptions = wanted.place.read(options)?;
+        let (choice, objects) = choose(options.value, wanted)?;
+        let mut planned = Planned::rows(choice, JsonRows { objects, is_array: false, is_pretty: false });
+        planned.is_live = options.live;
+        planned.fixes_timestamps = options.fixed_timestamps;
+        Ok(planned)
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct JsonOptions {
+    /// Write this column's value alone.
+    value: Option<String>,
+    /// Indent by two.
+    #[serde(default)]
+    pretty: bool,
+    /// Write timestamps with six fraction digits, so that they sort as text.
+    #[serde(default)]
+    fixed_timestamps: bool,
+}
+
+pub struct JsonOutput;
+
+impl OutputFormat for JsonOutput {
+    fn plan(&self, options: Json, wanted: &Wanted) -> Result<Planned> {
+        let options: JsonOptions = wanted.place.read(options)?;
+        let (choice, objects) = choose(options.value, wanted)?;
+        // Values are documents of their own, and follow each other without an array around them.
+        let rows = JsonRows { is_array: objects.is_some(), objects, is_pretty: options.pretty };
+        let mut planned = Planned::rows(choice, rows);
+        planned.fixes_timestamps = options.fixed_timestamps;
+        Ok(planned)
+    }
+}
+
+/// The columns to write and, unless that is the one `value`, what makes an object of them.
+fn choose(value: Option<String>, wanted: &Wanted) -> Result<(Choice, Option<RowWriter>)> {
+    let Some(value) = value else {
+        let choice = wanted.choice()?;
+        let objects = RowWriter::new(&choice.schema);
+        return Ok((choice, Some(objects)));
+    };
+    // A misspelt name in `drop` is still told.
+    wanted.dropped()?;
+    if wanted.options.columns.is_some() {
+        return Err(wanted.place.at("value").error("give either `value` or `columns`"));
+    }
+    Ok((wanted.listed("value", &[value])?, None))
+}
+
+struct JsonRows {
     /// Without it, a row is its one value.
     objects: Option<RowWriter>,
     is_array: bool,
@@ -42,7 +90,7 @@ pub fn write_element(out: &mut String, json: &str, level: usize) {
     write_pretty(out, json, level);
 }
 
-impl RowFormat for Json {
+impl RowFormat for JsonRows {
     fn head(&self) -> &str {
         if self.is_array { "[" } else { "" }
     }

@@ -21,6 +21,8 @@ use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 use crate::arrow::{INT96_FIELD_ID, INTERVAL_FIELD_ID};
 use crate::store::RangeReader;
 
+pub const PARQUET: &str = "parquet";
+
 /// The library recurses for each level of a schema. A list or a map takes two.
 const MOST_LEVELS: usize = 256;
 

@@ -9,6 +9,7 @@ mod flaw;
 mod framed;
 mod index;
 mod lines;
+mod one_column;
 mod ranges;
 mod stream;
 mod survey;
@@ -23,6 +24,8 @@ pub use flaw::{NOT_UTF8, Position};
 use framed::{Framed, TextRecords};
 pub use framed::{Parser, Scratch, Span};
 pub use lines::{CsvDialect, Dialect, RECORD_SEPARATOR, Splitter, without_returns};
+pub use one_column::OneColumn;
+pub use stream::Decoding;
 pub use values::Spelling;
 pub use window::Window;
 

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
 use std::time::Duration;
 
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
@@ -12,7 +12,13 @@ use crate::store::compressed::{self, BLOCK_BYTES, Bytes, read_head};
 use crate::store::{Content, RangeReader, Ranges};
 use crate::{Control, Error};
 
+/// The byte order marks of UTF-8 and UTF-16.
 const MARKS: [&[u8]; 3] = [b"\xEF\xBB\xBF", b"\xFF\xFE", b"\xFE\xFF"];
+
+/// Enough for such a mark, and for the signature of gzip or zstd.
+const HEAD_BYTES: u64 = 4;
+/// How far the thread that inflates may run ahead of the reader.
+const BLOCKS_AHEAD: usize = 8;
 
 pub enum Stream {
     /// The bytes of a file from `offset` to `end`, which can be read again later.
@@ -21,60 +27,74 @@ pub enum Stream {
     Pumped { blocks: Receiver<io::Result<Vec<u8>>>, current: Cursor<Vec<u8>>, is_pipe: bool },
 }
 
+/// What a format wants of a file's bytes, once they are decompressed.
+pub enum Decoding {
+    /// UTF-8, without a byte order mark. Such a mark overrules the `encoding`.
+    Text { encoding: Option<&'static Encoding>, repairer: Option<Repairer> },
+    /// The bytes as they are, to be read in any order.
+    BytesInAnyOrder,
+}
+
+impl Decoding {
+    /// The offset from which a file with this start can be used as it lies, if it can.
+    fn plain_start(&self, head: &[u8]) -> Option<u64> {
+        let Decoding::Text { encoding, repairer } = self else { return Some(0) };
+        let marked = Encoding::for_bom(head);
+        let is_utf8 = |encoding: Option<&Encoding>| encoding.is_none_or(|encoding| encoding == UTF_8);
+        if repairer.is_some() || !is_utf8(*encoding) || !is_utf8(marked.map(|(encoding, _)| encoding)) {
+            return None;
+        }
+        Some(marked.map_or(0, |(_, length)| length as u64))
+    }
+
+    fn apply(self, bytes: Bytes) -> io::Result<Bytes> {
+        let Decoding::Text { encoding, repairer } = self else { return Ok(bytes) };
+        let text = decode(bytes, encoding)?;
+        match repairer {
+            Some(repairer) => Ok(Box::new(Repaired::new(text, repairer))),
+            None => Ok(text),
+        }
+    }
+}
+
 impl Stream {
     pub fn open(
         content: Content,
         is_named_compressed: bool,
-        encoding: Option<&'static Encoding>,
-        repairer: Option<Repairer>,
+        decoding: Decoding,
         control: &Arc<Control>,
     ) -> io::Result<Stream> {
-        let (raw, is_pipe): (Bytes, _) = match content {
-            Content::Pipe(pipe) => (pipe, true),
-            Content::Packed(stream) => (stream, false),
+        let is_pipe = matches!(content, Content::Pipe(_));
+        let wants_ranges = matches!(decoding, Decoding::BytesInAnyOrder) && !is_named_compressed;
+        let raw: Bytes = match content {
+            Content::Pipe(stream) | Content::Packed(stream) => stream,
+            Content::Remote(file) if wants_ranges => {
+                return Stream::open(Content::Ranges(file.into_ranges()?), false, decoding, control);
+            }
+            Content::Remote(file) => file.into_stream(),
             Content::Ranges(file) => {
                 let start = RangeReader { ranges: file.clone(), offset: 0 };
-                let mut head = Vec::with_capacity(4);
-                start.clone().take(4).read_to_end(&mut head)?;
-                let is_marked = is_named_compressed
-                    || compressed::is_compressed(&head)
-                    || head.starts_with(MARKS[1])
-                    || head.starts_with(MARKS[2]);
-                if !is_marked && repairer.is_none() && encoding.is_none_or(|encoding| encoding == UTF_8) {
-                    let offset = if head.starts_with(MARKS[0]) { 3 } else { 0 };
+                let mut head = Vec::new();
+                start.clone().take(HEAD_BYTES).read_to_end(&mut head)?;
+                let is_compressed = is_named_compressed || compressed::is_compressed(&head);
+                if !is_compressed && let Some(offset) = decoding.plain_start(&head) {
                     return Ok(Stream::Plain { file, offset, end: u64::MAX });
                 }
-                (Box::new(start), false)
+                Box::new(start)
             }
         };
-        let (sender, blocks) = sync_channel(8);
-        let failures = sender.clone();
+        let (sender, blocks) = sync_channel(BLOCKS_AHEAD);
         let raw = Counted(raw, control.clone());
         let control = control.clone();
-        let pump = move || {
-            let bytes = compressed::decompress(Box::new(raw), is_named_compressed)?;
-            let mut text = decode(bytes, encoding)?;
-            let mut block = vec![0; BLOCK_BYTES];
-            if let Some(repairer) = repairer {
-                text = Box::new(Repaired::new(text, repairer));
-            }
-            loop {
-                match text.read(&mut block) {
-                    Ok(read) if read == 0 || sender.send(Ok(block[..read].to_vec())).is_err() => {
-                        return Ok(());
-                    }
-                    Err(error) if error.kind() != io::ErrorKind::Interrupted => return Err(error),
-                    _ if is_pipe && control.is_draining() => return Ok(()),
-                    _ => {}
-                }
-            }
-        };
         std::thread::Builder::new().spawn(move || {
+            let work = || {
+                let bytes = compressed::decompress(Box::new(raw), is_named_compressed)?;
+                pump(decoding.apply(bytes)?, &sender, || is_pipe && control.is_draining())
+            };
             // A thread that just went away would look like the end of the file.
-            if let Err(error) =
-                Error::catch(|| Ok(pump())).unwrap_or_else(|panic| Err(io::Error::other(panic)))
-            {
-                let _ = failures.send(Err(error));
+            let outcome = Error::catch(|| Ok(work())).unwrap_or_else(|panic| Err(io::Error::other(panic)));
+            if let Err(error) = outcome {
+                let _ = sender.send(Err(error));
             }
         })?;
         Ok(Stream::Pumped { blocks, current: Cursor::default(), is_pipe })
@@ -111,6 +131,32 @@ impl Stream {
     }
 }
 
+/// Sends all bytes on, unless the reader has gone or `should_stop` says so.
+fn pump(
+    mut bytes: Bytes,
+    sender: &SyncSender<io::Result<Vec<u8>>>,
+    should_stop: impl Fn() -> bool,
+) -> io::Result<()> {
+    let mut block = vec![0; BLOCK_BYTES];
+    loop {
+        match bytes.read(&mut block) {
+            Ok(0) => return Ok(()),
+            Ok(read) => {
+                let is_received = sender.send(Ok(block[..read].to_vec())).is_ok();
+                if !is_received {
+                    return Ok(());
+                }
+            }
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+        if should_stop() {
+            return Ok(());
+        }
+    }
+}
+
+/// Counts what is read as the run's progress.
 struct Counted(Bytes, Arc<Control>);
 
 impl Read for Counted {

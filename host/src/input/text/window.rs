@@ -7,13 +7,11 @@ use std::ops::{Deref, DerefMut, Range};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use encoding_rs::Encoding;
 use jsonmill_abi::Text;
 
-use super::stream::Stream;
-use crate::job::file::extension;
-use crate::repair::Repairer;
-use crate::store::{Address, Ranges};
+use super::stream::{Decoding, Stream};
+use crate::job::extension::Compression;
+use crate::store::{Address, Ranges, archive};
 use crate::{Control, Error, Result};
 
 /// About what goes through the whole job in one piece. It and all made from it fit a core's cache.
@@ -118,17 +116,12 @@ impl Window {
         }
     }
 
-    pub fn open(
-        address: &Address,
-        encoding: Option<&'static Encoding>,
-        repairer: Option<Repairer>,
-        control: &Arc<Control>,
-    ) -> Result<Window> {
-        let (_, compression) = extension(&address.name);
-        let stream = address
-            .open()
-            .and_then(|content| Stream::open(content, compression.is_some(), encoding, repairer, control));
-        Ok(Window::new(&address.name, stream.map_err(|error| Error::reading(&address.name, error))?, control))
+    pub fn open(address: &Address, decoding: Decoding, control: &Arc<Control>) -> Result<Window> {
+        let is_named_compressed = Compression::of_path(&address.name).is_some();
+        let opened =
+            address.open().and_then(|content| Stream::open(content, is_named_compressed, decoding, control));
+        let stream = opened.map_err(|error| Error::reading(&address.name, error))?;
+        Ok(Window::new(&address.name, stream, control))
     }
 
     pub fn plain_file(&self) -> Option<Arc<dyn Ranges>> {
@@ -196,16 +189,13 @@ impl Window {
         Ok(())
     }
 
-    /// Refuses a file whose every record would be rejected, for a cause that its start tells.
-    pub fn refuse_other_formats(&mut self, is_json: bool) -> Result<()> {
-        self.fill(512)?;
-        let bytes = self.bytes();
-        let problem = if bytes.starts_with(b"PK\x03\x04") {
-            "it is a zip archive or an Excel workbook; set `members` to read the files in an archive, or save it as CSV"
-        } else if matches!(bytes.get(257..263), Some(b"ustar\0" | b"ustar ")) && bytes[..257].contains(&0) {
+    /// Refuses an archive, of which every record would be rejected. The message says only what the signature proves.
+    pub fn refuse_archives(&mut self) -> Result<()> {
+        self.fill(archive::SIGNATURE_BYTES)?;
+        let problem = if archive::has_zip_signature(self.bytes()) {
+            "it is a zip archive; set `members` to read the files in it, or `format` if it is a workbook or the like"
+        } else if archive::has_tar_signature(self.bytes()) {
             "it is a tar archive; set `members` to read the files in it"
-        } else if is_json && bytes.starts_with(b"\x1E") {
-            "it is a JSON text sequence (RFC 7464); set `format = \"json-seq\"`"
         } else {
             return Ok(());
         };

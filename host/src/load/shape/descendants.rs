@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::super::site::Family;
 use super::{Existing, ownership};
 use crate::Result;
-use crate::job::file::IfExists;
+use crate::load::IfExists;
 use crate::load::database::Session;
 use crate::load::ledger::Ledger;
 

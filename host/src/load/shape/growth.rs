@@ -4,7 +4,7 @@ use jsonmill_sdk::{Digits, Field, Type, TypeName, did_you_mean};
 
 use super::{Prepared, place_in, type_name};
 use crate::arrow::Storage;
-use crate::job::file::IfExists;
+use crate::load::IfExists;
 use crate::load::database::{Column, Session, Stored, plain_column};
 use crate::load::ledger::{ListedColumn, ListedTable};
 use crate::output::Writing;

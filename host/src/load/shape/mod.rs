@@ -13,7 +13,7 @@ use jsonmill_sdk::{Type, TypeName};
 use super::rows::SpooledRows;
 use super::target::Target;
 use super::{Load, Outcome, merge};
-use crate::job::file::IfExists;
+use crate::load::IfExists;
 use crate::load::database::{Column, Insertion, RowGiver, Session, Stored, StoredColumn, stored_type};
 use crate::load::ledger::{self, Filling, Ledger, ListedColumn, ListedTable};
 use crate::output::Writing;

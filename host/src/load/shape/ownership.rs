@@ -4,7 +4,7 @@
 
 use super::super::target::Target;
 use super::{Existing, Prepared};
-use crate::job::file::IfExists;
+use crate::load::IfExists;
 use crate::load::database::Session;
 use crate::load::ledger::{Filling, ListedTable};
 use crate::{Error, Result};

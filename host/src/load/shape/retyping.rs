@@ -6,7 +6,7 @@ use super::super::merge::respell_deleted_keys;
 use super::super::new_sorter;
 use super::super::respell::{Respelling, replace_texts};
 use super::{Prepared, place_in, type_name};
-use crate::job::file::IfExists;
+use crate::load::IfExists;
 use crate::load::database::{Column, Reactions, Session, TypeChange, plain_column, stored_type};
 use crate::load::ledger::{ListedTable, spelled};
 use crate::load::stored_value;

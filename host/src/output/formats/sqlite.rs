@@ -1,43 +1,55 @@
 //! Tables in a SQLite file.
 
 use jsonmill_sdk::Field;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value as Json;
 
-use super::Format;
 use crate::Result;
-use crate::job::file::extension;
-use crate::load;
+use crate::job::extension::Compression;
 use crate::load::database::sqlite::check_columns;
-use crate::output::plan::{Planned, Wanted};
+use crate::load::{self, LoadOptions};
+use crate::output::{OutputFormat, Planned, Wanted};
 
-pub const SQLITE: Format = Format {
-    name: "sqlite",
-    extensions: &["sqlite", "sqlite3", "db"],
-    options: &[
-        "table",
-        "if_exists",
-        "key",
-        "version",
-        "delete_where",
-        "new_columns",
-        "absent",
-        "max_deleted",
-        "partial",
-        "unchanged",
-        "fixed_timestamps",
-    ],
-    plan,
-};
+#[derive(Deserialize, JsonSchema)]
+pub struct SqliteOptions {
+    /// Write timestamps with six fraction digits, so that they sort as text.
+    #[serde(default)]
+    fixed_timestamps: bool,
+    #[serde(flatten)]
+    #[expect(
+        dead_code,
+        reason = "the job reads these keys as it does for every database; here they are only declared"
+    )]
+    load: LoadOptions,
+}
 
-fn plan(wanted: &Wanted) -> Result<Planned> {
-    let choice = wanted.choice()?;
-    let path = &wanted.options.path;
-    let table = wanted.table(wanted.port);
-    let refuse = |problem: String| wanted.place.at("table").error(problem);
-    if path == "-" || extension(path).1.is_some() {
-        return Err(wanted.place.at("path").error("a SQLite database must be a plain file"));
-    } else if table.contains('\0') || table.to_lowercase().starts_with("sqlite_") {
-        return Err(refuse(format!("a SQLite table can't be named {table:?}")));
+pub struct SqliteOutput;
+
+impl OutputFormat for SqliteOutput {
+    fn plan(&self, options: Json, wanted: &Wanted) -> Result<Planned> {
+        let options: SqliteOptions = wanted.place.read(options)?;
+        let choice = wanted.choice()?;
+        let path = &wanted.options.path;
+        let table = wanted.table(wanted.port);
+        let refuse = |problem: String| wanted.place.at("table").error(problem);
+        if path == "-" || Compression::of_path(path).is_some() {
+            return Err(wanted.place.at("path").error("a SQLite database must be a plain file"));
+        } else if table.contains('\0') || table.to_lowercase().starts_with("sqlite_") {
+            return Err(refuse(format!("a SQLite table can't be named {table:?}")));
+        }
+        check_columns(choice.schema.fields.iter().map(Field::name)).map_err(refuse)?;
+        let mut planned = load::plan(wanted, None, options.fixed_timestamps)?;
+        planned.fixes_timestamps = options.fixed_timestamps;
+        planned.table = Some(table);
+        Ok(planned)
     }
-    check_columns(choice.schema.fields.iter().map(Field::name)).map_err(refuse)?;
-    load::plan(wanted, None)
+
+    fn holds_tables(&self) -> bool {
+        true
+    }
+
+    fn is_database(&self) -> bool {
+        true
+    }
 }

@@ -8,17 +8,40 @@ use jsonmill_sdk::Value;
 use rust_xlsxwriter::{DocProperties, ExcelDateTime, Format, Workbook, Worksheet, XlsxError};
 
 use crate::digits::exact_float;
-use crate::job::file::Compression;
+use crate::job::extension::Compression;
 use crate::output::Commit;
 use crate::output::file::OutFile;
-use crate::output::plan::{Planned, Wanted};
 use crate::output::spooled::{TableFile, TableFormat};
+use crate::output::{Planned, Wanted};
 use crate::parallel::Pool;
 use crate::store::{Address, Showing, Transaction};
 use crate::{Error, Result};
 
-pub const XLSX: super::Format =
-    super::Format { name: "xlsx", extensions: &["xlsx"], options: &["table"], plan };
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+pub struct XlsxOptions {
+    /// The sheet. It may hold `{port}`. Default: the port's name.
+    table: Option<String>,
+}
+
+pub struct XlsxOutput;
+
+impl crate::output::OutputFormat for XlsxOutput {
+    fn plan(&self, options: serde_json::Value, wanted: &Wanted) -> Result<Planned> {
+        let options: XlsxOptions = wanted.place.read(options)?;
+        let name = options.table.as_deref().unwrap_or("{port}").replace("{port}", wanted.port.name);
+        let mut planned = plan(wanted, Sheet(name.clone()))?;
+        planned.table = Some(name);
+        Ok(planned)
+    }
+
+    fn holds_tables(&self) -> bool {
+        true
+    }
+
+    fn longest_table_name(&self) -> Option<usize> {
+        Some(31)
+    }
+}
 
 const MOST_ROWS: u64 = 1_048_576;
 const MOST_COLUMNS: usize = 16_384;
@@ -31,9 +54,8 @@ const EPOCH: i64 = 25_569;
 const FIRST_DAY: i64 = 61;
 const MICROS_PER_DAY: i64 = 86_400_000_000;
 
-fn plan(wanted: &Wanted) -> Result<Planned> {
+fn plan(wanted: &Wanted, sheet: Sheet) -> Result<Planned> {
     let choice = wanted.choice()?;
-    let sheet = Sheet(wanted.table(wanted.port));
     let refuse = |problem: String| wanted.place.at("table").error(problem);
     sheet.check_size(0, choice.schema.fields.len()).map_err(refuse)?;
     rust_xlsxwriter::utility::check_sheet_name(&sheet.0).map_err(|error| {

@@ -81,3 +81,17 @@ fn plain_name(name: &str) -> String {
     let parts = Vec::from_iter(name.split(['/', '\\']).filter(|part| !matches!(*part, "" | ".")));
     parts.join("/") + if name.ends_with(['/', '\\']) { "/" } else { "" }
 }
+
+/// A tar's first header, which is enough to tell either kind of archive.
+pub const SIGNATURE_BYTES: usize = 512;
+
+pub fn has_zip_signature(start: &[u8]) -> bool {
+    start.starts_with(b"PK\x03\x04")
+}
+
+/// Text could have the word there by chance, but not the zeros that pad the member's name before it.
+pub fn has_tar_signature(start: &[u8]) -> bool {
+    const MAGIC_OFFSET: usize = 257;
+    let Some((before, rest)) = start.split_at_checked(MAGIC_OFFSET) else { return false };
+    (rest.starts_with(b"ustar\0") || rest.starts_with(b"ustar ")) && before.contains(&0)
+}

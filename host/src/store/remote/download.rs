@@ -8,6 +8,7 @@ use jsonmill_sdk::connector::Object;
 
 use super::link::{BLOCK_BYTES, Link};
 use crate::parallel::lock;
+use crate::store::content::RemoteFile;
 use crate::store::{Content, Ranges};
 
 /// Enough for a header, or for the records that tell a format.
@@ -16,17 +17,19 @@ const FIRST_BLOCK_BYTES: u64 = 512 << 10;
 const GROWTH: u64 = 4;
 
 pub fn content(link: Arc<Link>, object: Object) -> io::Result<Content> {
-    let name = object.name.to_lowercase();
-    if [".parquet", ".arrow", ".feather", ".zip"].iter().any(|extension| name.ends_with(extension)) {
-        let blocks = (0..object.bytes.div_ceil(Cached::BLOCK_BYTES)).map(|_| Mutex::new(false)).collect();
-        return Ok(Content::Ranges(Arc::new(Cached {
-            link,
-            object,
-            copy: Mutex::new(tempfile::tempfile()?),
-            blocks,
-        })));
+    Ok(Content::Remote(Box::new(Download { link, object, fetched: 0, block: io::Cursor::default() })))
+}
+
+impl RemoteFile for Download {
+    fn into_stream(self: Box<Self>) -> Box<dyn Read + Send> {
+        self
     }
-    Ok(Content::Packed(Box::new(Download { link, object, fetched: 0, block: io::Cursor::default() })))
+
+    fn into_ranges(self: Box<Self>) -> io::Result<Arc<dyn Ranges>> {
+        let Download { link, object, .. } = *self;
+        let blocks = (0..object.bytes.div_ceil(Cached::BLOCK_BYTES)).map(|_| Mutex::new(false)).collect();
+        Ok(Arc::new(Cached { link, object, copy: Mutex::new(tempfile::tempfile()?), blocks }))
+    }
 }
 
 /// Reads forwards. The blocks grow, so that a look at the start is cheap.

@@ -44,28 +44,39 @@ pub struct Header {
 
 impl Header {
     /// What the user may not expect of how this file is read.
-    pub fn notes(&self, trims: bool) -> impl Iterator<Item = String> {
-        let title = (self.titles > 0).then(|| {
-            format!("skipped the title above the header on line {}; `skip_rows` sets this", self.line)
-        });
-        let spaces = (self.is_spaced && !trims).then(|| {
-            "a space follows each separator in the header; such spaces stay in names and unquoted text, unless `trim = true`".into()
-        });
-        let rival = self.rival.map(|line| {
-            format!("took line {} for the header; if that is a title and line {line} is the header, set `skip_rows = {}`", self.line, line - 1)
-        });
-        let data = self.looks_like_data.then(|| {
-    format!("took line {} for the header, though it looks like data; `header = false` or `header = true` settles it", self.line)
-});
-        let separator = self.comma_fits.then(|| {
+    pub fn notes(&self, trims: bool) -> Vec<String> {
+        let line = self.line;
+        let mut notes = Vec::new();
+        if self.titles > 0 {
+            notes.push(format!("skipped the title above the header on line {line}; `skip_rows` sets this"));
+        }
+        if self.comma_fits {
             let taken = char::from(self.dialect.delimiter).escape_default();
-            format!("took `{taken}` for the separator, though `,` fits too; `delimiter` settles it")
-        });
-        title.into_iter().chain(separator).chain(rival).chain(spaces).chain(data)
+            notes.push(format!(
+                "took `{taken}` for the separator, though `,` fits too; `delimiter` settles it"
+            ));
+        }
+        if let Some(rival) = self.rival {
+            notes.push(format!(
+                "took line {line} for the header; if that is a title and line {rival} is the header, set `skip_rows = {}`",
+                rival - 1
+            ));
+        }
+        if self.is_spaced && !trims {
+            notes.push(
+                "a space follows each separator in the header; such spaces stay in names and unquoted text, unless `trim = true`".to_owned(),
+            );
+        }
+        if self.looks_like_data {
+            notes.push(format!(
+                "took line {line} for the header, though it looks like data; `header = false` or `header = true` settles it"
+            ));
+        }
+        notes
     }
 }
 
-pub struct Search<'a> {
+pub struct HeaderSearch<'a> {
     /// The separators to try, the likeliest first.
     pub delimiters: Vec<u8>,
     pub has_quotes: bool,
@@ -197,7 +208,7 @@ fn untitled<'r, 'a>(readings: &'r [Reading<'a>], has_enough: bool) -> Option<&'r
     (has_enough || first.filled > 1 || is_one_column).then_some(widest)
 }
 
-impl Search<'_> {
+impl HeaderSearch<'_> {
     pub fn delimiters(named: Option<u8>, is_tsv: bool) -> Vec<u8> {
         named.or(is_tsv.then_some(b'\t')).map_or(DELIMITERS.to_vec(), |only| vec![only])
     }

@@ -1,8 +1,13 @@
-//! CSV and TSV files, whose headers name the columns.
+//! Reads CSV and TSV files, whose headers name the columns.
+//!
+//! Planning finds each file's [`Header`]. In the run, `input::text` cuts the records apart, and a [`CsvFile`] makes
+//! rows of them.
 
 mod breaks;
+mod cell_rules;
 mod cells;
 mod doubts;
+mod file;
 mod header;
 mod joined;
 mod shortcut;
@@ -10,147 +15,173 @@ mod shortcut;
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
-pub use cells::Columns;
-use cells::Table;
-use header::{Header, Search};
+use cell_rules::CellRules;
+use encoding_rs::Encoding;
+use file::{CsvColumns, CsvFile};
+use header::{Header, HeaderSearch};
 use jsonmill_sdk::batch::Schema;
 use jsonmill_sdk::{Conversion, Field};
+use serde_json::Value as Json;
 
-use crate::input::Context;
-use crate::input::columns::{Names, apply_types};
-use crate::input::format::{Files, Format, Planned, Wanted};
-use crate::input::supply::{Reader, RowSupply, Share};
+use super::options::{ReadOptions, delimiter_named};
+use crate::input::supply::{NoRecords, Reader, RowSupply};
 use crate::input::text::{Dialect, Position, TextFile, Window};
-use crate::job::file;
+use crate::input::{
+    ColumnNames, Context, InputFiles, InputFormat, InputRequest, PlannedInput, RecordKind, TextCells,
+    apply_types, encoding_named,
+};
+use crate::job::Location;
 use crate::parallel::lock;
 use crate::{Error, Result};
 
-pub const CSV: Format = Format {
-    name: "csv",
-    extensions: &["csv"],
-    family: "csv",
-    options: &[
-        "encoding",
-        "delimiter",
-        "quote",
-        "skip_rows",
-        "decimal",
-        "types",
-        "header",
-        "names",
-        "nulls",
-        "trim",
-        "thousands",
-    ],
-    plan,
-};
-pub const TSV: Format = Format { name: "tsv", extensions: &["tsv"], ..CSV };
+pub const TSV: &str = "tsv";
 
-fn plan(wanted: &Wanted) -> Result<Planned> {
-    let Wanted { files, options, place, settings, control } = *wanted;
-    files.require_all()?;
-    let delimiter = options.delimiter.as_deref().map(file::delimiter).transpose();
-    let delimiter = delimiter.map_err(|problem| place.at("delimiter").error(problem))?;
-    let decimal_comma = match options.decimal.as_deref() {
-        None | Some(".") => false,
-        Some(",") => true,
-        Some(_) => return Err(place.at("decimal").error("`decimal` must be \".\" or \",\"")),
-    };
-    let mark = if decimal_comma { ',' } else { '.' };
-    let trims = options.trim == Some(true);
-    if options
-        .thousands
-        .is_some_and(|separator| separator == mark || separator.is_alphanumeric() || "+-".contains(separator))
-    {
-        return Err(place.at("thousands").error(format!(
-            "`thousands` can't be a letter, a digit, a sign or the `decimal` mark, which is `{mark}`"
-        )));
-    } else if options.names.as_ref().is_some_and(|names| names.is_empty() || options.header != Some(false)) {
-        return Err(place.at("names").error("`names` needs at least one name, and `header = false`; with `skip_rows = 1`, they replace a header"));
+pub struct CsvInput;
+
+impl InputFormat for CsvInput {
+    fn record_kind(&self) -> RecordKind {
+        RecordKind::Row
     }
-    let mut names = Names::default();
-    let mut headers = Vec::new();
-    let mut notes = Vec::new();
-    let mut pipes = HashMap::new();
-    for number in 0..files.entries.len() {
-        let delimiters = Search::delimiters(delimiter, files.format(number).name == TSV.name);
-        let search = Search {
-            delimiters,
+
+    fn family(&self) -> &str {
+        "csv"
+    }
+
+    fn plan(&self, options: Json, request: &InputRequest) -> Result<PlannedInput> {
+        let InputRequest { files, place, settings, .. } = *request;
+        let options: ReadOptions = place.read(options)?;
+        let encoding = encoding_named(options.encoding.as_deref(), place)?;
+        let types = options.types.clone().unwrap_or_default();
+        files.require_all()?;
+        let delimiter = delimiter_named(options.delimiter.as_deref(), place)?;
+        options.check(place)?;
+
+        let mut found = FoundHeaders::default();
+        for file in 0..files.entries.len() {
+            let window = files.open_text(file, encoding, request.control)?;
+            found.add(window, request.file_formats[file] == TSV, delimiter, &options, request)?;
+        }
+        let FoundHeaders { headers, names, notes, pipes } = found;
+        let is_headless = headers.iter().all(Option::is_none);
+        let mut schema = Schema::default();
+        for name in &names.all {
+            schema.fields.push(Field::converted(name, &Conversion::untyped_text()));
+        }
+        if is_headless {
+            // Nothing says which columns there would be, so the job may name any.
+            schema.fields.extend(types.keys().map(|name| Field::new(name, None)));
+        }
+        let conversions = apply_types(&mut schema, &types, place, settings)?;
+        schema.open = is_headless;
+
+        let rules = CellRules::new(&options);
+        let columns = Arc::new(CsvColumns { fields: schema.fields.clone(), conversions, rules });
+        let mut parsers = Vec::new();
+        for header in headers {
+            let header = header.map(|header| among_all_columns(header, names.all.len()));
+            parsers.push(header.map(|header| Arc::new(CsvFile::new(columns.clone(), header))));
+        }
+        let supply = CsvFiles { files: files.clone(), encoding, parsers, pipes: Mutex::new(pipes) };
+        Ok(PlannedInput { notes, ..PlannedInput::new(schema, supply) })
+    }
+
+    fn text_cells(&self, options: Json, place: &Location) -> Result<Option<Box<dyn TextCells>>> {
+        Ok(Some(Box::new(CellRules::new(&place.read(options)?))))
+    }
+}
+
+/// What planning has found in the files so far.
+#[derive(Default)]
+struct FoundHeaders {
+    /// By file. An empty one has none.
+    headers: Vec<Option<Header>>,
+    names: ColumnNames,
+    notes: Vec<String>,
+    /// By file: what has been begun and can't be opened again.
+    pipes: HashMap<usize, Window>,
+}
+
+impl FoundHeaders {
+    /// Finds the header of the next file. `delimiter` is the one that the job names.
+    fn add(
+        &mut self,
+        mut window: Window,
+        is_tsv: bool,
+        delimiter: Option<u8>,
+        options: &ReadOptions,
+        request: &InputRequest,
+    ) -> Result<()> {
+        let settings = request.settings;
+        let search = HeaderSearch {
+            delimiters: HeaderSearch::delimiters(delimiter, is_tsv),
             has_quotes: options.quote != Some(false),
             skip_rows: options.skip_rows,
             has_header: options.header,
             settings,
         };
-        let mut window = files.open(number, control)?;
-        let name = files.name(number);
-        window.refuse_other_formats(false)?;
-        let mut header = search.find(&mut window)?;
-        if let Some(header) = &mut header {
-            if let Some(names) = &options.names {
-                header.names.clone_from(names);
-            } else if trims {
-                header.names.iter_mut().for_each(|name| *name = name.trim().to_owned());
-            }
-            if header.names.len() > settings.columns {
-                return Err(Error::reading(name, settings.too_wide()));
-            }
-            let advice =
-                if header.looks_like_data { "; if the file has no header, set `header = false`" } else { "" };
-            let refuse = |problem| Error::reading(name, format!("line {}: {problem}{advice}", header.line));
-            header.columns = names.place(&header.names).map_err(refuse)?;
-            let mut own_notes = Vec::from_iter(header.notes(trims));
-            own_notes.extend(doubts::row_of_totals(&window, header));
-            if delimiter.is_none() && files.format(number).name == TSV.name {
-                own_notes.extend(doubts::other_separator(header));
-            }
-            notes.extend(own_notes.iter().map(|note| format!("{name}: {note}")));
-            if window.is_pipe() {
-                pipes.insert(number, window);
+        window.refuse_archives()?;
+        let Some(mut header) = search.find(&mut window)? else {
+            self.headers.push(None);
+            return Ok(());
+        };
+        if let Some(names) = &options.names {
+            header.names.clone_from(names);
+        } else if options.trim {
+            for name in &mut header.names {
+                *name = name.trim().to_owned();
             }
         }
-        headers.push(header);
+        let name = &window.name;
+        if header.names.len() > settings.columns {
+            return Err(Error::reading(name, settings.too_wide()));
+        }
+        header.columns = self.names.place(&header.names).map_err(|problem| {
+            let advice =
+                if header.looks_like_data { "; if the file has no header, set `header = false`" } else { "" };
+            Error::reading(name, format!("line {}: {problem}{advice}", header.line))
+        })?;
+
+        let mut notes = header.notes(options.trim);
+        notes.extend(doubts::row_of_totals(&window, &header));
+        if is_tsv && delimiter.is_none() {
+            notes.extend(doubts::other_separator(&header));
+        }
+        self.notes.extend(notes.iter().map(|note| format!("{name}: {note}")));
+        if window.is_pipe() {
+            self.pipes.insert(self.headers.len(), window);
+        }
+        self.headers.push(Some(header));
+        Ok(())
     }
-    for header in headers.iter_mut().flatten() {
-        header.dialect.columns = names.all.len();
-        let present: HashSet<_> = header.columns.iter().collect();
-        header.absent = (0..names.all.len()).filter(|column| !present.contains(column)).collect();
-    }
-    let fields = names.all.iter().map(|name| Field::converted(name, &Conversion::untyped_text())).collect();
-    let mut schema = Schema { fields, open: false };
-    let is_headless = headers.iter().all(Option::is_none);
-    if is_headless {
-        // Nothing says which columns there would be, so the job may name any.
-        schema.fields.extend(options.types.iter().flatten().map(|(name, _)| Field::new(name, None)));
-    }
-    let conversions = apply_types(&mut schema, options, place, settings)?;
-    schema.open = is_headless;
-    let columns = Arc::new(Columns::new(schema.fields.clone(), conversions, options));
-    let table = |header: Option<Header>| header.map(|header| Arc::new(Table::new(columns.clone(), header)));
-    let tables = headers.into_iter().map(table).collect();
-    Ok(Planned {
-        notes,
-        ..Planned::new(schema, CsvFiles { files: files.clone(), tables, pipes: Mutex::new(pipes) })
-    })
+}
+
+/// Completes a header once the number of columns in all files is known.
+fn among_all_columns(mut header: Header, columns: usize) -> Header {
+    let present: HashSet<usize> = header.columns.iter().copied().collect();
+    header.absent = (0..columns).filter(|column| !present.contains(column)).collect();
+    header.dialect.columns = columns;
+    header
 }
 
 struct CsvFiles {
-    files: Files,
+    files: InputFiles,
+    encoding: Option<&'static Encoding>,
     /// By file. An empty one has none.
-    tables: Vec<Option<Arc<Table>>>,
+    parsers: Vec<Option<Arc<CsvFile>>>,
     /// By file: what planning has begun to read and can't open again.
     pipes: Mutex<HashMap<usize, Window>>,
 }
 
 impl RowSupply for CsvFiles {
     fn open(&self, part: usize, context: &Context) -> Result<Option<Box<dyn Reader>>> {
-        let table = match self.tables.get(part) {
-            Some(Some(table)) => table,
-            Some(None) => return Ok(Some(Box::new(Empty))),
-            None => return Ok(None),
+        let Some(parser) = self.parsers.get(part) else { return Ok(None) };
+        let Some(parser) = parser else { return Ok(Some(Box::new(NoRecords))) };
+        let Header { dialect, data_offset, data_line, .. } = parser.header;
+        let begun = lock(&self.pipes).remove(&part);
+        let mut window = match begun {
+            Some(window) => window,
+            None => self.files.open_text(part, self.encoding, &context.control)?,
         };
-        let Header { dialect, data_offset, data_line, .. } = table.header;
-        let opened = lock(&self.pipes).remove(&part);
-        let mut window = opened.map_or_else(|| self.files.open(part, &context.control), Ok)?;
         while (window.bytes().len() as u64) < data_offset && !window.ended {
             window.grow()?;
         }
@@ -158,17 +189,9 @@ impl RowSupply for CsvFiles {
         let file = TextFile {
             entry: self.files.entries[part].clone(),
             framing: Box::new(Dialect::Csv(dialect)),
-            parser: table.clone(),
+            parser: parser.clone(),
             findings: self.files.findings.clone(),
         };
         file.read(window, Position { line: data_line, column: 1 }, context).map(Some)
-    }
-}
-
-struct Empty;
-
-impl Reader for Empty {
-    fn next(&mut self, _context: &Context) -> Result<Option<Box<dyn Share>>> {
-        Ok(None)
     }
 }

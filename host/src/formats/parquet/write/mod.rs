@@ -16,25 +16,35 @@ use groups::{Chunk, Encoded, Groups};
 use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowWriter, compute_leaves};
 use parquet::basic::Compression;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value as Json;
 use text::TextColumn;
 
 use crate::arrow::{Layout, Parts};
-use crate::output::Commit;
-use crate::output::Format;
-use crate::output::columnar::{BatchFile, BatchFormat, MOST_DENSE_COLUMNS, write_table};
+use crate::output::columnar::{BatchFile, BatchFormat, JsonAs, MOST_DENSE_COLUMNS, write_table};
 use crate::output::encoders::Encoders;
 use crate::output::file::OutFile;
-use crate::output::plan::Planned;
 use crate::output::spooled::{TableFile, TableFormat};
+use crate::output::{Commit, OutputFormat, Planned, Wanted};
 use crate::parallel::Pool;
 use crate::{Error, Result};
 
-pub const PARQUET: Format = Format {
-    name: "parquet",
-    extensions: &["parquet"],
-    options: &["json_as"],
-    plan: |wanted| Ok(Planned::batches(wanted.choice()?, Parquet { marks_json: wanted.marks_json() })),
-};
+#[derive(Deserialize, JsonSchema)]
+pub struct WriteOptions {
+    /// `string` leaves out the mark for JSON, which some readers refuse.
+    json_as: Option<JsonAs>,
+}
+
+pub struct ParquetOutput;
+
+impl OutputFormat for ParquetOutput {
+    fn plan(&self, options: Json, wanted: &Wanted) -> Result<Planned> {
+        let options: WriteOptions = wanted.place.read(options)?;
+        let parquet = Parquet { marks_json: options.json_as != Some(JsonAs::String) };
+        Ok(Planned::batches(wanted.choice()?, parquet))
+    }
+}
 
 /// A row group is held in memory until it is written. This many batches make about 12 MB before encoding.
 const GROUP_BATCHES: usize = 6;
