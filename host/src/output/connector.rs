@@ -37,6 +37,8 @@ pub struct PluginSink {
     output: OutputId,
     row_writer: RowWriter,
     rejects_late: bool,
+    /// A sink of release 1.1 has no layout, and doesn't know that call.
+    takes_finish: bool,
     sent: Mutex<Sent>,
 }
 
@@ -77,6 +79,7 @@ impl PluginSink {
             link: Arc::new(Link { connector: connector.clone(), peer }),
             output,
             row_writer: RowWriter::new(schema),
+            takes_finish: layout.is_some(),
             rejects_late: layout.is_some_and(|layout| layout.rejects_late),
             sent: Mutex::default(),
         })
@@ -139,6 +142,9 @@ impl Recipient for PluginSink {
         let sent = &mut *lock(&self.sent);
         self.refuse(self.link.ask(&Call::Prepare)?, sent, writing)?;
         *sent = Sent { before: sent.before + sent.count, ..Sent::default() };
+        if commit.is_last && self.takes_finish {
+            self.link.ask::<()>(&Call::Finish)?;
+        }
         commit.enlist(Box::new(self.link.clone()));
         Ok(())
     }

@@ -113,6 +113,7 @@ pub enum Call {
     Prepare,
     Commit,
     Count,
+    Finish,
     // To a store.
     List { prefix: String, page: Option<String> },
     Find { name: String },

@@ -44,6 +44,12 @@ pub trait Sink: Sized + Send + 'static {
         Ok(())
     }
 
+    /// Runs once, between the job's last `prepare` and its `commit`. An error fails the job, and that commit is not
+    /// made. It can reject no rows.
+    fn finish(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// Returns once the rows are in the destination for good. After a transient error it is called again.
     fn commit(&mut self) -> Result<()>;
 

@@ -9,12 +9,14 @@ use jsonmill_abi::{self as abi, Delivery, HostMut, LibraryRef, PartsRef, PlanBox
 use super::assemble::Assembler;
 use super::{Assembled, Downstream, Nowhere, Planned, Rows, Worker};
 use crate::batch::{Batch, Projection};
-use crate::connector::calls::Kind;
+use crate::connector::calls::{Connect, Kind};
+use crate::connector::{Sink, SinkPlan, Source, SourcePlan};
 use crate::options::check_options;
 use crate::protocol::{Description, Failure, Flow, Layout, Notes, Request, decode, encode};
 use crate::{Error, Plan, Result, Settings, Step, export};
 
 type Planner = Arc<dyn Fn(Request, Settings) -> Result<PlanBox> + Send + Sync>;
+type Connecter = Arc<dyn Fn(Connect) -> Result<abi::Message> + Send + Sync>;
 
 #[derive(Clone)]
 pub struct Plugin {
@@ -23,6 +25,7 @@ pub struct Plugin {
     pub(super) library: LibraryRef,
     /// In place of the library's.
     planner: Option<Planner>,
+    pub(super) connecter: Option<Connecter>,
 }
 
 impl Plugin {
@@ -38,6 +41,7 @@ impl Plugin {
                     kind,
                     library,
                     planner: None,
+                    connecter: None,
                 });
             }
         }
@@ -57,7 +61,40 @@ impl Plugin {
                 make(options, plan)
             })
         };
-        Plugin { description, kind: Kind::Step, library: export::library(), planner: Some(Arc::new(planner)) }
+        Plugin { planner: Some(Arc::new(planner)), ..Plugin::without_library(description, Kind::Step) }
+    }
+
+    /// As [`of_step`](Self::of_step), for a source.
+    pub fn of_source<S: Source>(
+        description: Description,
+        make: impl Fn(serde_json::Value, &mut SourcePlan) -> Result<S> + Send + Sync + 'static,
+    ) -> Plugin {
+        Plugin::of_connector(description, Kind::Source, move |request| export::source_with(request, &make))
+    }
+
+    /// As [`of_step`](Self::of_step), for a sink.
+    pub fn of_sink<S: Sink>(
+        description: Description,
+        make: impl Fn(serde_json::Value, &SinkPlan) -> Result<S> + Send + Sync + 'static,
+    ) -> Plugin {
+        Plugin::of_connector(description, Kind::Sink, move |request| export::sink_with(request, &make))
+    }
+
+    fn of_connector(
+        description: Description,
+        kind: Kind,
+        connect: impl Fn(Connect) -> Result<abi::Message> + Send + Sync + 'static,
+    ) -> Plugin {
+        let schema = description.options.clone();
+        let connecter = move |mut request: Connect| {
+            check_options(&schema, &mut request.options)?;
+            connect(request)
+        };
+        Plugin { connecter: Some(Arc::new(connecter)), ..Plugin::without_library(description, kind) }
+    }
+
+    fn without_library(description: Description, kind: Kind) -> Plugin {
+        Plugin { description, kind, library: export::library(), planner: None, connecter: None }
     }
 
     /// With `thorough`, every byte that the plugin emits is checked.

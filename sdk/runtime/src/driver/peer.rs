@@ -17,6 +17,9 @@ pub struct Answer(Message);
 impl Plugin {
     pub fn connect(&self, request: &Connect) -> Result<Answer> {
         let request = Connect { name: self.description.name.clone(), kind: self.kind, ..request.clone() };
+        if let Some(connecter) = &self.connecter {
+            return connecter(request).map(Answer);
+        }
         let connect = self.library.connect().ok_or_else(|| Error::fail("its library has no connectors"))?;
         connect(encode(&request).as_rstr())
             .into_result()

@@ -100,10 +100,17 @@ fn with_peer(
     })
 }
 
-fn source<S: Source>(mut request: Connect) -> Result<Message> {
-    let options = read_options(request.options.take())?;
+fn source<S: Source>(request: Connect) -> Result<Message> {
+    source_with(request, |options, plan| S::plan(read_options(options)?, plan))
+}
+
+pub(crate) fn source_with<S: Source>(
+    mut request: Connect,
+    make: impl FnOnce(serde_json::Value, &mut SourcePlan) -> Result<S>,
+) -> Result<Message> {
+    let options = request.options.take();
     let mut plan = SourcePlan::new(request);
-    let source = S::plan(options, &mut plan)?;
+    let source = make(options, &mut plan)?;
     let (layout, records) = plan.finish()?;
     let state: Mutex<(S, Records)> = Mutex::new((source, records));
     with_peer(layout, move |call, _| {
@@ -177,14 +184,22 @@ fn rejected_row(position: u64, error: Error) -> Result<RejectedRow> {
     }
 }
 
-fn sink<S: Sink>(mut request: Connect) -> Result<Message> {
-    let sink = S::plan(read_options(request.options.take())?, &SinkPlan(request))?;
+fn sink<S: Sink>(request: Connect) -> Result<Message> {
+    sink_with(request, |options, plan| S::plan(read_options(options)?, plan))
+}
+
+pub(crate) fn sink_with<S: Sink>(
+    mut request: Connect,
+    make: impl FnOnce(serde_json::Value, &SinkPlan) -> Result<S>,
+) -> Result<Message> {
+    let sink = make(request.options.take(), &SinkPlan(request))?;
     let counted = Mutex::new(CountedSink { sink, rows: 0 });
     with_peer(SinkLayout { rejects_late: S::REJECTS_LATE }, move |call, message| {
         let counted = &mut *lock(&counted);
         match call {
             Call::Write => counted.write(message).map(answer),
             Call::Prepare => counted.prepare().map(answer),
+            Call::Finish => counted.sink.finish().map(answer),
             Call::Commit => counted.commit().map(answer),
             Call::Count => counted.sink.count().map(answer),
             _ => Err(unknown()),

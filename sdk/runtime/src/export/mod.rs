@@ -15,6 +15,7 @@ use abi_stable::prefix_type::PrefixTypeTrait;
 use abi_stable::sabi_trait::TD_Opaque;
 use abi_stable::std_types::{RResult, RStr, RString};
 use clones::Clones;
+pub(crate) use connectors::{sink_with, source_with};
 pub(crate) use guard::{guard, guard_delivery};
 use jsonmill_abi::{self as abi, Delivery, HostMut, Library, LibraryRef, Message, PlanBox, WorkerBox};
 use worker::{Prepared, StepWorker};
