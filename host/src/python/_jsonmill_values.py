@@ -1,82 +1,66 @@
-"""Python's values from and to a column on the wire, with every digit: a JSON array, or a tag and machine words."""
+"""Python's values from and to the host, with every digit. `columns.rs` describes how a column is sent."""
 
-import itertools
 import json
 import math
 import os
-import re
 import struct
-import sys
-from collections.abc import Callable, Iterator, Sequence
-from datetime import UTC, date, datetime, timedelta
+from collections.abc import Callable, Sequence
+from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal
 from operator import countOf
 from typing import Any
 
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+EPOCH_DAY = EPOCH.toordinal()
 MICROSECOND = timedelta(microseconds=1)
+
+# The tags of a column of machine words, which are the letters that `struct` has for them.
+INTEGERS = b"q"
+FLOATS = b"d"
+
+# A smaller Decimal keeps its exponent, since its zeros could fill the memory.
 MOST_PLACES = 1000
 
 # The encoder can't write a Decimal bare, so it writes a string between marks, which no data can foresee.
 MARK = os.urandom(12).hex()
+OPENING_MARK = f'"{MARK}'
+CLOSING_MARK = f'{MARK}"'
 
-exactly: Callable[[str], Any] = json.JSONDecoder(parse_float=Decimal).decode
+# What decoding raises for a value that Python can't hold, and encoding for one that no column can.
+UNREADABLE = (ValueError, ArithmeticError, RecursionError)
+UNFIT = (ValueError, TypeError, OverflowError, RecursionError)
 
-# By type: from a column's text to its values.
+decode_exactly: Callable[[str], Any] = json.JSONDecoder(parse_float=Decimal).decode
+
+
+def decode_dates(text: str) -> list[date | None]:
+    return [None if days is None else date.fromordinal(EPOCH_DAY + days) for days in decode_exactly(text)]
+
+
+def decode_timestamps(text: str) -> list[datetime | None]:
+    return [None if micros is None else EPOCH + MICROSECOND * micros for micros in decode_exactly(text)]
+
+
+# By type: from a column's JSON array to its values.
 DECODERS: dict[str, Callable[[str], list[Any]]] = {
     "number": json.JSONDecoder(parse_int=float).decode,
     "bignumber": json.JSONDecoder(parse_int=Decimal, parse_float=Decimal).decode,
-    "date": lambda text: [days if days is None else date.fromordinal(days + 719_163) for days in exactly(text)],
-    "timestamp": lambda text: [time if time is None else EPOCH + MICROSECOND * time for time in exactly(text)],
+    "date": decode_dates,
+    "timestamp": decode_timestamps,
 }
 
 
-def decode_column(column_type: str, text: bytes) -> list[Any]:
-    if text.startswith(b"q"):
-        return memoryview(text)[1:].cast("q").tolist()
-    if text.startswith(b"d"):
-        return memoryview(text)[1:].cast("d").tolist()
-    decode: Callable[[str], list[Any]] = DECODERS[column_type] if column_type in DECODERS else exactly
-    return decode(text.decode())
-
-
-# Two numbers of fewer digits have a product that fits the 28 digits of Python's default precision.
-LONG_NUMBER = b"0" * 15
-LONG_NUMBERS = re.compile(LONG_NUMBER + b"+")
-AS_ZEROS = bytes(ord("0") if ord("0") <= byte <= ord("9") else ord(" ") for byte in range(256))
-# An integer that has only its sign in these bytes of its word is short.
-HIGH_BYTES = range(5, 8) if sys.byteorder == "little" else range(3)
-# A document may hold thousands of long numbers, and every quotient would get all their digits.
-MOST_FACTORS = 3
-
-
-def long_numbers(column_type: str, text: bytes) -> Iterator[tuple[int, list[int]]]:
-    """For each row that has some in this column: its place, and how many digits the longest have.
-
-    It goes by the text, which is far quicker than a walk of the values, and also finds digits in strings.
-    """
-    if column_type not in ("bignumber", "integer", "json", "string"):
-        return
-    if text.startswith(b"q"):
-        if not any(text[1 + at :: 8].strip(b"\x00\xff") for at in HIGH_BYTES):
-            return
-        text = encode(decode_column(column_type, text))
-    if LONG_NUMBER not in text.translate(AS_ZEROS, b"."):
-        return
-    array = text.decode()
-    decoder = json.JSONDecoder(parse_int=len, parse_float=len)
-    start = 1
-    for place in itertools.count():
-        _, end = decoder.raw_decode(array, start)
-        runs = LONG_NUMBERS.findall(array[start:end].encode().translate(AS_ZEROS, b"."))
-        if runs:
-            yield place, sorted(map(len, runs))[-MOST_FACTORS:]
-        if array[end] == "]":
-            return
-        start = end + 1
+def decode_column(column_type: str, part: bytes) -> list[Any]:
+    if part.startswith(INTEGERS):
+        return memoryview(part)[1:].cast("q").tolist()
+    if part.startswith(FLOATS):
+        return memoryview(part)[1:].cast("d").tolist()
+    decode: Callable[[str], list[Any]] = DECODERS[column_type] if column_type in DECODERS else decode_exactly
+    return decode(part.decode())
 
 
 def as_json(value: Any) -> Any:
+    """What the encoder writes for a value that JSON lacks."""
     if isinstance(value, Decimal):
         if not value.is_finite():
             raise ValueError(f"{value} is not a number that JSON has")
@@ -84,23 +68,26 @@ def as_json(value: Any) -> Any:
         if "E-" in digits and value.adjusted() > -MOST_PLACES:
             digits = f"{value:f}"
         return f"{MARK}{digits}{MARK}"
-    if isinstance(value, datetime) and value.utcoffset() is None:
-        raise ValueError(f"the datetime {value} has no time zone; give it one, or for a date take its .date()")
     if isinstance(value, datetime):
-        return value.astimezone(UTC).isoformat()
+        if value.utcoffset() is None:
+            raise ValueError(f"the datetime {value} has no time zone; give it one, or for a date take its .date()")
+        return value.astimezone(timezone.utc).isoformat()
     if isinstance(value, date):
         return value.isoformat()
-    if type(value).__module__ == "numpy" and not isinstance(plain := value.tolist(), type(value)):
-        return plain
+    if type(value).__module__ == "numpy":
+        plain = value.tolist()
+        # A long double gives itself.
+        if not isinstance(plain, type(value)):
+            return plain
     raise ValueError(f"no column holds a value of type {type(value).__name__}")
 
 
 ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=as_json)
-UNFIT = (ValueError, TypeError, OverflowError, RecursionError)
 
 
 def encode(value: object) -> bytes:
-    return ENCODER.encode(value).replace(f'"{MARK}', "").replace(f'{MARK}"', "").encode()
+    """Compact JSON, on one line. It raises one of UNFIT if there is none for the value."""
+    return ENCODER.encode(value).replace(OPENING_MARK, "").replace(CLOSING_MARK, "").encode()
 
 
 class Snapshot:
@@ -125,33 +112,32 @@ def as_it_is_now(value: object) -> object:
 
 
 def as_words(column_type: str, values: Sequence[Any]) -> bytes | None:
-    kind, tag = (float, "d") if column_type == "number" else (int, "q")
+    """The column as machine words, if they can hold all of its values."""
+    kind = float if column_type == "number" else int
     if not values or type(values[0]) is not kind or countOf(map(type, values), kind) < len(values):
         return None
+    # One NaN or infinity shows in the sum.
     if kind is float and not math.isfinite(sum(values)):
         return None
+    tag = FLOATS if kind is float else INTEGERS
     try:
-        return tag.encode() + struct.Struct(f"{len(values)}{tag}").pack(*values)
+        return tag + struct.Struct(f"{len(values)}{tag.decode()}").pack(*values)
     except struct.error:
         return None
 
 
-def encode_column(column_type: str, values: Sequence[object], refuse: Callable[[int, str], None]) -> bytes:
-    """A value that doesn't fit becomes null, and `refuse` gets its place and the reason."""
+def encode_column(column_type: str, values: Sequence[object]) -> tuple[bytes, dict[int, str]]:
+    """A value that doesn't fit becomes null. Beside the column it gives why, by the places of such values."""
     try:
-        return as_words(column_type, values) or encode(values)
+        return as_words(column_type, values) or encode(values), {}
     except UNFIT:
         # One value doesn't fit, or is a snapshot.
         pass
     texts = []
+    problems = {}
     for place, value in enumerate(values):
         snapshot = value if type(value) is Snapshot else Snapshot(value)
         if snapshot.problem is not None:
-            refuse(place, snapshot.problem)
+            problems[place] = snapshot.problem
         texts.append(snapshot.text)
-    return b"[" + b",".join(texts) + b"]"
-
-
-def report(facts: object) -> bytes:
-    """For the host, whatever a message holds."""
-    return json.dumps(facts, ensure_ascii=False).encode(errors="replace")
+    return b"[" + b",".join(texts) + b"]", problems

@@ -1,1 +1,1 @@
-../../python/jsonmill/_step.py
+../../python/jsonmill/_api.py

@@ -1,0 +1,161 @@
+//! A Python generator as a source. `_jsonmill_source.py` is the other end.
+//!
+//! After a `stream` request the process sends chunks unasked. A chunk has two parts, each with a line for every
+//! record: the record, and the generator's state as it was then. The stream ends with a fault, or with an answer that
+//! has `is_end` and the last state.
+
+use std::collections::VecDeque;
+
+use jsonmill_sdk::connector::{Records, Source, SourcePlan};
+use jsonmill_sdk::{Conversion, Error, Result, Value};
+use serde_json::Value as Json;
+
+use super::channel::rubbish;
+use super::process::{Process, never_cancelled};
+use super::protocol::{Answer, Rejection, Setup, ask, parse_part, retry_after};
+use super::script::Launcher;
+use crate::connector::retry::back_off;
+
+/// The name under which the state is stored, as the source's one position.
+const POSITION: &str = "state";
+const EMPTY_STATE: &str = "{}";
+
+/// The line of a rejected record starts with this, and goes on with a [`Rejection`].
+const REJECTED: char = '!';
+/// In place of a state: it is that of the record before, or it wasn't taken.
+const SAME_STATE: &str = "=";
+const NO_STATE: &str = "";
+
+/// Each record's position is a copy of the state, so a large state ends a `read` before its records fill it.
+const MOST_POSITION_BYTES: usize = 1 << 20;
+
+struct Yielded {
+    record: String,
+    state: String,
+}
+
+pub struct PythonSource {
+    launcher: Launcher,
+    /// From the first `read` on.
+    process: Option<Process>,
+    /// Whether the generator is running. After a `Retry` it must be asked for again.
+    is_streaming: bool,
+    waiting: VecDeque<Yielded>,
+    /// As of the last record that the host has got.
+    state: String,
+    most_retries: u32,
+    /// Since the last record. The host can't count them, as a `read` that only waits is a success.
+    retries: u32,
+}
+
+impl PythonSource {
+    pub fn new(launcher: Launcher, plan: &mut SourcePlan) -> Result<PythonSource> {
+        plan.column("json", Conversion::untyped());
+        if launcher.declaration.endless {
+            plan.endless();
+        }
+        let stored = plan.resume().and_then(|mut positions| positions.remove(POSITION));
+        Ok(PythonSource {
+            launcher,
+            process: None,
+            is_streaming: false,
+            waiting: VecDeque::new(),
+            state: stored.unwrap_or_else(|| EMPTY_STATE.to_owned()),
+            most_retries: plan.retries(),
+            retries: 0,
+        })
+    }
+
+    fn process(&mut self) -> Result<&mut Process> {
+        let process = match self.process.take() {
+            Some(process) => process,
+            None => {
+                let setup = Setup { state: Some(self.state.clone()), ..Setup::default() };
+                self.launcher.start(&setup, &never_cancelled)?
+            }
+        };
+        Ok(self.process.insert(process))
+    }
+
+    /// `None` while the generator is idle.
+    fn next_answer(&mut self) -> Result<Option<Answer>> {
+        if !self.is_streaming {
+            self.process()?.send(&["stream"])?;
+            self.is_streaming = true;
+        }
+        let Some(message) = self.process()?.try_receive()? else { return Ok(None) };
+        Answer::parse(message).map(Some).map_err(|error| self.after_fault(error))
+    }
+
+    fn after_fault(&mut self, error: Error) -> Error {
+        self.is_streaming = false;
+        let Some(asked_seconds) = retry_after(&error) else { return error };
+        if self.retries >= self.most_retries {
+            return Error::fail(format!("{error} (tried {} times)", self.retries + 1));
+        }
+        let seconds = back_off(self.retries).as_secs().max(asked_seconds);
+        self.retries += 1;
+        error.retry_after(seconds)
+    }
+
+    fn take_chunk(&mut self, chunk: Answer) -> Result<()> {
+        let [records, states] = chunk.into_texts()?.try_into().map_err(|_| rubbish())?;
+        for (record, state) in records.split('\n').zip(states.split('\n')) {
+            self.waiting.push_back(Yielded { record: record.to_owned(), state: state.to_owned() });
+        }
+        self.retries = 0;
+        Ok(())
+    }
+
+    fn give_waiting(&mut self, out: &mut Records) -> Result<()> {
+        let mut position_bytes = 0;
+        while !out.is_full() && position_bytes < MOST_POSITION_BYTES {
+            let Some(Yielded { record, state }) = self.waiting.pop_front() else { break };
+            match record.strip_prefix(REJECTED) {
+                Some(why) => out.reject(parse_part::<Rejection>(why.as_bytes())?.into(), &[Value::Null])?,
+                None => out.row(&[Value::String(&record)])?,
+            }
+            if state == NO_STATE {
+                continue;
+            }
+            if state != SAME_STATE {
+                self.state = state;
+            }
+            out.reached(POSITION, &self.state);
+            position_bytes += self.state.len();
+        }
+        Ok(())
+    }
+
+    /// The generator may have changed its state after its last record.
+    fn end(&mut self, last: Answer, out: &mut Records) -> Result<()> {
+        let state = last.into_texts()?.pop().ok_or_else(rubbish)?;
+        let process = self.process()?;
+        // No call is left to try again, so a `Retry` from `close` is a plain failure.
+        ask(process, &["close"], &never_cancelled).map_err(Error::fail)?;
+        process.expect_end()?;
+        out.reached(POSITION, state);
+        Ok(())
+    }
+}
+
+impl Source for PythonSource {
+    type Options = Json;
+
+    fn plan(_: Json, _: &mut SourcePlan) -> Result<Self> {
+        Err(Error::fail("a Python source is planned from its file"))
+    }
+
+    fn read(&mut self, out: &mut Records) -> Result<bool> {
+        if self.waiting.is_empty() {
+            let Some(answer) = self.next_answer()? else { return Ok(true) };
+            if answer.is_end {
+                self.end(answer, out)?;
+                return Ok(false);
+            }
+            self.take_chunk(answer)?;
+        }
+        self.give_waiting(out)?;
+        Ok(true)
+    }
+}
