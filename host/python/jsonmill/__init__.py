@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from . import _native
+from ._api import Column, Example, Reject, Retry, Row, State, To, sink, source, step
 from ._errors import Error, JobError, RunError
-from ._step import Column, Example, Reject, Row, step
 
 __all__ = [
     "ArrowStream",
@@ -19,10 +19,15 @@ __all__ = [
     "Job",
     "JobError",
     "Reject",
+    "Retry",
     "Row",
     "RunError",
+    "State",
     "Stream",
+    "To",
     "run",
+    "sink",
+    "source",
     "step",
 ]
 
@@ -37,6 +42,8 @@ class ArrowStream(Protocol):
 
 @dataclass(frozen=True)
 class _Spec:
+    """All that it takes to load a job, here or on an executor. `spec.rs` reads it."""
+
     name: str
     text: str
     folder: str
@@ -105,7 +112,7 @@ class Job:
 
     def run(self, files: StrPath | Iterable[StrPath] = (), *, deny_warnings: bool = False) -> dict[str, Any]:
         """Runs the job and gives its report. `files` replace the first input's path."""
-        text, error = _native.run(self._spec, _paths(files), deny_warnings)
+        text, error = _native.run_job(self._spec, _paths(files), deny_warnings)
         report: dict[str, Any] = json.loads(text)
         if error is not None:
             error.report = report

@@ -22,6 +22,7 @@ from . import Job, RunError, StrPath, _names, _native, _Spec
 
 __all__ = ["transform"]
 
+# The rows between two stages, which `stage.rs` explains.
 _PACKED = "key binary, place binary, row binary"
 
 
@@ -40,14 +41,15 @@ def transform(
     """
     if isinstance(job, Job) and vars is not None:
         raise TypeError("give `vars` to the Job")
-    spec, columns = (job if isinstance(job, Job) else Job(job, vars))._spec, _names(columns)
+    if not isinstance(job, Job):
+        job = Job(job, vars)
+    spec = job._spec
+    columns = _names(columns)
     schema = to_arrow_schema(frame.schema, timezone="UTC")
-    result, groupings, files, libraries, has_rejects_file, reads_json = _native.plan_stages(
-        spec, schema.empty_table(), port, columns
-    )
-    if has_rejects_file and not (port or "").endswith(".rejected"):
+    plan = _native.plan_stages(spec, schema.empty_table(), port, columns)
+    if plan["has_rejects_file"] and not (port or "").endswith(".rejected"):
         warnings.warn("no rejects file is written on Spark; read each step's `rejected` port instead", stacklevel=2)
-    if reads_json and frame.dtypes == [("value", "string")]:
+    if plan["reads_json"] and frame.dtypes == [("value", "string")]:
         # These are the lines of `spark.read.text`, and the command line skips blank lines of JSON.
         # The comparison spares most lines the regular expression, for which Spark would decode them.
         frame = frame.where((frame["value"] >= "!") | frame["value"].rlike(r"\S"))
@@ -56,17 +58,17 @@ def transform(
     named = re.findall(r"\$\{env:([^}]*)\}", spec.text)
     spec = replace(
         spec,
-        plugins=[_ship(context, library) for library in dict.fromkeys(libraries)],
-        shipped=[(spelled, _ship(context, path)) for spelled, path in dict(files).items()],
+        plugins=[_ship(context, library) for library in dict.fromkeys(plan["libraries"])],
+        shipped=[(spelled, _ship(context, path)) for spelled, path in dict(plan["files"]).items()],
         environment=[(name, os.environ[name]) for name in named if name in os.environ],
         started=time.time_ns() // 1000,
     )
+    groupings = plan["groupings"]
     for number in range(len(groupings)):
         packed = frame.mapInArrow(_Stage(spec, schema, number, groupings, port, columns), _PACKED)
         frame = packed.repartition("key").sortWithinPartitions("key", "place").drop("key")
-    return frame.mapInArrow(
-        _Stage(spec, schema, len(groupings), groupings, port, columns), from_arrow_schema(pa.schema(result))
-    )
+    last_stage = _Stage(spec, schema, len(groupings), groupings, port, columns)
+    return frame.mapInArrow(last_stage, from_arrow_schema(pa.schema(plan["result"])))
 
 
 @cache
@@ -77,6 +79,7 @@ def _shipping_folder() -> Path:
     return Path(folder)
 
 
+# By application and name.
 _shipped: set[tuple[str, str]] = set()
 
 
@@ -116,8 +119,11 @@ class _Stage:
         rows = pa.RecordBatchReader.from_batches(
             schema, (batch if batch.schema == schema else batch.cast(schema) for batch in batches)
         )
-        table, packed = (rows, None) if self.number == 0 else (self.schema.empty_table(), rows)
-        stream = _native.run_stage(spec, self, task.partitionId() if task else 0, table, packed)
+        partition = task.partitionId() if task else 0
+        if self.number == 0:
+            stream = _native.run_stage(spec, self, partition, rows, None)
+        else:
+            stream = _native.run_stage(spec, self, partition, self.schema.empty_table(), rows)
         try:
             yield from pa.RecordBatchReader.from_stream(stream)
         except pa.ArrowException as error:

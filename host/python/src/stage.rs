@@ -17,55 +17,73 @@ use jsonmill::{Error, Feed, Job, Resume, TapAt, Wiring};
 use jsonmill_runtime::batch::{Batch, Schema};
 use pyo3::prelude::*;
 
+use crate::bridge::raise;
+use crate::spec::Spec;
 use crate::stream::{Encode, Stream, Tapped, exporter, import};
-use crate::{Spec, raise};
+
+/// A place starts as its partition's number, and each stage appends a counter of this size.
+const COUNTER_BYTES: usize = size_of::<u64>();
+
+/// The packed rows in one Arrow batch.
+const BATCH_BYTES: usize = 2 << 20;
 
 /// The places of the rows that a stage has read, end to end. A row's line is its number here.
 type Places = Arc<Mutex<Vec<u8>>>;
 
-/// Also says whether the job names a rejects file, which no partition writes.
-fn load(spec: &Spec) -> jsonmill::Result<(Job, bool)> {
-    let mut job = spec.load(Vec::new())?;
-    let Some(rejects) = job.rejects_mut() else { return Ok((job, false)) };
+/// Keeps the job from writing its rejects file, which all partitions would share. Says whether it names one.
+fn take_rejects_file(job: &mut Job) -> jsonmill::Result<bool> {
+    let Some(rejects) = job.rejects_mut() else { return Ok(false) };
     if rejects.max.is_some_and(|max| max > 0) {
         return Err(Error::job(
             "`max` under [rejects] can't run on partitions: none knows the total; count the `rejected` ports instead",
         ));
     }
-    let has_file = rejects.path.take().is_some();
-    Ok((job, has_file))
+    Ok(rejects.path.take().is_some())
 }
 
-type Planned = (Stream, Vec<(String, Vec<String>)>, Vec<(String, PathBuf)>, Vec<PathBuf>, bool, bool);
+/// What the driver learns of a job. Python gets it as a dict.
+#[derive(IntoPyObject)]
+pub struct StagePlan {
+    /// It is never read, and only has the result's schema.
+    result: Stream,
+    /// Each grouping step, with the columns that it groups by.
+    groupings: Vec<(String, Vec<String>)>,
+    /// To ship: each file as the job spells it, and where it is.
+    files: Vec<(String, PathBuf)>,
+    libraries: Vec<PathBuf>,
+    has_rejects_file: bool,
+    reads_json: bool,
+}
 
-/// Gives an unread stream with the result's schema, the groupings, the files and libraries to ship,
-/// whether a rejects file goes unwritten, and whether the rows are JSON.
+/// `empty` is a table with the schema of the rows.
 #[pyfunction]
 pub fn plan_stages(
     spec: Spec,
     empty: &Bound<'_, PyAny>,
     port: Option<String>,
     columns: Option<Vec<String>>,
-) -> PyResult<Planned> {
+) -> PyResult<StagePlan> {
     let wiring = Wiring { feeds: vec![Feed::Arrow(import(empty)?)], ..Wiring::default() };
     let plan = || {
-        let (job, has_rejects_file) = load(&spec)?;
+        let mut job = spec.load(Vec::new())?;
+        let has_rejects_file = take_rejects_file(&mut job)?;
         let tapped = Tapped::plan(&job, wiring, TapAt::Port(port), columns)?;
         let reads_json = tapped.plan.reads_json();
         let stages = tapped.plan.stages()?;
         let encoder = exporter(&tapped.schema, false)?;
-        Ok((
-            tapped.into_stream(encoder, spec.run_options()),
-            stages.groupings,
-            stages.files,
-            stages.libraries,
+        Ok(StagePlan {
+            result: tapped.into_stream(encoder, spec.run_options()),
+            groupings: stages.groupings,
+            files: stages.files,
+            libraries: stages.libraries,
             has_rejects_file,
             reads_json,
-        ))
+        })
     };
     plan().map_err(raise)
 }
 
+/// `_Stage` in `spark.py`.
 #[derive(FromPyObject)]
 pub struct Stage {
     number: usize,
@@ -84,35 +102,54 @@ pub fn run_stage(
     packed: Option<&Bound<'_, PyAny>>,
 ) -> PyResult<Stream> {
     let places = Places::default();
-    let place_bytes = 8 * (stage.number + 1);
-    let resumed = stage
-        .number
-        .checked_sub(1)
-        .and_then(|before| stage.groupings.get(before))
-        .zip(packed.map(import).transpose()?);
-    let resume = resumed.map(|(step, rows)| resume(&step.0, rows, places.clone(), place_bytes));
-    let wiring = Wiring { feeds: vec![Feed::Arrow(import(table)?)], resume, ..Wiring::default() };
+    let place_bytes = COUNTER_BYTES * (stage.number + 1);
+    let mut wiring = Wiring { feeds: vec![Feed::Arrow(import(table)?)], ..Wiring::default() };
+    // A later stage begins at the grouping step before which the last one has ended.
+    let first_step = stage.number.checked_sub(1).and_then(|before| stage.groupings.get(before));
+    if let Some((step, _)) = first_step
+        && let Some(packed) = packed
+    {
+        wiring.resume = Some(resume(step, import(packed)?, places.clone(), place_bytes));
+    }
     let plan = || {
-        let job = load(&spec)?.0;
-        let Some((step, group_by)) = stage.groupings.get(stage.number) else {
+        let mut job = spec.load(Vec::new())?;
+        take_rejects_file(&mut job)?;
+        let Some((next_step, group_by)) = stage.groupings.get(stage.number) else {
+            // The last stage gives the result.
             let tapped = Tapped::plan(&job, wiring, TapAt::Port(stage.port.clone()), stage.columns.clone())?;
-            return exporter(&tapped.schema, false)
-                .map(|encoder| tapped.into_stream(encoder, spec.run_options()));
+            let encoder = exporter(&tapped.schema, false)?;
+            return Ok(tapped.into_stream(encoder, spec.run_options()));
         };
-        let tapped = Tapped::plan(&job, wiring, TapAt::Before(step.clone()), None)?;
+        let tapped = Tapped::plan(&job, wiring, TapAt::Before(next_step.clone()), None)?;
         if stage.number == 0 {
+            // The table's rows have no line, so all of them get this one place.
             *places.lock().map_err(Error::run)? = partition.to_be_bytes().into();
         }
-        let packer = Packer::new(&tapped.schema, group_by)?;
-        let columns = Default::default();
-        Ok(tapped.into_stream(
-            Box::new(Packing { packer, places, place_bytes, count: 0, columns }),
-            spec.run_options(),
-        ))
+        let packing = Packing {
+            packer: Packer::new(&tapped.schema, group_by)?,
+            source_places: places,
+            place_bytes,
+            count: 0,
+            keys: BinaryBuilder::new(),
+            places: BinaryBuilder::new(),
+            rows: BinaryBuilder::new(),
+        };
+        Ok(tapped.into_stream(Box::new(packing), spec.run_options()))
     };
     table.py().detach(plan).map_err(raise)
 }
 
+fn packed_column<'b>(
+    batch: &'b RecordBatch,
+    name: &str,
+) -> jsonmill::Result<impl Iterator<Item = &'b [u8]> + use<'b>> {
+    match batch.column_by_name(name).and_then(|column| column.as_binary_opt::<i32>()) {
+        Some(column) => Ok(column.iter().flatten()),
+        None => Err(Error::run("a stage got rows that no stage packed")),
+    }
+}
+
+/// Gives packed rows to `step`, and notes their places.
 fn resume(
     step: &str,
     batches: Box<dyn RecordBatchReader + Send>,
@@ -124,53 +161,58 @@ fn resume(
         let unpacked = batches.map(move |batch| {
             let batch = batch.map_err(Error::run)?;
             let mut places = places.lock().map_err(Error::run)?;
-            let column = |name| batch.column_by_name(name).and_then(|column| column.as_binary_opt::<i32>());
-            let (own, values) = column("place")
-                .zip(column("row"))
-                .ok_or_else(|| Error::run("a stage got rows that no stage packed"))?;
-            let first = (places.len() / place_bytes) as u64;
-            own.iter().flatten().for_each(|place| places.extend_from_slice(place));
-            Ok(unpack(&types, (first..).zip(values.iter().flatten())))
+            let first_line = (places.len() / place_bytes) as u64;
+            for place in packed_column(&batch, "place")? {
+                places.extend_from_slice(place);
+            }
+            let rows = packed_column(&batch, "row")?;
+            Ok(unpack(&types, (first_line..).zip(rows)))
         });
         Box::new(unpacked) as _
     };
     (step.to_owned(), Box::new(read))
 }
 
+/// Packs the rows that leave a stage for the next.
 struct Packing {
     packer: Packer,
-    places: Places,
+    source_places: Places,
+    /// Of each of those.
     place_bytes: usize,
+    /// The rows so far.
     count: u64,
-    columns: [BinaryBuilder; 3],
+    keys: BinaryBuilder,
+    places: BinaryBuilder,
+    rows: BinaryBuilder,
 }
 
 impl Encode for Packing {
     fn schema(&self) -> SchemaRef {
-        Arc::new(arrow_schema::Schema::new(
-            ["key", "place", "row"].map(|name| Field::new(name, DataType::Binary, true)).to_vec(),
-        ))
+        let fields = ["key", "place", "row"].map(|name| Field::new(name, DataType::Binary, true));
+        Arc::new(arrow_schema::Schema::new(fields.to_vec()))
     }
 
     fn push(&mut self, batch: &Batch, full: &mut VecDeque<RecordBatch>) -> jsonmill::Result<()> {
-        let places = self.places.lock().map_err(Error::run)?;
+        let source_places = self.source_places.lock().map_err(Error::run)?;
         self.packer.pack(batch, |origin, key, values| {
-            let source = places.chunks(self.place_bytes).nth(origin.line as usize).unwrap_or_default();
+            let source = source_places.chunks(self.place_bytes).nth(origin.line as usize).unwrap_or_default();
             self.count += 1;
-            let place = [source, &self.count.to_be_bytes()].concat();
-            self.columns
-                .iter_mut()
-                .zip([key, &place, values])
-                .for_each(|(column, bytes)| column.append_value(bytes));
+            self.keys.append_value(key);
+            self.places.append_value([source, &self.count.to_be_bytes()].concat());
+            self.rows.append_value(values);
         });
-        drop(places);
-        full.extend(if self.columns[2].values_slice().len() > 2 << 20 { self.flush()? } else { None });
+        drop(source_places);
+        if self.rows.values_slice().len() > BATCH_BYTES {
+            full.extend(self.flush()?);
+        }
         Ok(())
     }
 
     fn flush(&mut self) -> jsonmill::Result<Option<RecordBatch>> {
-        let batch =
-            RecordBatch::try_new(self.schema(), self.columns.iter_mut().map(ArrayBuilder::finish).collect());
-        Ok(Some(batch.map_err(Error::run)?).filter(|batch| batch.num_rows() > 0))
+        if self.rows.is_empty() {
+            return Ok(None);
+        }
+        let columns = [&mut self.keys, &mut self.places, &mut self.rows].map(ArrayBuilder::finish);
+        RecordBatch::try_new(self.schema(), columns.to_vec()).map(Some).map_err(Error::run)
     }
 }

@@ -1,7 +1,7 @@
 //! Arrow streams in and out, by the PyCapsule protocol.
 
 use std::collections::VecDeque;
-use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use arrow_array::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
@@ -15,12 +15,13 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
-use crate::{Spec, raise, receive};
+use crate::bridge::{Waited, raise, spawn, wait};
+use crate::spec::Spec;
 
-pub fn spawn(work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
-    std::thread::Builder::new().stack_size(16 << 20).spawn(work).map(drop)
-}
+/// How many batches a job may run ahead of its reader.
+const WAITING_BATCHES: usize = 8;
 
+/// Takes over the Arrow stream of a Python object.
 #[allow(unsafe_code)]
 pub fn import(data: &Bound<'_, PyAny>) -> PyResult<Box<dyn RecordBatchReader + Send>> {
     if !data.hasattr("__arrow_c_stream__")? {
@@ -40,7 +41,11 @@ pub fn import(data: &Bound<'_, PyAny>) -> PyResult<Box<dyn RecordBatchReader + S
 /// Turns a tap's batches into Arrow's.
 pub trait Encode: Send {
     fn schema(&self) -> SchemaRef;
+
+    /// Takes the rows, and appends to `full` each Arrow batch that they complete.
     fn push(&mut self, batch: &Batch, full: &mut VecDeque<RecordBatch>) -> jsonmill::Result<()>;
+
+    /// The rows that no batch has taken yet, if there are any.
     fn flush(&mut self) -> jsonmill::Result<Option<RecordBatch>>;
 }
 
@@ -50,10 +55,11 @@ impl Encode for Exporter {
     }
 
     fn push(&mut self, batch: &Batch, full: &mut VecDeque<RecordBatch>) -> jsonmill::Result<()> {
-        (0..batch.rows()).try_for_each(|row| {
-            Exporter::push(self, batch.columns.iter().map(|column| column.get(row)))
-                .map(|batch| full.extend(batch))
-        })
+        for row in 0..batch.rows() {
+            let values = batch.columns.iter().map(|column| column.get(row));
+            full.extend(Exporter::push(self, values)?);
+        }
+        Ok(())
     }
 
     fn flush(&mut self) -> jsonmill::Result<Option<RecordBatch>> {
@@ -61,16 +67,15 @@ impl Encode for Exporter {
     }
 }
 
+/// With `marks_json`, JSON columns have the extension type `arrow.json`, which Spark doesn't take.
 pub fn exporter(schema: &Schema, marks_json: bool) -> jsonmill::Result<Box<dyn Encode>> {
     if schema.open {
         return Err(Error::job(
             "the data decides this port's columns, and a stream needs them first; list them in `columns`",
         ));
     }
-    Ok(Box::new(Exporter::new(
-        schema.fields.iter().map(|field| (field.name(), Storage::of(field))),
-        marks_json,
-    )))
+    let columns = schema.fields.iter().map(|field| (field.name(), Storage::of(field)));
+    Ok(Box::new(Exporter::new(columns, marks_json)))
 }
 
 /// A planned job with one tap.
@@ -78,6 +83,7 @@ pub struct Tapped {
     pub plan: Plan,
     pub schema: Schema,
     control: Arc<Control>,
+    /// For the run's error, which follows the tap's batches.
     sender: SyncSender<jsonmill::Result<Batch>>,
     batches: Receiver<jsonmill::Result<Batch>>,
 }
@@ -89,32 +95,34 @@ impl Tapped {
         at: TapAt,
         columns: Option<Vec<String>>,
     ) -> jsonmill::Result<Tapped> {
-        let ((sender, batches), control) = (sync_channel(8), wiring.control.clone());
-        let rows = sender.clone();
-        let plan = job.plan(Wiring {
-            taps: vec![Tap { at, columns, receive: Box::new(move |batch| rows.send(Ok(batch)).is_ok()) }],
-            ..wiring
-        })?;
+        let control = wiring.control.clone();
+        let (sender, batches) = sync_channel(WAITING_BATCHES);
+        let batch_sender = sender.clone();
+        let receive = Box::new(move |batch| batch_sender.send(Ok(batch)).is_ok());
+        let plan = job.plan(Wiring { taps: vec![Tap { at, columns, receive }], ..wiring })?;
         let schema = plan.tap_schemas().next().cloned().unwrap_or_default();
         Ok(Tapped { plan, schema, control, sender, batches })
     }
 
     pub fn into_stream(self, encoder: Box<dyn Encode>, options: RunOptions) -> Stream {
-        Stream {
-            schema: encoder.schema(),
-            waiting: Arc::new(Mutex::new(Some((self, encoder, options)))),
-            report: Arc::default(),
-        }
+        let schema = encoder.schema();
+        let unstarted = UnstartedRun { tapped: self, encoder, options };
+        Stream { schema, unstarted: Arc::new(Mutex::new(Some(unstarted))), report: Arc::default() }
     }
 }
 
-type Waiting = Arc<Mutex<Option<(Tapped, Box<dyn Encode>, RunOptions)>>>;
+/// The first reader of a stream takes it.
+struct UnstartedRun {
+    tapped: Tapped,
+    encoder: Box<dyn Encode>,
+    options: RunOptions,
+}
 
 /// The rows of a port. The job runs as they are read, and they can be read once.
 #[pyclass(frozen, module = "jsonmill._native")]
 pub struct Stream {
     schema: SchemaRef,
-    waiting: Waiting,
+    unstarted: Arc<Mutex<Option<UnstartedRun>>>,
     report: Arc<OnceLock<String>>,
 }
 
@@ -126,11 +134,15 @@ impl Stream {
         py: Python<'py>,
         requested_schema: Option<Py<PyAny>>,
     ) -> PyResult<Bound<'py, PyCapsule>> {
+        // The protocol lets a producer give its own schema instead.
         drop(requested_schema);
-        let schema = self.schema.clone();
-        let waiting = self.waiting.clone();
-        let report = self.report.clone();
-        let reader = Reader { schema, waiting, report, running: None, full: VecDeque::new() };
+        let reader = Reader {
+            schema: self.schema.clone(),
+            unstarted: self.unstarted.clone(),
+            report: self.report.clone(),
+            running: None,
+            full: VecDeque::new(),
+        };
         PyCapsule::new_with_value(py, FFI_ArrowArrayStream::new(Box::new(reader)), c"arrow_array_stream")
     }
 
@@ -147,12 +159,13 @@ impl Stream {
 /// Some consumers open a stream only for its schema, so the job starts with the first read.
 struct Reader {
     schema: SchemaRef,
-    waiting: Waiting,
+    unstarted: Arc<Mutex<Option<UnstartedRun>>>,
     report: Arc<OnceLock<String>>,
     running: Option<Running>,
     full: VecDeque<RecordBatch>,
 }
 
+/// Dropping it stops the job, since nobody would read the rest.
 struct Running {
     batches: Mutex<Receiver<jsonmill::Result<Batch>>>,
     encoder: Box<dyn Encode>,
@@ -167,14 +180,19 @@ impl Drop for Running {
 
 impl Reader {
     fn start(&mut self) -> jsonmill::Result<Running> {
-        let waiting = self.waiting.lock().ok().and_then(|mut waiting| waiting.take());
-        let (tapped, encoder, options) =
-            waiting.ok_or_else(|| Error::run("this stream has been read already"))?;
-        let (Tapped { plan, control, sender, batches, .. }, kept) = (tapped, self.report.clone());
+        let unstarted = self.unstarted.lock().map_err(Error::run)?.take();
+        let Some(UnstartedRun { tapped, encoder, options }) = unstarted else {
+            return Err(Error::run("this stream has been read already"));
+        };
+        let Tapped { plan, control, sender, batches, .. } = tapped;
+        let report_json = self.report.clone();
         let run = move || {
             let report = jsonmill::run(plan, &options);
-            let _ = kept.set(report.to_json());
-            report.error.into_iter().for_each(|error| _ = sender.send(Err(error)));
+            report_json.get_or_init(|| report.to_json());
+            if let Some(error) = report.error {
+                // The reader may have gone.
+                let _ = sender.send(Err(error));
+            }
         };
         spawn(run).map_err(Error::run)?;
         Ok(Running { batches: Mutex::new(batches), encoder, control })
@@ -182,14 +200,18 @@ impl Reader {
 
     /// The consumer may hold the GIL, which the job's input may need, so it is released either way.
     fn read(&mut self, py: Python<'_>) -> jsonmill::Result<Option<RecordBatch>> {
-        let running = self.running.take().map_or_else(|| self.start(), Ok)?;
+        let running = match self.running.take() {
+            Some(running) => running,
+            None => self.start()?,
+        };
         let Running { batches, encoder, control } = self.running.insert(running);
         while self.full.is_empty() {
-            match receive(py, batches) {
-                Ok(Ok(batch)) => py.detach(|| encoder.push(&batch?, &mut self.full))?,
-                Ok(Err(RecvTimeoutError::Timeout)) => self.full.extend(encoder.flush()?),
-                Ok(Err(RecvTimeoutError::Disconnected)) => return encoder.flush(),
-                Err(_) => {
+            match wait(py, batches) {
+                Waited::Received(batch) => py.detach(|| encoder.push(&batch?, &mut self.full))?,
+                // The rows of a slow input must not wait for a batch to fill.
+                Waited::Nothing => self.full.extend(encoder.flush()?),
+                Waited::Ended => return encoder.flush(),
+                Waited::Interrupted(_) => {
                     control.cancel();
                     // A stream can only return an error code, so Ctrl-C is raised again for later.
                     let _ = py.import("_thread").and_then(|thread| thread.call_method0("interrupt_main"));
@@ -205,7 +227,9 @@ impl Iterator for Reader {
     type Item = Result<RecordBatch, ArrowError>;
 
     fn next(&mut self) -> Option<Self::Item> {
+        // An interpreter that is shutting down takes no more threads.
         let read = Python::try_attach(|py| self.read(py)).unwrap_or_else(|| Err(Error::cancelled()));
+        // The message becomes a C string.
         read.map_err(|error| ArrowError::ExternalError(error.message.replace('\0', " ").into())).transpose()
     }
 }
@@ -216,6 +240,7 @@ impl RecordBatchReader for Reader {
     }
 }
 
+/// For `Job.transform`.
 #[pyfunction]
 pub fn transform(
     spec: Spec,

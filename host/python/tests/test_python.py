@@ -123,3 +123,65 @@ def test_a_step_is_still_a_function():
         return {"next": row["id"] + by}
 
     assert following({"id": 1}, by=2) == {"next": 3}
+
+
+def test_classes_ports_sources_and_sinks_are_plain_python():
+    @jsonmill.step(ports=["small", "large"], in_order=True)
+    class Route:
+        def __init__(self, *, limit: int):
+            self.limit = limit
+
+        def __call__(self, row):
+            return jsonmill.To("large" if row["n"] > self.limit else "small", {})
+
+    @jsonmill.source
+    def numbers(state):
+        state["n"] = 1
+        yield {"n": 1}
+
+    @jsonmill.sink(batch_rows=2)
+    def refuse(rows):
+        yield jsonmill.Reject("no", index=len(rows) - 1)
+
+    state = {}
+    assert Route(limit=9)({"n": 10}) == jsonmill.To("large")
+    assert list(numbers(state)) == [state]
+    assert [reject.index for reject in refuse([{}, {}])] == [1]
+
+
+CONNECTORS = """
+from pathlib import Path
+
+import jsonmill
+
+@jsonmill.source
+def numbers(state, *, last: int):
+    for n in range(state.get("n", 0) + 1, last + 1):
+        state["n"] = n
+        yield n
+
+@jsonmill.step(adds={"total": "integer"}, in_order=True, effects=True)
+class Total:
+    state = 0
+
+    async def __call__(self, row):
+        self.state += row["json"]
+        return {"total": self.state}
+
+@jsonmill.sink
+def log(rows, *, file: Path):
+    with file.open("a") as lines:
+        lines.writelines(f"{row['total']}\\n" for row in rows)
+"""
+
+
+def test_a_source_a_class_and_a_sink_go_on_from_run_to_run(tmp_path):
+    (tmp_path / "plugins.py").write_text(CONNECTORS)
+    (tmp_path / "job.toml").write_text(
+        "plugins = ['plugins.py']\n[vars]\nlast = 2\n[state]\nname = 's'\npath = 's.state'\n"
+        "[[input]]\nuse = 'numbers'\nlast = '${last}'\n[[step]]\nuse = 'total'\n"
+        "[[output]]\nuse = 'log'\nfile = 'totals.log'"
+    )
+    jsonmill.run(tmp_path / "job.toml")
+    jsonmill.run(tmp_path / "job.toml", vars={"last": 4})
+    assert (tmp_path / "totals.log").read_text().split() == ["1", "3", "6", "10"]

@@ -20,6 +20,8 @@ def test_every_signature_still_takes_its_calls(project):
             for one in today
         ]
         old = listed.split()
+        # A parameter that was required may have gained a default.
+        shown = [one.partition("=")[0] if one.partition("=")[0] in old else one for one in shown]
         positional = [one for one in old if not one.startswith("*")]
         assert shown[: len(positional)] == positional, name
         assert set(old) <= set(shown), name

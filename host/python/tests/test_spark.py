@@ -181,6 +181,39 @@ def test_what_cannot_be_right_on_partitions_is_refused(spark, job_file, steps, r
         transform(spark.createDataFrame([], "value string"), job_file(f"[[step]]\n{steps}"))
 
 
+UNFIT_FOR_SPARK = """
+import jsonmill
+
+@jsonmill.step(in_order=True)
+def ordered(row): ...
+
+@jsonmill.step(effects=True)
+def post(row): ...
+
+@jsonmill.source
+def rates(state): ...
+"""
+
+
+@pytest.mark.parametrize(
+    ("steps", "reason"),
+    [
+        ("use = 'ordered'", "needs all rows"),
+        ("use = 'post'", "changes the outside world"),
+        (
+            "use = 'lookup'\nfrom = 'input'\ntable = 'rates'\non = { json = 'json' }\n"
+            "[[input]]\nname = 'rates'\nuse = 'rates'",
+            "each task would run",
+        ),
+    ],
+)
+def test_python_plugins_that_cannot_be_right_on_partitions_are_refused(spark, job_file, tmp_path, steps, reason):
+    (tmp_path / "steps.py").write_text(UNFIT_FOR_SPARK)
+    job = jsonmill.Job(job_file(f"[[step]]\n{steps}"), plugins=tmp_path / "steps.py")
+    with pytest.raises(jsonmill.JobError, match=reason):
+        transform(spark.createDataFrame([], "value string"), job)
+
+
 def test_a_third_party_plugin_and_the_benchmark_survive_a_killed_worker(
     spark, cluster, cli, project, data, sessionize, tmp_path
 ):
