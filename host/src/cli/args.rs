@@ -249,8 +249,8 @@ pub enum PluginCommand {
         /// What to start from
         #[arg(long, default_value = "step", value_parser = ["step", "source", "sink"])]
         kind: String,
-        /// Write a step in Python, which needs no compiler
-        #[arg(long, conflicts_with_all = ["kind", "sdk"])]
+        /// Write it in Python, which needs no compiler
+        #[arg(long, conflicts_with = "sdk")]
         python: bool,
         /// Where the SDK is: a path or a git URL
         #[arg(long, value_name = "PATH|URL")]
@@ -258,9 +258,9 @@ pub enum PluginCommand {
     },
     /// Build a plugin if need be, check it, and copy it to where every job finds it
     Install {
-        /// A library, a crate's folder, a git URL, or one of postgres, kafka, http and s3
+        /// A library, a Python file, a folder, a git URL with an optional #TAG, or one of postgres, kafka, http and s3
         source: String,
-        /// The packages to build, of a workspace
+        /// The packages to build, of a workspace, or its Python files
         names: Vec<String>,
     },
     /// Remove the installed library that has this plugin

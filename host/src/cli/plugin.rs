@@ -14,7 +14,7 @@ pub fn execute(command: PluginCommand, options: &JobOptions, session: &Session) 
             print(&Vec::from_iter(own.map(|entry| jsonmill_sdk::driver::manual(&entry.plugin))).join("\n"))
         }
         PluginCommand::Show { name } => show(&name, &options.registry(&[])?),
-        PluginCommand::New { name, python: true, .. } => scaffold::create_python(&name),
+        PluginCommand::New { name, kind, python: true, .. } => scaffold::create_python(&name, &kind),
         PluginCommand::New { name, kind, sdk, .. } => scaffold::create(&name, &kind, sdk.as_deref()),
         PluginCommand::Install { source, names } => install::install(&source, &names, session),
         PluginCommand::Remove { name } => install::remove(&name),

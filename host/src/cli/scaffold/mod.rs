@@ -22,15 +22,14 @@ const STEP: Files = &[
     NOTES,
     COUNTED,
 ];
-const PYTHON: Files = &[
-    ("steps.py", include_str!("python.txt")),
-    (
-        "job.toml",
-        "plugins = [\"steps.py\"]\n\n[[input]]\npath = \"notes.csv\"\n\n[[step]]\nuse = \"NAME\"\ncolumn = \"text\"\n\n[[output]]\npath = \"out/notes.csv\"\n",
-    ),
-    NOTES,
-    COUNTED,
-];
+
+/// The plugin's own file comes first in each.
+const PYTHON_STEP: Files =
+    &[("steps.py", include_str!("python.txt")), ("job.toml", include_str!("python_job.txt")), NOTES, COUNTED];
+const PYTHON_SOURCE: Files =
+    &[("source.py", include_str!("python_source.txt")), ("job.toml", include_str!("python_source_job.txt"))];
+const PYTHON_SINK: Files =
+    &[("sink.py", include_str!("python_sink.txt")), ("job.toml", include_str!("python_sink_job.txt")), NOTES];
 
 const SOURCE: Files = &[
     ("src/lib.rs", include_str!("source.txt")),
@@ -53,9 +52,9 @@ const SINK: Files = &[
 const RESERVED: [&str; 10] =
     ["core", "std", "alloc", "test", "self", "crate", "super", "serde", "schemars", "jsonmill-sdk"];
 
-/// What a Python function can't be named.
-const KEYWORDS: &str = "and as assert async await break class continue def del elif else except finally for from global \
-if import in is jsonmill lambda len nonlocal not or pass raise return try while with yield";
+/// What a Python function can't be named: keywords, and what the templates call.
+const KEYWORDS: &str = "and as assert async await break class continue def del elif else enumerate except finally for from global \
+if import in is jsonmill lambda len nonlocal not or pass print raise range return try while with yield";
 
 fn dependency(sdk: Option<&str>) -> Result<String> {
     if let Some(url) = sdk.filter(|sdk| sdk.contains("://")) {
@@ -107,13 +106,20 @@ fn write_files(folder: &str, files: Files, fill: impl Fn(&str) -> String) -> Res
     Ok(())
 }
 
-pub fn create_python(name: &str) -> Result<()> {
+pub fn create_python(name: &str, kind: &str) -> Result<()> {
     check_name(name, KEYWORDS.split_whitespace().any(|word| word == name))?;
-    write_files(name, PYTHON, |text| {
+    let files = match kind {
+        "step" => PYTHON_STEP,
+        "source" => PYTHON_SOURCE,
+        "sink" => PYTHON_SINK,
+        _ => return Err(Error::job(format!("a {kind} can't be written in Python; leave out --python"))),
+    };
+    write_files(name, files, |text| {
         text.replace("NAME", &name.replace('_', "-")).replace("FUNCTION", &name.replace('-', "_"))
     })?;
+    let (file, _) = files[0];
     tell(&format!(
-        "Wrote {name}/, with the step in steps.py. Next:\n\n  cd {name}\n  jsonmill run job.toml\n  jsonmill plugin check steps.py\n"
+        "Wrote {name}/, with the {kind} in {file}. Next:\n\n  cd {name}\n  jsonmill run job.toml\n  jsonmill plugin check {file}\n"
     ));
     Ok(())
 }
