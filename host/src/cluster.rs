@@ -77,6 +77,11 @@ impl Plan {
             {
                 return not_at_hand(&missing.message);
             }
+            if self.ports[*port].is_needed && input.spots.is_some() {
+                return not_at_hand(
+                    "each task would run the source again, and might get other rows; write them to a file first",
+                );
+            }
             for file in input.files.iter().map(|file| &file.address) {
                 match &file.path {
                     Some(path) if path.is_file() => files.push((file.name.clone(), path.clone())),
@@ -97,6 +102,12 @@ impl Plan {
 fn check_step(step: &Step, sources: &[Option<usize>]) -> Result<bool> {
     let name = step.label.to_string();
     let layout = step.layout();
+    if layout.has_effects {
+        return refuse(
+            &name,
+            "it changes the outside world, and a cluster runs a task again after a failure and for each port",
+        );
+    }
     if sources[1..].iter().any(Option::is_some) {
         return refuse(
             &name,
