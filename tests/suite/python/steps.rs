@@ -1,27 +1,8 @@
-//! Steps in Python, in the row form, which needs `python3` alone. tests/interop has the batch form.
-
-use std::process::Stdio;
-use std::time::Duration;
+//! Steps that are Python functions.
 
 use jsonmill_tests::{Dice, Outcome, Sandbox};
 
-const IMPORTS: &str = "import atexit, datetime, enum, os, pathlib, sys, threading, time, typing\n\
-    from decimal import Decimal\nimport jsonmill\n";
-
-/// A job with the one step `mine`, on the numbers 1 to 4 in the column `n`.
-fn with_step(source: &str, options: &str) -> Sandbox {
-    let job = format!(
-        "plugins = ['steps.py']\n[rejects]\npath = 'rejects.jsonl'\n\
-        [[input]]\npath = 'in.csv'\ntypes = {{ n = 'integer' }}\n\
-        [[step]]\nuse = 'mine'\n{options}\n[[output]]\npath = 'out.jsonl'"
-    );
-    Sandbox::with(&[
-        ("job.toml", &job),
-        ("steps.py", &format!("{IMPORTS}{source}\n")),
-        ("in.csv", "n\n1\n2\n3\n4\n"),
-        ("out.jsonl", "old"),
-    ])
-}
+use super::project::{stop, wait_until, with_step};
 
 fn with_body(body: &str) -> Sandbox {
     with_step(&format!("@jsonmill.step(adds={{'x': 'integer'}})\ndef mine(row):\n {body}"), "")
@@ -69,6 +50,23 @@ fn a_row_is_kept_dropped_multiplied_or_rejected() {
 }
 
 #[test]
+fn an_async_generator_gives_rows_to_several_ports() {
+    let source = "
+@jsonmill.step(adds={'x': 'integer'}, ports=['first', 'second'])
+async def mine(row):
+    await asyncio.sleep(0)
+    yield jsonmill.To('second', {'x': -row['n']})
+    if row['n'] == 2:
+        raise jsonmill.Reject('two')
+    yield {'x': row['n']} if row['n'] != 3 else jsonmill.To('first', {'x': 'three'})";
+    let sandbox = with_step(source, "[[output]]\nfrom = 'mine.second'\npath = 'second.csv'");
+    sandbox.run(&[]).succeeds();
+    assert_eq!(sandbox.read("out.jsonl"), "{\"n\":1,\"x\":1}\n{\"n\":4,\"x\":4}\n");
+    assert_eq!(sandbox.read("second.csv"), "n,x\n1,-1\n4,-4\n");
+    assert_eq!(rejects(&sandbox).len(), 2);
+}
+
+#[test]
 fn a_value_that_does_not_fit_rejects_its_row_whole() {
     for (value, why) in [
         ("1.5", "1.5"),
@@ -113,7 +111,10 @@ fn whatever_goes_wrong_names_the_step_and_leaves_the_output() {
         ("return {'y': 1}", &["`y`, which its `adds` doesn't declare"]),
         ("return 7", &["must give a dict"]),
         ("row['price']", &["KeyError: 'price' (the row's columns are: `n`)"]),
+        ("return jsonmill.To('left')", &["the port `left`, but its `ports` are: output"]),
         ("sys.exit(0)", &["SystemExit"]),
+        // The run would seem to go on for as long as this child had its standard error.
+        ("subprocess.Popen(['sleep', '600']); os._exit(4)", &["exit status: 4"]),
         ("os._exit(0)", &["ended before its work was done"]),
         ("os.kill(os.getpid(), 11)", &["SIGSEGV"]),
         ("os.fork() and os._exit(3); time.sleep(600)", &["exit status: 3"]),
@@ -133,15 +134,11 @@ fn whatever_goes_wrong_names_the_step_and_leaves_the_output() {
 
 #[test]
 fn a_busy_process_ends_with_its_host() {
-    for signal in ["-KILL", "-TERM"] {
+    for signal in ["KILL", "TERM"] {
         let sandbox = with_body("open('busy', 'w'); 10 ** 10 ** 10");
-        let host = sandbox.command(&["run", "job.toml"]).stderr(Stdio::piped()).spawn().unwrap();
-        while !sandbox.path("busy").exists() {
-            std::thread::sleep(Duration::from_millis(20));
-        }
-        sandbox.shell(&format!("kill {signal} {}", host.id())).succeeds();
-        // The pipe stays open for as long as the Python process lives.
-        assert!(!host.wait_with_output().unwrap().status.success());
+        let host = sandbox.command(&["run", "job.toml"]).spawn().unwrap();
+        wait_until(|| sandbox.path("busy").exists());
+        assert_ne!(stop(&sandbox, host, signal).status, Some(0));
     }
 }
 
@@ -200,6 +197,11 @@ fn a_wrong_file_is_refused_with_the_cause() {
         ("def mine(row)", "SyntaxError"),
         ("import nowhere", "No module named 'nowhere'"),
         ("@jsonmill.step\ndef mine(row, column): pass", "then `*`, then its options"),
+        ("@jsonmill.step\nclass Mine: pass", "needs `def __call__(self, row)`"),
+        ("@jsonmill.step\nclass Mine:\n def __init__(self, url): pass", "takes `*`, then the options"),
+        ("@jsonmill.source\ndef mine(*, last: int): pass", "a source takes the state"),
+        ("@jsonmill.sink\ndef mine(rows, *, retries: int): pass", "no option can be called `retries`"),
+        ("@jsonmill.step(ports=['rejected'])\ndef mine(row): pass", "every step has that port already"),
         ("@jsonmill.step\ndef mine(row, *, a: set): pass", "option of type set"),
         ("@jsonmill.step(adds={'x': 'int'})\ndef mine(row): pass", "the types are"),
     ] {
