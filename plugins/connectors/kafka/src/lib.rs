@@ -1,10 +1,11 @@
 //! Kafka topics as an input and as an output, on librdkafka.
 
 mod client;
+mod config;
 mod consume;
 mod produce;
 
 use jsonmill_sdk::register;
 
-register!(source "kafka", consume::Reader);
-register!(sink "kafka", produce::Writer);
+register!(source "kafka", consume::KafkaInput);
+register!(sink "kafka", produce::KafkaOutput);

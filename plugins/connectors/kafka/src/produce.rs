@@ -8,7 +8,8 @@ use rdkafka::ClientConfig;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 
-use crate::client::{Listener, Names, Settings, configure, list_topic};
+use crate::client::{Listener, list_topic};
+use crate::config::{ClientSettings, Names, configure};
 
 /// Writes each row as a message to a Kafka topic.
 #[derive(serde::Deserialize, schemars::JsonSchema)]
@@ -23,27 +24,30 @@ pub struct Options {
     value: Option<String>,
     /// Settings of librdkafka, such as those for TLS and SASL.
     #[serde(default)]
-    config: Settings,
+    config: ClientSettings,
 }
 
-enum Content {
+/// What a message's value is made of.
+enum Payload {
     Column(Column),
     Row(AsObject),
 }
 
-pub struct Writer {
+pub struct KafkaOutput {
     config: ClientConfig,
+    /// Made at its first use, so that checking a job reaches no broker.
     producer: Option<BaseProducer<Listener>>,
     topic: String,
     key: Option<Column>,
-    content: Content,
+    payload: Payload,
     text: String,
     has_found_topic: bool,
 }
 
-const WAIT: Duration = Duration::from_millis(20);
+/// How long to serve the producer's events at a time, while waiting for room in its queue.
+const POLL_TIME: Duration = Duration::from_millis(20);
 
-impl Writer {
+impl KafkaOutput {
     fn producer(&mut self) -> Result<&BaseProducer<Listener>> {
         match &mut self.producer {
             Some(producer) => Ok(producer),
@@ -57,35 +61,37 @@ impl Writer {
     fn check_deliveries(&self) -> Result<()> {
         let Some(listener) = self.producer.as_ref().map(Producer::context) else { return Ok(()) };
         let undelivered = listener.undelivered.lock().map_err(Error::fail)?.clone();
-        undelivered.map_or(Ok(()), |error| {
-            Err(Error::fail(format!("topic `{}`: {}", self.topic, listener.explain(error))))
-        })
+        match undelivered {
+            Some(error) => Err(Error::fail(format!("topic `{}`: {}", self.topic, listener.explain(error)))),
+            None => Ok(()),
+        }
     }
 }
 
-impl Sink for Writer {
+impl Sink for KafkaOutput {
     type Options = Options;
 
     fn plan(options: Options, plan: &SinkPlan) -> Result<Self> {
-        // Keys go to the partitions that Java's clients would choose.
         let defaults = [
+            // Keys go to the partitions that Java's clients would choose.
             ("partitioner", "murmur2_random"),
+            // librdkafka's own defaults are five minutes and a gigabyte.
             ("message.timeout.ms", "30000"),
             ("queue.buffering.max.kbytes", "16384"),
         ];
         let config =
             configure(options.brokers, &defaults, &options.config, &[("enable.idempotence", "true")])?;
         let key = options.key.map(|name| plan.column(&name)).transpose()?;
-        let content = match options.value {
-            Some(name) => Content::Column(plan.column(&name)?),
-            None => Content::Row(plan.as_object()),
+        let payload = match options.value {
+            Some(name) => Payload::Column(plan.column(&name)?),
+            None => Payload::Row(plan.as_object()),
         };
-        Ok(Writer {
+        Ok(KafkaOutput {
             config,
             producer: None,
             topic: options.topic,
             key,
-            content,
+            payload,
             text: String::new(),
             has_found_topic: false,
         })
@@ -93,12 +99,12 @@ impl Sink for Writer {
 
     fn row(&mut self, row: &Row) -> Result<()> {
         self.producer()?;
-        let Writer { producer: Some(producer), text, .. } = self else { return Ok(()) };
+        let KafkaOutput { producer: Some(producer), text, .. } = self else { return Ok(()) };
         text.clear();
         let mut is_tombstone = false;
-        match &self.content {
-            Content::Row(object) => object.write(row, text),
-            Content::Column(column) => match row.get(*column) {
+        match &self.payload {
+            Payload::Row(object) => object.write(row, text),
+            Payload::Column(column) => match row.get(*column) {
                 Value::Null => is_tombstone = true,
                 Value::String(plain) => text.push_str(plain),
                 value => value.write_json(text),
@@ -106,7 +112,10 @@ impl Sink for Writer {
         }
         let key = self.key.and_then(|key| row.get(key).text());
         let mut record = BaseRecord::<str, str>::to(&self.topic);
-        (record.key, record.payload) = (key.as_deref(), (!is_tombstone).then_some(text.as_str()));
+        record.key = key.as_deref();
+        if !is_tombstone {
+            record.payload = Some(text);
+        }
         while let Err((error, unsent)) = producer.send(record) {
             match error {
                 KafkaError::MessageProduction(Code::QueueFull) => {}
@@ -117,7 +126,7 @@ impl Sink for Writer {
                 _ => return Err(Error::fail(format!("topic `{}`: {error}", self.topic))),
             }
             record = unsent;
-            producer.poll(WAIT);
+            producer.poll(POLL_TIME);
         }
         self.check_deliveries()
     }
@@ -126,7 +135,7 @@ impl Sink for Writer {
         if !self.has_found_topic {
             let topic = self.topic.clone();
             let producer = self.producer()?;
-            list_topic(producer.client(), &topic, || producer.poll(WAIT))?;
+            list_topic(producer.client(), &topic, || producer.poll(POLL_TIME))?;
             self.has_found_topic = true;
         }
         // Each message has a time limit of its own.

@@ -1,4 +1,4 @@
-//! What a member does with the partitions that its group deals out.
+//! What a member does with the partitions that its group deals out, and how it leaves.
 
 use std::sync::PoisonError;
 
@@ -6,7 +6,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, RebalanceProtoc
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{Offset, TopicPartitionList};
 
-use crate::client::{Listener, PATIENCE};
+use crate::client::{Listener, PartitionOffset, REQUEST_TIMEOUT};
 
 impl ConsumerContext for Listener {
     fn rebalance(
@@ -36,20 +36,40 @@ impl Listener {
         if partitions.count() == 0 {
             return;
         }
-        let Ok(committed) = consumer.committed_offsets(partitions.clone(), PATIENCE) else { return };
+        let Ok(committed) = consumer.committed_offsets(partitions.clone(), REQUEST_TIMEOUT) else { return };
         let mut dealt = self.dealt_offsets.lock().unwrap_or_else(PoisonError::into_inner);
         for element in committed.elements().iter().filter(|element| element.error().is_ok()) {
             if let Offset::Offset(offset) = element.offset() {
-                dealt.push((element.topic().to_owned(), element.partition(), offset));
+                let topic = element.topic().to_owned();
+                dealt.push(PartitionOffset { topic, partition: element.partition(), offset });
             } else {
+                // It fails only for a partition that the list lacks.
                 let _ =
                     partitions.set_partition_offset(element.topic(), element.partition(), Offset::Beginning);
             }
         }
     }
 
-    /// The topic, number and offset of each partition that has been dealt out since the last call.
-    pub fn take_dealt_offsets(&self) -> Vec<(String, i32, i64)> {
+    /// The offset of each partition that has been dealt out since the last call.
+    pub fn take_dealt_offsets(&self) -> Vec<PartitionOffset> {
         std::mem::take(&mut self.dealt_offsets.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
+/// Leaves the group, but doesn't wait long for that: librdkafka's own closing has no time limit.
+pub fn close(consumer: BaseConsumer<Listener>) {
+    // After a fatal error it is out of the group already, and closing it never ends.
+    if consumer.client().fatal_error().is_some() {
+        std::mem::forget(consumer);
+        return;
+    }
+    let (done, waiting) = std::sync::mpsc::channel::<()>();
+    let closing = std::thread::Builder::new().spawn(move || {
+        drop(consumer);
+        drop(done);
+    });
+    if closing.is_ok() {
+        // Nothing is ever sent: the wait ends when `done` is dropped.
+        let _ = waiting.recv_timeout(REQUEST_TIMEOUT);
     }
 }

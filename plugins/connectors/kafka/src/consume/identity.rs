@@ -5,7 +5,7 @@ use jsonmill_sdk::{Error, Result};
 use rdkafka::client::Client;
 
 use super::topic_id;
-use crate::client::{Listener, PATIENCE};
+use crate::client::{Listener, REQUEST_TIMEOUT};
 
 /// No topic's name has a space, so these can't be taken for partitions.
 const CLUSTER: &str = "cluster id";
@@ -28,7 +28,7 @@ impl Identities {
 
     /// The client must have fetched metadata. It keeps the first id that it has seen, so one call a client is enough.
     pub fn verify_cluster(&mut self, client: &Client<Listener>) -> Result<()> {
-        match client.fetch_cluster_id(PATIENCE) {
+        match client.fetch_cluster_id(REQUEST_TIMEOUT) {
             Some(id) => self.compare(CLUSTER.to_owned(), id, "the brokers belong to another cluster"),
             None => Ok(()),
         }

@@ -1,19 +1,22 @@
 //! A message as a row.
 
+use std::borrow::Cow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use jsonmill_sdk::connector::{Records, SourcePlan};
 use jsonmill_sdk::json::text::quote;
 use jsonmill_sdk::{Code, Conversion, Error, Result, Type, Value};
 use rdkafka::Message;
-use rdkafka::message::{BorrowedMessage, Headers};
+use rdkafka::message::Headers;
+
+use super::options::Options;
 
 /// The years 0 to 9999, which a `timestamp` can hold, in milliseconds since 1970.
 const TIMES: std::ops::Range<i64> = -62_167_219_200_000..253_402_300_800_000;
 
-/// What a further column holds.
+/// What a column beside `json` holds.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Detail {
+enum MessagePart {
     Key,
     Topic,
     Partition,
@@ -22,94 +25,114 @@ pub enum Detail {
     Headers,
 }
 
-pub struct Layout(Vec<Detail>);
-
-/// Notes the first part that is no UTF-8, and shows its bytes as escapes.
-fn text<'a>(
-    bytes: &'a [u8],
-    part: &'static str,
-    invalid: &mut Option<&'static str>,
-) -> std::borrow::Cow<'a, str> {
-    str::from_utf8(bytes).map(Into::into).unwrap_or_else(|_| {
-        invalid.get_or_insert(part);
-        bytes
-            .utf8_chunks()
-            .map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii()))
-            .collect()
-    })
+pub struct MessageColumns {
+    parts: Vec<MessagePart>,
 }
 
-impl Layout {
-    pub fn declare(named: [(Detail, Option<String>); 6], plan: &mut SourcePlan) -> Layout {
+/// The first reason to reject a message. Its other parts are still read, to be shown with the reject.
+///
+/// None of the reasons is a `BAD_VALUE`, which would say that the row is what the message had, and can be replayed.
+#[derive(Default)]
+struct FirstFault(Option<Error>);
+
+impl FirstFault {
+    fn note(&mut self, code: Code, problem: String) {
+        self.0.get_or_insert_with(|| Error::reject(code, problem));
+    }
+
+    /// Bytes that are no UTF-8 are a fault with this code, and are shown as escapes.
+    fn text<'a>(&mut self, bytes: &'a [u8], part: &str, code: Code) -> Cow<'a, str> {
+        if let Ok(text) = str::from_utf8(bytes) {
+            return text.into();
+        }
+        self.note(code, format!("the message's {part} is not UTF-8"));
+        escaped(bytes)
+    }
+}
+
+fn escaped(bytes: &[u8]) -> Cow<'static, str> {
+    bytes.utf8_chunks().map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
+}
+
+fn string_or_null(text: Option<&str>) -> Value<'_> {
+    text.map_or(Value::Null, Value::String)
+}
+
+impl MessageColumns {
+    pub fn declare(options: &Options, plan: &mut SourcePlan) -> MessageColumns {
         plan.column("json", Conversion::untyped());
         plan.unit("offset");
-        let mut details = Vec::new();
-        for (detail, name) in named {
-            let Some(name) = name else { continue };
-            let column_type = match detail {
-                Detail::Key | Detail::Topic => Type::String,
-                Detail::Partition | Detail::Offset => Type::Integer,
-                Detail::Timestamp => Type::Timestamp,
-                Detail::Headers => Type::Json,
-            };
-            plan.column(&name, column_type);
-            details.push(detail);
+        let optional = [
+            (&options.key_column, MessagePart::Key, Type::String),
+            (&options.topic_column, MessagePart::Topic, Type::String),
+            (&options.partition_column, MessagePart::Partition, Type::Integer),
+            (&options.offset_column, MessagePart::Offset, Type::Integer),
+            (&options.timestamp_column, MessagePart::Timestamp, Type::Timestamp),
+            (&options.headers_column, MessagePart::Headers, Type::Json),
+        ];
+        let mut parts = Vec::new();
+        for (name, part, column_type) in optional {
+            if let Some(name) = name {
+                plan.column(name, column_type);
+                parts.push(part);
+            }
         }
-        Layout(details)
+        MessageColumns { parts }
     }
 
-    pub fn add(&self, message: &BorrowedMessage, out: &mut Records) -> Result<()> {
-        let mut invalid = None;
-        let value = message.payload().map(|bytes| text(bytes, "value", &mut invalid));
-        let key = message
-            .key()
-            .filter(|_| self.0.contains(&Detail::Key))
-            .map(|bytes| text(bytes, "key", &mut invalid));
+    /// A part that no column asks for is not looked at, and so rejects nothing.
+    pub fn add(&self, message: &impl Message, out: &mut Records) -> Result<()> {
+        let mut fault = FirstFault::default();
+        let value = message.payload().map(|bytes| fault.text(bytes, "value", Code::INVALID_JSON));
+        let mut key = None;
+        if self.parts.contains(&MessagePart::Key) {
+            key = message.key().map(|bytes| fault.text(bytes, "key", Code::BAD_ROW));
+        }
         let mut headers = None;
-        if self.0.contains(&Detail::Headers) {
-            headers = Some(headers_as_json(message, &mut invalid));
+        if self.parts.contains(&MessagePart::Headers) {
+            headers = Some(headers_as_json(message, &mut fault));
         }
-        let millis = message.timestamp().to_millis();
-        let impossible_time = match millis {
-            Some(millis) if !TIMES.contains(&millis) && self.0.contains(&Detail::Timestamp) => Some(millis),
-            _ => None,
-        };
-        let details = self.0.iter().map(|detail| match detail {
-            Detail::Key => key.as_deref().map_or(Value::Null, Value::String),
-            Detail::Topic => Value::String(message.topic()),
-            Detail::Partition => Value::Integer(message.partition().into()),
-            Detail::Offset => Value::Integer(message.offset()),
-            Detail::Timestamp => match millis {
-                Some(millis) if impossible_time.is_none() => Value::Timestamp(millis * 1000),
-                _ => Value::Null,
-            },
-            Detail::Headers => headers.as_deref().map_or(Value::Null, Value::String),
-        });
-        let row =
-            Vec::from_iter([value.as_deref().map_or(Value::Null, Value::String)].into_iter().chain(details));
-        // None of these is a `BAD_VALUE`, which would say that the row is what the message had, and can be replayed.
-        if let Some(part) = invalid {
-            let code = if part == "value" { Code::INVALID_JSON } else { Code::BAD_ROW };
-            return out.reject(Error::reject(code, format!("the message's {part} is not UTF-8")), &row);
+
+        let mut row = vec![string_or_null(value.as_deref())];
+        for part in &self.parts {
+            row.push(match part {
+                MessagePart::Key => string_or_null(key.as_deref()),
+                MessagePart::Topic => Value::String(message.topic()),
+                MessagePart::Partition => Value::Integer(message.partition().into()),
+                MessagePart::Offset => Value::Integer(message.offset()),
+                MessagePart::Timestamp => timestamp(message, &mut fault),
+                MessagePart::Headers => string_or_null(headers.as_deref()),
+            });
         }
-        if let Some(millis) = impossible_time {
-            let problem = format!("the message's timestamp, {millis} ms, lies outside the years 0 to 9999");
-            return out.reject(Error::reject(Code::BAD_ROW, problem), &row);
+        match fault.0 {
+            Some(error) => out.reject(error, &row),
+            None => out.row(&row),
         }
-        out.row(&row)
     }
 }
 
-fn headers_as_json(message: &BorrowedMessage, invalid: &mut Option<&'static str>) -> String {
+fn timestamp(message: &impl Message, fault: &mut FirstFault) -> Value<'static> {
+    match message.timestamp().to_millis() {
+        Some(millis) if TIMES.contains(&millis) => Value::Timestamp(millis * 1000),
+        Some(millis) => {
+            let problem = format!("the message's timestamp, {millis} ms, lies outside the years 0 to 9999");
+            fault.note(Code::BAD_ROW, problem);
+            Value::Null
+        }
+        None => Value::Null,
+    }
+}
+
+fn headers_as_json(message: &impl Message, fault: &mut FirstFault) -> String {
     let Some(headers) = message.headers() else { return "{}".to_owned() };
     let mut members = Vec::new();
     for number in 0..headers.count() {
         // rdkafka panics at a name that is not UTF-8, and has no way to ask first. One such message would stop the stream.
         let Ok(header) = catch_unwind(AssertUnwindSafe(|| headers.get(number))) else {
-            invalid.get_or_insert("header name");
+            fault.note(Code::BAD_ROW, "the message's header name is not UTF-8".to_owned());
             continue;
         };
-        let value = header.value.map(|bytes| quote(&text(bytes, "header", invalid)));
+        let value = header.value.map(|bytes| quote(&fault.text(bytes, "header", Code::BAD_ROW)));
         members.push(format!("{}:{}", quote(header.key), value.as_deref().unwrap_or("null")));
     }
     format!("{{{}}}", members.join(","))

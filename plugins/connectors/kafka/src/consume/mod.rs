@@ -17,41 +17,49 @@ mod topic_id;
 
 use std::time::{Duration, Instant};
 
+use group::close;
 use identity::Identities;
 use jsonmill_sdk::connector::{Positions, Records, Source, SourcePlan};
 use jsonmill_sdk::{Error, Result};
-use message::{Detail, Layout};
+use message::MessageColumns;
 use options::{Options, Start, Until};
 use partitions::{Partition, Partitions};
-use placing::{Basis, Placed, Placing, offsets_in};
+use placing::{OffsetOrigin, PlacedPartition, Placing, offsets_of};
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 use setbacks::Setbacks;
 
-use crate::client::{Listener, PATIENCE, configure, is_lasting, list_topic};
+use crate::client::{Listener, has_code, is_lasting, list_topic};
+use crate::config::configure;
 
+/// How long to wait for a message before the host gets its turn, to commit or stop.
 const IDLE: Duration = Duration::from_millis(100);
 /// How often to ask for new partitions and for their ends, which also shows whether the brokers are there.
 const CHECK_EVERY: Duration = Duration::from_secs(5);
+/// Brokers that are down give errors without end.
+const MOST_EVENTS_HEARD: usize = 100;
+/// librdkafka mends these by itself.
 const CONNECTION_FAULTS: [Code; 4] =
     [Code::BrokerTransportFailure, Code::AllBrokersDown, Code::Resolve, Code::OperationTimedOut];
 /// A member that has lost its partitions leaves their messages to be read again.
 const LOST_MEMBERSHIP: [Code; 4] =
     [Code::RebalanceInProgress, Code::IllegalGeneration, Code::UnknownMemberId, Code::AssignmentLost];
 
-pub struct Reader {
+pub struct KafkaInput {
     config: ClientConfig,
     consumer: Option<BaseConsumer<Listener>>,
     topics: Vec<String>,
-    layout: Layout,
+    columns: MessageColumns,
     start: Start,
     until: Until,
+    /// The positions of the last commit. `None` if the job has no state.
     stored: Option<Positions>,
     has_group: bool,
     /// A topic that the state doesn't have goes on from the group's offsets.
     follows_group: bool,
+    /// The group deals out the partitions.
     is_member: bool,
     partitions: Partitions,
     identities: Identities,
@@ -64,27 +72,16 @@ pub struct Reader {
     is_assigned: bool,
 }
 
-fn has_code(error: &KafkaError, codes: &[Code]) -> bool {
-    error.rdkafka_error_code().is_some_and(|code| codes.contains(&code))
-}
-
-impl Source for Reader {
+impl Source for KafkaInput {
     type Options = Options;
 
     fn plan(options: Options, plan: &mut SourcePlan) -> Result<Self> {
-        let columns = [
-            (Detail::Key, options.key_column),
-            (Detail::Topic, options.topic_column),
-            (Detail::Partition, options.partition_column),
-            (Detail::Offset, options.offset_column),
-            (Detail::Timestamp, options.timestamp_column),
-            (Detail::Headers, options.headers_column),
-        ];
-        let layout = Layout::declare(columns, plan);
+        let columns = MessageColumns::declare(&options, plan);
         let stored = plan.resume();
         let mut topics = options.topics.into_list();
         topics.sort();
         topics.dedup();
+        // librdkafka would take a name with `^` for a pattern.
         if topics.is_empty() || topics.iter().any(|topic| topic.is_empty() || topic.contains(['\0', '^'])) {
             return Err(Error::option("topics", "`topics` must name topics, and no patterns"));
         }
@@ -98,19 +95,21 @@ impl Source for Reader {
             ("enable.auto.commit", "false"),
             ("enable.auto.offset.store", "false"),
             ("enable.partition.eof", if options.until == Until::End { "true" } else { "false" }),
+            // Any other choice would skip lost messages in silence.
             ("auto.offset.reset", "error"),
             ("allow.auto.create.topics", "false"),
         ];
         let defaults = [
+            // A small queue bounds the memory, and must then be refilled without the default second of rest.
             ("queued.max.messages.kbytes", "16384"),
             ("fetch.queue.backoff.ms", "10"),
             ("fetch.wait.max.ms", "100"),
         ];
-        Ok(Reader {
+        Ok(KafkaInput {
             config: configure(options.brokers, &defaults, &options.config, &fixed)?,
             consumer: None,
             topics,
-            layout,
+            columns,
             start: Start::parse(options.start.as_ref())?,
             until: options.until,
             has_group,
@@ -161,13 +160,14 @@ impl Source for Reader {
         let consumer = self.take_consumer()?;
         let consumer = self.consumer.insert(consumer);
         match consumer.commit(&offsets, mode) {
-            Err(error) if has_state || self.is_member && has_code(&error, &LOST_MEMBERSHIP) => Ok(()),
+            Err(_) if has_state => Ok(()),
+            Err(error) if self.is_member && has_code(&error, &LOST_MEMBERSHIP) => Ok(()),
             outcome => outcome.map_err(|error| consumer.context().explain(error)),
         }
     }
 }
 
-impl Drop for Reader {
+impl Drop for KafkaInput {
     fn drop(&mut self) {
         if let Some(consumer) = self.consumer.take() {
             close(consumer);
@@ -175,24 +175,7 @@ impl Drop for Reader {
     }
 }
 
-/// Leaves the group, but doesn't wait long for that: librdkafka's own closing has no time limit.
-fn close(consumer: BaseConsumer<Listener>) {
-    // After a fatal error it is out of the group already, and closing it never ends.
-    if consumer.client().fatal_error().is_some() {
-        std::mem::forget(consumer);
-        return;
-    }
-    let (done, waiting) = std::sync::mpsc::channel::<()>();
-    let closing = std::thread::Builder::new().spawn(move || {
-        drop(consumer);
-        drop(done);
-    });
-    if closing.is_ok() {
-        let _ = waiting.recv_timeout(PATIENCE);
-    }
-}
-
-impl Reader {
+impl KafkaInput {
     fn take_consumer(&mut self) -> Result<BaseConsumer<Listener>> {
         match self.consumer.take() {
             Some(consumer) => Ok(consumer),
@@ -207,10 +190,14 @@ impl Reader {
             placed.extend(self.look_at_topic(&topic, consumer)?);
         }
         if self.is_assigned {
-            self.look_at_ends(consumer, out)?;
+            self.partitions.pass_markers(consumer, out)?;
+            self.partitions.fetch_ends(consumer)?;
+            if self.is_member {
+                self.partitions.follow_group(consumer)?;
+            }
         }
         if !self.is_member {
-            consumer.incremental_assign(&offsets_of(placed.iter())?).map_err(Error::fail)?;
+            consumer.incremental_assign(&offsets_of(&placed)?).map_err(Error::fail)?;
         } else if !self.is_assigned {
             self.join_group(&placed, consumer)?;
         }
@@ -218,15 +205,15 @@ impl Reader {
         if self.stored.is_some() {
             self.identities.store(out);
         }
-        for Placed { mut partition, basis } in placed {
-            if self.stored.is_some() && basis == Basis::Group {
+        for PlacedPartition { mut partition, origin } in placed {
+            if self.stored.is_some() && origin == OffsetOrigin::Group {
                 out.warn(format!(
                     "the state has no offsets for `{}`, so it goes on from the group's and leaves earlier messages out; \
                      if this job is a copy, give it a `group` of its own and run `jsonmill state reset`",
                     partition.topic
                 ));
             }
-            if !self.is_member && matches!(basis, Basis::Group | Basis::Start) {
+            if !self.is_member && matches!(origin, OffsetOrigin::Group | OffsetOrigin::Start) {
                 out.reached(&partition.name, partition.next);
             }
             if self.until == Until::End {
@@ -243,10 +230,14 @@ impl Reader {
         Ok(())
     }
 
-    fn look_at_topic(&mut self, topic: &str, consumer: &BaseConsumer<Listener>) -> Result<Vec<Placed>> {
+    fn look_at_topic(
+        &mut self,
+        topic: &str,
+        consumer: &BaseConsumer<Listener>,
+    ) -> Result<Vec<PlacedPartition>> {
         // A consumer without partitions can be polled for its errors, since that can't take a message.
         let hear = || {
-            for _ in 0..100 {
+            for _ in 0..MOST_EVENTS_HEARD {
                 if self.is_assigned || consumer.poll(Duration::ZERO).is_none() {
                     break;
                 }
@@ -261,6 +252,7 @@ impl Reader {
         let mut numbers = listing.partitions;
         numbers.retain(|&number| match self.partitions.get(topic, number) {
             Some(known) => !self.is_assigned && !known.is_finished(),
+            // With `until = "end"`, a partition that appears later has only messages from after the end.
             None => self.until == Until::Never || !self.has_started,
         });
         if numbers.is_empty() {
@@ -270,14 +262,15 @@ impl Reader {
             consumer,
             read: if self.is_member { None } else { Some(&self.partitions) },
             stored: self.stored.as_ref(),
-            asks_group: self.is_member || self.follows_group && !self.has_started,
+            asks_group: self.is_member || (self.follows_group && !self.has_started),
             start: if self.has_started { Start::Earliest } else { self.start },
         };
         placing.place(topic, &numbers)
     }
 
-    fn join_group(&self, placed: &[Placed], consumer: &BaseConsumer<Listener>) -> Result<()> {
-        let unknown_to_group = offsets_of(placed.iter().filter(|placed| placed.basis == Basis::Start))?;
+    fn join_group(&self, placed: &[PlacedPartition], consumer: &BaseConsumer<Listener>) -> Result<()> {
+        let unknown_to_group =
+            offsets_of(placed.iter().filter(|placed| placed.origin == OffsetOrigin::Start))?;
         // Only an empty group takes these. Any other has members that have done the same.
         if unknown_to_group.count() > 0
             && let Err(error) = consumer.commit(&unknown_to_group, CommitMode::Sync)
@@ -288,49 +281,20 @@ impl Reader {
         consumer.subscribe(&Vec::from_iter(self.topics.iter().map(String::as_str))).map_err(Error::fail)
     }
 
-    /// Brings the lag up to date. It fails if a partition's leader can't be reached.
-    fn look_at_ends(&mut self, consumer: &BaseConsumer<Listener>, out: &mut Records) -> Result<()> {
-        let listener = consumer.context();
-        self.pass_markers(consumer, out)?;
-        let mut asked = self.partitions.list();
-        if asked.count() == 0 {
-            return Ok(());
-        }
-        asked.set_all_offsets(Offset::End).map_err(Error::fail)?;
-        let ends = consumer.offsets_for_times(asked, PATIENCE).map_err(|error| listener.explain(error))?;
-        for (topic, number, end) in offsets_in(&ends, listener)? {
-            if let Some(partition) = self.partitions.get_mut(&topic, number) {
-                partition.high = end;
-            }
-        }
-        if !self.is_member {
-            return Ok(());
-        }
-        // Other members may have read on in a partition before this one got it. The coordinator is not asked here,
-        // since it answers nothing for as long as a rebalance lasts.
-        for (topic, number, offset) in listener.take_dealt_offsets() {
-            if let Some(partition) = self.partitions.get_mut(&topic, number) {
-                partition.next = partition.next.max(offset);
-            }
-        }
-        let own = consumer.assignment().map_err(Error::fail)?;
-        for partition in self.partitions.iter_mut() {
-            partition.is_elsewhere = own.find_partition(&partition.topic, partition.number).is_none();
-        }
-        Ok(())
-    }
-
     fn poll(&mut self, consumer: &BaseConsumer<Listener>, out: &mut Records) -> Result<()> {
-        let mut patience = IDLE;
+        let mut timeout = IDLE;
         while !out.is_full() {
-            match consumer.poll(patience) {
+            match consumer.poll(timeout) {
                 Some(Ok(message)) => self.take(&message, out)?,
-                Some(Err(KafkaError::PartitionEOF(number))) => return self.reach_end(number, consumer, out),
+                Some(Err(KafkaError::PartitionEOF(number))) => {
+                    return self.partitions.reach_end(number, consumer, out);
+                }
                 Some(Err(error)) => return Err(self.recover(error, consumer)),
-                None if patience == IDLE => return self.pass_markers(consumer, out),
+                None if timeout == IDLE => return self.partitions.pass_markers(consumer, out),
                 None => break,
             }
-            patience = Duration::ZERO;
+            // Once there is a row, only the messages that are here already join it.
+            timeout = Duration::ZERO;
         }
         Ok(())
     }
@@ -347,34 +311,9 @@ impl Reader {
             return Ok(());
         }
         out.at(&partition.label, offset.cast_unsigned());
-        self.layout.add(message, out)?;
+        self.columns.add(message, out)?;
         partition.next = offset + 1;
         out.reached(&partition.name, partition.next);
-        Ok(())
-    }
-
-    /// librdkafka hands out no marker, but moves its position past each.
-    fn pass_markers(&mut self, consumer: &BaseConsumer<Listener>, out: &mut Records) -> Result<()> {
-        for element in consumer.position().map_err(Error::fail)?.elements() {
-            if let Offset::Offset(position) = element.offset()
-                && let Some(partition) = self.partitions.get_mut(element.topic(), element.partition())
-            {
-                partition.pass_to(position, out);
-            }
-        }
-        Ok(())
-    }
-
-    /// The event doesn't name its topic. So where several have a partition of that number, the positions decide alone.
-    fn reach_end(&mut self, number: i32, consumer: &BaseConsumer<Listener>, out: &mut Records) -> Result<()> {
-        self.pass_markers(consumer, out)?;
-        let mut candidates =
-            Vec::from_iter(self.partitions.iter_mut().filter(|partition| partition.number == number));
-        if let [only] = &mut candidates[..]
-            && let Some(stop) = only.stop
-        {
-            only.pass_to(stop, out);
-        }
         Ok(())
     }
 
@@ -391,13 +330,4 @@ impl Reader {
         self.is_assigned = false;
         self.setbacks.count(&consumer.context().explain(error))
     }
-}
-
-fn offsets_of<'a>(placed: impl Iterator<Item = &'a Placed>) -> Result<TopicPartitionList> {
-    let mut offsets = TopicPartitionList::new();
-    for Placed { partition, .. } in placed {
-        let offset = Offset::Offset(partition.next);
-        offsets.add_partition_offset(&partition.topic, partition.number, offset).map_err(Error::fail)?;
-    }
-    Ok(offsets)
 }

@@ -2,7 +2,7 @@
 
 use jsonmill_sdk::{Conversion, Error, Result, Type, Value};
 
-use crate::client::{Names, Settings};
+use crate::config::{ClientSettings, Names};
 
 /// Reads Kafka topics: a row for each message, with its value in `json`.
 #[derive(serde::Deserialize, schemars::JsonSchema)]
@@ -20,7 +20,7 @@ pub struct Options {
     pub until: Until,
     /// Settings of librdkafka, such as those for TLS and SASL.
     #[serde(default)]
-    pub config: Settings,
+    pub config: ClientSettings,
     /// Adds a column of this name, with the key.
     pub key_column: Option<String>,
     /// Adds a column of this name, with the topic.

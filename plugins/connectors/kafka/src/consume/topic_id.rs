@@ -10,7 +10,7 @@ use rdkafka::client::Client;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::types::RDKafkaRespErr;
 
-use crate::client::{Listener, PATIENCE};
+use crate::client::{Listener, REQUEST_TIMEOUT};
 
 /// An object that librdkafka has made for us, and its destructor.
 struct Owned<T> {
@@ -53,7 +53,7 @@ fn describe(
     let handle = client.native_ptr();
     let mut names = [topic.as_ptr()];
     let mut reason = [0; 256];
-    let patience = PATIENCE.as_millis() as i32;
+    let timeout = REQUEST_TIMEOUT.as_millis() as i32;
     // SAFETY: `client` keeps the handle alive. Each object is paired with its own destructor and lives to the end of
     // the block, and librdkafka copies what it needs of them for longer. The arrays' lengths are passed with them.
     unsafe {
@@ -69,7 +69,7 @@ fn describe(
         ))?;
         check(c::rd_kafka_AdminOptions_set_request_timeout(
             options.pointer,
-            patience,
+            timeout,
             reason.as_mut_ptr(),
             reason.len(),
         ))?;
@@ -77,7 +77,7 @@ fn describe(
         let topics = Owned::new(topics, c::rd_kafka_TopicCollection_destroy).ok_or(Code::Fail)?;
         let queue = Owned::new(c::rd_kafka_queue_new(handle), c::rd_kafka_queue_destroy).ok_or(Code::Fail)?;
         c::rd_kafka_DescribeTopics(handle, topics.pointer, options.pointer, queue.pointer);
-        let answer = c::rd_kafka_queue_poll(queue.pointer, 2 * patience);
+        let answer = c::rd_kafka_queue_poll(queue.pointer, 2 * timeout);
         Owned::new(answer, c::rd_kafka_event_destroy).ok_or(Code::OperationTimedOut)
     }
 }
