@@ -5,6 +5,7 @@ mod http_answers;
 mod http_cursor;
 mod kafka;
 mod kafka_faults;
+mod kafka_registry;
 mod kafka_relay;
 mod postgres;
 mod s3;

@@ -4,6 +4,7 @@ mod client;
 mod config;
 mod consume;
 mod produce;
+mod registry;
 
 use jsonmill_sdk::register;
 

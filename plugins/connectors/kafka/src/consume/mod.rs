@@ -27,7 +27,7 @@ use partitions::{Partition, Partitions};
 use placing::{OffsetOrigin, PlacedPartition, Placing, offsets_of};
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use rdkafka::message::BorrowedMessage;
+use rdkafka::message::OwnedMessage;
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 use setbacks::Setbacks;
 
@@ -64,6 +64,8 @@ pub struct KafkaInput {
     partitions: Partitions,
     identities: Identities,
     setbacks: Setbacks,
+    /// The consumer has given it, but the schema registry was down.
+    held_message: Option<OwnedMessage>,
     /// `None` until the partitions are known, and after a fault.
     checked: Option<Instant>,
     /// This run has found its partitions.
@@ -76,7 +78,7 @@ impl Source for KafkaInput {
     type Options = Options;
 
     fn plan(options: Options, plan: &mut SourcePlan) -> Result<Self> {
-        let columns = MessageColumns::declare(&options, plan);
+        let columns = MessageColumns::declare(&options, plan)?;
         let stored = plan.resume();
         let mut topics = options.topics.into_list();
         topics.sort();
@@ -119,6 +121,7 @@ impl Source for KafkaInput {
             identities: Identities::new(stored.as_ref()),
             stored,
             setbacks: Setbacks::new(plan.retries()),
+            held_message: None,
             checked: None,
             has_started: false,
             is_assigned: false,
@@ -126,6 +129,13 @@ impl Source for KafkaInput {
     }
 
     fn read(&mut self, out: &mut Records) -> Result<bool> {
+        // This comes before all else, since the consumer's position is past that message already.
+        if let Some(message) = self.held_message.take()
+            && let Err(error) = self.take(&message, out)
+        {
+            self.held_message = Some(message);
+            return Err(error);
+        }
         let consumer = self.take_consumer()?;
         let was_assigned = self.is_assigned;
         let is_due = self.checked.is_none_or(|checked| checked.elapsed() > CHECK_EVERY);
@@ -285,7 +295,12 @@ impl KafkaInput {
         let mut timeout = IDLE;
         while !out.is_full() {
             match consumer.poll(timeout) {
-                Some(Ok(message)) => self.take(&message, out)?,
+                Some(Ok(message)) => {
+                    if let Err(error) = self.take(&message, out) {
+                        self.held_message = Some(message.detach());
+                        return Err(error);
+                    }
+                }
                 Some(Err(KafkaError::PartitionEOF(number))) => {
                     return self.partitions.reach_end(number, consumer, out);
                 }
@@ -299,7 +314,7 @@ impl KafkaInput {
         Ok(())
     }
 
-    fn take(&mut self, message: &BorrowedMessage, out: &mut Records) -> Result<()> {
+    fn take(&mut self, message: &impl Message, out: &mut Records) -> Result<()> {
         let offset = message.offset();
         let Some(partition) = self.partitions.get_mut(message.topic(), message.partition()) else {
             // A group can deal out a new partition before the next look at the topics.

@@ -18,6 +18,14 @@ pub struct Options {
     /// When to stop.
     #[serde(default)]
     pub until: Until,
+    /// What the values are.
+    #[serde(default)]
+    pub format: ValueFormat,
+    /// The URL of a Confluent schema registry, for the values and keys that name a schema in it. It may have a login.
+    pub registry: Option<String>,
+    /// Makes NaN and the infinities null in Avro messages, which they would otherwise reject.
+    #[serde(default)]
+    pub repair: bool,
     /// Settings of librdkafka, such as those for TLS and SASL.
     #[serde(default)]
     pub config: ClientSettings,
@@ -33,6 +41,16 @@ pub struct Options {
     pub timestamp_column: Option<String>,
     /// Adds a column of this name, with the headers as an object.
     pub headers_column: Option<String>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, serde::Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ValueFormat {
+    /// JSON text. The default.
+    #[default]
+    Json,
+    /// Avro, with its schemas in `registry`.
+    Avro,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, serde::Deserialize, schemars::JsonSchema)]
