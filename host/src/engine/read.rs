@@ -1,12 +1,9 @@
 //! Makes waves of an input's rows.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-
 use jsonmill_sdk::batch::Batch;
 
 use super::pace::GATE;
 use super::rejects::Reject;
-use super::step::Tried;
 use super::watch::Intake;
 use super::{Engine, Wave};
 use crate::Result;
@@ -30,11 +27,10 @@ impl Engine<'_> {
 
     fn read_waves(&self, input: &Input, pace: Option<Pace>) {
         let reading = Reading::new(input, &self.context);
-        let tries = AtomicBool::new(pace.is_none());
         self.context.pool.spread(usize::MAX, || {
             while let Some((claim, ticket)) = reading.claim_with(|| self.line.append()) {
                 let wave = Wave::new(ticket, self.plan);
-                let mut loader = Loader { engine: self, input, wave, tries: &tries, tried: None, pace };
+                let mut loader = Loader { engine: self, input, wave, pace };
                 let read = claim.read(&mut loader);
                 if self.carry(loader.wave, None, read).is_err() {
                     break;
@@ -49,14 +45,11 @@ struct Loader<'a, 'p> {
     engine: &'a Engine<'p>,
     input: &'a Input,
     wave: Wave,
-    /// Whether trying rows out has served so far.
-    tries: &'a AtomicBool,
-    tried: Option<Tried>,
     pace: Option<Pace>,
 }
 
 impl Loader<'_, '_> {
-    fn load(&mut self, decoded: Decoded, mut wave: Wave) -> Wave {
+    fn load(&self, decoded: Decoded, mut wave: Wave) -> Wave {
         wave.payload.intake = Some(Intake {
             input: self.input.id,
             rows: decoded.batch.as_ref().map_or(0, Batch::rows) as u64,
@@ -64,7 +57,6 @@ impl Loader<'_, '_> {
         });
         let refusals = decoded.refusals.into_iter();
         wave.payload.rejects.extend(refusals.map(|refusal| Reject::of_input(self.input.id, refusal)));
-        wave.tried = self.tried.take().filter(|_| decoded.was_tried);
         wave.marks = (!decoded.marks.is_empty()).then_some((self.input.id, decoded.marks));
         if let Some(batch) = decoded.batch {
             if let Some(replay) = &self.engine.plan.replay
@@ -80,14 +72,6 @@ impl Loader<'_, '_> {
 }
 
 impl Taker for Loader<'_, '_> {
-    fn try_out(&mut self, batch: &Batch) -> bool {
-        if self.tries.load(Ordering::Relaxed) {
-            self.tried = self.engine.try_out(self.engine.plan.input_ports[self.input.id], batch);
-            self.tries.store(self.tried.is_some(), Ordering::Relaxed);
-        }
-        self.tried.as_ref().is_some_and(|tried| !tried.given.notes.met_flaw)
-    }
-
     fn take(&mut self, decoded: Decoded, is_last: bool) -> Result<()> {
         let engine = self.engine;
         let own = self.wave.ticket;

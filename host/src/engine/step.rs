@@ -4,15 +4,15 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use jsonmill_sdk::batch::Batch;
-use jsonmill_sdk::driver::{Assembled, Downstream, Nowhere, Rows, Worker};
-use jsonmill_sdk::protocol::{Flow, Source};
+use jsonmill_sdk::driver::{Assembled, Downstream, Rows, Worker};
+use jsonmill_sdk::protocol::Flow;
 
 use super::outlet::{Outlet, failure_of};
 use super::{Engine, Wave};
 use crate::Result;
-use crate::id::{NodeId, PortId};
+use crate::id::NodeId;
 use crate::parallel::{Idle, lock};
-use crate::plan::{Node, Step};
+use crate::plan::Step;
 use crate::plugins::calls;
 use crate::spool::Queue;
 
@@ -24,12 +24,6 @@ pub struct Workers<'p> {
     sides_ended: AtomicBool,
     /// By input of the step: the rows so far.
     positions: Mutex<Vec<u64>>,
-}
-
-/// What a step has made of rows before they were known to count.
-pub struct Tried {
-    node: NodeId,
-    pub given: Assembled,
 }
 
 /// When a wave needs its turn at a step.
@@ -79,22 +73,21 @@ impl<'p> Engine<'p> {
         if ends.is_some() || (needs_turn && step.sources.iter().any(|&port| wave.batches[port].is_some())) {
             self.wait_turn(wave, node)?;
         }
-        let held = wave.tried.take_if(|tried| tried.node == node).map(|tried| tried.given);
         let mut work = Vec::new();
         for (input, &port) in step.sources.iter().enumerate() {
             match &wave.batches[port] {
                 Some(batch) if input == 0 && is_queueing => {
                     self.context.pool.alone(|| lock(&state.step.early).push(batch))?
                 }
-                Some(batch) if held.is_none() => work.push(self.number(node, step, input, batch.clone())),
-                _ => {}
+                Some(batch) => work.push(self.number(node, step, input, batch.clone())),
+                None => {}
             }
         }
         if turn == Turn::ToNumber && ends.is_none() {
             self.pass(wave, node);
         }
 
-        let mut call = Call { engine: self, node, step, wave, held };
+        let mut call = Call { engine: self, node, step, wave, held: None };
         let mut so_far = Ok(());
         for rows in work {
             so_far = call.process(rows, so_far);
@@ -111,27 +104,6 @@ impl<'p> Engine<'p> {
             self.pass(wave, node);
         }
         Ok(())
-    }
-
-    /// Has a step work on an input's rows that may yet prove broken, if one can do so without a trace and
-    /// will say whether they are.
-    pub(super) fn try_out(&self, port: PortId, batch: &Batch) -> Option<Tried> {
-        let (node, step) = self.plan.nodes.iter().find_map(|(id, node)| {
-            let Node::Step(step) = node else { return None };
-            let layout = step.layout();
-            let reads_it = step.main() == port && layout.reads[0].contains(&Source::Column(0));
-            let is_pure = layout.flow == Flow::EachRow && step.sources.len() == 1;
-            (self.states[id].is_needed && reads_it && is_pure && layout.reports_flaws).then_some((id, step))
-        })?;
-        let mut worker = self.worker(node, step).ok()?;
-        let mut trial = Nowhere::default();
-        let given =
-            calls::inside(&step.label, || worker.process(Rows { input: 0, batch, position: 0 }, &mut trial));
-        self.states[node].step.idle.leave(worker);
-        given
-            .ok()
-            .filter(|given| !trial.has_refused && given.notes.failure.is_none())
-            .map(|given| Tried { node, given })
     }
 
     fn worker(&self, node: NodeId, step: &'p Step) -> Result<Box<dyn Worker + 'p>> {

@@ -8,7 +8,6 @@ use super::Engine;
 use super::commit::Payload;
 use super::keeper::Brought;
 use super::rejects::Reject;
-use super::step::Tried;
 use crate::id::{ById, Id, InputId, NodeId, PortId};
 use crate::input::Mark;
 use crate::output::{Encoded, Output};
@@ -23,8 +22,6 @@ pub struct Wave {
     pub is_child: bool,
     /// It holds no source rows, and tells that this input has ended.
     pub ends: Option<InputId>,
-    /// What one step has made of its rows already.
-    pub tried: Option<Tried>,
     pub payload: Payload,
     /// By port of a step that keeps records whole: the rows at which one starts.
     pub record_starts: ById<PortId, Vec<u32>>,
@@ -46,7 +43,6 @@ impl Wave {
             batches,
             is_child: false,
             ends: None,
-            tried: None,
             payload: Payload::default(),
             record_starts: plan.ports.map(|_| Vec::new()),
             marks: None,

@@ -16,7 +16,8 @@ use crate::{Error, ErrorKind, Result};
 pub trait Taker {
     /// Offers rows whose one column must be valid JSON for them to count at all. `true` says that the taker
     /// has found it so, in the course of work whose result it keeps for `take` but has shown to no one.
-    /// The rows may then never come. After `false`, the source checks them itself.
+    /// The rows may then never come. After `false`, the source checks them itself. Only inference does this,
+    /// as it has no effects: a step must see each row once.
     fn try_out(&mut self, batch: &Batch) -> bool {
         let _ = batch;
         false

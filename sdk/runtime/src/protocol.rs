@@ -70,8 +70,6 @@ pub struct Layout {
     pub files: Vec<String>,
     /// The main rows come twice: first as one more side input, after those of the request.
     pub previews: bool,
-    /// [`Notes::met_flaw`] can be relied on.
-    pub reports_flaws: bool,
     /// Its notes say where records start.
     pub keeps_records_whole: bool,
     /// It changes the outside world.
@@ -157,8 +155,6 @@ pub struct Notes {
     /// document the rejected part starts.
     pub lines_down: Vec<u64>,
     pub counts: Vec<Count>,
-    /// A row's document wasn't strict JSON, whatever the step made of that.
-    pub met_flaw: bool,
     /// By port: for each record of its root that starts here, how many of the port's rows stand before that.
     pub record_starts: Vec<Vec<u32>>,
 }
@@ -171,8 +167,7 @@ impl Notes {
             && self.remarks.is_empty()
             && self.lines_down.is_empty()
             && self.counts.is_empty()
-            && self.record_starts.is_empty()
-            && !self.met_flaw;
+            && self.record_starts.is_empty();
         if silent { RString::new() } else { encode(&self) }
     }
 

@@ -15,6 +15,40 @@ fn rejects(sandbox: &Sandbox) -> Vec<String> {
 }
 
 #[test]
+fn a_step_is_called_once_for_each_row_and_for_none_behind_a_broken_value() {
+    const RECORDS: usize = 2000;
+    const BROKEN: usize = 1500;
+    // The input is read in many ranges, and the step gives more than it can return at once.
+    let step = "@jsonmill.step(adds={'filler': 'string'})\ndef mine(row):\n \
+        with open('calls.txt', 'a') as calls: calls.write(f\"{row['json']['id']}\\n\")\n \
+        return {'filler': 'x' * 8000}";
+    let sandbox = with_step(step, "");
+    let job = "plugins = ['steps.py']\n[rejects]\n[[input]]\npath = 'in.json'\n[[step]]\nuse = 'mine'\n\
+        [[output]]\npath = '/dev/null'\nformat = 'csv'";
+    sandbox.write("job.toml", job);
+    let run = |records: &[String]| {
+        sandbox.write("in.json", records.join("\n"));
+        sandbox.write("calls.txt", "");
+        let outcome = sandbox.run(&["--threads", "2"]);
+        let mut ids =
+            Vec::from_iter(sandbox.read("calls.txt").lines().map(|id| id.parse::<usize>().unwrap()));
+        ids.sort_unstable();
+        (outcome, ids)
+    };
+
+    let text = "y".repeat(1200);
+    let mut records = Vec::from_iter((0..RECORDS).map(|id| format!(r#"{{"id": {id}, "text": "{text}"}}"#)));
+    let (outcome, ids) = run(&records);
+    outcome.succeeds();
+    assert_eq!(ids, Vec::from_iter(0..RECORDS));
+
+    records[BROKEN] = r#"{"id": 0,, "text": ""}"#.to_owned();
+    let (outcome, ids) = run(&records);
+    outcome.fails(1, "line 1501");
+    assert_eq!(ids, Vec::from_iter(0..BROKEN));
+}
+
+#[test]
 fn a_new_step_runs_and_passes_its_checks() {
     let sandbox = Sandbox::with(&[]);
     sandbox.jsonmill(&["plugin", "new", "word-count", "--python"]).succeeds();

@@ -5,13 +5,14 @@
 //! guess was right, the turn only adds up records and lines; if not, or if the range holds anything unusual,
 //! the thread cuts it again from there, as a lone reader would.
 //!
-//! JSON values without lines end only where they are valid. To spare them a pass of their own, they are
-//! numbered as if they were, the taker tries them out, and a second turn settles them.
+//! JSON values without lines end only where they are valid. They are numbered as if they were, all threads
+//! validate theirs at once, and a second turn settles them. No step gets a row before that.
 
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
+use jsonmill_abi::Column;
 use jsonmill_sdk::batch::Raw;
 use jsonmill_sdk::driver::with_scanner;
 
@@ -255,12 +256,10 @@ impl RangeShare {
         let chunks = self.number(trial.chunks, from)?;
         let mut rows =
             Vec::from_iter(chunks.into_iter().map(|chunk| turn.decode(chunk.records, chunk.before)));
-        // A step may see rows twice or in vain if they are tried out, which a small file isn't worth.
-        let is_large = self.shared.extent.bytes.end > 4 * CHUNK_BYTES as u64;
         if let [Decoded { batch: Some(batch), was_tried, .. }] = &mut rows[..] {
-            *was_tried = is_large && taker.try_out(batch);
+            *was_tried = taker.try_out(batch);
         }
-        let is_valid = rows.iter().all(|decoded| is_valid(decoded, turn.context()));
+        let is_valid = rows.iter_mut().all(|decoded| validate(decoded, turn.context()));
         turn.wait(Stage::Settled)?;
         Ok((is_valid && self.accept(from, to, turn)).then_some(rows))
     }
@@ -316,12 +315,29 @@ impl RangeShare {
     }
 }
 
-fn is_valid(decoded: &Decoded, context: &Context) -> bool {
-    let Some(batch) = decoded.batch.as_ref().filter(|_| decoded.refusals.is_empty()) else { return false };
-    decoded.was_tried
-        || with_scanner(context.settings.depth, |scanner| {
-            (0..batch.rows()).all(
-                |row| matches!(batch.columns[0].raw(row), Raw::Text(text) if scanner.validate(text).is_ok()),
-            )
-        })
+/// Whether all records are valid JSON. If they are compact too, their column says so, which spares each output
+/// and each step that reads them as values a pass of its own.
+fn validate(decoded: &mut Decoded, context: &Context) -> bool {
+    let Some(batch) = &mut decoded.batch else { return false };
+    if !decoded.refusals.is_empty() {
+        return false;
+    }
+    if decoded.was_tried {
+        return true;
+    }
+    let rows = batch.rows();
+    let column = &mut batch.columns[0];
+    with_scanner(context.settings.depth, |scanner| {
+        let mut needs_no_rewriting = true;
+        for row in 0..rows {
+            let Raw::Text(text) = column.raw(row) else { return false };
+            let Ok(summary) = scanner.validate(text) else { return false };
+            // A checked column has no blanks around a value, and has a null in place of the text `null`.
+            needs_no_rewriting &= summary.compact && text.ends_with(['}', ']']) && text.starts_with(['{', '[']);
+        }
+        if needs_no_rewriting {
+            column.0.flags |= Column::CHECKED;
+        }
+        true
+    })
 }

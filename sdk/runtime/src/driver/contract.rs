@@ -61,7 +61,7 @@ pub trait Downstream {
 /// Stands in for the rest of the job in a call that may send no rows ahead.
 #[derive(Default)]
 pub struct Nowhere {
-    pub has_refused: bool,
+    has_refused: bool,
 }
 
 impl Downstream for Nowhere {

@@ -187,7 +187,6 @@ pub(crate) fn plan_with<S: Step>(
     }
     layout.reads =
         inputs.iter().map(|input| input.list.iter().map(|read| read.0.clone()).collect()).collect();
-    layout.reports_flaws = true;
     let prepared = Prepared {
         sides: inputs.len() - 1 + usize::from(layout.previews),
         inputs,

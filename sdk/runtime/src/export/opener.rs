@@ -17,7 +17,6 @@ pub struct Opener {
     scanner: Scanner,
     respelled: Option<Scanned>,
     large: Option<Large>,
-    met_flaw: bool,
 }
 
 impl Opener {
@@ -28,24 +27,15 @@ impl Opener {
             if let Purpose::Document { lenient } = *purpose {
                 let name = field.name().to_owned();
                 let scanner = Scanner::new().with_depth(settings.depth);
-                openers.push(Opener {
-                    read,
-                    name,
-                    lenient,
-                    scanner,
-                    respelled: None,
-                    large: None,
-                    met_flaw: false,
-                });
+                openers.push(Opener { read, name, lenient, scanner, respelled: None, large: None });
             }
         }
         openers
     }
 
-    /// Lets go of the batch, and gives whether one of its texts wasn't strict JSON.
-    pub fn end_batch(&mut self) -> bool {
+    /// Lets go of the batch.
+    pub fn end_batch(&mut self) {
         self.large = None;
-        std::mem::take(&mut self.met_flaw)
     }
 
     #[inline(always)]
@@ -63,7 +53,6 @@ impl Opener {
         let root = match self.scanner.scan(text) {
             Ok(root) => root,
             Err(error) => {
-                self.met_flaw = true;
                 if text.trim().is_empty() {
                     return Err(missing(&self.name));
                 }

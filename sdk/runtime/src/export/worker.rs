@@ -156,14 +156,7 @@ impl<S: Step> StepWorker<S> {
                     out.reject(error.clone())
                 }
             });
-            if openers
-                .borrow_mut()
-                .iter_mut()
-                .map(Opener::end_batch)
-                .fold(!checked.broken.is_empty(), |any, one| any | one)
-            {
-                out.note_flaw();
-            }
+            openers.borrow_mut().iter_mut().for_each(Opener::end_batch);
             taken
         }))
     }

@@ -242,10 +242,6 @@ impl<'a> Output<'a> {
         }
     }
 
-    pub(crate) fn note_flaw(&mut self) {
-        self.notes.met_flaw = true;
-    }
-
     /// An error if the job is ending. Call it now and then in long work that writes no rows.
     pub fn check_cancelled(&self) -> Result<()> {
         if self.host.is_cancelled() { Err(Error::stopped()) } else { Ok(()) }
