@@ -7,6 +7,7 @@ use super::lock;
 
 /// A thread gets back what it has left if it can, since its core still has that in the caches.
 pub struct Idle<T> {
+    /// Each with the thread that has left it.
     left: Mutex<Vec<(ThreadId, T)>>,
 }
 
@@ -23,9 +24,11 @@ impl<T> Idle<T> {
 
     pub fn take(&self) -> Option<T> {
         let mut left = lock(&self.left);
-        let own = thread::current().id();
-        let at = left.iter().rposition(|(thread, _)| *thread == own).or(left.len().checked_sub(1))?;
-        let (_, thing) = left.remove(at);
+        let this_thread = thread::current().id();
+        let (_, thing) = match left.iter().rposition(|(thread, _)| *thread == this_thread) {
+            Some(place) => left.remove(place),
+            None => left.pop()?,
+        };
         Some(thing)
     }
 

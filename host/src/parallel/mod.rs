@@ -1,6 +1,7 @@
 //! Sharing work among threads: one [`Pool`] for a run, and a [`Line`] wherever results need an order.
 
 mod idle;
+mod in_order;
 mod line;
 mod pool;
 mod stopwatch;
@@ -17,6 +18,7 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Takes the value out of a mutex that no other thread has any more.
 pub fn unlock<T>(mutex: Mutex<T>) -> T {
     mutex.into_inner().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,4 +1,10 @@
 //! The threads of one run, and the chores that any of them may do.
+//!
+//! Work is shared in two ways. [`Pool::spread`] runs one loop on many threads, each of which claims its own pieces.
+//! [`Pool::defer`] leaves a *chore*, such as compressing a block, which a thread does between two such pieces.
+//!
+//! No thread steals work while it waits. It would be waiting for its turn in a line, and the stolen work could need
+//! a later turn in the same line, which would never come.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -6,14 +12,14 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
 
+use super::lock;
 use super::stopwatch::{Stopwatch, Timing};
-use super::{Line, lock, unlock};
 use crate::{Error, Result};
 
 /// Deep paths and filters recurse, within stated limits.
 const STACK_BYTES: usize = 16 << 20;
 /// Past this, whoever adds a chore does the oldest ones first.
-const WAITING_BYTES: usize = 16 << 20;
+const MOST_WAITING_BYTES: usize = 16 << 20;
 
 pub struct Pool {
     threads: usize,
@@ -34,6 +40,7 @@ struct Chore {
 struct Chores {
     waiting: VecDeque<Chore>,
     waiting_bytes: usize,
+    /// How many threads are in a chore.
     running: usize,
     sleepers: usize,
     failure: Option<Error>,
@@ -41,8 +48,13 @@ struct Chores {
 
 impl Pool {
     pub fn new(threads: usize, is_timed: bool) -> Pool {
-        let (crews, chores, changed) = Default::default();
-        Pool { threads: threads.max(1), crews, chores, changed, stopwatch: is_timed.then(Stopwatch::start) }
+        Pool {
+            threads: threads.max(1),
+            crews: Mutex::default(),
+            chores: Mutex::default(),
+            changed: Condvar::new(),
+            stopwatch: if is_timed { Some(Stopwatch::start()) } else { None },
+        }
     }
 
     pub fn threads(&self) -> usize {
@@ -53,25 +65,25 @@ impl Pool {
         self.stopwatch.as_ref().map(Stopwatch::read)
     }
 
-    /// Marks work that only one thread can do at a time.
+    /// Marks work that only one thread can do at a time. It takes no lock, and only tells the stopwatch.
     pub fn alone<T>(&self, work: impl FnOnce() -> T) -> T {
         self.timed(true, work)
     }
 
     fn timed<T>(&self, is_serial: bool, work: impl FnOnce() -> T) -> T {
         let Some(stopwatch) = &self.stopwatch else { return work() };
-        let before = stopwatch.switch(is_serial);
+        let was_serial = stopwatch.switch(is_serial);
         let result = work();
-        stopwatch.switch(before);
+        stopwatch.switch(was_serial);
         result
     }
 
     /// Runs `own` here and `other` on each of `helpers` further threads, or on none if the system grants none.
     fn beside<T>(&self, helpers: usize, other: impl Fn() + Sync, own: impl FnOnce() -> T) -> T {
-        let hire =
-            || ThreadPoolBuilder::new().num_threads(self.threads - 1).stack_size(STACK_BYTES).build().ok();
-        let crew = if helpers == 0 { None } else { lock(&self.crews).pop().or_else(hire) };
-        let Some(crew) = crew else { return own() };
+        if helpers == 0 {
+            return own();
+        }
+        let Some(crew) = self.idle_crew() else { return own() };
         let result = crew.in_place_scope(|scope| {
             // Unlike a spawned job, a broadcast one can't be stolen by a thread that is waiting inside another.
             scope.spawn_broadcast(|_, thread| {
@@ -85,9 +97,18 @@ impl Pool {
         result
     }
 
-    /// Runs `work` on this thread and on others, `most` in all at the most.
-    pub fn spread(&self, most: usize, work: impl Fn() + Sync) {
-        self.timed(false, || self.beside(most.min(self.threads).saturating_sub(1), &work, &work));
+    fn idle_crew(&self) -> Option<ThreadPool> {
+        if let Some(crew) = lock(&self.crews).pop() {
+            return Some(crew);
+        }
+        // The thread that asks for a crew works too.
+        ThreadPoolBuilder::new().num_threads(self.threads - 1).stack_size(STACK_BYTES).build().ok()
+    }
+
+    /// Runs `work` on this thread and on others, up to `most_threads` in all, and waits for them.
+    pub fn spread(&self, most_threads: usize, work: impl Fn() + Sync) {
+        let helpers = most_threads.min(self.threads).saturating_sub(1);
+        self.timed(false, || self.beside(helpers, &work, &work));
     }
 
     /// Runs `work` here, while the other threads do the chores that it leaves.
@@ -95,55 +116,12 @@ impl Pool {
         let is_done = AtomicBool::new(false);
         let serve = || self.work_until(|_| is_done.load(Ordering::Relaxed));
         self.beside(self.threads - 1, serve, || {
+            // The helpers must be let go after a panic too.
             let result = Error::catch(work);
             is_done.store(true, Ordering::Relaxed);
-            self.announce(&lock(&self.chores));
+            self.wake_sleepers(&lock(&self.chores));
             result
         })
-    }
-
-    /// Takes items from `next` one at a time, maps them on up to `most` threads, and gives the results to
-    /// `take` in order. It stops at the first error in that order.
-    pub fn map_in_order<T, U: Send>(
-        &self,
-        most: usize,
-        next: impl FnMut() -> Result<Option<T>> + Send,
-        map: impl Fn(T) -> Result<U> + Sync,
-        take: impl FnMut(U) -> Result<()> + Send,
-    ) -> Result<()> {
-        const RESULT_BYTES: usize = 1 << 20;
-        let source = Mutex::new(Some(next));
-        let line = Line::default();
-        let has_failed = AtomicBool::new(false);
-        let take = Mutex::new(take);
-        let outcome = Mutex::new(Ok(()));
-        let draw = || {
-            let mut source = lock(&source);
-            let item =
-                Error::catch(source.as_mut().filter(|_| !has_failed.load(Ordering::Relaxed))?).transpose();
-            if !matches!(item, Some(Ok(_))) {
-                *source = None;
-            }
-            item.map(|item| (item, line.append()))
-        };
-        let finish = |mapped: Result<U>| {
-            if !has_failed.load(Ordering::Relaxed)
-                && let Err(error) = mapped.and_then(|mapped| Error::catch(|| lock(&take)(mapped)))
-            {
-                has_failed.store(true, Ordering::Relaxed);
-                *lock(&outcome) = Err(error);
-            }
-        };
-        self.spread(most, || {
-            while let Some((item, ticket)) = self.alone(draw) {
-                let mapped = item.and_then(|item| Error::catch(|| map(item)));
-                line.hand_in(ticket, mapped, RESULT_BYTES, |mapped| self.alone(|| finish(mapped)));
-                self.help();
-                // Nothing cancels this line.
-                let _ = line.hold_back(ticket);
-            }
-        });
-        unlock(outcome)
     }
 
     /// Leaves work that holds `bytes` to whichever thread is free. Chores start in order, and may not wait
@@ -152,9 +130,9 @@ impl Pool {
         let mut chores = lock(&self.chores);
         chores.waiting.push_back(Chore { bytes, work: Box::new(work) });
         chores.waiting_bytes += bytes;
-        self.announce(&chores);
+        self.wake_sleepers(&chores);
         drop(chores);
-        self.work_until(|chores| chores.waiting_bytes <= WAITING_BYTES);
+        self.work_until(|chores| chores.waiting_bytes <= MOST_WAITING_BYTES);
     }
 
     /// Does the chores that wait.
@@ -178,16 +156,18 @@ impl Pool {
         lock(&self.chores).failure.get_or_insert(error);
     }
 
+    /// Gives the first failure of a chore, if there has been one.
     pub fn check(&self) -> Result<()> {
         lock(&self.chores).failure.clone().map_or(Ok(()), Err)
     }
 
-    fn announce(&self, chores: &MutexGuard<'_, Chores>) {
+    fn wake_sleepers(&self, chores: &MutexGuard<'_, Chores>) {
         if chores.sleepers > 0 {
             self.changed.notify_all();
         }
     }
 
+    /// Does chores, or sleeps while there are none.
     fn work_until(&self, is_done: impl Fn(&Chores) -> bool) {
         let mut chores = lock(&self.chores);
         while !is_done(&chores) {
@@ -197,6 +177,7 @@ impl Pool {
                 chores.sleepers -= 1;
                 continue;
             };
+            // After a failure a chore is only dropped, but outside the lock, as that may remove a file.
             let is_wanted = chores.failure.is_none();
             chores.waiting_bytes -= bytes;
             chores.running += 1;
@@ -204,24 +185,12 @@ impl Pool {
             let result = self.timed(false, move || if is_wanted { Error::catch(work) } else { Ok(()) });
             chores = lock(&self.chores);
             chores.running -= 1;
-            chores.failure = chores.failure.take().or(result.err());
-            self.announce(&chores);
+            if let Err(error) = result {
+                chores.failure.get_or_insert(error);
+            }
+            self.wake_sleepers(&chores);
         }
     }
-}
-
-#[test]
-fn results_keep_their_order_up_to_the_first_error() {
-    let pool = Pool::new(4, false);
-    let mut numbers = 0..1000;
-    let mut taken = Vec::new();
-    let map = |number| if number % 700 == 699 { Err(Error::run(number)) } else { Ok(number) };
-    let take = |number| {
-        taken.push(number);
-        Ok(())
-    };
-    assert_eq!(pool.map_in_order(4, || Ok(numbers.next()), map, take).unwrap_err().message, "699");
-    assert_eq!(taken, Vec::from_iter(0..699));
 }
 
 #[test]

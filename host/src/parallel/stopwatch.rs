@@ -1,4 +1,6 @@
 //! Measures the CPU time of the work that only one thread can do at a time.
+//!
+//! Its share of all CPU time says how many cores a job could use, even on a machine that has few.
 
 use std::cell::Cell;
 use std::sync::Mutex;
@@ -29,13 +31,17 @@ impl Stopwatch {
 
     /// Says what kind of work this thread does from now on, and gives whether it was serial so far.
     pub fn switch(&self, is_serial: bool) -> bool {
-        let since = SINCE.get();
-        if is_serial != since.is_some() {
-            let now = ThreadTime::now().as_duration();
-            *lock(&self.serial) += now.saturating_sub(since.unwrap_or(now));
-            SINCE.set(is_serial.then_some(now));
+        let serial_since = SINCE.get();
+        match serial_since {
+            None if is_serial => SINCE.set(Some(ThreadTime::now().as_duration())),
+            Some(since) if !is_serial => {
+                *lock(&self.serial) += ThreadTime::now().as_duration().saturating_sub(since);
+                SINCE.set(None);
+            }
+            // The work stays of the same kind.
+            _ => {}
         }
-        since.is_some()
+        serial_since.is_some()
     }
 
     pub fn read(&self) -> Timing {
