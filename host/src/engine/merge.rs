@@ -11,7 +11,7 @@ use jsonmill_sdk::{Conversion, Type};
 use super::{Engine, Wave};
 use crate::id::NodeId;
 use crate::parallel::lock;
-use crate::plan::{Merge, Merged, Port, Timing};
+use crate::plan::{Merge, MergeSource, Port, RowTiming};
 use crate::spool::Queue;
 use crate::{Error, Result};
 
@@ -56,7 +56,7 @@ fn with_type(column: &Array, to: Type) -> jsonmill_sdk::Result<Array> {
 }
 
 /// A source's rows with the columns of the merged port.
-fn align(batch: &Batch, source: &Merged, port: &Port) -> Result<Batch> {
+fn align(batch: &Batch, source: &MergeSource, port: &Port) -> Result<Batch> {
     let own = source.projection.apply(batch);
     let mut columns = Vec::new();
     for (at, to) in port.schema.types().enumerate() {
@@ -89,7 +89,7 @@ impl Engine<'_> {
         let mut queues = lock(&state.merge);
         queues.resize_with(aligned.len(), Queue::default);
         self.context.pool.alone(|| {
-            if wave.is_child || (port.timing != Timing::Prompt && wave.ends != Some(state.last_input)) {
+            if wave.is_child || (port.timing != RowTiming::Prompt && wave.ends != Some(state.last_input)) {
                 let mut filled =
                     queues.iter_mut().zip(aligned).filter_map(|(queue, batch)| Some((queue, batch?)));
                 return filled.try_for_each(|(queue, batch)| queue.push(&batch));
@@ -117,7 +117,7 @@ impl Engine<'_> {
             while bytes < BATCH_BYTES {
                 // Rows whose order a step has changed come port by port.
                 let rank =
-                    |cursor: &&mut Cursor| cursor.origin().filter(|_| port.timing != Timing::Reordered);
+                    |cursor: &&mut Cursor| cursor.origin().filter(|_| port.timing != RowTiming::Reordered);
                 let Some(cursor) =
                     cursors.iter_mut().filter(|cursor| cursor.batch.is_some()).min_by_key(rank)
                 else {

@@ -26,7 +26,7 @@ pub struct Gate {
 
 impl Gate {
     fn is_overdue(&self, pace: Pace) -> bool {
-        self.since.is_some_and(|since| since.elapsed() >= pace.patience)
+        self.since.is_some_and(|since| since.elapsed() >= pace.longest_wait)
     }
 }
 

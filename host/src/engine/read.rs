@@ -16,7 +16,7 @@ impl Engine<'_> {
         let pace = self
             .plan
             .pace
-            .filter(|_| !self.plan.tables.contains(&input.id) && !self.context.control.is_draining());
+            .filter(|_| !self.plan.lookup_tables.contains(&input.id) && !self.context.control.is_draining());
         self.context.control.allow_draining(pace.is_some() && input.is_pipe());
         match pace {
             Some(pace) => self.with_clock(pace, || self.read_waves(input, Some(pace)))?,

@@ -58,7 +58,7 @@ impl Watch {
     }
 
     pub fn read(&mut self, intake: &Intake, plan: &Plan) {
-        if !plan.tables.contains(&intake.input) {
+        if !plan.lookup_tables.contains(&intake.input) {
             self.records += intake.records;
         }
         if let Some(metrics) = &self.watching.metrics {

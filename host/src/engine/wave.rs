@@ -118,7 +118,7 @@ impl Engine<'_> {
             Node::Output(output) => self.output(id, output, wave)?,
         }
         for &port in node.ports().iter().filter(|_| is_ending) {
-            let is_empty = self.plan.ports[port].skippable && self.rows[port].load(Ordering::Relaxed) == 0;
+            let is_empty = self.plan.ports[port].is_skippable && self.rows[port].load(Ordering::Relaxed) == 0;
             self.skipped[port].store(is_empty || state.skipped.load(Ordering::Relaxed), Ordering::Relaxed);
         }
         Ok(())

@@ -6,7 +6,7 @@ use jsonmill_sdk::protocol::{self, PortLayout, Request, Source};
 use jsonmill_sdk::{Field, did_you_mean};
 
 use super::keeping::identity_of;
-use super::{Node, Plan, Port, Resume, Step, Tap, TapAt, Timing, Wiring};
+use super::{Node, Plan, Port, Resume, RowTiming, Step, Tap, TapAt, Wiring};
 use crate::id::{InputId, PortId};
 use crate::input::{Feed, Given, Input, Memory, Surroundings};
 use crate::job::Location;
@@ -54,7 +54,7 @@ impl Job {
             replaying: self.replaying.clone(),
             has_state: self.file.state.is_some(),
             is_rehearsal,
-            tables: Default::default(),
+            lookup_tables: Default::default(),
             notes: Vec::new(),
         };
         let mut builder = Builder {
@@ -310,7 +310,7 @@ impl Builder<'_> {
         for own in &planned.layout().ports {
             let port = Port::new(format!("{name}.{}", own.name), &own.name, own.schema());
             let record_columns = self.plan.ports[main].record_columns_in(own);
-            ports.push(self.plan.ports.push(Port { skippable: own.skippable, record_columns, ..port }));
+            ports.push(self.plan.ports.push(Port { is_skippable: own.skippable, record_columns, ..port }));
         }
         ports.push(self.plan.ports.push(Port::new(format!("{name}.rejected"), "rejected", rejected)));
         self.name(name.clone(), ports.clone(), place)?;
@@ -427,14 +427,14 @@ impl Port {
     pub(super) fn new(label: String, name: &str, schema: Schema) -> Port {
         let name = name.to_owned();
         let last_input = InputId::default();
-        let timing = Timing::Prompt;
+        let timing = RowTiming::Prompt;
         Port {
             label,
             name,
             schema,
             last_input,
             timing,
-            skippable: false,
+            is_skippable: false,
             is_read: false,
             is_needed: false,
             record_columns: Vec::new(),

@@ -1,92 +1,110 @@
 //! A plan as text, for `jsonmill check`.
 
-use super::{Node, Plan, Port};
-
-impl Port {
-    fn columns(&self) -> String {
-        let fixed = self.schema.fields.iter().map(|field| format!("{} {}", field.name(), field.type_name()));
-        let all: Vec<_> = fixed
-            .chain(self.schema.open.then(|| "and the columns that the data decides".to_owned()))
-            .collect();
-        all.join(", ")
-    }
-}
+use super::{Node, Plan, Port, Step};
+use crate::id::Id;
+use crate::input::Input;
 
 impl Plan {
     /// Each input, step and output, with its ports and their columns.
     pub fn outline(&self) -> String {
         let mut lines = Vec::new();
-        for (input, port) in self.inputs.values().zip(self.input_ports.values()) {
-            let files = match &input.files[..] {
-                [] => "no file yet".to_owned(),
-                [only] => only.address.name.clone(),
-                [first, rest @ ..] => format!("{} and {} more", first.address.name, rest.len()),
-            };
-            lines.extend([
-                format!("input `{}`: {files}", input.name),
-                format!("  {}", self.ports[*port].columns()),
-            ]);
+        for (id, input) in self.inputs.iter() {
+            lines.push(format!("input `{}`: {}", input.name, files_of(input)));
+            lines.push(format!("  {}", columns_of(&self.ports[self.input_ports[id]])));
         }
         for node in self.nodes.values() {
-            let sources: Vec<_> = node.sources().iter().map(|&port| &*self.ports[port].label).collect();
+            let labels = Vec::from_iter(node.sources().iter().map(|&port| &*self.ports[port].label));
+            let sources = labels.join(" and ");
             match node {
+                // The label of its port names what it joins.
                 Node::Merge(_) => {}
-                Node::Output(output) => lines.push(format!("output {}, from {}", output.label(), sources[0])),
+                Node::Output(output) => lines.push(format!("output {}, from {sources}", output.label())),
                 Node::Step(step) => {
-                    lines.push(format!("{}, from {}", step.label, sources.join(" and ")));
-                    let shown = step
-                        .ports
-                        .iter()
-                        .copied()
-                        .filter(|&port| port != step.rejected_port() || self.ports[port].is_read);
-                    lines.extend(
-                        shown.map(|port| {
-                            format!("  {}: {}", self.ports[port].name, self.ports[port].columns())
-                        }),
-                    );
+                    lines.push(format!("{}, from {sources}", step.label));
+                    lines.extend(self.outline_of_ports(step));
                 }
             }
         }
         lines.join("\n") + "\n"
     }
 
+    fn outline_of_ports(&self, step: &Step) -> Vec<String> {
+        let mut lines = Vec::new();
+        for &id in &step.ports {
+            let port = &self.ports[id];
+            // Every step has `rejected`, so that is worth a line only if the job reads it.
+            if id != step.rejected_port() || port.is_read {
+                lines.push(format!("  {}: {}", port.name, columns_of(port)));
+            }
+        }
+        lines
+    }
+
     /// A Mermaid flowchart.
     pub fn graph(&self) -> String {
-        let escape = |text: &str| -> String {
-            text.chars()
-                .map(|c| {
-                    if c.is_control() || "\"#<>&`|".contains(c) {
-                        format!("#{};", c as u32)
-                    } else {
-                        c.into()
-                    }
-                })
-                .collect()
-        };
         let mut lines = vec!["flowchart LR".to_owned()];
-        let mut tails = self.ports.map(|_| String::new());
-        for (number, (input, port)) in self.inputs.values().zip(self.input_ports.values()).enumerate() {
-            lines.push(format!("input{number}([\"{}\"])", escape(&input.name)));
-            tails[*port] = format!("input{number} -->");
+        // For each port, the text of an arrow from it, up to its target.
+        let mut arrows = self.ports.map(|_| String::new());
+        for (id, input) in self.inputs.iter() {
+            let vertex = format!("input{}", id.index());
+            lines.push(format!("{vertex}([{}])", quoted(&input.name)));
+            arrows[self.input_ports[id]] = format!("{vertex} -->");
         }
-        for (number, node) in self.nodes.values().enumerate() {
-            lines.push(match node {
-                Node::Merge(_) => format!("node{number}((\"+\"))"),
-                Node::Step(step) if step.name == step.plugin => {
-                    format!("node{number}[\"{}\"]", escape(&step.name))
-                }
-                Node::Step(step) => {
-                    format!("node{number}[\"{} ({})\"]", escape(&step.name), escape(&step.plugin))
-                }
-                Node::Output(output) => format!("node{number}[(\"{}\")]", escape(output.label())),
-            });
-            lines.extend(node.sources().iter().map(|&port| format!("{} node{number}", tails[port])));
+        for (id, node) in self.nodes.iter() {
+            let vertex = format!("node{}", id.index());
+            lines.push(format!("{vertex}{}", shape_of(node)));
+            for source in node.sources() {
+                lines.push(format!("{} {vertex}", arrows[source]));
+            }
             for &port in node.ports() {
-                let caption = format!("|\"{}\"|", escape(&self.ports[port].name));
-                tails[port] =
-                    format!("node{number} -->{}", if let Node::Step(_) = node { &caption } else { "" });
+                arrows[port] = match node {
+                    Node::Step(_) => format!("{vertex} -->|{}|", quoted(&self.ports[port].name)),
+                    _ => format!("{vertex} -->"),
+                };
             }
         }
         lines.join("\n    ") + "\n"
     }
+}
+
+fn files_of(input: &Input) -> String {
+    match &input.files[..] {
+        [] => "no file yet".to_owned(),
+        [only] => only.address.name.clone(),
+        [first, rest @ ..] => format!("{} and {} more", first.address.name, rest.len()),
+    }
+}
+
+fn columns_of(port: &Port) -> String {
+    let mut columns = Vec::new();
+    for field in &port.schema.fields {
+        columns.push(format!("{} {}", field.name(), field.type_name()));
+    }
+    if port.schema.open {
+        columns.push("and the columns that the data decides".to_owned());
+    }
+    columns.join(", ")
+}
+
+/// Mermaid's circle, box or cylinder, with its caption.
+fn shape_of(node: &Node) -> String {
+    match node {
+        Node::Merge(_) => format!("(({}))", quoted("+")),
+        Node::Step(step) if step.name == step.plugin => format!("[{}]", quoted(&step.name)),
+        Node::Step(step) => format!("[{}]", quoted(&format!("{} ({})", step.name, step.plugin))),
+        Node::Output(output) => format!("[({})]", quoted(output.label())),
+    }
+}
+
+/// A caption in which no character is taken for Mermaid's own syntax, HTML or Markdown.
+fn quoted(text: &str) -> String {
+    let mut caption = String::from('"');
+    for character in text.chars() {
+        if character.is_control() || "\"#<>&`|".contains(character) {
+            caption += &format!("#{};", u32::from(character));
+        } else {
+            caption.push(character);
+        }
+    }
+    caption + "\""
 }

@@ -1,10 +1,29 @@
-//! A job as a checked graph: inputs, merges, steps and outputs, joined by ports.
+//! A job as a checked graph.
+//!
+//! A **port** is a stream of rows with known columns. Each input has one, and each step has those that its plugin
+//! declares and one for rejected rows. A **node** reads ports: it is a step, an output, or a merge of several ports
+//! into one. A step's first port to read is its **main** input, and any others, such as a lookup's table, are its
+//! **side** inputs.
+//!
+//! Nodes stand in a list in which each comes after all that it reads. A job can name only what stands above, so its
+//! own order is such a list, and there can be no circle. The engine needs nothing more than a loop over it.
+//!
+//! All that can be wrong with a job is found here, before a row flows or an output is touched:
+//!
+//! | File | Checks or decides |
+//! |---|---|
+//! | `build`, `merge` | Names, options and columns, from top to bottom |
+//! | `schedule` | In which order the inputs are read |
+//! | `conflicts` | That no file is written twice, or read and written |
+//! | `keeping`, `serving` | Where the job's state is, and that it is this job's own |
+//! | `recurring`, `replaying`, `snapshot` | What `[commit]`, `[state]`, a replay and `absent = "delete"` ask of a job |
 
 mod build;
 mod conflicts;
 mod describe;
 mod keeping;
 mod merge;
+mod origins;
 mod recurring;
 mod replaying;
 mod schedule;
@@ -12,26 +31,26 @@ mod serving;
 mod snapshot;
 
 use std::collections::BTreeSet;
+use std::fmt::Display;
 use std::sync::{Arc, Mutex};
 
-use jsonmill_abi::Origin;
 use jsonmill_sdk::Settings;
 use jsonmill_sdk::batch::Schema;
 use jsonmill_sdk::driver::Planned;
 use jsonmill_sdk::protocol::Layout;
-pub(crate) use merge::{Merge, Merged};
+pub(crate) use merge::{Merge, MergeSource};
 
 pub(crate) use recurring::Pace;
 pub(crate) use replaying::Replay;
 
-use crate::Control;
 use crate::id::{ById, Id, InputId, NodeId, PortId};
 use crate::input::{Batches, Feed, Input};
 use crate::job::Replaying;
 use crate::job::file::Rejects;
 use crate::load::state::State;
-use crate::output::{Output, Receive, Reserved};
+use crate::output::{Output, OutputId, Receive, Reserved};
 use crate::report::PluginReport;
+use crate::{Control, Error};
 
 /// How a caller connects to a job, in place of its files.
 #[derive(Default)]
@@ -78,17 +97,23 @@ pub struct Plan {
     /// Each stands after all that it reads, and the outputs come last.
     pub(crate) nodes: ById<NodeId, Node>,
     pub(crate) rejects: Option<Rejects>,
+    /// The files that no output may write.
     pub(crate) reserved: Reserved,
     pub(crate) plugins: Vec<PluginReport>,
     pub(crate) reading_order: Vec<InputId>,
     /// The inputs that are read first, as steps look things up in them.
-    pub(crate) tables: BTreeSet<InputId>,
+    pub(crate) lookup_tables: BTreeSet<InputId>,
+    /// If the job has `[commit]`.
     pub(crate) pace: Option<Pace>,
+    /// Whether the job has `[state]`. Without that, and in a rehearsal, `state` starts blank and is never stored.
     pub(crate) has_state: bool,
     pub(crate) state_name: Option<String>,
     pub(crate) state: Mutex<State>,
+    /// If the job has a replay file.
     pub(crate) replay: Option<Replay>,
+    /// If this run is a replay.
     pub(crate) replaying: Option<Replaying>,
+    /// See [`Wiring::is_rehearsal`].
     pub(crate) is_rehearsal: bool,
     pub(crate) notes: Vec<String>,
     /// What a command has found in the first input before the run.
@@ -103,22 +128,25 @@ pub(crate) struct Port {
     pub schema: Schema,
     /// The input with whose end its rows end.
     pub last_input: InputId,
-    pub timing: Timing,
-    pub skippable: bool,
-    /// Whether anything in the job reads it, and whether anything that will run does.
+    pub timing: RowTiming,
+    /// If it gets no row, the branch behind it is skipped.
+    pub is_skippable: bool,
+    /// Anything in the job reads it.
     pub is_read: bool,
+    /// Its rows must be made in this run. With taps, only the ports that lead to one are.
     pub is_needed: bool,
     /// The columns that hold a record's number.
     pub record_columns: Vec<String>,
 }
 
 /// When a port's rows appear, compared with their source records.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Timing {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum RowTiming {
     /// With them.
     Prompt,
     /// In their order, but perhaps long after.
     Late,
+    /// In an order that a step has decided.
     Reordered,
 }
 
@@ -152,7 +180,26 @@ impl Step {
 
     /// Without a preview.
     pub fn sides(&self) -> &[PortId] {
-        &self.sources[1..self.sources.len() - usize::from(self.layout().previews)]
+        let end = if self.layout().previews { self.sources.len() - 1 } else { self.sources.len() };
+        &self.sources[1..end]
+    }
+
+    /// All inputs that the step gets whole before its first main row.
+    pub fn sides_and_preview(&self) -> &[PortId] {
+        &self.sources[1..]
+    }
+
+    /// A preview counts as a side input.
+    pub fn has_sides(&self) -> bool {
+        self.sources.len() > 1
+    }
+
+    /// The run's failure, if the step fails. `place` says where the row at fault comes from.
+    pub fn failure(&self, cause: impl Display, place: Option<String>) -> Error {
+        match place {
+            Some(place) => Error::run(format!("{} failed at {place}: {cause}", self.label)),
+            None => Error::run(format!("{} failed: {cause}", self.label)),
+        }
     }
 
     pub fn rejected_port(&self) -> PortId {
@@ -161,6 +208,7 @@ impl Step {
 }
 
 impl Node {
+    /// The ports that it reads, without the second reading of a preview.
     pub fn sources(&self) -> Vec<PortId> {
         match self {
             Node::Merge(merge) => merge.sources.iter().map(|source| source.port).collect(),
@@ -169,6 +217,7 @@ impl Node {
         }
     }
 
+    /// The ports that it gives rows to.
     pub fn ports(&self) -> &[PortId] {
         match self {
             Node::Merge(merge) => std::slice::from_ref(&merge.port),
@@ -189,6 +238,15 @@ impl Plan {
             .filter_map(|(id, node)| if let Node::Output(output) = node { Some((id, output)) } else { None })
     }
 
+    pub(crate) fn node_of_output(&self, id: OutputId) -> Option<NodeId> {
+        let (node, _) = self.outputs().find(|(_, output)| output.destination.id == id)?;
+        Some(node)
+    }
+
+    pub(crate) fn is_input_needed(&self, input: InputId) -> bool {
+        self.ports[self.input_ports[input]].is_needed
+    }
+
     pub(crate) fn is_needed(&self, node: &Node) -> bool {
         matches!(node, Node::Output(_)) || node.ports().iter().any(|&port| self.ports[port].is_needed)
     }
@@ -205,13 +263,11 @@ impl Plan {
 
     /// Whether there is a file that takes the data of rejected rows.
     pub(crate) fn shows_rejected_rows(&self) -> bool {
-        self.keeps_rejected_data() && self.rejects.as_ref().is_some_and(|rejects| rejects.path.is_some())
+        self.keeps_rejected_data() && self.rejects_path().is_some()
     }
 
-    /// Whether a row's record lies in a file, where it can be looked up again.
-    pub(crate) fn is_in_a_file(&self, origin: Origin) -> bool {
-        let input = self.inputs.get(InputId::at(origin.input as usize));
-        input.and_then(|input| input.files.get(origin.file as usize)).is_some_and(|file| !file.is_stream())
+    pub(crate) fn rejects_path(&self) -> Option<&str> {
+        self.rejects.as_ref()?.path.as_deref()
     }
 
     pub(crate) fn first_input(&self) -> &Input {
@@ -220,30 +276,11 @@ impl Plan {
 
     /// Of these inputs, the one that is read last.
     pub(crate) fn last_read(&self, inputs: impl Iterator<Item = InputId>) -> Option<InputId> {
-        inputs.max_by_key(|input| self.reading_order.iter().position(|own| own == input))
+        inputs.max_by_key(|&input| self.place_in_reading_order(input))
     }
 
-    /// Where in a source plugin a row comes from.
-    pub(crate) fn spot_of(&self, origin: Origin) -> Option<crate::input::Spot> {
-        self.inputs.get(InputId::at(origin.input as usize))?.spots.as_ref()?.of(origin)
-    }
-
-    /// The name of the file that a row comes from.
-    pub(crate) fn file_of(&self, origin: Origin) -> Option<&str> {
-        self.inputs.get(InputId::at(origin.input as usize)).filter(|_| origin.record > 0)?.file_of(origin)
-    }
-
-    /// The file and line of a row, for messages.
-    pub(crate) fn place(&self, origin: Origin) -> Option<String> {
-        if let Some(spot) = self.spot_of(origin) {
-            return Some(format!("{}, {} {}", spot.part, spot.unit, spot.number));
-        }
-        let Origin { record, line, .. } = origin;
-        match self.file_of(origin).map(|file| if file == "-" { "standard input" } else { file }) {
-            Some(file) if line > 0 => Some(format!("{file}, line {line}")),
-            Some(file) => Some(format!("{file}, record {record}")),
-            None => (record > 0).then(|| format!("record {record}")),
-        }
+    fn place_in_reading_order(&self, input: InputId) -> Option<usize> {
+        self.reading_order.iter().position(|&other| other == input)
     }
 
     /// The columns of the rows that each tap gets.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jsonmill_sdk::connector::calls::Kind;
 
-use super::{Node, Plan, Timing};
+use super::{Node, Plan, RowTiming};
 use crate::input::Input;
 use crate::load::database::Database;
 use crate::load::database::connector::Remote;
@@ -19,8 +19,10 @@ use crate::{Control, Job, Result};
 /// When a run commits before its end.
 #[derive(Clone, Copy)]
 pub(crate) struct Pace {
+    /// After this many records.
     pub rows: u64,
-    pub patience: Duration,
+    /// Or once the first of them has waited this long.
+    pub longest_wait: Duration,
 }
 
 impl Job {
@@ -33,8 +35,11 @@ impl Job {
         } else if commit.seconds.is_some_and(|seconds| seconds <= 0.0) {
             return Err(place.at("seconds").error("`seconds` must be more than 0"));
         }
-        let patience = commit.seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-        Ok(Some(Pace { rows: commit.rows.unwrap_or(u64::MAX), patience: patience.unwrap_or(Duration::MAX) }))
+        let longest_wait = commit.seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        Ok(Some(Pace {
+            rows: commit.rows.unwrap_or(u64::MAX),
+            longest_wait: longest_wait.unwrap_or(Duration::MAX),
+        }))
     }
 
     pub(super) fn sqlite_at(&self, path: &str) -> Result<Arc<dyn Database>> {
@@ -101,14 +106,14 @@ impl Plan {
     /// Whether the next run gets again the rows that this one doesn't commit. A pipe won't give them twice.
     pub(crate) fn rereads(&self) -> bool {
         let gives_again =
-            |input: &Input| input.has_marks || self.tables.contains(&input.id) || !input.is_pipe();
+            |input: &Input| input.has_marks || self.lookup_tables.contains(&input.id) || !input.is_pipe();
         self.replaying.is_some() || self.inputs.values().all(gives_again)
     }
 
     pub(super) fn check_recurring(&mut self, job: &Job) -> Result<()> {
         let root = job.source.root();
-        let all = self.lineage(true);
-        let main = self.lineage(false);
+        let all = self.awaited_inputs();
+        let main = self.main_inputs();
         let place_of = |name: &str| {
             let number =
                 job.file.step.iter().position(|step| step.name.as_ref().unwrap_or(&step.r#use) == name);
@@ -133,12 +138,13 @@ impl Plan {
             }
         }
         for node in self.nodes.values().filter(|_| self.pace.is_some() || self.replaying.is_some()) {
-            let Some(&port) = node.ports().first().filter(|&&port| !main[port].is_subset(&self.tables))
+            let Some(&port) =
+                node.ports().first().filter(|&&port| !main[port].is_subset(&self.lookup_tables))
             else {
                 continue;
             };
             if let Node::Step(step) = node
-                && self.ports[port].timing != Timing::Prompt
+                && self.ports[port].timing != RowTiming::Prompt
             {
                 let consequence = match self.replaying {
                     Some(_) => "what it gives for some records can't be added to what it gave for the others",

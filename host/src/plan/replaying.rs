@@ -188,6 +188,12 @@ impl Job {
 }
 
 impl Replay {
+    /// Whether the rows of an input must be kept until their commit, in case one is rejected. A replay has its
+    /// records in the backlog.
+    pub fn needs_rows_of(&self, input: InputId) -> bool {
+        self.backlog.is_none() && self.inputs.contains(&input)
+    }
+
     /// Plans an input. In a replay, one whose records are kept gets those in place of its own.
     pub(super) fn plan_input(
         &self,

@@ -6,7 +6,7 @@ use crate::{Job, Result};
 
 impl Plan {
     pub(super) fn check_snapshots(&self, job: &Job) -> Result<()> {
-        let lineage = self.lineage(true);
+        let lineage = self.awaited_inputs();
         for (_, output) in self.outputs() {
             let Some((number, _)) = output.declared else { continue };
             if job.file.output.get(number).is_none_or(|options| options.load.absent != Some(Absent::Delete)) {
