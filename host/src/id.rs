@@ -64,10 +64,6 @@ impl<I: Id, T> ById<I, T> {
         &mut self.values
     }
 
-    pub fn into_values(self) -> Vec<T> {
-        self.values
-    }
-
     pub fn map<U>(&self, each: impl FnMut(&T) -> U) -> ById<I, U> {
         self.values.iter().map(each).collect()
     }

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use jsonmill_abi::Origin;
 use jsonmill_sdk::Code;
-use jsonmill_sdk::batch::Batch as Rows;
+use jsonmill_sdk::batch::Batch;
 use jsonmill_sdk::spill::{Budget, Sorter};
 use serde::{Deserialize, Serialize};
 
@@ -19,62 +19,78 @@ use crate::load::state::State;
 use crate::load::state::facts::LastBatch;
 use crate::output::Refusal;
 use crate::plan::{Node, Plan, Replay};
-use crate::replay::{Batch, Line, Reason, records};
+use crate::replay::{self, Line, Reason, records};
 use crate::report::FileReport;
 use crate::spool::{Entries, Queue};
 use crate::{Error, Result, clock};
 
-/// An input's place in the job, and a record's number in that input.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-struct RecordId(u32, u64);
+struct RecordId {
+    /// The input's place in the job.
+    input: u32,
+    /// The record's number in that input.
+    number: u64,
+}
 
 impl From<Origin> for RecordId {
     fn from(origin: Origin) -> RecordId {
-        RecordId(origin.input, origin.record)
+        RecordId { input: origin.input, number: origin.record }
     }
 }
 
+/// A bit for each record, in words. A word is there only if it has a bit set.
 #[derive(Clone, Default)]
-struct RecordSet(BTreeMap<(u32, u64), u64>);
+struct RecordSet {
+    /// By the first record of each.
+    words: BTreeMap<RecordId, u64>,
+}
 
 impl RecordSet {
-    const WORD_BITS: u64 = u64::BITS as u64;
-
-    fn insert(&mut self, RecordId(input, record): RecordId) {
-        *self.0.entry((input, record / Self::WORD_BITS)).or_default() |= 1 << (record % Self::WORD_BITS);
+    /// The key of the record's word, and its bit in that.
+    fn locate(record: RecordId) -> (RecordId, u64) {
+        let place_in_word = record.number % u64::from(u64::BITS);
+        let first = RecordId { number: record.number - place_in_word, ..record };
+        (first, 1 << place_in_word)
     }
 
-    fn contains(&self, RecordId(input, record): RecordId) -> bool {
-        let word = self.0.get(&(input, record / Self::WORD_BITS));
-        word.is_some_and(|word| word >> (record % Self::WORD_BITS) & 1 == 1)
+    fn insert(&mut self, record: RecordId) {
+        let (first, bit) = RecordSet::locate(record);
+        *self.words.entry(first).or_default() |= bit;
+    }
+
+    fn contains(&self, record: RecordId) -> bool {
+        let (first, bit) = RecordSet::locate(record);
+        self.words.get(&first).is_some_and(|word| word & bit != 0)
     }
 }
 
 /// Records that follow each other, and have each brought the same number of rows to an output.
 #[derive(Serialize, Deserialize)]
-pub struct Brought {
+pub struct DeliveredRows {
     first: RecordId,
     records: u64,
     rows_each: u64,
 }
 
-impl Brought {
-    pub fn of(origins: &[Origin]) -> Vec<Brought> {
-        let mut all: Vec<Brought> = Vec::new();
+impl DeliveredRows {
+    pub fn of(origins: &[Origin]) -> Vec<DeliveredRows> {
+        let mut all: Vec<DeliveredRows> = Vec::new();
         for rows in origins.chunk_by(|left, right| left == right) {
-            let next = Brought { first: rows[0].into(), records: 1, rows_each: rows.len() as u64 };
+            let next = DeliveredRows { first: rows[0].into(), records: 1, rows_each: rows.len() as u64 };
             match all.last_mut() {
-                Some(last) if last.rows_each == next.rows_each && last.record(last.records) == next.first => {
-                    last.records += 1
-                }
+                Some(last) if last.goes_on_with(&next) => last.records += 1,
                 _ => all.push(next),
             }
         }
         all
     }
 
+    fn goes_on_with(&self, next: &DeliveredRows) -> bool {
+        self.rows_each == next.rows_each && self.record(self.records) == next.first
+    }
+
     fn record(&self, index: u64) -> RecordId {
-        RecordId(self.first.0, self.first.1 + index)
+        RecordId { number: self.first.number + index, ..self.first }
     }
 }
 
@@ -98,7 +114,7 @@ impl Finding {
         match self {
             Finding::Line(_) => 1,
             Finding::Unrun(_) => 2,
-            _ => 0,
+            Finding::Rejected(_) | Finding::HeldBack | Finding::Rows(_) => 0,
         }
     }
 }
@@ -111,8 +127,9 @@ struct Findings {
 
 impl Findings {
     fn add(&mut self, record: RecordId, finding: &Finding) -> Result<()> {
-        let mut key = Vec::from(record.0.to_be_bytes());
-        key.extend(record.1.to_be_bytes());
+        // Keys sort as bytes, so their numbers are big-endian.
+        let mut key = Vec::from(record.input.to_be_bytes());
+        key.extend(record.number.to_be_bytes());
         key.push(finding.rank());
         key.extend(self.count.to_be_bytes());
         self.count += 1;
@@ -131,34 +148,37 @@ impl Findings {
 
 /// What the findings on one record add up to.
 #[derive(Default)]
-struct Verdict {
+struct RecordVerdict {
+    /// Of the first rejection. Without one, the record is held back.
     reason: Option<Reason>,
+    /// How many of its rows have landed.
     rows: i64,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Counts {
+struct KeptCounts {
     rejected: u64,
     held_back: u64,
 }
 
 /// What has come since the last commit.
 #[derive(Default)]
-struct Waiting {
+struct SinceLastCommit {
     /// By input. A replay has its records in the backlog instead.
     rows: BTreeMap<InputId, Queue>,
-    brought: Entries<Brought>,
+    delivered: Entries<DeliveredRows>,
     findings: Entries<(RecordId, Finding)>,
     rejected: RecordSet,
 }
 
 #[derive(Default)]
-pub struct Keeper {
-    waiting: Waiting,
-    /// The one that is in the file, and whose commit is under way.
-    batch: Option<(Batch, Counts)>,
+pub struct ReplayKeeper {
+    waiting: SinceLastCommit,
+    /// The lines that are in the file, and whose commit is under way.
+    batch: Option<replay::Batch>,
+    counts_of_batch: KeptCounts,
     /// Of the commits so far.
-    counts: Counts,
+    counts: KeptCounts,
 }
 
 /// What a rejection tells of its record.
@@ -166,7 +186,10 @@ fn findings_of(reject: &Reject, plan: &Plan) -> Vec<Finding> {
     let step = reject.by.name(plan).to_owned();
     let mut findings =
         vec![Finding::Rejected(Reason { step, code: reject.code.clone(), message: reject.message.clone() })];
-    if matches!(reject.by, Rejecter::Node(node) if matches!(plan.nodes[node], Node::Output(_))) {
+    // A row was counted as delivered when it reached the output that has now rejected it.
+    if let Rejecter::Node(node) = reject.by
+        && let Node::Output(_) = plan.nodes[node]
+    {
         findings.push(Finding::Rows(-1));
     }
     findings
@@ -177,13 +200,16 @@ fn is_kept(origin: Origin, replay: &Replay) -> bool {
     origin.record > 0 && replay.inputs.contains(&InputId::at(origin.input as usize))
 }
 
-impl Keeper {
-    pub fn take_rows(&mut self, input: InputId, rows: &Rows) -> Result<()> {
+impl ReplayKeeper {
+    pub fn take_rows(&mut self, input: InputId, rows: &Batch) -> Result<()> {
         self.waiting.rows.entry(input).or_default().push(rows)
     }
 
-    pub fn note_brought(&mut self, brought: &[Brought]) -> Result<()> {
-        brought.iter().try_for_each(|brought| self.waiting.brought.push(brought))
+    pub fn note_delivered(&mut self, delivered: &[DeliveredRows]) -> Result<()> {
+        for rows in delivered {
+            self.waiting.delivered.push(rows)?;
+        }
+        Ok(())
     }
 
     pub fn note_reject(&mut self, reject: &Reject, replay: &Replay, plan: &Plan) -> Result<()> {
@@ -191,15 +217,20 @@ impl Keeper {
             return Ok(());
         }
         let mut findings = findings_of(reject, plan);
-        if let (Rejecter::Input(input), None) = (reject.by, &replay.backlog) {
+        // An input's own reject is among none of its rows, so its line is made now. A replay has the line already.
+        if let Rejecter::Input(input) = reject.by
+            && replay.backlog.is_none()
+        {
             // A record with a bad value has been read whole. Any other may be cut short, or in another encoding.
             let is_damaged = reject.code != Code::BAD_VALUE.as_str();
             findings.push(Finding::Line(line_of_refusal(input, reject, is_damaged, plan)?.to_string()));
         }
-        self.waiting.rejected.insert(reject.origin.into());
-        findings
-            .into_iter()
-            .try_for_each(|finding| self.waiting.findings.push(&(reject.origin.into(), finding)))
+        let record = RecordId::from(reject.origin);
+        self.waiting.rejected.insert(record);
+        for finding in findings {
+            self.waiting.findings.push(&(record, finding))?;
+        }
+        Ok(())
     }
 
     /// Whether the coming commit changes the file, even if no output refuses a row in it.
@@ -218,13 +249,13 @@ impl Keeper {
         replay: &Replay,
         plan: &Plan,
     ) -> Result<()> {
-        if let Some((earlier, _)) = self.batch.take() {
-            replay.file.take_back(&earlier)?;
-        } else if replay
-            .backlog
-            .as_ref()
-            .is_some_and(|backlog| backlog.due() > 0 && backlog.stamp != replay.file.stamp())
+        if let Some(earlier_attempt) = self.batch.take() {
+            replay.file.take_back(&earlier_attempt)?;
+        } else if let Some(backlog) = &replay.backlog
+            && backlog.due() > 0
+            && backlog.stamp != replay.file.stamp()
         {
+            // The replay is about to rewrite the file, which would undo someone's edit.
             return Err(Error::run(format!(
                 "{} has changed during the replay, so nothing is loaded",
                 replay.file.name()
@@ -237,77 +268,104 @@ impl Keeper {
 
         // Rows may land though a state apart from them doesn't move, and a pipe won't give those again.
         let witness = state.home.as_ref().filter(|home| home.is_shared || plan.rereads());
-        let mut batch = Batch::new(replay.backlog.is_some(), witness.map(|home| home.name.clone()));
+        let mut batch = replay::Batch::new(replay.backlog.is_some(), witness.map(|home| home.name.clone()));
+        // A test must give the same bytes each time.
         if plan.is_rehearsal {
             batch.name = "test".to_owned();
         }
         state.set_fact(&LastBatch(batch.name.clone()));
-        let (batch, counts) = self.batch.insert((batch, Counts::default()));
-        replay.file.append(batch, |write| write_lines(findings, counts, plan, write))
+        self.counts_of_batch = KeptCounts::default();
+        let batch = self.batch.insert(batch);
+        replay.file.append(batch, |write| write_lines(findings, &mut self.counts_of_batch, plan, write))
     }
 
+    /// All that is known of the records that go into the file.
     fn gather(&self, refusals: &Entries<Refusal>, replay: &Replay, plan: &Plan) -> Result<Findings> {
         let mut findings = Findings { sorter: Sorter::new(Budget::new(&plan.settings)), count: 0 };
-        let mut rejected = self.waiting.rejected.clone();
         for entry in self.waiting.findings.iter() {
             let (record, finding) = entry?;
             findings.add(record, &finding)?;
         }
+        // A copy, since another attempt at this commit may have other refusals.
+        let mut rejected = self.waiting.rejected.clone();
         for refusal in refusals.iter() {
             let refusal = refusal?;
-            let origin = refusal.origin();
-            if !is_kept(origin, replay) {
+            if !is_kept(refusal.origin(), replay) {
                 continue;
             }
-            rejected.insert(origin.into());
-            let found = if refusal.is_held_back {
+            let record = RecordId::from(refusal.origin());
+            rejected.insert(record);
+            let of_refusal = if refusal.is_held_back {
                 vec![Finding::HeldBack, Finding::Rows(-1)]
             } else {
                 findings_of(&Reject::of_refusal(plan, refusal)?, plan)
             };
-            found.iter().try_for_each(|finding| findings.add(origin.into(), finding))?;
-        }
-        for brought in self.waiting.brought.iter() {
-            let brought = brought?;
-            let all = (0..brought.records).map(|index| brought.record(index));
-            for record in all.filter(|&record| rejected.contains(record)) {
-                findings.add(record, &Finding::Rows(brought.rows_each as i64))?;
+            for finding in &of_refusal {
+                findings.add(record, finding)?;
             }
         }
-        for (&input, queue) in &self.waiting.rows {
-            for place in 0..queue.batches() {
-                let rows = queue.peek(place)?;
-                for row in (0..rows.rows()).filter(|&row| rejected.contains(rows.origins[row].into())) {
-                    let line = line_of_row(input, &rows, row, plan)?;
-                    findings.add(rows.origins[row].into(), &Finding::Line(line.to_string()))?;
+        self.gather_delivered_rows(&rejected, &mut findings)?;
+        self.gather_lines(&rejected, &mut findings, replay, plan)?;
+        Ok(findings)
+    }
+
+    fn gather_delivered_rows(&self, rejected: &RecordSet, findings: &mut Findings) -> Result<()> {
+        for delivered in self.waiting.delivered.iter() {
+            let delivered = delivered?;
+            for index in 0..delivered.records {
+                let record = delivered.record(index);
+                if rejected.contains(record) {
+                    findings.add(record, &Finding::Rows(delivered.rows_each as i64))?;
                 }
             }
         }
-        for slot in replay.backlog.iter().flat_map(|backlog| backlog.slots.iter()) {
+        Ok(())
+    }
+
+    fn gather_lines(
+        &self,
+        rejected: &RecordSet,
+        findings: &mut Findings,
+        replay: &Replay,
+        plan: &Plan,
+    ) -> Result<()> {
+        for (&input, queue) in &self.waiting.rows {
+            for place in 0..queue.batches() {
+                let rows = queue.peek(place)?;
+                for (row, &origin) in rows.origins.iter().enumerate() {
+                    if rejected.contains(origin.into()) {
+                        let line = line_of_row(input, &rows, row, plan)?;
+                        findings.add(origin.into(), &Finding::Line(line.to_string()))?;
+                    }
+                }
+            }
+        }
+        let Some(backlog) = &replay.backlog else { return Ok(()) };
+        for slot in backlog.slots.iter() {
             let slot = slot?;
-            let record = RecordId(slot.input, slot.record);
+            let record = RecordId { input: slot.input, number: slot.record };
             if !slot.is_run {
                 findings.add(record, &Finding::Unrun(slot.text))?;
             } else if rejected.contains(record) {
                 findings.add(record, &Finding::Line(slot.text))?;
             }
         }
-        Ok(findings)
+        Ok(())
     }
 
     /// After the commit.
     pub fn finish(&mut self, replay: &Replay) -> Result<()> {
-        self.waiting = Waiting::default();
-        let Some((batch, counts)) = self.batch.take() else { return Ok(()) };
-        self.counts.rejected += counts.rejected;
-        self.counts.held_back += counts.held_back;
+        self.waiting = SinceLastCommit::default();
+        let Some(batch) = self.batch.take() else { return Ok(()) };
+        self.counts.rejected += self.counts_of_batch.rejected;
+        self.counts.held_back += self.counts_of_batch.held_back;
         replay.file.finish(&batch)
     }
 
     /// After a commit that has failed. If a state can tell whether it has happened all the same, the next run asks.
     pub fn give_up(&mut self, replay: &Replay, plan: &Plan) -> Result<()> {
         match self.batch.take() {
-            Some((batch, _)) if batch.state.is_none() && plan.rereads() => replay.file.take_back(&batch),
+            Some(batch) if batch.state.is_none() && plan.rereads() => replay.file.take_back(&batch),
             _ => Ok(()),
         }
     }
@@ -320,7 +378,7 @@ impl Keeper {
     /// For the summary of a run that has succeeded, or not.
     pub fn notes(&self, replay: &Replay, has_succeeded: bool) -> Vec<String> {
         let name = replay.file.name();
-        let Counts { rejected, held_back } = self.counts;
+        let KeptCounts { rejected, held_back } = self.counts;
         let mut notes = Vec::new();
         let Some(backlog) = &replay.backlog else {
             if rejected > 0 {
@@ -350,16 +408,17 @@ impl Keeper {
 
 fn write_lines(
     findings: Findings,
-    counts: &mut Counts,
+    counts: &mut KeptCounts,
     plan: &Plan,
     write: &mut dyn FnMut(Line) -> Result<()>,
 ) -> Result<()> {
     let time = clock::now();
-    let mut verdict = Verdict::default();
-    let mut subject = None;
+    let mut verdict = RecordVerdict::default();
+    let mut current_record = None;
     findings.drain(|record, finding| {
-        if subject.replace(record) != Some(record) {
-            verdict = Verdict::default();
+        if current_record != Some(record) {
+            current_record = Some(record);
+            verdict = RecordVerdict::default();
         }
         match finding {
             Finding::Rejected(reason) => _ = verdict.reason.get_or_insert(reason),
@@ -385,4 +444,24 @@ fn write_lines(
         }
         Ok(())
     })
+}
+
+#[test]
+fn a_set_tells_apart_neighbours_and_inputs() {
+    let record = |input, number| RecordId { input, number };
+    let mut set = RecordSet::default();
+    set.insert(record(0, 63));
+    set.insert(record(1, 64));
+    assert!(set.contains(record(0, 63)) && set.contains(record(1, 64)));
+    for absent in [record(0, 62), record(0, 64), record(0, 127), record(1, 63), record(1, 0)] {
+        assert!(!set.contains(absent));
+    }
+}
+
+#[test]
+fn records_with_as_many_rows_each_are_noted_together() {
+    let origins = [1, 2, 3, 3, 4, 4, 6, 6].map(|record| Origin { record, ..Origin::default() });
+    let runs = DeliveredRows::of(&origins);
+    let runs = Vec::from_iter(runs.iter().map(|run| [run.first.number, run.records, run.rows_each]));
+    assert_eq!(runs, [[1, 2, 1], [3, 2, 2], [6, 1, 2]]);
 }

@@ -35,8 +35,13 @@ fn cannot_keep(origin: Origin, problem: impl std::fmt::Display, plan: &Plan) -> 
 /// A record that its input has rejected. Its text has not been converted.
 pub fn line_of_refusal(input: InputId, reject: &Reject, is_damaged: bool, plan: &Plan) -> Result<Line> {
     let mut line = new_line(input, reject.origin, &reject.row, plan)?;
-    let texts = line.row().into_iter().filter(|(_, json)| json.starts_with('"'));
-    line.set_unparsed(&Vec::from_iter(texts.map(|(name, _)| name)));
+    let mut unparsed = Vec::new();
+    for (name, json) in line.row() {
+        if json.starts_with('"') {
+            unparsed.push(name);
+        }
+    }
+    line.set_unparsed(&unparsed);
     if is_damaged {
         line.mark_as_damaged();
     }
@@ -55,6 +60,7 @@ pub fn line_of_row(input: InputId, rows: &Batch, row: usize, plan: &Plan) -> Res
             Some(text) if with_scanner(plan.settings.depth, |scanner| scanner.validate(&text).is_ok()) => {
                 write_compact(&mut member, &text);
             }
+            // Broken JSON is kept as a string, so that the line stays valid and a person can mend it.
             Some(text) => {
                 member += &quote(&text);
                 unparsed.push(field.name().to_owned());

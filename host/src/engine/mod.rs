@@ -1,11 +1,43 @@
 //! Runs a plan on all cores, with the same result on any number of them.
 //!
-//! A thread takes a chunk of an input and carries it, as a *wave*, through every step and through
-//! the encoding for every output, so that it stays in that core's cache. Waves hold tickets in
-//! source order. They take turns at the few nodes that need order, and what they produced is
-//! committed in ticket order. A step that gives more rows than a wave should hold sends them ahead
-//! as child waves, whose tickets stand just before their parent's.
+//! # Words
+//!
+//! - A **wave** is the rows that come from one chunk of an input, as they move through the plan.
+//! - A **ticket** is a wave's place in the input's order. The [`Line`] holds all tickets that are under way.
+//! - A wave has its **turn** at a node when all waves with earlier tickets have passed that node.
+//! - A **child** is a wave with some of another wave's rows. Its ticket stands just before its parent's.
+//! - A wave's **payload** is what remains of it at the end: encoded rows, rejects, warnings and positions.
+//!
+//! # How a run works
+//!
+//! One thread carries a wave through every step and encodes it for every output, so the rows stay in that core's
+//! cache. A thread for each step, with queues between them, would move every row between cores at every step, and
+//! the slowest step would leave the other cores idle.
+//!
+//! Two rules make the result independent of timing. A wave waits for its turn at each node that depends on the
+//! order of rows. And nothing that a user can see happens in a wave: the [`Committer`] takes the payloads one at
+//! a time in the order of their tickets, and only it writes, counts and reports. A failure travels in a payload
+//! too, so of several failures the first in the input is the one that is reported.
+//!
+//! # Where things are
+//!
+//! | The way of a row | |
+//! |---|---|
+//! | `read`, `pace` | Make waves of an input, and mark those after which the job commits |
+//! | `wave`, `carry` | What a wave holds, and how it goes from node to node |
+//! | `step`, `outlet` | Give rows to a step, and take what it gives |
+//! | `merge`, `records` | Join several ports; let whole records into a merging output |
+//!
+//! | The way of a commit | |
+//! |---|---|
+//! | `payload`, `commit` | What a wave leaves, and how it is written |
+//! | `publish`, `unfinished` | Make all that has been written appear at once |
+//! | `rejects`, `shown_row`, `set_aside`, `rejects_file` | Rejected rows |
+//! | `keeper`, `kept_line` | The records of those, for a replay |
+//! | `accounts`, `watch`, `finish`, `summary` | Counts, logs and metrics; the end of a run, and its report |
 
+mod accounts;
+mod carry;
 mod commit;
 mod finish;
 mod keeper;
@@ -13,13 +45,16 @@ mod kept_line;
 mod merge;
 mod outlet;
 mod pace;
+mod payload;
 mod publish;
 mod read;
 mod records;
 mod rejects;
 mod rejects_file;
 mod set_aside;
+mod shown_row;
 mod step;
+mod summary;
 mod unfinished;
 mod watch;
 mod wave;
@@ -28,10 +63,10 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use commit::{Committer, Payload};
-pub(crate) use set_aside::REJECTS_ADVICE;
+use commit::Committer;
+use payload::Payload;
+pub(crate) use rejects::REJECTS_ADVICE;
 pub use watch::Watching;
-use wave::Wave;
 
 use crate::id::{ById, InputId, NodeId, PortId};
 use crate::input::{Context, DOCUMENT_BYTES};
@@ -39,6 +74,9 @@ use crate::output::Writing;
 use crate::parallel::{Line, Pool, lock};
 use crate::plan::{Node, Plan};
 use crate::{Report, Result};
+
+/// Enough rows to make the cost of a call into a plugin vanish. Most chunks reach their limit of bytes first.
+const DEFAULT_BATCH_ROWS: usize = 8192;
 
 #[derive(Clone, Debug)]
 pub struct RunOptions {
@@ -55,10 +93,9 @@ pub struct RunOptions {
 
 impl Default for RunOptions {
     fn default() -> Self {
-        let threads = std::thread::available_parallelism().map_or(1, usize::from);
         RunOptions {
-            threads,
-            batch_rows: 8192,
+            threads: std::thread::available_parallelism().map_or(1, usize::from),
+            batch_rows: DEFAULT_BATCH_ROWS,
             document_bytes: DOCUMENT_BYTES,
             deny_warnings: false,
             is_timed: false,
@@ -82,91 +119,119 @@ impl RunOptions {
 /// Runs the plan. A failure is in the report.
 pub fn run(mut plan: Plan, options: &RunOptions) -> Report {
     let started = Instant::now();
-    // Freeing one large block teaches glibc to keep its heap between chunks. Otherwise it returns
-    // each chunk's buffers to the kernel, in plugins too, and the page faults cost more than parsing.
-    drop(std::hint::black_box(Vec::<u8>::with_capacity(8 << 20)));
+    keep_heap_between_chunks();
     let context = options.context(&plan);
     let pool = context.pool.clone();
     let reserved = std::mem::take(&mut plan.reserved);
     let mut writing = Writing::new(plan.settings.clone(), plan.control.clone(), pool.clone(), reserved);
     writing.replaying.clone_from(&plan.replaying);
+
     let mut report = pool.alone(|| {
         let engine = Engine::new(&plan, context, &writing, options);
         let flowed = engine.flow();
-        let (tally, outcome) = engine.stop(flowed);
-        finish::finish(plan, tally, outcome, &writing)
+        let ending = engine.stop(flowed);
+        ending.finish(plan, &writing)
     });
-    (report.seconds, report.timing) = (started.elapsed().as_secs_f64(), pool.timing());
+    report.seconds = started.elapsed().as_secs_f64();
+    report.timing = pool.timing();
     report
 }
 
+/// glibc keeps freed memory up to twice the size of the largest block that has been freed. Without this it returns
+/// each chunk's buffers to the kernel, in plugins too, and the page faults cost more than parsing.
+fn keep_heap_between_chunks() {
+    const LARGER_THAN_ANY_CHUNK: usize = 8 << 20;
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(LARGER_THAN_ANY_CHUNK)));
+}
+
+/// What all threads of a run share.
 struct Engine<'p> {
     plan: &'p Plan,
     context: Context,
     writing: &'p Writing,
-    /// The stages of this line are the gate and the nodes.
     line: Line<Payload>,
-    gate: Mutex<pace::Gate>,
-    states: ById<NodeId, State<'p>>,
-    rows: ById<PortId, AtomicU64>,
-    skipped: ById<PortId, AtomicBool>,
+    commit_gate: Mutex<pace::CommitGate>,
+    nodes: ById<NodeId, RunningNode<'p>>,
+    ports: ById<PortId, RunningPort>,
     committer: Mutex<Committer>,
 }
 
+/// What a node remembers from wave to wave. Each kind of node uses one of the last three fields.
 #[derive(Default)]
-struct State<'p> {
+struct RunningNode<'p> {
     is_needed: bool,
     /// The input with whose end the node ends.
     last_input: InputId,
-    skipped: AtomicBool,
-    step: step::Workers<'p>,
-    merge: merge::Queues,
-    records: Mutex<records::Tally>,
+    /// Set when the node ends, if all ports that it gets its rows from were skipped.
+    is_skipped: AtomicBool,
+    step: step::RunningStep<'p>,
+    merge: merge::WaitingRows,
+    records: Mutex<records::AdmittedRecords>,
+}
+
+/// These are read only after all earlier waves are done, so they need no ordering of their own.
+#[derive(Default)]
+struct RunningPort {
+    rows: AtomicU64,
+    /// Its branch doesn't run, and the outputs on it leave their files and tables as they are.
+    is_skipped: AtomicBool,
+}
+
+impl RunningNode<'_> {
+    fn new(node: &Node, plan: &Plan) -> Self {
+        let sources = node.sources();
+        let last_inputs = sources.iter().map(|&port| plan.ports[port].last_input);
+        RunningNode {
+            is_needed: plan.is_needed(node),
+            last_input: plan.last_read(last_inputs).unwrap_or_default(),
+            ..RunningNode::default()
+        }
+    }
 }
 
 impl<'p> Engine<'p> {
     fn new(plan: &'p Plan, context: Context, writing: &'p Writing, options: &RunOptions) -> Self {
-        let state = |node: &Node| State {
-            is_needed: plan.is_needed(node),
-            last_input: plan
-                .last_read(node.sources().iter().map(|&port| plan.ports[port].last_input))
-                .unwrap_or_default(),
-            ..State::default()
-        };
         Engine {
             plan,
             line: Line::new(context.control.clone()),
             context,
             writing,
-            states: plan.nodes.map(state),
-            rows: plan.ports.map(|_| AtomicU64::new(0)),
-            skipped: plan.ports.map(|_| AtomicBool::new(false)),
+            commit_gate: Mutex::default(),
+            nodes: plan.nodes.map(|node| RunningNode::new(node, plan)),
+            ports: plan.ports.map(|_| RunningPort::default()),
             committer: Mutex::new(Committer::new(plan, options)),
-            gate: Mutex::default(),
         }
     }
 
+    /// Moves all rows. The inputs are read one after another, each on all threads.
     fn flow(&self) -> Result<()> {
-        let is_needed = |input: InputId| self.plan.ports[self.plan.input_ports[input]].is_needed;
-        if let Some(missing) =
-            self.plan.inputs.iter().find_map(|(id, input)| input.missing.clone().filter(|_| is_needed(id)))
-        {
-            return Err(missing);
+        // A missing file fails the run before any output is touched.
+        for (id, input) in self.plan.inputs.iter() {
+            if let Some(missing) = &input.missing
+                && self.plan.is_input_needed(id)
+            {
+                return Err(missing.clone());
+            }
         }
         lock(&self.committer).open(self.plan, self.writing)?;
-        for &input in &self.plan.reading_order {
-            if self.plan.inputs[input].is_skipped {
-                self.skipped[self.plan.input_ports[input]].store(true, Ordering::Relaxed);
-            } else if is_needed(input) {
-                self.read(&self.plan.inputs[input])?;
+
+        for &id in &self.plan.reading_order {
+            let input = &self.plan.inputs[id];
+            if input.is_skipped {
+                self.ports[self.plan.input_ports[id]].is_skipped.store(true, Ordering::Relaxed);
+            } else if self.plan.is_input_needed(id) {
+                self.read(input)?;
             }
-            let last = Wave { ends: Some(input), ..Wave::new(self.line.append(), self.plan) };
-            self.context.pool.with_helpers(|| self.carry(last, None, Ok(())))?;
+            self.end_input(id)?;
         }
         Ok(())
     }
 
-    fn is_skipped(&self, port: PortId) -> bool {
-        self.skipped[port].load(Ordering::Relaxed)
+    /// Sends the wave that tells every node of an input's end. Steps give the rows that they have held in it.
+    fn end_input(&self, input: InputId) -> Result<()> {
+        let mut wave = self.next_wave();
+        wave.ends_input = Some(input);
+        // One thread carries it, so the others are free to compress and store what it gives.
+        self.context.pool.with_helpers(|| self.carry(wave, None, Ok(())))
     }
 }

@@ -1,36 +1,47 @@
 //! Makes waves of an input's rows.
+//!
+//! Each thread claims a share of the input and draws a ticket with it, so tickets are in the input's order. It reads
+//! the share, carries the rows through the plan, and claims the next.
 
 use jsonmill_sdk::batch::Batch;
 
-use super::pace::GATE;
+use super::Engine;
+use super::payload::{InputMarks, Intake};
 use super::rejects::Reject;
-use super::watch::Intake;
-use super::{Engine, Wave};
+use super::wave::{GATE_STAGE, Wave};
 use crate::Result;
 use crate::input::{Decoded, Input, Reading, Taker};
 use crate::plan::Pace;
 
 impl Engine<'_> {
-    /// A failure goes the way of the waves, to the committer.
+    /// A failure to read is not returned: it goes to the committer in a wave, after the rows before it.
     pub(super) fn read(&self, input: &Input) -> Result<()> {
-        let pace = self
-            .plan
-            .pace
-            .filter(|_| !self.plan.lookup_tables.contains(&input.id) && !self.context.control.is_draining());
+        let pace = self.pace_of(input);
+        // A first Ctrl-C may end a stream with a commit. Any other input would be left half read.
         self.context.control.allow_draining(pace.is_some() && input.is_pipe());
         match pace {
-            Some(pace) => self.with_clock(pace, || self.read_waves(input, Some(pace)))?,
-            None => self.read_waves(input, None),
+            Some(pace) => self.with_commit_clock(pace, || self.read_on_all_threads(input, Some(pace))),
+            None => {
+                self.read_on_all_threads(input, None);
+                Ok(())
+            }
         }
-        Ok(())
     }
 
-    fn read_waves(&self, input: &Input, pace: Option<Pace>) {
+    /// How often the job commits while it reads this input, if it does.
+    fn pace_of(&self, input: &Input) -> Option<Pace> {
+        // A lookup table gives no rows to commit, and a run that is stopping commits once more at its end.
+        if self.plan.lookup_tables.contains(&input.id) || self.context.control.is_draining() {
+            return None;
+        }
+        self.plan.pace
+    }
+
+    fn read_on_all_threads(&self, input: &Input, pace: Option<Pace>) {
         let reading = Reading::new(input, &self.context);
         self.context.pool.spread(usize::MAX, || {
-            while let Some((claim, ticket)) = reading.claim_with(|| self.line.append()) {
-                let wave = Wave::new(ticket, self.plan);
-                let mut loader = Loader { engine: self, input, wave, pace };
+            while let Some((claim, wave)) = reading.claim_with(|| self.next_wave()) {
+                let mut loader = WaveLoader { engine: self, input, pace, wave };
                 let read = claim.read(&mut loader);
                 if self.carry(loader.wave, None, read).is_err() {
                     break;
@@ -38,62 +49,67 @@ impl Engine<'_> {
             }
         });
     }
-}
 
-/// Puts the last rows of a claim into its wave, and sends any others ahead of that.
-struct Loader<'a, 'p> {
-    engine: &'a Engine<'p>,
-    input: &'a Input,
-    wave: Wave,
-    pace: Option<Pace>,
-}
-
-impl Loader<'_, '_> {
-    fn load(&self, decoded: Decoded, mut wave: Wave) -> Wave {
+    fn load(&self, input: &Input, decoded: Decoded, wave: &mut Wave) {
         wave.payload.intake = Some(Intake {
-            input: self.input.id,
+            input: input.id,
             rows: decoded.batch.as_ref().map_or(0, Batch::rows) as u64,
             records: decoded.records() as u64,
         });
-        let refusals = decoded.refusals.into_iter();
-        wave.payload.rejects.extend(refusals.map(|refusal| Reject::of_input(self.input.id, refusal)));
-        wave.marks = (!decoded.marks.is_empty()).then_some((self.input.id, decoded.marks));
-        if let Some(batch) = decoded.batch {
-            if let Some(replay) = &self.engine.plan.replay
-                && replay.backlog.is_none()
-                && replay.inputs.contains(&self.input.id)
-            {
-                wave.payload.records = Some((self.input.id, batch.clone()));
-            }
-            self.engine.put(&mut wave, self.engine.plan.input_ports[self.input.id], batch);
+        for refusal in decoded.refusals {
+            wave.payload.rejects.push(Reject::of_input(input.id, refusal));
         }
-        wave
+        if !decoded.marks.is_empty() {
+            wave.marks = Some(InputMarks { input: input.id, marks: decoded.marks });
+        }
+        let Some(batch) = decoded.batch else { return };
+        if self.plan.replay.as_ref().is_some_and(|replay| replay.needs_rows_of(input.id)) {
+            wave.payload.input_rows = Some((input.id, batch.clone()));
+        }
+        self.put(wave, self.plan.input_ports[input.id], batch);
     }
 }
 
-impl Taker for Loader<'_, '_> {
-    fn take(&mut self, decoded: Decoded, is_last: bool) -> Result<()> {
-        let engine = self.engine;
-        let own = self.wave.ticket;
-        let cuts = self.pace.map_or(Ok(Vec::new()), |pace| engine.cuts(&decoded, self.input, pace, own))?;
-        let mut parts = decoded.split(&cuts);
-        let decoded = parts.pop().unwrap_or_default();
+/// Puts the last rows of a claim into the claim's wave, and sends any others ahead in waves of their own.
+struct WaveLoader<'a, 'p> {
+    engine: &'a Engine<'p>,
+    input: &'a Input,
+    pace: Option<Pace>,
+    wave: Wave,
+}
+
+impl WaveLoader<'_, '_> {
+    fn send_ahead(&self, decoded: Decoded, ends_commit: bool) -> Result<()> {
+        let mut wave = self.engine.wave_before(self.wave.ticket);
+        wave.ends_commit = ends_commit;
+        self.engine.load(self.input, decoded, &mut wave);
+        self.engine.carry(wave, None, Ok(()))
+    }
+
+    /// Sends ahead the records that complete a commit, and gives those that follow the last such commit.
+    fn send_commits(&self, decoded: Decoded, pace: Pace) -> Result<Decoded> {
+        let commit_points = self.engine.commit_points(&decoded, self.input, pace, self.wave.ticket)?;
+        let mut parts = decoded.split(&commit_points);
+        let rest = parts.pop().unwrap_or_default();
         for part in parts {
-            let wave = self
-                .load(part, Wave { commits: true, ..Wave::new(engine.line.insert_before(own), engine.plan) });
-            engine.carry(wave, None, Ok(()))?;
+            self.send_ahead(part, true)?;
         }
-        if is_last && self.pace.is_some() {
-            engine.line.pass(own, GATE);
+        Ok(rest)
+    }
+}
+
+impl Taker for WaveLoader<'_, '_> {
+    fn take(&mut self, mut decoded: Decoded, is_last: bool) -> Result<()> {
+        if let Some(pace) = self.pace {
+            decoded = self.send_commits(decoded, pace)?;
+            if is_last {
+                self.engine.line.pass(self.wave.ticket, GATE_STAGE);
+            }
         }
-        let wave = self.load(
-            decoded,
-            Wave::new(if is_last { own } else { engine.line.insert_before(own) }, engine.plan),
-        );
         if !is_last {
-            return engine.carry(wave, None, Ok(()));
+            return self.send_ahead(decoded, false);
         }
-        self.wave = wave;
+        self.engine.load(self.input, decoded, &mut self.wave);
         Ok(())
     }
 }

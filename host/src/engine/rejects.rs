@@ -1,17 +1,20 @@
-//! Rejected rows, and how they are shown.
+//! A rejected row: where it comes from, who has rejected it, and why.
 
-use jsonmill_abi::{DocumentRef, Origin};
-use jsonmill_json::text::{inside_quotes, quote, write_compact};
-use jsonmill_sdk::batch::{Array, Batch, Builder, Raw, Schema};
-use jsonmill_sdk::driver::{error, failure, with_scanner};
-use jsonmill_sdk::{Settings, Type, Value};
+use jsonmill_abi::Origin;
+use jsonmill_sdk::Code;
+use jsonmill_sdk::batch::{Array, Batch, Raw, Schema};
+use jsonmill_sdk::driver::{error, failure};
 
-use crate::id::{Id, InputId, NodeId};
-use crate::input::{Refusal, SHOWN_BYTES, show_bytes, show_whole};
+use super::shown_row::{LongValues, cut_values, show_row};
+use crate::id::{InputId, NodeId};
+use crate::input::{self, SHOWN_BYTES};
+use crate::output::{self, MOST_IN_A_ROW};
 use crate::plan::{Node, Plan};
-use crate::{Error, Result, output};
+use crate::{Error, Result};
 
-/// Who rejected a row. They order as they stand in the job.
+pub const REJECTS_ADVICE: &str = "to set such rows aside and go on, add a [rejects] section to the job";
+
+/// Who has rejected a row, or given a warning. They sort as they stand in the job.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rejecter {
     Input(InputId),
@@ -25,27 +28,61 @@ pub struct Reject {
     pub by: Rejecter,
     pub code: String,
     pub message: String,
-    /// A JSON object; empty if no file will take it.
+    /// A JSON object. It is empty if no file will take it.
     pub row: String,
 }
 
 impl Reject {
     fn new(origin: Origin, by: Rejecter, error: jsonmill_sdk::Error, row: String) -> Reject {
         let failure = failure(error);
-        Reject {
-            origin,
-            lines_down: 0,
-            by,
-            code: failure.code.unwrap_or_else(|| "bad_row".to_owned()),
-            message: failure.message,
-            row,
+        let code = failure.code.unwrap_or_else(|| Code::BAD_ROW.as_str().to_owned());
+        Reject { origin, lines_down: 0, by, code, message: failure.message, row }
+    }
+
+    /// A record that its input couldn't make a row of. It stays whole here, since a replay file may need it.
+    pub fn of_input(input: InputId, refusal: input::Refusal) -> Reject {
+        Reject::new(refusal.origin, Rejecter::Input(input), refusal.error, refusal.row)
+    }
+
+    /// A row that a step or an output has rejected while its wave was under way.
+    pub fn of_row(
+        plan: &Plan,
+        node: NodeId,
+        schema: &Schema,
+        batch: &Batch,
+        row: usize,
+        error: jsonmill_sdk::Error,
+    ) -> Reject {
+        tell_input(plan, batch, row);
+        let origin = batch.origins[row];
+        let mut shown = String::new();
+        if plan.shows_rejected_rows() {
+            // A record from a pipe or a connector has no other copy. But one that is rejected for each of its
+            // many parts needs only one.
+            let has_other_copy = plan.is_in_a_file(origin) || repeats_previous(batch, row);
+            let long_values = if has_other_copy { LongValues::Cut } else { LongValues::Whole };
+            shown = show_row(schema, batch, row, long_values, &plan.settings);
         }
+        Reject::new(origin, Rejecter::Node(node), error, shown)
+    }
+
+    /// A row that an output's destination has refused.
+    pub fn of_refusal(plan: &Plan, refusal: output::Refusal) -> Result<Reject> {
+        let Some(node) = plan.node_of_output(refusal.output) else {
+            return Err(Error::run("internal error: a row was refused by no output"));
+        };
+        let origin = refusal.origin();
+        let row = if plan.is_in_a_file(origin) { cut_values(&refusal.data) } else { refusal.data };
+        Ok(Reject::new(origin, Rejecter::Node(node), error(refusal.failure), row))
     }
 
     /// The line of the rejected value, if it differs from the record's.
-    pub fn value_line(&self) -> Option<u64> {
-        (self.lines_down > 0 && self.origin.line > 0)
-            .then(|| self.origin.line.saturating_add(self.lines_down))
+    pub fn value_line(&self, plan: &Plan) -> Option<u64> {
+        if self.lines_down == 0 {
+            return None;
+        }
+        let record_line = plan.line_of(self.origin)?;
+        Some(record_line.saturating_add(self.lines_down))
     }
 
     /// The message, unless the job keeps data out. Any part of a plugin's or a server's text may be data.
@@ -57,43 +94,42 @@ impl Reject {
         }
     }
 
-    /// A row that an output's destination has refused.
-    pub fn of_refusal(plan: &Plan, refusal: output::Refusal) -> Result<Reject> {
-        let refuser = plan.outputs().find(|(_, output)| output.destination.id == refusal.output);
-        let (node, _) =
-            refuser.ok_or_else(|| Error::run("internal error: a row was refused by no output"))?;
-        let origin = refusal.origin();
-        let row = if plan.is_in_a_file(origin) { cut_values(&refusal.data) } else { refusal.data };
-        Ok(Reject::new(origin, Rejecter::Node(node), error(refusal.failure), row))
+    /// The job's failure, if this is the first reject that it doesn't allow.
+    pub fn as_one_too_many(&self, plan: &Plan) -> Error {
+        let advice = match plan.rejects.as_ref().and_then(|rejects| rejects.max) {
+            Some(max) => format!("\n  that passes `max = {max}` under [rejects]"),
+            // The file is read in the wrong format, so every line would be set aside.
+            None if self.message.ends_with(jsonmill_sdk::driver::SEVERAL_LINES) => String::new(),
+            None => format!("\n  {REJECTS_ADVICE}"),
+        };
+        Error::run(format!("{} rejected a row{}{advice}", self.by.label(plan), self.circumstances(plan)))
     }
 
-    /// Its row is whole, as the input has given it.
-    pub fn of_input(input: InputId, refusal: Refusal) -> Reject {
-        Reject::new(refusal.origin, Rejecter::Input(input), refusal.error, refusal.row)
+    /// The job's failure, if this is one of too many that a destination has refused in a row.
+    pub fn as_one_of_a_streak(&self, plan: &Plan) -> Error {
+        Error::run(format!(
+            "{} refused {MOST_IN_A_ROW} records in a row, such as this one{}\n  \
+             that points to a wrong setting; if the records are at fault, set `max` under [rejects] to go on",
+            self.by.label(plan),
+            self.circumstances(plan)
+        ))
     }
 
-    pub fn of_row(
-        plan: &Plan,
-        node: NodeId,
-        schema: &Schema,
-        batch: &Batch,
-        row: usize,
-        error: jsonmill_sdk::Error,
-    ) -> Reject {
-        tell_input(plan, batch, row);
-        let mut shown = String::new();
-        if plan.shows_rejected_rows() {
-            // A record from a pipe or a connector has no other copy. But one that is rejected for each of its
-            // many parts needs only one.
-            let is_whole = !plan.is_in_a_file(batch.origins[row]) && !repeats_previous(batch, row);
-            shown = show_row(schema, batch, row, is_whole, &plan.settings);
+    /// Where the row comes from, and why it was rejected.
+    fn circumstances(&self, plan: &Plan) -> String {
+        let mut text = String::new();
+        if let Some(place) = plan.place(self.origin) {
+            text += &format!(" from {place}");
         }
-        Reject::new(batch.origins[row], Rejecter::Node(node), error, shown)
+        if let Some(line) = self.value_line(plan) {
+            text += &format!(" (the value is on line {line})");
+        }
+        text + &format!(": {} [{}]", self.shown_message(plan), self.code)
     }
 }
 
 impl Rejecter {
-    /// How the rejects file names it.
+    /// How the rejects file and the metrics name it.
     pub fn name(self, plan: &Plan) -> &str {
         match self {
             Rejecter::Input(input) => &plan.inputs[input].name,
@@ -116,124 +152,35 @@ impl Rejecter {
             },
         }
     }
+
+    /// A step by its bare name, and any other by its label.
+    pub fn name_in_warnings(self, plan: &Plan) -> String {
+        if let Rejecter::Node(node) = self
+            && let Node::Step(step) = &plan.nodes[node]
+        {
+            return step.name.clone();
+        }
+        self.label(plan)
+    }
 }
 
-/// Lets the input of a rejected row see it.
+/// Shows a rejected row to its input, which may learn from it that the whole file is broken.
 pub fn tell_input(plan: &Plan, batch: &Batch, row: usize) {
-    if let Some(input) = plan.inputs.get(InputId::at(batch.origins[row].input as usize)) {
+    if let Some(input) = plan.input_of(batch.origins[row]) {
         input.note_rejected(batch, row, plan.settings.depth);
     }
 }
 
-/// Whether a row is the very same as the one before it.
+/// Whether a row comes from the same record as the one before it, and has the same long values.
 fn repeats_previous(batch: &Batch, row: usize) -> bool {
-    let is_same = |column: &Array| match (column.raw(row - 1), column.raw(row)) {
+    if row == 0 || batch.origins[row - 1] != batch.origins[row] {
+        return false;
+    }
+    // Comparing the bytes would take as long as the copying that this is to spare.
+    let would_lose_nothing = |column: &Array| match (column.raw(row - 1), column.raw(row)) {
         (Raw::Text(before), Raw::Text(text)) => text.len() <= SHOWN_BYTES || std::ptr::eq(before, text),
         (Raw::Document(before), Raw::Document(document)) => before.extent().bytes == document.extent().bytes,
         _ => true,
     };
-    row > 0 && batch.origins[row - 1] == batch.origins[row] && batch.columns.iter().all(is_same)
-}
-
-/// The first bytes of a document, or in their place why they can't be read.
-fn start_of(document: &DocumentRef, most: usize) -> Vec<u8> {
-    let mut bytes = vec![0; document.extent().bytes.min(most as u64) as usize];
-    document
-        .read_at(0, bytes.as_mut_slice().into())
-        .into_result()
-        .map_or_else(|problem| problem.into_bytes().into(), |()| bytes)
-}
-
-/// Enough to be cut at the end of a character.
-fn head(document: &DocumentRef) -> Vec<u8> {
-    start_of(document, SHOWN_BYTES + 4)
-}
-
-/// Valid JSON compact, and any other text as a string.
-fn write_text(out: &mut String, text: &str, settings: &Settings) {
-    let is_valid = with_scanner(settings.depth, |scanner| scanner.validate(text).is_ok());
-    if is_valid { write_compact(out, text) } else { out.push_str(&quote(text)) }
-}
-
-fn show_value(column: &Array, row: usize, is_whole: bool, settings: &Settings) -> String {
-    let most = if is_whole { settings.record_bytes.max(SHOWN_BYTES) } else { SHOWN_BYTES };
-    let mut json = String::new();
-    match column.raw(row) {
-        Raw::Text(text) if text.len() > most => json = quote(&show_bytes(text.as_bytes())),
-        Raw::Text(text) if column.column_type() == Type::Json => write_text(&mut json, text, settings),
-        Raw::Document(document) if document.extent().bytes > most as u64 => {
-            json = quote(&show_bytes(&head(document)));
-        }
-        Raw::Document(document) => {
-            let text = show_whole(&start_of(document, most));
-            if document.failure().is_empty() {
-                write_text(&mut json, &text, settings);
-            } else {
-                json = quote(&text);
-            }
-        }
-        _ => column.get(row).write_json(&mut json),
-    }
-    json
-}
-
-fn show_row(schema: &Schema, batch: &Batch, row: usize, is_whole: bool, settings: &Settings) -> String {
-    let mut members = Vec::new();
-    for (field, column) in schema.fields.iter().zip(&batch.columns) {
-        members.push(format!("{}:{}", quote(field.name()), show_value(column, row, is_whole, settings)));
-    }
-    if schema.open
-        && let Some(Raw::Text(object)) = batch.columns.last().map(|column| column.raw(row))
-        && object != "{}"
-    {
-        let object = if is_whole { object.to_owned() } else { cut_values(object) };
-        members.push(inside_quotes(&object).to_owned());
-    }
-    format!("{{{}}}", members.join(","))
-}
-
-/// A JSON object with each long value as a string of its start.
-pub fn cut_values(object: &str) -> String {
-    if object.len() <= SHOWN_BYTES {
-        return object.to_owned();
-    }
-    let mut members = Vec::new();
-    with_scanner(usize::MAX, |scanner| {
-        for member in scanner.scan(object).into_iter().flat_map(|object| object.children()) {
-            let name = quote(&member.name().unwrap_or_default());
-            if member.source().len() <= SHOWN_BYTES {
-                members.push(format!("{name}:{}", member.source()));
-            } else {
-                let text = member.as_str().unwrap_or(member.source().into());
-                members.push(format!("{name}:{}", quote(&show_bytes(text.as_bytes()))));
-            }
-        }
-    });
-    format!("{{{}}}", members.join(","))
-}
-
-/// The rows with their broken JSON as strings, so that whoever reads a `rejected` port can take them.
-pub fn readable(batch: Batch, settings: &Settings) -> Batch {
-    let mend = |column: Array| {
-        if column.is_checked() {
-            return column;
-        }
-        let mut builder = Builder::new(Type::Json);
-        let mut json = String::new();
-        for row in 0..column.0.rows {
-            json.clear();
-            match column.raw(row) {
-                Raw::Text(text) => write_text(&mut json, text, settings),
-                Raw::Document(document) if document.failure().is_empty() => {
-                    builder.push_document(document.clone());
-                    continue;
-                }
-                Raw::Document(document) => json = quote(&String::from_utf8_lossy(&head(document))),
-                Raw::Null => json.push_str("null"),
-            }
-            builder.push(if json == "null" { Value::Null } else { Value::String(&json) });
-        }
-        builder.finish()
-    };
-    Batch { origins: batch.origins, columns: batch.columns.into_iter().map(mend).collect() }
+    batch.columns.iter().all(would_lose_nothing)
 }

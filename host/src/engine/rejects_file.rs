@@ -1,4 +1,7 @@
-//! The file that keeps rejected rows.
+//! The file that shows rejected rows to people.
+//!
+//! It is written as the job runs, so that it also tells of a run that fails. But the rejects of a step that holds
+//! rows back, and those of a database, come late. A job that runs once sorts the file at its end if it must.
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
@@ -7,7 +10,8 @@ use std::path::Path;
 use jsonmill_abi::Origin;
 use jsonmill_json::text::quote;
 
-use super::rejects::{Reject, Rejecter, cut_values};
+use super::rejects::{Reject, Rejecter};
+use super::shown_row::cut_values;
 use crate::id::Id;
 use crate::plan::Plan;
 use crate::report::FileReport;
@@ -15,16 +19,17 @@ use crate::spool::{Block, Spool};
 use crate::store::{Address, Ranges, Showing, descriptor, make_private, sync_file};
 use crate::{Error, Result, clock};
 
-/// Written as the job runs. Rows that a step held back come late, so it may need sorting at the end.
 pub struct RejectsFile {
     address: Address,
     stream: Box<dyn Write + Send>,
-    written: Extent,
+    written: WrittenSoFar,
     /// What was there before the lines that may yet be taken back.
-    kept: Option<Extent>,
-    /// For each line: its input, its record, its rejecter and its length.
+    kept: Option<WrittenSoFar>,
+    /// A [`LineEntry`] for each line.
     index: Spool,
+    /// The parts of the index that have not been taken back.
     blocks: Vec<Block>,
+    /// What the latest line sorts by.
     last: Option<(Origin, Rejecter)>,
     is_sorted: bool,
     /// It holds the rows of earlier runs too, and stays in the order of writing.
@@ -35,10 +40,52 @@ pub struct RejectsFile {
 
 /// How much this run has written.
 #[derive(Clone, Copy, Default)]
-struct Extent {
+struct WrittenSoFar {
     rows: u64,
     bytes: u64,
     blocks: usize,
+}
+
+/// What sorting needs to know of a line. Entries sort in the order of their fields.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct LineEntry {
+    input: u64,
+    record: u64,
+    /// 0 for an input, and for a node its place in the plan from 1.
+    rejecter: u64,
+    /// Where the line starts in the file.
+    offset: u64,
+    length: u64,
+}
+
+impl LineEntry {
+    const BYTES: usize = size_of::<LineEntry>();
+
+    fn new(reject: &Reject, offset: u64, length: u64) -> LineEntry {
+        let rejecter = match reject.by {
+            Rejecter::Input(_) => 0,
+            Rejecter::Node(node) => node.index() as u64 + 1,
+        };
+        LineEntry {
+            input: reject.origin.input.into(),
+            record: reject.origin.record,
+            rejecter,
+            offset,
+            length,
+        }
+    }
+
+    fn write_to(&self, index: &mut Vec<u8>) {
+        for number in [self.input, self.record, self.rejecter, self.offset, self.length] {
+            index.extend(number.to_le_bytes());
+        }
+    }
+
+    fn read(bytes: &[u8; LineEntry::BYTES]) -> LineEntry {
+        let (words, _) = bytes.as_chunks();
+        let word = |place: usize| u64::from_le_bytes(words[place]);
+        LineEntry { input: word(0), record: word(1), rejecter: word(2), offset: word(3), length: word(4) }
+    }
 }
 
 impl RejectsFile {
@@ -55,21 +102,27 @@ impl RejectsFile {
         Ok(RejectsFile {
             address,
             stream,
-            written: Extent::default(),
+            written: WrittenSoFar::default(),
             kept: None,
             index: Spool::default(),
             blocks: Vec::new(),
             last: None,
             is_sorted: true,
             appends,
+            // Its lines come from many runs. But a test must give the same bytes each time.
             has_times: appends && !plan.is_rehearsal,
             is_synced: true,
         })
     }
 
     pub fn sync(&mut self) -> Result<()> {
-        let path = self.address.path.as_deref().filter(|_| !std::mem::replace(&mut self.is_synced, true));
-        path.map_or(Ok(()), sync_file).map_err(|error| Error::writing(&self.address.name, error))
+        if !self.is_synced
+            && let Some(path) = &self.address.path
+        {
+            sync_file(path).map_err(|error| Error::writing(&self.address.name, error))?;
+            self.is_synced = true;
+        }
+        Ok(())
     }
 
     pub fn report(&self) -> FileReport {
@@ -105,9 +158,7 @@ impl RejectsFile {
             line += &format!(r#""time":"{}","#, clock::now());
         }
         line += &format!(r#""step":{},{}"#, quote(reject.by.name(plan)), place_of(reject.origin, plan));
-        if let Some(value_line) = reject.value_line()
-            && plan.spot_of(reject.origin).is_none()
-        {
+        if let Some(value_line) = reject.value_line(plan) {
             line += &format!(r#","value_line":{value_line}"#);
         }
         line += &format!(r#","error_code":{}"#, quote(&reject.code));
@@ -115,6 +166,7 @@ impl RejectsFile {
         if plan.keeps_rejected_data() {
             line += r#","row":"#;
             match reject.by {
+                // Any other row has been cut already, if it may be.
                 Rejecter::Input(_) if plan.is_in_a_file(reject.origin) => line += &cut_values(&reject.row),
                 _ => line += &reject.row,
             }
@@ -125,14 +177,16 @@ impl RejectsFile {
     pub fn write(&mut self, rejects: &[Reject], plan: &Plan) -> Result<()> {
         let mut text = String::new();
         let mut index = Vec::new();
-        for reject @ Reject { origin, by, .. } in rejects {
+        for reject in rejects {
             let line = self.line_of(reject, plan);
             let line = crate::secrets::hide_in_json(&line);
+            let offset = self.written.bytes + text.len() as u64;
+            LineEntry::new(reject, offset, line.len() as u64).write_to(&mut index);
             text += &line;
-            let rank = if let Rejecter::Node(node) = by { node.index() as u64 + 1 } else { 0 };
-            let entry = [origin.input.into(), origin.record, rank, line.len() as u64];
-            index.extend_from_slice(entry.map(u64::to_le_bytes).as_flattened());
-            self.is_sorted &= self.appends || self.last.replace((*origin, *by)) <= Some((*origin, *by));
+
+            let order = Some((reject.origin, reject.by));
+            self.is_sorted &= self.last <= order;
+            self.last = order;
         }
         if !self.appends {
             self.blocks.push(Block { offset: self.index.append(&[&index])?, length: index.len() });
@@ -146,31 +200,28 @@ impl RejectsFile {
         Ok(())
     }
 
+    /// Sorts the file if it needs that, and can be.
     pub fn close(self) -> Result<()> {
-        let Some(path) = regular_file(&self.address) else { return Ok(()) };
-        if self.is_sorted {
+        if self.is_sorted || self.appends {
             return Ok(());
         }
+        let Some(path) = regular_file(&self.address) else { return Ok(()) };
         let name = &self.address.name;
-        let mut lines = Vec::new();
-        let mut start = 0;
-        for block in self.blocks {
-            for entry in self.index.read(block)?.as_chunks::<32>().0 {
-                let [input, record, rank, length] =
-                    std::array::from_fn(|at| u64::from_le_bytes(entry.as_chunks().0[at]));
-                lines.push((input, record, rank, start, length));
-                start += length;
-            }
+        let mut entries = Vec::new();
+        for &block in &self.blocks {
+            let bytes = self.index.read(block)?;
+            let (whole_entries, _) = bytes.as_chunks();
+            entries.extend(whole_entries.iter().map(LineEntry::read));
         }
-        lines.sort_unstable();
+        entries.sort_unstable();
         let mut draft = self.address.put(Showing::AtCommit)?;
         let mut copy = || {
             let unsorted = File::open(path)?;
             let mut sorted = BufWriter::new(&mut draft.stream);
             let mut line = Vec::new();
-            for &(.., start, length) in &lines {
-                line.resize(length as usize, 0);
-                unsorted.read_exact_at(start, &mut line)?;
+            for entry in &entries {
+                line.resize(entry.length as usize, 0);
+                unsorted.read_exact_at(entry.offset, &mut line)?;
                 sorted.write_all(&line)?;
             }
             sorted.flush()
@@ -191,6 +242,6 @@ pub fn place_of(origin: Origin, plan: &Plan) -> String {
         return format!(r#""file":{},"line":null,{}:{}"#, quote(&spot.part), quote(&spot.unit), spot.number);
     }
     let file = plan.file_of(origin).map_or("null".to_owned(), quote);
-    let line = if origin.line > 0 { origin.line.to_string() } else { "null".to_owned() };
+    let line = plan.line_of(origin).map_or("null".to_owned(), |line| line.to_string());
     format!(r#""file":{file},"line":{line}"#)
 }

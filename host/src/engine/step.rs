@@ -1,4 +1,11 @@
 //! Gives a wave's rows to a step, in the order and on as many instances as the step allows.
+//!
+//! An instance is one clone of the step inside its plugin. A wave borrows an idle one, and starts a new one only if
+//! none is idle. So the number of instances needs no rule of its own: a step whose waves take turns has one, and any
+//! other has as many as there are threads in it at once.
+//!
+//! A step with side inputs gets all of their rows before its first main row. Main rows that come earlier wait in a
+//! queue on disk, and go to the step when the last side input ends.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -7,210 +14,297 @@ use jsonmill_sdk::batch::Batch;
 use jsonmill_sdk::driver::{Assembled, Downstream, Rows, Worker};
 use jsonmill_sdk::protocol::Flow;
 
-use super::outlet::{Outlet, failure_of};
-use super::{Engine, Wave};
+use super::Engine;
+use super::outlet::Outlet;
+use super::wave::Wave;
 use crate::Result;
-use crate::id::NodeId;
+use crate::id::{InputId, NodeId};
 use crate::parallel::{Idle, lock};
 use crate::plan::Step;
 use crate::plugins::calls;
 use crate::spool::Queue;
 
+/// Among a step's inputs, the side inputs follow this one.
+const MAIN_INPUT: usize = 0;
+
+type Instance<'p> = Box<dyn Worker + 'p>;
+
+/// What a step's node remembers from wave to wave.
 #[derive(Default)]
-pub struct Workers<'p> {
-    pub idle: Idle<Box<dyn Worker + 'p>>,
-    /// Main rows that came before the side inputs had ended.
-    early: Mutex<Queue>,
-    sides_ended: AtomicBool,
-    /// By input of the step: the rows so far.
-    positions: Mutex<Vec<u64>>,
+pub struct RunningStep<'p> {
+    pub idle: Idle<Instance<'p>>,
+    /// The main rows that have come before the side inputs have ended.
+    early_rows: Mutex<Queue>,
+    have_sides_ended: AtomicBool,
+    /// For each input of the step, how many rows it has got.
+    rows_so_far: Mutex<Vec<u64>>,
 }
 
-/// When a wave needs its turn at a step.
+impl RunningStep<'_> {
+    fn awaits_sides(&self, step: &Step) -> bool {
+        step.has_sides() && !self.have_sides_ended.load(Ordering::Relaxed)
+    }
+
+    /// Gives the rows their positions. These are right only if the wave has its turn.
+    fn number(&self, input: usize, batch: Batch) -> NumberedRows {
+        let mut rows_so_far = lock(&self.rows_so_far);
+        if rows_so_far.len() <= input {
+            rows_so_far.resize(input + 1, 0);
+        }
+        let position = rows_so_far[input];
+        rows_so_far[input] += batch.rows() as u64;
+        NumberedRows { input, batch, position }
+    }
+}
+
+/// Rows for one input of a step.
+struct NumberedRows {
+    input: usize,
+    batch: Batch,
+    /// How many rows of that input stand before them.
+    position: u64,
+}
+
+/// For which part of its visit to a step a wave needs its turn.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Turn {
+enum TurnNeeded {
+    /// The step treats each row alone.
     Never,
-    /// Only to number its rows, or to queue them.
+    /// To number or queue its rows. Instances then work at once, and the plugin merges them in the end.
     ToNumber,
-    /// From when an instance has looked at the rows.
+    /// From when an instance has looked at the rows, which is the costly part.
     AfterLooking,
     Throughout,
 }
 
-impl Turn {
-    fn at(step: &Step) -> Turn {
-        let layout = step.layout();
-        let has_sides = step.sources.len() > 1;
-        match layout.flow {
-            Flow::EachRow | Flow::EachRowSharingSides if !has_sides => Turn::Never,
-            Flow::EachRowSharingSides | Flow::Merging { .. } => Turn::ToNumber,
-            Flow::LookingAhead { .. } if !has_sides => Turn::AfterLooking,
-            Flow::EachRow | Flow::InOrder { .. } | Flow::LookingAhead { .. } => Turn::Throughout,
+impl TurnNeeded {
+    fn at(step: &Step) -> TurnNeeded {
+        match step.layout().flow {
+            Flow::EachRow | Flow::EachRowSharingSides if !step.has_sides() => TurnNeeded::Never,
+            Flow::EachRowSharingSides | Flow::Merging { .. } => TurnNeeded::ToNumber,
+            Flow::LookingAhead { .. } if !step.has_sides() => TurnNeeded::AfterLooking,
+            Flow::EachRow | Flow::InOrder { .. } | Flow::LookingAhead { .. } => TurnNeeded::Throughout,
         }
     }
-}
 
-/// Rows of one input of a step.
-struct Numbered<'p> {
-    input: usize,
-    batch: Batch,
-    position: u64,
-    /// Taken in the same turn as the position, so that each instance gets its rows in order.
-    worker: Result<Box<dyn Worker + 'p>>,
+    /// Whether only one thread at a time can be in a call that gives rows.
+    fn is_serial(self) -> bool {
+        matches!(self, TurnNeeded::AfterLooking | TurnNeeded::Throughout)
+    }
 }
 
 impl<'p> Engine<'p> {
-    pub(super) fn step(&self, node: NodeId, step: &'p Step, wave: &mut Wave) -> Result<()> {
-        let state = &self.states[node];
-        let ends = wave.ends;
-        let turn = Turn::at(step);
-        let is_queueing = step.sources.len() > 1 && !state.step.sides_ended.load(Ordering::Relaxed);
-        let needs_turn = match turn {
-            Turn::Never | Turn::AfterLooking => false,
-            Turn::ToNumber => is_queueing || step.layout().flow.keeps_state(),
-            Turn::Throughout => true,
-        };
-        if ends.is_some() || (needs_turn && step.sources.iter().any(|&port| wave.batches[port].is_some())) {
-            self.wait_turn(wave, node)?;
+    pub(super) fn visit_step(&self, node: NodeId, step: &'p Step, wave: &mut Wave) -> Result<()> {
+        let mut visit = StepVisit::new(self, node, step, wave);
+        let turn = visit.turn;
+        let ends_input = visit.wave.ends_input;
+        if visit.starts_with_turn() {
+            self.wait_turn(visit.wave, node)?;
         }
-        let mut work = Vec::new();
-        for (input, &port) in step.sources.iter().enumerate() {
-            match &wave.batches[port] {
-                Some(batch) if input == 0 && is_queueing => {
-                    self.context.pool.alone(|| lock(&state.step.early).push(batch))?
-                }
-                Some(batch) => work.push(self.number(node, step, input, batch.clone())),
-                None => {}
-            }
-        }
-        if turn == Turn::ToNumber && ends.is_none() {
-            self.pass(wave, node);
+        let due_rows = visit.number_or_queue_rows()?;
+        if turn == TurnNeeded::ToNumber && ends_input.is_none() {
+            self.pass_turn(visit.wave, node);
         }
 
-        let mut call = Call { engine: self, node, step, wave, held: None };
-        let mut so_far = Ok(());
-        for rows in work {
-            so_far = call.process(rows, so_far);
+        for rows in due_rows {
+            visit.process(rows)?;
         }
-        so_far?;
-        if is_queueing && ends.is_some() {
-            call.end_sides()?;
+        if let Some(input) = ends_input {
+            visit.end_input(input)?;
         }
-        if ends == Some(state.last_input) && !state.skipped.load(Ordering::Relaxed) {
-            call.call(|worker, downstream| worker.finish(downstream))?;
-        }
-        call.end()?;
-        if turn != Turn::Never {
-            self.pass(wave, node);
+        visit.leave()?;
+
+        if turn != TurnNeeded::Never {
+            self.pass_turn(wave, node);
         }
         Ok(())
-    }
-
-    fn worker(&self, node: NodeId, step: &'p Step) -> Result<Box<dyn Worker + 'p>> {
-        let idle = self.states[node].step.idle.take();
-        let start = || calls::inside(&step.label, || step.planned.start());
-        idle.map_or_else(start, Ok).map_err(|error| failure_of(step, error, None))
-    }
-
-    fn number(&self, node: NodeId, step: &'p Step, input: usize, batch: Batch) -> Numbered<'p> {
-        let mut positions = lock(&self.states[node].step.positions);
-        if positions.len() <= input {
-            positions.resize(input + 1, 0);
-        }
-        let position = positions[input];
-        positions[input] += batch.rows() as u64;
-        drop(positions);
-        Numbered { input, batch, position, worker: self.worker(node, step) }
     }
 }
 
 /// The calls that one wave makes to one step.
-struct Call<'a, 'p> {
+struct StepVisit<'a, 'p> {
     engine: &'a Engine<'p>,
     node: NodeId,
     step: &'p Step,
+    running: &'a RunningStep<'p>,
+    turn: TurnNeeded,
     wave: &'a mut Wave,
-    /// The latest rows. If no others follow, they go on in the wave itself.
-    held: Option<Assembled>,
+    /// Borrowed from the idle ones when it is first needed.
+    instance: Option<Instance<'p>>,
+    /// What the latest call has returned. If no call follows, it goes on in the wave itself, and needs no child.
+    returned: Option<Assembled>,
 }
 
-impl<'p> Call<'_, 'p> {
+/// Every instance must be closed in the end, also after a failure.
+impl Drop for StepVisit<'_, '_> {
+    fn drop(&mut self) {
+        self.give_back_instance();
+    }
+}
+
+impl<'a, 'p> StepVisit<'a, 'p> {
+    fn new(engine: &'a Engine<'p>, node: NodeId, step: &'p Step, wave: &'a mut Wave) -> Self {
+        StepVisit {
+            engine,
+            node,
+            step,
+            running: &engine.nodes[node].step,
+            turn: TurnNeeded::at(step),
+            wave,
+            instance: None,
+            returned: None,
+        }
+    }
+
+    fn starts_with_turn(&self) -> bool {
+        if self.wave.ends_input.is_some() {
+            return true;
+        }
+        let has_rows = self.step.sources.iter().any(|&port| self.wave.batches[port].is_some());
+        let needs_turn = match self.turn {
+            TurnNeeded::Never | TurnNeeded::AfterLooking => false,
+            // A lookup needs the positions of its table's rows, and none once the table is complete.
+            TurnNeeded::ToNumber => {
+                self.running.awaits_sides(self.step) || self.step.layout().flow.keeps_state()
+            }
+            TurnNeeded::Throughout => true,
+        };
+        has_rows && needs_turn
+    }
+
+    /// Gives the wave's rows that can go to the step now, and queues the others.
+    fn number_or_queue_rows(&mut self) -> Result<Vec<NumberedRows>> {
+        let mut due_rows = Vec::new();
+        for (input, &port) in self.step.sources.iter().enumerate() {
+            let Some(batch) = &self.wave.batches[port] else { continue };
+            if input == MAIN_INPUT && self.running.awaits_sides(self.step) {
+                self.engine.context.pool.alone(|| lock(&self.running.early_rows).push(batch))?;
+            } else {
+                due_rows.push(self.running.number(input, batch.clone()));
+            }
+        }
+        // Taken in the same turn as the positions, so that each instance gets its own rows in order.
+        if !due_rows.is_empty() {
+            self.instance = Some(self.take_instance()?);
+        }
+        Ok(due_rows)
+    }
+
+    fn take_instance(&mut self) -> Result<Instance<'p>> {
+        if let Some(instance) = self.instance.take().or_else(|| self.running.idle.take()) {
+            return Ok(instance);
+        }
+        let step = self.step;
+        calls::inside(&step.label, || step.planned.start()).map_err(|error| step.failure(error, None))
+    }
+
+    fn give_back_instance(&mut self) {
+        if let Some(instance) = self.instance.take() {
+            self.running.idle.leave(instance);
+        }
+    }
+
     fn outlet(&mut self) -> Outlet<'_, 'p> {
         Outlet::new(self.engine, self.node, self.step, self.wave)
     }
 
-    fn process(&mut self, rows: Numbered<'p>, so_far: Result<()>) -> Result<()> {
-        let engine = self.engine;
-        let step = self.step;
-        let mut worker = rows.worker?;
-        let mut so_far = so_far.and_then(|()| self.send_held());
-        if so_far.is_ok() && Turn::at(step) == Turn::AfterLooking {
-            so_far = calls::inside(&step.label, || worker.look_ahead(&rows.batch))
-                .map_err(|error| failure_of(step, error, None))
-                .and_then(|()| engine.wait_turn(self.wave, self.node));
+    fn process(&mut self, numbered: NumberedRows) -> Result<()> {
+        if self.turn == TurnNeeded::AfterLooking {
+            self.look_ahead(&numbered.batch)?;
+            self.engine.wait_turn(self.wave, self.node)?;
         }
-        let rows = Rows { input: rows.input, batch: &rows.batch, position: rows.position };
-        self.call_on(worker, so_far, |worker, downstream| worker.process(rows, downstream))
+        let rows = Rows { input: numbered.input, batch: &numbered.batch, position: numbered.position };
+        self.call(|instance, downstream| instance.process(rows, downstream))
     }
 
+    fn look_ahead(&mut self, batch: &Batch) -> Result<()> {
+        let step = self.step;
+        let mut instance = self.take_instance()?;
+        let looked = calls::inside(&step.label, || instance.look_ahead(batch));
+        self.instance = Some(instance);
+        looked.map_err(|error| step.failure(error, None))
+    }
+
+    /// Makes one call that may give rows.
     fn call(
         &mut self,
         call: impl FnOnce(&mut dyn Worker, &mut dyn Downstream) -> jsonmill_sdk::Result<Assembled>,
     ) -> Result<()> {
-        self.send_held()?;
-        self.call_on(self.engine.worker(self.node, self.step)?, Ok(()), call)
-    }
-
-    /// Calls the worker if all is well so far, and in any case leaves it among the idle ones.
-    fn call_on(
-        &mut self,
-        mut worker: Box<dyn Worker + 'p>,
-        so_far: Result<()>,
-        call: impl FnOnce(&mut dyn Worker, &mut dyn Downstream) -> jsonmill_sdk::Result<Assembled>,
-    ) -> Result<()> {
+        self.send_returned_ahead()?;
         let pool = &self.engine.context.pool;
-        let is_serial = matches!(Turn::at(self.step), Turn::Throughout | Turn::AfterLooking);
-        let work = || self.outlet().serve(|downstream| call(&mut *worker, downstream));
-        let given = so_far.and_then(|()| if is_serial { pool.alone(work) } else { work() });
-        self.engine.states[self.node].step.idle.leave(worker);
-        self.held = Some(given?);
+        let is_serial = self.turn.is_serial();
+        let mut instance = self.take_instance()?;
+        let work = || self.outlet().serve(|downstream| call(&mut *instance, downstream));
+        let returned = if is_serial { pool.alone(work) } else { work() };
+        self.instance = Some(instance);
+        self.returned = Some(returned?);
         Ok(())
     }
 
-    fn send_held(&mut self) -> Result<()> {
-        self.held.take().map_or(Ok(()), |given| self.outlet().send(Ok(given)))
+    /// Makes way for further rows, which must come after these.
+    fn send_returned_ahead(&mut self) -> Result<()> {
+        match self.returned.take() {
+            Some(returned) => self.outlet().send_ahead(Ok(returned)),
+            None => Ok(()),
+        }
     }
 
-    fn end(mut self) -> Result<()> {
-        self.held.take().map_or(Ok(()), |given| self.engine.deliver(self.node, self.step, given, self.wave))
+    /// Puts the last rows into the wave. The instance is idle again before the next wave can have its turn.
+    fn leave(mut self) -> Result<()> {
+        self.give_back_instance();
+        match self.returned.take() {
+            Some(returned) => self.engine.deliver(self.node, self.step, returned, self.wave),
+            None => Ok(()),
+        }
     }
 
-    /// Tells the step of each side input that ends with this wave, and after the last gives it the rows that have waited.
-    fn end_sides(&mut self) -> Result<()> {
-        let engine = self.engine;
-        let node = self.node;
-        let step = self.step;
-        let ends = self.wave.ends;
-        let last_inputs =
-            || step.sources.iter().map(|&port| engine.plan.ports[port].last_input).enumerate().skip(1);
-        for (input, _) in last_inputs().filter(|&(_, last_input)| Some(last_input) == ends) {
-            self.call(|worker, downstream| worker.end_input(input, downstream))?;
+    /// Makes the calls that are due when one of the job's inputs has ended.
+    fn end_input(&mut self, ended: InputId) -> Result<()> {
+        if self.running.awaits_sides(self.step) {
+            self.end_sides(ended)?;
         }
-        if ends != engine.plan.last_read(last_inputs().map(|(_, last_input)| last_input)) {
-            return Ok(());
+        let node = &self.engine.nodes[self.node];
+        if ended == node.last_input && !node.is_skipped.load(Ordering::Relaxed) {
+            self.call(|instance, downstream| instance.finish(downstream))?;
         }
-        let workers = &engine.states[node].step;
-        workers.sides_ended.store(true, Ordering::Relaxed);
-        self.send_held()?;
-        let early = std::mem::take(&mut *lock(&workers.early));
-        let threads = if Turn::at(step) == Turn::ToNumber { usize::MAX } else { 1 };
-        self.outlet().spread(early.batches() as u64, threads, |place, child| {
-            let batch = early.peek(place as usize)?;
-            engine.wait_turn(child, node)?;
-            let rows = engine.number(node, step, 0, batch);
-            engine.pass(child, node);
-            let mut call = Call { engine, node, step, wave: child, held: None };
-            call.process(rows, Ok(())).and_then(|()| call.end())
+        Ok(())
+    }
+
+    fn end_sides(&mut self, ended: InputId) -> Result<()> {
+        let plan = self.engine.plan;
+        let mut last_inputs = Vec::new();
+        for (input, &port) in self.step.sources.iter().enumerate().skip(MAIN_INPUT + 1) {
+            let last_input = plan.ports[port].last_input;
+            last_inputs.push(last_input);
+            if last_input == ended {
+                self.call(|instance, downstream| instance.end_input(input, downstream))?;
+            }
+        }
+        if plan.last_read(last_inputs.into_iter()) == Some(ended) {
+            self.running.have_sides_ended.store(true, Ordering::Relaxed);
+            self.process_early_rows()?;
+        }
+        Ok(())
+    }
+
+    /// Gives the step the main rows that have waited for its side inputs, each batch in a child wave.
+    fn process_early_rows(&mut self) -> Result<()> {
+        self.send_returned_ahead()?;
+        // The children need it, since it has seen the side rows.
+        self.give_back_instance();
+
+        let StepVisit { engine, node, step, running, .. } = *self;
+        let early_rows = std::mem::take(&mut *lock(&running.early_rows));
+        let most_threads = if self.turn.is_serial() { 1 } else { usize::MAX };
+        self.outlet().send_children(early_rows.batches() as u64, most_threads, |number, child| {
+            let batch = early_rows.peek(number as usize)?;
+            let mut visit = StepVisit::new(engine, node, step, child);
+            engine.wait_turn(visit.wave, node)?;
+            let rows = running.number(MAIN_INPUT, batch);
+            visit.instance = Some(visit.take_instance()?);
+            engine.pass_turn(visit.wave, node);
+            visit.process(rows)?;
+            visit.leave()
         })
     }
 }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use serde_json::json;
 
+use super::payload::Intake;
 use super::rejects::Rejecter;
 use crate::clock;
-use crate::id::InputId;
 use crate::log::{self, Level};
 use crate::metrics::Metrics;
 use crate::output::Output;
@@ -23,20 +23,13 @@ pub struct Watching {
     pub metrics: Option<Arc<Metrics>>,
 }
 
-/// What an input has given in one wave.
-pub struct Intake {
-    pub input: InputId,
-    pub rows: u64,
-    /// Those that it has rejected too.
-    pub records: u64,
-}
-
 /// Only the committer calls it, so its counts are those of the report.
 #[derive(Default)]
 pub struct Watch {
     watching: Watching,
-    /// Since the last commit.
+    /// The records that have been read since the last commit.
     records: u64,
+    /// The rows that have been rejected since then.
     rejected: u64,
 }
 
@@ -58,6 +51,7 @@ impl Watch {
     }
 
     pub fn read(&mut self, intake: &Intake, plan: &Plan) {
+        // A lookup table is read anew by every run, and belongs to no commit.
         if !plan.lookup_tables.contains(&intake.input) {
             self.records += intake.records;
         }
@@ -97,6 +91,7 @@ impl Watch {
     pub fn committed(&mut self, has_written: bool) {
         let records = std::mem::take(&mut self.records);
         let rejected = std::mem::take(&mut self.rejected);
+        // An idle stream commits its positions, which is no news.
         if records == 0 && !has_written {
             return;
         }
@@ -105,6 +100,7 @@ impl Watch {
         }
         if self.watching.logs_commits {
             let mut message = format!("commit: {} read, {rejected} rejected", rows(records));
+            // A JSON line has its time as a member.
             if !log::is_json() {
                 message = format!("{} {message}", clock::now());
             }
