@@ -55,6 +55,8 @@ mod set_aside;
 mod shown_row;
 mod step;
 mod summary;
+#[cfg(test)]
+mod tests;
 mod unfinished;
 mod watch;
 mod wave;

@@ -29,6 +29,8 @@ mod replaying;
 mod schedule;
 mod serving;
 mod snapshot;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeSet;
 use std::fmt::Display;

@@ -333,7 +333,8 @@ fn validate(decoded: &mut Decoded, context: &Context) -> bool {
             let Raw::Text(text) = column.raw(row) else { return false };
             let Ok(summary) = scanner.validate(text) else { return false };
             // A checked column has no blanks around a value, and has a null in place of the text `null`.
-            needs_no_rewriting &= summary.compact && text.ends_with(['}', ']']) && text.starts_with(['{', '[']);
+            needs_no_rewriting &=
+                summary.compact && text.ends_with(['}', ']']) && text.starts_with(['{', '[']);
         }
         if needs_no_rewriting {
             column.0.flags |= Column::CHECKED;
