@@ -80,6 +80,12 @@ pub struct Step {
     pub options: Map<String, Json>,
 }
 
+impl Step {
+    pub fn name(&self) -> &str {
+        self.name.as_deref().unwrap_or(&self.r#use)
+    }
+}
+
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Reserved {}

@@ -1,4 +1,8 @@
 //! Finds a job's state, and follows it when the job changes.
+//!
+//! A state's *home* is the outputs' database if they all write to one, and otherwise a SQLite file of its own. So
+//! adding or removing an output can move the home. Starting afresh there would load every record a second time. The
+//! state is therefore fetched from its former home, which keeps a note of where it has gone.
 
 use std::sync::Arc;
 
@@ -21,6 +25,7 @@ impl Job {
     fn claim_at(&self, home: Home, control: &Arc<Control>) -> Result<State> {
         let mut state = State::claim(home.clone())?;
         if state.is_vacant() {
+            // The job is new, or its state is elsewhere.
             if let Some(old) = self.former_home(&home, &state, control)? {
                 state.take_over(old)?;
             } else if let Some(left) = self.databases_left(&home, control)?.first() {
@@ -34,7 +39,9 @@ impl Job {
             }
         } else if let Some(path) = self.state_path()
             && let Some(apart) = self.file_apart_from(&home, path)?
-            && State::read(apart).map(|other| other.has_positions() && !other.is_vacant())?
+            && let other = State::read(apart)?
+            && other.has_positions()
+            && !other.is_vacant()
         {
             // Going on with either would load again what only the other knows as loaded.
             let problem = format!(
@@ -43,10 +50,11 @@ impl Job {
             );
             return Err(self.source.root().at("state").at("path").error(problem));
         }
-        state.check_not_moved().map(|()| state)
+        state.check_not_moved()?;
+        Ok(state)
     }
 
-    fn state_path(&self) -> Option<&str> {
+    pub(super) fn state_path(&self) -> Option<&str> {
         self.file.state.as_ref()?.path.as_deref()
     }
 
@@ -54,7 +62,7 @@ impl Job {
     fn file_apart_from(&self, home: &Home, path: &str) -> Result<Option<Home>> {
         let apart = Home { name: home.name.clone(), database: self.sqlite_at(path)?, is_shared: false };
         let is_apart = home.is_shared && apart.database.place() != home.database.place();
-        Ok(is_apart.then_some(apart))
+        Ok(if is_apart { Some(apart) } else { None })
     }
 
     /// Where the state was kept before the job gained or lost an output, if it is not at `home`.
@@ -179,18 +187,26 @@ impl Job {
         state: &State,
     ) -> Result<Option<String>> {
         let sources = state.fact::<Sources>();
-        if state.positions(name).is_some() || sources.as_ref().is_some_and(|known| known.0.contains_key(name))
-        {
+        let is_known = sources.as_ref().is_some_and(|known| known.0.contains_key(name));
+        if is_known || state.positions(name).is_some() {
             return Ok(None);
         }
+        // A former input that may be this one with other options.
         let mut doubtful = None;
         for (former, positions) in self.former_inputs(state) {
-            match sources.as_ref().map(|known| known.0.get(former)) {
-                Some(Some(then)) if then == now => return Ok(Some(former.to_owned())),
-                Some(Some(then)) if then.plugin == now.plugin => doubtful = Some(former),
+            let Some(Sources(known)) = &sources else {
                 // Release 1.1 didn't note what its inputs were.
-                None if !are_of_files(positions) => doubtful = Some(former),
-                _ => {}
+                if !are_of_files(positions) {
+                    doubtful = Some(former);
+                }
+                continue;
+            };
+            let Some(then) = known.get(former) else { continue };
+            if then == now {
+                return Ok(Some(former.to_owned()));
+            }
+            if then.plugin == now.plugin {
+                doubtful = Some(former);
             }
         }
         let Some(former) = doubtful else { return Ok(None) };
@@ -201,6 +217,7 @@ impl Job {
     }
 }
 
+/// The plugin, and a hash of its options without their secrets, so that a new password makes no new source.
 pub(super) fn identity_of(connector: &Connector) -> SourceIdentity {
     let mut options = connector.options.clone();
     options.sort_all_objects();

@@ -12,23 +12,28 @@
 //!
 //! | File | Checks or decides |
 //! |---|---|
-//! | `build`, `merge` | Names, options and columns, from top to bottom |
+//! | `build`, `builder` | The order of the checks, and what a name in `from` means |
+//! | `inputs`, `steps`, `merge`, `outputs` | Options and columns, from the top of the job to the bottom |
 //! | `schedule` | In which order the inputs are read |
 //! | `conflicts` | That no file is written twice, or read and written |
 //! | `keeping`, `serving` | Where the job's state is, and that it is this job's own |
 //! | `recurring`, `replaying`, `snapshot` | What `[commit]`, `[state]`, a replay and `absent = "delete"` ask of a job |
 
 mod build;
+mod builder;
 mod conflicts;
 mod describe;
+mod inputs;
 mod keeping;
 mod merge;
 mod origins;
+mod outputs;
 mod recurring;
 mod replaying;
 mod schedule;
 mod serving;
 mod snapshot;
+mod steps;
 #[cfg(test)]
 mod tests;
 
@@ -53,6 +58,9 @@ use crate::load::state::State;
 use crate::output::{Output, OutputId, Receive, Reserved};
 use crate::report::PluginReport;
 use crate::{Control, Error};
+
+/// The port that every step has, for the rows that it rejects.
+const REJECTED_PORT: &str = "rejected";
 
 /// How a caller connects to a job, in place of its files.
 #[derive(Default)]
@@ -139,6 +147,23 @@ pub(crate) struct Port {
     pub is_needed: bool,
     /// The columns that hold a record's number.
     pub record_columns: Vec<String>,
+}
+
+impl Port {
+    /// `last_input` and `timing` are set once the whole graph is known.
+    fn new(label: String, name: &str, schema: Schema) -> Port {
+        Port {
+            label,
+            name: name.to_owned(),
+            schema,
+            last_input: InputId::default(),
+            timing: RowTiming::Prompt,
+            is_skippable: false,
+            is_read: false,
+            is_needed: false,
+            record_columns: Vec::new(),
+        }
+    }
 }
 
 /// When a port's rows appear, compared with their source records.

@@ -1,12 +1,19 @@
 //! What `[state]` and `[commit]` ask of a job.
+//!
+//! Such a job adds to what earlier runs or commits have written. That is right only if each row's result is complete
+//! when its commit comes, and doesn't depend on rows that the job no longer reads.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use jsonmill_sdk::connector::calls::Kind;
+use jsonmill_sdk::{TemplatePart, parse_template};
 
-use super::{Node, Plan, RowTiming};
+use super::{Plan, RowTiming, Step};
+use crate::id::Id;
 use crate::input::Input;
+use crate::job::Location;
+use crate::load::IfExists;
 use crate::load::database::Database;
 use crate::load::database::connector::Remote;
 use crate::load::database::sqlite::Sqlite;
@@ -27,14 +34,15 @@ pub(crate) struct Pace {
 
 impl Job {
     pub(super) fn pace(&self) -> Result<Option<Pace>> {
-        let (Some(commit), place) = (&self.file.commit, self.source.root().at("commit")) else {
-            return Ok(None);
-        };
+        let Some(commit) = &self.file.commit else { return Ok(None) };
+        let place = self.source.root().at("commit");
         if commit.rows.is_none() && commit.seconds.is_none() {
             return Err(place.error("[commit] needs `seconds`, `rows` or both"));
-        } else if commit.seconds.is_some_and(|seconds| seconds <= 0.0) {
+        }
+        if commit.seconds.is_some_and(|seconds| seconds <= 0.0) {
             return Err(place.at("seconds").error("`seconds` must be more than 0"));
         }
+        // A time too long to be held is as good as none.
         let longest_wait = commit.seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         Ok(Some(Pace {
             rows: commit.rows.unwrap_or(u64::MAX),
@@ -65,41 +73,63 @@ impl Job {
         if !format.is_ok_and(|format| format.is_database()) {
             return Ok(None);
         }
-        let plain = |part| if let jsonmill_sdk::TemplatePart::Text(text) = part { Some(text) } else { None };
-        let path = jsonmill_sdk::parse_template(&output.path)
-            .ok()
-            .and_then(|parts| parts.into_iter().map(plain).collect::<Option<String>>());
-        Ok(path.and_then(|path| self.sqlite_at(&path).ok()))
+        let Some(path) = without_placeholders(&output.path) else { return Ok(None) };
+        // What is wrong with the path is reported when the output is planned.
+        Ok(self.sqlite_at(&path).ok())
     }
 
     /// The database that all outputs write, if there is one.
     pub(super) fn shared_database(&self, control: &Arc<Control>) -> Result<Option<Arc<dyn Database>>> {
-        let all = (0..self.file.output.len()).map(|number| self.database_of(number, control));
-        let databases = all.collect::<Result<Option<Vec<_>>>>()?.unwrap_or_default();
+        let mut databases = Vec::new();
+        for number in 0..self.file.output.len() {
+            let Some(database) = self.database_of(number, control)? else { return Ok(None) };
+            databases.push(database);
+        }
         let is_shared = databases.iter().all(|database| database.place() == databases[0].place());
         Ok(if is_shared { databases.into_iter().next() } else { None })
     }
 
+    /// Whether a record that is read again leaves all outputs as they were.
+    pub(super) fn do_all_outputs_merge(&self) -> bool {
+        let outputs = &self.file.output;
+        !outputs.is_empty() && outputs.iter().all(|output| output.load.if_exists == Some(IfExists::Merge))
+    }
+
+    fn place_of_step(&self, step: &Step) -> Location<'_> {
+        let number = self.file.step.iter().position(|section| section.name() == step.name);
+        self.source.root().at("step").at(number.unwrap_or(0)).at("use")
+    }
+
     /// Where the job keeps its state, if it has one.
     pub(crate) fn home(&self, control: &Arc<Control>) -> Result<Option<Home>> {
-        let (Some(state), place) = (&self.file.state, self.source.root().at("state")) else {
-            return Ok(None);
-        };
+        let Some(state) = &self.file.state else { return Ok(None) };
+        let place = self.source.root().at("state");
         if state.name.trim().is_empty() || state.name.contains(char::is_control) {
             return Err(place.at("name").error("the state needs a name, without control characters"));
         }
-        let shared = self.shared_database(control)?;
-        let database = match (&shared, &state.path) {
-            (Some(database), _) => database.clone(),
-            (None, Some(path)) => self
-                .sqlite_at(path)
-                .map_err(|_| place.at("path").error("the state must be a file on this machine"))?,
-            (None, None) => {
-                return Err(place.error("the outputs are not all in one database, so [state] needs a `path`"));
-            }
+        let name = state.name.clone();
+        // There it moves in the same transaction as the rows, so that each lands exactly once.
+        if let Some(database) = self.shared_database(control)? {
+            return Ok(Some(Home { name, database, is_shared: true }));
+        }
+        let Some(path) = &state.path else {
+            return Err(place.error("the outputs are not all in one database, so [state] needs a `path`"));
         };
-        Ok(Some(Home { name: state.name.clone(), database, is_shared: shared.is_some() }))
+        let Ok(database) = self.sqlite_at(path) else {
+            return Err(place.at("path").error("the state must be a file on this machine"));
+        };
+        Ok(Some(Home { name, database, is_shared: false }))
     }
+}
+
+/// A path as it is spelled on disk, unless it has a part such as `{port}` and so names several files.
+fn without_placeholders(template: &str) -> Option<String> {
+    let mut path = String::new();
+    for part in parse_template(template).ok()? {
+        let TemplatePart::Text(text) = part else { return None };
+        path.push_str(text);
+    }
+    Some(path)
 }
 
 impl Plan {
@@ -111,74 +141,93 @@ impl Plan {
     }
 
     pub(super) fn check_recurring(&mut self, job: &Job) -> Result<()> {
-        let root = job.source.root();
-        let all = self.awaited_inputs();
-        let main = self.main_inputs();
-        let place_of = |name: &str| {
-            let number =
-                job.file.step.iter().position(|step| step.name.as_ref().unwrap_or(&step.r#use) == name);
-            root.at("step").at(number.unwrap_or(0)).at("use")
-        };
-        let is_unbounded = |input: &&Input| input.is_endless && self.pace.is_none() && !self.is_rehearsal;
-        if let Some(input) = self.inputs.values().find(is_unbounded) {
-            let problem = format!("the input `{}` never ends, so the job needs [commit]", input.name);
-            return Err(root.at("input").at(crate::id::Id::index(input.id)).at("use").error(problem));
-        }
-        for step in self.steps() {
-            let mut tables =
-                step.sides().iter().flat_map(|&side| &all[side]).map(|&input| &self.inputs[input]);
-            if let Some(table) =
-                tables.find(|input| input.passed_over.is_some() || self.has_state && input.has_marks)
-            {
-                let problem = format!(
-                    "{} would see only the new rows of `{}`; a table to look things up in can't be incremental",
-                    step.label, table.name
-                );
-                return Err(place_of(&step.name).error(problem));
-            }
-        }
-        for node in self.nodes.values().filter(|_| self.pace.is_some() || self.replaying.is_some()) {
-            let Some(&port) =
-                node.ports().first().filter(|&&port| !main[port].is_subset(&self.lookup_tables))
-            else {
-                continue;
-            };
-            if let Node::Step(step) = node
-                && self.ports[port].timing != RowTiming::Prompt
-            {
-                let consequence = match self.replaying {
-                    Some(_) => "what it gives for some records can't be added to what it gave for the others",
-                    None => "the job can't commit as it goes; take out the step or [commit]",
-                };
-                let problem = format!("{} holds rows back, so {consequence}", step.label);
-                return Err(place_of(&step.name).error(problem));
-            }
+        self.check_endless_inputs(job)?;
+        self.check_tables_are_whole(job)?;
+        if self.pace.is_some() || self.replaying.is_some() {
+            self.check_no_rows_are_held(job)?;
         }
         if let Some(replaying) = &mut self.replaying
-            && let Some(backlog) = self.replay.as_ref().and_then(|replay| replay.backlog.as_ref())
+            && let Some(replay) = &self.replay
+            && let Some(backlog) = &replay.backlog
         {
             replaying.have_given_rows.clone_from(&backlog.have_given_rows);
         }
         self.check_served_outputs(job)?;
-        let mut state = lock(&self.state);
-        // The files that a stopped run may have published stay, unless their rows come again.
-        let comes_again = state.fact::<Begun>().is_none_or(|begun| begun.comes_again) && self.rereads();
-        if state.is_begun() && !comes_again {
-            state.pass_over_number();
+        self.settle_unfinished_commit();
+        self.note_unused_state_path(job);
+        Ok(())
+    }
+
+    fn check_endless_inputs(&self, job: &Job) -> Result<()> {
+        // A rehearsal commits nothing.
+        if self.pace.is_some() || self.is_rehearsal {
+            return Ok(());
         }
-        if let Some(home) = state.home.as_ref().filter(|home| {
-            home.is_shared && job.file.state.as_ref().is_some_and(|state| state.path.is_some())
-        }) {
-            self.notes.push(format!(
-                "the state is kept in {}, with the rows, so its `path` isn't used",
-                home.database.name()
-            ));
+        let Some(input) = self.inputs.values().find(|input| input.is_endless) else { return Ok(()) };
+        let problem = format!("the input `{}` never ends, so the job needs [commit]", input.name);
+        Err(job.source.root().at("input").at(input.id.index()).at("use").error(problem))
+    }
+
+    fn check_tables_are_whole(&self, job: &Job) -> Result<()> {
+        let awaited = self.awaited_inputs();
+        for step in self.steps() {
+            for &input in step.sides().iter().flat_map(|&side| &awaited[side]) {
+                let table = &self.inputs[input];
+                if table.passed_over.is_some() || (self.has_state && table.has_marks) {
+                    return Err(job.place_of_step(step).error(format!(
+                        "{} would see only the new rows of `{}`; a table to look things up in can't be incremental",
+                        step.label, table.name
+                    )));
+                }
+            }
         }
         Ok(())
     }
+
+    fn check_no_rows_are_held(&self, job: &Job) -> Result<()> {
+        let main_inputs = self.main_inputs();
+        for step in self.steps() {
+            let port = step.ports[0];
+            // A lookup table is complete before the first commit, so its steps may hold what they like.
+            let prepares_a_table = main_inputs[port].is_subset(&self.lookup_tables);
+            if prepares_a_table || self.ports[port].timing == RowTiming::Prompt {
+                continue;
+            }
+            let consequence = match self.replaying {
+                Some(_) => "what it gives for some records can't be added to what it gave for the others",
+                None => "the job can't commit as it goes; take out the step or [commit]",
+            };
+            return Err(job
+                .place_of_step(step)
+                .error(format!("{} holds rows back, so {consequence}", step.label)));
+        }
+        Ok(())
+    }
+
+    /// A run that was stopped in a commit may have published files under that commit's number. If their rows come
+    /// again, this run takes the number and replaces them. If not, they must stay.
+    fn settle_unfinished_commit(&self) {
+        let mut state = lock(&self.state);
+        let do_rows_come_again =
+            state.fact::<Begun>().is_none_or(|begun| begun.comes_again) && self.rereads();
+        if state.is_begun() && !do_rows_come_again {
+            state.pass_over_number();
+        }
+    }
+
+    fn note_unused_state_path(&mut self, job: &Job) {
+        if let Some(home) = &lock(&self.state).home
+            && home.is_shared
+            && job.state_path().is_some()
+        {
+            let database = home.database.name();
+            self.notes
+                .push(format!("the state is kept in {database}, with the rows, so its `path` isn't used"));
+        }
+    }
 }
 
-impl super::Step {
+impl Step {
     /// Whether what it gives depends on rows that an earlier run has seen.
     pub fn sees_one_run(&self) -> bool {
         ["aggregate", "distinct"].contains(&&*self.plugin)

@@ -1,4 +1,7 @@
 //! What `[rejects] replay` and `jsonmill replay` ask of a job.
+//!
+//! A replay is an ordinary run of the job, in which the records of the replay file stand in for those of the inputs.
+//! Lookup tables are read as ever, since a corrected table is a common reason to replay.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -10,9 +13,9 @@ use crate::id::{Id, InputId};
 use crate::input::{Feed, Given, Input, Surroundings};
 use crate::job::file;
 use crate::job::{Location, Replaying};
+use crate::load::Absent;
 use crate::load::state::facts::LastBatch;
 use crate::load::state::{Home, State};
-use crate::load::{Absent, IfExists};
 use crate::plugins::Role;
 use crate::replay::{Backlog, Batch, ReplayFile, Rules};
 use crate::store::{self, Address};
@@ -29,9 +32,31 @@ pub(crate) struct Replay {
 
 /// Which inputs give the rows that flow to the outputs, and which those that steps look things up in.
 #[derive(Default)]
-struct Roles {
+struct InputRoles {
     flowing: BTreeSet<usize>,
     looked_up: BTreeSet<usize>,
+}
+
+/// The inputs behind each name so far, by their places in the job.
+struct InputsByName<'j> {
+    inputs: HashMap<&'j str, BTreeSet<usize>>,
+    /// What is read when there is no `from`.
+    default_name: &'j str,
+}
+
+impl InputsByName<'_> {
+    /// `port` is a name, and perhaps a dot and more.
+    fn behind_port(&self, port: &str) -> BTreeSet<usize> {
+        let name = port.split('.').next().unwrap_or_default();
+        self.inputs.get(name).cloned().unwrap_or_default()
+    }
+
+    fn behind(&self, from: Option<&file::OneOrMore>) -> BTreeSet<usize> {
+        match from {
+            Some(from) => from.as_slice().iter().flat_map(|port| self.behind_port(port)).collect(),
+            None => self.behind_port(self.default_name),
+        }
+    }
 }
 
 impl Job {
@@ -70,37 +95,30 @@ impl Job {
     }
 
     /// It goes by names alone, as a replay must know this before it plans an input. Wrong names are reported later.
-    fn roles(&self) -> Roles {
+    fn roles(&self) -> InputRoles {
         let names = self.input_names();
-        let mut lineage: HashMap<&str, BTreeSet<usize>> =
-            names.iter().enumerate().map(|(number, &name)| (name, BTreeSet::from([number]))).collect();
-        let behind = |lineage: &HashMap<&str, BTreeSet<usize>>, from: &str| {
-            lineage.get(from.split('.').next().unwrap_or_default()).cloned().unwrap_or_default()
-        };
-        let behind_all = |lineage: &HashMap<&str, BTreeSet<usize>>,
-                          from: &Option<file::OneOrMore>,
-                          last: &str| match from {
-            Some(from) => from.as_slice().iter().flat_map(|port| behind(lineage, port)).collect(),
-            None => behind(lineage, last),
-        };
-        let mut roles = Roles::default();
-        let mut last = names[0];
+        let mut known = InputsByName { inputs: HashMap::new(), default_name: names[0] };
+        for (number, name) in names.into_iter().enumerate() {
+            known.inputs.insert(name, BTreeSet::from([number]));
+        }
+        let mut roles = InputRoles::default();
         for step in &self.file.step {
             if let Ok(entry) = self.registry.get(&step.r#use, Role::Step) {
-                let sides = entry.plugin.description.side_inputs.iter();
-                for side in sides.filter_map(|option| step.options.get(option)?.as_str()) {
-                    roles.looked_up.extend(behind(&lineage, side));
+                for option in &entry.plugin.description.side_inputs {
+                    if let Some(side) = step.options.get(option).and_then(|side| side.as_str()) {
+                        roles.looked_up.extend(known.behind_port(side));
+                    }
                 }
             }
-            let inputs = behind_all(&lineage, &step.from, last);
-            last = step.name.as_ref().unwrap_or(&step.r#use);
-            lineage.insert(last, inputs);
+            let inputs = known.behind(step.from.as_ref());
+            known.inputs.insert(step.name(), inputs);
+            known.default_name = step.name();
         }
         for output in &self.file.output {
-            roles.flowing.extend(behind_all(&lineage, &output.from, last));
+            roles.flowing.extend(known.behind(output.from.as_ref()));
         }
         if self.file.output.is_empty() {
-            roles.flowing = behind(&lineage, last);
+            roles.flowing = known.behind(None);
         }
         roles
     }
@@ -128,9 +146,13 @@ impl Job {
         let Some(mut file) = self.replay_file()? else { return Ok(None) };
         let roles = self.roles();
         let names = self.input_names();
-        let kept = (0..names.len())
-            .filter(|input| roles.flowing.contains(input) || !roles.looked_up.contains(input));
-        let inputs = BTreeSet::from_iter(kept.map(InputId::at));
+        let mut inputs = BTreeSet::new();
+        for input in 0..names.len() {
+            let is_only_a_table = roles.looked_up.contains(&input) && !roles.flowing.contains(&input);
+            if !is_only_a_table {
+                inputs.insert(InputId::at(input));
+            }
+        }
         if is_rehearsal {
             return Ok(Some(Replay { file, inputs, backlog: None }));
         }
@@ -160,14 +182,12 @@ impl Job {
             let name = format!("replay of {}", file.path().display());
             *state = State::claim(Home { name, database, is_shared: true })?;
         }
-        let outputs = &self.file.output;
         let rules = Rules {
             inputs: BTreeMap::from_iter(
                 inputs.iter().map(|input| (input.index() as u32, names[input.index()])),
             ),
             state: self.file.state.as_ref().map(|state| &*state.name),
-            do_all_outputs_merge: !outputs.is_empty()
-                && outputs.iter().all(|output| output.load.if_exists == Some(IfExists::Merge)),
+            do_all_outputs_merge: self.do_all_outputs_merge(),
         };
         let backlog = Some(Arc::new(Backlog::read(&file, &rules)?));
         Ok(Some(Replay { file, inputs, backlog }))
@@ -183,7 +203,7 @@ impl Job {
         // Another state's word counts only for a commit, as this may not be the database that had it.
         let Some(database) = self.shared_database(control)? else { return Ok(None) };
         let other = State::read(Home { name, database, is_shared: true })?;
-        Ok(is_last_of(&other).then_some(true))
+        Ok(if is_last_of(&other) { Some(true) } else { None })
     }
 }
 
@@ -220,12 +240,14 @@ impl Replay {
         let mut input = match planned {
             Some(Ok(input)) => input,
             Some(Err(error)) if error.kind != ErrorKind::Run => return Err(error),
+            // Its columns are unknown, so the records bring their own.
             _ => {
                 let nothing =
                     Feed::Rows(Schema { fields: Vec::new(), open: true }, Box::new(std::iter::empty()));
                 Input::plan(id, options, place, Given::Rows(nothing), around)?
             }
         };
-        input.replay(backlog, options, place, around).map(|()| input)
+        input.replay(backlog, options, place, around)?;
+        Ok(input)
     }
 }

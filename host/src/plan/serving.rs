@@ -11,14 +11,14 @@ use crate::{Error, Job, Result};
 
 /// Where a job's rows go.
 #[derive(Default)]
-struct Served {
+struct ServedOutputs {
     tables: BTreeSet<String>,
     paths: BTreeSet<String>,
 }
 
-impl Served {
-    fn by(state: &State) -> Served {
-        Served {
+impl ServedOutputs {
+    fn by(state: &State) -> ServedOutputs {
+        ServedOutputs {
             tables: state.fact().map(|Tables(tables)| tables).unwrap_or_default(),
             paths: state.fact().map(|Paths(paths)| paths).unwrap_or_default(),
         }
@@ -34,7 +34,7 @@ impl Served {
     }
 
     /// Tables decide if both have some, as a copy may have kept a minor output of the original.
-    fn overlaps(&self, other: &Served) -> bool {
+    fn overlaps(&self, other: &ServedOutputs) -> bool {
         if self.tables.is_empty() || other.tables.is_empty() {
             !self.paths.is_disjoint(&other.paths)
         } else {
@@ -55,7 +55,7 @@ impl Plan {
         }
         let now = self.served(job);
         let mut state = lock(&self.state);
-        let then = Served::by(&state);
+        let then = ServedOutputs::by(&state);
         if let Some(home) = &state.home
             && state.has_positions()
         {
@@ -86,8 +86,8 @@ impl Plan {
         Ok(())
     }
 
-    fn served(&self, job: &Job) -> Served {
-        let mut served = Served::default();
+    fn served(&self, job: &Job) -> ServedOutputs {
+        let mut served = ServedOutputs::default();
         for (_, output) in self.outputs() {
             let destination = &output.destination;
             if let Some(table) = &destination.table
