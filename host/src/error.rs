@@ -62,10 +62,7 @@ impl Error {
     }
 
     pub(crate) fn spooling(cause: impl Display) -> Error {
-        Error::run(format!(
-            "can't use a temporary file in {} (set TMPDIR to move it): {cause}",
-            std::env::temp_dir().display()
-        ))
+        Error::run(jsonmill_runtime::temporary::failure(&std::env::temp_dir(), cause))
     }
 
     /// Keeps a fault of our own or of a library from tearing down other threads' work.

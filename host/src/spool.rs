@@ -1,21 +1,24 @@
-//! Temporary storage for rows that must wait. Files here have no name, so nothing can leave them behind.
+//! Holds what must wait, in memory while it is small and in a temporary file after that.
 
-use std::fs::File;
 use std::io::Write;
 use std::marker::PhantomData;
 
 use jsonmill_abi::DocumentRef;
-use jsonmill_sdk::batch::{Batch, Builder, Raw};
-use jsonmill_sdk::driver::{origin_from_bytes, origin_to_bytes};
+use jsonmill_runtime::batch::{Batch, Builder, Raw};
+use jsonmill_runtime::driver::{origin_from_bytes, origin_to_bytes};
+use jsonmill_runtime::temporary::TemporaryFile;
 use jsonmill_sdk::{JsonText, Type, Value};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::store::Ranges;
 use crate::{Error, Result};
 
 /// What a spool holds in memory before it opens a file.
 const MEMORY_BYTES: usize = 2 << 20;
+/// Once a spool has a file, this many bytes are worth a write of their own, which saves copying them.
+const DIRECT_BYTES: usize = 32 << 10;
+/// Values and rows are read back in blocks of about this size, which fit a core's cache.
+const BLOCK_BYTES: usize = 256 << 10;
 
 /// Where some bytes are in a spool.
 #[derive(Clone, Copy, Default)]
@@ -27,40 +30,53 @@ pub struct Block {
 /// Bytes that are appended, and read back from anywhere.
 #[derive(Default)]
 pub struct Spool {
-    file: Option<File>,
-    on_disk: u64,
+    file: Option<TemporaryFile>,
+    bytes_on_disk: u64,
+    /// The bytes that follow those.
     tail: Vec<u8>,
 }
 
 impl Spool {
     /// Gives the offset of the first part. The parts stay together, on disk or in memory.
     pub fn append(&mut self, parts: &[&[u8]]) -> Result<u64> {
-        let offset = self.on_disk + self.tail.len() as u64;
+        let offset = self.bytes_on_disk + self.tail.len() as u64;
         let bytes: usize = parts.iter().map(|part| part.len()).sum();
-        if self.tail.len() + bytes <= MEMORY_BYTES && (self.file.is_none() || bytes < MEMORY_BYTES / 64) {
-            parts.iter().for_each(|part| self.tail.extend_from_slice(part));
-            return Ok(offset);
+        let is_direct = self.file.is_some() && bytes >= DIRECT_BYTES;
+        if !is_direct && self.tail.len() + bytes <= MEMORY_BYTES {
+            for part in parts {
+                self.tail.extend_from_slice(part);
+            }
+        } else {
+            self.write_after_tail(parts).map_err(Error::spooling)?;
+            self.bytes_on_disk = offset + bytes as u64;
         }
-        let file = self.file.take().map_or_else(tempfile::tempfile, Ok).map_err(Error::spooling)?;
-        let file = self.file.insert(file);
-        [&self.tail[..]]
-            .iter()
-            .chain(parts)
-            .try_for_each(|part| file.write_all(part))
-            .map_err(Error::spooling)?;
-        self.tail.clear();
-        self.on_disk = offset + bytes as u64;
         Ok(offset)
+    }
+
+    fn write_after_tail(&mut self, parts: &[&[u8]]) -> std::io::Result<()> {
+        let mut file: &TemporaryFile = match &mut self.file {
+            Some(file) => file,
+            none => none.insert(TemporaryFile::create_in(&std::env::temp_dir())?),
+        };
+        file.write_all(&self.tail)?;
+        for part in parts {
+            file.write_all(part)?;
+        }
+        self.tail.clear();
+        Ok(())
     }
 
     /// The bytes must all come from one call of `append`.
     pub fn read(&self, Block { offset, length }: Block) -> Result<Vec<u8>> {
-        let Some(file) = self.file.as_ref().filter(|_| offset < self.on_disk) else {
-            return Ok(self.tail[(offset - self.on_disk) as usize..][..length].to_vec());
-        };
-        let mut bytes = vec![0; length];
-        file.read_exact_at(offset, &mut bytes).map_err(Error::spooling)?;
-        Ok(bytes)
+        if let Some(file) = &self.file
+            && offset < self.bytes_on_disk
+        {
+            let mut bytes = vec![0; length];
+            file.read_at(offset, &mut bytes).map_err(Error::spooling)?;
+            return Ok(bytes);
+        }
+        let start = (offset - self.bytes_on_disk) as usize;
+        Ok(self.tail[start..start + length].to_vec())
     }
 }
 
@@ -89,8 +105,6 @@ pub struct Bookmark {
 }
 
 impl<T: Serialize + DeserializeOwned> Entries<T> {
-    const BLOCK_BYTES: usize = 256 << 10;
-
     pub fn count(&self) -> u64 {
         self.count
     }
@@ -99,7 +113,7 @@ impl<T: Serialize + DeserializeOwned> Entries<T> {
         serde_json::to_writer(&mut self.tail, entry).map_err(Error::spooling)?;
         self.tail.push(b'\n');
         self.count += 1;
-        if self.tail.len() >= Self::BLOCK_BYTES {
+        if self.tail.len() >= BLOCK_BYTES {
             self.blocks.push(Block { offset: self.spool.append(&[&self.tail])?, length: self.tail.len() });
             self.tail.clear();
         }
@@ -137,14 +151,26 @@ pub struct Queue {
     /// For each block: how many rows had been pushed at its end.
     row_ends: Vec<u64>,
     popped: usize,
-    /// Each column's type, and whether its JSON has been checked in all rows.
-    columns: Vec<(Type, bool)>,
+    columns: Vec<QueuedColumn>,
     /// Large documents stay where they are. A row holds the number of one.
     documents: Vec<DocumentRef>,
 }
 
+#[derive(Clone, Copy)]
+struct QueuedColumn {
+    column_type: Type,
+    /// Whether its JSON has been checked in all rows.
+    is_checked: bool,
+}
+
+impl QueuedColumn {
+    fn builder(&self) -> Builder {
+        let builder = Builder::new(self.column_type);
+        if self.is_checked { builder } else { builder.unchecked() }
+    }
+}
+
 impl Queue {
-    const BLOCK_BYTES: usize = 256 << 10;
     /// Smaller documents are copied, since each handle may keep a file open.
     const COPIED_BYTES: u64 = 8 << 20;
 
@@ -154,9 +180,11 @@ impl Queue {
     }
 
     pub fn push(&mut self, batch: &Batch) -> Result<()> {
-        self.columns.resize(batch.columns.len(), (Type::Json, true));
-        for (known, column) in self.columns.iter_mut().zip(&batch.columns) {
-            *known = (column.column_type(), known.1 && column.is_checked() && column.0.documents.is_empty());
+        self.columns.resize(batch.columns.len(), QueuedColumn { column_type: Type::Json, is_checked: true });
+        for (queued, column) in self.columns.iter_mut().zip(&batch.columns) {
+            queued.column_type = column.column_type();
+            // A document that is copied comes back as text, which may not be compact.
+            queued.is_checked &= column.is_checked() && column.0.documents.is_empty();
         }
         let rows_before = self.row_ends.last().copied().unwrap_or(0);
         let mut block = Vec::new();
@@ -168,7 +196,7 @@ impl Queue {
                     _ => column.get(row).pack(&mut block),
                 }
             }
-            if block.len() >= Queue::BLOCK_BYTES || row + 1 == batch.rows() {
+            if block.len() >= BLOCK_BYTES || row + 1 == batch.rows() {
                 self.blocks.push(Block { offset: self.spool.append(&[&block])?, length: block.len() });
                 self.row_ends.push(rows_before + row as u64 + 1);
                 block.clear();
@@ -179,8 +207,7 @@ impl Queue {
 
     fn pack_document(&mut self, document: &DocumentRef, block: &mut Vec<u8>) -> Result<()> {
         let bytes = document.extent().bytes;
-        if document.failure().is_empty() && (Queue::BLOCK_BYTES as u64..Queue::COPIED_BYTES).contains(&bytes)
-        {
+        if document.failure().is_empty() && (BLOCK_BYTES as u64..Queue::COPIED_BYTES).contains(&bytes) {
             let mut text = vec![0; bytes as usize];
             document.read_at(0, text.as_mut_slice().into()).into_result().map_err(Error::run)?;
             Value::Json(JsonText::trusted(&String::from_utf8(text).map_err(Error::run)?)).pack(block);
@@ -216,21 +243,19 @@ impl Queue {
     /// The batch that has this many before it.
     pub fn peek(&self, place: usize) -> Result<Batch> {
         let block = self.spool.read(self.blocks[self.popped + place])?;
-        let builder = |&(to, checked): &(Type, bool)| {
-            if checked { Builder::new(to) } else { Builder::new(to).unchecked() }
-        };
-        let mut builders = Vec::from_iter(self.columns.iter().map(builder));
+        let mut builders = Vec::from_iter(self.columns.iter().map(QueuedColumn::builder));
         let mut origins = Vec::new();
         let mut rest = &block[..];
         while let Some((origin, values)) = rest.split_first_chunk() {
             origins.push(origin_from_bytes(*origin));
             rest = values;
-            for (builder, (to, _)) in builders.iter_mut().zip(&self.columns) {
-                match (Value::unpack(&mut rest).ok_or_else(|| Error::spooling("it was damaged"))?, to) {
-                    (Value::Integer(number), Type::Json) => {
+            for (builder, column) in builders.iter_mut().zip(&self.columns) {
+                match Value::unpack(&mut rest).ok_or_else(|| Error::spooling("it was damaged"))? {
+                    // No JSON value is packed as an integer, so this is the number of a document.
+                    Value::Integer(number) if column.column_type == Type::Json => {
                         builder.push_document(self.documents[number as usize].clone())
                     }
-                    (value, _) => builder.push(value),
+                    value => builder.push(value),
                 };
             }
         }

@@ -3,7 +3,6 @@
 //! Each output has a [`Recipient`], which `formats` makes for it. Most formats say only how a row, a batch or a
 //! whole table is spelled, and leave the rest to `text`, `columnar` or `spooled`.
 
-mod budget;
 mod choice;
 pub(crate) mod columnar;
 mod commit;

@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use jsonmill_abi::Origin;
 use jsonmill_sdk::Settings;
 use jsonmill_sdk::batch::Batch;
+use jsonmill_sdk::spill::Budget;
 
-use super::budget::Budget;
 use super::refusals::{Refusal, Refusals};
 use super::template::Files;
 use super::{Commit, Reserved};
@@ -100,6 +100,8 @@ pub struct Writing {
     pub refusals: Mutex<Refusals>,
     /// The names of this commit's files that have its number in them.
     pub numbered_files: Mutex<BTreeSet<String>>,
+    /// An output that is granted its buffers keeps its file open, and writes as the rows come. Any other leaves its
+    /// rows in the spool, and is written after the last row, one file at a time. Both ways give the same bytes.
     pub(super) budget: Budget,
     pub(super) spool: RwLock<Spool>,
     pub(super) numbering: Mutex<Numbering>,
@@ -113,9 +115,13 @@ pub struct Numbering {
     pub is_begun: bool,
 }
 
+/// The memory that all writers of a run share.
+const WRITERS_BYTES: usize = 64 << 20;
+
 impl Writing {
     pub fn new(settings: Settings, control: Arc<Control>, pool: Arc<Pool>, reserved: Reserved) -> Writing {
         Writing {
+            budget: Budget::of_bytes(WRITERS_BYTES, &settings),
             settings,
             control,
             pool,
@@ -123,7 +129,6 @@ impl Writing {
             replaying: None,
             refusals: Mutex::default(),
             numbered_files: Mutex::default(),
-            budget: Budget::default(),
             spool: RwLock::default(),
             numbering: Mutex::default(),
         }

@@ -8,6 +8,7 @@ use super::{Destination, Writing};
 use crate::Result;
 use crate::spool::Block;
 
+/// A link is the offset and the length of a block.
 const LINK_BYTES: usize = 16;
 
 #[derive(Default)]
@@ -49,7 +50,8 @@ impl Shelved {
         let link = [self.last.offset, self.last.length as u64].map(u64::to_le_bytes);
         let mut spool = writing.spool.write().unwrap_or_else(PoisonError::into_inner);
         let offset = spool.append(&[link.as_flattened(), head, body])?;
-        (self.rows, self.last) = (self.rows + rows, Block { offset, length: head.len() + body.len() });
+        self.rows += rows;
+        self.last = Block { offset, length: head.len() + body.len() };
         Ok(())
     }
 

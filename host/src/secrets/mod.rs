@@ -38,14 +38,14 @@ struct Known {
 impl Known {
     /// Asks the libraries each time, so that no message can overtake the declaration of a secret in it.
     fn with<T>(work: impl FnOnce(&[&str]) -> T) -> T {
-        let mut known = KNOWN.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+        let mut known = jsonmill_runtime::lock(&KNOWN);
         known.fetch_declared();
         let all = known.of_jobs.iter().chain(&known.declared);
         work(&Vec::from_iter(all.map(String::as_str)))
     }
 
     fn change(work: impl FnOnce(&mut Known)) {
-        work(&mut KNOWN.lock().unwrap_or_else(std::sync::PoisonError::into_inner));
+        work(&mut jsonmill_runtime::lock(&KNOWN));
     }
 
     fn fetch_declared(&mut self) {

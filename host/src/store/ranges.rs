@@ -37,7 +37,7 @@ impl Ranges for File {
     #[cfg(not(unix))]
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.length()?.saturating_sub(offset).min(buffer.len() as u64) as usize;
-        jsonmill_sdk::spill::read_at(self, offset, &mut buffer[..length]).map(|()| length)
+        jsonmill_runtime::temporary::read_at(self, offset, &mut buffer[..length]).map(|()| length)
     }
 }
 

@@ -34,6 +34,7 @@ mod saved;
 mod secret;
 mod step;
 mod suggest;
+pub mod temporary;
 mod value;
 
 pub use document::{Document, Extracted, Extractor, Slot};

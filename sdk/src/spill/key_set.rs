@@ -6,7 +6,7 @@ use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::sync::Arc;
 
 use super::Budget;
-use super::run::{Run, read_at};
+use super::run::Run;
 use crate::Result;
 
 const KEY_BYTES: usize = size_of::<u128>();
@@ -120,7 +120,7 @@ impl KeySet {
         for SortedKeys { run, page_starts } in &self.runs {
             let page = place(key, page_starts.len() - 1);
             self.page.resize((page_starts[page + 1] - page_starts[page]) as usize, 0);
-            read_at(&run.file, page_starts[page], &mut self.page)?;
+            run.file.read_at(page_starts[page], &mut self.page)?;
             if self.page.as_chunks().0.contains(&key.to_be_bytes()) {
                 return Ok(true);
             }

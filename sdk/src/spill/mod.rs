@@ -15,7 +15,5 @@ mod table;
 pub use budget::Budget;
 pub use key_set::KeySet;
 pub use number::{pack_number, unpack_number};
-#[doc(hidden)]
-pub use run::read_at;
 pub use sorter::Sorter;
 pub use table::{Table, TableBuilder};

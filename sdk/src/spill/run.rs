@@ -1,9 +1,10 @@
 //! Sorted records in a temporary file.
 
-use std::fs::File;
 use std::io::{self, Read, Write};
 use std::ops::Range;
 use std::sync::Arc;
+
+use jsonmill_runtime::temporary::TemporaryFile;
 
 /// Each record starts with the lengths of its key and its value.
 pub const HEADER: usize = 8;
@@ -40,30 +41,10 @@ pub fn write_record(to: &mut impl Write, key: [&[u8]; 2], value: &[u8]) -> io::R
     Ok((HEADER + key_length + value.len()) as u64)
 }
 
-/// Fills `buffer` from a file that other threads may be reading too.
-#[cfg(unix)]
-pub fn read_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
-    std::os::unix::fs::FileExt::read_exact_at(file, buffer, offset)
-}
-
-/// Fills `buffer` from a file that other threads may be reading too.
-#[cfg(windows)]
-pub fn read_at(file: &File, mut offset: u64, mut buffer: &mut [u8]) -> io::Result<()> {
-    use std::io::Seek;
-    let position = (&*file).stream_position()?;
-    while !buffer.is_empty() {
-        match std::os::windows::fs::FileExt::seek_read(file, buffer, offset)? {
-            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
-            read => (offset, buffer) = (offset + read as u64, &mut buffer[read..]),
-        }
-    }
-    (&*file).seek(io::SeekFrom::Start(position)).map(drop)
-}
-
 /// Runs share files, so their number is not bound by the limit on open ones.
 #[derive(Clone)]
 pub struct Run {
-    pub file: Arc<File>,
+    pub file: Arc<TemporaryFile>,
     pub bytes: Range<u64>,
 }
 
@@ -76,7 +57,7 @@ impl Run {
 impl Read for Run {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.length().min(buffer.len() as u64);
-        read_at(&self.file, self.bytes.start, &mut buffer[..length as usize])?;
+        self.file.read_at(self.bytes.start, &mut buffer[..length as usize])?;
         self.bytes.start += length;
         Ok(length as usize)
     }

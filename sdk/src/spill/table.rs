@@ -1,14 +1,14 @@
 //! A table is its records sorted by the hash of their key and then by position, and a directory of them.
 
-use std::fs::File;
 use std::hash::BuildHasher;
 use std::io::{BufWriter, Write};
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use foldhash::quality::RandomState;
+use jsonmill_runtime::temporary::TemporaryFile;
 
-use super::run::{HEADER, PREFIX, Run, lengths, read_at, write_record};
+use super::run::{HEADER, PREFIX, Run, lengths, write_record};
 use super::sorter::Held;
 use super::{Budget, Sorter};
 use crate::Result;
@@ -41,7 +41,7 @@ struct Directory {
 }
 
 struct Pages {
-    file: File,
+    file: TemporaryFile,
     length: u64,
     list: Vec<Page>,
     directory: Directory,
@@ -85,7 +85,7 @@ impl Pages {
     fn read<'a>(&self, page: Range<u64>, latest: &'a mut LatestPage) -> Result<&'a [u8]> {
         if latest.offset.take() != Some(page.start) {
             latest.bytes.resize((page.end - page.start) as usize, 0);
-            read_at(&self.file, page.start, &mut latest.bytes).map_err(|error| self.budget.failure(error))?;
+            self.file.read_at(page.start, &mut latest.bytes).map_err(|error| self.budget.failure(error))?;
         }
         latest.offset = Some(page.start);
         Ok(&latest.bytes)
