@@ -1,18 +1,19 @@
 //! The latest keys stand in a hash table. Each time that is full they go to disk as a sorted run, and runs
 //! of like size are merged. A Bloom filter spares most new keys the look at those.
 
-use std::hint::select_unpredictable;
+use std::cmp::Ordering;
 use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::sync::Arc;
 
 use super::Budget;
+use super::merge::{ENDED, Merge, SortedItems};
 use super::run::Run;
 use crate::Result;
 
 const KEY_BYTES: usize = size_of::<u128>();
+/// A free slot.
 const EMPTY: u128 = 0;
-/// Follows the last key of a run.
-const END: u128 = u128::MAX;
+const BUFFER_BYTES: usize = 64 << 10;
 const FEWEST_SLOTS: usize = 8;
 
 /// Tells at once whether a key has been seen. Keys are hashes, spread evenly over all 128 bits.
@@ -21,7 +22,7 @@ pub struct KeySet {
     slots: Vec<u128>,
     filled: usize,
     runs: Vec<SortedKeys>,
-    filter: Vec<Block>,
+    filter: Vec<FilterBlock>,
     page: Vec<u8>,
 }
 
@@ -48,20 +49,20 @@ fn probe(slots: &[u128], key: u128) -> usize {
 /// A part of the filter, as large as what one read from memory brings.
 #[derive(Clone, Default)]
 #[repr(align(64))]
-struct Block([u64; 8]);
+struct FilterBlock([u64; 8]);
 
-impl Block {
-    /// The words and bits that stand for a key.
+impl FilterBlock {
+    /// The four words and bits that stand for a key. Each takes nine of its low bits, as the high ones chose the block.
     fn marks(key: u128) -> [(usize, u64); 4] {
         [0, 9, 18, 27].map(|shift| (key >> shift) as usize).map(|field| (field / 64 % 8, 1 << (field % 64)))
     }
 
     fn add(&mut self, key: u128) {
-        Block::marks(key).into_iter().for_each(|(word, bit)| self.0[word] |= bit);
+        FilterBlock::marks(key).into_iter().for_each(|(word, bit)| self.0[word] |= bit);
     }
 
     fn may_hold(&self, key: u128) -> bool {
-        Block::marks(key).into_iter().fold(0, |lacking, (word, bit)| lacking | bit & !self.0[word]) == 0
+        FilterBlock::marks(key).into_iter().fold(0, |lacking, (word, bit)| lacking | bit & !self.0[word]) == 0
     }
 }
 
@@ -81,7 +82,9 @@ impl KeySet {
     /// Gives whether the key is new.
     #[inline]
     pub fn insert(&mut self, key: u128) -> Result<bool> {
-        self.try_insert(key.clamp(EMPTY + 1, END - 1)).map_err(|error| self.budget.failure(error))
+        // Two values have a meaning of their own. A hash is as unlikely to be one of them as to meet another.
+        let key = key.clamp(EMPTY + 1, ENDED - 1);
+        self.try_insert(key).map_err(|error| self.budget.failure(error))
     }
 
     fn try_insert(&mut self, key: u128) -> io::Result<bool> {
@@ -91,6 +94,7 @@ impl KeySet {
         }
         self.slots[at] = key;
         self.filled += 1;
+        // Past three quarters, linear probing gets slow.
         if self.filled * 4 > self.slots.len() * 3 {
             let most = self.most_slots();
             if self.slots.len() < most { self.grow(most.min(self.slots.len() * 4)) } else { self.spill()? }
@@ -132,16 +136,19 @@ impl KeySet {
         self.slots.retain(|&key| key != EMPTY);
         self.slots.shrink_to(self.budget.limit() / 4 / KEY_BYTES);
         self.slots.sort_unstable();
-        let blocks = (self.budget.limit() / 4 * 3 / size_of::<Block>()).max(1);
-        self.filter.resize(blocks, Block::default());
+        // From now on the slots get a quarter of the budget, and the filter the rest.
+        let blocks = (self.budget.limit() / 4 * 3 / size_of::<FilterBlock>()).max(1);
+        self.filter.resize(blocks, FilterBlock::default());
         self.slots.iter().for_each(|&key| self.filter[place(key, blocks)].add(key));
         let mut count = self.slots.len() as u64;
-        let mut older = Vec::new();
+        let mut sequences = Vec::new();
+        // Each run that stays is over twice as long as the next, so there are only a few to look into.
         while let Some(keys) = self.runs.pop_if(|keys| keys.count() <= 2 * count) {
             count += keys.count();
-            older.push(BufReader::with_capacity(1 << 16, keys.run));
+            sequences.push(RisingKeys::OnDisk(BufReader::with_capacity(BUFFER_BYTES, keys.run)));
         }
-        self.runs.push(SortedKeys::write(merged(&self.slots, older)?, count, &self.budget)?);
+        sequences.push(RisingKeys::InMemory(self.slots.iter()));
+        self.runs.push(SortedKeys::write(Merge::new(sequences)?, count, &self.budget)?);
         self.slots.clear();
         self.slots.resize(self.most_slots(), EMPTY);
         self.slots.shrink_to_fit();
@@ -151,20 +158,19 @@ impl KeySet {
 }
 
 impl SortedKeys {
-    fn write(
-        keys: impl Iterator<Item = io::Result<u128>>,
-        count: u64,
-        budget: &Budget,
-    ) -> io::Result<SortedKeys> {
+    fn write(mut keys: Merge<RisingKeys<'_>>, count: u64, budget: &Budget) -> io::Result<SortedKeys> {
+        /// Keeps the list of pages within 8 MiB.
         const MOST_PAGES: u64 = 1 << 20;
+        /// One read of 512 bytes then answers a look.
         const PAGE_KEYS: u64 = 32;
         let file = budget.create_file()?;
         let pages = (count / PAGE_KEYS).clamp(1, MOST_PAGES) as usize;
         let mut page_starts = Vec::with_capacity(pages + 1);
         let mut written = 0;
-        let mut writer = BufWriter::with_capacity(1 << 16, &file);
-        for key in keys {
-            let key = key?;
+        let mut writer = BufWriter::with_capacity(BUFFER_BYTES, &file);
+        while keys.least_prefix() != ENDED {
+            let key = keys.least_prefix();
+            keys.advance()?;
             page_starts.resize(place(key, pages) + 1, written);
             writer.write_all(&key.to_be_bytes())?;
             written += KEY_BYTES as u64;
@@ -180,33 +186,29 @@ impl SortedKeys {
     }
 }
 
-#[inline]
-fn next_key(run: &mut BufReader<Run>) -> io::Result<u128> {
-    if run.buffer().is_empty() && run.get_ref().length() == 0 {
-        return Ok(END);
-    }
-    let mut key = [0; KEY_BYTES];
-    run.read_exact(&mut key).map(|()| u128::from_be_bytes(key))
+/// Keys to be merged. Each is its own prefix.
+enum RisingKeys<'a> {
+    InMemory(std::slice::Iter<'a, u128>),
+    OnDisk(BufReader<Run>),
 }
 
-fn merged(
-    latest: &[u128],
-    mut older: Vec<BufReader<Run>>,
-) -> io::Result<impl Iterator<Item = io::Result<u128>>> {
-    let mut latest = latest.iter().copied();
-    let mut heads = older.iter_mut().map(next_key).collect::<io::Result<Vec<_>>>()?;
-    heads.push(latest.next().unwrap_or(END));
-    Ok(std::iter::from_fn(move || {
-        // Which run is next is a coin toss, so no branch asks.
-        let mut least = END;
-        let mut source = 0;
-        for (number, &head) in heads.iter().enumerate() {
-            source = select_unpredictable(head < least, number, source);
-            least = select_unpredictable(head < least, head, least);
+impl SortedItems for RisingKeys<'_> {
+    #[inline]
+    fn advance(&mut self) -> io::Result<u128> {
+        match self {
+            RisingKeys::InMemory(keys) => Ok(keys.next().copied().unwrap_or(ENDED)),
+            RisingKeys::OnDisk(run) if run.buffer().is_empty() && run.get_ref().length() == 0 => Ok(ENDED),
+            RisingKeys::OnDisk(run) => {
+                let mut key = [0; KEY_BYTES];
+                run.read_exact(&mut key)?;
+                Ok(u128::from_be_bytes(key))
+            }
         }
-        let next = older.get_mut(source).map_or_else(|| Ok(latest.next().unwrap_or(END)), next_key);
-        (least != END).then(|| next.map(|next| std::mem::replace(&mut heads[source], next)))
-    }))
+    }
+
+    fn break_tie(&self, _other: &Self) -> Ordering {
+        Ordering::Equal
+    }
 }
 
 #[test]

@@ -1,10 +1,13 @@
 //! Sorted records in a temporary file.
 
-use std::io::{self, Read, Write};
+use std::cmp::Ordering;
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::ops::Range;
 use std::sync::Arc;
 
 use jsonmill_runtime::temporary::TemporaryFile;
+
+use super::merge::{ENDED, SortedItems};
 
 /// Each record starts with the lengths of its key and its value.
 pub const HEADER: usize = 8;
@@ -60,5 +63,56 @@ impl Read for Run {
         self.file.read_at(self.bytes.start, &mut buffer[..length as usize])?;
         self.bytes.start += length;
         Ok(length as usize)
+    }
+}
+
+/// Reads a run's records one by one.
+pub struct RecordReader {
+    run: BufReader<Run>,
+    /// The current key and value.
+    record: Vec<u8>,
+    /// `None` at the end.
+    key_length: Option<usize>,
+}
+
+impl RecordReader {
+    pub fn new(run: Run, most_buffer_bytes: usize) -> RecordReader {
+        let buffer_bytes = run.length().min(most_buffer_bytes as u64) as usize;
+        RecordReader {
+            run: BufReader::with_capacity(buffer_bytes, run),
+            record: Vec::new(),
+            key_length: None,
+        }
+    }
+
+    #[inline]
+    pub fn key_and_value(&self) -> Option<(&[u8], &[u8])> {
+        Some(self.record.split_at(self.key_length?))
+    }
+}
+
+impl SortedItems for RecordReader {
+    #[inline]
+    fn advance(&mut self) -> io::Result<u128> {
+        if self.run.fill_buf()?.is_empty() {
+            self.key_length = None;
+            return Ok(ENDED);
+        }
+        let mut header = [0; HEADER];
+        self.run.read_exact(&mut header)?;
+        let [key_length, value_length] = lengths(&header);
+        self.record.resize(key_length + value_length, 0);
+        self.run.read_exact(&mut self.record)?;
+        self.key_length = Some(key_length);
+        Ok(prefix_of(&self.record[..key_length]))
+    }
+
+    #[inline]
+    fn break_tie(&self, other: &Self) -> Ordering {
+        match (self.key_and_value(), other.key_and_value()) {
+            (Some((key, _)), Some((other_key, _))) => key.cmp(other_key),
+            // A key of sixteen bytes 0xFF has the prefix of the end.
+            (own, other) => own.is_none().cmp(&other.is_none()),
+        }
     }
 }

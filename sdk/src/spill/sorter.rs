@@ -1,12 +1,20 @@
+//! An external merge sort. Records are sorted in memory, written as a run whenever the budget is used up, and
+//! merged at the end.
+
 use std::io::{self, BufWriter, Write};
 use std::sync::Arc;
 
 use super::Budget;
 use super::merge::Merge;
-use super::run::{HEADER, PREFIX, Run, header, lengths, prefix_of, write_record};
+use super::run::{HEADER, PREFIX, RecordReader, Run, header, lengths, prefix_of, write_record};
 use crate::{Code, Error, Result};
 
+/// Records are kept in blocks, so that growing never copies them. Writes and reads have this size too.
 const BLOCK_BYTES: usize = 256 << 10;
+/// A smaller read would cost as much, since the system reads whole pages.
+const LEAST_BUFFER_BYTES: usize = 4 << 10;
+/// How many records are fetched from memory at once, about as many as a processor can wait for.
+const WARMED_RECORDS: usize = 32;
 
 /// Sorts byte strings by their keys. Equal keys that one sorter got keep their order.
 ///
@@ -23,12 +31,12 @@ pub struct Sorter {
 #[derive(Clone, Default)]
 pub(super) struct Held {
     blocks: Vec<Vec<u8>>,
-    pub index: Vec<Entry>,
+    pub index: Vec<IndexEntry>,
     bytes: usize,
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Entry {
+pub(super) struct IndexEntry {
     pub prefix: [u64; 2],
     block: u32,
     offset: u32,
@@ -41,7 +49,7 @@ pub(super) struct Record<'a> {
 }
 
 #[inline]
-fn record<'a>(blocks: &'a [Vec<u8>], entry: &Entry) -> Record<'a> {
+fn record<'a>(blocks: &'a [Vec<u8>], entry: &IndexEntry) -> Record<'a> {
     let bytes = &blocks[entry.block as usize][entry.offset as usize..];
     let [key_length, value_length] = lengths(bytes);
     let (suffix, rest) = bytes[HEADER..].split_at(key_length.saturating_sub(PREFIX));
@@ -50,24 +58,24 @@ fn record<'a>(blocks: &'a [Vec<u8>], entry: &Entry) -> Record<'a> {
 
 impl Held {
     #[inline]
-    pub fn record(&self, entry: &Entry) -> Record<'_> {
+    pub fn record(&self, entry: &IndexEntry) -> Record<'_> {
         record(&self.blocks, entry)
     }
 
-    /// Has the processor fetch a record.
+    /// Has the processor fetch the first 64 bytes of a record, which may lie in two cache lines.
     #[inline]
-    pub fn warm(&self, entry: &Entry) {
+    pub fn warm(&self, entry: &IndexEntry) {
         let bytes = &self.blocks[entry.block as usize][entry.offset as usize..];
         std::hint::black_box((bytes.first().copied(), bytes.get(63).copied()));
     }
 
     pub fn sort(&mut self) {
-        let rest = |entry: &Entry| {
+        let rest = |entry: &IndexEntry| {
             let Record { suffix, key_length, .. } = record(&self.blocks, entry);
             (suffix, key_length, entry.block, entry.offset)
         };
         // Comparing one number takes no branch, and settles nearly all.
-        self.index.sort_unstable_by_key(|&Entry { prefix: [high, low], .. }| {
+        self.index.sort_unstable_by_key(|&IndexEntry { prefix: [high, low], .. }| {
             u128::from(high) << 64 | u128::from(low)
         });
         for tied in self.index.chunk_by_mut(|a, b| a.prefix == b.prefix).filter(|tied| tied.len() > 1) {
@@ -78,7 +86,7 @@ impl Held {
     /// Gives each key, in two parts, and its value.
     fn drain<E>(mut self, mut each: impl FnMut([&[u8]; 2], &[u8]) -> Result<(), E>) -> Result<(), E> {
         self.sort();
-        for entries in self.index.chunks(32) {
+        for entries in self.index.chunks(WARMED_RECORDS) {
             entries.iter().for_each(|entry| self.warm(entry));
             for entry in entries {
                 let prefix = entry.prefix.map(u64::to_be_bytes);
@@ -122,22 +130,24 @@ impl Sorter {
         let number = held.blocks.len() - 1;
         let block = &mut held.blocks[number];
         let prefix = [(prefix >> 64) as u64, prefix as u64];
-        held.index.push(Entry { prefix, block: number as u32, offset: block.len() as u32 });
+        held.index.push(IndexEntry { prefix, block: number as u32, offset: block.len() as u32 });
         block.extend_from_slice(&header(key.len(), value.len()));
         block.extend_from_slice(suffix);
         block.extend_from_slice(value);
-        held.bytes += length + size_of::<Entry>();
+        held.bytes += length + size_of::<IndexEntry>();
         if self.budget.hold(held.bytes) { Ok(()) } else { self.spill() }
     }
 
     /// Takes over the records of another sorter.
     pub fn absorb(&mut self, mut other: Sorter) -> Result<()> {
-        let (Held { blocks, index, bytes }, first) =
-            (std::mem::take(&mut other.held), self.held.blocks.len() as u32);
-        self.held.index.extend(index.into_iter().map(|entry| Entry { block: first + entry.block, ..entry }));
+        let Held { blocks, index, bytes } = std::mem::take(&mut other.held);
+        let first_block = self.held.blocks.len() as u32;
+        let moved = index.into_iter().map(|entry| IndexEntry { block: first_block + entry.block, ..entry });
+        self.held.index.extend(moved);
         self.held.blocks.extend(blocks);
         self.held.bytes += bytes;
         self.runs.append(&mut other.runs);
+        // Its share must be gone before this one is measured.
         drop(other);
         if self.budget.hold(self.held.bytes) { Ok(()) } else { self.spill() }
     }
@@ -159,7 +169,9 @@ impl Sorter {
             .drain(|key, value| write_record(&mut writer, key, value).map(|length| end += length))?;
         writer.flush()?;
         drop(writer);
-        self.runs.push(self.latest.insert(Run { file, bytes: start..end }).clone());
+        let run = Run { file, bytes: start..end };
+        self.latest = Some(run.clone());
+        self.runs.push(run);
         Ok(())
     }
 
@@ -177,10 +189,12 @@ impl Sorter {
         }
         self.spill()?;
         self.latest = None;
-        let share = (self.budget.limit() / 8 / self.runs.len()).clamp(1 << 12, BLOCK_BYTES);
+        // The buffers take an eighth of the budget together, since whoever drains the sorter needs memory too.
+        let buffer_bytes = (self.budget.limit() / 8 / self.runs.len()).clamp(LEAST_BUFFER_BYTES, BLOCK_BYTES);
+        let readers = self.runs.drain(..).map(|run| RecordReader::new(run, buffer_bytes)).collect();
         let failed = |error| self.budget.failure(error);
-        let mut merge = Merge::new(std::mem::take(&mut self.runs), share).map_err(failed)?;
-        while let Some((key, value)) = merge.least() {
+        let mut merge = Merge::new(readers).map_err(failed)?;
+        while let Some((key, value)) = merge.least().key_and_value() {
             each(key, value)?;
             merge.advance().map_err(failed)?;
         }

@@ -25,11 +25,11 @@ pub struct TableBuilder {
 #[derive(Clone)]
 pub struct Table {
     hasher: RandomState,
-    records: Arc<Records>,
+    records: Arc<TableRecords>,
     latest: LatestPage,
 }
 
-enum Records {
+enum TableRecords {
     InMemory { held: Held, directory: Directory },
     OnDisk(Pages),
 }
@@ -64,7 +64,8 @@ struct LatestPage {
 impl Directory {
     fn new(hashes: impl ExactSizeIterator<Item = u64>) -> Directory {
         let count = hashes.len();
-        let ranges = hashes.len() / 2 + 1;
+        // Two hashes to a range, on average.
+        let ranges = count / 2 + 1;
         let mut starts = Vec::with_capacity(ranges + 1);
         for (at, hash) in hashes.enumerate() {
             starts.resize(range_of(hash, ranges) + 1, at);
@@ -154,21 +155,26 @@ impl TableBuilder {
         Ok(Table { hasher: self.hasher.clone(), records: Arc::new(records), latest: LatestPage::default() })
     }
 
-    fn in_memory(&mut self) -> Records {
+    fn in_memory(&mut self) -> TableRecords {
         let mut held = std::mem::take(&mut self.sorter.held);
         held.sort();
         let directory = Directory::new(held.index.iter().map(|entry| entry.prefix[0]));
-        Records::InMemory { held, directory }
+        TableRecords::InMemory { held, directory }
     }
 
-    fn on_disk(&mut self) -> Result<Records> {
+    fn on_disk(&mut self) -> Result<TableRecords> {
+        /// Keeps the list of pages within 16 MiB.
         const MOST_PAGES: u64 = 1 << 20;
+        /// A look reads a whole page, so pages are as small as is worth a read.
+        const LEAST_PAGE_BYTES: u64 = 512;
+        const BUFFER_BYTES: usize = 256 << 10;
         self.sorter.spill()?;
         let budget = self.sorter.budget.clone();
         let failed = |error| budget.failure(error);
-        let page_bytes = (self.sorter.runs.iter().map(Run::length).sum::<u64>() / MOST_PAGES).max(512);
+        let page_bytes =
+            (self.sorter.runs.iter().map(Run::length).sum::<u64>() / MOST_PAGES).max(LEAST_PAGE_BYTES);
         let file = budget.create_file().map_err(failed)?;
-        let mut writer = BufWriter::with_capacity(1 << 18, &file);
+        let mut writer = BufWriter::with_capacity(BUFFER_BYTES, &file);
         let mut pages = Vec::<Page>::new();
         let mut end = 0;
         self.sorter.drain(|key, value| {
@@ -181,7 +187,7 @@ impl TableBuilder {
         writer.flush().map_err(failed)?;
         drop(writer);
         let directory = Directory::new(pages.iter().map(|page| page.last_hash));
-        Ok(Records::OnDisk(Pages { file, length: end, list: pages, directory, budget }))
+        Ok(TableRecords::OnDisk(Pages { file, length: end, list: pages, directory, budget }))
     }
 }
 
@@ -189,12 +195,13 @@ impl Table {
     /// Prepares to [`find`](Self::find) some dozens of keys. Their values then arrive from memory together,
     /// where each would otherwise be waited for alone.
     pub fn warm<'k>(&self, keys: impl Iterator<Item = &'k [u8]>) {
-        let (Records::InMemory { directory, .. } | Records::OnDisk(Pages { directory, .. })) = &*self.records;
+        let (TableRecords::InMemory { directory, .. } | TableRecords::OnDisk(Pages { directory, .. })) =
+            &*self.records;
         let hashes = Vec::from_iter(keys.map(|key| self.hasher.hash_one(key)));
         let firsts = Vec::from_iter(hashes.iter().map(|&hash| directory.near(hash).start));
         let held = match &*self.records {
-            Records::InMemory { held, .. } => held,
-            Records::OnDisk(pages) => {
+            TableRecords::InMemory { held, .. } => held,
+            TableRecords::OnDisk(pages) => {
                 let nearest = firsts.iter().filter_map(|&first| pages.list.get(first));
                 std::hint::black_box(nearest.fold(0, |all, page| all ^ page.last_hash));
                 return;
@@ -203,6 +210,7 @@ impl Table {
         let nearest = firsts.iter().filter_map(|&first| held.index.get(first));
         std::hint::black_box(nearest.fold(0, |all, entry| all ^ entry.prefix[0]));
         for (&hash, &first) in hashes.iter().zip(&firsts) {
+            // A range seldom has more than four.
             if let Some(entry) = held.index[first..].iter().take(4).find(|entry| entry.prefix[0] >= hash) {
                 held.warm(entry);
             }
@@ -214,7 +222,7 @@ impl Table {
     pub fn find(&mut self, key: &[u8], mut each: impl FnMut(&[u8]) -> Result<ControlFlow<()>>) -> Result<()> {
         let hash = self.hasher.hash_one(key);
         match &*self.records {
-            Records::InMemory { held, directory } => {
+            TableRecords::InMemory { held, directory } => {
                 let near = &held.index[directory.near(hash)];
                 let first = near.partition_point(|entry| entry.prefix[0] < hash);
                 for entry in near[first..].iter().take_while(|entry| entry.prefix[0] == hash) {
@@ -225,7 +233,7 @@ impl Table {
                 }
                 Ok(())
             }
-            Records::OnDisk(pages) => pages.find(hash, key, &mut self.latest, each),
+            TableRecords::OnDisk(pages) => pages.find(hash, key, &mut self.latest, each),
         }
     }
 }
@@ -241,7 +249,7 @@ fn values_come_by_position_from_memory_and_from_disk() {
         }
         odd.absorb(even).unwrap();
         let mut table = odd.freeze().unwrap();
-        assert_eq!(matches!(*table.records, Records::OnDisk(_)), limit == 2_000);
+        assert_eq!(matches!(*table.records, TableRecords::OnDisk(_)), limit == 2_000);
         for key in 0..800u64 {
             let mut found = Vec::new();
             let collect = |value: &[u8]| {
