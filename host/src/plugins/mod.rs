@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use jsonmill_sdk::connector::calls::Kind;
-use jsonmill_sdk::did_you_mean;
 use jsonmill_sdk::driver::{Plugin, linked_library};
+use jsonmill_sdk::{did_you_mean, suggest_near_name};
 use load::Refusal;
 
 use crate::optional_plugins::OptionalPlugin;
@@ -246,20 +246,25 @@ impl Registry {
         }
     }
 
+    /// The message for a name that no plugin in this role has, with any library that might have had it.
     pub fn unknown(&self, name: &str, role: Option<Role>) -> String {
+        if let Some(other) = self.entries().find(|entry| entry.name() == name) {
+            return format!("`{name}` belongs in {}", other.role().place());
+        }
         let known =
             self.entries().filter(|entry| role.is_none_or(|role| entry.role() == role)).map(Entry::name);
-        let problem = match (self.entries().find(|entry| entry.name() == name), did_you_mean(name, known)) {
-            (Some(other), _) => return format!("`{name}` belongs in {}", other.role().place()),
-            _ if let Some(ours) = OptionalPlugin::named(name) => ours.how_to_install(),
-            (_, near) if near.ends_with('?') => format!("unknown plugin `{name}`{near}"),
-            (_, listed) => {
-                format!("unknown plugin `{name}`{listed}. Load a library with --plugin or `plugins = [..]`")
-            }
+        let mut message = if let Some(ours) = OptionalPlugin::named(name) {
+            ours.how_to_install()
+        } else if let Some(suggestion) = suggest_near_name(name, known.clone()) {
+            format!("unknown plugin `{name}`{suggestion}")
+        } else {
+            let listed = did_you_mean(name, known);
+            format!("unknown plugin `{name}`{listed}. Load a library with --plugin or `plugins = [..]`")
         };
-        self.broken
-            .iter()
-            .fold(problem, |text, broken| text + "\n  " + &cannot_load(&broken.library, &broken.reason))
+        for broken in &self.broken {
+            message += &format!("\n  {}", cannot_load(&broken.library, &broken.reason));
+        }
+        message
     }
 
     /// Leaves out the plugins of this name that have another version.

@@ -50,7 +50,7 @@ pub use rows::{ColumnValues, Rows};
 pub use saved::Saved;
 pub use secret::declare_secret;
 pub use step::Step;
-pub use suggest::did_you_mean;
+pub use suggest::{did_you_mean, suggest_near_name};
 pub use value::{Cell, Conversion, Digits, JsonText, Type, TypeName, Value, Zone};
 
 /// What [`register!`] expands to.

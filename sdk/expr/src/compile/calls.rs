@@ -1,6 +1,6 @@
 //! Functions, operators and `case`.
 
-use jsonmill_sdk::{Result, Type, Value, did_you_mean, parse_path};
+use jsonmill_sdk::{Result, Type, Value, parse_path};
 
 use super::Unit;
 use crate::functions::{self, Body, Function, Misfit, Ordering, Parameter, Part, Signature};
@@ -51,7 +51,7 @@ impl Unit<'_> {
             let names = Function::all()
                 .flat_map(|function| function.names)
                 .filter(|name| name.starts_with(char::is_alphabetic));
-            let near = Some(did_you_mean(name, names)).filter(|near| near.ends_with('?'));
+            let near = jsonmill_sdk::suggest_near_name(name, names);
             let near = near.unwrap_or_else(|| "; `jsonmill functions` lists them all".to_owned());
             return Err(self.wrong(span, format!("unknown function `{name}`{near}")));
         };
