@@ -90,7 +90,9 @@ fn plugins_are_found_only_where_they_were_asked_for() {
     sandbox.shell("JSONMILL_PLUGIN_PATH=missing:. $JSONMILL run job.toml").succeeds();
     sandbox.write(&library(Path::new("data/jsonmill/plugins"), "mine"), &bytes);
     sandbox.run(&[]).succeeds();
-    sandbox.run(&["--plugin", "."]).fails(2, "two plugins are named");
+    let summary = sandbox.run(&["--plugin", "."]).succeeds().stderr;
+    assert!(summary.contains("libhere") && summary.contains("replaces the plugin `faulty` in"), "{summary}");
+    sandbox.run(&["--plugin", ".", "--plugin", &faulty()]).fails(2, "two plugins are named");
     sandbox.write("job.toml", format!("requires = {{ faulty = '2' }}\n{}", sandbox.read("job.toml")));
     sandbox.run(&[]).fails(2, "requires `faulty` 2");
 

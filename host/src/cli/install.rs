@@ -9,7 +9,7 @@ use serde_json::Value as Json;
 
 use super::{Session, conformance, tell};
 use crate::optional_plugins::{OPTIONAL_PLUGINS, OptionalPlugin};
-use crate::plugins::{Registry, is_python, user_folder};
+use crate::plugins::{PluginPaths, Registry, is_python, user_folder};
 use crate::secrets::mask_credentials;
 use crate::{Error, Result};
 
@@ -132,7 +132,8 @@ fn copy_in(library: &Path) -> Result<()> {
 /// A broken library has no plugins to name it by, so its file's name will do too.
 pub fn remove(name: &str) -> Result<()> {
     let folder = folder()?;
-    let registry = Registry::load(&[], std::slice::from_ref(&folder), false, Default::default())?;
+    let paths = PluginPaths { searched: std::slice::from_ref(&folder), ..PluginPaths::default() };
+    let registry = Registry::load(paths, false, Default::default())?;
     let with_plugin =
         registry.entries().filter(|entry| entry.name() == name).filter_map(|entry| entry.library.clone());
     let broken = registry.broken.iter().map(|broken| broken.library.clone());

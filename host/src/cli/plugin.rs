@@ -9,7 +9,7 @@ pub fn execute(command: PluginCommand, options: &JobOptions, session: &Session) 
     match command {
         PluginCommand::List => list(&options.registry(&[])?),
         PluginCommand::Show { name } if is_python(name.as_ref()) => {
-            let registry = Registry::load(&[name.into()], &[], false, Default::default())?;
+            let registry = Registry::of_files(&[name.into()])?;
             let own = registry.entries().filter(|entry| entry.library.is_some());
             print(&Vec::from_iter(own.map(|entry| jsonmill_sdk::driver::manual(&entry.plugin))).join("\n"))
         }

@@ -19,7 +19,7 @@ pub use source::{Location, Source};
 
 use crate::formats::Formats;
 use crate::load::LoadOptions;
-use crate::plugins::{Python, Registry};
+use crate::plugins::{PluginPaths, Python, Registry};
 use crate::{Error, Result};
 
 /// What the command line or the caller adds to a job file.
@@ -68,12 +68,14 @@ pub struct Job {
 impl JobOptions {
     /// Loads the plugins that these options, the job and the environment name.
     pub(crate) fn registry(&self, named_by_job: &[PathBuf]) -> Result<Registry> {
-        let (named, searched) = match self.only_given_plugins {
-            true => (self.plugins.clone(), Vec::new()),
-            false => ([&self.plugins, named_by_job].concat(), crate::plugins::searched_paths()),
-        };
+        let searched = crate::plugins::searched_paths();
+        let mut paths = PluginPaths { named_by_flag: &self.plugins, ..PluginPaths::default() };
+        if !self.only_given_plugins {
+            paths.named_by_job = named_by_job;
+            paths.searched = &searched;
+        }
         let python = Python { program: self.python.clone(), is_parallel: self.is_parallel };
-        Registry::load(&named, &searched, !self.no_builtin_plugins, python)
+        Registry::load(paths, !self.no_builtin_plugins, python)
     }
 }
 

@@ -4,12 +4,13 @@ use std::sync::{Arc, Mutex};
 
 use crate::parallel::lock;
 
-struct Call {
+/// A thread that is inside the plugin of a step.
+struct OpenCall {
     thread: usize,
     step: Arc<str>,
 }
 
-static CALLS: Mutex<Vec<Call>> = Mutex::new(Vec::new());
+static CALLS: Mutex<Vec<OpenCall>> = Mutex::new(Vec::new());
 
 /// Unlike `thread::current`, this works in a signal handler and while a thread exits.
 fn this_thread() -> usize {
@@ -28,14 +29,16 @@ pub fn inside<T>(step: &Arc<str>, work: impl FnOnce() -> T) -> T {
             }
         }
     }
-    lock(&CALLS).push(Call { thread: this_thread(), step: step.clone() });
+    lock(&CALLS).push(OpenCall { thread: this_thread(), step: step.clone() });
     let _leave = Leave;
     work()
 }
 
 /// The step that this thread is in, or else the one that was entered last. It allocates nothing.
 pub fn current_step() -> Option<Arc<str>> {
-    let calls = (0..100_000).find_map(|_| CALLS.try_lock().ok())?;
+    // The crash may have come while this very thread held the lock, so it must not wait for ever.
+    const MOST_TRIES: usize = 100_000;
+    let calls = (0..MOST_TRIES).find_map(|_| CALLS.try_lock().ok())?;
     let own = calls.iter().rfind(|call| call.thread == this_thread());
     own.or(calls.last()).map(|call| call.step.clone())
 }

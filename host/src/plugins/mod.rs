@@ -25,6 +25,25 @@ pub struct Entry {
     pub plugin: Plugin,
     /// `None` if it is built in.
     pub library: Option<PathBuf>,
+    precedence: Precedence,
+}
+
+/// How a plugin has come to be loaded. Of those with one name, the later of these replaces the earlier.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Precedence {
+    BuiltIn,
+    /// It is installed, or in `JSONMILL_PLUGIN_PATH`.
+    Searched,
+    NamedByJob,
+    NamedByFlag,
+}
+
+/// The libraries, Python files and folders of libraries to load.
+#[derive(Default)]
+pub struct PluginPaths<'a> {
+    pub named_by_flag: &'a [PathBuf],
+    pub named_by_job: &'a [PathBuf],
+    pub searched: &'a [PathBuf],
 }
 
 /// Where in a job a plugin stands. Each has names of its own.
@@ -128,59 +147,77 @@ fn open_library(file: &Path) -> Result<Option<Vec<Plugin>>, String> {
     }
 }
 
+/// The libraries directly in a folder, in the order of their names.
+fn libraries_in(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
+    let mut libraries = Vec::new();
+    for listed in std::fs::read_dir(folder)? {
+        let path = listed?.path();
+        if path.is_file() && path.extension() == Some(std::env::consts::DLL_EXTENSION.as_ref()) {
+            libraries.push(path);
+        }
+    }
+    libraries.sort();
+    Ok(libraries)
+}
+
 fn cannot_load(library: &Path, reason: &str) -> String {
     format!("can't load the plugin {}: {reason}", library.display())
 }
 
 impl Registry {
-    /// A library in `named` must load. One that is only found must do so only if a job wants its plugins.
-    pub fn load(
-        named: &[PathBuf],
-        searched: &[PathBuf],
-        with_builtin: bool,
-        python: Python,
-    ) -> Result<Registry> {
+    /// A library that is named must load. One that is only found must do so only if a job wants its plugins.
+    pub fn load(paths: PluginPaths, with_builtin: bool, python: Python) -> Result<Registry> {
         crate::secrets::listen_to(linked_library());
         let linked = Plugin::list(linked_library()).map_err(Error::job)?.into_iter();
         let linked = linked.filter(|plugin| with_builtin || plugin.description.name == jsonmill_run_if::NAME);
-        let entries = linked.map(|plugin| Entry { plugin, library: None }).collect();
-        let mut registry = Registry { entries, python, ..Registry::default() };
-        for path in named {
-            if path.is_dir() {
-                registry.add_folder(path);
-            } else {
-                registry.add_library(path, true).map_err(|reason| Error::job(cannot_load(path, &reason)))?;
-            }
+        let entries = linked.map(|plugin| Entry { plugin, library: None, precedence: Precedence::BuiltIn });
+        let mut registry = Registry { entries: entries.collect(), python, ..Registry::default() };
+        // A file is loaded only once, so the highest precedence comes first.
+        for path in paths.named_by_flag {
+            registry.add_named(path, Precedence::NamedByFlag)?;
         }
-        for path in searched {
-            if path.is_dir() { registry.add_folder(path) } else { registry.add_found(path) }
+        for path in paths.named_by_job {
+            registry.add_named(path, Precedence::NamedByJob)?;
+        }
+        for path in paths.searched {
+            registry.add_found(path, Precedence::Searched);
         }
         registry.entries.sort_by(|left, right| left.name().cmp(right.name()));
         Ok(registry)
     }
 
-    fn add_folder(&mut self, folder: &Path) {
-        let listed =
-            std::fs::read_dir(folder).and_then(|folder| folder.map(|entry| Ok(entry?.path())).collect());
-        let mut files: Vec<PathBuf> = listed.unwrap_or_else(|error| {
-            self.broken
-                .push(Broken { library: folder.to_owned(), reason: format!("can't list it: {error}") });
-            Vec::new()
-        });
-        files.retain(|file| {
-            file.is_file() && file.extension() == Some(std::env::consts::DLL_EXTENSION.as_ref())
-        });
-        files.sort();
-        files.iter().for_each(|file| self.add_found(file));
+    /// Loads only these files, for a command that is about them.
+    pub fn of_files(files: &[PathBuf]) -> Result<Registry> {
+        Registry::load(
+            PluginPaths { named_by_flag: files, ..PluginPaths::default() },
+            false,
+            Python::default(),
+        )
     }
 
-    fn add_found(&mut self, library: &Path) {
-        if let Err(reason) = self.add_library(library, false) {
-            self.broken.push(Broken { library: library.to_owned(), reason });
+    fn add_named(&mut self, path: &Path, precedence: Precedence) -> Result<()> {
+        if path.is_dir() {
+            self.add_found(path, precedence);
+            return Ok(());
+        }
+        self.add_library(path, true, precedence).map_err(|reason| Error::job(cannot_load(path, &reason)))
+    }
+
+    /// Adds a library or a folder of them, and only notes what can't be loaded.
+    fn add_found(&mut self, path: &Path, precedence: Precedence) {
+        let libraries = if path.is_dir() { libraries_in(path) } else { Ok(vec![path.to_owned()]) };
+        let libraries = libraries.unwrap_or_else(|error| {
+            self.broken.push(Broken { library: path.to_owned(), reason: format!("can't list it: {error}") });
+            Vec::new()
+        });
+        for library in libraries {
+            if let Err(reason) = self.add_library(&library, false, precedence) {
+                self.broken.push(Broken { library, reason });
+            }
         }
     }
 
-    fn add_library(&mut self, path: &Path, is_named: bool) -> Result<(), String> {
+    fn add_library(&mut self, path: &Path, is_named: bool, precedence: Precedence) -> Result<(), String> {
         let real = path.canonicalize().map_err(|error| match error.kind() {
             std::io::ErrorKind::NotFound if is_python(path) => "there is no such file".to_owned(),
             std::io::ErrorKind::NotFound => "there is no such file or folder; has it been built?".to_owned(),
@@ -204,18 +241,21 @@ impl Registry {
             return Err("it is a library, but no jsonmill plugin".to_owned());
         }
         for plugin in plugins.unwrap_or_default() {
-            let entry = Entry { plugin, library: Some(real.clone()) };
-            entry.problem().filter(|_| is_named).map_or(Ok(()), Err)?;
+            let entry = Entry { plugin, library: Some(real.clone()), precedence };
+            if is_named && let Some(problem) = entry.problem() {
+                return Err(problem);
+            }
             self.entries.push(entry);
         }
         self.loaded.push(real);
         Ok(())
     }
 
-    /// All but the built-in ones that a library replaces.
+    /// All but those that another replaces.
     pub fn entries(&self) -> impl Iterator<Item = &Entry> + Clone {
-        let is_replaced = |entry: &Entry| self.namesakes(entry).any(|other| other.library.is_some());
-        self.entries.iter().filter(move |entry| entry.library.is_some() || !is_replaced(entry))
+        let is_replaced =
+            |entry: &Entry| self.namesakes(entry).any(|other| other.precedence > entry.precedence);
+        self.entries.iter().filter(move |entry| !is_replaced(entry))
     }
 
     fn namesakes<'a>(&'a self, entry: &'a Entry) -> impl Iterator<Item = &'a Entry> {
@@ -224,18 +264,25 @@ impl Registry {
 
     /// What a job that uses the plugin should be told.
     pub fn note_on(&self, entry: &Entry) -> Option<String> {
-        let replaces = entry.library.is_some() && self.namesakes(entry).any(|other| other.library.is_none());
-        replaces.then(|| format!("{} replaces the built-in plugin `{}`", entry.origin(), entry.name()))
+        let replaced = self.namesakes(entry).find(|other| other.precedence < entry.precedence)?;
+        let origin = entry.origin();
+        let name = entry.name();
+        Some(match &replaced.library {
+            Some(library) => format!("{origin} replaces the plugin `{name}` in {}", library.display()),
+            None => format!("{origin} replaces the built-in plugin `{name}`"),
+        })
     }
 
+    /// The one plugin that a job means by this name. The error is a message.
     pub fn get(&self, name: &str, role: Role) -> Result<&Entry, String> {
         let found =
             Vec::from_iter(self.entries().filter(|entry| entry.name() == name && entry.role() == role));
         match found[..] {
             [] => Err(self.unknown(name, Some(role))),
-            [entry] => entry
-                .problem()
-                .map_or(Ok(entry), |problem| Err(cannot_load(entry.origin().as_ref(), &problem))),
+            [entry] => match entry.problem() {
+                Some(problem) => Err(cannot_load(entry.origin().as_ref(), &problem)),
+                None => Ok(entry),
+            },
             [first, second, ..] => {
                 let [first, second] = [first, second]
                     .map(|entry| format!("{} in {}", entry.plugin.description.version, entry.origin()));
