@@ -33,7 +33,7 @@ pub fn run_with_state(name: &str, options: &str, rows: &str, saved: Option<&str>
 /// Runs the source `name` with options in TOML, from these positions on, and gives its rows as compact JSON objects.
 pub fn read(name: &str, options: &str, positions: Positions) -> Result<Vec<String>> {
     let sample = Sample::new(&Example::new("", options))?;
-    Ok(connector_checks::read(find(name, Kind::Source)?, &sample.options, positions)?.rows)
+    Ok(connector_checks::read(find(name, Kind::Source)?, &sample, positions)?.rows)
 }
 
 fn find(name: &str, kind: Kind) -> Result<&'static Plugin> {

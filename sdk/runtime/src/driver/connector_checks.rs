@@ -43,10 +43,14 @@ pub struct Reading {
 }
 
 /// An endless source is read until it has been idle for some calls.
-pub fn read(plugin: &Plugin, options: &serde_json::Value, mut positions: Positions) -> Result<Reading> {
+pub fn read(plugin: &Plugin, sample: &Sample, mut positions: Positions) -> Result<Reading> {
     const IDLE_CALLS: usize = 10;
-    let request =
-        Connect { options: options.clone(), positions: Some(positions.clone()), ..Connect::default() };
+    let request = Connect {
+        options: sample.options.clone(),
+        settings: Settings { shipped: sample.files.clone(), ..Settings::default() },
+        positions: Some(positions.clone()),
+        ..Connect::default()
+    };
     let answer = plugin.connect(&request)?;
     let (layout, peer): (SourceLayout, _) = (answer.json()?, answer.into_peer()?);
     let mut reading = Reading::default();
@@ -74,21 +78,21 @@ pub fn read(plugin: &Plugin, options: &serde_json::Value, mut positions: Positio
 }
 
 fn gives_its_rows(plugin: &Plugin, sample: &Sample) -> Result<()> {
-    let rows = read(plugin, &sample.options, Positions::new())?.rows;
+    let rows = read(plugin, sample, Positions::new())?.rows;
     sample.compare(&[("output".to_owned(), rows)])
 }
 
 fn gives_them_again(plugin: &Plugin, sample: &Sample) -> Result<()> {
-    let rows = || read(plugin, &sample.options, Positions::new()).map(|reading| reading.rows);
+    let rows = || read(plugin, sample, Positions::new()).map(|reading| reading.rows);
     ensure(rows()? == rows()?, || {
         "the second run got other rows; a source may let go of them only in `committed`".into()
     })
 }
 
 fn gives_the_rest(plugin: &Plugin, sample: &Sample) -> Result<()> {
-    let whole = read(plugin, &sample.options, Positions::new())?;
+    let whole = read(plugin, sample, Positions::new())?;
     for (before, positions) in whole.stops {
-        let rest = read(plugin, &sample.options, positions.clone())?.rows;
+        let rest = read(plugin, sample, positions.clone())?.rows;
         let wanted = &whole.rows[before..];
         ensure(rest == wanted, || format!("from {positions:?} it gave {rest:?}, and not {wanted:?}"))?;
     }
