@@ -1,3 +1,5 @@
+//! Texts with the names of columns in braces.
+
 use crate::{Error, Result};
 
 /// A part of a text such as `{year}/{name}.csv`.
@@ -25,7 +27,8 @@ pub fn parse_template(mut rest: &str) -> Result<Vec<TemplatePart<'_>>> {
             depth += i32::from(character == '{') - i32::from(character == '}');
             depth == 0
         };
-        let Some(end) = after.find(closes).filter(|_| brace == "{") else {
+        let partner = if brace == "{" { after.find(closes) } else { None };
+        let Some(end) = partner else {
             return Err(Error::fail("a brace in the template has no partner; write a plain one twice"));
         };
         parts.extend([TemplatePart::Text(&rest[..at]), TemplatePart::Name(&after[..end])]);

@@ -45,7 +45,7 @@ impl RootModule for LibraryRef {
 pub struct Delivery {
     /// At most one for each port.
     pub emissions: RVec<Emission>,
-    /// Empty, or a JSON object of `warnings`, `dropped` and `failure`.
+    /// Empty, or a JSON object of warnings, counts and any failure.
     pub notes: RString,
 }
 

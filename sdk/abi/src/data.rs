@@ -36,7 +36,9 @@ impl<T> Shared<T> {
         }
         let owner = Arc::new(owner);
         let items = items(&owner);
-        let (items, length) = (items.as_ptr(), items.len());
+        let length = items.len();
+        // The items lie in the `Arc`, or in what that owns, so they stay where they are.
+        let items = items.as_ptr();
         Shared {
             items,
             length,
@@ -97,7 +99,7 @@ impl Text {
         let mut valid = false;
         let bytes =
             Shared::new(owner, |owner| check(owner).inspect(|_| valid = true).unwrap_or_default().as_bytes());
-        valid.then(|| Text(bytes))
+        if valid { Some(Text(bytes)) } else { None }
     }
 
     /// The bytes, for checking a plugin that was not built with the SDK.
@@ -151,6 +153,7 @@ impl View {
     pub fn new(text: &str, buffer: u32, offset: u32) -> View {
         let bytes = text.as_bytes();
         let length = text.len();
+        // Text of under four bytes has no whole word to load.
         let Some((&head, &tail)) = bytes.first_chunk().zip(bytes.last_chunk()) else {
             let byte = |at: usize| bytes.get(at).map_or(0, |&byte| u32::from(byte) << (8 * at));
             return View::from_bits(length as u32, byte(0) | byte(1) | byte(2), 0);

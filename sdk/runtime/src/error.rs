@@ -1,3 +1,5 @@
+//! The one error type of all plugins, and the codes of rejected rows.
+
 use std::borrow::Cow;
 use std::fmt::{self, Display};
 
@@ -212,6 +214,8 @@ impl From<std::io::Error> for Error {
 
 /// The start of a value, short enough for a message.
 pub(crate) fn excerpt(text: &str) -> String {
-    let start = &text[..text.floor_char_boundary(60)];
-    format!("`{}{}`", start.replace(char::is_control, " "), if start.len() < text.len() { "..." } else { "" })
+    const SHOWN_BYTES: usize = 60;
+    let start = &text[..text.floor_char_boundary(SHOWN_BYTES)];
+    let more = if start.len() < text.len() { "..." } else { "" };
+    format!("`{}{more}`", start.replace(char::is_control, " "))
 }

@@ -1,3 +1,5 @@
+//! The examples that a plugin declares.
+
 use serde::{Deserialize, Serialize};
 
 /// Options, input rows and the rows that they must give: documentation that is also a test.

@@ -114,6 +114,7 @@ fn fits(schema: &Json, value: &Json) -> bool {
     allowed.is_empty() || allowed.iter().any(|name| actual.contains(name))
 }
 
+/// Puts a key or a position before the error's path.
 fn within(key: impl ToString, mut error: Error) -> Error {
     error.0.option.insert(0, key.to_string());
     error
@@ -129,45 +130,66 @@ fn check(root: &Json, schema: &Json, value: &mut Json, name: &str) -> Result<()>
         *value = scalar;
     }
     let fitting: Vec<_> = all.iter().copied().filter(|schema| fits(schema, value)).collect();
-    let allowed: Vec<_> = fitting.iter().flat_map(|schema| choices(schema)).collect();
-    match (&fitting[..], value) {
-        ([], _) => {
-            let mut wanted: Vec<_> = all.iter().flat_map(|schema| types(schema)).map(type_name).collect();
-            wanted.retain(|&name| name != "nothing");
-            wanted.dedup();
-            Err(Error::fail(format!("{name} must be {}", wanted.join(" or "))))
+    if fitting.is_empty() {
+        let mut wanted = Vec::new();
+        for schema in all {
+            wanted.extend(types(schema).into_iter().filter(|&name| name != "null").map(type_name));
         }
-        (_, Json::String(text))
-            if let Some(digits) =
-                Digits::parse(text).filter(|_| fitting.iter().any(|schema| is_decimal(schema))) =>
-        {
-            digits.map(drop).map_err(Error::fail)
-        }
-        (_, Json::String(text))
-            if fitting.iter().all(|schema| choices(schema).next().is_some() || is_decimal(schema)) =>
-        {
-            let exact = allowed.iter().find(|choice| *choice == text);
-            let choice = exact.or(allowed.iter().find(|choice| choice.eq_ignore_ascii_case(text.trim())));
-            let unknown = || Error::fail(format!("{name} can't be `{text}`{}", did_you_mean(text, &allowed)));
-            *text = choice.ok_or_else(unknown)?.to_string();
+        wanted.dedup();
+        return Err(Error::fail(format!("{name} must be {}", wanted.join(" or "))));
+    }
+    if let Json::String(text) = value {
+        return check_string(&fitting, text, name);
+    }
+    // Where several schemas fit, only serde can tell which one is meant.
+    let [schema] = fitting[..] else { return Ok(()) };
+    match value {
+        Json::Number(number) => check_range(schema, number.as_f64(), name),
+        Json::Array(items) => {
+            let name = format!("each item of {name}");
+            for (index, item) in items.iter_mut().enumerate() {
+                check(root, &schema["items"], item, &name).map_err(|error| within(index, error))?;
+            }
             Ok(())
         }
-        ([schema], Json::Number(number)) => match (schema["minimum"].as_f64(), schema["maximum"].as_f64()) {
-            (Some(least), _) if number.as_f64() < Some(least) => {
-                Err(Error::fail(format!("{name} must be at least {least}")))
-            }
-            (_, Some(most)) if number.as_f64() > Some(most) => {
-                Err(Error::fail(format!("{name} must be at most {most}")))
-            }
-            _ => Ok(()),
-        },
-        ([schema], Json::Array(items)) => items.iter_mut().enumerate().try_for_each(|(index, item)| {
-            check(root, &schema["items"], item, &format!("each item of {name}"))
-                .map_err(|error| within(index, error))
-        }),
-        ([schema], Json::Object(members)) if !types(schema).is_empty() => check_table(root, schema, members),
+        Json::Object(members) if !types(schema).is_empty() => check_table(root, schema, members),
         _ => Ok(()),
     }
+}
+
+/// If the schemas list their choices, this gives the text the spelling of the one that it means.
+fn check_string(schemas: &[&Json], text: &mut String, name: &str) -> Result<()> {
+    if schemas.iter().any(|schema| is_decimal(schema))
+        && let Some(digits) = Digits::parse(text)
+    {
+        return digits.map(drop).map_err(Error::fail);
+    }
+    let takes_any_text = schemas.iter().any(|schema| choices(schema).next().is_none() && !is_decimal(schema));
+    if takes_any_text {
+        return Ok(());
+    }
+    let allowed = Vec::from_iter(schemas.iter().flat_map(|schema| choices(schema)));
+    let exact = allowed.iter().find(|choice| *choice == text);
+    let alike = allowed.iter().find(|choice| choice.eq_ignore_ascii_case(text.trim()));
+    let Some(choice) = exact.or(alike) else {
+        return Err(Error::fail(format!("{name} can't be `{text}`{}", did_you_mean(text, &allowed))));
+    };
+    *text = choice.to_string();
+    Ok(())
+}
+
+fn check_range(schema: &Json, number: Option<f64>, name: &str) -> Result<()> {
+    if let Some(least) = schema["minimum"].as_f64()
+        && number < Some(least)
+    {
+        return Err(Error::fail(format!("{name} must be at least {least}")));
+    }
+    if let Some(most) = schema["maximum"].as_f64()
+        && number > Some(most)
+    {
+        return Err(Error::fail(format!("{name} must be at most {most}")));
+    }
+    Ok(())
 }
 
 fn check_table(root: &Json, schema: &Json, members: &mut serde_json::Map<String, Json>) -> Result<()> {
@@ -182,8 +204,10 @@ fn check_table(root: &Json, schema: &Json, members: &mut serde_json::Map<String,
         };
         check(root, member_schema, member, &format!("`{key}`")).map_err(|error| within(key, error))?;
     }
-    let mut required = schema["required"].as_array().into_iter().flatten().filter_map(Json::as_str);
-    required
-        .find(|key| !members.contains_key(*key))
-        .map_or(Ok(()), |key| Err(Error::fail(format!("`{key}` is missing"))))
+    for key in schema["required"].as_array().into_iter().flatten().filter_map(Json::as_str) {
+        if !members.contains_key(key) {
+            return Err(Error::fail(format!("`{key}` is missing")));
+        }
+    }
+    Ok(())
 }

@@ -1,3 +1,5 @@
+//! One input row, as a step or a sink sees it.
+
 use jsonmill_abi as abi;
 
 use crate::batch::Array;

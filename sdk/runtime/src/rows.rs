@@ -1,3 +1,5 @@
+//! Many input rows at once, for a step that gains from that.
+
 use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::Arc;
@@ -103,7 +105,9 @@ impl<'a> Rows<'a> {
         let openers = &mut self.openers.borrow_mut()[..];
         let first = self.range.start;
         for (index, &origin) in self.range.clone().zip(&self.origins[self.range.clone()]) {
-            let (only, several);
+            // Nearly every step has one document or none, and those need no allocation.
+            let only;
+            let several;
             let documents: &[Result<Document<'_>>] = match &mut *openers {
                 [] => &[],
                 [opener] => {

@@ -1,3 +1,5 @@
+//! The trait that a step implements, and the macro that exports a plugin.
+
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 

@@ -4,6 +4,7 @@ use jsonmill_abi::{Column, DocumentRef, Shared, Text, Values, Viewed};
 
 use crate::{JsonText, Type, Value};
 
+/// One column of a batch, in the boundary's layout.
 #[derive(Clone)]
 pub struct Array(pub Column);
 
@@ -29,6 +30,7 @@ pub(super) fn pack(bits: impl ExactSizeIterator<Item = bool>) -> Vec<u8> {
 impl Array {
     #[inline]
     pub fn column_type(&self) -> Type {
+        // A tag out of range must not panic here, since `check_shape` is what reports it.
         Type::ALL[self.0.type_tag as usize % Type::ALL.len()]
     }
 
@@ -87,11 +89,15 @@ impl Array {
             Values::Views(values) => Values::Views(gather(values, rows)),
         };
         let validity = if validity.is_empty() { Vec::new() } else { bits(validity) }.into();
-        let type_tag = *type_tag;
-        let flags = *flags;
-        let texts = texts.clone();
-        let documents = documents.clone();
-        Array(Column { type_tag, flags, rows: rows.len(), validity, values, texts, documents })
+        Array(Column {
+            type_tag: *type_tag,
+            flags: *flags,
+            rows: rows.len(),
+            validity,
+            values,
+            texts: texts.clone(),
+            documents: documents.clone(),
+        })
     }
 
     /// Whether its JSON, if any, is known to be valid and compact.

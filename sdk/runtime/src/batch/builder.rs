@@ -9,6 +9,8 @@ use crate::{Type, Value};
 
 /// Growing from nothing would take several more allocations for each batch.
 const FIRST_COPIED_BYTES: usize = 2 << 10;
+/// What a large document counts as having copied. Each may keep a file open, so only few may wait in a batch.
+const DOCUMENT_BYTES: usize = 1 << 20;
 
 /// Builds an [`Array`]. Each `push` gives the number of text bytes that it had to copy.
 pub struct Builder {
@@ -25,8 +27,15 @@ pub struct Builder {
 
 impl Builder {
     pub fn new(column_type: Type) -> Builder {
-        let (words, views, nulls, copied, documents) = Default::default();
-        Builder { column_type, words, views, nulls, copied, documents, unchecked: false }
+        Builder {
+            column_type,
+            words: Vec::new(),
+            views: Vec::new(),
+            nulls: Vec::new(),
+            copied: String::new(),
+            documents: Vec::new(),
+            unchecked: false,
+        }
     }
 
     /// Says that the JSON being pushed has not been validated.
@@ -89,6 +98,7 @@ impl Builder {
             return 0;
         }
         let source = sources.first().map_or("", Text::as_ref);
+        // Text that starts before the source wraps round, so one comparison tells whether it lies inside.
         let offset = text.as_ptr().addr().wrapping_sub(source.as_ptr().addr());
         if offset >= source.len() {
             return self.push_other_text(text, sources);
@@ -114,11 +124,10 @@ impl Builder {
         text.len()
     }
 
-    /// Counts as a sizeable copy, since each handle may keep a file open.
     pub fn push_document(&mut self, document: DocumentRef) -> usize {
         self.views.push(View::document(self.documents.len() as u32));
         self.documents.push(document);
-        1 << 20
+        DOCUMENT_BYTES
     }
 
     /// Copies one row of another column of the same type, as it is.
@@ -145,7 +154,9 @@ impl Builder {
     pub fn finish_with(&mut self, sources: &[Text]) -> Array {
         let rows = self.rows();
         let mut validity = vec![0xFF; if self.nulls.is_empty() { 0 } else { rows.div_ceil(8) }];
-        self.nulls.drain(..).for_each(|row| validity[row as usize / 8] &= !(1 << (row % 8)));
+        for row in self.nulls.drain(..) {
+            validity[row as usize / 8] &= !(1 << (row % 8));
+        }
         let words = take(&mut self.words);
         let mut texts = Vec::new();
         let values = match self.column_type {
@@ -179,7 +190,9 @@ impl Array {
 
     pub fn from_values<'a>(column_type: Type, values: impl IntoIterator<Item = Value<'a>>) -> Array {
         let mut builder = Builder::new(column_type);
-        values.into_iter().for_each(|value| _ = builder.push(value));
+        for value in values {
+            builder.push(value);
+        }
         builder.finish()
     }
 }

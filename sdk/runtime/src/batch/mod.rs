@@ -1,6 +1,4 @@
-//! Rows with all their columns: the SDK's own core types, which the host shares.
-//!
-//! Any release may change them, so the host pins this crate's exact version.
+//! Rows in columns, as the host and the plugins pass them to each other.
 #![allow(missing_docs)]
 
 mod array;
@@ -38,6 +36,7 @@ impl Batch {
 
     /// The rows in runs whose unchecked or large JSON can be held at once; `None` if that is all of them.
     pub fn bounded_runs(&self) -> Option<Vec<Vec<u32>>> {
+        // Checking copies such JSON, and a large document is read whole.
         const RUN_BYTES: usize = 4 << 20;
         let mut heavy = Vec::new();
         for Array(column) in self.columns.iter().filter(|column| column.column_type() == Type::Json) {
@@ -64,7 +63,10 @@ impl Batch {
             }
         }
         starts.push(rows as u32);
-        (starts.len() > 2).then(|| starts.windows(2).map(|run| (run[0]..run[1]).collect()).collect())
+        if starts.len() == 2 {
+            return None;
+        }
+        Some(starts.windows(2).map(|run| (run[0]..run[1]).collect()).collect())
     }
 
     /// Without its first rows.
@@ -108,7 +110,7 @@ impl RowWriter {
         }
         if self.open
             && let Value::Json(members) = columns[self.keys.len()].get(row)
-            && members.as_str().len() > 2
+            && members.as_str().len() > "{}".len()
         {
             out.push_str(if self.keys.is_empty() { "" } else { "," });
             out.push_str(text::inside_quotes(members.as_str()));

@@ -8,6 +8,7 @@ use super::{Array, Batch, Builder, Raw, Source, same_name};
 use crate::document::with_scanner;
 use crate::{Type, Value};
 
+/// The columns that a step or an output takes from a port.
 pub struct Projection {
     sources: Vec<Source>,
     names: PathSet,
@@ -23,6 +24,7 @@ struct Search {
     sightings: Vec<Sighting>,
 }
 
+/// Whether any row has had an open column of this name, and in which spellings.
 struct Sighting {
     name: String,
     exact: AtomicBool,
@@ -38,6 +40,7 @@ impl Sighting {
     fn find<'a>(&self, object: Node<'a>, exact: Option<Node<'a>>) -> Option<Node<'a>> {
         let found = exact.or_else(|| alike(object, &self.name))?;
         let seen = if exact.is_some() { &self.exact } else { &self.alike };
+        // Threads would fight over the flag if each row wrote it.
         if !seen.load(Ordering::Relaxed) {
             seen.store(true, Ordering::Relaxed);
         }
@@ -60,7 +63,8 @@ impl Sighting {
 fn alike<'a>(object: Node<'a>, name: &str) -> Option<Node<'a>> {
     let mut found =
         object.children().filter(|member| member.name().is_some_and(|other| same_name(&other, name)));
-    found.next().filter(|_| found.next().is_none())
+    let first = found.next()?;
+    if found.next().is_some() { None } else { Some(first) }
 }
 
 impl Projection {
@@ -94,9 +98,10 @@ impl Projection {
     }
 
     fn search(&self, batch: &Batch) -> Vec<Array> {
-        let Some(hidden) = batch.columns.last().filter(|_| !self.searches.is_empty()) else {
+        if self.searches.is_empty() {
             return Vec::new();
-        };
+        }
+        let Some(hidden) = batch.columns.last() else { return Vec::new() };
         self.any_rows.store(true, Ordering::Relaxed);
         let mut builders: Vec<_> = self.searches.iter().map(|_| Builder::new(Type::Json)).collect();
         let mut kept = String::new();
@@ -130,8 +135,9 @@ impl Projection {
 
     /// A warning for each named column that no row had, or that rows spelled in several ways.
     pub fn warnings(&self) -> impl Iterator<Item = String> {
-        let searches = self.searches.iter().filter(|_| self.any_rows.load(Ordering::Relaxed));
-        searches.flat_map(|search| &search.sightings).filter_map(Sighting::warning)
+        // Without any row, no column was missed.
+        let searches = if self.any_rows.load(Ordering::Relaxed) { &self.searches[..] } else { &[] };
+        searches.iter().flat_map(|search| &search.sightings).filter_map(Sighting::warning)
     }
 }
 

@@ -25,13 +25,13 @@ pub struct Extractor {
 pub struct Slot {
     path: usize,
     ending: Ending,
-    place: Place,
+    place: SlotPlace,
     /// Its place among the singular paths if it gives the value itself; otherwise past them all.
     direct: usize,
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Place {
+enum SlotPlace {
     Singular(usize),
     List(usize),
 }
@@ -65,12 +65,12 @@ impl Extractor {
 
     /// Adds a path.
     pub fn add(&mut self, path: Path) -> Slot {
-        let place = self.set.add(path.segments()).map(Place::Singular).unwrap_or_else(|| {
+        let place = self.set.add(path.segments()).map(SlotPlace::Singular).unwrap_or_else(|| {
             self.lists.push(self.paths.len());
-            Place::List(self.lists.len() - 1)
+            SlotPlace::List(self.lists.len() - 1)
         });
         let direct = match (place, path.ending()) {
-            (Place::Singular(place), Ending::Value) => place,
+            (SlotPlace::Singular(place), Ending::Value) => place,
             _ => usize::MAX,
         };
         let slot = Slot { path: self.paths.len(), ending: path.ending(), place, direct };
@@ -111,15 +111,20 @@ impl Extractor {
     }
 
     fn extract_rare<'a>(&self, start: Document<'a>, root: Document<'_>) -> Result<Box<Rare<'a>>> {
-        let follow = |path: &Path| if path.is_singular() { start.follow(path.segments()) } else { Ok(None) };
-        let followed = self.paths.iter().filter(|_| start.in_memory().is_none()).map(follow);
-        let lists = self.lists.iter().map(|&path| self.list(&self.paths[path], start, root));
-        Ok(Box::new(Rare {
-            followed: followed.collect::<Result<_>>()?,
-            lists: lists.collect::<Result<_>>()?,
-        }))
+        let mut rare = Box::new(Rare { followed: Vec::new(), lists: Vec::with_capacity(self.lists.len()) });
+        if start.in_memory().is_none() {
+            for path in &self.paths {
+                let found = if path.is_singular() { start.follow(path.segments())? } else { None };
+                rare.followed.push(found);
+            }
+        }
+        for &path in &self.lists {
+            rare.lists.push(self.list(&self.paths[path], start, root)?);
+        }
+        Ok(rare)
     }
 
+    /// The matches of a path as an array, and how many there are.
     fn list(&self, path: &Path, start: Document<'_>, root: Document<'_>) -> Result<(String, usize)> {
         let mut list = "[".to_owned();
         let mut count = 0;
@@ -165,12 +170,12 @@ impl<'a> Extracted<'a> {
     #[inline]
     pub fn get(&self, slot: Slot) -> Cell<'_> {
         let found = match (slot.place, &self.rare) {
-            (Place::Singular(_), Some(rare)) if !rare.followed.is_empty() => rare.followed[slot.path],
-            (Place::Singular(place), _) => self.resolved.get(place).map(Document::from),
-            (Place::List(place), Some(rare)) => {
+            (SlotPlace::Singular(_), Some(rare)) if !rare.followed.is_empty() => rare.followed[slot.path],
+            (SlotPlace::Singular(place), _) => self.resolved.get(place).map(Document::from),
+            (SlotPlace::List(place), Some(rare)) => {
                 return Cell(Content::Matches(&rare.lists[place].0, rare.lists[place].1));
             }
-            (Place::List(_), None) => None,
+            (SlotPlace::List(_), None) => None,
         };
         match found {
             Some(found) => found.ended(slot.ending),

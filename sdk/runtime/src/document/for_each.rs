@@ -73,11 +73,13 @@ impl Document<'_> {
                 while start < large.extent.parts {
                     let runs = (start..large.extent.parts)
                         .take_while(|&part| large.handle.part(part).nested.is_none());
-                    match runs.count() as u64 {
-                        0 => take(start, out).map(|()| start += 1)?,
-                        runs => {
-                            out.in_parts(runs, |part, out| take(start + part, out)).map(|()| start += runs)?
-                        }
+                    let runs = runs.count() as u64;
+                    if runs == 0 {
+                        take(start, out)?;
+                        start += 1;
+                    } else {
+                        out.in_parts(runs, |part, out| take(start + part, out))?;
+                        start += runs;
                     }
                 }
                 Ok(total.into_inner())

@@ -100,14 +100,20 @@ impl Large {
                 .map_err(|_| changed())?;
             scanned.place(&self.location, 0);
             scanned.place_down(self.handle.lines_down(None.into()));
-            self.key().into_iter().for_each(|key| scanned.place_under(key));
+            if let Some(key) = self.key() {
+                scanned.place_under(key);
+            }
             Ok(Box::new(scanned))
         });
         whole.as_ref().map(|scanned| scanned.root()).map_err(Error::clone)
     }
 
     pub fn get(&self, name: &str) -> Result<Option<Document<'_>>> {
-        for (index, kept) in self.kept.iter().enumerate().rev().filter(|_| self.extent.is_object) {
+        if !self.extent.is_object {
+            return Ok(None);
+        }
+        // From the end, since of several members with one name the last counts.
+        for (index, kept) in self.kept.iter().enumerate().rev() {
             if kept.get().is_none() {
                 let loaded = self.load(index as u64)?;
                 if loaded.get(name).is_none() {
@@ -125,16 +131,20 @@ impl Large {
 
     /// The part that holds an array's element.
     fn part_of(&self, position: u64) -> Option<u64> {
+        if self.extent.is_object || position >= self.extent.children {
+            return None;
+        }
         let mut low = 0;
         let mut high = self.extent.parts;
         while high - low > 1 {
             let middle = low.midpoint(high);
             if self.handle.part(middle).first <= position { low = middle } else { high = middle }
         }
-        (!self.extent.is_object && position < self.extent.children).then_some(low)
+        Some(low)
     }
 
     pub fn copy_at(&self, position: u64) -> Result<Option<Scanned>> {
+        // Enough for each thread to be in a part of its own.
         const RECENT_PARTS: usize = 16;
         let Some(part) = self.part_of(position) else { return Ok(None) };
         let mut recent = lock(&self.recent);

@@ -2,11 +2,12 @@
 
 use jsonmill_abi::{self as abi, Delivery, Emission};
 
-use super::{Assembled, Rejected};
+use super::{Assembled, Rejected, Rows};
 use crate::batch::{Array, Batch, Builder, Projection, Raw, Schema};
 use crate::protocol::{Layout, Notes, PortLayout, Source};
 use crate::{Error, Field, JsonText, Result, Type, Value};
 
+/// Joins the columns that a plugin has made with those that it passes on from its input.
 pub struct Assembler {
     pub layout: Layout,
     /// By port: the columns that come from the input row.
@@ -15,24 +16,41 @@ pub struct Assembler {
     thorough: bool,
 }
 
-fn fits(layout: &Layout, inputs: &[Schema]) -> bool {
-    let type_of = |input: &Schema, source: &Source| match source {
+/// The type of what a layout takes from an input. `None` if the input has no such column.
+fn type_in(input: &Schema, source: &Source) -> Option<Type> {
+    match source {
         Source::Column(index) => input.fields.get(*index).map(Field::column_type),
-        _ => input.open.then_some(Type::Json),
-    };
-    let readable =
-        |(reads, input): (&Vec<Source>, _)| reads.iter().all(|source| type_of(input, source).is_some());
-    let passable = |port: &PortLayout| {
-        let sources = port.columns.iter().map(|column| &column.source).chain([&port.members]);
-        let typed = sources.zip(port.schema().types().collect::<Vec<_>>());
-        (port.open || port.members.is_none())
-            && typed.into_iter().all(|(source, wanted)| {
-                source.iter().all(|source| type_of(&inputs[0], source) == Some(wanted))
-            })
-    };
-    layout.reads.len() == inputs.len()
-        && layout.reads.iter().zip(inputs).all(readable)
-        && layout.ports.iter().all(passable)
+        Source::Member(_) | Source::Members { .. } if input.open => Some(Type::Json),
+        Source::Member(_) | Source::Members { .. } => None,
+    }
+}
+
+/// Whether the main input has all that a port passes on, with the types that the port declares.
+fn can_pass(port: &PortLayout, main: &Schema) -> bool {
+    for column in &port.columns {
+        if let Some(source) = &column.source
+            && type_in(main, source) != Some(column.field.column_type())
+        {
+            return false;
+        }
+    }
+    match &port.members {
+        Some(members) => port.open && type_in(main, members) == Some(Type::Json),
+        None => true,
+    }
+}
+
+/// The SDK makes only layouts that fit, but a library need not be built with it.
+fn fits(layout: &Layout, inputs: &[Schema]) -> bool {
+    if layout.reads.len() != inputs.len() {
+        return false;
+    }
+    for (reads, input) in layout.reads.iter().zip(inputs) {
+        if reads.iter().any(|source| type_in(input, source).is_none()) {
+            return false;
+        }
+    }
+    layout.ports.iter().all(|port| can_pass(port, &inputs[0]))
 }
 
 impl Assembler {
@@ -42,31 +60,21 @@ impl Assembler {
         }
         // An older plugin passes a column on without what it doesn't know: a decimal's shape, or that text is untyped.
         for column in layout.ports.iter_mut().flat_map(|port| &mut port.columns) {
-            if let Some(Source::Column(index)) = column.source
-                && (inputs[0].fields[index].digits().is_some() || inputs[0].fields[index].is_untyped_text())
-            {
-                column.field = inputs[0].fields[index].renamed(column.field.name());
+            let Some(Source::Column(index)) = column.source else { continue };
+            let original = &inputs[0].fields[index];
+            if original.digits().is_some() || original.is_untyped_text() {
+                column.field = original.renamed(column.field.name());
             }
         }
         let passed = layout.ports.iter().map(|port| Projection::new(port.sources().cloned())).collect();
         Ok(Assembler { layout, passed, thorough })
     }
 
-    /// `from` is the input and the batch that the call was about.
-    pub fn assemble(&self, delivery: Delivery, from: Option<(usize, &Batch)>) -> Result<Assembled> {
+    /// `from` has the rows that the call was about, if any.
+    pub fn assemble(&self, delivery: Delivery, from: Option<Rows<'_>>) -> Result<Assembled> {
         let mut assembled = Assembled { notes: Notes::decode(&delivery.notes)?, ..Assembled::default() };
         for emission in delivery.emissions {
-            let port = emission.port as usize;
-            let result = match self.layout.ports.get(port) {
-                _ if emission.port == Emission::REJECTED && assembled.rejected.is_none() => {
-                    self.rejected(emission, from).map(|rejected| assembled.rejected = Some(rejected))
-                }
-                Some(layout) if assembled.ports.iter().all(|known| known.0 != port) => {
-                    self.rows(layout, emission, from).map(|rows| assembled.ports.push((port, rows)))
-                }
-                _ => Err("a port is unknown or comes twice".to_owned()),
-            };
-            result.map_err(|problem| {
+            self.add(emission, from, &mut assembled).map_err(|problem| {
                 Error::fail(format!("the plugin gave a batch of the wrong shape: {problem}"))
             })?;
         }
@@ -74,82 +82,114 @@ impl Assembler {
         Ok(assembled)
     }
 
-    fn next_column(
+    fn add(
         &self,
-        made: &mut impl Iterator<Item = abi::Column>,
-        field: &Field,
+        emission: Emission,
+        from: Option<Rows<'_>>,
+        assembled: &mut Assembled,
+    ) -> Result<(), String> {
+        if emission.port == Emission::REJECTED && assembled.rejected.is_none() {
+            assembled.rejected = Some(self.rejected(emission, from)?);
+            return Ok(());
+        }
+        let port = emission.port as usize;
+        let has_come_before = assembled.ports.iter().any(|(known, _)| *known == port);
+        if port >= self.layout.ports.len() || has_come_before {
+            return Err("a port is unknown or comes twice".to_owned());
+        }
+        assembled.ports.push((port, self.rows(emission, from)?));
+        Ok(())
+    }
+
+    /// Checks a column that the plugin has made.
+    fn made_column(
+        &self,
+        column: Option<abi::Column>,
+        name: &str,
+        wanted: Type,
         rows: usize,
     ) -> Result<Array, String> {
-        let column = made.next().map(Array).ok_or_else(|| "is missing".to_owned()).and_then(|column| {
-            column.check_shape(field.column_type(), rows)?;
-            if self.thorough { column.check_contents().map(|()| column) } else { Ok(column) }
-        });
-        column.map_err(|problem| format!("column `{}` {problem}", field.name()))
+        let named = |problem: String| format!("column `{name}` {problem}");
+        let column = Array(column.ok_or_else(|| named("is missing".to_owned()))?);
+        column.check_shape(wanted, rows).map_err(named)?;
+        if self.thorough {
+            column.check_contents().map_err(named)?;
+        }
+        Ok(column)
     }
 
-    fn rows(
-        &self,
-        port: &PortLayout,
-        emission: Emission,
-        from: Option<(usize, &Batch)>,
-    ) -> Result<Batch, String> {
-        let passed = match port.sources().next() {
-            Some(_) => {
-                let input = parents_in(from.filter(|from| from.0 == 0), &emission.parents)?;
-                self.passed[emission.port as usize].apply(input).take(&emission.parents)
-            }
-            None => Batch { origins: emission.origins.into_vec().into(), columns: Vec::new() },
+    fn rows(&self, emission: Emission, from: Option<Rows<'_>>) -> Result<Batch, String> {
+        let port = &self.layout.ports[emission.port as usize];
+        let passed = if port.sources().next().is_some() {
+            let main_rows = from.filter(|from| from.input == 0);
+            let input = parents_in(main_rows, &emission.parents)?;
+            self.passed[emission.port as usize].apply(input).take(&emission.parents)
+        } else {
+            Batch { origins: emission.origins.into_vec().into(), columns: Vec::new() }
         };
         let rows = passed.rows();
-        let mut made = emission.columns.into_iter();
-        let mut taken = passed.columns.into_iter();
-        let hidden = Field::new("(open columns)", None);
-        let wanted = port.columns.iter().map(|column| (&column.field, &column.source));
-        let columns = wanted.chain(port.open.then_some((&hidden, &port.members))).map(|(field, source)| {
-            source
-                .as_ref()
-                .and_then(|_| taken.next())
-                .map_or_else(|| self.next_column(&mut made, field, rows), Ok)
-        });
-        let columns = columns.collect::<Result<_, _>>()?;
-        match made.next() {
-            Some(_) => Err(format!("port `{}` has more columns than were planned", port.name)),
-            None => Ok(Batch { origins: passed.origins, columns }),
+        let mut made_columns = emission.columns.into_iter();
+        let mut passed_columns = passed.columns.into_iter();
+        let mut next_column = |source: &Option<Source>, name: &str, wanted: Type| {
+            if source.is_some()
+                && let Some(column) = passed_columns.next()
+            {
+                return Ok(column);
+            }
+            self.made_column(made_columns.next(), name, wanted, rows)
+        };
+        let mut columns = Vec::with_capacity(port.columns.len() + 1);
+        for column in &port.columns {
+            columns.push(next_column(&column.source, column.field.name(), column.field.column_type())?);
         }
+        if port.open {
+            columns.push(next_column(&port.members, "(open columns)", Type::Json)?);
+        }
+        if made_columns.next().is_some() {
+            return Err(format!("port `{}` has more columns than were planned", port.name));
+        }
+        Ok(Batch { origins: passed.origins, columns })
     }
 
-    fn rejected(&self, emission: Emission, from: Option<(usize, &Batch)>) -> Result<Rejected, String> {
+    fn rejected(&self, emission: Emission, from: Option<Rows<'_>>) -> Result<Rejected, String> {
         let mut rows = parents_in(from, &emission.parents)?.take(&emission.parents);
+        let input = from.map_or(0, |from| from.input);
         let mut made = emission.columns.into_iter();
-        let mut next =
-            |name, to| self.next_column(&mut made, &Field::new(name, Some(to)), emission.parents.len());
-        let codes = next("error_code", Type::String)?;
-        let messages = next("error_message", Type::String)?;
-        let parts = next("(rejected part)", Type::Json)?;
+        let codes = self.made_column(made.next(), "error_code", Type::String, rows.rows())?;
+        let messages = self.made_column(made.next(), "error_message", Type::String, rows.rows())?;
+        let parts = self.made_column(made.next(), "(rejected part)", Type::Json, rows.rows())?;
         let mut was_unchecked = false;
-        if let (Some(Source::Column(index)), Some((0, _))) = (&self.layout.document, from)
-            && let Some(column) = rows.columns.get_mut(*index)
-            && matches!(column.column_type(), Type::Json | Type::String)
+        if input == 0
+            && let Some(Source::Column(index)) = &self.layout.document
+            && let Some(documents) = rows.columns.get_mut(*index)
+            && matches!(documents.column_type(), Type::Json | Type::String)
         {
-            was_unchecked = !column.is_checked();
-            let mut builder = Builder::new(column.column_type()).unchecked();
-            for row in 0..emission.parents.len() {
-                match parts.raw(row) {
-                    Raw::Text(part) => builder.push(Value::Json(JsonText::trusted(part))),
-                    Raw::Document(part) if column.column_type() == Type::Json => {
-                        builder.push_document(part.clone())
-                    }
-                    _ => builder.push_row(column, row),
-                };
-            }
-            *column = builder.finish();
+            was_unchecked = !documents.is_checked();
+            *documents = with_parts(documents, &parts);
         }
-        Ok(Rejected { input: from.map_or(0, |(input, _)| input), rows, was_unchecked, codes, messages })
+        Ok(Rejected { input, rows, was_unchecked, codes, messages })
     }
 }
 
-fn parents_in<'b>(from: Option<(usize, &'b Batch)>, parents: &[u32]) -> Result<&'b Batch, String> {
-    let batch =
-        from.map(|from| from.1).filter(|batch| parents.iter().all(|&row| (row as usize) < batch.rows()));
-    batch.ok_or_else(|| "a row names a parent that the input doesn't have".to_owned())
+/// Puts the rejected part of a document, where a row has one, in place of the whole.
+fn with_parts(documents: &Array, parts: &Array) -> Array {
+    let mut builder = Builder::new(documents.column_type()).unchecked();
+    for row in 0..documents.0.rows {
+        match parts.raw(row) {
+            Raw::Text(part) => builder.push(Value::Json(JsonText::trusted(part))),
+            Raw::Document(part) if documents.column_type() == Type::Json => {
+                builder.push_document(part.clone())
+            }
+            _ => builder.push_row(documents, row),
+        };
+    }
+    builder.finish()
+}
+
+/// The input's batch, if it has all of these rows.
+fn parents_in<'b>(from: Option<Rows<'b>>, parents: &[u32]) -> Result<&'b Batch, String> {
+    match from {
+        Some(from) if parents.iter().all(|&row| (row as usize) < from.batch.rows()) => Ok(from.batch),
+        _ => Err("a row names a parent that the input doesn't have".to_owned()),
+    }
 }

@@ -1,6 +1,4 @@
-//! How steps are run. jsonmill itself and the test kit share this; no plugin needs it.
-//!
-//! Any release may change it, so the host pins this crate's exact version.
+//! The host's side of the boundary: it calls plugins, and checks what they give. The test kit runs them with it too.
 #![allow(missing_docs)]
 
 mod assemble;

@@ -171,7 +171,7 @@ impl NativePlan {
     }
 
     fn assemble(&self, delivery: Delivery, rows: Option<Rows<'_>>) -> Result<Assembled> {
-        self.assembler.assemble(delivery, rows.map(|rows| (rows.input, rows.batch)))
+        self.assembler.assemble(delivery, rows)
     }
 }
 

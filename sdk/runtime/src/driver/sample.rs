@@ -74,6 +74,7 @@ impl Sample {
     }
 }
 
+/// Objects that follow each other, one for each row.
 fn split(mut rows: &str) -> Result<Vec<Scanned>> {
     let mut all = Vec::new();
     while !rows.trim().is_empty() {
@@ -91,6 +92,24 @@ fn split(mut rows: &str) -> Result<Vec<Scanned>> {
     Ok(all)
 }
 
+/// The plain type that all values but the nulls have, if there is one.
+fn common_type(values: &[Option<Node<'_>>]) -> Option<Type> {
+    let mut common = None;
+    for value in values.iter().flatten() {
+        let own = match value.kind() {
+            Kind::Null => continue,
+            Kind::String => Type::String,
+            Kind::Boolean => Type::Boolean,
+            _ if value.source().parse::<i64>().is_ok() => Type::Integer,
+            _ => return None,
+        };
+        if *common.get_or_insert(own) != own {
+            return None;
+        }
+    }
+    common
+}
+
 fn read_rows(text: &str, declared: &[(String, String)]) -> Result<(Schema, Batch)> {
     let rows = split(text)?;
     let mut schema = Schema::default();
@@ -100,20 +119,12 @@ fn read_rows(text: &str, declared: &[(String, String)]) -> Result<(Schema, Batch
             continue;
         }
         let values: Vec<_> = rows.iter().map(|row| row.root().get(&name)).collect();
-        let mut types = values.iter().flatten().filter(|value| value.kind() != Kind::Null).map(|value| {
-            match value.kind() {
-                Kind::String => Some(Type::String),
-                Kind::Boolean => Some(Type::Boolean),
-                _ => value.source().parse::<i64>().is_ok().then_some(Type::Integer),
-            }
-        });
-        let first = types.next().flatten();
         let field = match declared.iter().find(|(column, _)| *column == name) {
             Some((_, type_name)) => {
                 let type_name = TypeName::try_from(type_name.clone()).map_err(Error::fail)?;
                 Field::converted(name, &Conversion::declared(Some(type_name), None, None)?)
             }
-            None => Field::new(name, first.filter(|_| types.all(|other| other == first))),
+            None => Field::new(name, common_type(&values)),
         };
         let mut builder = Builder::new(field.column_type());
         for value in values {

@@ -27,13 +27,14 @@ impl<S> Drop for Guarded<S> {
 }
 
 /// Where an instance keeps its clone. Another reaches in only to merge, while this one is idle.
-pub type Slot<S> = Arc<Mutex<Guarded<S>>>;
+pub type CloneSlot<S> = Arc<Mutex<Guarded<S>>>;
 
 pub struct Clones<S> {
+    /// What new clones are made from.
     prototype: Mutex<Guarded<S>>,
     merges: bool,
     /// Only those that will be merged.
-    slots: Mutex<Vec<Slot<S>>>,
+    slots: Mutex<Vec<CloneSlot<S>>>,
     ended_sides: AtomicUsize,
 }
 
@@ -43,14 +44,16 @@ impl<S: Step> Clones<S> {
         Clones { prototype, merges, slots: Mutex::default(), ended_sides: AtomicUsize::new(0) }
     }
 
-    pub fn add(&self) -> Slot<S> {
+    pub fn add(&self) -> CloneSlot<S> {
         let slot = Arc::new(Mutex::new(Guarded(lock(&self.prototype).0.clone())));
-        lock(&self.slots).extend(self.merges.then(|| slot.clone()));
+        if self.merges {
+            lock(&self.slots).push(slot.clone());
+        }
         slot
     }
 
     /// Locks a slot, and gives it a new clone if its own was merged away.
-    pub fn enter<'s>(&self, slot: &'s Slot<S>) -> MutexGuard<'s, Guarded<S>> {
+    pub fn enter<'s>(&self, slot: &'s CloneSlot<S>) -> MutexGuard<'s, Guarded<S>> {
         let mut own = lock(slot);
         if own.0.is_none() {
             own.0 = lock(&self.prototype).0.clone();
@@ -59,7 +62,7 @@ impl<S: Step> Clones<S> {
     }
 
     /// Merges all other clones into `step`, which is the one in `own`.
-    pub fn merge_into(&self, step: &mut S, own: &Slot<S>) -> Result<()> {
+    pub fn merge_into(&self, step: &mut S, own: &CloneSlot<S>) -> Result<()> {
         for slot in lock(&self.slots).iter().filter(|slot| !Arc::ptr_eq(slot, own)) {
             if let Some(other) = lock(slot).0.take() {
                 step.merge(other)?;
@@ -69,7 +72,7 @@ impl<S: Step> Clones<S> {
     }
 
     /// Freezes the step if this was the last of its `sides`.
-    pub fn end_side(&self, step: &mut S, own: &Slot<S>, sides: usize) -> Result<()> {
+    pub fn end_side(&self, step: &mut S, own: &CloneSlot<S>, sides: usize) -> Result<()> {
         if self.ended_sides.fetch_add(1, Ordering::Relaxed) + 1 != sides {
             return Ok(());
         }

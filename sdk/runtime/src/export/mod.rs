@@ -180,13 +180,15 @@ pub(crate) fn plan_with<S: Step>(
         layout.flow = Flow::InOrder { holds_rows: layout.flow.holds_rows() };
     }
     layout.keeps_records_whole &= is_merged;
-    for port in (0..shapes.len()).filter(|_| layout.keeps_records_whole) {
-        if let Some(root) = layout.root_of(port) {
-            shapes[root].family.push(port);
+    if layout.keeps_records_whole {
+        for port in 0..shapes.len() {
+            if let Some(root) = layout.root_of(port) {
+                shapes[root].family.push(port);
+            }
         }
     }
     layout.reads =
-        inputs.iter().map(|input| input.list.iter().map(|read| read.0.clone()).collect()).collect();
+        inputs.iter().map(|input| input.list.iter().map(|read| read.source.clone()).collect()).collect();
     let prepared = Prepared {
         sides: inputs.len() - 1 + usize::from(layout.previews),
         inputs,

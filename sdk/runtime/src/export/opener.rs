@@ -23,9 +23,9 @@ impl Opener {
     /// One for each document column.
     pub fn all(input: &Reads, settings: &Settings) -> Vec<Opener> {
         let mut openers = Vec::new();
-        for (read, (_, purpose, field)) in input.list.iter().enumerate() {
-            if let Purpose::Document { lenient } = *purpose {
-                let name = field.name().to_owned();
+        for (read, column) in input.list.iter().enumerate() {
+            if let Purpose::Document { lenient } = column.purpose {
+                let name = column.field.name().to_owned();
                 let scanner = Scanner::new().with_depth(settings.depth);
                 openers.push(Opener { read, name, lenient, scanner, respelled: None, large: None });
             }
@@ -56,7 +56,7 @@ impl Opener {
                 if text.trim().is_empty() {
                     return Err(missing(&self.name));
                 }
-                let scanned = self.lenient.then(|| respell(text, settings)).flatten();
+                let scanned = if self.lenient { respell(text, settings) } else { None };
                 self.respelled.insert(scanned.ok_or_else(|| Error::invalid_json(error, text))?).root()
             }
         };

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use abi_stable::std_types::{ROption, RResult, RString};
 use jsonmill_abi::{self as abi, Batch, Delivery, HostMut};
 
-use super::clones::{Clones, Slot};
+use super::clones::{CloneSlot, Clones};
 use super::guard::{failed, guard};
 use super::opener::Opener;
 use super::{across, guard_delivery};
@@ -21,6 +21,7 @@ enum Run<'a> {
     Broken(usize, &'a Error),
 }
 
+/// What all instances of a planned step share.
 pub struct Prepared {
     pub inputs: Vec<Reads>,
     /// The side inputs, and a preview if there is one.
@@ -58,11 +59,15 @@ struct Checked {
 impl Checked {
     fn new(batch: &Batch, reads: &Reads, settings: &Settings) -> Checked {
         let mut broken = Vec::new();
-        let columns = batch.columns.iter().zip(&reads.list).map(|(column, (_, purpose, _))| match purpose {
-            Purpose::Value => Array(column.clone()).checked(settings, |row, error| broken.push((row, error))),
-            Purpose::Document { .. } => Array(column.clone()),
-        });
-        let columns = columns.collect();
+        let mut columns = Vec::with_capacity(batch.columns.len());
+        for (column, read) in batch.columns.iter().zip(&reads.list) {
+            let column = Array(column.clone());
+            columns.push(match read.purpose {
+                Purpose::Value => column.checked(settings, |row, error| broken.push((row, error))),
+                Purpose::Document { .. } => column,
+            });
+        }
+        // A row with several broken columns is rejected once, for the first.
         broken.sort_by_key(|(row, _)| *row);
         broken.dedup_by_key(|(row, _)| *row);
         Checked { columns, broken }
@@ -95,8 +100,9 @@ impl Checked {
     }
 }
 
+/// One instance of a step.
 pub struct StepWorker<S> {
-    step: Slot<S>,
+    step: CloneSlot<S>,
     clones: Arc<Clones<S>>,
     prepared: Arc<Prepared>,
     /// By input.
@@ -134,6 +140,7 @@ impl<S: Step> StepWorker<S> {
         let position = host.position().unwrap_or(0);
         let checked = match self.looked_at.take() {
             Some(checked) => checked,
+            // A preview comes as one more input, after the job's own.
             None if input == self.prepared.inputs.len() => {
                 return self.show(batch, position, S::preview).map(|_| Delivery::default());
             }

@@ -1,3 +1,5 @@
+//! Lets a tuple, an array or a `Vec` be the values of a row.
+
 use super::NewRow;
 use crate::{Cell, Result};
 

@@ -21,7 +21,8 @@ impl Output<'_> {
         if !has_all {
             waiting.builders.iter_mut().for_each(|builder| builder.truncate(waiting.rows));
             return Ok(false);
-        } else if shape.passes {
+        }
+        if shape.passes {
             waiting.parents.extend(rows.range.start as u32..rows.range.end as u32);
         } else {
             waiting.origins.extend_from_slice(&rows.origins[rows.range.clone()]);
@@ -35,8 +36,8 @@ impl Output<'_> {
 
     fn push_column(&mut self, port: Port, column: usize, values: &[Value<'_>]) -> Result<()> {
         let Output { ports, scratch, sources, waiting_bytes, call, .. } = self;
-        let (builder, (_, conversion)) =
-            (&mut ports[port.0].builders[column], &call.shapes[port.0].written[column]);
+        let builder = &mut ports[port.0].builders[column];
+        let (_, conversion) = &call.shapes[port.0].written[column];
         for value in values {
             match (value, conversion.target()) {
                 (&Value::Integer(integer), Some(Type::Integer)) => builder.push_word(integer),

@@ -63,11 +63,17 @@ pub(crate) struct Call<'a> {
 
 type PartWork<'w> = &'w (dyn Fn(u64, &mut Output<'_>) -> Result<()> + Sync);
 
-struct PartRunner<'a>(Call<'a>, PartWork<'a>);
+/// Lets the host run the parts of [`Output::in_parts`] on its threads.
+struct PartRunner<'a> {
+    call: Call<'a>,
+    work: PartWork<'a>,
+}
 
 impl abi::Parts for PartRunner<'_> {
     fn run(&self, index: u64, mut host: HostMut<'_>) -> Delivery {
-        Output::deliver(&mut host, self.0, |out| (self.1)(index, out).or_else(|error| out.reject(error)))
+        Output::deliver(&mut host, self.call, |out| {
+            (self.work)(index, out).or_else(|error| out.reject(error))
+        })
     }
 }
 
@@ -86,17 +92,12 @@ impl<'a> Output<'a> {
         call: Call<'_>,
         work: impl FnOnce(&mut Output<'_>) -> Result<()>,
     ) -> Delivery {
-        const MOST_SOURCES: usize = 4;
-        let texts = call.columns.iter().flat_map(Array::texts).filter(|text| !text.as_ref().is_empty());
-        let mut sources: Vec<Text> = Vec::new();
-        for text in texts {
-            if sources.len() < MOST_SOURCES
-                && !sources.iter().any(|known| std::ptr::eq(known.as_ref(), text.as_ref()))
-            {
-                sources.push(text.clone());
-            }
-        }
-        let rows = call.columns.first().filter(|_| call.shapes.len() <= 8).map_or(0, |column| column.0.rows);
+        // Most steps write a row for each that they read. With many ports, most of those get few.
+        const MOST_RESERVING_PORTS: usize = 8;
+        let rows = match call.columns.first() {
+            Some(column) if call.shapes.len() <= MOST_RESERVING_PORTS => column.0.rows,
+            _ => 0,
+        };
         let mut out = Output {
             host: host.sabi_reborrow_mut(),
             call,
@@ -106,7 +107,7 @@ impl<'a> Output<'a> {
             waiting_bytes: 0,
             unended: 0,
             scratch: String::new(),
-            sources,
+            sources: likely_sources(call.columns),
             undo: Undo::default(),
         };
         if let Err(mut error) = guard(|| work(&mut out)) {
@@ -120,7 +121,8 @@ impl<'a> Output<'a> {
 
     #[inline]
     pub(crate) fn move_to(&mut self, row: usize, origin: abi::Origin) {
-        (self.call.row, self.call.origin) = (Some(row as u32), origin);
+        self.call.row = Some(row as u32);
+        self.call.origin = origin;
     }
 
     /// Writes one row that comes from the row at hand: a value for each column that the port
@@ -176,7 +178,9 @@ impl<'a> Output<'a> {
     }
 
     fn note_reject(&mut self, error: Error, part: Option<Document<'_>>) -> Result<()> {
-        let (Some(code), Some(row)) = (&error.0.code, self.call.row) else { return Err(error) };
+        let Some(code) = &error.0.code else { return Err(error) };
+        // Outside of a row, as in `finish`, there is nothing to reject.
+        let Some(row) = self.call.row else { return Err(error) };
         self.unended = self.unended.saturating_sub(1);
         if let Some(lines @ 1..) = part.map(Document::lines_down) {
             self.notes.lines_down.resize(self.rejects.rows(), 0);
@@ -263,7 +267,7 @@ impl<'a> Output<'a> {
         self.flush()?;
         // The parts send their rows on themselves.
         self.note_flush();
-        let runner = PartRunner(self.call, &work);
+        let runner = PartRunner { call: self.call, work: &work };
         if self.host.run_parts(count, PartsRef::from_ptr(&runner, TD_Opaque)) {
             Ok(())
         } else {
@@ -305,4 +309,18 @@ impl<'a> Output<'a> {
             notes: std::mem::take(&mut self.notes).encode(),
         }
     }
+}
+
+/// The texts of the input that written values are likely to be slices of.
+fn likely_sources(columns: &[Array]) -> Vec<Text> {
+    // Each written text is looked for in each of them.
+    const MOST_SOURCES: usize = 4;
+    let mut sources: Vec<Text> = Vec::new();
+    for text in columns.iter().flat_map(Array::texts) {
+        let is_known = sources.iter().any(|known| std::ptr::eq(known.as_ref(), text.as_ref()));
+        if !is_known && !text.as_ref().is_empty() && sources.len() < MOST_SOURCES {
+            sources.push(text.clone());
+        }
+    }
+    sources
 }

@@ -1,3 +1,5 @@
+//! Writes one row, value by value. This is the hottest code of most steps, which is why so much is inlined.
+
 use std::mem::ManuallyDrop;
 
 use jsonmill_abi::Origin;
@@ -21,6 +23,7 @@ pub struct NewRow<'o, 'a> {
     shape: &'a PortShape,
     port: usize,
     held: Option<Origin>,
+    /// How many fixed columns it has got, and how many open ones.
     written: usize,
     members: usize,
 }
@@ -86,6 +89,7 @@ impl<'o, 'a> NewRow<'o, 'a> {
             (Content::Document(Document(Size::Small(node))), Some(Type::Boolean))
                 if node.kind() == Kind::Boolean =>
             {
+                // The node is `true` or `false`, and their lengths tell them apart.
                 return Ok(self.push_word((node.span().len() == "true".len()).into()));
             }
             (Content::Value(Value::Integer(integer)), Some(Type::Integer)) => {
@@ -211,7 +215,8 @@ impl<'o, 'a> NewRow<'o, 'a> {
             return Err(miscounted(self.shape, "fewer"));
         }
         let call = &self.out.call;
-        let parent = call.row.filter(|_| self.held.is_none());
+        // A held row has no input row to take passed columns from.
+        let parent = if self.held.is_none() { call.row } else { None };
         if call.is_side_input || (parent.is_none() && (self.shape.passes || call.is_row_wise)) {
             return Err(misplaced(self.shape, call.is_side_input));
         }
@@ -224,12 +229,13 @@ impl<'o, 'a> NewRow<'o, 'a> {
             self.out.start_record(&self.shape.family);
         }
         let rows = &mut self.out.ports[self.port];
-        match parent.filter(|_| self.shape.passes) {
-            Some(parent) => rows.parents.push(parent),
-            None => rows.push_origin(self.held.unwrap_or(self.out.call.origin), self.out.call.row),
+        match parent {
+            Some(parent) if self.shape.passes => rows.parents.push(parent),
+            _ => rows.push_origin(self.held.unwrap_or(self.out.call.origin), self.out.call.row),
         }
         rows.rows += 1;
         self.written = 0;
+        // The row's origin counts as one more cell.
         self.out.waiting_bytes += (self.shape.width + 1) * CELL_BYTES;
         self.out.flush_if_full()
     }
@@ -286,7 +292,9 @@ fn misplaced(shape: &PortShape, is_side_input: bool) -> Error {
 fn take_back(out: &mut Output<'_>, port: usize, written: usize) {
     let rows = &mut out.ports[port];
     rows.builders[..written].iter_mut().for_each(|builder| builder.truncate(rows.rows));
-    out.unended += usize::from(written == out.call.shapes[port].written.len());
+    if written == out.call.shapes[port].written.len() {
+        out.unended += 1;
+    }
 }
 
 impl Drop for NewRow<'_, '_> {

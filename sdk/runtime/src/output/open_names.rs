@@ -10,11 +10,11 @@ use jsonmill_json::text;
 #[derive(Default)]
 pub struct OpenNames {
     text: String,
-    entries: Vec<Entry>,
+    names: Vec<OpenName>,
     hashes: HashSet<u64>,
 }
 
-struct Entry {
+struct OpenName {
     name: Range<usize>,
     /// The name in JSON, between a comma and a colon.
     key: Range<usize>,
@@ -24,22 +24,23 @@ struct Entry {
 impl OpenNames {
     #[inline(always)]
     pub fn has_at(&self, place: usize, name: &str) -> bool {
-        let known = self.entries.get(place).map(|entry| &self.text.as_bytes()[entry.name.clone()]);
+        let known = self.names.get(place).map(|open| &self.text.as_bytes()[open.name.clone()]);
         known.is_some_and(|known| text::is_same(known, name.as_bytes()))
     }
 
     /// What stands before the value of the member at this place.
     #[inline]
     pub fn key(&self, place: usize) -> &str {
-        let key = &self.entries[place].key;
+        let key = &self.names[place].key;
+        // The first member has no comma before it.
         &self.text[key.start + usize::from(place == 0)..key.end]
     }
 
     /// Makes it the name after the first `place` ones, unless it is among those.
     pub fn put(&mut self, place: usize, name: &str) -> bool {
-        if let Some(first_stale) = self.entries.get(place) {
+        if let Some(first_stale) = self.names.get(place) {
             self.text.truncate(first_stale.name.start);
-            for stale in self.entries.drain(place..) {
+            for stale in self.names.drain(place..) {
                 self.hashes.remove(&stale.hash);
             }
         }
@@ -52,7 +53,7 @@ impl OpenNames {
         text::write_string(&mut self.text, name);
         self.text.push(':');
         let middle = start + name.len();
-        self.entries.push(Entry { name: start..middle, key: middle..self.text.len(), hash });
+        self.names.push(OpenName { name: start..middle, key: middle..self.text.len(), hash });
         true
     }
 }

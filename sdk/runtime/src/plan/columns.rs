@@ -3,6 +3,7 @@
 use foldhash::{HashMap, HashSet};
 
 use super::Reads;
+use crate::batch::Schema;
 use crate::protocol::{PortColumn, PortLayout, Source};
 use crate::{Column, Conversion, Error, Field, Result, Settings};
 
@@ -19,7 +20,8 @@ pub struct Columns {
     all_input: bool,
     passes_open: bool,
     without: Vec<String>,
-    entries: Vec<(String, Entry)>,
+    /// The columns that it names itself.
+    own: Vec<(String, ColumnFilling)>,
     open: bool,
     skippable: bool,
     key: Vec<String>,
@@ -28,8 +30,9 @@ pub struct Columns {
     record_columns: Vec<String>,
 }
 
+/// Where the values of a column come from.
 #[derive(Clone, Debug)]
-enum Entry {
+enum ColumnFilling {
     Passed(String),
     Written(Conversion),
 }
@@ -41,7 +44,9 @@ pub(crate) struct PortShape {
     pub written: Vec<(String, Conversion)>,
     /// Indexes into `written`, in the order of the port's columns.
     pub arrangement: Vec<usize>,
+    /// The host takes some of its columns from the input row.
     pub passes: bool,
+    /// How many fixed columns it has.
     pub width: usize,
     pub open: Option<OpenShape>,
     /// If each of its rows starts a record for a merge: the ports of that record, this one too.
@@ -74,7 +79,7 @@ impl Columns {
 
     /// Passes one input column on, under the given name.
     pub fn pass(mut self, column: &str, name: &str) -> Columns {
-        self.entries.push((name.to_owned(), Entry::Passed(column.to_owned())));
+        self.own.push((name.to_owned(), ColumnFilling::Passed(column.to_owned())));
         self
     }
 
@@ -86,7 +91,7 @@ impl Columns {
     /// Adds a column that the step writes, given a [`Type`](crate::Type) or a [`Conversion`].
     /// It takes the place of an input column of the same name.
     pub fn with(mut self, name: &str, conversion: impl Into<Conversion>) -> Columns {
-        self.entries.push((name.to_owned(), Entry::Written(conversion.into())));
+        self.own.push((name.to_owned(), ColumnFilling::Written(conversion.into())));
         self
     }
 
@@ -117,98 +122,136 @@ impl Columns {
         self
     }
 
+    /// Finds the input's columns that it names, and gives what the host and the SDK each need of the port.
     pub(super) fn resolve(
         self,
         name: &str,
         input: &mut Reads,
         settings: &Settings,
     ) -> Result<(PortLayout, PortShape)> {
-        let left_out =
-            self.without.iter().map(|name| Ok(input.schema.find(name)?.0)).collect::<Result<Vec<_>>>()?;
-        let inherited = input.schema.fields.iter().enumerate().filter(|_| self.all_input);
-        let mut columns: Vec<_> = inherited
-            .map(|(index, field)| {
-                (PortColumn { field: field.clone(), source: Some(Source::Column(index)) }, None)
-            })
-            .filter(|(column, _)| !left_out.iter().any(|source| Some(source) == column.source.as_ref()))
-            .collect();
-        let mut places: HashMap<_, _> =
-            columns.iter().zip(0..).map(|(c, at)| (c.0.field.name().to_owned(), at)).collect();
-        let mut written = Vec::new();
-        let mut named = HashSet::default();
-        for (column_name, entry) in self.entries {
-            if !named.insert(column_name.clone()) {
-                return Err(
-                    Error::fail(format!("two columns would be named `{column_name}`")).about(&column_name)
-                );
-            }
-            let column = match entry {
-                Entry::Passed(column) => {
-                    let (source, field) = input.schema.find(&column)?;
-                    (PortColumn { field: field.renamed(&column_name), source: Some(source) }, None)
-                }
-                Entry::Written(mut conversion) => {
-                    conversion.depth = settings.depth;
-                    let field = Field::converted(&column_name, &conversion);
-                    written.push((column_name.clone(), conversion));
-                    (PortColumn { field, source: None }, Some(written.len() - 1))
-                }
-            };
-            match *places.entry(column_name).or_insert(columns.len()) {
-                place if place < columns.len() => columns[place] = column,
-                _ => columns.push(column),
-            }
+        let mut left_out = Vec::new();
+        for column in &self.without {
+            left_out.push(input.schema.find(column)?.0);
         }
-        if columns.len() > settings.columns {
+        let mut draft = PortDraft::default();
+        if self.all_input {
+            draft.pass_all(&input.schema, &left_out);
+        }
+        let mut own_names = HashSet::default();
+        for (column, filling) in self.own {
+            if !own_names.insert(column.clone()) {
+                return Err(Error::fail(format!("two columns would be named `{column}`")).about(&column));
+            }
+            draft.add(column, filling, &input.schema, settings)?;
+        }
+        if draft.columns.len() > settings.columns {
             return Err(settings.too_wide().context(format!("port `{name}`")));
         }
-        if let Some(unknown) =
-            self.key.iter().chain(&self.parent_key).find(|column| !places.contains_key(*column))
-        {
-            return Err(Error::fail(format!(
-                "the key of `{name}` names `{unknown}`, which is none of its columns"
-            )));
+        for column in self.key.iter().chain(&self.parent_key) {
+            if !draft.places.contains_key(column) {
+                let problem = format!("the key of `{name}` names `{column}`, which is none of its columns");
+                return Err(Error::fail(problem));
+            }
         }
 
-        let members = (self.passes_open && input.schema.open).then(|| Source::Members {
-            except: left_out.into_iter().filter_map(Source::into_member).collect(),
-            replaced: named
-                .into_iter()
-                .filter(|name| !input.schema.fields.iter().any(|f| f.name() == name))
-                .collect(),
-        });
-        let (passed_members, open) = if self.open {
-            let inherited = members.map(|source| input.members(source));
-            (None, Some(OpenShape { fixed_names: places.into_keys().collect(), inherited }))
-        } else {
-            (members, None)
-        };
-        let (columns, arrangement): (Vec<_>, Vec<_>) = columns.into_iter().unzip();
+        let mut passed_members = None;
+        if self.passes_open && input.schema.open {
+            // A column of the port's own replaces an open one of its name.
+            own_names.retain(|name| !input.schema.fields.iter().any(|field| field.name() == name));
+            passed_members = Some(Source::Members {
+                except: left_out.into_iter().filter_map(Source::into_member).collect(),
+                replaced: own_names.into_iter().collect(),
+            });
+        }
+        let mut open = None;
+        if self.open {
+            // The step adds to the input's open columns, so the plugin reads and writes them, and not the host.
+            let inherited = passed_members.take().map(|source| input.members(source));
+            open = Some(OpenShape { fixed_names: draft.places.into_keys().collect(), inherited });
+        }
+
         let layout = PortLayout {
             name: name.to_owned(),
             open: self.open || passed_members.is_some(),
             members: passed_members,
-            columns,
+            columns: draft.columns,
             skippable: self.skippable,
             key: self.key,
             parent: self.parent,
             parent_key: self.parent_key,
             record_columns: self.record_columns,
         };
-        let arrangement = arrangement.into_iter().flatten().collect();
-        let passes = layout.sources().next().is_some();
-        let width = layout.columns.len();
-        Ok((
-            layout,
-            PortShape {
-                name: name.to_owned(),
-                written,
-                arrangement,
-                passes,
-                width,
-                open,
-                family: Vec::new(),
-            },
-        ))
+        let shape = PortShape {
+            name: name.to_owned(),
+            written: draft.written,
+            arrangement: draft.written_at.into_iter().flatten().collect(),
+            passes: layout.sources().next().is_some(),
+            width: layout.columns.len(),
+            open,
+            family: Vec::new(),
+        };
+        Ok((layout, shape))
+    }
+}
+
+/// A port's fixed columns, while they are gathered.
+#[derive(Default)]
+struct PortDraft {
+    columns: Vec<PortColumn>,
+    /// By name: the place in `columns`.
+    places: HashMap<String, usize>,
+    /// The columns that the step writes, in the order in which it does.
+    written: Vec<(String, Conversion)>,
+    /// For each of `columns`: its place in `written`, if it has one.
+    written_at: Vec<Option<usize>>,
+}
+
+impl PortDraft {
+    fn pass_all(&mut self, input: &Schema, left_out: &[Source]) {
+        for (index, field) in input.fields.iter().enumerate() {
+            let source = Source::Column(index);
+            if !left_out.contains(&source) {
+                self.push(PortColumn { field: field.clone(), source: Some(source) }, None);
+            }
+        }
+    }
+
+    fn add(
+        &mut self,
+        name: String,
+        filling: ColumnFilling,
+        input: &Schema,
+        settings: &Settings,
+    ) -> Result<()> {
+        match filling {
+            ColumnFilling::Passed(original) => {
+                let (source, field) = input.find(&original)?;
+                self.put(PortColumn { field: field.renamed(name), source: Some(source) }, None);
+            }
+            ColumnFilling::Written(conversion) => {
+                let conversion = conversion.with_depth(settings.depth);
+                let field = Field::converted(&name, &conversion);
+                self.put(PortColumn { field, source: None }, Some(self.written.len()));
+                self.written.push((name, conversion));
+            }
+        }
+        Ok(())
+    }
+
+    /// The column takes the place of one with its name, or else comes last.
+    fn put(&mut self, column: PortColumn, written_at: Option<usize>) {
+        match self.places.get(column.field.name()) {
+            Some(&place) => {
+                self.columns[place] = column;
+                self.written_at[place] = written_at;
+            }
+            None => self.push(column, written_at),
+        }
+    }
+
+    fn push(&mut self, column: PortColumn, written_at: Option<usize>) {
+        self.places.insert(column.field.name().to_owned(), self.columns.len());
+        self.columns.push(column);
+        self.written_at.push(written_at);
     }
 }

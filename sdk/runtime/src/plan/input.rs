@@ -50,16 +50,26 @@ impl SideInput<'_> {
     }
 }
 
+/// Values are checked before the step sees a row. A document is checked as it is opened, which finds its parts too.
 #[derive(Clone, Debug)]
 pub(crate) enum Purpose {
     Value,
     Document { lenient: bool },
 }
 
+/// One column of the batches that the plugin gets.
+pub(crate) struct ColumnRead {
+    pub source: Source,
+    pub purpose: Purpose,
+    pub field: Field,
+}
+
+/// One input of a step, and what the step has asked to read of it.
 pub(crate) struct Reads {
     pub name: String,
     pub schema: Schema,
-    pub list: Vec<(Source, Purpose, Field)>,
+    pub list: Vec<ColumnRead>,
+    /// The place in `list` of each column that is read as values, so that it crosses only once.
     values: HashMap<Source, usize>,
 }
 
@@ -71,7 +81,7 @@ impl Reads {
     fn value(&mut self, source: Source, field: Field) -> Column {
         let read = *self.values.entry(source.clone()).or_insert(self.list.len());
         if read == self.list.len() {
-            self.list.push((source, Purpose::Value, field));
+            self.list.push(ColumnRead { source, purpose: Purpose::Value, field });
         }
         Column { read }
     }
@@ -82,9 +92,10 @@ impl Reads {
     }
 
     pub fn open_columns(&mut self, except: Vec<String>) -> Option<Column> {
-        self.schema
-            .open
-            .then(|| self.value(Source::Members { except, replaced: Vec::new() }, Field::new("", None)))
+        if !self.schema.open {
+            return None;
+        }
+        Some(self.members(Source::Members { except, replaced: Vec::new() }))
     }
 
     pub fn members(&mut self, source: Source) -> Column {
@@ -98,8 +109,8 @@ impl Reads {
                 format!("the column `{name}` is of type {}, and holds no JSON", field.column_type().name());
             return Err(Error::fail(message).about(name));
         }
-        let number = self.list.iter().filter(|read| matches!(read.1, Purpose::Document { .. })).count();
-        self.list.push((source, Purpose::Document { lenient }, field));
+        let number = self.list.iter().filter(|read| matches!(read.purpose, Purpose::Document { .. })).count();
+        self.list.push(ColumnRead { source, purpose: Purpose::Document { lenient }, field });
         Ok(DocumentColumn { read: self.list.len() - 1, number })
     }
 }

@@ -97,7 +97,7 @@ impl Plan {
 
     fn read_document(&mut self, name: &str, lenient: bool) -> Result<DocumentColumn> {
         let column = self.inputs[0].document(name, lenient)?;
-        self.layout.document.get_or_insert_with(|| self.inputs[0].list[column.read].0.clone());
+        self.layout.document.get_or_insert_with(|| self.inputs[0].list[column.read].source.clone());
         Ok(column)
     }
 

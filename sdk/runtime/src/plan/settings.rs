@@ -1,3 +1,5 @@
+//! The limits and folders of a job.
+
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};

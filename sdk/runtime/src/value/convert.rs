@@ -1,3 +1,5 @@
+//! Converts a value to the type that a job asks for, exactly or not at all.
+
 use std::borrow::Cow;
 
 use jsonmill_json::{DEFAULT_DEPTH, Decimal, Kind};
@@ -21,7 +23,7 @@ pub struct Conversion {
     zone: Option<Zone>,
     pub(crate) digits: Option<Digits>,
     truncates: bool,
-    pub(crate) depth: usize,
+    depth: usize,
     is_untyped_text: bool,
 }
 
@@ -265,7 +267,7 @@ impl Conversion {
             );
         }
         let wanted = match (to, &self.format) {
-(Type::BigNumber, _) if let Some(digits) = self.digits => format!("a number that fits {digits}"),
+            (Type::BigNumber, _) if let Some(digits) = self.digits => format!("a number that fits {digits}"),
             (_, Some(format)) => format!("a {} in the format `{format}`", to.name()),
             (Type::Integer, _) => "a whole number within 64 bits".to_owned(),
             (Type::Boolean, _) => "true/false, yes/no, y/n or 1/0".to_owned(),

@@ -10,7 +10,13 @@ struct Reader<'a>(&'a [u8]);
 
 impl Reader<'_> {
     fn eat(&mut self, any_of: &[u8]) -> bool {
-        self.0.split_first().filter(|split| any_of.contains(split.0)).map(|split| self.0 = split.1).is_some()
+        match self.0.split_first() {
+            Some((first, rest)) if any_of.contains(first) => {
+                self.0 = rest;
+                true
+            }
+            _ => false,
+        }
     }
 
     fn digits(&mut self, count: usize, below: i64) -> Option<i64> {
@@ -33,7 +39,10 @@ fn read_iso(text: &str, truncates: bool) -> Option<Clock> {
     let year = reader.digits(4, 10_000)?;
     let dashed = reader.eat(b"-");
     let month = reader.digits(2, 13)?;
-    let day = (reader.eat(b"-") == dashed).then(|| reader.digits(2, 32))??;
+    if reader.eat(b"-") != dashed {
+        return None;
+    }
+    let day = reader.digits(2, 32)?;
     let days = NaiveDate::from_ymd_opt(year as i32, month as u32, day as u32)?.to_epoch_days();
     let mut seconds = 0;
     let mut micros = 0;
