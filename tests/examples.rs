@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use jsonmill::{JobOptions, RunOptions, scenario};
+use jsonmill::{Effects, JobOptions, RunOptions, scenario};
 use jsonmill_tests::{built, project};
 use libtest_mimic::{Arguments, Failed, Trial};
 
@@ -10,7 +10,8 @@ fn run_everywhere(folder: &Path, options: &JobOptions) -> Result<(), Failed> {
     for (threads, batch_rows, document_bytes) in [(1, 8192, 1 << 20), (1, 1, 1 << 20), (4, 1, 64), (3, 2, 4)]
     {
         let work = RunOptions { threads, batch_rows, document_bytes, ..RunOptions::default() };
-        scenario::run(folder, options, &work, false).map_err(|error| format!("with {work:?}:\n{error}"))?;
+        scenario::run(folder, options, &work, false, Effects::Refused)
+            .map_err(|error| format!("with {work:?}:\n{error}"))?;
     }
     Ok(())
 }

@@ -43,5 +43,5 @@ pub use engine::{RunOptions, run};
 pub use error::{Error, ErrorKind, Result};
 pub use input::Feed;
 pub use job::{Job, JobOptions};
-pub use plan::{Plan, Resume, Tap, TapAt, Wiring};
+pub use plan::{Effects, Plan, Resume, Tap, TapAt, Wiring};
 pub use report::Report;

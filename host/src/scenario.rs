@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use crate::{Error, Job, JobOptions, Result, RunOptions, Wiring};
+use crate::{Effects, Error, Job, JobOptions, Result, RunOptions, Wiring};
 
 const DIFF_LINES: usize = 40;
 
@@ -31,8 +31,14 @@ pub fn find(folder: &Path) -> Result<Vec<PathBuf>> {
 }
 
 /// Runs the job in a scratch copy of its folder. The error says how its files differ; with `update`,
-/// they replace the expected ones instead.
-pub fn run(folder: &Path, job_options: &JobOptions, run_options: &RunOptions, update: bool) -> Result<()> {
+/// they replace the expected ones instead. Gives the outputs that it has left out.
+pub fn run(
+    folder: &Path,
+    job_options: &JobOptions,
+    run_options: &RunOptions,
+    update: bool,
+    effects: Effects,
+) -> Result<Vec<String>> {
     let failed = |error: io::Error| Error::run(format!("{}: {error}", folder.display()));
     let scratch = tempfile::tempdir().map_err(Error::spooling)?;
     copy(folder, scratch.path(), &["out", "expected", "target", ".git"]).map_err(failed)?;
@@ -44,22 +50,28 @@ pub fn run(folder: &Path, job_options: &JobOptions, run_options: &RunOptions, up
         scratch.path(),
         &options,
     )?;
-    crate::run(job.plan(Wiring { thorough: true, is_rehearsal: true, ..Wiring::default() })?, run_options)
-        .error
-        .map_or(Ok(()), Err)?;
+    let plan = job.plan(Wiring { thorough: true, is_rehearsal: true, effects, ..Wiring::default() })?;
+    let left_out = plan.left_out.clone();
+    if let Some(error) = crate::run(plan, run_options).error {
+        return Err(error);
+    }
+    compare_or_update(folder, &scratch.path().join("out"), update)?;
+    Ok(left_out)
+}
 
-    let out = scratch.path().join("out");
+fn compare_or_update(folder: &Path, out: &Path, update: bool) -> Result<()> {
+    let failed = |error: io::Error| Error::run(format!("{}: {error}", folder.display()));
     let expected = folder.join("expected");
     if update {
-        fs::create_dir_all(&out)
+        fs::create_dir_all(out)
             .and(fs::create_dir_all(&expected))
             .and_then(|()| fs::remove_dir_all(&expected))
             .map_err(failed)?;
-        return copy(&out, &expected, &[]).map_err(failed);
+        return copy(out, &expected, &[]).map_err(failed);
     } else if !expected.is_dir() {
         return Err(Error::run("there is no expected/ folder to compare with; --update writes it"));
     }
-    let got = files(&out, &out).map_err(failed)?;
+    let got = files(out, out).map_err(failed)?;
     let wanted = files(&expected, &expected).map_err(failed)?;
     let names: BTreeSet<_> = got.keys().chain(wanted.keys()).collect();
     let differences = names

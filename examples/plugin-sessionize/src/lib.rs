@@ -1,4 +1,4 @@
-//! A third party's plugin with state and two ports: it splits each user's events into sessions.
+//! A third party's plugin with saved state and two ports: it splits each user's events into sessions.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,8 @@ use jsonmill_sdk::prelude::*;
 
 /// Splits each user's events into sessions, wherever they pause for too long.
 ///
-/// Users may be mixed, but the events of one user must come in the order of time.
+/// Users may be mixed, but the events of one user must come in the order of time. In a job with `[state]`, each
+/// user's latest session stays open for the next run.
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 struct Options {
     /// The column that tells users apart.
@@ -25,14 +26,14 @@ struct Sessionize {
     events: Port,
     sessions: Port,
     /// The latest session of each user.
-    open: BTreeMap<Vec<u8>, Session>,
+    open: BTreeMap<String, Session>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
 struct Session {
+    /// It means nothing to a later run.
+    #[serde(skip)]
     origin: Origin,
-    /// Packed, since a value doesn't outlive its row.
-    user: Vec<u8>,
     number: i64,
     start: i64,
     end: i64,
@@ -40,8 +41,7 @@ struct Session {
 }
 
 impl Session {
-    fn write(&self, port: Port, out: &mut Output) -> Result<()> {
-        let user = Value::unpack_all(&self.user).next();
+    fn write(&self, user: &str, port: Port, out: &mut Output) -> Result<()> {
         let start = Value::Timestamp(self.start);
         let end = Value::Timestamp(self.end);
         out.emit_held(port, self.origin, (user, self.number, start, end, self.events))
@@ -55,7 +55,7 @@ impl Step for Sessionize {
         let user = plan.field(&options.user)?;
         plan.hold_groups(std::slice::from_ref(&user));
         let summary = Columns::new()
-            .with(user.name(), user.conversion())
+            .with(user.name(), Type::String)
             .with("session", Type::Integer)
             .with("start", Type::Timestamp)
             .with("end", Type::Timestamp)
@@ -66,7 +66,7 @@ impl Step for Sessionize {
             gap_micros: i64::from(options.gap_minutes.unwrap_or(30)) * 60_000_000,
             events: plan.port("events", Columns::input().with("session", Type::Integer))?,
             sessions: plan.port("sessions", summary)?,
-            open: BTreeMap::new(),
+            open: plan.restored()?.unwrap_or_default(),
         })
     }
 
@@ -76,12 +76,11 @@ impl Step for Sessionize {
         else {
             return Err(Error::reject(Code::MISSING_VALUE, "the event has no time"));
         };
-        let mut key = Vec::new();
-        let mut user = Vec::new();
-        row.get(self.user).write_key(&mut key);
-        row.get(self.user).pack(&mut user);
-        let first = Session { origin: row.origin(), user, number: 1, start: time, end: time, events: 0 };
-        let session = self.open.entry(key).or_insert_with(|| first.clone());
+        let Some(user) = row.get(self.user).text() else {
+            return Err(Error::reject(Code::MISSING_VALUE, "the event has no user"));
+        };
+        let first = Session { origin: row.origin(), number: 1, start: time, end: time, events: 0 };
+        let session = self.open.entry(user.to_string()).or_insert(first);
         if time < session.end {
             return Err(Error::reject(
                 Code::new("out_of_order"),
@@ -89,7 +88,7 @@ impl Step for Sessionize {
             ));
         }
         if time - session.end > self.gap_micros {
-            session.write(self.sessions, out)?;
+            session.write(&user, self.sessions, out)?;
             *session = Session { number: session.number + 1, ..first };
         }
         session.end = time;
@@ -98,7 +97,14 @@ impl Step for Sessionize {
     }
 
     fn finish(&mut self, out: &mut Output) -> Result<()> {
-        self.open.values().try_for_each(|session| session.write(self.sessions, out))
+        for (user, session) in &self.open {
+            session.write(user, self.sessions, out)?;
+        }
+        Ok(())
+    }
+
+    fn save(&mut self) -> Result<Saved> {
+        Saved::new(&self.open)
     }
 }
 

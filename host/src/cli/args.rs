@@ -89,6 +89,9 @@ pub enum Command {
         /// How many rows to show
         #[arg(short = 'n', long, default_value = "10")]
         rows: NonZeroUsize,
+        /// Also run steps that change the outside world
+        #[arg(long)]
+        effects: bool,
     },
     /// Run each folder's job.toml in a scratch copy, and compare its out/ with expected/
     Test {
@@ -98,6 +101,9 @@ pub enum Command {
         /// Replace expected/ by what the job writes
         #[arg(long)]
         update: bool,
+        /// Also run steps that change the outside world, and sinks
+        #[arg(long)]
+        effects: bool,
         #[command(flatten)]
         work: Work,
     },
@@ -223,12 +229,15 @@ pub enum StateCommand {
         #[command(flatten)]
         job: JobArgs,
     },
-    /// Have the next run read these files again
+    /// Have the next run read these files again, or start a step afresh
     Forget {
         #[command(flatten)]
         job: JobArgs,
-        #[arg(required = true)]
+        #[arg(required_unless_present = "steps")]
         files: Vec<String>,
+        /// Drop what this step has saved
+        #[arg(long = "step", value_name = "NAME")]
+        steps: Vec<String>,
     },
     /// Forget what has been read, so that the next run reads it all again
     Reset {
@@ -268,6 +277,9 @@ pub enum PluginCommand {
     /// Run a library's examples, and try it on hard input
     Check {
         library: PathBuf,
+        /// Also run the examples of steps that change the outside world
+        #[arg(long)]
+        effects: bool,
         #[arg(long, hide = true)]
         in_process: bool,
     },

@@ -6,6 +6,7 @@ use std::process::Command;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
+use jsonmill_runtime::driver::sample_run::SampleRun;
 use jsonmill_sdk::batch::{Array, Batch, Builder};
 use jsonmill_sdk::connector::calls::Kind;
 use jsonmill_sdk::driver::connector_checks;
@@ -25,15 +26,20 @@ const CHECK_LIMIT: Duration = Duration::from_secs(10);
 pub const VERDICT: u8 = 70;
 
 /// Runs the checks in a child process, so that a crash is reported rather than shared.
-pub fn supervise(library: &Path, session: &Session) -> Result<()> {
+pub fn supervise(library: &Path, runs_effects: bool, session: &Session) -> Result<()> {
     let failed = |error| Error::run(format!("can't start the checks: {error}"));
     let mut command = Command::new(std::env::current_exe().map_err(failed)?);
-    command.args(crate::plugins::VERBOSE.load(std::sync::atomic::Ordering::Relaxed).then_some("--verbose"));
+    if crate::plugins::VERBOSE.load(std::sync::atomic::Ordering::Relaxed) {
+        command.arg("--verbose");
+    }
+    command.args(["plugin", "check", "--in-process"]);
+    if runs_effects {
+        command.arg("--effects");
+    }
     if let Some(stdout) = crate::console::moved_stdout() {
         command.stdout(stdout.try_clone().map_err(failed)?);
     }
-    let mut child =
-        command.args(["plugin", "check", "--in-process", "--"]).arg(library).spawn().map_err(failed)?;
+    let mut child = command.arg("--").arg(library).spawn().map_err(failed)?;
     let started = Instant::now();
     let problem = loop {
         match child.try_wait().map_err(failed)? {
@@ -67,7 +73,7 @@ struct Trial<'a> {
     sample: &'a Sample,
 }
 
-pub fn check(library: &Path) -> Result<()> {
+pub fn check(library: &Path, runs_effects: bool) -> Result<()> {
     let options = JobOptions {
         plugins: vec![library.to_owned()],
         no_builtin_plugins: true,
@@ -114,8 +120,8 @@ pub fn check(library: &Path) -> Result<()> {
             }
         }
     }
-    for plugin in plugins.iter().filter(|plugin| plugin.kind == Kind::Step).map(|plugin| &plugin.description)
-    {
+    for step in plugins.iter().filter(|plugin| plugin.kind == Kind::Step) {
+        let plugin = &step.description;
         let has_examples = || {
             (!plugin.examples.is_empty())
                 .then_some(())
@@ -134,12 +140,25 @@ pub fn check(library: &Path) -> Result<()> {
             let mut run = |what: &str, check: &dyn Fn() -> Result<()>| {
                 run(format!("{}: {}: {what}", plugin.name, sample.title), check)
             };
+            let sample_run = SampleRun::new(step, &sample);
+            // An example that can't be planned fails the first of the checks below.
+            let layout = sample_run.plan().map(|planned| planned.layout().clone()).unwrap_or_default();
+            if layout.has_effects && !runs_effects {
+                run("is planned; it has effects, so only --effects runs it", &|| Ok(()))?;
+                continue;
+            }
             run("gives its rows", &|| {
                 [(1, 1000), (1, 1), (4, 1), (2, 2)]
                     .iter()
                     .try_for_each(|&work| sample.compare(&trial.run(rows, work)?).map_err(Error::run))
             })?;
-            run("gives the same on any threads", &|| trial.is_steady(rows))?;
+            if layout.saves_state {
+                run("goes on from what it has saved", &|| sample_run.check_restarts().map_err(Error::run))?;
+            }
+            // This gives each row 400 times, which is too many requests for anyone's server.
+            if !layout.has_effects {
+                run("gives the same on any threads", &|| trial.is_steady(rows))?;
+            }
             run("takes no rows", &|| trial.run(&rows.take(&[]), (2, 1)).map(drop))?;
             run("takes nulls", &|| {
                 trial.survives(rows, |column| Some(Array::nulls(column.column_type(), rows.rows())))

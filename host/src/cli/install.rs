@@ -40,7 +40,7 @@ pub fn install(source: &str, names: &[String], session: &Session) -> Result<()> 
         let ours = optional_names();
         return Err(Error::job(format!("{source} is no library, folder or git URL, and none of {ours}")));
     };
-    libraries.iter().try_for_each(|library| conformance::supervise(library, session))?;
+    libraries.iter().try_for_each(|library| conformance::supervise(library, false, session))?;
     libraries.iter().try_for_each(|library| copy_in(library))
 }
 

@@ -29,7 +29,7 @@ use session::Session;
 
 use crate::console::{self, tell};
 
-use crate::{Error, ErrorKind, JobOptions, Result, Wiring, log, scenario};
+use crate::{Effects, Error, ErrorKind, JobOptions, Result, Wiring, log, scenario};
 
 pub fn main() -> ExitCode {
     let Cli { command, log_format, plugins } = Cli::parse();
@@ -88,10 +88,12 @@ fn execute(command: Command, options: JobOptions, session: &Session) -> Result<(
                 .for_each(|missing| log::note(&missing.message));
             print(&if graph { plan.graph() } else { plan.outline() })
         }
-        Command::Peek { job, port, files, rows } => {
-            peek::peek(job.load(&files, options)?, port, rows.get(), session)
+        Command::Peek { job, port, files, rows, effects } => {
+            peek::peek(job.load(&files, options)?, port, rows.get(), Effects::by_flag(effects), session)
         }
-        Command::Test { folders, update, work } => test(&folders, &options, &work, update, session),
+        Command::Test { folders, update, effects, work } => {
+            test(&folders, &options, &work, update, Effects::by_flag(effects), session)
+        }
         Command::Query { path, files, strict, reading } => {
             query::query(&path, strict, &files, &reading, &options, session).map_err(reading::for_flags)
         }
@@ -100,11 +102,11 @@ fn execute(command: Command, options: JobOptions, session: &Session) -> Result<(
         Command::Tabulate(arguments) => tabulate::tabulate(&arguments, options, session),
         Command::Plugin(command) => plugin::execute(command, &options, session),
         Command::State(StateCommand::Show { job }) => {
-            print(&format!("{:#}\n", job.load(&[], options)?.read_state(&session.control)?.to_json()))
+            print(&job.load(&[], options)?.read_state(&session.control)?.show()?)
         }
         Command::State(StateCommand::Reset { job }) => job.load(&[], options)?.reset_state(&session.control),
-        Command::State(StateCommand::Forget { job, files }) => {
-            job.load(&[], options)?.forget_files(&files, &session.control)
+        Command::State(StateCommand::Forget { job, files, steps }) => {
+            job.load(&[], options)?.forget(&files, &steps, &session.control)
         }
         Command::Functions { name } => print(&functions::manual(name.as_deref())?),
         Command::Schema => print(&format!("{:#}\n", schema::job_schema(&options.registry(&[])?))),
@@ -121,16 +123,23 @@ fn test(
     options: &JobOptions,
     work: &Work,
     update: bool,
+    effects: Effects,
     session: &Session,
 ) -> Result<()> {
     let scenarios = folders.iter().map(|folder| scenario::find(folder)).collect::<Result<Vec<_>>>()?.concat();
     let mut failed = 0;
     for folder in &scenarios {
         session.control.check()?;
-        let result = scenario::run(folder, options, &work.options(), update);
+        let result = scenario::run(folder, options, &work.options(), update, effects);
         failed += usize::from(result.is_err());
         print(&match result {
-            Ok(()) => format!("{} {}\n", if update { "updated" } else { "ok" }, folder.display()),
+            Ok(left_out) => {
+                let mut lines = format!("{} {}\n", if update { "updated" } else { "ok" }, folder.display());
+                for output in left_out {
+                    lines += &format!("  left out: {output}\n");
+                }
+                lines
+            }
             Err(error) => format!("FAILED {}\n{error}\n", folder.display()),
         })?;
     }

@@ -8,11 +8,11 @@ use jsonmill_sdk::driver::sample::write_rows;
 use unicode_width::UnicodeWidthStr;
 
 use super::{Session, print, tell};
-use crate::{Error, Job, Result, RunOptions, Tap, TapAt, Wiring};
+use crate::{Effects, Error, Job, Result, RunOptions, Tap, TapAt, Wiring};
 
 const CELL_WIDTH: usize = 48;
 
-pub fn peek(mut job: Job, port: String, count: usize, session: &Session) -> Result<()> {
+pub fn peek(mut job: Job, port: String, count: usize, effects: Effects, session: &Session) -> Result<()> {
     job.rejects_mut().into_iter().for_each(|rejects| rejects.path = None);
     let ((sender, batches), mut wanted) = (channel(), count);
     let receive = Box::new(move |batch: jsonmill_sdk::batch::Batch| {
@@ -22,6 +22,7 @@ pub fn peek(mut job: Job, port: String, count: usize, session: &Session) -> Resu
     });
     let plan = job.plan(Wiring {
         taps: vec![Tap { at: TapAt::Port(Some(port)), columns: None, receive }],
+        effects,
         ..session.wiring()
     })?;
     let schema = plan.tap_schemas().next().cloned().unwrap_or_default();

@@ -18,8 +18,8 @@ pub fn execute(command: PluginCommand, options: &JobOptions, session: &Session) 
         PluginCommand::New { name, kind, sdk, .. } => scaffold::create(&name, &kind, sdk.as_deref()),
         PluginCommand::Install { source, names } => install::install(&source, &names, session),
         PluginCommand::Remove { name } => install::remove(&name),
-        PluginCommand::Check { library, in_process: true } => conformance::check(&library),
-        PluginCommand::Check { library, .. } => conformance::supervise(&library, session),
+        PluginCommand::Check { library, effects, in_process: true } => conformance::check(&library, effects),
+        PluginCommand::Check { library, effects, .. } => conformance::supervise(&library, effects, session),
     }
 }
 

@@ -17,6 +17,7 @@ use super::keeper::ReplayKeeper;
 use super::payload::{InputMarks, Payload};
 use super::rejects::{Reject, Rejecter};
 use super::rejects_file::RejectsFile;
+use super::saving::SEES_ONE_RUN;
 use super::watch::Watch;
 use crate::id::{ById, InputId, NodeId};
 use crate::load::state::Progress;
@@ -26,7 +27,7 @@ use crate::plan::{Node, Plan};
 use crate::{Error, Result};
 
 pub struct Committer {
-    /// The inputs' positions that have moved since the last commit.
+    /// The inputs' positions and the steps' states that have changed since the last commit.
     pub moved: Progress,
     pub published: Published,
     pub denies_warnings: bool,
@@ -66,13 +67,11 @@ impl Committer {
         for message in &plan.warnings {
             self.warn(Rejecter::Input(InputId::default()), message.clone(), plan);
         }
-        let has_earlier_runs = plan.has_state || plan.replaying.is_some();
         for (id, node) in plan.nodes.iter() {
             match node {
                 Node::Output(output) => output.sink.open(writing),
-                Node::Step(step) if has_earlier_runs && step.sees_one_run() => {
-                    let message = "it sees the rows of this run only, and none that earlier runs have read";
-                    self.warn_once(Rejecter::Node(id), message.to_owned(), plan);
+                Node::Step(step) if plan.forgets(step) => {
+                    self.warn_once(Rejecter::Node(id), SEES_ONE_RUN.to_owned(), plan);
                 }
                 Node::Step(_) | Node::Merge(_) => {}
             }
@@ -125,6 +124,7 @@ impl Committer {
             let positions = self.moved.entry(plan.inputs[input].name.clone()).or_default();
             positions.extend(marks.into_iter().map(|mark| (mark.part, mark.position)));
         }
+        self.take_states(payload.states, plan)?;
         if payload.ends_commit {
             self.publish_so_far(plan, writing)?;
         }

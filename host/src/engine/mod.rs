@@ -51,6 +51,7 @@ mod read;
 mod records;
 mod rejects;
 mod rejects_file;
+mod saving;
 mod set_aside;
 mod shown_row;
 mod step;

@@ -6,6 +6,7 @@ use jsonmill_sdk::protocol::Notes;
 
 use super::keeper::DeliveredRows;
 use super::rejects::Reject;
+use super::saving::StepState;
 use crate::Error;
 use crate::id::{InputId, NodeId};
 use crate::input::Mark;
@@ -35,6 +36,8 @@ pub struct Payload {
     /// The record that has caused the failure, if one has.
     pub failed_at: Option<Origin>,
     pub marks: Option<InputMarks>,
+    /// What the steps that save know after this wave.
+    pub states: Vec<StepState>,
     pub ends_commit: bool,
 }
 
@@ -58,6 +61,7 @@ impl Payload {
         let mut bytes = LEAST_PAYLOAD_BYTES;
         bytes += self.pieces.iter().map(|(_, piece)| piece.bytes).sum::<usize>();
         bytes += self.rejects.iter().map(|reject| REJECT_BYTES + reject.row.len()).sum::<usize>();
+        bytes += self.states.iter().flat_map(|state| &state.json).map(String::len).sum::<usize>();
         if let Some((_, rows)) = &self.input_rows {
             // The columns are views into one buffer, so the longest text stands for all.
             let texts = rows.columns.iter().flat_map(Array::texts);

@@ -16,6 +16,7 @@ use jsonmill_sdk::protocol::Flow;
 
 use super::Engine;
 use super::outlet::Outlet;
+use super::saving::{StepState, UnsavedWork};
 use super::wave::Wave;
 use crate::Result;
 use crate::id::{InputId, NodeId};
@@ -38,6 +39,7 @@ pub struct RunningStep<'p> {
     have_sides_ended: AtomicBool,
     /// For each input of the step, how many rows it has got.
     rows_so_far: Mutex<Vec<u64>>,
+    unsaved: UnsavedWork,
 }
 
 impl RunningStep<'_> {
@@ -112,6 +114,9 @@ impl<'p> Engine<'p> {
         if let Some(input) = ends_input {
             visit.end_input(input)?;
         }
+        if visit.may_save() && visit.running.unsaved.take() {
+            visit.save()?;
+        }
         visit.leave()?;
 
         if turn != TurnNeeded::Never {
@@ -157,7 +162,7 @@ impl<'a, 'p> StepVisit<'a, 'p> {
     }
 
     fn starts_with_turn(&self) -> bool {
-        if self.wave.ends_input.is_some() {
+        if self.wave.ends_input.is_some() || self.may_save() {
             return true;
         }
         let has_rows = self.step.sources.iter().any(|&port| self.wave.batches[port].is_some());
@@ -170,6 +175,25 @@ impl<'a, 'p> StepVisit<'a, 'p> {
             TurnNeeded::Throughout => true,
         };
         has_rows && needs_turn
+    }
+
+    /// Whether a commit may follow this wave, and will store the step's state. The last one follows the end of an input.
+    fn may_save(&self) -> bool {
+        (self.wave.ends_commit || self.wave.ends_input.is_some()) && self.engine.plan.saves(self.step)
+    }
+
+    fn save(&mut self) -> Result<()> {
+        // After a failure the state is of no use, and asking for it might hide the cause.
+        if self.returned.as_ref().is_some_and(|returned| returned.notes.failure.is_some()) {
+            return Ok(());
+        }
+        let step = self.step;
+        let mut instance = self.take_instance()?;
+        let saved = calls::inside(&step.label, || instance.save());
+        self.instance = Some(instance);
+        let json = saved.map_err(|error| step.failure(error, None))?;
+        self.wave.payload.states.push(StepState { node: self.node, json });
+        Ok(())
     }
 
     /// Gives the wave's rows that can go to the step now, and queues the others.
@@ -212,6 +236,9 @@ impl<'a, 'p> StepVisit<'a, 'p> {
         if self.turn == TurnNeeded::AfterLooking {
             self.look_ahead(&numbered.batch)?;
             self.engine.wait_turn(self.wave, self.node)?;
+        }
+        if numbered.input == MAIN_INPUT {
+            self.running.unsaved.note_rows();
         }
         let rows = Rows { input: numbered.input, batch: &numbered.batch, position: numbered.position };
         self.call(|instance, downstream| instance.process(rows, downstream))
@@ -266,6 +293,7 @@ impl<'a, 'p> StepVisit<'a, 'p> {
         let node = &self.engine.nodes[self.node];
         if ended == node.last_input && !node.is_skipped.load(Ordering::Relaxed) {
             self.call(|instance, downstream| instance.finish(downstream))?;
+            self.running.unsaved.note_finish();
         }
         Ok(())
     }

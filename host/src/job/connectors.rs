@@ -89,6 +89,11 @@ impl SetAside {
 }
 
 impl Job {
+    /// Makes the secrets in a step's options known.
+    pub(crate) fn learn_secrets_of_step(&self, section: &super::file::Step) {
+        Secrets::of(&section.options.clone().into(), &self.source.environment);
+    }
+
     pub(crate) fn input_connector(
         &self,
         input: &file::Input,

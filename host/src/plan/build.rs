@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::builder::Builder;
+use super::restoring::Restoring;
 use super::{Node, Plan, Wiring};
 use crate::id::ById;
 use crate::output::Reserved;
+use crate::parallel::lock;
 use crate::{Error, Job, Result};
 
 impl Job {
@@ -18,6 +20,7 @@ impl Job {
             return Err(Error::job("the job has no [[input]]"));
         }
         builder.add_inputs(wiring.feeds)?;
+        builder.restoring = Restoring::new(&self.file.step, &lock(&builder.plan.state))?;
         builder.add_steps(wiring.resume, wiring.thorough)?;
         if wiring.taps.is_empty() {
             builder.add_outputs()?;
@@ -25,6 +28,7 @@ impl Job {
             builder.add_taps(wiring.taps)?;
         }
 
+        let restoring = std::mem::take(&mut builder.restoring);
         let mut plan = builder.finish();
         // An output that reads several ports has added their merge just before itself, among the other outputs.
         plan.nodes.values_mut().sort_by_key(|node| matches!(node, Node::Output(_)));
@@ -32,6 +36,9 @@ impl Job {
         plan.check_recurring(self)?;
         plan.check_snapshots(self)?;
         plan.check_conflicts(self)?;
+        plan.check_effects(self)?;
+        plan.check_saving_steps(self)?;
+        restoring.settle(&mut plan, self)?;
         Ok(plan)
     }
 
@@ -65,6 +72,8 @@ impl Job {
             replay,
             replaying: self.replaying.clone(),
             is_rehearsal,
+            effects: wiring.effects,
+            left_out: Vec::new(),
             notes: Vec::new(),
             warnings: Vec::new(),
         })

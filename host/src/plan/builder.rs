@@ -3,6 +3,7 @@
 use indexmap::IndexMap;
 use jsonmill_sdk::did_you_mean;
 
+use super::restoring::Restoring;
 use super::{Plan, REJECTED_PORT};
 use crate::id::PortId;
 use crate::job::Location;
@@ -21,6 +22,8 @@ pub(super) struct Builder<'a> {
     pub default_port: PortId,
     /// What each input that is a plugin reads. By that, a later run knows the input under another name.
     pub sources: Sources,
+    /// What the steps have saved in the last run.
+    pub restoring: Restoring,
 }
 
 impl<'a> Builder<'a> {
@@ -31,6 +34,7 @@ impl<'a> Builder<'a> {
             ports_by_name: IndexMap::new(),
             default_port: PortId::default(),
             sources: Sources::default(),
+            restoring: Restoring::default(),
         }
     }
 

@@ -146,10 +146,15 @@ impl Job {
     }
 
     /// Has the next run read these files again. Their records leave the replay file, or they would land twice.
-    pub(crate) fn forget_files(&self, names: &[String], control: &Arc<Control>) -> Result<()> {
+    /// Also drops what these steps have saved.
+    pub(crate) fn forget(&self, names: &[String], steps: &[String], control: &Arc<Control>) -> Result<()> {
         let home = self.required_home(control)?;
         let mut state = self.claim_at(home.clone(), control)?;
         let replay = self.claim_replay(&mut state, false, control)?;
+        self.forget_steps(steps, &mut state)?;
+        if names.is_empty() {
+            return state.save();
+        }
         let mut forgotten = forgetting(names, &state, self.settings.job_folder())?;
         // The records go first, so that after a crash the same command can finish the work.
         if let Some(Replay { file, .. }) = &replay {
@@ -164,6 +169,11 @@ impl Job {
                     file.name()
                 ));
             }
+        }
+        for step in state.saved_steps()?.keys().filter(|step| !steps.contains(step)) {
+            log::note(&format!(
+                "the step `{step}` keeps what it has saved, and will get these files' rows again"
+            ));
         }
         state.amend_all(forgotten.amendments);
         state.save()

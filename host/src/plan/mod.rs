@@ -23,6 +23,7 @@ mod build;
 mod builder;
 mod conflicts;
 mod describe;
+mod effects;
 mod inputs;
 mod keeping;
 mod merge;
@@ -30,6 +31,7 @@ mod origins;
 mod outputs;
 mod recurring;
 mod replaying;
+mod restoring;
 mod schedule;
 mod serving;
 mod snapshot;
@@ -41,6 +43,7 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::sync::{Arc, Mutex};
 
+pub use effects::Effects;
 use jsonmill_sdk::Settings;
 use jsonmill_sdk::batch::Schema;
 use jsonmill_sdk::driver::Planned;
@@ -55,6 +58,7 @@ use crate::input::{Batches, Feed, Input};
 use crate::job::Replaying;
 use crate::job::file::Rejects;
 use crate::load::state::State;
+use crate::load::state::steps::StepIdentity;
 use crate::output::{Output, OutputId, Receive, Reserved};
 use crate::report::PluginReport;
 use crate::{Control, Error};
@@ -76,6 +80,7 @@ pub struct Wiring {
     pub thorough: bool,
     /// Starts from a blank state and keeps none, and commits to no server. So does any run with a tap.
     pub is_rehearsal: bool,
+    pub effects: Effects,
 }
 
 /// A step's name, and what gives its rows once their columns are known.
@@ -125,6 +130,9 @@ pub struct Plan {
     pub(crate) replaying: Option<Replaying>,
     /// See [`Wiring::is_rehearsal`].
     pub(crate) is_rehearsal: bool,
+    pub(crate) effects: Effects,
+    /// The outputs that a rehearsal doesn't write, since they leave the machine.
+    pub(crate) left_out: Vec<String>,
     pub(crate) notes: Vec<String>,
     /// What a command has found in the first input before the run.
     pub(crate) warnings: Vec<String>,
@@ -189,6 +197,8 @@ pub(crate) struct Step {
     /// How messages name it.
     pub label: Arc<str>,
     pub plugin: String,
+    /// What its saved state is stored with.
+    pub identity: StepIdentity,
     /// The main one, the side inputs, and for a step that previews its rows the main one again.
     pub sources: Vec<PortId>,
     /// The plugin's ports, then `rejected`.

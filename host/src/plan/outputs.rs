@@ -1,7 +1,9 @@
 //! Adds a job's outputs to its plan, or a caller's taps in their place, and so decides which ports are needed.
 
+use jsonmill_runtime::connector::calls::Kind;
+
 use super::builder::Builder;
-use super::{Node, Tap, TapAt};
+use super::{Effects, Node, Tap, TapAt};
 use crate::id::PortId;
 use crate::job::file::{self, OneOrMore};
 use crate::output::{Output, Sibling, Wanted};
@@ -36,6 +38,8 @@ impl Builder<'_> {
             self.note_use_of(job.registry.get(connector.name(), Role::Output).map_err(Error::job)?);
         }
 
+        let is_sink = connector.as_ref().is_some_and(|connector| connector.plugin.kind == Kind::Sink);
+        let is_rehearsal = self.plan.is_rehearsal && !(is_sink && self.plan.effects == Effects::Requested);
         let siblings = Vec::from_iter(ports.iter().map(|&port| self.sibling(port)));
         let mut outputs = Vec::new();
         for port in &siblings {
@@ -51,12 +55,16 @@ impl Builder<'_> {
                 has_state: self.plan.has_state,
                 is_paced: self.plan.pace.is_some(),
                 is_replay: job.replaying.is_some(),
-                is_rehearsal: self.plan.is_rehearsal,
+                is_rehearsal,
                 connector: connector.as_ref(),
             };
             outputs.push(Output::plan(&wanted, &job.formats.outputs)?);
         }
         for output in outputs {
+            if is_rehearsal && output.destination.is_remote {
+                let advice = if is_sink { ", which --effects would run" } else { "" };
+                self.plan.left_out.push(format!("the output {}{advice}", output.label()));
+            }
             self.plan.nodes.push(Node::Output(output));
         }
         Ok(())

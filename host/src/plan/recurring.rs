@@ -95,7 +95,7 @@ impl Job {
         !outputs.is_empty() && outputs.iter().all(|output| output.load.if_exists == Some(IfExists::Merge))
     }
 
-    fn place_of_step(&self, step: &Step) -> Location<'_> {
+    pub(super) fn place_of_step(&self, step: &Step) -> Location<'_> {
         let number = self.file.step.iter().position(|section| section.name() == step.name);
         self.source.root().at("step").at(number.unwrap_or(0)).at("use")
     }
@@ -195,6 +195,9 @@ impl Plan {
             }
             let consequence = match self.replaying {
                 Some(_) => "what it gives for some records can't be added to what it gave for the others",
+                None if step.layout().saves_state && !self.has_state => {
+                    "a crash between two commits would lose them; add [state], where it will save them"
+                }
                 None => "the job can't commit as it goes; take out the step or [commit]",
             };
             return Err(job
@@ -224,12 +227,5 @@ impl Plan {
             self.notes
                 .push(format!("the state is kept in {database}, with the rows, so its `path` isn't used"));
         }
-    }
-}
-
-impl Step {
-    /// Whether what it gives depends on rows that an earlier run has seen.
-    pub fn sees_one_run(&self) -> bool {
-        ["aggregate", "distinct"].contains(&&*self.plugin)
     }
 }

@@ -17,7 +17,7 @@ use crate::load::Absent;
 use crate::load::state::facts::LastBatch;
 use crate::load::state::{Home, State};
 use crate::plugins::Role;
-use crate::replay::{Backlog, Batch, ReplayFile, Rules};
+use crate::replay::{Backlog, Batch, ReplayFile, Rules, SavingStep};
 use crate::store::{self, Address};
 use crate::{Control, Error, ErrorKind, Job, Result};
 
@@ -182,7 +182,14 @@ impl Job {
             let name = format!("replay of {}", file.path().display());
             *state = State::claim(Home { name, database, is_shared: true })?;
         }
+        let is_forced = self.replaying.as_ref().is_some_and(|replaying| replaying.is_forced);
+        let mut saving_step = None;
+        if !is_forced && let Some(steps @ [.., saving]) = self.steps_until_saving(state)? {
+            let rejecters = names.iter().copied().chain(steps.iter().map(file::Step::name));
+            saving_step = Some(SavingStep { name: saving.name(), rejecters_before: rejecters.collect() });
+        }
         let rules = Rules {
+            saving_step,
             inputs: BTreeMap::from_iter(
                 inputs.iter().map(|input| (input.index() as u32, names[input.index()])),
             ),

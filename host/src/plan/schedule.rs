@@ -84,7 +84,7 @@ impl Plan {
             let timings = node.sources().into_iter().map(|port| self.ports[port].timing);
             return timings.max().unwrap_or(RowTiming::Prompt);
         };
-        let own_timing = if step.layout().flow.holds_rows() {
+        let own_timing = if self.holds_to_the_end(step) {
             RowTiming::Reordered
         } else if self.has_rows_before_sides_end(step, awaited) {
             RowTiming::Late

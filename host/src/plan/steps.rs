@@ -6,6 +6,7 @@ use jsonmill_sdk::driver::Rejected;
 use jsonmill_sdk::protocol::{self, Layout, PortLayout, Request, Source};
 
 use super::builder::Builder;
+use super::restoring::identity_of_step;
 use super::{Node, Port, REJECTED_PORT, Resume, Step};
 use crate::id::PortId;
 use crate::input::{Feed, Given};
@@ -75,6 +76,7 @@ impl Builder<'_> {
         self.plan.nodes.push(Node::Step(Step {
             name: name.to_owned(),
             plugin: section.r#use.clone(),
+            identity: identity_of_step(section),
             label,
             sources,
             ports,
@@ -103,7 +105,12 @@ impl Builder<'_> {
 
     /// What the plugin is told.
     fn request(&self, section: &file::Step, inputs: &[StepInput]) -> Request {
-        let mut request = Request { options: section.options.clone().into(), ..Request::default() };
+        let mut request = Request {
+            options: section.options.clone().into(),
+            has_state: self.plan.has_state,
+            saved: self.restoring.state_of(section, self.job),
+            ..Request::default()
+        };
         for input in inputs {
             let schema = self.plan.ports[input.port].schema.clone();
             request.inputs.push(protocol::Input { name: input.option.clone(), schema });

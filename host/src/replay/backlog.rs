@@ -16,12 +16,21 @@ pub struct Rules<'a> {
     pub inputs: BTreeMap<u32, &'a str>,
     pub state: Option<&'a str>,
     pub do_all_outputs_merge: bool,
+    /// The first step that has saved a state, unless the replay is forced.
+    pub saving_step: Option<SavingStep<'a>>,
+}
+
+pub struct SavingStep<'a> {
+    pub name: &'a str,
+    /// The inputs and steps whose rejects it has not counted: those above it, and itself.
+    pub rejecters_before: BTreeSet<&'a str>,
 }
 
 /// Why a record isn't run.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Hold {
     HasGivenRows,
+    IsCounted(String),
     IsDamaged,
     IsSealed,
     OtherInput(String),
@@ -34,6 +43,11 @@ impl Hold {
             Hold::HasGivenRows => "some rows have landed already, and would land again; \
                 take those out of `row` or of the outputs, and then remove `has_given_rows`"
                 .to_owned(),
+            Hold::IsCounted(step) => {
+                format!(
+                    "the step `{step}` may have counted it in the state that it saves; `--force` replays such records"
+                )
+            }
             Hold::IsDamaged => {
                 "`row` may not be what the source had; mend it, and then remove `is_damaged`".to_owned()
             }
@@ -63,6 +77,11 @@ impl Rules<'_> {
             return Err(Hold::IsDamaged);
         } else if line.has_given_rows() && !self.do_all_outputs_merge {
             return Err(Hold::HasGivenRows);
+        }
+        if let Some(saving) = &self.saving_step
+            && (line.has_given_rows() || !saving.rejecters_before.contains(&*line.rejecter()))
+        {
+            return Err(Hold::IsCounted(saving.name.to_owned()));
         }
         let name = line.input();
         // A job's only input is the same one under any name.

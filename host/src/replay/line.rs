@@ -156,6 +156,11 @@ impl Line {
         self.get_or_default("state")
     }
 
+    /// The input, step or output that rejected the record.
+    pub fn rejecter(&self) -> String {
+        self.get_or_default("step")
+    }
+
     pub fn file(&self) -> String {
         self.get_or_default("file")
     }

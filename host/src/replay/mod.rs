@@ -7,6 +7,6 @@ mod backlog;
 mod file;
 mod line;
 
-pub use backlog::{Backlog, KeptInput, Rules};
+pub use backlog::{Backlog, KeptInput, Rules, SavingStep};
 pub use file::{Batch, ReplayFile, SET_ASIDE};
 pub use line::{Line, Reason, field_of, records};

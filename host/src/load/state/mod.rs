@@ -6,6 +6,7 @@
 
 pub mod facts;
 mod moving;
+pub mod steps;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -353,7 +354,7 @@ impl State {
     }
 
     /// For `state show`.
-    pub fn to_json(&self) -> Json {
+    fn to_json(&self) -> Json {
         let shown = |(part, position): (&String, &String)| {
             (
                 part.clone(),
