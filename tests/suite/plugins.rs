@@ -140,3 +140,15 @@ fn check_fails_a_plugin_that_exits_or_loops() {
             .fails(1, message);
     }
 }
+
+#[test]
+fn a_unit_never_repeats_a_key_of_a_reject() {
+    let numbered = library(&built().join("examples"), "counter");
+    for (unit, key) in [("line", "line"), ("row", "row_number"), ("page", "page")] {
+        let job = format!("[[input]]\nuse = 'numbered'\nunit = '{unit}'\n[rejects]\npath = 'rejects.jsonl'");
+        let sandbox = Sandbox::with(&[("job.toml", &job)]);
+        sandbox.run(&["--plugin", &numbered]).succeeds();
+        assert_eq!(sandbox.rows("rejects.jsonl")[0][key], 7);
+        assert_eq!(sandbox.read("rejects.jsonl").matches(&format!("\"{unit}\":")).count(), 1);
+    }
+}

@@ -236,10 +236,37 @@ fn regular_file(address: &Address) -> Option<&Path> {
     address.path.as_deref().filter(|path| path.is_file() && descriptor(path).is_none())
 }
 
+/// The other members of a line in the rejects file or the replay file. A source's unit may not repeat one.
+const TAKEN_KEYS: [&str; 15] = [
+    "time",
+    "step",
+    "file",
+    "value_line",
+    "error_code",
+    "error_message",
+    "row",
+    "version",
+    "batch",
+    "input",
+    "state",
+    "columns",
+    "unparsed",
+    "has_given_rows",
+    "is_damaged",
+];
+
 /// The members that say where a row comes from.
 pub fn place_of(origin: Origin, plan: &Plan) -> String {
     if let Some(spot) = plan.spot_of(origin) {
-        return format!(r#""file":{},"line":null,{}:{}"#, quote(&spot.part), quote(&spot.unit), spot.number);
+        let part = quote(&spot.part);
+        let number = spot.number;
+        return match &*spot.unit {
+            "line" => format!(r#""file":{part},"line":{number}"#),
+            unit if TAKEN_KEYS.contains(&unit) => {
+                format!(r#""file":{part},"line":null,"{unit}_number":{number}"#)
+            }
+            unit => format!(r#""file":{part},"line":null,{}:{number}"#, quote(unit)),
+        };
     }
     let file = plan.file_of(origin).map_or("null".to_owned(), quote);
     let line = plan.line_of(origin).map_or("null".to_owned(), |line| line.to_string());
