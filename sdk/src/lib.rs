@@ -54,6 +54,7 @@
 //! | Options that name a type or take any value | [`Conversion`], [`TypeName`], [`Literal`], [`ShortOr`], [`parse_template`] |
 //! | A second input | [`SideInput`] |
 //! | More state than memory holds | [`spill`] |
+//! | A document larger than memory that the plugin fetches itself | [`DocumentFile`] |
 //! | Speed | [`Extractor`], [`Rows`], [`ColumnValues`], [`NewRow`] |
 //!
 //! A library loads in the jsonmill of its SDK's release, and in every later 1.x.
@@ -66,10 +67,10 @@ pub mod testing;
 pub use jsonmill_json as json;
 // This list is the promise to authors. The rest of the runtime may change in any release.
 pub use jsonmill_runtime::{
-    Cell, Cells, Code, Column, ColumnValues, Columns, Conversion, Digits, Document, DocumentColumn, Error,
-    Example, Extracted, Extractor, Field, JsonText, Literal, NewRow, Origin, Output, Plan, Port, Result, Row,
-    Rows, Saved, Settings, ShortOr, SideInput, Slot, Step, Type, TypeName, Value, Zone, connector,
-    declare_secret, did_you_mean, parse_path, read_options, register, suggest_near_name,
+    Cell, Cells, Code, Column, ColumnValues, Columns, Conversion, Digits, Document, DocumentColumn,
+    DocumentFile, Error, Example, Extracted, Extractor, Field, JsonText, Literal, NewRow, Origin, Output,
+    Plan, Port, Result, Row, Rows, Saved, Settings, ShortOr, SideInput, Slot, Step, Type, TypeName, Value,
+    Zone, connector, declare_secret, did_you_mean, parse_path, read_options, register, suggest_near_name,
 };
 #[doc(hidden)]
 pub use jsonmill_runtime::{batch, driver, protocol};

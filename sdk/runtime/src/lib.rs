@@ -37,7 +37,7 @@ mod suggest;
 pub mod temporary;
 mod value;
 
-pub use document::{Document, Extracted, Extractor, Slot};
+pub use document::{Document, DocumentFile, Extracted, Extractor, Slot};
 pub use error::{Code, Error, Result};
 pub use example::Example;
 pub use field::Field;

@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use super::Positions;
 use super::calls::{Connect, Mark, Read, Refusal, SourceLayout};
 use crate::batch::Builder;
-use crate::{Conversion, Error, Field, Result, Settings, Type, Value};
+use crate::{Conversion, DocumentFile, Error, Field, Result, Settings, Type, Value};
 
 /// Gives the rows of an `[[input]]`. One thread at a time calls it.
 pub trait Source: Sized + Send + 'static {
@@ -178,6 +178,18 @@ impl Records {
                 self.reject(error, values)?;
             }
         }
+        Ok(())
+    }
+
+    /// Adds a row of a source whose only column is for JSON. Steps read it as they do a large document in a file.
+    pub fn document_row(&mut self, document: &DocumentFile) -> Result<()> {
+        let column = match &mut self.columns[..] {
+            [column] if column.field.column_type() == Type::Json => column,
+            _ => return Err(Error::fail("`document_row` needs a source with one column, of JSON")),
+        };
+        self.bytes += column.values.push_document(document.0.handle.clone());
+        let origin = self.advance();
+        self.origins.push(origin);
         Ok(())
     }
 

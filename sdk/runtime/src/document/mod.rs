@@ -1,6 +1,7 @@
 //! JSON values of any size, behind one interface.
 
 mod extract;
+mod file;
 mod for_each;
 mod large;
 
@@ -8,6 +9,7 @@ use std::cell::Cell;
 use std::ops::ControlFlow;
 
 pub use extract::{Extracted, Extractor, Slot};
+pub use file::DocumentFile;
 use jsonmill_json::{Key, Kind, Node, Path, Scanner, Segment};
 pub(crate) use large::{Large, Loaded, read_whole};
 
