@@ -7,6 +7,7 @@ mod totals;
 
 use std::fmt::Display;
 
+use jsonmill_sdk::json::Segment;
 use jsonmill_sdk::{Conversion, Error, Plan, Result, Type};
 
 use crate::evaluate::Source;
@@ -21,6 +22,8 @@ pub struct Compiler {
     names: Vec<Name>,
     /// For each local, whether an expression names it.
     used: Vec<bool>,
+    /// Each mention of a local, with the path that is followed from it.
+    mentions: Vec<(Local, Vec<Segment>)>,
     totals: Vec<Total>,
     /// The calls whose settings come from the row.
     sites: usize,
@@ -97,6 +100,12 @@ impl Compiler {
     /// The calls of aggregate functions so far.
     pub fn totals(&self) -> &[Total] {
         &self.totals
+    }
+
+    /// The parts of a JSON local that the expressions so far can see. An empty path is all of it.
+    pub fn paths_into(&self, local: Local) -> Vec<Vec<Segment>> {
+        let own = self.mentions.iter().filter(|(mentioned, _)| mentioned.0 == local.0);
+        own.map(|(_, path)| path.clone()).collect()
     }
 
     /// Ends the planning.

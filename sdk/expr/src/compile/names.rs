@@ -69,6 +69,7 @@ impl Unit<'_> {
         match self.meaning(name, span)? {
             Meaning::Local(local, conversion) => {
                 self.compiler.used[local.0] = true;
+                self.compiler.mentions.push((local, Vec::new()));
                 Ok(Expression::declared(Node::Local(local), &conversion))
             }
             Meaning::Column(name) => {
@@ -134,7 +135,17 @@ impl Unit<'_> {
                 slot: self.compiler.sources[document].extractor.add(path),
                 keeps_null: false,
             },
-            None => Node::Follow { operand: Box::new(self.json(base)?), path, keeps_null: false },
+            None => {
+                let operand = self.json(base)?;
+                // A filter with `$` sees more than the path leads to.
+                if let Node::Local(_) = operand
+                    && !path.segments().iter().any(Segment::needs_root)
+                    && let Some((_, followed)) = self.compiler.mentions.last_mut()
+                {
+                    *followed = path.segments().to_vec();
+                }
+                Node::Follow { operand: Box::new(operand), path, keeps_null: false }
+            }
         };
 
         Ok(Expression::new(node, Some(Type::Json)))
