@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use jsonmill_abi::Origin;
 use jsonmill_sdk::batch::{Array, Batch, Raw, RowWriter, Schema};
-use jsonmill_sdk::connector::calls::{Call, RejectedRow, SinkLayout};
+use jsonmill_sdk::connector::calls::{Call, RejectedRow, SinkLayout, TakenRows};
 use jsonmill_sdk::driver::{Answer, Peer, error};
 use jsonmill_sdk::{Code, Type};
 
@@ -36,9 +36,8 @@ pub struct PluginSink {
     link: Arc<Link>,
     output: OutputId,
     row_writer: RowWriter,
-    rejects_late: bool,
-    /// A sink of release 1.1 has no layout, and doesn't know that call.
-    takes_finish: bool,
+    /// A sink of release 1.1 has none, and knows neither `TakeRows` nor `Finish`.
+    layout: Option<SinkLayout>,
     sent: Mutex<Sent>,
 }
 
@@ -79,8 +78,7 @@ impl PluginSink {
             link: Arc::new(Link { connector: connector.clone(), peer }),
             output,
             row_writer: RowWriter::new(schema),
-            takes_finish: layout.is_some(),
-            rejects_late: layout.is_some_and(|layout| layout.rejects_late),
+            layout,
             sent: Mutex::default(),
         })
     }
@@ -122,19 +120,24 @@ impl Recipient for PluginSink {
         }
         let batch: Batch = piece.open()?;
         let rows = batch.rows() as u64;
-        let answer = self.link.peer.call(&Call::Write, Some(&batch), &[]).and_then(|answer| answer.json());
-        let rejected =
-            answer.map_err(|error| self.link.failure(self.link.connector.without_secrets(error).message))?;
+        let written = self.link.peer.call(&Call::Write, Some(&batch), &[]);
+        written.map_err(|error| self.link.failure(self.link.connector.without_secrets(error).message))?;
 
         let sent = &mut *lock(&self.sent);
-        if self.rejects_late {
+        if self.layout.as_ref().is_some_and(|layout| layout.rejects_late) {
             let keeps_data = lock(&writing.refusals).tolerance.keeps_data;
             let columns = if keeps_data { batch.columns.clone() } else { Vec::new() };
             sent.all.push(&Batch { origins: batch.origins.clone(), columns })?;
         }
         sent.at_hand = Some((batch, sent.count));
         sent.count += rows;
-        self.refuse(rejected, sent, writing)?;
+        let mut has_more = self.layout.is_some();
+        while has_more {
+            writing.control.check()?;
+            let taken: TakenRows = self.link.ask(&Call::TakeRows)?;
+            self.refuse(Some(taken.rejected), sent, writing)?;
+            has_more = taken.has_more;
+        }
         Ok(Written { rows, is_closed: false })
     }
 
@@ -142,7 +145,7 @@ impl Recipient for PluginSink {
         let sent = &mut *lock(&self.sent);
         self.refuse(self.link.ask(&Call::Prepare)?, sent, writing)?;
         *sent = Sent { before: sent.before + sent.count, ..Sent::default() };
-        if commit.is_last && self.takes_finish {
+        if commit.is_last && self.layout.is_some() {
             self.link.ask::<()>(&Call::Finish)?;
         }
         commit.enlist(Box::new(self.link.clone()));

@@ -83,6 +83,7 @@ impl Sink for PythonSink {
     type Options = Json;
 
     const REJECTS_LATE: bool = true;
+    const RETRIES_ROWS: bool = true;
 
     fn plan(_: Json, _: &SinkPlan) -> Result<Self> {
         Err(Error::fail("a Python sink is planned from its file"))

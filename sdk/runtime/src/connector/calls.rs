@@ -84,7 +84,17 @@ pub struct SinkLayout {
     pub rejects_late: bool,
 }
 
-/// A sink answers [`Call::Write`] and [`Call::Prepare`] with a list of these. Before level 3 it answers null.
+/// A sink answers [`Call::Write`] by keeping the batch, and takes its rows in calls of [`Call::TakeRows`], to which
+/// this is the answer. Before level 3 it takes them all at once, and doesn't know that call.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TakenRows {
+    pub rejected: Vec<RejectedRow>,
+    /// Rows of the batch are left.
+    pub has_more: bool,
+}
+
+/// A sink answers [`Call::Prepare`] with a list of these. Before level 3 it answers null.
 #[derive(Serialize, Deserialize)]
 pub struct RejectedRow {
     /// How many rows the sink had been given before it.
@@ -114,6 +124,7 @@ pub enum Call {
     Commit,
     Count,
     Finish,
+    TakeRows,
     // To a store.
     List { prefix: String, page: Option<String> },
     Find { name: String },

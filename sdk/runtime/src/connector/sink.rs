@@ -24,11 +24,15 @@ pub trait Sink: Sized + Send + 'static {
     /// Set this to use [`take_rejected`](Self::take_rejected). The host then keeps track of each row until its commit.
     const REJECTS_LATE: bool = false;
 
+    /// Set this if [`row`](Self::row) may return a [transient](Error::transient) error. The host then waits and gives
+    /// that row again, so the sink must still have all rows that it has not delivered.
+    const RETRIES_ROWS: bool = false;
+
     /// Checks the options and finds the columns. It must leave the destination alone: `check` ends here.
     fn plan(options: Self::Options, plan: &SinkPlan) -> Result<Self>;
 
     /// Takes a row, and keeps it from sight if the destination allows. An [`Error::reject`] rejects this row
-    /// alone. Any other error fails the job.
+    /// alone. Any other error fails the job, but see [`RETRIES_ROWS`](Self::RETRIES_ROWS).
     fn row(&mut self, row: &Row) -> Result<()>;
 
     /// The rows that the destination has refused since the last call: each one's [`Row::position`], with an

@@ -4,7 +4,7 @@
 use super::sample::{Sample, write_rows};
 use super::{Peer, Plugin};
 use crate::connector::Positions;
-use crate::connector::calls::{Call, Connect, Kind, Read, RejectedRow, SourceLayout};
+use crate::connector::calls::{Call, Connect, Kind, Read, RejectedRow, SinkLayout, SourceLayout, TakenRows};
 use crate::{Error, Result, Settings};
 
 pub type Check = fn(&Plugin, &Sample) -> Result<()>;
@@ -115,12 +115,20 @@ fn write_and_crash(plugin: &Plugin, sample: &Sample, commits: bool) -> Result<Tr
         Connect { options: sample.options.clone(), schema: schema.clone(), settings, ..Connect::default() };
     let count = || plugin.connect(&request)?.into_peer()?.ask::<Option<i64>>(&Call::Count);
     let before = count()?;
-    let peer = plugin.connect(&request)?.into_peer()?;
+    let answer = plugin.connect(&request)?;
+    let layout: Option<SinkLayout> = answer.json()?;
+    let peer = answer.into_peer()?;
     let mut accepted = rows.rows() as i64;
-    for answer in [peer.call(&Call::Write, Some(rows), &[])?, peer.call(&Call::Prepare, None, &[])?] {
-        let rejected: Option<Vec<RejectedRow>> = answer.json()?;
-        accepted -= rejected.map_or(0, |rows| rows.len() as i64);
+    peer.call(&Call::Write, Some(rows), &[])?;
+    // A sink of release 1.1 has no layout, and has taken the rows already.
+    let mut has_more = layout.is_some();
+    while has_more {
+        let taken: TakenRows = peer.ask(&Call::TakeRows)?;
+        accepted -= taken.rejected.len() as i64;
+        has_more = taken.has_more;
     }
+    let rejected: Option<Vec<RejectedRow>> = peer.ask(&Call::Prepare)?;
+    accepted -= rejected.map_or(0, |rows| rows.len() as i64);
     if commits {
         peer.ask::<()>(&Call::Commit)?;
     }

@@ -8,14 +8,15 @@ use jsonmill_abi::{self as abi, Message, PeerBox};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::counted_sink::CountedSink;
 use super::{Entry, Registration, across, guard};
 use crate::batch::Array;
-use crate::connector::calls::{Call, Connect, DatabaseLayout, Kind, RejectedRow, SinkLayout};
+use crate::connector::calls::{Call, Connect, DatabaseLayout, Kind, SinkLayout};
 use crate::connector::{
     Database, Records, Sink, SinkPlan, Source, SourcePlan, Store, TableRows, Transaction, Upload,
 };
 use crate::protocol::{Description, decode, encode};
-use crate::{Error, Example, Result, Row, lock, read_options};
+use crate::{Error, Example, Result, lock, read_options};
 
 type Examples = fn() -> Vec<Example>;
 
@@ -128,62 +129,6 @@ pub(crate) fn source_with<S: Source>(
     })
 }
 
-/// A sink, with the count of the rows that it has been given.
-struct CountedSink<S> {
-    sink: S,
-    rows: u64,
-}
-
-impl<S: Sink> CountedSink<S> {
-    fn write(&mut self, message: &Message) -> Result<Vec<RejectedRow>> {
-        let batch = message.rows.as_ref().into_option().ok_or_else(unknown)?;
-        let columns = Vec::from_iter(batch.columns.iter().cloned().map(Array));
-        let mut rejected = Vec::new();
-        for (index, &origin) in batch.origins.iter().enumerate() {
-            let position = self.rows;
-            self.rows += 1;
-            let row = Row { first: 0, index, origin, position, columns: &columns, documents: &[] };
-            if let Err(error) = self.sink.row(&row) {
-                rejected.push(rejected_row(position, error)?);
-            }
-        }
-        rejected.append(&mut self.late_rejects()?);
-        Ok(rejected)
-    }
-
-    fn prepare(&mut self) -> Result<Vec<RejectedRow>> {
-        self.sink.prepare()?;
-        self.late_rejects()
-    }
-
-    fn commit(&mut self) -> Result<()> {
-        self.sink.commit()?;
-        match self.late_rejects()?.first() {
-            None => Ok(()),
-            Some(row) => Err(Error::fail(format!(
-                "it rejected a row during `commit`, and must do so by the end of `prepare`: {}",
-                row.failure.message
-            ))),
-        }
-    }
-
-    fn late_rejects(&mut self) -> Result<Vec<RejectedRow>> {
-        let rejected = self.sink.take_rejected();
-        if !S::REJECTS_LATE && !rejected.is_empty() {
-            return Err(Error::fail("a sink that uses `take_rejected` must set `REJECTS_LATE`"));
-        }
-        rejected.into_iter().map(|(position, error)| rejected_row(position, error)).collect()
-    }
-}
-
-/// An error that is no rejection fails the job. The sink has let go of the row, so no retry could mend that.
-fn rejected_row(position: u64, error: Error) -> Result<RejectedRow> {
-    match error.code() {
-        Some(_) => Ok(RejectedRow { position, failure: *error.0 }),
-        None => Err(Error::fail(error)),
-    }
-}
-
 fn sink<S: Sink>(request: Connect) -> Result<Message> {
     sink_with(request, |options, plan| S::plan(read_options(options)?, plan))
 }
@@ -193,11 +138,15 @@ pub(crate) fn sink_with<S: Sink>(
     make: impl FnOnce(serde_json::Value, &SinkPlan) -> Result<S>,
 ) -> Result<Message> {
     let sink = make(request.options.take(), &SinkPlan(request))?;
-    let counted = Mutex::new(CountedSink { sink, rows: 0 });
+    let counted = Mutex::new(CountedSink::new(sink));
     with_peer(SinkLayout { rejects_late: S::REJECTS_LATE }, move |call, message| {
         let counted = &mut *lock(&counted);
         match call {
-            Call::Write => counted.write(message).map(answer),
+            Call::Write => {
+                counted.keep(message.rows.as_ref().into_option().ok_or_else(unknown)?);
+                Ok(answer(()))
+            }
+            Call::TakeRows => counted.take_rows().map(answer),
             Call::Prepare => counted.prepare().map(answer),
             Call::Finish => counted.sink.finish().map(answer),
             Call::Commit => counted.commit().map(answer),

@@ -2,6 +2,7 @@
 
 mod clones;
 mod connectors;
+mod counted_sink;
 mod guard;
 mod opener;
 mod worker;
