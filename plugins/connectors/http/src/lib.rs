@@ -1,16 +1,25 @@
-//! HTTP APIs for jsonmill.
+//! HTTP APIs for jsonmill: an input, a step and an output on one client.
 //!
 //! | Module | Knows |
 //! |---|---|
-//! | `client` | One request: redirects, proxies, and which failures may pass. It knows nothing of pages or rows. |
+//! | `request` | What is sent, and how a token or a cursor is put into it |
+//! | `client` | One request: logging in, the rate, redirects, proxies, and which failures may pass |
+//! | `condition` | The option `ok` |
 //! | `pages` | A walk through an API's pages, and whether each of them is whole |
 //! | `cursor` | What one run tells the next |
-//! | `input` | The `[[input]]`, which puts these together |
+//! | `template` | An address with a row's values in it |
+//! | `spool` | Rows that wait, in any number |
+//! | `input`, `step`, `output` | The three plugins, which put these together |
+//!
+//! Nothing here waits for a fault to pass. It returns a transient error, and keeps what it needs to go on from the
+//! same request when the host calls again.
 
 mod client;
+mod condition;
 mod cursor;
 mod input;
 mod pages;
-mod query;
+mod request;
+mod spool;
 
-jsonmill_sdk::register!(source "http", input::Api);
+jsonmill_sdk::register!(source "http", input::HttpInput);

@@ -1,122 +1,172 @@
-//! A server's answer, read to its end.
+//! A server's answer: its status, what its headers say, and its body as text or JSON.
 
-use std::io::Read;
 use std::time::{Instant, SystemTime};
 
-use jsonmill_sdk::{Error, Result};
-use ureq::http::header::{CONTENT_ENCODING, DATE, LINK, RETRY_AFTER};
+use jsonmill_sdk::json::{Scanned, Scanner};
+use jsonmill_sdk::{Code, Document, DocumentFile, Error, Result, Settings};
+use ureq::http::header::{CONTENT_ENCODING, CONTENT_LENGTH, DATE, LINK, RETRY_AFTER, TRANSFER_ENCODING};
 use ureq::http::{HeaderMap, HeaderName, Response, StatusCode};
 use url::Url;
 
-use super::{failed, link};
+use super::content::Content;
+use super::link;
 
 /// So much of a body goes into a message.
 const SHOWN_BYTES: usize = 300;
-/// So much is read of a failure's body.
-const FAILURE_BYTES: u64 = 16 << 10;
 
 pub struct Answer {
     /// After redirects.
     pub url: Url,
     pub status: StatusCode,
-    /// Of a failure, only the start.
-    pub body: String,
     /// By the server's clock, a time before it can have looked at its data.
     pub asked_at: SystemTime,
     headers: HeaderMap,
+    content: Content,
+    json: Option<Parsed>,
 }
 
-fn header(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
+enum Parsed {
+    InMemory(Scanned),
+    OnDisk(DocumentFile),
+}
+
+fn header_text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
     headers.get(name)?.to_str().ok()
 }
 
-/// Adds up to `most` decoded bytes.
-fn read_body(headers: &HeaderMap, body: ureq::Body, most: u64, bytes: &mut Vec<u8>) -> Result<()> {
-    let is_empty = body.content_length() == Some(0);
-    let encoding = header(headers, CONTENT_ENCODING).unwrap_or_default().trim().to_ascii_lowercase();
-    let sent = body.into_reader();
-    let decoded: Box<dyn Read> = match encoding.as_str() {
-        _ if is_empty => return Ok(()),
-        "" | "identity" => Box::new(sent),
-        "gzip" | "x-gzip" => Box::new(flate2::read::MultiGzDecoder::new(sent)),
-        other => {
-            return Err(Error::fail(format!("the answer is encoded as `{other}`, and only gzip is read")));
-        }
-    };
-    match decoded.take(most).read_to_end(bytes) {
-        Ok(_) => Ok(()),
-        Err(cause) => Err(failed(cause.into()).context("the answer is cut short or damaged")),
-    }
-}
-
 impl Answer {
+    /// `started` is when the request was sent.
     pub(super) fn read(
         url: Url,
         response: Response<ureq::Body>,
         started: Instant,
-        most_bytes: u64,
+        settings: &Settings,
     ) -> Result<Answer> {
         let (head, body) = response.into_parts();
         // The server reads its clock last, and may have begun its work as soon as the request was sent.
-        let date = header(&head.headers, DATE).and_then(|date| httpdate::parse_http_date(date).ok());
+        let date = header_text(&head.headers, DATE).and_then(|date| httpdate::parse_http_date(date).ok());
         let answered_at = date.unwrap_or_else(SystemTime::now);
         let asked_at = answered_at.checked_sub(started.elapsed()).unwrap_or(answered_at);
 
-        let mut bytes = Vec::new();
-        let mut body = if head.status == StatusCode::NO_CONTENT {
-            String::new()
+        let encoding = header_text(&head.headers, CONTENT_ENCODING).unwrap_or_default();
+        let content = if head.status == StatusCode::NO_CONTENT {
+            Content::default()
         } else if head.status.is_success() {
-            read_body(&head.headers, body, most_bytes + 1, &mut bytes)?;
-            if bytes.len() as u64 > most_bytes {
-                return Err(Error::fail("the page is larger than the limit `record_bytes`"));
-            }
-            String::from_utf8(bytes).map_err(|_| Error::fail("the answer is not UTF-8"))?
+            Content::of_success(body, encoding, settings)?
         } else {
-            // The status is the failure, and whatever can be read of the body only explains it.
-            let _ = read_body(&head.headers, body, FAILURE_BYTES, &mut bytes);
-            String::from_utf8_lossy(&bytes).into_owned()
+            Content::of_failure(body, encoding)
         };
-        if body.starts_with('\u{FEFF}') {
-            body.remove(0);
-        }
-        Ok(Answer { url, status: head.status, body, asked_at, headers: head.headers })
+        Ok(Answer { url, status: head.status, asked_at, headers: head.headers, content, json: None })
     }
 
-    /// Fails unless the status is one of success. The error is transient if the status may pass.
-    pub fn successful(self) -> Result<Answer> {
-        if self.status.is_success() {
-            return Ok(self);
+    /// The body. Of a failure or a large one, only the start.
+    pub fn text(&self) -> &str {
+        &self.content.text
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.text().trim().is_empty()
+    }
+
+    /// Whether the body lies on disk, and can be reached only by [`parse`](Self::parse).
+    pub fn is_large(&self) -> bool {
+        self.content.file.is_some()
+    }
+
+    /// Equal bodies have the same, within one run.
+    pub fn body_hash(&self) -> u64 {
+        self.content.hash
+    }
+
+    /// Makes the body's JSON the [`root`](Self::root), unless it is empty. The error is never a reject.
+    pub fn parse(&mut self, settings: &Settings) -> Result<()> {
+        if self.is_empty() {
+            return Ok(());
         }
-        let wait = self.retry_after();
-        let may_pass = match self.status {
+        let parsed = match self.content.file.take() {
+            Some(file) => DocumentFile::open(file, settings).map(Parsed::OnDisk),
+            None => {
+                let scanned = Scanner::new().with_depth(settings.depth).scan_owned(self.text().to_owned());
+                scanned.map(Parsed::InMemory).map_err(|error| Error::invalid_json(error, self.text()))
+            }
+        };
+        self.json = Some(parsed.map_err(|error| self.unreadable(&error))?);
+        Ok(())
+    }
+
+    fn unreadable(&self, cause: &Error) -> Error {
+        let message = format!("{cause} ({})", self.describe());
+        // Such a body ends with its connection, so only broken JSON shows that the connection was lost.
+        let is_unframed =
+            !self.headers.contains_key(CONTENT_LENGTH) && !self.headers.contains_key(TRANSFER_ENCODING);
+        if is_unframed && cause.code() == Some(Code::INVALID_JSON) {
+            Error::transient(message)
+        } else {
+            Error::fail(message)
+        }
+    }
+
+    /// `None` if the body is empty, or has not been parsed.
+    pub fn root(&self) -> Option<Document<'_>> {
+        match self.json.as_ref()? {
+            Parsed::InMemory(scanned) => Some(scanned.root().into()),
+            Parsed::OnDisk(file) => Some(file.root()),
+        }
+    }
+
+    /// A large body, once it is parsed.
+    pub fn document_file(&self) -> Option<&DocumentFile> {
+        match &self.json {
+            Some(Parsed::OnDisk(file)) => Some(file),
+            _ => None,
+        }
+    }
+
+    /// Whether the status tells of a fault that may pass, at any API.
+    pub(super) fn may_pass(&self) -> bool {
+        match self.status {
             StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => true,
             // Some APIs, such as GitHub's, tell of a rate limit so.
-            StatusCode::FORBIDDEN => wait.is_some(),
+            StatusCode::FORBIDDEN => self.retry_after().is_some(),
             other => other.is_server_error(),
-        };
-        let error = Error::fail(self.describe());
-        Err(if may_pass { error.retry_after(wait.unwrap_or(0)) } else { error })
+        }
+    }
+
+    /// Has the host try again, after the wait that the server asks for.
+    pub(super) fn passing_fault(&self) -> Error {
+        Error::fail(self.describe()).retry_after(self.retry_after().unwrap_or(0))
     }
 
     /// In seconds. The header has those, or a date by the server's clock.
     fn retry_after(&self) -> Option<u64> {
-        let text = header(&self.headers, RETRY_AFTER)?.trim();
+        let text = header_text(&self.headers, RETRY_AFTER)?.trim();
         if let Ok(seconds) = text.parse() {
             return Some(seconds);
         }
-        let wait = httpdate::parse_http_date(text).ok()?.duration_since(self.asked_at).unwrap_or_default();
+        let date = httpdate::parse_http_date(text).ok()?;
+        let wait = date.duration_since(self.asked_at).unwrap_or_default();
+        // Rounded up, so that the retry doesn't come too early.
         Some(wait.as_secs() + 1)
     }
 
     /// The status and the start of the body, on one line. The host takes the secrets out.
     pub fn describe(&self) -> String {
-        let body = self.body.trim();
+        let body = self.text().trim();
         if body.is_empty() {
             return format!("status {}", self.status);
         }
         let start = &body[..body.floor_char_boundary(SHOWN_BYTES)];
         let ellipsis = if start.len() < body.len() { "..." } else { "" };
         format!("status {}: {}{ellipsis}", self.status, start.replace(char::is_control, " "))
+    }
+
+    /// A header's value, if the answer has it.
+    pub fn header(&self, name: &HeaderName) -> Result<Option<&str>> {
+        let Some(value) = self.headers.get(name) else { return Ok(None) };
+        match std::str::from_utf8(value.as_bytes()) {
+            Ok(text) => Ok(Some(text.trim())),
+            Err(_) => Err(Error::fail(format!("the header `{name}` is not UTF-8"))),
+        }
     }
 
     /// Where a `Link` header says that the next page is.

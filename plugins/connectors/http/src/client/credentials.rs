@@ -6,8 +6,9 @@ use std::collections::BTreeMap;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use jsonmill_sdk::declare_secret;
+use jsonmill_sdk::{Error, Result, declare_secret};
 use percent_encoding::percent_decode_str;
+use ureq::http::HeaderValue;
 use url::Url;
 
 const HEADER_ENDINGS: [&str; 5] = ["auth", "key", "token", "session", "signature"];
@@ -34,6 +35,15 @@ pub fn declare(url: &Url, headers: &BTreeMap<String, String>) {
             declare_secret(&value);
         }
     }
+}
+
+/// The header of Basic authentication, by RFC 7617.
+pub fn basic_authorization(user: &str, password: &str) -> Result<HeaderValue> {
+    let encoded = STANDARD.encode(format!("{user}:{password}"));
+    declare_secret(&encoded);
+    // Without a password, the user is an API key.
+    declare_secret(if password.is_empty() { user } else { password });
+    format!("Basic {encoded}").parse().map_err(Error::fail)
 }
 
 fn ends_in(name: &str, endings: &[&str]) -> bool {

@@ -1,180 +1,189 @@
-//! Makes one request, and follows its redirects.
+//! Makes one request with the job's method, headers, login and rate, and says whether a failure may pass.
 
 mod answer;
-mod condition;
+mod auth;
+mod content;
 mod credentials;
+mod fault;
 mod link;
+mod oauth;
 mod proxy;
+mod rate;
+mod transport;
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
 
 pub use answer::Answer;
-pub use condition::Condition;
+use auth::Login;
 use jsonmill_sdk::{Error, Result, Settings};
-use proxy::Proxies;
-use serde_json::Value as Json;
-use ureq::Agent;
-use ureq::http::header::{ACCEPT_ENCODING, CONTENT_TYPE, LOCATION};
-use ureq::http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response};
-use ureq::tls::{RootCerts, TlsConfig};
-use url::{Origin, Url};
+use rate::RateLimit;
+use transport::Transport;
+use ureq::http::header::AUTHORIZATION;
+use ureq::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
+use url::Url;
 
-const MOST_REDIRECTS: usize = 10;
-const REDIRECTS: [u16; 5] = [301, 302, 303, 307, 308];
-/// The redirect that asks for a GET without a body.
-const SEE_OTHER: u16 = 303;
+use crate::request::Request;
 
-/// The options that all of a client's requests share.
-pub struct Options<'a> {
-    /// The headers and bodies go to its origin alone.
+/// For one request, with all of its answer.
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+const MOST_TIMEOUT: Duration = Duration::from_secs(86_400);
+const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
+
+// The options that the input, the step and the output share. A doc comment here would replace theirs.
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+pub struct Options {
+    /// Default: GET, or POST where there is a body.
+    method: Option<String>,
+    /// They go to the origin of `url` alone.
+    #[serde(default)]
+    headers: BTreeMap<String, String>,
+    /// How to log in: Basic authentication, or OAuth 2 client credentials.
+    auth: Option<auth::Options>,
+    /// More statuses to try again, beside 408, 429 and 5xx.
+    #[serde(default)]
+    retry_on: Vec<u16>,
+    /// The most requests to start in a second. Default: any number.
+    requests_per_second: Option<f64>,
+}
+
+/// What the input, the step or the output knows of all its requests.
+pub struct Usage<'a> {
+    /// Headers, logins and bodies go to its origin alone.
     pub home: &'a Url,
-    pub method: &'a str,
-    pub headers: &'a BTreeMap<String, String>,
-    pub timeout_seconds: Option<f64>,
+    pub has_body: bool,
+    pub timeout: Duration,
 }
 
-/// What a request sends.
-#[derive(Clone)]
-pub enum Body {
-    Text(String),
-    Json(Json),
-}
-
-impl From<Json> for Body {
-    fn from(option: Json) -> Body {
-        match option {
-            Json::String(text) => Body::Text(text),
-            other => Body::Json(other),
-        }
-    }
-}
-
-/// Clones share their connections.
+/// Clones share their connections, their token and their rate.
 #[derive(Clone)]
 pub struct Client {
-    agent: Agent,
-    proxies: Proxies,
+    transport: Transport,
     method: Method,
-    origin: Origin,
     headers: HeaderMap,
-    most_bytes: u64,
+    login: Arc<Login>,
+    rate: Arc<RateLimit>,
+    retry_on: Vec<u16>,
 }
 
-pub fn parse_url(text: &str) -> Result<Url> {
-    match Url::parse(text) {
-        Ok(url) if ["http", "https"].contains(&url.scheme()) => Ok(url),
-        _ => Err(Error::option("url", "`url` must be a web address, such as https://example.com/api")),
-    }
-}
-
-/// For messages: without the login and the query.
-pub fn shown(url: &Url) -> String {
-    url.origin().ascii_serialization() + url.path()
-}
-
-/// Says which failures of a connection may pass.
-fn failed(error: ureq::Error) -> Error {
-    use ureq::Error::{BadUri, ConnectProxyFailed, ConnectionFailed, HostNotFound, Io, Protocol, Timeout};
-    match error {
-        // rustls reports a bad certificate so.
-        Io(cause) if cause.kind() == std::io::ErrorKind::InvalidData => Error::fail(cause),
-        Io(_) | Timeout(_) | HostNotFound | ConnectionFailed | ConnectProxyFailed(_) | Protocol(_) => {
-            Error::transient(error)
-        }
-        BadUri(_) => Error::fail("the address can't be requested"),
-        _ => Error::fail(error),
+/// Reads the option `timeout_seconds`.
+pub fn parse_timeout(seconds: Option<f64>) -> Result<Duration> {
+    let Some(seconds) = seconds else { return Ok(DEFAULT_TIMEOUT) };
+    match Duration::try_from_secs_f64(seconds) {
+        Ok(timeout) if !timeout.is_zero() && timeout <= MOST_TIMEOUT => Ok(timeout),
+        _ => Err(Error::option("timeout_seconds", "it must be above 0, and at most a day")),
     }
 }
 
 fn parse_headers(given: &BTreeMap<String, String>) -> Result<HeaderMap> {
     let mut headers = HeaderMap::new();
     for (name, value) in given {
-        let (Ok(parsed_name), Ok(value)) = (name.parse::<HeaderName>(), value.parse()) else {
-            let problem = format!("`{name}` has a character that no header may have");
-            return Err(Error::option("headers", problem).about(name));
+        let refusal = || {
+            Error::option("headers", format!("`{name}` has a character that no header may have")).about(name)
         };
-        headers.insert(parsed_name, value);
+        let parsed_name: HeaderName = name.parse().map_err(|_| refusal())?;
+        headers.insert(parsed_name, value.parse().map_err(|_| refusal())?);
     }
     Ok(headers)
 }
 
-fn parse_timeout(seconds: Option<f64>) -> Result<Duration> {
-    match Duration::try_from_secs_f64(seconds.unwrap_or(30.0)) {
-        Ok(timeout) if !timeout.is_zero() && timeout.as_secs() <= 86_400 => Ok(timeout),
-        _ => Err(Error::option("timeout_seconds", "it must be above 0, and at most a day")),
-    }
+fn parse_method(given: Option<&str>, has_body: bool) -> Result<Method> {
+    const KNOWN: [Method; 7] = [
+        Method::GET,
+        Method::POST,
+        Method::PUT,
+        Method::PATCH,
+        Method::DELETE,
+        Method::HEAD,
+        Method::OPTIONS,
+    ];
+    let Some(given) = given else { return Ok(if has_body { Method::POST } else { Method::GET }) };
+    let found = KNOWN.into_iter().find(|method| method.as_str().eq_ignore_ascii_case(given));
+    found.ok_or_else(|| {
+        Error::option("method", "this is no HTTP method, such as GET, POST, PUT, PATCH or DELETE")
+    })
 }
 
 impl Client {
-    pub fn plan(options: &Options, settings: &Settings) -> Result<Client> {
-        credentials::declare(options.home, options.headers);
-        let method = options.method.to_uppercase().parse();
-        let config = Agent::config_builder()
-            .timeout_global(Some(parse_timeout(options.timeout_seconds)?))
-            .http_status_as_error(false)
-            .max_redirects(0)
-            .proxy(None)
-            .user_agent(concat!("jsonmill/", env!("CARGO_PKG_VERSION")))
-            .accept("application/json, */*;q=0.5")
-            .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build());
+    pub fn plan(options: Options, usage: Usage, settings: &Settings) -> Result<Client> {
+        credentials::declare(usage.home, &options.headers);
+        let timeout = usage.timeout.min(MOST_TIMEOUT);
+        let headers = parse_headers(&options.headers)?;
+        if options.auth.is_some() && headers.contains_key(AUTHORIZATION) {
+            return Err(Error::option(
+                "auth",
+                "`auth` sets the header `Authorization`, so leave that out of `headers`",
+            ));
+        }
+        if let Some(status) = options.retry_on.iter().find(|status| !(201..=599).contains(*status)) {
+            return Err(Error::option("retry_on", format!("{status} is no status from 201 to 599")));
+        }
         Ok(Client {
-            agent: config.build().into(),
-            proxies: Proxies::from_environment(),
-            method: method.map_err(|_| Error::option("method", "this is no HTTP method"))?,
-            origin: options.home.origin(),
-            headers: parse_headers(options.headers)?,
-            most_bytes: settings.record_bytes as u64,
+            transport: Transport::new(usage.home, timeout, settings),
+            method: parse_method(options.method.as_deref(), usage.has_body)?,
+            headers,
+            login: Arc::new(Login::plan(options.auth, timeout, settings)?),
+            rate: Arc::new(RateLimit::plan(options.requests_per_second)?),
+            retry_on: options.retry_on,
         })
     }
 
-    /// The whole answer, whatever its status.
-    pub fn send(&self, url: &Url, mut body: Option<&Body>) -> Result<Answer> {
-        let started = Instant::now();
-        let mut url = url.clone();
-        let mut method = self.method.clone();
-        for _ in 0..=MOST_REDIRECTS {
-            let response = self.send_once(&method, &url, body)?;
-            let status = response.status().as_u16();
-            match response.headers().get(LOCATION) {
-                Some(target) if REDIRECTS.contains(&status) => {
-                    url = link::resolve(&url, target.as_bytes())
-                        .ok_or_else(|| Error::fail("it redirects to no valid address"))?;
-                }
-                _ => return Answer::read(url, response, started, self.most_bytes),
-            }
-            if status == SEE_OTHER {
-                method = Method::GET;
-                body = None;
-            }
-        }
-        Err(Error::fail(format!("it redirects more than {MOST_REDIRECTS} times")))
+    /// Whether its requests may change something on the server.
+    pub fn has_effects(&self) -> bool {
+        self.method != Method::GET
     }
 
-    fn send_once(&self, method: &Method, url: &Url, body: Option<&Body>) -> Result<Response<ureq::Body>> {
-        let is_home = url.origin() == self.origin;
-        if body.is_some() && !is_home {
-            let problem = format!("it leads to {}, and the body goes to the first origin alone", shown(url));
-            return Err(Error::fail(problem));
+    /// The server's last word on the request, be it a success or not. A fault that may pass is a transient error,
+    /// after which the same request should be sent again.
+    pub fn send(&self, request: &mut Request) -> Result<Answer> {
+        let is_retry = request.is_retry;
+        request.is_retry = true;
+        let answer = self.send_logged_in(request)?;
+        // The server may still be at work on the earlier attempt with this key.
+        let conflicts_with_itself =
+            answer.status == StatusCode::CONFLICT && is_retry && request.idempotency_key.is_some();
+        if answer.may_pass() || conflicts_with_itself || self.retry_on.contains(&answer.status.as_u16()) {
+            return Err(answer.passing_fault());
         }
-        let mut request = Request::new(());
-        *request.uri_mut() =
-            url.as_str().parse().map_err(|_| Error::fail("the address can't be requested"))?;
-        *request.method_mut() = method.clone();
-        let headers = request.headers_mut();
-        if is_home {
-            headers.clone_from(&self.headers);
+        Ok(answer)
+    }
+
+    /// A token may be revoked or end early, so it is renewed once if the server refuses it.
+    fn send_logged_in(&self, request: &Request) -> Result<Answer> {
+        let mut has_renewed = false;
+        loop {
+            let authorization = self.rate.start(|| self.login.authorization())?;
+            let headers = self.headers_for(request, authorization.clone())?;
+            let before_redirect = || self.rate.start(|| ());
+            let answer = self.transport.send(&self.method, request, &headers, before_redirect)?;
+            let Login::OAuth(tokens) = &*self.login else { return Ok(answer) };
+            let Some(token) = authorization else { return Ok(answer) };
+            // Another origin was sent no token, so its answer says nothing of ours.
+            if !self.transport.is_home(&answer.url) {
+                return Ok(answer);
+            }
+            if answer.status != StatusCode::UNAUTHORIZED {
+                tokens.note_accepted(token);
+                return Ok(answer);
+            }
+            if has_renewed {
+                // If other rows have got through with the new token, the login is right, and it too has just ended.
+                return if tokens.was_accepted(&token) { Err(answer.passing_fault()) } else { Ok(answer) };
+            }
+            tokens.discard(&token);
+            has_renewed = true;
         }
-        headers.entry(ACCEPT_ENCODING).or_insert(HeaderValue::from_static("gzip"));
-        if let Some(Body::Json(_)) = body {
-            headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
+    }
+
+    fn headers_for(&self, request: &Request, authorization: Option<HeaderValue>) -> Result<HeaderMap> {
+        let mut headers = self.headers.clone();
+        if let Some(authorization) = authorization {
+            headers.insert(AUTHORIZATION, authorization);
         }
-        let request = self.agent.configure_request(request).proxy(self.proxies.for_url(url)?).build();
-        let response = match body {
-            Some(Body::Text(text)) => self.agent.run(request.map(|()| text.as_str())),
-            Some(Body::Json(json)) => self.agent.run(request.map(|()| json.to_string())),
-            None => self.agent.run(request),
-        };
-        response.map_err(failed)
+        if let Some(key) = &request.idempotency_key {
+            headers.insert(IDEMPOTENCY_KEY, key.parse().map_err(Error::fail)?);
+        }
+        Ok(headers)
     }
 }

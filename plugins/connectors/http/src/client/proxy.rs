@@ -15,10 +15,13 @@ struct Variable {
 }
 
 fn first_set(names: &[&'static str]) -> Option<Variable> {
-    names.iter().find_map(|&name| {
-        let value = std::env::var(name).ok()?.trim().to_owned();
-        if value.is_empty() { None } else { Some(Variable { name, value }) }
-    })
+    for &name in names {
+        let value = std::env::var(name).unwrap_or_default().trim().to_owned();
+        if !value.is_empty() {
+            return Some(Variable { name, value });
+        }
+    }
+    None
 }
 
 #[derive(Clone)]
@@ -72,6 +75,7 @@ fn exempts(entry: &str, url: &Url) -> bool {
 }
 
 fn is_in_network(address: IpAddr, network: &str) -> bool {
+    // An address alone is a network in which all bits count.
     let (first, prefix) = network.split_once('/').unwrap_or((network, "128"));
     let common_bits = match (address, first.trim_matches(['[', ']']).parse()) {
         (IpAddr::V4(address), Ok(IpAddr::V4(first))) => (address.to_bits() ^ first.to_bits()).leading_zeros(),

@@ -32,6 +32,7 @@ pub fn fingerprint(record: Node) -> u64 {
             add(b'=', node.source().len(), node.source());
         }
     }
+    // The first eight bytes are enough to tell the records of one cursor apart.
     digest.finalize().iter().take(8).fold(0, |number, &byte| number << 8 | u64::from(byte))
 }
 
@@ -52,9 +53,11 @@ impl Delivered {
 
     /// A fingerprint in hexadecimal for each delivery, with spaces between them.
     pub fn to_text(&self) -> String {
-        let words =
-            self.0.iter().flat_map(|(fingerprint, &count)| vec![format!("{fingerprint:016x}"); count]);
-        Vec::from_iter(words).join(" ")
+        let mut words = Vec::new();
+        for (fingerprint, &count) in &self.0 {
+            words.extend(std::iter::repeat_n(format!("{fingerprint:016x}"), count));
+        }
+        words.join(" ")
     }
 
     pub fn is_empty(&self) -> bool {

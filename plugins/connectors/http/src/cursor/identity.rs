@@ -4,7 +4,7 @@ use jsonmill_sdk::{Error, Result};
 use sha2::{Digest, Sha256};
 use url::Url;
 
-use super::Options;
+use crate::request::Target;
 
 /// Each part has its name in a message, and a hash of its value, since a URL's path may hold a secret.
 pub struct Identity([(&'static str, String); 3]);
@@ -15,12 +15,16 @@ fn hash(text: &str) -> String {
 }
 
 impl Identity {
-    /// The host, the query and the headers are left out: they change while the list stays the same.
-    pub fn of(url: &Url, options: &Options) -> Identity {
+    /// The host, the query, the body and the headers are left out: they change while the list stays the same.
+    pub fn of(url: &Url, cursor_path: &str, target: &Target) -> Identity {
+        let target_option = match target {
+            Target::Parameter(_) => "`cursor.param`",
+            Target::Body { .. } => "`cursor.body`",
+        };
         Identity([
             ("path in `url`", hash(url.path().trim_end_matches('/'))),
-            ("`cursor.path`", hash(&options.path)),
-            ("`cursor.param`", hash(&options.param)),
+            ("`cursor.path`", hash(cursor_path)),
+            (target_option, hash(target.name())),
         ])
     }
 

@@ -6,136 +6,182 @@
 
 mod delivered;
 mod identity;
+mod repeats;
+mod sections;
+mod time;
 mod value;
 
+use std::collections::HashSet;
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::time::UNIX_EPOCH;
 
-use delivered::{Delivered, fingerprint};
+use delivered::Delivered;
 use identity::Identity;
-use jsonmill_sdk::connector::{Records, SourcePlan};
-use jsonmill_sdk::json::{Kind, Node, Path};
-use jsonmill_sdk::{Error, Literal, Result, parse_path};
-use url::Url;
+use jsonmill_sdk::connector::{Positions, Records, SourcePlan};
+use jsonmill_sdk::json::{Kind, Node};
+use jsonmill_sdk::{Document, Error, Literal, Result, Value};
+use repeats::{OnRepeat, Repeats};
+use sections::{Section, for_each_section};
+use time::TimeFormat;
 use value::{CursorValue, ValueKind};
 
-use crate::pages::Page;
-use crate::pages::next::{leads_into_nothing, scalar};
-use crate::query::set_parameter;
+use crate::pages::path::{PagePath, for_each_match};
+use crate::pages::{Items, Page};
+use crate::request::{Request, Scalar, Target};
+use crate::spool::RowSpool;
 
-/// The names of the positions in the state.
+// The names of the positions in the state.
 const CURSOR: &str = "cursor";
 const DELIVERED: &str = "delivered";
+/// With a lookback: the time from which on the list of delivered records is whole.
+const DELIVERED_SINCE: &str = "delivered since";
 const IDENTITY: &str = "source";
+/// For a cursor that goes into a body: `number` or `string`.
+const JSON_TYPE: &str = "type";
 const PROVEN_NEXT: &str = "next";
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
+#[schemars(rename = "Cursor")]
 pub struct Options {
     /// Where the values are in a page, such as `$.data[*].updated_at`.
     path: String,
     /// The parameter that takes the highest of them.
-    param: String,
+    param: Option<String>,
+    /// Where that goes in the request's body, as a JSON Pointer, in place of `param`.
+    body: Option<String>,
     /// What the first run sends. Default: nothing.
     start: Option<Literal>,
-}
-
-/// What becomes of a record that an earlier run has delivered.
-#[derive(Clone, Copy, PartialEq)]
-enum Repeat {
-    /// Each record is a row of its own, so it can be left out.
-    LeftOut,
-    /// It comes again with its page, and replaces itself.
-    Merged,
-    /// It would come again with its page, and stand twice in a table.
-    Refused,
-    /// It comes again with its page, in this run's own file or messages.
-    Passed,
-}
-
-/// A record of a page, with the highest value in it.
-struct Dated<'p> {
-    record: Node<'p>,
-    value: CursorValue,
+    /// Asks from so many seconds earlier, for records that show up late. It needs `items` or a merge.
+    #[serde(default)]
+    lookback_seconds: u32,
+    /// How times are spelled in records and requests: `unix`, `unix_ms` or a strftime pattern. Default: ISO 8601.
+    format: Option<String>,
 }
 
 pub struct Cursor {
-    spelled: String,
-    path: Path,
+    path: PagePath,
+    target: Target,
     identity: Identity,
-    repeat: Repeat,
+    format: TimeFormat,
+    lookback_seconds: u32,
+    /// The job has `format` or a lookback, which make sense for times alone.
+    needs_times: bool,
     /// Only a value of this kind can become the cursor. `None` until the first values show it.
     kind: Option<ValueKind>,
     starts_at_time: bool,
     has_warned_of_kind: bool,
     /// What the last run has stored.
     stored: Option<CursorValue>,
-    /// Its delivered records, less those that have come again so far. Release 1.1 stored none.
-    awaited: Option<Delivered>,
+    /// What this run sends.
+    asked_from: Option<CursorValue>,
     /// What this run will store.
     highest: Option<CursorValue>,
-    /// This run's records at or after that, by their fingerprints.
-    recent: Vec<(CursorValue, u64)>,
+    repeats: Repeats,
+    /// Whether the state has the position `DELIVERED_SINCE`, or is to get it.
+    stores_since: bool,
     /// A time from this instant on doesn't move the cursor.
     horizon: Option<i64>,
     has_found_path: bool,
     /// This run may have missed records, so the next must ask for the same again.
     is_held: bool,
-    /// The fingerprints of a held run's items that have no value of their own.
-    undated: Vec<u64>,
-    /// The path in `next`, if a page of an earlier run has had it.
+    /// The path or header in `next`, if a page of an earlier run has had it.
     proven_next: Option<String>,
 }
 
+fn start_scalar(start: &Literal) -> Option<Scalar> {
+    let is_number = matches!(start.value(), Value::Integer(_) | Value::Number(_));
+    Some(Scalar { text: start.value().text()?.into_owned(), is_number })
+}
+
+/// The cursor or another value like it.
+fn stored_value(positions: &Positions, name: &str, format: &TimeFormat) -> Option<CursorValue> {
+    let is_number = positions.get(JSON_TYPE).is_some_and(|json_type| json_type == "number");
+    Some(format.read(Scalar { text: positions.get(name)?.clone(), is_number }))
+}
+
 impl Cursor {
-    /// Adds its parameter to `first`. With `has_items`, each record is a row.
-    pub fn plan(options: Options, has_items: bool, first: &mut Url, plan: &mut SourcePlan) -> Result<Cursor> {
-        let mut positions =
+    /// Puts its value into `first`. With `has_items`, each record is a row.
+    pub fn plan(
+        options: Options,
+        has_items: bool,
+        first: &mut Request,
+        plan: &mut SourcePlan,
+    ) -> Result<Cursor> {
+        let positions =
             plan.resume().ok_or_else(|| Error::option("cursor", "`cursor` needs a [state] section"))?;
-        let stored = positions.remove(CURSOR);
-        let identity = Identity::of(first, &options);
+        let target = Target::plan("cursor", options.param, options.body)?;
+        target.check(first)?;
+        let identity = Identity::of(&first.url, &options.path, &target);
         // Release 1.1 stored none, so its cursor is taken on trust.
         if let Some(earlier) = positions.get(IDENTITY) {
             identity.verify(earlier)?;
         }
-        let start = options.start.as_ref().and_then(|start| start.value().text());
-        if let Some(since) = stored.as_deref().or(start.as_deref()) {
-            set_parameter(first, &options.param, since);
+        let on_repeat = OnRepeat::in_job(has_items, plan);
+        let looks_back = options.lookback_seconds > 0;
+        if looks_back && !on_repeat.is_harmless() {
+            let problem = "`lookback_seconds` brings records again; set `items`, or have all outputs merge";
+            return Err(Error::option("cursor", problem));
         }
-        let repeat = if has_items {
-            Repeat::LeftOut
-        } else if plan.all_outputs_merge() {
-            Repeat::Merged
-        } else if plan.appends_to_table() {
-            Repeat::Refused
-        } else {
-            Repeat::Passed
-        };
-        let stored = stored.map(CursorValue::new);
-        let starts_at_time =
-            start.is_some_and(|start| CursorValue::new(start.to_string()).kind == ValueKind::Time);
-        let kind = stored.as_ref().map(|stored| stored.kind);
+
+        let mut format = TimeFormat::plan(options.format.as_deref(), plan.settings())?;
+        let needs_times = looks_back || options.format.is_some();
+        let start = options
+            .start
+            .as_ref()
+            .and_then(start_scalar)
+            .map(|start| format.read_start(start))
+            .transpose()?;
+        let stored = stored_value(&positions, CURSOR, &format);
+        let mut resumed_from = stored.clone();
+        if let Some(stored) = &stored
+            && needs_times
+        {
+            if stored.kind != ValueKind::Time {
+                let problem =
+                    format!("the state's cursor {}, or run `jsonmill state reset`", no_time(stored));
+                return Err(Error::option("cursor", problem));
+            }
+            // A lookback that is new or has grown would reach records that were delivered but are not remembered.
+            // Unless they merge, it grows only as the cursor moves on.
+            let remembered = stored_value(&positions, DELIVERED_SINCE, &format).unwrap_or(stored.clone());
+            let limit = if plan.all_outputs_merge() { start.as_ref() } else { Some(&remembered) };
+            if looks_back {
+                let earlier = format.earlier(stored, options.lookback_seconds)?;
+                // A `start` that was edited to lie after the cursor must not skip records.
+                let limit = limit.filter(|limit| limit.instant <= stored.instant);
+                resumed_from = Some(earlier.not_before(limit).clone());
+            }
+        }
+        let asked_from = resumed_from.clone().or(start.clone());
+        if let Some(value) = &asked_from {
+            target.set(first, &value.scalar)?;
+        }
+
+        let awaited = positions.get(DELIVERED).map(|text| Delivered::parse(text)).transpose()?;
         Ok(Cursor {
+            path: PagePath::plan(&options.path)?,
+            target,
             identity,
-            kind,
-            starts_at_time,
+            format,
+            lookback_seconds: options.lookback_seconds,
+            needs_times,
+            kind: stored.as_ref().map(|stored| stored.kind),
+            starts_at_time: start.is_some_and(|start| start.kind == ValueKind::Time),
             has_warned_of_kind: false,
-            is_held: false,
-            undated: Vec::new(),
-            proven_next: positions.remove(PROVEN_NEXT),
-            path: parse_path(&options.path)?,
-            spelled: options.path,
-            repeat,
             highest: stored.clone(),
             stored,
-            awaited: positions.get(DELIVERED).map(|text| Delivered::parse(text)).transpose()?,
-            recent: Vec::new(),
+            asked_from,
+            repeats: Repeats::new(on_repeat, resumed_from, awaited),
+            stores_since: looks_back || positions.contains_key(DELIVERED_SINCE),
             horizon: None,
             has_found_path: false,
+            is_held: false,
+            proven_next: positions.get(PROVEN_NEXT).cloned(),
         })
     }
 
-    /// As the job spells it.
-    pub fn path(&self) -> &str {
-        &self.spelled
+    pub fn path(&self) -> &PagePath {
+        &self.path
     }
 
     pub fn proven_next(&self) -> Option<&str> {
@@ -143,202 +189,208 @@ impl Cursor {
     }
 
     /// Keeps the cursor where it was. The records of pages that are observed from now on are all remembered.
-    pub fn hold(&mut self, out: &mut Records) {
+    pub fn hold(&mut self, out: &mut Records) -> Result<()> {
         out.warn("the cursor stays, since records may have been missed");
         self.is_held = true;
-        self.highest = self.stored.clone();
+        self.move_to(self.stored.clone())
     }
 
-    /// Takes note of a page, and takes those of its `items` out that an earlier run has delivered.
-    pub fn observe<'p>(
-        &mut self,
-        page: &'p Page,
-        items: &mut Vec<Node<'p>>,
-        out: &mut Records,
-    ) -> Result<()> {
-        // Holding the cursor back brings records again, so it needs a job to which that does no harm.
-        if page.number == 1 && matches!(self.repeat, Repeat::LeftOut | Repeat::Merged) {
-            let asked_at = page.answer.asked_at.duration_since(UNIX_EPOCH).unwrap_or_default();
-            self.horizon = i64::try_from(asked_at.as_micros()).ok();
-        }
-        let Some(root) = page.root() else {
-            self.has_found_path = true;
-            return Ok(());
+    fn move_to(&mut self, highest: Option<CursorValue>) -> Result<()> {
+        let next_from = match &highest {
+            Some(highest) if self.lookback_seconds > 0 => {
+                Some(self.format.earlier(highest, self.lookback_seconds)?)
+            }
+            other => other.clone(),
         };
-        let dated = self.advance(root, items, out)?;
-        let mut repeated = self.repeated_without_value(items, &dated);
-        for Dated { record, value } in dated {
-            let may_be_old = value.is_reached_from(self.stored.as_ref());
-            let may_come_again = value.is_reached_from(self.highest.as_ref());
-            if !may_be_old && !may_come_again {
-                continue;
-            }
-            let fingerprint = fingerprint(record);
-            if may_be_old && self.is_left_out(&value, fingerprint, out)? {
-                repeated.push(record.span().start);
-            }
-            if may_come_again {
-                self.recent.push((value, fingerprint));
-            }
-        }
-        repeated.sort_unstable();
-        items.retain(|item| repeated.binary_search(&item.span().start).is_err());
+        self.repeats.move_to(next_from);
+        self.highest = highest;
         Ok(())
     }
 
-    /// Where the cursor is a token of the page as a whole, items have no value, but come again after a held run.
-    /// Gives the starts of those that were delivered.
-    fn repeated_without_value(&mut self, items: &[Node], dated: &[Dated]) -> Vec<usize> {
-        let mut repeated = Vec::new();
-        if !self.is_held && self.awaited.as_ref().is_none_or(Delivered::is_empty) {
-            return repeated;
+    /// Takes note of a page, and adds those of its items to `rows` that no earlier run has delivered.
+    pub fn observe(
+        &mut self,
+        page: &Page,
+        items: Option<&Items>,
+        rows: &mut RowSpool,
+        out: &mut Records,
+    ) -> Result<()> {
+        // Holding the cursor back brings records again, so it needs a job to which that does no harm.
+        if page.number == 1 && self.repeats.on_repeat.is_harmless() {
+            let asked_at = page.answer.asked_at.duration_since(UNIX_EPOCH).unwrap_or_default();
+            self.horizon = i64::try_from(asked_at.as_micros()).ok();
         }
-        for &item in items {
-            let start = item.span().start;
-            if dated.binary_search_by_key(&start, |dated| dated.record.span().start).is_ok() {
-                continue;
-            }
-            let fingerprint = fingerprint(item);
-            if self.awaited.as_mut().is_some_and(|awaited| awaited.strike(fingerprint)) {
-                repeated.push(start);
-            }
-            if self.is_held {
-                self.undated.push(fingerprint);
-            }
+        // An empty page, which `ok` has let pass, gives no cause to doubt the path.
+        let Some(root) = page.answer.root() else {
+            self.has_found_path = true;
+            return Ok(());
+        };
+        if self.kind.is_none() {
+            self.kind = self.choose_kind(root)?;
         }
-        repeated
+        let path = self.path.clone();
+        for_each_section(root, &path.segments, items, |section| self.observe_section(section, rows, out))?;
+        self.has_found_path = self.has_found_path || path.leads_into_nothing(root)?;
+        Ok(())
     }
 
-    /// Takes the cursor's kind from the first page that has values, and warns of a value of another.
-    fn check_kinds(&mut self, values: &[(Node, CursorValue)], out: &mut Records) {
-        if self.kind.is_none() {
-            let values = Vec::from_iter(values.iter().map(|(_, value)| value));
-            self.kind = match ValueKind::commonest(&values) {
-                // The page has placeholders. Any other `start`, such as 0, may be just a word for the beginning.
-                Some(ValueKind::Text) if self.starts_at_time => Some(ValueKind::Time),
-                commonest => commonest,
-            };
+    /// The kind of most values in the page, if it has any.
+    fn choose_kind(&self, root: Document) -> Result<Option<ValueKind>> {
+        // For each kind, how many there are and the first of them.
+        let mut tally = BTreeMap::new();
+        for_each_match(&self.path.segments, root, |found| {
+            if let Some(scalar) = Scalar::of(found)? {
+                let value = self.format.read(scalar);
+                tally.entry(value.kind).or_insert((0_u64, value)).0 += 1;
+            }
+            Ok(())
+        })?;
+        let Some((_, commonest)) = tally.into_values().max_by_key(|(count, _)| *count) else {
+            return Ok(None);
+        };
+        match commonest.kind {
+            // The page has placeholders. Any other `start`, such as 0, may be just a word for the beginning.
+            ValueKind::Text if self.starts_at_time => Ok(Some(ValueKind::Time)),
+            ValueKind::Text | ValueKind::Number if self.needs_times => {
+                Err(Error::fail(format!("the cursor's value {}", no_time(&commonest))))
+            }
+            kind => Ok(Some(kind)),
         }
-        if !self.has_warned_of_kind
-            && let Some(kind) = self.kind
-            && let Some((node, odd)) = values.iter().find(|(_, value)| value.kind != kind)
+    }
+
+    fn observe_section(&mut self, section: Section, rows: &mut RowSpool, out: &mut Records) -> Result<()> {
+        self.has_found_path |= !section.values.is_empty();
+        let mut values = Vec::new();
+        for node in section.values {
+            if let Some(scalar) = Scalar::of(node.into())? {
+                let value = self.format.read(scalar);
+                self.check_kind(node, &value, out);
+                values.push((node, value));
+            }
+        }
+        self.advance(&values)?;
+
+        // Within a section, a node is known by where it starts.
+        let mut left_out = HashSet::new();
+        let mut dated = HashSet::new();
+        for (record, value) in self.records_of(values, &section.items) {
+            dated.insert(record.span().start);
+            if self.repeats.is_left_out(record, value, out)? {
+                left_out.insert(record.span().start);
+            }
+        }
+        for item in section.items {
+            let start = item.span().start;
+            let is_left_out = if dated.contains(&start) {
+                left_out.contains(&start)
+            } else {
+                self.repeats.is_undated_left_out(item, self.is_held)
+            };
+            if !is_left_out {
+                rows.push(item)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn check_kind(&mut self, node: Node, value: &CursorValue, out: &mut Records) {
+        if let Some(kind) = self.kind
+            && kind != value.kind
+            && !self.has_warned_of_kind
         {
             self.has_warned_of_kind = true;
             out.warn(format!(
                 "{} is {} and the cursor is {}, so such values don't move it; \
                  if the cursor is what is wrong, run `jsonmill state reset`",
                 node.location(),
-                odd.kind.name(),
+                value.kind.name(),
                 kind.name()
             ));
         }
     }
 
-    /// Moves `highest` on, and gives the page's records that have a value, in the order of the text.
-    fn advance<'p>(
-        &mut self,
-        root: Node<'p>,
-        items: &[Node<'p>],
-        out: &mut Records,
-    ) -> Result<Vec<Dated<'p>>> {
-        let matches = self.path.matches(root);
-        self.has_found_path |= !matches.is_empty() || leads_into_nothing(&self.path, root);
-        let mut values = Vec::new();
-        for node in matches {
-            if let Some(text) = scalar(node)? {
-                values.push((node, CursorValue::new(text)));
+    /// Moves the cursor to the highest of the values that may become it.
+    fn advance(&mut self, values: &[(Node, CursorValue)]) -> Result<()> {
+        if self.is_held {
+            return Ok(());
+        }
+        let mut higher: Option<&CursorValue> = None;
+        for (_, value) in values {
+            let is_unsettled = self.horizon.is_some() && value.instant >= self.horizon;
+            let is_higher =
+                higher.or(self.highest.as_ref()).is_none_or(|so_far| value.compare(so_far).is_gt());
+            if is_higher && !is_unsettled && self.kind == Some(value.kind) {
+                higher = Some(value);
             }
         }
-        self.check_kinds(&values, out);
+        match higher {
+            Some(value) => self.move_to(Some(value.clone())),
+            None => Ok(()),
+        }
+    }
 
-        let mut item_starts = Vec::from_iter(items.iter().map(|item| item.span().start));
-        item_starts.sort_unstable();
-        let is_record = |node: &Node| match self.repeat {
-            Repeat::LeftOut => item_starts.binary_search(&node.span().start).is_ok(),
+    /// The records that the values lie in, in the order of the text, each with its highest value.
+    fn records_of<'p>(
+        &self,
+        values: Vec<(Node<'p>, CursorValue)>,
+        items: &[Node<'p>],
+    ) -> Vec<(Node<'p>, CursorValue)> {
+        let item_starts = HashSet::<usize>::from_iter(items.iter().map(|item| item.span().start));
+        let is_record = |node: &Node| match self.repeats.on_repeat {
+            OnRepeat::LeftOut => item_starts.contains(&node.span().start),
+            // Without `items`, the nearest array is taken for that of the records.
             _ => node.parent().is_some_and(|parent| parent.kind() == Kind::Array),
         };
-
-        let mut records = Vec::new();
-        let mut has_moved = false;
+        let mut records = BTreeMap::new();
         for (node, value) in values {
-            let is_settled =
-                value.instant.zip(self.horizon).is_none_or(|(instant, horizon)| instant < horizon);
-            let may_move = is_settled && !self.is_held && self.kind == Some(value.kind);
-            if may_move && self.highest.as_ref().is_none_or(|highest| value.compare(highest).is_gt()) {
-                self.highest = Some(value.clone());
-                has_moved = true;
-            }
             // A value of the page as a whole, such as a token for the next run, belongs to no record.
             let mut ancestry = std::iter::successors(Some(node), |node| node.parent());
-            if let Some(record) = ancestry.find(is_record) {
-                records.push(Dated { record, value });
+            let Some(record) = ancestry.find(is_record) else { continue };
+            match records.entry(record.span().start) {
+                Entry::Vacant(first) => _ = first.insert((record, value)),
+                Entry::Occupied(mut earlier) if value.compare(&earlier.get().1).is_gt() => {
+                    earlier.get_mut().1 = value
+                }
+                Entry::Occupied(_) => {}
             }
         }
-        if has_moved {
-            self.recent.retain(|(value, _)| value.is_reached_from(self.highest.as_ref()));
-        }
-        records.sort_by_key(|dated| dated.record.span().start);
-        records.dedup_by(|later, kept| {
-            let is_same_record = later.record.span() == kept.record.span();
-            if is_same_record && later.value.compare(&kept.value).is_gt() {
-                std::mem::swap(later, kept);
-            }
-            is_same_record
-        });
-        Ok(records)
+        records.into_values().collect()
     }
 
-    /// Decides on a record at or after the stored cursor.
-    fn is_left_out(&mut self, value: &CursorValue, fingerprint: u64, out: &mut Records) -> Result<bool> {
-        let is_known = self.awaited.as_mut().is_some_and(|awaited| awaited.strike(fingerprint));
-        let is_at_cursor = self.stored.as_ref().is_some_and(|stored| value.compare(stored).is_eq());
-        match self.repeat {
-            Repeat::Refused if is_known || is_at_cursor => Err(Error::fail(format!(
-                "the API gives the records at `{}` again, and `append` would add them on every run; \
-                 set `items`, so that they are left out, or have the outputs merge",
-                value.text
-            ))),
-            Repeat::LeftOut if is_at_cursor && self.awaited.is_none() => {
-                out.warn(format!(
-                    "the state doesn't say which records at `{}` were delivered, so they are delivered once more",
-                    value.text
-                ));
-                Ok(false)
-            }
-            Repeat::LeftOut => Ok(is_known),
-            _ => Ok(false),
-        }
-    }
-
-    /// Pages need not come in the cursor's order, so this is for after the last. `proven_next` is the path in
-    /// `next`, if a page has ever had it.
+    /// Pages need not come in the cursor's order, so this is for after the last. `proven_next` is the path or
+    /// header in `next`, if a page has ever had it.
     pub fn store(&self, proven_next: Option<&str>, out: &mut Records) {
         if !self.has_found_path {
-            out.warn(format!(
-                "no page has `{}`, so the cursor stays; see whether its path is right",
-                self.spelled
-            ));
-        }
-        let text = |value: &Option<CursorValue>| value.as_ref().map(|value| value.text.clone());
-        let has_moved = text(&self.highest) != text(&self.stored);
-        // A record that this run has missed can still come, as long as the same value is asked for.
-        let mut delivered = if has_moved { None } else { self.awaited.clone() };
-        for &(_, fingerprint) in &self.recent {
-            delivered.get_or_insert_default().add(fingerprint);
-        }
-        for &fingerprint in &self.undated {
-            delivered.get_or_insert_default().add(fingerprint);
+            let path = &self.path.spelled;
+            out.warn(format!("no page has `{path}`, so the cursor stays; see whether its path is right"));
         }
         // Until there is a cursor, the job may be edited freely.
         if let Some(highest) = &self.highest {
             out.reached(IDENTITY, self.identity.to_text());
-            if let Some(path) = proven_next {
-                out.reached(PROVEN_NEXT, path);
+            if let Some(signpost) = proven_next {
+                out.reached(PROVEN_NEXT, signpost);
             }
-            out.reached(CURSOR, &highest.text);
+            if let Target::Body { .. } = self.target {
+                out.reached(JSON_TYPE, if highest.scalar.is_number { "number" } else { "string" });
+            }
+            if self.stores_since
+                && let Some(next_from) = self.repeats.next_from()
+            {
+                out.reached(DELIVERED_SINCE, next_from.not_before(self.asked_from.as_ref()).text());
+            }
+            out.reached(CURSOR, highest.text());
         }
-        if has_moved || delivered.is_some() {
-            out.reached(DELIVERED, delivered.unwrap_or_default().to_text());
+        let has_moved =
+            self.highest.as_ref().map(CursorValue::text) != self.stored.as_ref().map(CursorValue::text);
+        if let Some(delivered) = self.repeats.delivered(has_moved) {
+            out.reached(DELIVERED, delivered.to_text());
         }
     }
+}
+
+fn no_time(value: &CursorValue) -> String {
+    format!(
+        "{} is no time; say how times are spelled with `cursor.format`, such as `unix`",
+        Error::excerpt(value.text())
+    )
 }

@@ -3,26 +3,19 @@
 use std::cmp::Ordering;
 
 use jsonmill_sdk::json::Decimal;
-use jsonmill_sdk::{Conversion, Type, Value};
 
-/// Values have an order only within their kind.
-#[derive(Clone, Copy, PartialEq)]
+use crate::request::Scalar;
+
+/// Values have an order only within their kind. Where as many are of one kind as of another, the later one here
+/// is taken for the cursor's, since a placeholder such as `N/A` is text.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ValueKind {
-    Time,
-    Number,
     Text,
+    Number,
+    Time,
 }
 
 impl ValueKind {
-    /// The kind of most of the values. Text loses a tie, since a placeholder such as `N/A` is text.
-    pub fn commonest(values: &[&CursorValue]) -> Option<ValueKind> {
-        if values.is_empty() {
-            return None;
-        }
-        let count = |kind: &ValueKind| values.iter().filter(|value| value.kind == *kind).count();
-        [ValueKind::Text, ValueKind::Number, ValueKind::Time].into_iter().max_by_key(count)
-    }
-
     pub fn name(self) -> &'static str {
         match self {
             ValueKind::Time => "a time",
@@ -35,30 +28,26 @@ impl ValueKind {
 #[derive(Clone)]
 pub struct CursorValue {
     /// As the API spells it, which is how it is sent back.
-    pub text: String,
-    /// In microseconds since 1970, if it is a time and no number.
+    pub scalar: Scalar,
+    /// In microseconds since 1970, if it is a time.
     pub instant: Option<i64>,
     pub kind: ValueKind,
 }
 
-/// What is finer than a microsecond is cut, which at worst brings a record again.
-fn instant(text: &str) -> Option<i64> {
-    let conversion = Conversion::declared(Some(Type::Timestamp.into()), None, Some(true)).ok()?;
-    match conversion.apply(Value::String(text), &mut String::new()) {
-        Ok(Value::Timestamp(micros)) => Some(micros),
-        _ => None,
-    }
-}
-
 impl CursorValue {
-    pub fn new(text: String) -> CursorValue {
-        // The id 20260131 is no date.
-        if Decimal::parse(&text).is_some() {
-            return CursorValue { text, instant: None, kind: ValueKind::Number };
-        }
-        let instant = instant(&text);
-        let kind = if instant.is_some() { ValueKind::Time } else { ValueKind::Text };
-        CursorValue { text, instant, kind }
+    pub fn new(scalar: Scalar, instant: Option<i64>) -> CursorValue {
+        let kind = if instant.is_some() {
+            ValueKind::Time
+        } else if Decimal::parse(&scalar.text).is_some() {
+            ValueKind::Number
+        } else {
+            ValueKind::Text
+        };
+        CursorValue { scalar, instant, kind }
+    }
+
+    pub fn text(&self) -> &str {
+        &self.scalar.text
     }
 
     /// Times by instant, numbers by value, and all else as text.
@@ -66,9 +55,9 @@ impl CursorValue {
         if let (Some(own), Some(others)) = (self.instant, other.instant) {
             return own.cmp(&others);
         }
-        match (Decimal::parse(&self.text), Decimal::parse(&other.text)) {
+        match (Decimal::parse(self.text()), Decimal::parse(other.text())) {
             (Some(own), Some(others)) => own.cmp(&others),
-            _ => self.text.cmp(&other.text),
+            _ => self.text().cmp(other.text()),
         }
     }
 
@@ -76,5 +65,13 @@ impl CursorValue {
     /// and so may one of another kind.
     pub fn is_reached_from(&self, cursor: Option<&CursorValue>) -> bool {
         cursor.is_none_or(|cursor| self.kind != cursor.kind || self.compare(cursor).is_ge())
+    }
+
+    /// The later of the two, if the limit is a time. Otherwise this one.
+    pub fn not_before<'v>(&'v self, limit: Option<&'v CursorValue>) -> &'v CursorValue {
+        match limit {
+            Some(limit) if self.instant.is_some() && limit.instant > self.instant => limit,
+            _ => self,
+        }
     }
 }

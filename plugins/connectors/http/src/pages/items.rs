@@ -1,57 +1,113 @@
 //! Where a page has its records. An API may report a failure with status 200, so a page without them is no good one.
 
-use jsonmill_sdk::json::{Ending, Kind, Node, Path, Segment};
-use jsonmill_sdk::{Result, parse_path};
+use jsonmill_sdk::json::{Key, Kind, Node, Segment, text};
+use jsonmill_sdk::{Document, Result};
+
+use super::path::{PagePath, for_each_match};
+
+/// Each level is another pass over the page, and no API wraps its records in as many objects.
+const MOST_SEARCHED_LEVELS: usize = 16;
 
 /// A path to the records' array, or to each record.
 #[derive(Clone)]
 pub struct Items {
+    /// As the job spells it.
     pub spelled: String,
-    /// The path up to the first segment that can select several values.
-    holder: Path,
-    /// The whole path, if it goes on from there.
-    each: Option<Path>,
+    /// The path to each record.
+    each: Vec<Segment>,
+    /// How many of its segments lead to the holder: those before the first that can select several values.
+    holder_length: usize,
+    /// The job names the holder, which must then be an array. With `.*` it may be an object.
+    names_holder: bool,
 }
 
 impl Items {
     pub fn plan(spelled: &str) -> Result<Items> {
-        let path = parse_path(spelled)?;
-        let singular = path.segments().iter().take_while(|segment| segment.is_singular());
-        let holder = Path::new(singular.cloned().collect(), Ending::Value);
-        let each = if path.is_singular() { None } else { Some(path) };
-        Ok(Items { spelled: spelled.to_owned(), holder, each })
+        PagePath::plan(spelled).map(Items::at)
     }
 
-    /// `None` if the page lacks their array, which is not the same as an empty one.
-    pub fn find<'a>(&self, root: Node<'a>) -> Option<Vec<Node<'a>>> {
-        let holder = self.holder.matches(root).pop()?;
-        match &self.each {
-            Some(each) if holder.kind().is_container() => Some(each.matches(root)),
-            None if holder.kind() == Kind::Array => Some(holder.children().collect()),
-            _ => None,
+    pub fn at(path: PagePath) -> Items {
+        let mut each = path.segments;
+        let holder_length = each.iter().take_while(|segment| segment.is_singular()).count();
+        let names_holder = holder_length == each.len();
+        if names_holder {
+            each.push(Segment::wildcard());
         }
+        Items { spelled: path.spelled, each, holder_length, names_holder }
     }
 
-    /// Whether the path leads to an object, whose members a person may have meant.
-    pub fn is_object_in(&self, root: Node) -> bool {
-        self.holder.matches(root).pop().is_some_and(|holder| holder.kind() == Kind::Object)
+    pub fn path_to_holder(&self) -> &[Segment] {
+        &self.each[..self.holder_length]
+    }
+
+    pub fn path_to_each(&self) -> &[Segment] {
+        &self.each
+    }
+
+    /// What kind of value stands where the records should be.
+    pub fn holder_kind(&self, root: Document) -> Result<Option<Kind>> {
+        Ok(root.follow(self.path_to_holder())?.map(Document::kind))
+    }
+
+    /// Whether the page has their array, be it an empty one.
+    pub fn is_in(&self, root: Document) -> Result<bool> {
+        Ok(match self.holder_kind(root)? {
+            Some(Kind::Array) => true,
+            Some(Kind::Object) => !self.names_holder,
+            _ => false,
+        })
+    }
+
+    pub fn for_each(&self, root: Document, mut take: impl FnMut(Node) -> Result<()>) -> Result<()> {
+        if !self.is_in(root)? {
+            return Ok(());
+        }
+        for_each_match(&self.each, root, |item| take(item.node()?))
+    }
+
+    pub fn count(&self, root: Document) -> Result<u64> {
+        let mut count = 0;
+        if self.is_in(root)? {
+            for_each_match(&self.each, root, |_| {
+                count += 1;
+                Ok(())
+            })?;
+        }
+        Ok(count)
     }
 
     /// The arrays that may hold the records of a page of which nothing more is known: those that lie least deep.
     /// Most pages are an array or have it as a member, but GraphQL's lie within several objects.
-    pub fn outermost_arrays(root: Node) -> Vec<Items> {
-        let mut level = vec![root];
-        while !level.is_empty() && level.iter().all(|node| node.kind() != Kind::Array) {
-            level = level.into_iter().flat_map(Node::children).collect();
+    pub fn outermost_arrays(root: Document) -> Result<Vec<Items>> {
+        let mut arrays = Vec::new();
+        for levels in 0..MOST_SEARCHED_LEVELS {
+            collect_arrays(root, levels, &mut Vec::new(), &mut arrays)?;
+            if !arrays.is_empty() {
+                break;
+            }
         }
-        level.into_iter().filter(|node| node.kind() == Kind::Array).map(Items::at).collect()
+        Ok(arrays)
     }
+}
 
-    /// For an array that lies within objects alone.
-    fn at(array: Node) -> Items {
-        let ancestry = std::iter::successors(Some(array), |node| node.parent());
-        let mut segments = Vec::from_iter(ancestry.filter_map(Node::name).map(Segment::name));
-        segments.reverse();
-        Items { spelled: array.location(), holder: Path::new(segments, Ending::Value), each: None }
+/// Adds the arrays that lie within so many levels of objects. `path` leads to `value`.
+fn collect_arrays(
+    value: Document,
+    levels: usize,
+    path: &mut Vec<Segment>,
+    arrays: &mut Vec<Items>,
+) -> Result<()> {
+    match value.kind() {
+        Kind::Array => arrays.push(Items::at(PagePath { spelled: value.location(), segments: path.clone() })),
+        Kind::Object if levels > 0 => for_each_match(&[Segment::wildcard()], value, |member| {
+            if let Some(Key::Name(quoted)) = member.key() {
+                path.push(Segment::name(text::unquote(quoted)));
+                collect_arrays(member, levels - 1, path, arrays)?;
+                path.pop();
+            }
+            Ok(())
+        })?,
+        _ => {}
     }
+    Ok(())
 }

@@ -2,30 +2,90 @@
 
 mod items;
 pub mod next;
+pub mod path;
 
 use std::collections::HashSet;
+use std::fmt;
 use std::hash::{BuildHasher, RandomState};
 
 pub use items::Items;
-use jsonmill_sdk::json::{Node, Scanned, Scanner};
-use jsonmill_sdk::{Error, Result, Settings};
+use jsonmill_sdk::json::Kind;
+use jsonmill_sdk::{Code, Error, Result, Settings};
 use next::Next;
+use path::PagePath;
 use ureq::http::StatusCode;
-use url::Url;
 
-use crate::client::{Answer, Body, Client, Condition, shown};
+use crate::client::{Answer, Client};
+use crate::condition::Condition;
+use crate::request::{Request, shown};
+
+/// It stops a job whose API gives new tokens for ever.
+const DEFAULT_MAX_PAGES: u64 = 100_000;
+
+// The options that the input and the step share. A doc comment here would replace theirs.
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+pub struct Options {
+    /// The path of the records' array, such as `$.data`. Each element is a row, in place of the page.
+    items: Option<String>,
+    /// A condition over `json` and `status` that a good page meets. Default: it has the records' array.
+    ok: Option<String>,
+    /// How to find the next page. Default: there is one page.
+    next: Option<next::Options>,
+    /// More pages than this fail the job. Default: 100,000.
+    max_pages: Option<u64>,
+}
 
 /// How an API's pages are made.
 #[derive(Clone)]
-pub struct Layout {
+pub struct Paging {
     /// Each of these is a row. Without it, the page is.
     pub items: Option<Items>,
     pub next: Option<Next>,
-    /// Stands in for the check that a page has its records.
-    pub ok: Option<Condition>,
-    pub max_pages: u64,
     /// The path of a cursor, which may lead through the records' array and so tell where that is.
-    pub cursor_path: Option<Items>,
+    pub cursor_path: Option<PagePath>,
+    pub purpose: Purpose,
+    /// Stands in for the check that a page has its records.
+    ok: Option<Condition>,
+    max_pages: u64,
+    settings: Settings,
+}
+
+/// What the pages are asked for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// They are the job's input.
+    List,
+    /// They are about one row, of which the server may know nothing.
+    Details,
+    /// As `Details`, but the request has effects, and so may well have no answer.
+    Action,
+}
+
+impl Paging {
+    pub fn plan(options: Options, purpose: Purpose, settings: &Settings) -> Result<Paging> {
+        let items = options.items.as_deref().map(Items::plan).transpose()?;
+        let next = options.next.map(|next| Next::plan(next, items.as_ref())).transpose()?;
+        Ok(Paging {
+            items,
+            next,
+            cursor_path: None,
+            purpose,
+            ok: options.ok.map(|ok| Condition::plan(&ok, settings)).transpose()?,
+            max_pages: options.max_pages.unwrap_or(DEFAULT_MAX_PAGES).max(1),
+            settings: settings.clone(),
+        })
+    }
+
+    /// Whether the job looks for records in a page. If not, the answer is just one value.
+    fn has_records(&self) -> bool {
+        self.items.is_some() || self.next.is_some() || self.cursor_path.is_some()
+    }
+
+    /// The arrays that the job names, and that each page must therefore have.
+    fn named_arrays(&self) -> Vec<Items> {
+        let counted = self.next.as_ref().and_then(Next::counted_items);
+        self.items.iter().chain(counted).cloned().collect()
+    }
 }
 
 /// A good page.
@@ -35,191 +95,239 @@ pub struct Page {
     /// From 1.
     pub number: u64,
     pub answer: Answer,
-    /// Unless the body is empty, or nothing looks into it.
-    json: Option<Scanned>,
 }
 
 impl Page {
-    pub fn root(&self) -> Option<Node<'_>> {
-        self.json.as_ref().map(Scanned::root)
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.answer.body.trim().is_empty()
-    }
-
-    /// Says in which page an error has arisen.
+    /// Says in which page an error has arisen. It is about the page and no row, so it is no reject.
     pub fn locate(&self, error: Error) -> Error {
-        error.context(format!("{}, page {}", self.name, self.number))
+        let failure = if error.code().is_some() { Error::fail(error) } else { error };
+        failure.context(format!("{}, page {}", self.name, self.number))
+    }
+}
+
+/// A reason to think that a walk has ended without all records.
+#[derive(Clone, PartialEq)]
+pub enum Doubt {
+    UnfollowedLink,
+    UnseenNext(String),
+    UnseenItems(String),
+}
+
+impl fmt::Display for Doubt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Doubt::UnfollowedLink => {
+                f.write_str("the answer links to a next page; to read them all, set `next = { link = true }`")
+            }
+            Doubt::UnseenNext(signpost) => {
+                write!(f, "no page has `{signpost}`, so only one was read; see whether `next` is right")
+            }
+            Doubt::UnseenItems(path) => {
+                write!(f, "no page has an array at `{path}`; see whether `items` is right")
+            }
+        }
     }
 }
 
 pub struct Walk {
-    layout: Layout,
+    paging: Paging,
     /// `None` after the last page.
-    url: Option<Url>,
-    body: Option<Body>,
-    scanner: Scanner,
+    request: Option<Request>,
     pages: u64,
     /// What each page must have. `None` while that is left to the first.
     required: Option<Vec<Items>>,
     has_found_items: bool,
-    /// Hashes of the addresses so far.
+    /// Hashes of the requests so far.
     visited: HashSet<u64>,
-    last_body: u64,
     hasher: RandomState,
-    /// Reasons to think that the walk has ended without all records.
-    doubts: Vec<String>,
+    last_body_hash: Option<u64>,
+    doubts: Vec<Doubt>,
 }
 
 impl Walk {
-    pub fn new(layout: Layout, first: Url, body: Option<Body>, settings: &Settings) -> Walk {
-        let mut named = Vec::from_iter(layout.items.clone());
-        if let Some(Next::Counted { items, .. }) = &layout.next {
-            named.push(items.clone());
+    /// If `next` doesn't fit the first request, the error is a reject.
+    pub fn new(paging: Paging, mut first: Request) -> Result<Walk> {
+        if let Some(next) = &paging.next {
+            next.start(&mut first)?;
         }
-        Walk {
-            layout,
-            url: Some(first),
-            body,
-            scanner: Scanner::new().with_depth(settings.depth),
+        let named = paging.named_arrays();
+        let mut walk = Walk {
+            paging,
+            request: None,
             pages: 0,
             required: if named.is_empty() { None } else { Some(named) },
             has_found_items: false,
             visited: HashSet::new(),
-            last_body: 0,
             hasher: RandomState::new(),
+            last_body_hash: None,
             doubts: Vec::new(),
-        }
+        };
+        walk.go_to(Some(first))?;
+        Ok(walk)
     }
 
-    /// `None` after the last. After a transient error it asks for the same page again.
-    pub fn next_page(&mut self, client: &Client) -> Result<Option<Page>> {
-        let Some(url) = self.url.clone() else { return Ok(None) };
-        let name = shown(&url);
-        let number = self.pages + 1;
-        if number > self.layout.max_pages {
-            return Err(Error::fail(format!("{name} has more than {} pages; raise `max_pages`", self.pages)));
-        }
-        let answer = client.send(&url, self.body.as_ref()).and_then(Answer::successful);
-        let answer = answer.map_err(|error| error.context(format!("{name}, page {number}")))?;
-        let mut page = Page { name, number, answer, json: None };
-        self.url = self.examine(&url, &mut page).map_err(|error| page.locate(error))?;
-        self.pages = number;
-        if self.url.is_none() {
-            self.warn_of_unseen_paths();
-        }
-        Ok(Some(page))
+    pub fn paging(&self) -> &Paging {
+        &self.paging
     }
 
-    /// The elements of `items`, or `None` if the page as a whole is the row.
-    pub fn items_of<'p>(&self, page: &'p Page) -> Option<Vec<Node<'p>>> {
-        let items = self.layout.items.as_ref()?;
-        Some(page.root().and_then(|root| items.find(root)).unwrap_or_default())
+    /// How many it has given.
+    pub fn pages(&self) -> u64 {
+        self.pages
     }
 
-    /// Warnings that records may have been missed. They come with the last page.
-    pub fn take_warnings(&mut self) -> Vec<String> {
+    /// They come with the last page.
+    pub fn take_doubts(&mut self) -> Vec<Doubt> {
         std::mem::take(&mut self.doubts)
     }
 
-    /// The path in `next`, if a page has had it.
-    pub fn proven_next(&self) -> Option<&str> {
-        self.layout.next.as_ref().and_then(Next::proven_path)
+    /// `None` after the last. After a transient error it asks for the same page again.
+    ///
+    /// The only reject is `no_match`: the server knows nothing of the row that the first page is about.
+    pub fn next_page(&mut self, client: &Client) -> Result<Option<Page>> {
+        let Some(request) = &mut self.request else { return Ok(None) };
+        let name = shown(&request.url);
+        let number = self.pages + 1;
+        if number > self.paging.max_pages {
+            return Err(Error::fail(format!("{name} has more than {} pages; raise `max_pages`", self.pages)));
+        }
+        let answer = client.send(request).map_err(|error| error.context(format!("{name}, page {number}")))?;
+        let asked = request.clone();
+        let mut page = Page { name, number, answer };
+
+        let is_missing = [StatusCode::NOT_FOUND, StatusCode::GONE].contains(&page.answer.status);
+        // A later page that is missing would leave the row with a part of its records.
+        if is_missing && number == 1 && self.paging.purpose != Purpose::List {
+            return Err(Error::reject(Code::NO_MATCH, format!("{}: {}", page.name, page.answer.describe())));
+        }
+        self.check(&mut page.answer).map_err(|error| page.locate(error))?;
+        self.move_on(&asked, &page.answer).map_err(|error| page.locate(error))?;
+        self.pages = number;
+        Ok(Some(page))
     }
 
-    /// Gives the address of the page after it.
-    fn examine(&mut self, asked: &Url, page: &mut Page) -> Result<Option<Url>> {
-        let Layout { items, next, ok, cursor_path, .. } = &self.layout;
-        let needs_json = cursor_path.is_some() || items.is_some() || next.is_some() || ok.is_some();
-        if needs_json && !page.is_empty() {
-            let answer = &page.answer;
-            let scanned = self.scanner.scan_owned(answer.body.clone()).map_err(|error| {
-                Error::fail(format!("{} ({})", Error::invalid_json(error, &answer.body), answer.describe()))
-            })?;
-            page.json = Some(scanned);
-        }
-        match &mut self.layout.ok {
-            Some(ok) => ok.check(&page.answer, page.root())?,
-            None => self.check_records(page, needs_json)?,
-        }
-        if let (Some(required), Some(root)) = (&self.required, page.root()) {
-            self.has_found_items =
-                self.has_found_items || required.iter().all(|items| items.find(root).is_some());
-        }
-        let Some(next) = &mut self.layout.next else {
-            if let Ok(Some(_)) = page.answer.next_link() {
-                let warning =
-                    "the answer links to a next page; to read them all, set `next = { link = true }`";
-                self.doubts.push(warning.to_owned());
-            }
-            return Ok(None);
+    fn go_to(&mut self, request: Option<Request>) -> Result<()> {
+        self.request = match request {
+            Some(request) if self.paging.purpose == Purpose::Action => Some(request.with_new_key()?),
+            other => other,
         };
-        let following = next.follow(asked, &page.answer, page.root())?;
-        self.check_progress(asked, page, following.as_ref())?;
-        Ok(following)
+        Ok(())
     }
 
-    fn check_records(&mut self, page: &Page, needs_json: bool) -> Result<()> {
-        let refuse = |problem: &str, advice: &str| {
-            let answer = page.answer.describe();
-            Err(Error::fail(format!(
-                "{problem} ({answer}); {advice}if such a page is in order, say so with `ok`"
-            )))
-        };
-        if page.is_empty() {
-            return refuse("the page has no body", "");
+    /// Parses the answer if the job looks into it, and fails unless it is a good page.
+    fn check(&mut self, answer: &mut Answer) -> Result<()> {
+        if !answer.status.is_success() {
+            return Err(Error::fail(answer.describe()));
         }
-        if needs_json && page.answer.status == StatusCode::ACCEPTED {
-            return refuse("the server has only accepted the request, and not yet carried it out", "");
+        let paging = &mut self.paging;
+        // An input that only passes a small page on leaves its text to the steps, as a file would.
+        let is_passed_on = paging.purpose == Purpose::List && !paging.has_records() && paging.ok.is_none();
+        if !is_passed_on || answer.is_large() {
+            answer.parse(&paging.settings)?;
         }
-        let Some(root) = page.root() else { return Ok(()) };
-        let is_named = self.layout.items.is_some() || matches!(self.layout.next, Some(Next::Counted { .. }));
-        let required = self.required.get_or_insert_with(|| {
-            let mut arrays = Items::outermost_arrays(root);
-            arrays.extend(self.layout.cursor_path.clone().filter(|path| path.find(root).is_some()));
-            arrays
-        });
-        for items in required {
-            if items.find(root).is_some() {
-                continue;
+        match &mut paging.ok {
+            Some(ok) => ok.check(answer)?,
+            None => {
+                self.check_is_final(answer)?;
+                self.check_arrays(answer)?;
             }
-            let advice = if !is_named {
-                "name the records' array with `items`, or "
-            } else if items.is_object_in(root) {
-                "end the path in `.*` to take the members of that object, or "
-            } else {
-                ""
-            };
-            return refuse(&format!("the page has no array at `{}`", items.spelled), advice);
+        }
+        if let Some([items, ..]) = self.required.as_deref()
+            && let Some(root) = answer.root()
+        {
+            self.has_found_items |= items.is_in(root)?;
         }
         Ok(())
     }
 
-    fn check_progress(&mut self, asked: &Url, page: &Page, following: Option<&Url>) -> Result<()> {
-        self.visited.insert(self.hasher.hash_one(asked));
-        let earlier_body = std::mem::replace(&mut self.last_body, self.hasher.hash_one(&page.answer.body));
-        let Some(following) = following else { return Ok(()) };
-        // A counter always gives a new address, so only the body shows that the API ignores it.
-        let is_ignored =
-            matches!(self.layout.next, Some(Next::Counted { .. })) && earlier_body == self.last_body;
-        if is_ignored || self.visited.contains(&self.hasher.hash_one(following)) {
+    /// Fails for an answer that is only a receipt, where the job wants data.
+    fn check_is_final(&self, answer: &Answer) -> Result<()> {
+        let is_one_value = !self.paging.has_records();
+        let may_be_receipt = match self.paging.purpose {
+            Purpose::List => is_one_value && !answer.is_empty(),
+            Purpose::Details => is_one_value && answer.status == StatusCode::NO_CONTENT,
+            Purpose::Action => is_one_value,
+        };
+        if may_be_receipt {
+            Ok(())
+        } else if answer.is_empty() {
+            Err(bad_page("the page has no body", answer, ""))
+        } else if answer.status == StatusCode::ACCEPTED {
+            Err(bad_page("the server has only accepted the request, and not yet carried it out", answer, ""))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn check_arrays(&mut self, answer: &Answer) -> Result<()> {
+        let Some(root) = answer.root() else { return Ok(()) };
+        if self.required.is_none() && self.paging.has_records() {
+            let mut arrays = Items::outermost_arrays(root)?;
+            if let Some(on_cursor_path) = self.paging.cursor_path.clone().map(Items::at)
+                && on_cursor_path.is_in(root)?
+            {
+                arrays.push(on_cursor_path);
+            }
+            self.required = Some(arrays);
+        }
+        for items in self.required.iter().flatten() {
+            if items.is_in(root)? {
+                continue;
+            }
+            let advice = if self.paging.named_arrays().is_empty() {
+                "name the records' array with `items`, or "
+            } else if items.holder_kind(root)? == Some(Kind::Object) {
+                "end the path in `.*` to take the members of that object, or "
+            } else {
+                ""
+            };
+            return Err(bad_page(&format!("the page has no array at `{}`", items.spelled), answer, advice));
+        }
+        Ok(())
+    }
+
+    /// Finds the request that follows a good page.
+    fn move_on(&mut self, asked: &Request, answer: &Answer) -> Result<()> {
+        let following = match &mut self.paging.next {
+            Some(next) => next.follow(asked, answer)?,
+            None => None,
+        };
+        match &following {
+            Some(following) => self.check_progress(asked, answer, following)?,
+            None => self.note_doubts(answer),
+        }
+        self.go_to(following)
+    }
+
+    fn check_progress(&mut self, asked: &Request, answer: &Answer, following: &Request) -> Result<()> {
+        self.visited.insert(self.hasher.hash_one(asked.question()));
+        let is_visited = self.visited.contains(&self.hasher.hash_one(following.question()));
+        // A counter always gives a new request, so only the body shows that the API ignores it.
+        let is_counted = self.paging.next.as_ref().and_then(Next::counted_items).is_some();
+        let is_ignored = is_counted && self.last_body_hash == Some(answer.body_hash());
+        self.last_body_hash = Some(answer.body_hash());
+        if is_visited || is_ignored {
             return Err(Error::fail("a page comes round again; see whether `next` fits this API"));
         }
         Ok(())
     }
 
     /// A mistyped path looks like the last page, or under `ok` like one without records.
-    fn warn_of_unseen_paths(&mut self) {
-        if let Some(path) = self.layout.next.as_ref().and_then(Next::unseen_path) {
-            self.doubts
-                .push(format!("no page has `{path}`, so only one was read; see whether `next` is right"));
+    fn note_doubts(&mut self, last: &Answer) {
+        if self.paging.next.is_none() && matches!(last.next_link(), Ok(Some(_))) {
+            self.doubts.push(Doubt::UnfollowedLink);
+        }
+        if let Some(signpost) = self.paging.next.as_ref().and_then(Next::unseen_signpost) {
+            self.doubts.push(Doubt::UnseenNext(signpost.to_owned()));
         }
         if let Some([items, ..]) = self.required.as_deref()
             && !self.has_found_items
         {
-            self.doubts
-                .push(format!("no page has an array at `{}`; see whether `items` is right", items.spelled));
+            self.doubts.push(Doubt::UnseenItems(items.spelled.clone()));
         }
     }
+}
+
+fn bad_page(problem: &str, answer: &Answer, advice: &str) -> Error {
+    let answer = answer.describe();
+    Error::fail(format!("{problem} ({answer}); {advice}if such a page is in order, say so with `ok`"))
 }
