@@ -18,8 +18,11 @@ mod client;
 mod condition;
 mod cursor;
 mod input;
+mod output;
 mod pages;
 mod request;
 mod spool;
+mod template;
 
 jsonmill_sdk::register!(source "http", input::HttpInput);
+jsonmill_sdk::register!(sink "http", output::HttpOutput);
