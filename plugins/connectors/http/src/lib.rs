@@ -22,7 +22,9 @@ mod output;
 mod pages;
 mod request;
 mod spool;
+mod step;
 mod template;
 
 jsonmill_sdk::register!(source "http", input::HttpInput);
+jsonmill_sdk::register!("http", step::HttpStep);
 jsonmill_sdk::register!(sink "http", output::HttpOutput);
