@@ -1,8 +1,6 @@
 //! The four connectors, against servers on loopback. Those that need tests/servers are ignored unless asked for.
 
 mod http;
-mod http_answers;
-mod http_cursor;
 mod kafka;
 mod kafka_faults;
 mod kafka_registry;

@@ -1,52 +1,10 @@
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpListener;
-use std::sync::{Arc, Mutex};
+//! The input's styles of paging, and what it does about faults.
+
 use std::time::{Duration, Instant};
 
 use jsonmill_tests::{Outcome, Sandbox, project};
 
-pub struct Server {
-    pub origin: String,
-    /// Each whole.
-    pub requests: Arc<Mutex<Vec<String>>>,
-}
-
-/// `answer` gets the path with its query and the number of earlier requests. It gives the status, any headers, an
-/// empty line and the body.
-pub fn serve(answer: impl Fn(&str, usize) -> String + Send + Sync + 'static) -> Server {
-    serve_bytes(move |path, earlier| answer(path, earlier).into_bytes())
-}
-
-/// As [`serve`], for answers that are no text.
-pub fn serve_bytes(answer: impl Fn(&str, usize) -> Vec<u8> + Send + Sync + 'static) -> Server {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let server =
-        Server { origin: format!("http://{}", listener.local_addr().unwrap()), requests: Arc::default() };
-    let requests = server.requests.clone();
-    let answer = Arc::new(answer);
-    let handle = move |mut stream: std::net::TcpStream| {
-        let mut reader = BufReader::new(&stream);
-        let mut request = String::new();
-        while reader.read_line(&mut request).unwrap() > 2 {}
-        let length = request.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-        reader.take(length.unwrap_or(0)).read_to_string(&mut request).unwrap();
-        let earlier = requests.lock().unwrap().len();
-        requests.lock().unwrap().push(request.clone());
-        let bytes = answer(request.split(' ').nth(1).unwrap(), earlier);
-        let head_end = bytes.windows(2).position(|pair| pair == b"\n\n").unwrap();
-        let head = Vec::from_iter(bytes[..head_end].split(|&byte| byte == b'\n')).join(&b"\r\n"[..]);
-        let body = &bytes[head_end + 2..];
-        let framing = format!("\r\nconnection: close\r\ncontent-length: {}\r\n\r\n", body.len());
-        let _ = stream.write_all(&[b"HTTP/1.1 ", &head[..], framing.as_bytes(), body].concat());
-    };
-    std::thread::spawn(move || {
-        for stream in listener.incoming() {
-            let handle = handle.clone();
-            std::thread::spawn(move || handle(stream.unwrap()));
-        }
-    });
-    server
-}
+use super::{Server, serve};
 
 fn run(server: &Server, options: &str) -> Outcome {
     let sandbox = Sandbox::with_connectors(&["http"]);

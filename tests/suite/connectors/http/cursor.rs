@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex};
 use jsonmill_tests::{Outcome, Sandbox};
 use serde_json::{Value as Json, json};
 
-use super::http::{Server, serve};
-use super::store_as_release_1_1;
+use super::{Server, serve};
+use crate::connectors::store_as_release_1_1;
 
 fn parameter(path: &str, name: &str) -> Option<String> {
     let value = path.split(['?', '&']).find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))?;
