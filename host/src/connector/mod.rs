@@ -6,11 +6,11 @@ pub mod retry;
 mod seal;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use jsonmill_sdk::connector::calls::{Connect, Outputs};
 use jsonmill_sdk::driver::{Answer, Plugin, failure};
 use jsonmill_sdk::protocol::Failure;
+use retry::Setback;
 pub use seal::Seal;
 use serde_json::Value as Json;
 
@@ -33,7 +33,7 @@ impl Connector {
         &self.plugin.description.name
     }
 
-    /// A mistake in the options goes to `refuse`.
+    /// A mistake in the options goes to `refuse`, which can point at it in the job file.
     pub fn connect(&self, request: Connect, refuse: impl FnOnce(Failure) -> Error) -> Result<Answer> {
         let request = Connect {
             options: self.options.clone(),
@@ -41,19 +41,21 @@ impl Connector {
             outputs: self.outputs,
             ..request
         };
-        self.attempt(|| self.plugin.connect(&request), || false)?.map_err(|failure| {
-            let failure = Failure { message: format!("{}: {}", self.name(), failure.message), ..failure };
-            if failure.option.is_empty() && failure.text.is_none() {
-                Error::run(failure.message)
-            } else {
-                refuse(failure)
-            }
-        })
+        let connect = || self.plugin.connect(&request).map_err(|error| self.setback(error));
+        let mut failure = match retry::until_done(&self.control, connect)? {
+            Ok(answer) => return Ok(answer),
+            Err(given_up) => given_up.into_failure(),
+        };
+        failure.message = format!("{}: {}", self.name(), failure.message);
+        let names_an_option = !failure.option.is_empty() || failure.text.is_some();
+        Err(if names_an_option { refuse(failure) } else { Error::run(failure.message) })
     }
 
     /// Makes a call until it succeeds, fails for good, or has used up its retries.
-    pub fn retrying<T>(&self, call: impl FnMut() -> jsonmill_sdk::Result<T>) -> Result<T> {
-        self.attempt(call, || false)?.map_err(|failure| Error::run(failure.message))
+    pub fn retrying<T>(&self, mut call: impl FnMut() -> jsonmill_sdk::Result<T>) -> Result<T> {
+        let attempt = || call().map_err(|error| self.setback(error));
+        retry::until_done(&self.control, attempt)?
+            .map_err(|given_up| Error::run(given_up.into_failure().message))
     }
 
     /// As [`retrying`](Self::retrying), but it gives up with `None` once the run is asked to stop reading.
@@ -62,35 +64,19 @@ impl Connector {
         mut call: impl FnMut() -> jsonmill_sdk::Result<T>,
     ) -> Result<Option<T>> {
         let is_draining = || self.control.is_draining();
-        let call_if_wanted = || if is_draining() { Ok(None) } else { call().map(Some) };
-        self.attempt(call_if_wanted, is_draining)?.map_err(|failure| Error::run(failure.message))
+        let wait = |time| retry::wait_unless(is_draining, time, &self.control);
+        let attempt = || {
+            if is_draining() {
+                return Ok(None);
+            }
+            call().map(Some).map_err(|error| self.setback(error))
+        };
+        retry::until_done_with_waits(wait, attempt)?
+            .map_err(|given_up| Error::run(given_up.into_failure().message))
     }
 
-    fn attempt<T>(
-        &self,
-        mut call: impl FnMut() -> jsonmill_sdk::Result<T>,
-        ends_wait: impl Fn() -> bool,
-    ) -> Result<Result<T, Failure>> {
-        let mut retries = 0;
-        loop {
-            let mut failure = match call() {
-                Ok(value) => return Ok(Ok(value)),
-                Err(error) => self.without_secrets(error),
-            };
-            match failure.retry_after.map(Duration::from_secs) {
-                Some(least) if least > retry::LONGEST_WAIT => {
-                    failure.message += &format!("; it asks for a wait of {} s", least.as_secs());
-                }
-                Some(least) if retries < self.retries => {
-                    retry::wait_unless(&ends_wait, retry::back_off(retries).max(least), &self.control)?;
-                    retries += 1;
-                    continue;
-                }
-                Some(_) if retries > 0 => failure.message += &format!(" (tried {} times)", retries + 1),
-                _ => {}
-            }
-            return Ok(Err(failure));
-        }
+    fn setback(&self, error: jsonmill_sdk::Error) -> Setback<Failure> {
+        Setback::of_plugin(self.without_secrets(error), self.retries)
     }
 
     pub fn without_secrets(&self, error: jsonmill_sdk::Error) -> Failure {
