@@ -179,7 +179,16 @@ impl Queue {
         self.blocks.len() - self.popped
     }
 
+    /// A large batch comes back as several.
     pub fn push(&mut self, batch: &Batch) -> Result<()> {
+        self.push_in_blocks(batch, BLOCK_BYTES)
+    }
+
+    pub fn push_whole(&mut self, batch: &Batch) -> Result<()> {
+        self.push_in_blocks(batch, usize::MAX)
+    }
+
+    fn push_in_blocks(&mut self, batch: &Batch, block_bytes: usize) -> Result<()> {
         self.columns.resize(batch.columns.len(), QueuedColumn { column_type: Type::Json, is_checked: true });
         for (queued, column) in self.columns.iter_mut().zip(&batch.columns) {
             queued.column_type = column.column_type();
@@ -196,7 +205,7 @@ impl Queue {
                     _ => column.get(row).pack(&mut block),
                 }
             }
-            if block.len() >= BLOCK_BYTES || row + 1 == batch.rows() {
+            if block.len() >= block_bytes || row + 1 == batch.rows() {
                 self.blocks.push(Block { offset: self.spool.append(&[&block])?, length: block.len() });
                 self.row_ends.push(rows_before + row as u64 + 1);
                 block.clear();

@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering;
 use jsonmill_sdk::batch::Batch;
 
 use super::Engine;
+use super::concurrent::ConcurrentCalls;
 use super::keeper::DeliveredRows;
 use super::payload::Payload;
 use super::rejects::Reject;
@@ -17,6 +18,13 @@ use crate::output::{Encoded, Output};
 use crate::parallel::{Ticket, lock};
 use crate::plan::Node;
 use crate::{Error, Result};
+
+/// How far one thread has carried a wave.
+enum Reached<'e> {
+    EndOfPlan,
+    /// Another thread takes the wave on from here.
+    ConcurrentStep(NodeId, &'e ConcurrentCalls),
+}
 
 impl Engine<'_> {
     /// A wave that comes after all that are under way.
@@ -58,12 +66,13 @@ impl Engine<'_> {
         last_visited: Option<NodeId>,
         so_far: Result<()>,
     ) -> Result<()> {
-        let mut outcome = so_far;
-        if outcome.is_ok() {
-            outcome = Error::catch(|| self.visit_nodes_after(last_visited, &mut wave));
+        let reached = so_far.and_then(|()| Error::catch(|| self.visit_nodes_after(last_visited, &mut wave)));
+        match reached {
+            Ok(Reached::ConcurrentStep(node, concurrent)) => return self.park(node, concurrent, wave),
+            Ok(Reached::EndOfPlan) => {}
+            Err(failure) => wave.payload.failure = Some(failure),
         }
-        let has_failed = outcome.is_err();
-        wave.payload.failure = outcome.err();
+        let has_failed = wave.payload.failure.is_some();
         self.hand_in(wave.ticket, wave.into_payload())?;
         if has_failed { Err(Error::halted()) } else { Ok(()) }
     }
@@ -92,17 +101,22 @@ impl Engine<'_> {
         self.line.hold_back(ticket)
     }
 
-    fn visit_nodes_after(&self, last_visited: Option<NodeId>, wave: &mut Wave) -> Result<()> {
+    fn visit_nodes_after(&self, last_visited: Option<NodeId>, wave: &mut Wave) -> Result<Reached<'_>> {
         for (id, running) in self.nodes.iter() {
             let is_visited = last_visited.is_some_and(|last| id <= last);
-            if running.is_needed && !is_visited {
-                self.visit(id, wave)?;
+            if is_visited || !running.is_needed {
+                continue;
             }
+            if let Some(concurrent) = &running.step.concurrent {
+                self.prepare_to_park(id, concurrent, wave)?;
+                return Ok(Reached::ConcurrentStep(id, concurrent));
+            }
+            self.visit(id, wave)?;
         }
-        Ok(())
+        Ok(Reached::EndOfPlan)
     }
 
-    fn visit(&self, id: NodeId, wave: &mut Wave) -> Result<()> {
+    pub(super) fn visit(&self, id: NodeId, wave: &mut Wave) -> Result<()> {
         let node = &self.plan.nodes[id];
         let is_ending = wave.ends_input == Some(self.nodes[id].last_input);
         if is_ending {

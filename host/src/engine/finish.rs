@@ -3,6 +3,7 @@
 //! Steps are closed before the commit, since closing may fail, and a job that fails must leave its outputs as they
 //! were. Every step is closed even after a failure, and the first failure is the one that is reported.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::Engine;
@@ -82,8 +83,11 @@ impl Ending {
         for id in plan.nodes.ids() {
             let warnings = match &mut plan.nodes[id] {
                 Node::Step(step) => {
-                    let closed = calls::inside(&step.label, || step.planned.close());
-                    self.keep_first_failure(closed.map_err(|error| step.failure(error, None)));
+                    // A thread that hangs past its time-out still shares the plugin, which then stays open.
+                    if let Some(planned) = Arc::get_mut(&mut step.planned) {
+                        let closed = calls::inside(&step.label, || planned.close());
+                        self.keep_first_failure(closed.map_err(|error| step.failure(error, None)));
+                    }
                     step.planned.warnings()
                 }
                 Node::Output(output) => output.warnings(),

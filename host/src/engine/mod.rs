@@ -26,6 +26,7 @@
 //! | `read`, `pace` | Make waves of an input, and mark those after which the job commits |
 //! | `wave`, `carry` | What a wave holds, and how it goes from node to node |
 //! | `step`, `outlet` | Give rows to a step, and take what it gives |
+//! | `attempts`, `held`, `deadline`, `concurrent` | Retries, time-outs and concurrency, for a step that calls out |
 //! | `merge`, `records` | Join several ports; let whole records into a merging output |
 //!
 //! | The way of a commit | |
@@ -37,9 +38,13 @@
 //! | `accounts`, `watch`, `finish`, `summary` | Counts, logs and metrics; the end of a run, and its report |
 
 mod accounts;
+mod attempts;
 mod carry;
 mod commit;
+mod concurrent;
+mod deadline;
 mod finish;
+mod held;
 mod keeper;
 mod kept_line;
 mod merge;
@@ -131,7 +136,7 @@ pub fn run(mut plan: Plan, options: &RunOptions) -> Report {
 
     let mut report = pool.alone(|| {
         let engine = Engine::new(&plan, context, &writing, options);
-        let flowed = engine.flow();
+        let flowed = engine.with_concurrent_steps(|| engine.flow());
         let ending = engine.stop(flowed);
         ending.finish(plan, &writing)
     });
@@ -184,11 +189,17 @@ impl RunningNode<'_> {
     fn new(node: &Node, plan: &Plan) -> Self {
         let sources = node.sources();
         let last_inputs = sources.iter().map(|&port| plan.ports[port].last_input);
-        RunningNode {
+        let mut running = RunningNode {
             is_needed: plan.is_needed(node),
             last_input: plan.last_read(last_inputs).unwrap_or_default(),
             ..RunningNode::default()
+        };
+        if let Node::Step(step) = node
+            && running.is_needed
+        {
+            running.step.concurrent = step.call_rules.concurrency.map(concurrent::ConcurrentCalls::new);
         }
+        running
     }
 }
 
@@ -235,6 +246,11 @@ impl<'p> Engine<'p> {
         let mut wave = self.next_wave();
         wave.ends_input = Some(input);
         // One thread carries it, so the others are free to compress and store what it gives.
-        self.context.pool.with_helpers(|| self.carry(wave, None, Ok(())))
+        self.context.pool.with_helpers(|| {
+            let carried = self.carry(wave, None, Ok(()));
+            // It may be parked at a concurrent step, behind others.
+            self.line.wait_until_empty()?;
+            carried
+        })
     }
 }

@@ -7,23 +7,28 @@
 //! A step with side inputs gets all of their rows before its first main row. Main rows that come earlier wait in a
 //! queue on disk, and go to the step when the last side input ends.
 
-use std::sync::Mutex;
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
 use jsonmill_sdk::batch::Batch;
-use jsonmill_sdk::driver::{Assembled, Downstream, Rows, Worker};
+use jsonmill_sdk::driver::{Assembled, Downstream, Worker};
 use jsonmill_sdk::protocol::Flow;
 
 use super::Engine;
+use super::attempts::{self, NumberedRows};
+use super::concurrent::ConcurrentCalls;
+use super::deadline::TimedInstance;
+use super::held::HeldRows;
 use super::outlet::Outlet;
 use super::saving::{StepState, UnsavedWork};
 use super::wave::Wave;
-use crate::Result;
 use crate::id::{InputId, NodeId};
 use crate::parallel::{Idle, lock};
 use crate::plan::Step;
 use crate::plugins::calls;
 use crate::spool::Queue;
+use crate::{Control, Result};
 
 /// Among a step's inputs, the side inputs follow this one.
 const MAIN_INPUT: usize = 0;
@@ -34,6 +39,8 @@ type Instance<'p> = Box<dyn Worker + 'p>;
 #[derive(Default)]
 pub struct RunningStep<'p> {
     pub idle: Idle<Instance<'p>>,
+    /// If the step has `concurrency`.
+    pub concurrent: Option<ConcurrentCalls>,
     /// The main rows that have come before the side inputs have ended.
     early_rows: Mutex<Queue>,
     have_sides_ended: AtomicBool,
@@ -42,8 +49,23 @@ pub struct RunningStep<'p> {
     unsaved: UnsavedWork,
 }
 
-impl RunningStep<'_> {
-    fn awaits_sides(&self, step: &Step) -> bool {
+impl<'p> RunningStep<'p> {
+    pub fn idle_or_new_instance(&self, step: &'p Step, control: &Arc<Control>) -> Result<Instance<'p>> {
+        if let Some(instance) = self.idle.take() {
+            return Ok(instance);
+        }
+        let started = match step.call_rules.timeout {
+            Some(timeout) => TimedInstance::start(step, timeout, control.clone()),
+            None => calls::inside(&step.label, || step.planned.start()),
+        };
+        started.map_err(|error| step.failure(error, None))
+    }
+
+    pub fn number_main_rows(&self, batch: Batch) -> NumberedRows {
+        self.number(MAIN_INPUT, batch)
+    }
+
+    pub fn awaits_sides(&self, step: &Step) -> bool {
         step.has_sides() && !self.have_sides_ended.load(Ordering::Relaxed)
     }
 
@@ -59,12 +81,11 @@ impl RunningStep<'_> {
     }
 }
 
-/// Rows for one input of a step.
-struct NumberedRows {
-    input: usize,
-    batch: Batch,
-    /// How many rows of that input stand before them.
-    position: u64,
+/// Rows that a step can have now.
+enum DueRows<'a> {
+    ForThisThread(NumberedRows),
+    /// The callers of a concurrent step have them, under these numbers.
+    Submitted(&'a ConcurrentCalls, Range<u64>),
 }
 
 /// For which part of its visit to a step a wave needs its turn.
@@ -84,7 +105,10 @@ impl TurnNeeded {
         match step.layout().flow {
             Flow::EachRow | Flow::EachRowSharingSides if !step.has_sides() => TurnNeeded::Never,
             Flow::EachRowSharingSides | Flow::Merging { .. } => TurnNeeded::ToNumber,
-            Flow::LookingAhead { .. } if !step.has_sides() => TurnNeeded::AfterLooking,
+            // A step that gets its rows one by one looks at each just before it takes it.
+            Flow::LookingAhead { .. } if !step.has_sides() && step.call_rules.rows_per_call.is_none() => {
+                TurnNeeded::AfterLooking
+            }
             Flow::EachRow | Flow::InOrder { .. } | Flow::LookingAhead { .. } => TurnNeeded::Throughout,
         }
     }
@@ -197,29 +221,43 @@ impl<'a, 'p> StepVisit<'a, 'p> {
     }
 
     /// Gives the wave's rows that can go to the step now, and queues the others.
-    fn number_or_queue_rows(&mut self) -> Result<Vec<NumberedRows>> {
+    fn number_or_queue_rows(&mut self) -> Result<Vec<DueRows<'a>>> {
         let mut due_rows = Vec::new();
         for (input, &port) in self.step.sources.iter().enumerate() {
             let Some(batch) = &self.wave.batches[port] else { continue };
             if input == MAIN_INPUT && self.running.awaits_sides(self.step) {
                 self.engine.context.pool.alone(|| lock(&self.running.early_rows).push(batch))?;
             } else {
-                due_rows.push(self.running.number(input, batch.clone()));
+                due_rows.push(self.make_due(input, batch.clone())?);
             }
-        }
-        // Taken in the same turn as the positions, so that each instance gets its own rows in order.
-        if !due_rows.is_empty() {
-            self.instance = Some(self.take_instance()?);
         }
         Ok(due_rows)
     }
 
-    fn take_instance(&mut self) -> Result<Instance<'p>> {
-        if let Some(instance) = self.instance.take().or_else(|| self.running.idle.take()) {
-            return Ok(instance);
+    /// Does all that needs the wave's turn, if the step needs any order.
+    fn make_due(&mut self, input: usize, batch: Batch) -> Result<DueRows<'a>> {
+        let running = self.running;
+        if input == MAIN_INPUT
+            && let Some(concurrent) = &running.concurrent
+        {
+            // Only rows that have waited for a side input were not submitted when their wave was parked.
+            let submit = || concurrent.submit(running.number(input, batch), self.step);
+            let calls = self.wave.submitted_calls.take().unwrap_or_else(submit);
+            return Ok(DueRows::Submitted(concurrent, calls));
         }
-        let step = self.step;
-        calls::inside(&step.label, || step.planned.start()).map_err(|error| step.failure(error, None))
+        if input == MAIN_INPUT {
+            running.unsaved.note_rows();
+        }
+        // Taken in the same turn as the positions, so that each instance gets its own rows in order.
+        self.instance = Some(self.take_instance()?);
+        Ok(DueRows::ForThisThread(running.number(input, batch)))
+    }
+
+    fn take_instance(&mut self) -> Result<Instance<'p>> {
+        match self.instance.take() {
+            Some(instance) => Ok(instance),
+            None => self.running.idle_or_new_instance(self.step, &self.engine.context.control),
+        }
     }
 
     fn give_back_instance(&mut self) {
@@ -232,16 +270,61 @@ impl<'a, 'p> StepVisit<'a, 'p> {
         Outlet::new(self.engine, self.node, self.step, self.wave)
     }
 
-    fn process(&mut self, numbered: NumberedRows) -> Result<()> {
+    fn process(&mut self, rows: DueRows) -> Result<()> {
+        match rows {
+            DueRows::Submitted(concurrent, calls) => self.fetch_results(concurrent, calls),
+            DueRows::ForThisThread(rows) => match self.step.call_rules.rows_per_call {
+                // Side rows are only stored, so they always come in batches.
+                Some(rows_per_call) if rows.input == MAIN_INPUT => self.process_in_parts(rows, rows_per_call),
+                _ => self.process_whole(rows),
+            },
+        }
+    }
+
+    fn process_whole(&mut self, rows: NumberedRows) -> Result<()> {
         if self.turn == TurnNeeded::AfterLooking {
-            self.look_ahead(&numbered.batch)?;
+            self.look_ahead(&rows.batch)?;
             self.engine.wait_turn(self.wave, self.node)?;
         }
-        if numbered.input == MAIN_INPUT {
-            self.running.unsaved.note_rows();
+        let control = &self.engine.context.control;
+        let retries = self.step.call_rules.retries;
+        self.call(|instance, downstream| attempts::process(instance, rows, downstream, retries, control))
+    }
+
+    fn process_in_parts(&mut self, rows: NumberedRows, rows_per_call: usize) -> Result<()> {
+        let step = self.step;
+        let control = &self.engine.context.control;
+        let mut start = 0;
+        while start < rows.batch.rows() {
+            // The next call may take long, and the rows so far need not wait for it.
+            self.send_returned_ahead()?;
+            let end = rows.batch.rows().min(start.saturating_add(rows_per_call));
+            let part = rows.part(start..end);
+            start = end;
+
+            let mut instance = self.take_instance()?;
+            let call =
+                || attempts::process_holding_back(&mut *instance, part, step.call_rules.retries, control);
+            let held = calls::inside(&step.label, call);
+            self.instance = Some(instance);
+            self.release(held?)?;
         }
-        let rows = Rows { input: numbered.input, batch: &numbered.batch, position: numbered.position };
-        self.call(|instance, downstream| instance.process(rows, downstream))
+        Ok(())
+    }
+
+    fn fetch_results(&mut self, concurrent: &ConcurrentCalls, calls: Range<u64>) -> Result<()> {
+        for call in calls {
+            self.send_returned_ahead()?;
+            let held = concurrent.fetch(call, &self.engine.context.control)?;
+            self.release(held)?;
+        }
+        Ok(())
+    }
+
+    fn release(&mut self, held: HeldRows) -> Result<()> {
+        let returned = held.release(|rows| self.outlet().send_ahead(Ok(rows)))?;
+        self.returned = Some(returned);
+        Ok(())
     }
 
     fn look_ahead(&mut self, batch: &Batch) -> Result<()> {
@@ -328,8 +411,7 @@ impl<'a, 'p> StepVisit<'a, 'p> {
             let batch = early_rows.peek(number as usize)?;
             let mut visit = StepVisit::new(engine, node, step, child);
             engine.wait_turn(visit.wave, node)?;
-            let rows = running.number(MAIN_INPUT, batch);
-            visit.instance = Some(visit.take_instance()?);
+            let rows = visit.make_due(MAIN_INPUT, batch)?;
             engine.pass_turn(visit.wave, node);
             visit.process(rows)?;
             visit.leave()

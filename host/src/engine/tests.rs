@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 use jsonmill_sdk::prelude::*;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::parallel::lock;
-use crate::{Job, JobOptions, Report, RunOptions, Wiring};
+use crate::{ErrorKind, Job, JobOptions, Report, RunOptions, Wiring};
 
 /// The numbers of the records that probes have been called for, by the folder of their job.
 static CALLS: Mutex<BTreeMap<std::path::PathBuf, Vec<u64>>> = Mutex::new(BTreeMap::new());
@@ -22,6 +23,13 @@ struct ProbeOptions {
     /// The numbers of the records at which it fails.
     fails_at: Vec<u64>,
     rejects_every: Option<u64>,
+    /// It meets a fault that may pass, after writing its rows, as often as a record's number stands here.
+    busy_at: Vec<u64>,
+    /// No call returns until so many have begun.
+    meets: usize,
+    /// It ignores the host for a minute at this record.
+    hangs_at: Option<u64>,
+    default_concurrency: Option<usize>,
 }
 
 /// Gives each record's number, as `n`.
@@ -40,13 +48,24 @@ impl Step for Probe {
         if options.in_order {
             plan.in_order();
         }
+        if let Some(calls) = options.default_concurrency {
+            plan.default_concurrency(calls);
+        }
         let port = plan.port("output", Columns::new().with("n", Type::Integer))?;
         Ok(Probe { options, port })
     }
 
     fn row(&mut self, row: &Row, out: &mut Output) -> Result<()> {
         let record = row.origin().record();
-        lock(&CALLS).entry(out.settings().job_folder().to_owned()).or_default().push(record);
+        let folder = out.settings().job_folder().to_owned();
+        lock(&CALLS).entry(folder.clone()).or_default().push(record);
+        while lock(&CALLS)[&folder].len() < self.options.meets {
+            out.check_cancelled()?;
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        if self.options.hangs_at == Some(record) {
+            std::thread::sleep(Duration::from_secs(60));
+        }
         if self.options.fails_at.contains(&record) {
             return Err(Error::fail(format!("record {record} is fatal")));
         }
@@ -55,6 +74,12 @@ impl Step for Probe {
         }
         for _ in 0..self.options.copies.unwrap_or(1) {
             out.emit(self.port, (record as i64,))?;
+        }
+        let times_in = |records: &[u64]| records.iter().filter(|&&other| other == record).count();
+        if self.options.busy_at.contains(&record)
+            && times_in(&lock(&CALLS)[&folder]) <= times_in(&self.options.busy_at)
+        {
+            return Err(Error::transient("busy"));
         }
         Ok(())
     }
@@ -99,12 +124,16 @@ struct Trial {
 impl Trial {
     /// `sections` stand between the input, which has so many records, and the output.
     fn run(records: u64, sections: &str, options: &RunOptions) -> Trial {
+        Trial::with_wiring(records, sections, options, Wiring::default())
+    }
+
+    fn with_wiring(records: u64, sections: &str, options: &RunOptions, wiring: Wiring) -> Trial {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("in.jsonl"), "{}\n".repeat(records as usize)).unwrap();
         let text = format!("[[input]]\npath = 'in.jsonl'\n{sections}\n[[output]]\npath = 'out.jsonl'");
         let job_options = JobOptions { only_given_plugins: true, ..JobOptions::default() };
         let job = Job::parse("job.toml", &text, folder.path(), &job_options).unwrap();
-        let report = crate::run(job.plan(Wiring::default()).unwrap(), options);
+        let report = crate::run(job.plan(wiring).unwrap(), options);
         Trial { folder, report }
     }
 
@@ -130,6 +159,12 @@ impl Trial {
     fn calls(&self) -> Vec<u64> {
         lock(&CALLS)[self.folder.path()].clone()
     }
+
+    fn sorted_calls(&self) -> Vec<u64> {
+        let mut calls = self.calls();
+        calls.sort_unstable();
+        calls
+    }
 }
 
 /// Ways to divide the work, which must all give the same result.
@@ -147,9 +182,7 @@ fn a_step_sees_each_row_once_and_the_output_keeps_their_order() {
     for options in divisions() {
         let trial = Trial::run(300, "[[step]]\nuse = 'probe'", &options);
         assert_eq!(trial.output(), one_to(300));
-        let mut calls = trial.calls();
-        calls.sort_unstable();
-        assert_eq!(calls, one_to(300));
+        assert_eq!(trial.sorted_calls(), one_to(300));
     }
 }
 
@@ -201,5 +234,118 @@ fn one_instance_gets_all_side_rows_before_any_main_row() {
         let trial =
             Trial::run(20, "[[step]]\nuse = 'side-counter'\nleft = 'input'\nright = 'input'", &options);
         assert_eq!(trial.output(), [40; 20]);
+    }
+}
+
+/// Each takes the rows of a step another way through the engine.
+const HOSTS: [&str; 4] = [
+    "",
+    "host = { retries = 5 }",
+    "host = { concurrency = 3 }",
+    "host = { concurrency = 3, timeout_seconds = 60 }",
+];
+
+#[test]
+fn only_the_row_that_meets_a_passing_fault_comes_again_and_what_it_gave_is_discarded() {
+    for host in HOSTS {
+        let trial =
+            Trial::run(9, &format!("[[step]]\nuse = 'probe'\nbusy_at = [4]\n{host}"), &RunOptions::default());
+        assert_eq!(trial.output(), one_to(9), "{host}");
+        assert_eq!(trial.sorted_calls(), [1, 2, 3, 4, 4, 5, 6, 7, 8, 9], "{host}");
+    }
+}
+
+#[test]
+fn each_row_has_its_own_retries_and_the_last_fault_fails_the_job_in_spite_of_rejects() {
+    let job = "[rejects]\n[[step]]\nuse = 'probe'\nbusy_at = [1, 2, 3, 3]\nhost = { retries = 1 }";
+    let trial = Trial::run(5, job, &RunOptions::default());
+    assert_eq!(trial.failure(), "step `probe` failed at in.jsonl, line 3: busy (tried 2 times)");
+    assert_eq!(trial.calls(), [1, 1, 2, 2, 3, 3]);
+}
+
+#[test]
+fn a_failed_call_is_discarded_even_if_it_has_sent_rows_ahead() {
+    // So many that they pass the size up to which a plugin can take rows back.
+    const COPIES: usize = 150_000;
+    let job =
+        format!("[[step]]\nuse = 'probe'\ncopies = {COPIES}\nbusy_at = [1]\nhost = {{ concurrency = 2 }}");
+    let trial = Trial::run(1, &job, &RunOptions::default());
+    assert!(trial.report.error.is_none());
+    assert_eq!(trial.report.outputs[0].rows, COPIES as u64);
+}
+
+#[test]
+fn concurrency_has_so_many_rows_in_flight_however_the_work_is_divided() {
+    for options in divisions() {
+        // The time-out only ends a test that fails.
+        let job = "[[step]]\nuse = 'probe'\nmeets = 12\nhost = { concurrency = 12, timeout_seconds = 30 }";
+        let trial = Trial::run(200, job, &options);
+        assert_eq!(trial.output(), one_to(200));
+        assert_eq!(trial.sorted_calls(), one_to(200));
+    }
+}
+
+#[test]
+fn no_more_rows_are_in_flight_than_the_job_allows_in_spite_of_a_default() {
+    let job = "[[step]]\nuse = 'probe'\ndefault_concurrency = 8\nmeets = 3\n\
+        host = { concurrency = 2, timeout_seconds = 0.2 }";
+    let trial = Trial::run(10, job, &RunOptions::default());
+    assert!(trial.failure().ends_with("a call took more than 0.2 s, which is its `timeout_seconds`"));
+}
+
+#[test]
+fn concurrent_steps_work_among_steps_that_hold_rows_reject_them_or_have_side_inputs() {
+    let job = "[rejects]\npath = 'rejects.jsonl'\n\
+        [[step]]\nname = 'first'\nuse = 'probe'\nrejects_every = 10\ndefault_concurrency = 4\n\
+        [[step]]\nuse = 'lookup'\ntable = 'first'\non = { n = 'n' }\non_missing = 'drop'\nhost = { concurrency = 3 }\n\
+        [[step]]\nuse = 'sort'\nby = [{ column = 'n', descending = true }]\nhost = { timeout_seconds = 60 }\n\
+        [[step]]\nname = 'last'\nuse = 'probe'\nhost = { concurrency = 5 }";
+    let wanted = Vec::from_iter((1..=60).rev().filter(|n| n % 10 != 0));
+    for options in divisions() {
+        let trial = Trial::run(60, job, &options);
+        assert_eq!(trial.output(), wanted);
+        assert_eq!(trial.numbers_in("rejects.jsonl", "line"), [10, 20, 30, 40, 50, 60]);
+    }
+}
+
+#[test]
+fn a_concurrent_step_reports_its_first_failure_and_starts_few_rows_after_it() {
+    for options in divisions() {
+        let job = "[[step]]\nuse = 'probe'\nfails_at = [21, 20]\nhost = { concurrency = 4 }";
+        let trial = Trial::run(500, job, &options);
+        assert_eq!(trial.failure(), "step `probe` failed at in.jsonl, line 20: record 20 is fatal");
+        assert!(trial.calls().len() < 100);
+    }
+}
+
+#[test]
+fn a_call_that_hangs_fails_the_job_with_the_name_of_its_step() {
+    for step in [
+        "in_order = true\nhost = { timeout_seconds = 0.3 }",
+        "host = { concurrency = 2, timeout_seconds = 0.3 }",
+    ] {
+        let job = format!("[[step]]\nname = 'geocode'\nuse = 'probe'\nhangs_at = 1\n{step}");
+        let started = Instant::now();
+        let trial = Trial::run(5, &job, &RunOptions::default());
+        assert_eq!(
+            trial.failure(),
+            "step `geocode` (probe) failed at in.jsonl, line 1: a call took more than 0.3 s, which is its `timeout_seconds`"
+        );
+        assert!(started.elapsed() < Duration::from_secs(60), "the run has waited for the call");
+    }
+}
+
+#[test]
+fn cancelling_ends_calls_that_wait() {
+    for host in HOSTS {
+        let wiring = Wiring::default();
+        let control = wiring.control.clone();
+        std::thread::spawn(move || {
+            std::thread::sleep(Duration::from_millis(100));
+            control.cancel();
+        });
+        let job = format!("[[step]]\nuse = 'probe'\nmeets = 1000\n{host}");
+        let trial = Trial::with_wiring(50, &job, &RunOptions::default(), wiring);
+        assert_eq!(trial.report.error.unwrap().kind, ErrorKind::Cancelled, "{host}");
     }
 }

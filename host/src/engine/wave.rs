@@ -1,5 +1,7 @@
 //! The rows of one chunk of input, on their way through the plan.
 
+use std::ops::Range;
+
 use jsonmill_sdk::batch::Batch;
 
 use super::payload::{InputMarks, Payload};
@@ -10,9 +12,15 @@ use crate::plan::Plan;
 /// The first stage of the engine's line, where waves take turns to be counted towards a commit.
 pub const GATE_STAGE: usize = 0;
 
-/// The stage of the engine's line at which waves take turns for this node.
+/// The stage at which waves take turns to be parked before this node, if it is a concurrent step.
+pub fn entrance_of(node: NodeId) -> usize {
+    const STAGES_PER_NODE: usize = 2;
+    GATE_STAGE + 1 + STAGES_PER_NODE * node.index()
+}
+
+/// The stage at which waves take turns for the node itself.
 pub fn stage_of(node: NodeId) -> usize {
-    GATE_STAGE + 1 + node.index()
+    entrance_of(node) + 1
 }
 
 pub struct Wave {
@@ -21,6 +29,8 @@ pub struct Wave {
     pub batches: ById<PortId, Option<Batch>>,
     /// For the ports of a step that keeps records whole: the rows at which a new record starts.
     pub record_starts: ById<PortId, Vec<u32>>,
+    /// While it is parked at a concurrent step: the numbers of the calls that have its rows.
+    pub submitted_calls: Option<Range<u64>>,
     /// More rows of the same input records follow in a later wave.
     pub is_child: bool,
     /// The wave starts without rows, and tells each node that this input has ended.
@@ -40,6 +50,7 @@ impl Wave {
             ticket,
             batches: plan.ports.map(|_| None),
             record_starts: plan.ports.map(|_| Vec::new()),
+            submitted_calls: None,
             is_child: false,
             ends_input: None,
             ends_commit: false,

@@ -73,9 +73,9 @@ pub struct Step {
     pub name: Option<String>,
     /// An input, `step`, `step.port`, or a list of these to merge. Default: the step above.
     pub from: Option<OneOrMore>,
-    /// Reserved.
-    #[allow(dead_code, reason = "kept from the plugins for later use")]
-    pub host: Option<Reserved>,
+    /// How the step is called, if it waits for others.
+    #[serde(default)]
+    pub host: StepHost,
     #[serde(flatten)]
     pub options: Map<String, Json>,
 }
@@ -86,9 +86,20 @@ impl Step {
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
+/// Each call under way takes a thread.
+pub const MOST_CONCURRENCY: usize = 1024;
+
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Reserved {}
+pub struct StepHost {
+    /// How many rows are in the step at once. They leave in the order in which they came.
+    #[schemars(range(min = 1, max = MOST_CONCURRENCY))]
+    pub concurrency: Option<usize>,
+    /// How often a row is tried again after a fault that may pass. Default: 5.
+    pub retries: Option<u32>,
+    /// How long one call may take before the job fails. Default: any time.
+    pub timeout_seconds: Option<f64>,
+}
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 pub struct Output {

@@ -114,11 +114,22 @@ impl<T> Line<T> {
         })
     }
 
+    /// Waits until the results of all earlier work have been taken.
+    pub fn wait_until_first(&self, ticket: Ticket) -> Result<()> {
+        self.wait_until(|state| state.place_of(ticket) == Some(0))
+    }
+
+    /// Waits until all results have been taken.
+    pub fn wait_until_empty(&self) -> Result<()> {
+        self.wait_until(|state| state.holders.is_empty())
+    }
+
     /// Says that the work is done with this stage and those before it.
     pub fn pass(&self, ticket: Ticket, stage: usize) {
         let mut state = lock(&self.state);
         if let Some(holder) = state.holder_of(ticket) {
-            holder.next_stage = stage + 1;
+            // Work that has moved to another thread may be further already.
+            holder.next_stage = holder.next_stage.max(stage + 1);
         }
         self.wake_sleepers(&state);
     }

@@ -21,6 +21,11 @@ const STACK_BYTES: usize = 16 << 20;
 /// Past this, whoever adds a chore does the oldest ones first.
 const MOST_WAITING_BYTES: usize = 16 << 20;
 
+/// For a thread beside the pool's that runs plugins too.
+pub fn new_thread() -> std::thread::Builder {
+    std::thread::Builder::new().stack_size(STACK_BYTES)
+}
+
 pub struct Pool {
     threads: usize,
     /// Sets of idle threads. Work that spreads again, such as a large record among many, takes a further

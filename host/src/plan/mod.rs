@@ -14,6 +14,7 @@
 //! |---|---|
 //! | `build`, `builder` | The order of the checks, and what a name in `from` means |
 //! | `inputs`, `steps`, `merge`, `outputs` | Options and columns, from the top of the job to the bottom |
+//! | `call_rules` | A step's concurrency, retries and time-out |
 //! | `schedule` | In which order the inputs are read |
 //! | `conflicts` | That no file is written twice, or read and written |
 //! | `keeping`, `serving` | Where the job's state is, and that it is this job's own |
@@ -21,6 +22,7 @@
 
 mod build;
 mod builder;
+mod call_rules;
 mod conflicts;
 mod describe;
 mod effects;
@@ -43,6 +45,7 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::sync::{Arc, Mutex};
 
+pub(crate) use call_rules::CallRules;
 pub use effects::Effects;
 use jsonmill_sdk::Settings;
 use jsonmill_sdk::batch::Schema;
@@ -203,7 +206,9 @@ pub(crate) struct Step {
     pub sources: Vec<PortId>,
     /// The plugin's ports, then `rejected`.
     pub ports: Vec<PortId>,
-    pub planned: Box<dyn Planned>,
+    /// Shared with the threads of instances that have a time-out.
+    pub planned: Arc<dyn Planned>,
+    pub call_rules: CallRules,
 }
 
 impl Step {

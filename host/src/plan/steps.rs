@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use jsonmill_sdk::driver::Rejected;
-use jsonmill_sdk::protocol::{self, Layout, PortLayout, Request, Source};
+use jsonmill_sdk::protocol::{self, HostOptions, Layout, PortLayout, Request, Source};
 
 use super::builder::Builder;
+use super::call_rules::{CallRules, host_options};
 use super::restoring::identity_of_step;
 use super::{Node, Port, REJECTED_PORT, Resume, Step};
 use crate::id::PortId;
@@ -61,9 +62,20 @@ impl Builder<'_> {
         let label = label_of(name, &section.r#use);
         let entry = self.job.registry.get(&section.r#use, Role::Step).map_err(Error::job)?;
         let inputs = self.inputs_of_step(section, entry, main, place)?;
-        let request = self.request(section, &inputs);
+        let mut request = self.request(section, &inputs);
+        request.host = host_options(&section.host, &place.at("host"))?;
         let planned = calls::inside(&label, || entry.plugin.plan(&request, &self.plan.settings, thorough));
+        // A step that calls out has credentials among its options, as a connector has.
+        let may_have_secrets = match &planned {
+            Ok(planned) => calls_out(planned.layout(), request.host),
+            // It has declared nothing, and its message may quote an option.
+            Err(_) => entry.library.is_some(),
+        };
+        if may_have_secrets {
+            self.job.learn_secrets_of_step(section);
+        }
         let planned = planned.map_err(|error| place.refuse(error.context(&label)))?;
+        let call_rules = CallRules::new(request.host, planned.layout(), &label, &place.at("host"))?;
 
         let mut sources = Vec::from_iter(inputs.iter().map(|input| input.port));
         if planned.layout().previews {
@@ -80,7 +92,8 @@ impl Builder<'_> {
             label,
             sources,
             ports,
-            planned,
+            planned: planned.into(),
+            call_rules,
         }));
         Ok(())
     }
@@ -168,6 +181,10 @@ fn record_columns_of(declared: &PortLayout, main: &Port) -> Vec<String> {
     }
     names.extend(declared.record_columns.iter().cloned());
     names
+}
+
+fn calls_out(layout: &Layout, of_job: HostOptions) -> bool {
+    layout.has_effects || of_job.or(layout.host_defaults).concurrency.is_some()
 }
 
 fn label_of(name: &str, plugin: &str) -> Arc<str> {

@@ -83,3 +83,12 @@ fn with_a_tap_only_what_leads_to_it_is_needed() {
     let needed = plan.ports.values().filter(|port| port.is_needed).map(|port| port.label.as_str());
     assert_eq!(Vec::from_iter(needed), ["orders"]);
 }
+
+#[test]
+fn concurrency_is_refused_for_a_step_that_needs_order_and_so_is_a_senseless_value() {
+    let with_host = |host: &str| refusal(&[ORDERS, "[[step]]\nuse = 'sort'\nby = ['id']\nhost = ", host]);
+    assert!(with_host("{ concurrency = 2 }").contains("step `sort` needs its rows in order"));
+    assert!(with_host("{ concurrency = 0 }").contains("concurrency"));
+    assert!(with_host("{ timeout_seconds = 0 }").contains("must be a time of more than 0"));
+    assert!(with_host("{ retrys = 1 }").contains("did you mean `retries`?"));
+}

@@ -22,6 +22,7 @@ mod export;
 mod failure;
 mod field;
 mod flow;
+mod host_options;
 mod lock;
 mod message;
 mod options;

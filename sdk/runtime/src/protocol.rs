@@ -10,6 +10,7 @@ use crate::batch::Schema;
 pub use crate::batch::Source;
 pub use crate::failure::{Failure, Place};
 pub use crate::flow::Flow;
+pub use crate::host_options::HostOptions;
 pub use crate::message::{decode, encode};
 use crate::{Example, Field, Result};
 
@@ -43,6 +44,8 @@ pub struct Request {
     pub has_state: bool,
     /// The JSON that the step saved with the last commit.
     pub saved: Option<String>,
+    /// What the job has set in `host`.
+    pub host: HostOptions,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -76,6 +79,10 @@ pub struct Layout {
     pub has_effects: bool,
     /// It wants to be asked for its state before each commit.
     pub saves_state: bool,
+    /// What holds where the job sets nothing in `host`.
+    pub host_defaults: HostOptions,
+    /// The most rows in one call, if any of those options is set. Default: 1.
+    pub rows_per_call: Option<usize>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

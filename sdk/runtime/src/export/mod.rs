@@ -166,6 +166,7 @@ pub(crate) fn plan_with<S: Step>(
     make: impl FnOnce(serde_json::Value, &mut Plan) -> Result<S>,
 ) -> Result<PlanBox> {
     let mut plan = Plan::new(request.inputs, settings);
+    plan.host_options = request.host;
     plan.is_merged = request.is_merged;
     plan.unchanged = request.unchanged;
     plan.saved = request.saved;

@@ -1,5 +1,6 @@
 //! What a step declares before any row flows.
 
+mod calling_out;
 mod columns;
 mod input;
 mod settings;
@@ -12,7 +13,7 @@ use jsonmill_json::Path;
 use serde::de::DeserializeOwned;
 pub use settings::Settings;
 
-use crate::protocol::{Flow, Input, Layout};
+use crate::protocol::{Flow, HostOptions, Input, Layout};
 use crate::{Error, Field, Result};
 
 /// Reads a JSONPath from a step's options. The error points at it in the job file.
@@ -29,6 +30,8 @@ pub struct Plan {
     pub(crate) layout: Layout,
     pub(crate) shapes: Vec<PortShape>,
     pub(crate) settings: Settings,
+    /// What the job has set in `host`.
+    pub(crate) host_options: HostOptions,
     pub(crate) is_merged: bool,
     pub(crate) unchanged: Option<String>,
     /// The JSON that the step saved with the last commit.
@@ -50,6 +53,7 @@ impl Plan {
             layout: Layout::default(),
             shapes: Vec::new(),
             settings,
+            host_options: HostOptions::default(),
             is_merged: false,
             unchanged: None,
             saved: None,
