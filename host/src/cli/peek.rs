@@ -20,13 +20,17 @@ pub fn peek(mut job: Job, port: String, count: usize, effects: Effects, session:
         wanted -= rows;
         sender.send(batch.take(&Vec::from_iter(0..rows as u32))).is_ok() && wanted > 0
     });
-    let plan = job.plan(Wiring {
+    let mut plan = job.plan(Wiring {
         taps: vec![Tap { at: TapAt::Port(Some(port)), columns: None, receive }],
         effects,
         ..session.wiring()
     })?;
     let schema = plan.tap_schemas().next().cloned().unwrap_or_default();
-    let report = crate::run(plan, &RunOptions::default());
+    let mut options = RunOptions::default();
+    if let Some(most_records) = plan.ration_steps() {
+        options.batch_rows = most_records;
+    }
+    let report = crate::run(plan, &options);
 
     let mut scanner = Scanner::new().with_depth(usize::MAX);
     let rows =

@@ -8,7 +8,7 @@
 //! queue on disk, and go to the step when the last side input ends.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use jsonmill_sdk::batch::Batch;
@@ -33,6 +33,11 @@ use crate::{Control, Result};
 /// Among a step's inputs, the side inputs follow this one.
 const MAIN_INPUT: usize = 0;
 
+/// A rationed step gets so many rows one by one. If it is still wanted then, it is a filter that passes few.
+const SINGLY_RATIONED_ROWS: usize = 10_000;
+/// From then on it gets one row in a call for so many that it has had, which keeps its surplus below 1%.
+const ROWS_HAD_PER_RATION: usize = 100;
+
 type Instance<'p> = Box<dyn Worker + 'p>;
 
 /// What a step's node remembers from wave to wave.
@@ -47,6 +52,8 @@ pub struct RunningStep<'p> {
     /// For each input of the step, how many rows it has got.
     rows_so_far: Mutex<Vec<u64>>,
     unsaved: UnsavedWork,
+    /// If it is rationed, how many main rows it has been called for.
+    rationed_rows: AtomicUsize,
 }
 
 impl<'p> RunningStep<'p> {
@@ -298,7 +305,11 @@ impl<'a, 'p> StepVisit<'a, 'p> {
         while start < rows.batch.rows() {
             // The next call may take long, and the rows so far need not wait for it.
             self.send_returned_ahead()?;
-            let end = rows.batch.rows().min(start.saturating_add(rows_per_call));
+            let mut count = rows_per_call.min(rows.batch.rows() - start);
+            if step.is_rationed {
+                count = self.wait_for_ration(count)?;
+            }
+            let end = start + count;
             let part = rows.part(start..end);
             start = end;
 
@@ -310,6 +321,16 @@ impl<'a, 'p> StepVisit<'a, 'p> {
             self.release(held?)?;
         }
         Ok(())
+    }
+
+    /// Gives how many of these rows the step may have. It fails if the rows so far have ended the run.
+    fn wait_for_ration(&self, rows: usize) -> Result<usize> {
+        self.engine.line.wait_until_first(self.wave.ticket)?;
+        let rows_had = self.running.rationed_rows.load(Ordering::Relaxed);
+        let ration =
+            if rows_had < SINGLY_RATIONED_ROWS { 1 } else { rows.min(rows_had / ROWS_HAD_PER_RATION) };
+        self.running.rationed_rows.store(rows_had + ration, Ordering::Relaxed);
+        Ok(ration)
     }
 
     fn fetch_results(&mut self, concurrent: &ConcurrentCalls, calls: Range<u64>) -> Result<()> {

@@ -31,6 +31,7 @@ mod keeping;
 mod merge;
 mod origins;
 mod outputs;
+mod rationing;
 mod recurring;
 mod replaying;
 mod restoring;
@@ -209,6 +210,10 @@ pub(crate) struct Step {
     /// Shared with the threads of instances that have a time-out.
     pub planned: Arc<dyn Planned>,
     pub call_rules: CallRules,
+    /// It is one of ours, and linked into the host.
+    pub is_built_in: bool,
+    /// It gets a row only if the rows before that haven't been enough. See `rationing`.
+    pub is_rationed: bool,
 }
 
 impl Step {

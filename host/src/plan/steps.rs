@@ -94,6 +94,8 @@ impl Builder<'_> {
             ports,
             planned: planned.into(),
             call_rules,
+            is_built_in: entry.library.is_none(),
+            is_rationed: false,
         }));
         Ok(())
     }

@@ -49,6 +49,28 @@ fn a_step_is_called_once_for_each_row_and_for_none_behind_a_broken_value() {
 }
 
 #[test]
+fn peek_gives_a_step_no_more_rows_than_it_needs() {
+    let step = "@jsonmill.step(adds={'x': 'integer'})\ndef mine(row):\n \
+        with open('calls.txt', 'a') as calls: calls.write('x')\n return {'x': row['n']}";
+    let sort = "[[step]]\nname = 'last'\nuse = 'sort'\nby = ['n']";
+    let filter = "[[step]]\nname = 'last'\nuse = 'run-if'\nwhere = 'n % 10 = 0'";
+    let merge = "[[step]]\nname = 'last'\nuse = 'select'\nfrom = ['mine', 'input']\ncolumns = { n = 'n' }";
+    for (rest_of_job, port, wanted_calls) in [
+        ("", "mine", 2),
+        ("host = { concurrency = 8 }", "mine", 2),
+        (filter, "last", 20),
+        (merge, "last", 1),
+        (sort, "last", 500),
+    ] {
+        let sandbox = with_step(step, rest_of_job);
+        sandbox.write("in.csv", (1..=500).fold("n\n".to_owned(), |text, n| format!("{text}{n}\n")));
+        let shown = sandbox.jsonmill(&["peek", "job.toml", port, "-n", "2"]).succeeds().stdout;
+        assert_eq!(shown.lines().count(), 3 + 2, "{shown}");
+        assert_eq!(sandbox.read("calls.txt").len(), wanted_calls, "{rest_of_job}");
+    }
+}
+
+#[test]
 fn a_new_step_runs_and_passes_its_checks() {
     let sandbox = Sandbox::with(&[]);
     sandbox.jsonmill(&["plugin", "new", "word-count", "--python"]).succeeds();
