@@ -25,8 +25,6 @@ pub struct Spot {
 }
 
 /// What the plugin has told of its records.
-///
-/// Origins order by file, and parts come mixed. So a part is no file: the upper bits of the line name it.
 #[derive(Default)]
 pub struct Spots {
     unit: String,
@@ -35,12 +33,13 @@ pub struct Spots {
     lag: Mutex<Option<u64>>,
 }
 
-const NUMBER_BITS: u32 = 48;
+/// A source that makes up a part for each record must not fill the memory with their names.
+const MOST_PARTS: usize = 1 << 16;
 
 impl Spots {
     pub fn of(&self, origin: Origin) -> Option<Spot> {
-        let number = (origin.line % (1 << NUMBER_BITS)).checked_sub(1)?;
-        let part = lock(&self.parts).get_index((origin.line >> NUMBER_BITS) as usize)?.clone();
+        let number = origin.line.checked_sub(1)?;
+        let part = lock(&self.parts).get_index(origin.file as usize)?.clone();
         Some(Spot { part, unit: self.unit.clone(), number })
     }
 
@@ -54,12 +53,14 @@ impl Spots {
         *lock(&self.lag)
     }
 
-    /// `None` once there are more parts than a line can name.
-    fn upper_bits(&self, part: String) -> Option<u64> {
+    /// What stands for a part in an origin. `None` for a new one, once there are too many.
+    fn place_of_part(&self, part: String) -> Option<u32> {
         let mut parts = lock(&self.parts);
-        let has_room = parts.len() < 1 << (u64::BITS - NUMBER_BITS);
-        let place = parts.get_index_of(&part).or_else(|| has_room.then(|| parts.insert_full(part).0))?;
-        Some((place as u64) << NUMBER_BITS)
+        if parts.len() >= MOST_PARTS && !parts.contains(&part) {
+            return None;
+        }
+        let (place, _) = parts.insert_full(part);
+        Some(place as u32)
     }
 }
 
@@ -196,13 +197,14 @@ impl Records for Given {
     fn decode(self: Box<Self>, first: Origin) -> Decoded {
         let Given { link, read, rows, is_start } = *self;
         let secrets = &link.connector.secrets;
-        let parts = Vec::from_iter(read.parts.iter().map(|part| link.spots.upper_bits(secrets.hide(part))));
+        let parts =
+            Vec::from_iter(read.parts.iter().map(|part| link.spots.place_of_part(secrets.hide(part))));
         let placed = |given: Origin| {
-            let part = parts.get(given.file as usize).copied().flatten();
-            let line = part
-                .filter(|_| (1..1 << NUMBER_BITS).contains(&given.line))
-                .map_or(0, |part| part | given.line);
-            Origin { record: first.record + given.record, line, ..first }
+            let record = first.record + given.record;
+            match parts.get(given.file as usize) {
+                Some(&Some(file)) => Origin { record, file, line: given.line, ..first },
+                _ => Origin { record, line: 0, ..first },
+            }
         };
         let refusals = read.refusals.into_iter().map(|refusal| Refusal {
             origin: placed(refusal.origin.into()),

@@ -240,16 +240,32 @@ impl Column {
 
 /// Which source record a row comes from. Origins order as the records were read.
 #[repr(C)]
-#[derive(StableAbi, Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(StableAbi, Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Origin {
     /// The input's place in the job.
     pub input: u32,
-    /// The file's place in that input.
+    /// Which part of that input has the record: a file, or a source plugin's partition or the like.
     pub file: u32,
     /// The record's number in that input, from 1. It is 0 for a row that comes from no record.
     pub record: u64,
-    /// The line on which the record starts, from 1. It is 0 in a format without lines.
+    /// Where in that part the record starts, from 1: its line, or what a source plugin counts. It is 0 if unknown.
     pub line: u64,
+}
+
+impl Ord for Origin {
+    /// The records of a source plugin's parts come mixed, so the record's number counts before its part.
+    #[inline]
+    fn cmp(&self, other: &Origin) -> std::cmp::Ordering {
+        let key = |origin: &Origin| (origin.input, origin.record, origin.file, origin.line);
+        key(self).cmp(&key(other))
+    }
+}
+
+impl PartialOrd for Origin {
+    #[inline]
+    fn partial_cmp(&self, other: &Origin) -> Option<std::cmp::Ordering> {
+        Some(self.cmp(other))
+    }
 }
 
 /// Rows on their way into a plugin.
