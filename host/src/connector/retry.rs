@@ -20,11 +20,11 @@ const LONGEST_ASKED_WAIT: Duration = Duration::from_secs(600);
 /// Each wait is longer by a random share of up to this, so that calls that have failed together don't return together.
 const JITTER: f64 = 0.25;
 
-/// Why an attempt has not succeeded.
+/// Why an attempt has not succeeded. The cause is boxed, as a plugin's failure is large.
 pub enum Setback<E> {
-    Final(E),
+    Final(Box<E>),
     Passing {
-        cause: E,
+        cause: Box<E>,
         /// How often such a fault is tried again.
         retries: u32,
         /// What the other side has asked for.
@@ -37,6 +37,7 @@ pub enum Setback<E> {
 impl Setback<Failure> {
     /// The plugin's failure says whether it may pass.
     pub fn of_plugin(failure: Failure, retries: u32) -> Self {
+        let failure = Box::new(failure);
         let Some(seconds) = failure.retry_after else { return Setback::Final(failure) };
         let has_progressed = failure.has_progressed;
         Setback::Passing { cause: failure, retries, least_wait: Duration::from_secs(seconds), has_progressed }
@@ -45,7 +46,7 @@ impl Setback<Failure> {
 
 /// The last fault of work that is not tried again.
 pub struct GivenUp<E> {
-    pub cause: E,
+    pub cause: Box<E>,
     /// To append to the cause's message. It may be empty.
     remark: String,
 }
@@ -53,7 +54,7 @@ pub struct GivenUp<E> {
 impl GivenUp<Failure> {
     pub fn into_failure(mut self) -> Failure {
         self.cause.message += &self.remark;
-        self.cause
+        *self.cause
     }
 }
 

@@ -43,7 +43,7 @@ impl NumberedRows {
     /// Has the next attempt start at this row, which has met the fault.
     fn set_back_to(&mut self, row: usize, mut fault: Failure, retries: u32) -> Setback<Failure> {
         if row >= self.batch.rows() {
-            return Setback::Final(fault);
+            return Setback::Final(Box::new(fault));
         }
         if row > 0 {
             *self = self.part(row..self.batch.rows());
@@ -119,7 +119,7 @@ fn attempt_holding_back(
     retries: u32,
     control: &Control,
 ) -> Result<Assembled, Setback<Failure>> {
-    let for_good = |error| Setback::Final(failure(error));
+    let for_good = |error| Setback::Final(Box::new(failure(error)));
     let start = held.mark();
     let mut holder = Holder { held, control, stop: None };
     let returned = rows.give_to(instance, &mut holder);
