@@ -156,3 +156,10 @@ fn the_proxy_is_that_of_the_scheme() {
     fetch_with(&api, "", &[("http_proxy", "no address")]).fails(1, "http_proxy must be");
     assert_eq!(api.requests.lock().unwrap().len(), 2);
 }
+
+#[test]
+fn a_page_that_is_not_utf_8_fails() {
+    let server = serve_bytes(|_, _| b"200 OK\n\n{\"data\":[\"\xe9\"]}".into());
+    fetch(&server, "").fails(1, "not UTF-8");
+    fetch(&server, "items = '$.data'").fails(1, "not UTF-8");
+}

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use jsonmill_tests::{Outcome, Sandbox};
 use serde_json::json;
 
-use super::{Request, Server, ok, run_in, sandbox, serve, serve_requests};
+use super::{Request, Server, ok, run_in, sandbox, serve, serve_bytes, serve_requests};
 
 const CREATED: &str = "201 Created\n\nthanks";
 
@@ -141,7 +141,9 @@ fn a_wrong_setting_stops_it_at_once() {
 
 #[test]
 fn ok_needs_json_only_if_it_looks_there() {
-    post(&serve(|_, _| CREATED.into()), 1, "ok = 'status = 201'").succeeds();
+    let in_latin_1 = serve_bytes(|_, _| b"201 Created\n\ncr\xe9\xe9".into());
+    post(&in_latin_1, 1, "ok = 'status = 201'").succeeds();
+    post(&in_latin_1, 1, "ok = 'json.ok'").fails(1, "not UTF-8");
     post(&serve(|_, _| ok(json!({ "ok": true }))), 1, "ok = 'json.ok'").succeeds();
 }
 

@@ -78,10 +78,18 @@ impl Answer {
         self.content.hash
     }
 
+    /// Fails unless the [`text`](Self::text) is what the server has sent.
+    pub fn check_encoding(&self) -> Result<()> {
+        if self.content.is_lossy { Err(Error::fail("the answer is not UTF-8")) } else { Ok(()) }
+    }
+
     /// Makes the body's JSON the [`root`](Self::root), unless it is empty. The error is never a reject.
     pub fn parse(&mut self, settings: &Settings) -> Result<()> {
         if self.is_empty() {
             return Ok(());
+        }
+        if self.content.is_lossy {
+            return Err(self.unreadable(&Error::reject(Code::INVALID_JSON, "the answer is not UTF-8")));
         }
         let parsed = match self.content.file.take() {
             Some(file) => DocumentFile::open(file, settings).map(Parsed::OnDisk),

@@ -19,6 +19,8 @@ const BYTE_ORDER_MARK: &[u8] = "\u{FEFF}".as_bytes();
 pub struct Content {
     /// Of a failure or a large body, only the start.
     pub text: String,
+    /// Bytes that are not UTF-8 have been replaced in `text`, so it is good for messages only.
+    pub is_lossy: bool,
     /// All of a large body.
     pub file: Option<File>,
     /// Equal bodies have the same, within one run.
@@ -73,8 +75,16 @@ impl Content {
         }
         let mut hasher = DefaultHasher::new();
         hasher.write(&bytes);
-        let text = String::from_utf8(bytes).map_err(|_| Error::fail("the answer is not UTF-8"))?;
-        Ok(Content { text, file: None, hash: hasher.finish() })
+        let mut content = Content { hash: hasher.finish(), ..Content::default() };
+        match String::from_utf8(bytes) {
+            Ok(text) => content.text = text,
+            // That is no fault yet, since an output may not care what the server says to a row that it has taken.
+            Err(error) => {
+                content.text = String::from_utf8_lossy(error.as_bytes()).into_owned();
+                content.is_lossy = true;
+            }
+        }
+        Ok(content)
     }
 
     /// `block` is what has been read so far.
@@ -88,6 +98,6 @@ impl Content {
             block.clear();
             read_up_to(rest, LARGE_BYTES, &mut block)?;
         }
-        Ok(Content { text, file: Some(file), hash: hasher.finish() })
+        Ok(Content { text, is_lossy: false, file: Some(file), hash: hasher.finish() })
     }
 }

@@ -221,7 +221,9 @@ impl Walk {
         let paging = &mut self.paging;
         // An input that only passes a small page on leaves its text to the steps, as a file would.
         let is_passed_on = paging.purpose == Purpose::List && !paging.has_records() && paging.ok.is_none();
-        if !is_passed_on || answer.is_large() {
+        if is_passed_on && !answer.is_large() {
+            answer.check_encoding()?;
+        } else {
             answer.parse(&paging.settings)?;
         }
         match &mut paging.ok {
