@@ -11,8 +11,7 @@ mod sections;
 mod time;
 mod value;
 
-use std::collections::HashSet;
-use std::collections::btree_map::{BTreeMap, Entry};
+use std::collections::{BTreeMap, HashSet};
 use std::time::UNIX_EPOCH;
 
 use delivered::Delivered;
@@ -125,32 +124,33 @@ impl Cursor {
 
         let mut format = TimeFormat::plan(options.format.as_deref(), plan.settings())?;
         let needs_times = looks_back || options.format.is_some();
-        let start = options
-            .start
-            .as_ref()
-            .and_then(start_scalar)
-            .map(|start| format.read_start(start))
-            .transpose()?;
+        let start = match options.start.as_ref().and_then(start_scalar) {
+            Some(start) => Some(format.read_start(start)?),
+            None => None,
+        };
         let stored = stored_value(&positions, CURSOR, &format);
-        let mut resumed_from = stored.clone();
         if let Some(stored) = &stored
             && needs_times
+            && stored.kind != ValueKind::Time
         {
-            if stored.kind != ValueKind::Time {
-                let problem =
-                    format!("the state's cursor {}, or run `jsonmill state reset`", no_time(stored));
-                return Err(Error::option("cursor", problem));
-            }
-            // A lookback that is new or has grown would reach records that were delivered but are not remembered.
-            // Unless they merge, it grows only as the cursor moves on.
-            let remembered = stored_value(&positions, DELIVERED_SINCE, &format).unwrap_or(stored.clone());
-            let limit = if plan.all_outputs_merge() { start.as_ref() } else { Some(&remembered) };
-            if looks_back {
-                let earlier = format.earlier(stored, options.lookback_seconds)?;
+            let problem = format!("the state's cursor {}, or run `jsonmill state reset`", no_time(stored));
+            return Err(Error::option("cursor", problem));
+        }
+
+        let mut resumed_from = stored.clone();
+        if let Some(stored) = &stored
+            && looks_back
+        {
+            let earliest = if plan.all_outputs_merge() {
                 // A `start` that was edited to lie after the cursor must not skip records.
-                let limit = limit.filter(|limit| limit.instant <= stored.instant);
-                resumed_from = Some(earlier.not_before(limit).clone());
-            }
+                start.clone().filter(|start| start.instant <= stored.instant)
+            } else {
+                // A lookback that is new or has grown would reach records that were delivered but are not
+                // remembered. So it grows only as the cursor moves on.
+                stored_value(&positions, DELIVERED_SINCE, &format).or(Some(stored.clone()))
+            };
+            let earlier = format.earlier(stored, options.lookback_seconds)?;
+            resumed_from = Some(earlier.not_before(earliest.as_ref()).clone());
         }
         let asked_from = resumed_from.clone().or(start.clone());
         if let Some(value) = &asked_from {
@@ -241,7 +241,8 @@ impl Cursor {
         for_each_match(&self.path.segments, root, |found| {
             if let Some(scalar) = Scalar::of(found)? {
                 let value = self.format.read(scalar);
-                tally.entry(value.kind).or_insert((0_u64, value)).0 += 1;
+                let (count, _) = tally.entry(value.kind).or_insert((0_u64, value));
+                *count += 1;
             }
             Ok(())
         })?;
@@ -341,17 +342,14 @@ impl Cursor {
             // Without `items`, the nearest array is taken for that of the records.
             _ => node.parent().is_some_and(|parent| parent.kind() == Kind::Array),
         };
-        let mut records = BTreeMap::new();
+        let mut records: BTreeMap<usize, (Node, CursorValue)> = BTreeMap::new();
         for (node, value) in values {
             // A value of the page as a whole, such as a token for the next run, belongs to no record.
             let mut ancestry = std::iter::successors(Some(node), |node| node.parent());
             let Some(record) = ancestry.find(is_record) else { continue };
-            match records.entry(record.span().start) {
-                Entry::Vacant(first) => _ = first.insert((record, value)),
-                Entry::Occupied(mut earlier) if value.compare(&earlier.get().1).is_gt() => {
-                    earlier.get_mut().1 = value
-                }
-                Entry::Occupied(_) => {}
+            let start = record.span().start;
+            if records.get(&start).is_none_or(|(_, earlier)| value.compare(earlier).is_gt()) {
+                records.insert(start, (record, value));
             }
         }
         records.into_values().collect()
