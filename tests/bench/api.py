@@ -43,6 +43,7 @@ use = "hen"
 spec = "tickets.hen"
 
 [[output]]
+from = "hen.*"
 path = "ours.sqlite"
 if_exists = "merge"
 """
