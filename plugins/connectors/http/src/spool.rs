@@ -21,7 +21,7 @@ pub struct SpooledRows {
 }
 
 pub fn temporary_file_failed(cause: std::io::Error) -> Error {
-    Error::fail(format!("can't keep an answer in the temporary folder: {cause}"))
+    Error::fail(format!("can't keep an answer in the temporary folder (set TMPDIR to move it): {cause}"))
 }
 
 impl RowSpool {

@@ -14,6 +14,9 @@ use crate::request::{Body, Request, Target};
 use crate::spool::RowSpool;
 use crate::template::UrlTemplate;
 
+/// Enough to hide a server's latency, and few enough for most rate limits.
+const DEFAULT_CONCURRENCY: usize = 8;
+
 /// Makes an HTTP request for each row, and adds the answer as a column. With `items` or `next`, it gives a row for
 /// each element or page.
 #[derive(serde::Deserialize, schemars::JsonSchema)]
@@ -85,7 +88,9 @@ impl Step for HttpStep {
             Some(name) => Some((name.clone(), plan.column(&name)?)),
             None => None,
         };
-        let timeout = DEFAULT_TIMEOUT;
+        plan.default_concurrency(DEFAULT_CONCURRENCY);
+        // A job that allows a row more time means that its server is slow.
+        let timeout = plan.timeout().unwrap_or_default().max(DEFAULT_TIMEOUT);
         let usage = Usage { home: &url.bare, has_body: value.is_some(), timeout };
         let client = Client::plan(options.client, usage, plan.settings())?;
 
