@@ -46,6 +46,7 @@
 //! | Call out | [`Plan::has_effects`], [`Error::transient`] |
 //! | Document and test it | [`Example`], [`testing`] |
 //! | Write a source, sink, database or store | [`connector`] |
+//! | Read or write a file format | [`format`](mod@format) |
 //!
 //! [`prelude`] has what a step needs. The rest can wait until you need it:
 //!
@@ -70,7 +71,7 @@ pub use jsonmill_runtime::{
     Cell, Cells, Code, Column, ColumnValues, Columns, Conversion, Digits, Document, DocumentColumn,
     DocumentFile, Error, Example, Extracted, Extractor, Field, JsonText, Literal, NewRow, Origin, Output,
     Plan, Port, Result, Row, Rows, Saved, Settings, ShortOr, SideInput, Slot, Step, Type, TypeName, Value,
-    Zone, connector, declare_secret, did_you_mean, parse_path, read_options, register, suggest_near_name,
+    Zone, connector, declare_secret, did_you_mean, format, parse_path, read_options, register, suggest_near_name,
 };
 #[doc(hidden)]
 pub use jsonmill_runtime::{batch, driver, protocol};

@@ -3,6 +3,8 @@
 use std::sync::OnceLock;
 
 use jsonmill_runtime::connector::calls::Kind;
+pub use jsonmill_runtime::driver::format_checks::FileRead;
+use jsonmill_runtime::driver::format_checks::{self, Portions};
 use jsonmill_runtime::driver::sample::{Sample, UNDECLARED_STATE};
 pub use jsonmill_runtime::driver::sample_run::Ports;
 use jsonmill_runtime::driver::sample_run::SampleRun;
@@ -36,6 +38,17 @@ pub fn read(name: &str, options: &str, positions: Positions) -> Result<Vec<Strin
     Ok(connector_checks::read(find(name, Kind::Source)?, &sample, positions)?.rows)
 }
 
+/// Reads one file with the format `name` and options in TOML. The error is what would fail the job.
+pub fn read_format(name: &str, options: &str, file: impl AsRef<[u8]>) -> Result<FileRead> {
+    let sample = Sample::new(&Example::new("", options))?;
+    format_checks::read(find(name, Kind::Format)?, &sample.options, file.as_ref(), Portions::LARGE)
+}
+
+/// Writes the input rows of an example with the format `name` and the example's options, and gives the file.
+pub fn write_format(name: &str, example: &Example) -> Result<Vec<u8>> {
+    format_checks::write(find(name, Kind::Format)?, &Sample::new(example)?)
+}
+
 fn find(name: &str, kind: Kind) -> Result<&'static Plugin> {
     let plugins = linked_plugins()?.iter().filter(|plugin| plugin.kind == kind);
     plugins.clone().find(|plugin| plugin.description.name == name).ok_or_else(|| {
@@ -46,7 +59,7 @@ fn find(name: &str, kind: Kind) -> Result<&'static Plugin> {
 
 /// Runs every declared example of every plugin in this crate: its rows together, and then one by one,
 /// each on a new clone unless the plan declares state. A step that saves its state is also restarted after each row,
-/// and a source or sink meets a crash before and after a commit.
+/// and a source or sink meets a crash before and after a commit. A format also gets its file empty, and cut.
 ///
 /// # Panics
 /// If one fails, or if there is none.

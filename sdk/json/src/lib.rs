@@ -17,6 +17,7 @@
 mod decimal;
 mod error;
 pub mod json5;
+mod machine_number;
 mod memo;
 mod node;
 mod path;
@@ -27,6 +28,7 @@ mod untyped;
 
 pub use decimal::Decimal;
 pub use error::{Fault, SyntaxError};
+pub use machine_number::{exact_float, plain_integer};
 pub use node::{Children, Key, Kind, Node};
 pub use path::{Answer, Ending, Filter, Path, PathError, PathSet, Question, Resolved, Segment};
 pub use pointer::{Place, Pointer};

@@ -18,6 +18,9 @@ pub struct Example {
     pub(crate) types: Vec<(String, String)>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) files: Vec<(String, String)>,
+    /// In hex, since it need not be text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    content: Option<String>,
 }
 
 impl Example {
@@ -54,6 +57,26 @@ impl Example {
     pub fn file(mut self, path: &str, text: &str) -> Example {
         self.files.push((path.to_owned(), text.to_owned()));
         self
+    }
+
+    /// For a [format](crate::format): gives the file to read. Its records are the rows of the port `output`.
+    ///
+    /// A format's example that has [`input`](Self::input) rows instead is written, and then read back if it can be.
+    pub fn file_content(mut self, bytes: impl AsRef<[u8]>) -> Example {
+        const DIGITS: &[u8; 16] = b"0123456789abcdef";
+        let mut hex = String::new();
+        for &byte in bytes.as_ref() {
+            hex.push(DIGITS[usize::from(byte >> 4)].into());
+            hex.push(DIGITS[usize::from(byte & 15)].into());
+        }
+        self.content = Some(hex);
+        self
+    }
+
+    /// What [`file_content`](Self::file_content) was given.
+    pub(crate) fn content(&self) -> Option<Vec<u8>> {
+        let hex = self.content.as_ref()?;
+        (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok()).collect()
     }
 
     /// Gives all rows that must leave by `port`. Other ports are not compared, except that no row

@@ -31,6 +31,9 @@ pub struct Failure {
     pub origin: Option<Place>,
     /// The host itself asked the plugin to stop.
     pub stopped: bool,
+    /// The plugin has panicked, which is a fault of its own whatever the input.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_panic: bool,
     /// The bytes of `text` at fault.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub part: Option<std::ops::Range<usize>>,

@@ -22,6 +22,7 @@ mod export;
 mod failure;
 mod field;
 mod flow;
+pub mod format;
 mod host_options;
 mod lock;
 mod message;

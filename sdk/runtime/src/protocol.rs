@@ -17,7 +17,7 @@ use crate::{Example, Field, Result};
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Description {
-    /// `step`, `source`, `sink`, `database` or `store`. A host skips kinds that it doesn't know.
+    /// `step`, `source`, `sink`, `database`, `store` or `format`. A host skips kinds that it doesn't know.
     pub kind: String,
     pub name: String,
     pub version: String,
@@ -27,6 +27,8 @@ pub struct Description {
     pub options: serde_json::Value,
     pub side_inputs: Vec<String>,
     pub examples: Vec<Example>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub format: Option<crate::format::calls::FormatDescription>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -95,7 +95,7 @@ pub trait Step: Clone + Send + Sync + 'static {
 /// register several steps, and their version is that of the crate.
 ///
 /// A [connector](crate::connector) has its kind before its name, as in `register!(source "feed", Feed)`. The
-/// kinds are `source`, `sink`, `database` and `store`.
+/// kinds are `source`, `sink`, `database` and `store`. So has a [format](crate::format): `register!(format "xml", Xml)`.
 #[macro_export]
 macro_rules! register {
     ($kind:ident $name:literal, $connector:ty $(,)?) => {

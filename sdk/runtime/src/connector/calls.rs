@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Abilities, Dialect, Object, Positions, Retyping, TableColumn};
 use crate::Settings;
 use crate::batch::Schema;
+use crate::format::calls::FormatCall;
 use crate::protocol::Failure;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,6 +20,7 @@ pub enum Kind {
     Sink,
     Database,
     Store,
+    Format,
 }
 
 impl Kind {
@@ -33,6 +35,7 @@ impl Kind {
             Kind::Sink => "sink",
             Kind::Database => "database",
             Kind::Store => "store",
+            Kind::Format => "format",
         }
     }
 }
@@ -125,6 +128,8 @@ pub enum Call {
     Count,
     Finish,
     TakeRows,
+    // To a format, its writer, or a file that the host has lent it.
+    Format(FormatCall),
     // To a store.
     List { prefix: String, page: Option<String> },
     Find { name: String },
@@ -162,6 +167,8 @@ pub struct Read {
     pub warnings: Vec<String>,
     /// How many records wait after these, if the source can tell.
     pub lag: Option<u64>,
+    /// From a format: why its options have matched nothing in this file.
+    pub no_match: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -2,7 +2,7 @@
 //! `plugin check` share this.
 
 use super::sample::{Sample, write_rows};
-use super::{Peer, Plugin};
+use super::{Peer, Plugin, format_checks};
 use crate::connector::Positions;
 use crate::connector::calls::{Call, Connect, Kind, Read, RejectedRow, SinkLayout, SourceLayout, TakenRows};
 use crate::{Error, Result, Settings};
@@ -20,6 +20,11 @@ pub fn for_kind(kind: Kind) -> &'static [(&'static str, Check)] {
         Kind::Sink => &[
             ("shows no row after a crash before the commit", shows_nothing_early),
             ("has each row after a crash after the commit", keeps_what_is_committed),
+        ],
+        Kind::Format => &[
+            ("gives its records, also from small pieces", format_checks::gives_its_records),
+            ("gives no record from an empty file", format_checks::invents_nothing_when_empty),
+            ("takes no cut file for a whole one", format_checks::notices_a_cut),
         ],
         _ => &[],
     }

@@ -8,6 +8,7 @@ use super::sample::Sample;
 use super::sample_run::SampleRun;
 use crate::connector::calls::Kind;
 
+use crate::format::calls::FormatDescription;
 use crate::options::{alternatives, choices, is_decimal, type_name, types};
 use crate::protocol::Description;
 
@@ -49,6 +50,9 @@ fn write_ports(out: &mut String, plugin: &Plugin) {
 
 pub fn manual(loaded: &Plugin) -> String {
     let plugin = &loaded.description;
+    if let Some(format) = &plugin.format {
+        return format_manual(plugin, format);
+    }
     let about = plugin.options["description"].as_str().unwrap_or_default();
     let mut out = format!("{} {}\n\n{about}\n\nOptions:\n", plugin.name, plugin.version);
     write_options(&mut out, &plugin.options, &plugin.options, 1);
@@ -76,6 +80,38 @@ pub fn manual(loaded: &Plugin) -> String {
         }
     }
     out
+}
+
+fn format_manual(plugin: &Description, format: &FormatDescription) -> String {
+    let mut out =
+        format!("{} {}\n\nExtensions: .{}\n", plugin.name, plugin.version, format.extensions.join(", ."));
+    let reader = format.reader.as_ref().map(|reader| ("input", &reader.options));
+    let writer = format.writer.as_ref().map(|writer| ("output", &writer.options));
+    for (section, options) in reader.into_iter().chain(writer) {
+        let about = options["description"].as_str().unwrap_or_default();
+        out += &format!("\n{about}\n\nOptions of an [[{section}]]:\n");
+        write_options(&mut out, options, options, 1);
+    }
+    for example in &plugin.examples {
+        out += &format!("\nExample: {}\n", example.title);
+        let content = example.content();
+        let section = if content.is_some() { "input" } else { "output" };
+        let job = format!("[[{section}]]\nformat = \"{}\"\n{}", plugin.name, example.options);
+        write_block(&mut out, "job", &job);
+        match content.map(String::from_utf8) {
+            Some(Ok(text)) => write_block(&mut out, "file", &text),
+            Some(Err(binary)) => write_block(&mut out, "file", &format!("{} bytes", binary.as_bytes().len())),
+            None => write_block(&mut out, "input", &example.input),
+        }
+        for (port, rows) in &example.ports {
+            write_block(&mut out, port, rows);
+        }
+    }
+    out
+}
+
+fn write_block(out: &mut String, name: &str, text: &str) {
+    *out += &format!("  {name}:\n    {}\n", text.trim_end().replace('\n', "\n    "));
 }
 
 fn write_options(out: &mut String, root: &Json, schema: &Json, level: usize) {

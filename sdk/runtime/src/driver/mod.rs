@@ -4,6 +4,8 @@
 mod assemble;
 pub mod connector_checks;
 mod contract;
+pub mod format_checks;
+pub mod formats;
 mod manual;
 mod native;
 mod peer;

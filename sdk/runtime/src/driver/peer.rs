@@ -35,6 +35,12 @@ impl Peer {
         self.0.call(&message).into_result().map(Answer).map_err(|failure| Failure::error(&failure))
     }
 
+    /// A call that lends the plugin a peer of the host's.
+    pub(super) fn lend(&self, call: &Call, lent: Message) -> Result<Answer> {
+        let message = Message { json: encode(call), ..lent };
+        self.0.call(&message).into_result().map(Answer).map_err(|failure| Failure::error(&failure))
+    }
+
     pub fn ask<T: DeserializeOwned>(&self, call: &Call) -> Result<T> {
         self.call(call, None, &[])?.json()
     }
@@ -47,6 +53,10 @@ impl Answer {
 
     pub fn into_bytes(self) -> Vec<u8> {
         self.0.bytes.into_vec()
+    }
+
+    pub fn take_peer(&mut self) -> Option<Peer> {
+        self.0.peer.take().into_option().map(Peer)
     }
 
     pub fn into_peer(self) -> Result<Peer> {

@@ -20,6 +20,8 @@ pub struct Sample {
     pub ports: Vec<(String, Vec<String>)>,
     /// Copies of its files, by their paths as the options spell them.
     pub files: Vec<(String, PathBuf)>,
+    /// The file that a format is to read.
+    pub content: Option<Vec<u8>>,
     _copies: Vec<tempfile::TempPath>,
 }
 
@@ -44,6 +46,7 @@ impl Sample {
         }
         Ok(Sample {
             files,
+            content: example.content(),
             _copies: copies,
             title: example.title.clone(),
             options,

@@ -83,15 +83,15 @@ impl<F> Drop for Answerer<F> {
     }
 }
 
-fn unknown() -> Error {
+pub(crate) fn unknown() -> Error {
     Error::fail("the plugin doesn't know this call; build it with a newer SDK")
 }
 
-fn answer(json: impl Serialize) -> Message {
+pub(crate) fn answer(json: impl Serialize) -> Message {
     Message { json: encode(&json), ..Message::default() }
 }
 
-fn with_peer(
+pub(crate) fn with_peer(
     json: impl Serialize,
     answerer: impl Fn(Call, &Message) -> Result<Message> + Send + Sync + 'static,
 ) -> Result<Message> {

@@ -34,8 +34,9 @@ pub fn guard<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     result.unwrap_or_else(|payload| {
         let text =
             payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
-        let error =
+        let mut error =
             Error::fail(format!("the plugin panicked{}: {}", PLACE.take(), text.unwrap_or("no message")));
+        error.0.is_panic = true;
         // Dropping the payload could panic again.
         std::mem::forget(payload);
         Err(error)

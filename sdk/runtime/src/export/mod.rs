@@ -1,8 +1,9 @@
 //! The plugin's side of the boundary: the library's one entry point, and the plugins behind it.
 
 mod clones;
-mod connectors;
 mod counted_sink;
+pub(crate) mod connectors;
+mod formats;
 mod guard;
 mod opener;
 mod worker;
