@@ -256,7 +256,7 @@ pub enum PluginCommand {
     New {
         name: String,
         /// What to start from
-        #[arg(long, default_value = "step", value_parser = ["step", "source", "sink"])]
+        #[arg(long, default_value = "step", value_parser = ["step", "source", "sink", "format"])]
         kind: String,
         /// Write it in Python, which needs no compiler
         #[arg(long, conflicts_with = "sdk")]

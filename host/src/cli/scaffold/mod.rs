@@ -47,6 +47,15 @@ const SINK: Files = &[
     ),
     NOTES,
 ];
+const FORMAT: Files = &[
+    ("src/lib.rs", include_str!("format.txt")),
+    (
+        "job.toml",
+        "plugins = [LIBRARY]\n\n[[input]]\npath = \"stock.NAME\"\n\n[[output]]\npath = \"out/stock.jsonl\"\nvalue = \"json\"\n",
+    ),
+    ("stock.NAME", "sku=nail size=4\nsku=glue\n"),
+    ("expected/stock.jsonl", "{\"sku\":\"nail\",\"size\":\"4\"}\n{\"sku\":\"glue\"}\n"),
+];
 
 /// Names that Cargo or the template can't take as a crate's.
 const RESERVED: [&str; 10] =
@@ -96,7 +105,7 @@ fn check_name(name: &str, is_reserved: bool) -> Result<()> {
 
 fn write_files(folder: &str, files: Files, fill: impl Fn(&str) -> String) -> Result<()> {
     for (path, text) in files {
-        let path = Path::new(folder).join(path);
+        let path = Path::new(folder).join(fill(path));
         let written = path
             .parent()
             .map_or(Ok(()), std::fs::create_dir_all)
@@ -130,6 +139,7 @@ pub fn create(name: &str, kind: &str, sdk: Option<&str>) -> Result<()> {
     let own = match kind {
         "source" => SOURCE,
         "sink" => SINK,
+        "format" => FORMAT,
         _ => STEP,
     };
     // A folder that crates share holds other plugins too.
