@@ -22,6 +22,11 @@ impl OptionalPlugin {
         OPTIONAL_PLUGINS.iter().find(|plugin| plugin.name == name)
     }
 
+    /// Each of these formats has its name for its extension.
+    pub fn format_named(name: &str) -> Option<&'static OptionalPlugin> {
+        OptionalPlugin::named(name).filter(|plugin| plugin.kind == "format")
+    }
+
     /// The message for a job that uses it while it is not installed.
     pub fn how_to_install(&self) -> String {
         let OptionalPlugin { name, kind } = self;

@@ -6,11 +6,10 @@ use std::sync::Arc;
 use serde_json::{Value as Json, json};
 
 use super::{Session, key_values};
-use crate::formats::Formats;
 use crate::job::extension::{Compression, extension};
 use crate::job::formats::Format;
 use crate::load::database::Database;
-use crate::output::OutputFormat;
+use crate::output::{OutputFormat, OutputFormats};
 use crate::{Error, Job, JobOptions, Result};
 
 /// Files and servers that look like a place for tables, and that jsonmill can't write.
@@ -54,14 +53,19 @@ pub struct Destination {
 
 impl Destination {
     /// `options` are those of `--output-option`.
-    pub fn of(name: &str, format: Option<&str>, options: &[(String, String)]) -> Result<Destination> {
+    pub fn of(
+        name: &str,
+        format: Option<&str>,
+        options: &[(String, String)],
+        job_options: &JobOptions,
+    ) -> Result<Destination> {
         let mut destination = match crate::store::scheme(name) {
             Some("postgres" | "postgresql") => {
                 Destination { output: json!({ "use": "postgres", "url": name }), format: None }
             }
             _ => {
                 refuse_other_databases(name)?;
-                Destination::of_files(name, format)?
+                Destination::of_files(name, format, &job_options.formats()?.outputs)?
             }
         };
         let taken = ["from", "path", "format", "use", "url"];
@@ -69,9 +73,8 @@ impl Destination {
         Ok(destination)
     }
 
-    fn of_files(name: &str, format: Option<&str>) -> Result<Destination> {
+    fn of_files(name: &str, format: Option<&str>, formats: &OutputFormats) -> Result<Destination> {
         let escaped = name.replace('{', "{{").replace('}', "}}");
-        let formats = Formats::new().outputs;
         let by_name = if Path::new(name).is_dir() { None } else { formats.by_extension(name) };
         let wanted = format.or(by_name.as_ref().map(|format| format.name.as_str())).unwrap_or("csv");
         let format = formats.named(wanted, &crate::job::Source::default().root())?;

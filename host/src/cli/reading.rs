@@ -27,8 +27,8 @@ impl Reading {
     }
 
     /// A job that reads the files as JSON.
-    pub fn job(&self, files: &[String]) -> Result<Json> {
-        let formats = crate::formats::Formats::new().inputs;
+    pub fn job(&self, files: &[String], options: &JobOptions) -> Result<Json> {
+        let formats = options.formats()?.inputs;
         let by_name = |file: &String| {
             let format = formats.by_extension(file).map_or("json".to_owned(), |format| format.name.clone());
             Some(format).filter(|format| file != "-" && format != "text")
@@ -51,7 +51,7 @@ impl Reading {
     }
 
     pub fn plan(&self, files: &[String], options: &JobOptions, session: &Session) -> Result<Plan> {
-        let plan = Job::from_json(self.job(files)?, options)?.plan(session.wiring())?;
+        let plan = Job::from_json(self.job(files, options)?, options)?.plan(session.wiring())?;
         if !plan.reads_json() {
             return Err(Error::job(
                 "this command reads JSON; other members of an archive need a job file, or --members",

@@ -14,7 +14,7 @@ use crate::plugins::{Entry, Registry, Role};
 pub fn job_schema(registry: &Registry) -> Json {
     let mut schema = schemars::schema_for!(JobFile).to_value();
     let definitions = &mut schema["$defs"];
-    let formats = Formats::new();
+    let formats = Formats::new(registry);
     for (table, role) in [("Step", Role::Step), ("Input", Role::Input), ("Output", Role::Output)] {
         let mut plain = definitions[table].take();
         let mut choices = Vec::new();

@@ -33,7 +33,7 @@ fn open(arguments: &DatabaseArgs, options: &JobOptions, session: &Session) -> Re
     let name = &arguments.database;
     // A SQLite file may have any extension.
     let format = std::path::Path::new(name).is_file().then_some("sqlite");
-    let destination = Destination::of(name, format, &arguments.output_options)?;
+    let destination = Destination::of(name, format, &arguments.output_options, options)?;
     let database = destination.database(options, session)?;
     database.ok_or_else(|| Error::job("a database is a .sqlite file or a postgresql:// URL"))
 }

@@ -9,10 +9,12 @@ mod csv;
 mod joined_files;
 mod json;
 mod parquet;
+mod plugin;
 mod text;
 
 use crate::input::InputFormats;
 use crate::output::OutputFormats;
+use crate::plugins::Registry;
 
 /// The formats that one job can use.
 #[derive(Default)]
@@ -22,7 +24,7 @@ pub struct Formats {
 }
 
 impl Formats {
-    pub fn new() -> Formats {
+    pub fn new(registry: &Registry) -> Formats {
         let mut formats = Formats::default();
         // Messages list them in this order.
         csv::add_to(&mut formats);
@@ -31,6 +33,7 @@ impl Formats {
         arrow::add_to(&mut formats);
         text::add_to(&mut formats);
         crate::output::formats::add_to(&mut formats.outputs);
+        plugin::add_to(&mut formats, registry);
         formats
     }
 }

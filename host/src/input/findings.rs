@@ -1,6 +1,6 @@
 //! What reading has passed over, which the user must hear of.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -17,6 +17,9 @@ const MOST_WARNINGS: usize = 10;
 #[derive(Default)]
 pub struct Findings {
     empty_rows: AtomicU64,
+    /// What a plugin's format has said of its files.
+    format_notes: Mutex<FirstMessages>,
+    format_warnings: Mutex<FirstMessages>,
     /// Each with its file's name, by which they are sorted, since threads find them in any order.
     broken_files: Mutex<Vec<String>>,
     /// By the file's place: the length of its one JSON value, which the first step that reads it validates.
@@ -42,7 +45,40 @@ impl Input {
     }
 }
 
+/// The first few messages in sorted order, so that it is the same few whichever thread finds which.
+#[derive(Default)]
+struct FirstMessages {
+    kept: BTreeSet<String>,
+    has_more: bool,
+}
+
+impl FirstMessages {
+    fn add(&mut self, message: String) {
+        self.kept.insert(message);
+        if self.kept.len() > MOST_WARNINGS {
+            self.kept.pop_last();
+            self.has_more = true;
+        }
+    }
+
+    fn to_vec(&self) -> Vec<String> {
+        let mut messages: Vec<String> = self.kept.iter().cloned().collect();
+        if self.has_more {
+            messages.push("the format has more to say of its files, which is left out".to_owned());
+        }
+        messages
+    }
+}
+
 impl Findings {
+    pub fn add_note(&self, note: String) {
+        lock(&self.format_notes).add(note);
+    }
+
+    pub fn add_warning(&self, warning: String) {
+        lock(&self.format_warnings).add(warning);
+    }
+
     pub fn count_empty_rows(&self, rows: u64) {
         if rows > 0 {
             self.empty_rows.fetch_add(rows, Ordering::Relaxed);
@@ -60,16 +96,20 @@ impl Findings {
     /// For an input that is read once more.
     pub fn reset(&self) {
         self.empty_rows.store(0, Ordering::Relaxed);
+        *lock(&self.format_notes) = FirstMessages::default();
+        *lock(&self.format_warnings) = FirstMessages::default();
         lock(&self.broken_files).clear();
         lock(&self.unchecked_files).clear();
     }
 
-    pub fn note(&self) -> Option<String> {
+    pub fn notes(&self) -> Vec<String> {
+        let mut notes = lock(&self.format_notes).to_vec();
         match self.empty_rows.load(Ordering::Relaxed) {
-            0 => None,
-            1 => Some("skipped 1 row of only empty cells".to_owned()),
-            rows => Some(format!("skipped {rows} rows of only empty cells")),
+            0 => {}
+            1 => notes.push("skipped 1 row of only empty cells".to_owned()),
+            rows => notes.push(format!("skipped {rows} rows of only empty cells")),
         }
+        notes
     }
 
     pub fn warnings(&self) -> Vec<String> {
@@ -79,6 +119,7 @@ impl Findings {
             let others = warnings.split_off(MOST_WARNINGS).len();
             warnings.push(format!("further files of several lines that count as one broken row: {others}"));
         }
+        warnings.extend(lock(&self.format_warnings).to_vec());
         warnings
     }
 }

@@ -9,8 +9,10 @@ use serde_json::Value as Json;
 use super::columns::{ColumnTypes, apply_types};
 use super::files::InputFiles;
 use super::supply::{OnePart, RowSupply};
+use crate::job::extension::extension;
 use crate::job::formats::{Format, FormatList};
 use crate::job::{Location, file};
+use crate::optional_plugins::OptionalPlugin;
 use crate::store::archive;
 use crate::{Control, Result};
 
@@ -29,6 +31,16 @@ pub trait InputFormat: Send + Sync {
     fn text_cells(&self, options: Json, place: &Location) -> Result<Option<Box<dyn TextCells>>> {
         let _ = (options, place);
         Ok(None)
+    }
+
+    /// What the `line` of a record's origin counts.
+    fn unit(&self) -> &str {
+        "line"
+    }
+
+    /// Whether the format can't tell a list of one item from the item, so that inference must take either.
+    fn implies_one_or_many(&self) -> bool {
+        false
     }
 }
 
@@ -100,6 +112,10 @@ impl InputFormats {
         }
         if let Some(format) = self.by_extension(name) {
             return Ok(format);
+        }
+        // Read as JSON, such a file would only be rejected as broken.
+        if let Some(plugin) = OptionalPlugin::format_named(&extension(name)) {
+            return Err(place.at("path").error(plugin.how_to_install()));
         }
         self.named(if name == "-" { "jsonl" } else { "json" }, place)
     }

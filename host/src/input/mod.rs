@@ -26,6 +26,7 @@ pub use columns::{ColumnNames, ColumnTypes, apply_types};
 pub use connector::Spot;
 pub use fed::{Batches, Feed};
 pub use files::{InputFiles, encoding_named};
+pub use findings::Findings;
 pub use format::{InputFormat, InputFormats, InputRequest, PlannedInput, RecordKind, TextCells};
 pub use incremental::{Memory, are_of_files, forgetting};
 use jsonmill_abi::Origin;
@@ -95,7 +96,7 @@ impl Input {
     /// What the user may not expect of how it is read, and what has been repaired so far.
     pub fn remarks(&self) -> Vec<String> {
         let mut remarks = self.notes.clone();
-        remarks.extend(self.findings.note());
+        remarks.extend(self.findings.notes());
         remarks.extend(self.repairs.iter().flat_map(|repairs| repairs.notes()));
         remarks
     }
@@ -121,6 +122,18 @@ impl Input {
             .map(|file| file.stamp.map(|found| found.bytes))
             .sum::<Option<u64>>()
             .filter(|_| self.spots.is_none())
+    }
+
+    /// Where a record stands, unless that is a line of a file.
+    pub fn spot_of(&self, origin: Origin) -> Option<Spot> {
+        if let Some(spots) = &self.spots {
+            return spots.of(origin);
+        }
+        let unit = self.format.as_ref()?.unit();
+        if unit == "line" || origin.line == 0 {
+            return None;
+        }
+        Some(Spot { part: self.file_of(origin)?.to_owned(), unit: unit.to_owned(), number: origin.line })
     }
 
     pub fn file_of(&self, origin: Origin) -> Option<&str> {

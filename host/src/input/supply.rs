@@ -6,7 +6,8 @@ use jsonmill_abi::Origin;
 use jsonmill_sdk::batch::{Array, Batch};
 
 use super::Context;
-use super::reading::{Stage, Taker, Turn};
+use super::reading::Taker;
+pub use super::reading::{Stage, Turn};
 use crate::Result;
 use crate::load::state::Positions;
 use crate::parallel::lock;

@@ -13,6 +13,7 @@ use serde_json::{Map, Value as Json};
 use super::extension::extension;
 use super::source::Location;
 use crate::Result;
+use crate::optional_plugins::OptionalPlugin;
 
 /// One direction of one format. `Code` is the trait that reads it, or the one that writes it.
 pub struct Format<Code: ?Sized> {
@@ -32,6 +33,16 @@ impl<Code: ?Sized> Format<Code> {
             name: name.to_owned(),
             extensions: extensions.iter().map(|&extension| extension.to_owned()).collect(),
             schema: Box::new(|| schemars::schema_for!(Options).to_value()),
+            code,
+        }
+    }
+
+    /// A plugin's format, whose keys are known only by their schema.
+    pub fn with_schema(name: &str, extensions: &[String], schema: Json, code: Box<Code>) -> Self {
+        Format {
+            name: name.to_owned(),
+            extensions: extensions.to_vec(),
+            schema: Box::new(move || schema.clone()),
             code,
         }
     }
@@ -91,6 +102,9 @@ impl<Code: ?Sized> FormatList<Code> {
     pub fn named(&self, name: &str, place: &Location) -> Result<Arc<Format<Code>>> {
         if let Some(format) = self.iter().find(|format| format.name == name) {
             return Ok(format.clone());
+        }
+        if let Some(plugin) = OptionalPlugin::format_named(name) {
+            return Err(place.at("format").error(plugin.how_to_install()));
         }
         let near = did_you_mean(name, self.iter().map(|format| &format.name));
         Err(place.at("format").error(format!("unknown format `{name}`{near}")))

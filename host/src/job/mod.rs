@@ -66,6 +66,11 @@ pub struct Job {
 }
 
 impl JobOptions {
+    /// Those of a command that has no job file.
+    pub(crate) fn formats(&self) -> Result<Formats> {
+        Ok(Formats::new(&self.registry(&[])?))
+    }
+
     /// Loads the plugins that these options, the job and the environment name.
     pub(crate) fn registry(&self, named_by_job: &[PathBuf]) -> Result<Registry> {
         let searched = crate::plugins::searched_paths();
@@ -153,7 +158,7 @@ impl Job {
         }
         set_aside.put_back(&mut file, &registry, &source.root())?;
         registry.offer_stores();
-        let formats = Formats::new();
+        let formats = Formats::new(&registry);
         check_format_keys(&mut file, &formats, &source.root())?;
         let identity = match &file.state {
             Some(state) => JobIdentity::State(state.name.clone()),

@@ -114,7 +114,7 @@ impl Commit {
     }
 
     /// The one transaction of a file that several outputs may share.
-    pub(super) fn join<T: Transaction>(
+    pub fn join<T: Transaction>(
         &mut self,
         address: &Address,
         begin: impl FnOnce() -> Result<T>,

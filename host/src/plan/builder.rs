@@ -9,7 +9,7 @@ use crate::id::PortId;
 use crate::job::Location;
 use crate::load::state::facts::Sources;
 use crate::parallel::lock;
-use crate::plugins::Entry;
+use crate::plugins::{Entry, Role};
 use crate::report::PluginReport;
 use crate::{Job, Result};
 
@@ -70,6 +70,13 @@ impl<'a> Builder<'a> {
         if !self.plan.plugins.contains(&used) {
             self.plan.plugins.push(used);
             self.plan.notes.extend(self.job.registry.note_on(entry));
+        }
+    }
+
+    /// As [`note_use_of`](Self::note_use_of), if the format is a plugin's.
+    pub fn note_use_of_format(&mut self, name: &str) {
+        if let Ok(entry) = self.job.registry.get(name, Role::Format) {
+            self.note_use_of(entry);
         }
     }
 

@@ -56,6 +56,9 @@ impl<'a> Builder<'a> {
         if standard_inputs.count() > 1 {
             return Err(place.at("path").error("standard input can be read only once"));
         }
+        if let Some(format) = &input.format {
+            self.note_use_of_format(&format.name);
+        }
         let mut port = Port::new(input.name.clone(), &input.name, input.schema.clone());
         port.record_columns.extend(options.record_column.clone());
         let port = self.plan.ports.push(port);

@@ -22,7 +22,7 @@ impl Plan {
 
     /// Where in a source plugin a row comes from, such as a partition and an offset.
     pub(crate) fn spot_of(&self, origin: Origin) -> Option<Spot> {
-        self.input_of(origin)?.spots.as_ref()?.of(origin)
+        self.input_of(origin)?.spot_of(origin)
     }
 
     pub(crate) fn file_of(&self, origin: Origin) -> Option<&str> {

@@ -61,6 +61,9 @@ impl Builder<'_> {
             outputs.push(Output::plan(&wanted, &job.formats.outputs)?);
         }
         for output in outputs {
+            if let Some((_, format)) = &output.declared {
+                self.note_use_of_format(format);
+            }
             if is_rehearsal && output.destination.is_remote {
                 let advice = if is_sink { ", which --effects would run" } else { "" };
                 self.plan.left_out.push(format!("the output {}{advice}", output.label()));

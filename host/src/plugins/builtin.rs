@@ -7,3 +7,6 @@ use {
 
 #[cfg(feature = "connectors")]
 use {jsonmill_http as _, jsonmill_kafka as _, jsonmill_postgres as _, jsonmill_s3 as _};
+
+/// Those that `--no-builtin-plugins` leaves, since jobs use them without naming a plugin of their own.
+pub const ALWAYS: &[&str] = &[jsonmill_run_if::NAME, jsonmill_xlsx::NAME];

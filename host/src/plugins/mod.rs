@@ -53,6 +53,7 @@ pub enum Role {
     Input,
     Output,
     Path,
+    Format,
 }
 
 impl Role {
@@ -62,6 +63,7 @@ impl Role {
             Role::Input => "an [[input]]",
             Role::Output => "an [[output]]",
             Role::Path => "a `path`, as its scheme",
+            Role::Format => "the `format` of an [[input]] or [[output]]",
         }
     }
 }
@@ -81,6 +83,7 @@ impl Entry {
             Kind::Source => Role::Input,
             Kind::Sink | Kind::Database => Role::Output,
             Kind::Store => Role::Path,
+            Kind::Format => Role::Format,
         }
     }
 
@@ -169,7 +172,8 @@ impl Registry {
     pub fn load(paths: PluginPaths, with_builtin: bool, python: Python) -> Result<Registry> {
         crate::secrets::listen_to(linked_library());
         let linked = Plugin::list(linked_library()).map_err(Error::job)?.into_iter();
-        let linked = linked.filter(|plugin| with_builtin || plugin.description.name == jsonmill_run_if::NAME);
+        let linked = linked
+            .filter(|plugin| with_builtin || builtin::ALWAYS.contains(&plugin.description.name.as_str()));
         let entries = linked.map(|plugin| Entry { plugin, library: None, precedence: Precedence::BuiltIn });
         let mut registry = Registry { entries: entries.collect(), python, ..Registry::default() };
         // A file is loaded only once, so the highest precedence comes first.

@@ -40,9 +40,9 @@ fn is_pipe(file: &str) -> bool {
     file == "-" || Path::new(file).metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
 }
 
-fn destination(arguments: &Tabulate) -> Result<Destination> {
+fn destination(arguments: &Tabulate, options: &JobOptions) -> Result<Destination> {
     let mut destination =
-        Destination::of(&arguments.output, arguments.format.as_deref(), &arguments.output_options)?;
+        Destination::of(&arguments.output, arguments.format.as_deref(), &arguments.output_options, options)?;
     let key = &arguments.shaping.key;
     if arguments.merge && !destination.is_database() {
         return Err(Error::job("--merge needs a database: -o takes a .sqlite file or a postgresql:// URL"));
@@ -89,7 +89,7 @@ impl Tabulation<'_> {
     /// The job, whose last step still lacks its tables.
     fn job(&self) -> Result<Json> {
         let arguments = self.arguments;
-        let mut job = arguments.reading.job(&arguments.files)?;
+        let mut job = arguments.reading.job(&arguments.files, &self.options)?;
         let column = job["input"][0]["column"].clone();
         let mut steps = Vec::new();
         if let Some(format) = &arguments.shaping.unwrap {
@@ -205,7 +205,7 @@ fn last_step(job: &mut Json) -> &mut Json {
 }
 
 pub fn tabulate(arguments: &Tabulate, options: JobOptions, session: &Session) -> Result<()> {
-    let destination = match destination(arguments) {
+    let destination = match destination(arguments, &options) {
         Ok(destination) => destination,
         // `--report` tells of this failure too.
         Err(error) => {

@@ -31,6 +31,8 @@ pub enum Stream {
 pub enum Decoding {
     /// UTF-8, without a byte order mark. Such a mark overrules the `encoding`.
     Text { encoding: Option<&'static Encoding>, repairer: Option<Repairer> },
+    /// The bytes as they are, from first to last.
+    Bytes,
     /// The bytes as they are, to be read in any order.
     BytesInAnyOrder,
 }

@@ -1,7 +1,6 @@
 //! The formats whose files hold several tables.
 
 mod sqlite;
-mod xlsx;
 
 use super::OutputFormats;
 use crate::job::formats::Format;
@@ -12,5 +11,4 @@ pub fn add_to(outputs: &mut OutputFormats) {
         &["sqlite", "sqlite3", "db"],
         Box::new(sqlite::SqliteOutput),
     ));
-    outputs.add(Format::new::<xlsx::XlsxOptions>("xlsx", &["xlsx"], Box::new(xlsx::XlsxOutput)));
 }

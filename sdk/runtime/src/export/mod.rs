@@ -1,8 +1,8 @@
 //! The plugin's side of the boundary: the library's one entry point, and the plugins behind it.
 
 mod clones;
-mod counted_sink;
 pub(crate) mod connectors;
+mod counted_sink;
 mod formats;
 mod guard;
 mod opener;
