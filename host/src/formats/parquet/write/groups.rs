@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use parquet::arrow::arrow_writer::ArrowColumnChunk;
+use parquet::basic::Compression;
 use parquet::file::reader::Length;
 use parquet::file::writer::SerializedFileWriter;
 
@@ -35,6 +36,7 @@ pub enum Encoded {
 
 pub struct Groups {
     pub writer: SerializedFileWriter<OutFile>,
+    compression: Compression,
     /// Of the row group that is next: by column.
     early: HashMap<usize, TextChunk>,
     /// Of that group: its first columns.
@@ -42,8 +44,8 @@ pub struct Groups {
 }
 
 impl Groups {
-    pub fn new(writer: SerializedFileWriter<OutFile>) -> Groups {
-        Groups { writer, early: HashMap::new(), chunks: Vec::new() }
+    pub fn new(writer: SerializedFileWriter<OutFile>, compression: Compression) -> Groups {
+        Groups { writer, compression, early: HashMap::new(), chunks: Vec::new() }
     }
 
     pub fn append(&mut self, encoded: Encoded) -> parquet::errors::Result<()> {
@@ -59,7 +61,9 @@ impl Groups {
             for (chunk, descriptor) in self.chunks.drain(..).zip(descriptors) {
                 match chunk {
                     Chunk::Arrow(chunk) => chunk.append_to_row_group(&mut group)?,
-                    Chunk::Text(chunk) => group.append_column(&chunk.bytes, chunk.describe(descriptor)?)?,
+                    Chunk::Text(chunk) => {
+                        group.append_column(&chunk.bytes, chunk.describe(descriptor, self.compression)?)?
+                    }
                 }
             }
             group.close()?;

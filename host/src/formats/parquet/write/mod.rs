@@ -1,6 +1,7 @@
 //! Parquet files. Each column of a row group is encoded on whichever thread is free. Text that needs no
 //! dictionary is encoded as it comes, so that most bytes never wait for their group.
 
+mod codec;
 mod groups;
 mod text;
 mod wide;
@@ -12,9 +13,9 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int64Type, TimestampMicrosecondType};
 use arrow_array::{Array, ArrayRef};
 use arrow_schema::{FieldRef, Schema};
+use codec::Codec;
 use groups::{Chunk, Encoded, Groups};
 use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowWriter, compute_leaves};
-use parquet::basic::Compression;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -34,6 +35,8 @@ use crate::{Error, Result};
 pub struct WriteOptions {
     /// `string` leaves out the mark for JSON, which some readers refuse.
     json_as: Option<JsonAs>,
+    /// How its pages are compressed. Default: `snappy`.
+    compression: Option<Codec>,
 }
 
 pub struct ParquetOutput;
@@ -41,7 +44,10 @@ pub struct ParquetOutput;
 impl OutputFormat for ParquetOutput {
     fn plan(&self, options: Json, wanted: &Wanted) -> Result<Planned> {
         let options: WriteOptions = wanted.place.read(options)?;
-        let parquet = Parquet { marks_json: options.json_as != Some(JsonAs::String) };
+        let parquet = Parquet {
+            marks_json: options.json_as != Some(JsonAs::String),
+            codec: options.compression.unwrap_or_default(),
+        };
         Ok(Planned::batches(wanted.choice()?, parquet))
     }
 }
@@ -56,6 +62,7 @@ const PAGE_BYTES: usize = 128 << 10;
 
 struct Parquet {
     marks_json: bool,
+    codec: Codec,
 }
 
 impl TableFormat for Parquet {
@@ -63,7 +70,7 @@ impl TableFormat for Parquet {
 
     fn write(&self, file: &TableFile, commit: &mut Commit) -> Result<()> {
         if file.table.columns.len() > MOST_DENSE_COLUMNS {
-            wide::write_wide(file, self.marks_json, commit)
+            wide::write_wide(file, self, commit)
         } else {
             write_table(self, file, commit)
         }
@@ -78,7 +85,7 @@ impl BatchFormat for Parquet {
     }
 
     fn start(&self, file: OutFile, layout: &Arc<Layout>, pool: &Arc<Pool>) -> Result<Box<dyn BatchFile>> {
-        Ok(Box::new(ParquetFile::new(file, layout.clone(), pool)?))
+        Ok(Box::new(ParquetFile::new(file, layout.clone(), self.codec, pool)?))
     }
 }
 
@@ -103,6 +110,7 @@ enum Waiting {
 struct Columns {
     layout: Arc<Layout>,
     properties: WriterProperties,
+    codec: Codec,
 }
 
 impl Columns {
@@ -121,7 +129,7 @@ impl Columns {
 
     fn encode_batches(&self, column: usize, batches: Vec<Vec<ArrayRef>>) -> Result<Chunk> {
         if let Some(text) = TextColumn::new(batches.iter().flatten()) {
-            return text.encode().map(Chunk::Text).map_err(Error::run);
+            return text.encode(self.codec).map(Chunk::Text).map_err(Error::run);
         }
         let joined = batches.into_iter().map(|parts| self.layout.join_column(column, &parts));
         self.encode(column, &joined.collect::<Result<Vec<_>>>()?)
@@ -153,9 +161,10 @@ fn seldom_repeat(arrays: &[ArrayRef]) -> bool {
 }
 
 impl ParquetFile {
-    fn new(file: OutFile, layout: Arc<Layout>, pool: &Arc<Pool>) -> Result<ParquetFile> {
+    fn new(file: OutFile, layout: Arc<Layout>, codec: Codec, pool: &Arc<Pool>) -> Result<ParquetFile> {
+        let compression = codec.for_library().map_err(Error::run)?;
         let mut properties = WriterProperties::builder()
-            .set_compression(Compression::SNAPPY)
+            .set_compression(compression)
             .set_data_page_size_limit(PAGE_BYTES)
             .set_dictionary_page_size_limit(DICTIONARY_BYTES);
         if layout.schema.fields().len() > MOST_DENSE_COLUMNS {
@@ -166,10 +175,10 @@ impl ParquetFile {
         let writer = ArrowWriter::try_new(file, layout.schema.clone(), Some(properties.clone()));
         let (writer, _) = writer.and_then(ArrowWriter::into_serialized_writer).map_err(Error::run)?;
         let append = |groups: &mut Groups, encoded| groups.append(encoded).map_err(Error::run);
-        let encoders = Encoders::new(Groups::new(writer), pool, append);
+        let encoders = Encoders::new(Groups::new(writer, compression), pool, append);
         Ok(ParquetFile {
             encoders,
-            columns: Arc::new(Columns { layout, properties }),
+            columns: Arc::new(Columns { layout, properties, codec }),
             waiting: Vec::new(),
             batches: 0,
         })
@@ -214,6 +223,7 @@ fn column_writer(
 
 impl BatchFile for ParquetFile {
     fn push(&mut self, batch: Parts) -> Result<()> {
+        let codec = self.columns.codec;
         for column in 0..self.columns.layout.schema.fields().len() {
             let parts = batch.column(column);
             if self.waiting.len() == column {
@@ -225,7 +235,7 @@ impl BatchFile for ParquetFile {
                 Waiting::Nothing => self.encoders.defer(bytes_of(&parts), move || {
                     let text = TextColumn::new(parts.iter())
                         .ok_or_else(|| Error::run("internal error: text has changed its type"))?;
-                    Ok(Encoded::Early { column, pages: text.encode_plain().map_err(Error::run)? })
+                    Ok(Encoded::Early { column, pages: text.encode_plain(codec).map_err(Error::run)? })
                 }),
             }
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jsonmill_sdk::Value;
 
-use super::ParquetFile;
+use super::{Parquet, ParquetFile};
 use crate::Result;
 use crate::arrow::Layout;
 use crate::output::Commit;
@@ -30,10 +30,13 @@ impl Sparse {
     }
 }
 
-pub fn write_wide(file: &TableFile, marks_json: bool, commit: &mut Commit) -> Result<()> {
-    let layout =
-        Layout::new(file.table.columns.iter().map(|(field, storage)| (field.name(), *storage)), marks_json);
-    let parquet = Box::new(ParquetFile::new(file.create()?, Arc::new(layout), &file.writing.pool)?);
+pub fn write_wide(file: &TableFile, format: &Parquet, commit: &mut Commit) -> Result<()> {
+    let layout = Layout::new(
+        file.table.columns.iter().map(|(field, storage)| (field.name(), *storage)),
+        format.marks_json,
+    );
+    let parquet =
+        Box::new(ParquetFile::new(file.create()?, Arc::new(layout), format.codec, &file.writing.pool)?);
     let end_group = |columns: &mut [Sparse], rows: u32| {
         for (column, sparse) in columns.iter_mut().map(std::mem::take).enumerate() {
             parquet.defer(sparse.packed.len(), move |columns| {
@@ -56,7 +59,8 @@ pub fn write_wide(file: &TableFile, marks_json: bool, commit: &mut Commit) -> Re
             rows += 1;
             if bytes >= WIDE_GROUP_BYTES || rows == WIDE_GROUP_ROWS {
                 end_group(&mut columns, rows);
-                (rows, bytes) = (0, 0);
+                rows = 0;
+                bytes = 0;
             }
             Ok(())
         })?;

@@ -40,7 +40,7 @@ impl TextChunk {
         self.pages.extend(later.pages);
     }
 
-    pub fn describe(&self, descriptor: ColumnDescPtr) -> Result<ColumnCloseResult> {
+    pub fn describe(&self, descriptor: ColumnDescPtr, compression: Compression) -> Result<ColumnCloseResult> {
         let mut offsets = OffsetIndexBuilder::new();
         let mut index = ColumnIndexBuilder::new(Type::BYTE_ARRAY);
         let mut kinds = Vec::<PageEncodingStats>::new();
@@ -64,7 +64,7 @@ impl TextChunk {
         let sum = |of: fn(&PageFacts) -> usize| self.pages.iter().map(of).sum::<usize>() as u64;
         let bounds = self.pages.iter().filter_map(|page| page.bounds.clone()).reduce(Bounds::around_both);
         let metadata = ColumnChunkMetaData::builder(descriptor)
-            .set_compression(Compression::SNAPPY)
+            .set_compression(compression)
             .set_encodings(kinds.iter().map(|kind| kind.encoding).chain([Encoding::RLE]).collect())
             .set_page_encoding_stats(kinds)
             .set_num_values(sum(|page| page.rows) as i64)

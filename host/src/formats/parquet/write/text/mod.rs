@@ -18,6 +18,7 @@ use parquet::basic::Encoding;
 use parquet::errors::Result;
 
 use super::PAGE_BYTES;
+use super::codec::Codec;
 
 /// What it writes goes by the values, and not by how they are divided.
 pub struct TextColumn<'a> {
@@ -35,17 +36,17 @@ impl<'a> TextColumn<'a> {
         Dictionary::of(&self.parts).is_hopeless()
     }
 
-    pub fn encode(&self) -> Result<TextChunk> {
-        self.encode_with(&Dictionary::of(&self.parts))
+    pub fn encode(&self, codec: Codec) -> Result<TextChunk> {
+        self.encode_with(&Dictionary::of(&self.parts), codec)
     }
 
     /// Without a dictionary, so that it can follow other rows.
-    pub fn encode_plain(&self) -> Result<TextChunk> {
-        self.encode_with(&Dictionary::default())
+    pub fn encode_plain(&self, codec: Codec) -> Result<TextChunk> {
+        self.encode_with(&Dictionary::default(), codec)
     }
 
-    fn encode_with(&self, dictionary: &Dictionary<'a>) -> Result<TextChunk> {
-        let mut pages = Pages::new(self.plain_bytes() / 2);
+    fn encode_with(&self, dictionary: &Dictionary<'a>, codec: Codec) -> Result<TextChunk> {
+        let mut pages = Pages::new(self.plain_bytes() / 2, codec)?;
         dictionary.write(&mut pages)?;
         self.write_plain(dictionary.rows(), &mut pages)?;
         pages.finish()
@@ -91,9 +92,11 @@ fn the_index_gives_each_pages_place_extremes_and_nulls() {
     let array = StringArray::from_iter((0..4 * PAGE_ROWS).map(text));
     let [first, second, third] =
         [0..33_333, 33_333..70_000, 70_000..array.len()].map(|rows| array.slice(rows.start, rows.len()));
-    let mut chunk = TextColumn { parts: vec![&first, &second] }.encode().unwrap();
-    chunk.append(TextColumn { parts: vec![&third] }.encode_plain().unwrap());
-    let closed = chunk.describe(SchemaDescriptor::new(schema.into()).column(0)).unwrap();
+    let mut chunk = TextColumn { parts: vec![&first, &second] }.encode(Codec::Snappy).unwrap();
+    chunk.append(TextColumn { parts: vec![&third] }.encode_plain(Codec::Snappy).unwrap());
+    let closed = chunk
+        .describe(SchemaDescriptor::new(schema.into()).column(0), Codec::Snappy.for_library().unwrap())
+        .unwrap();
     let Some(ColumnIndexMetaData::BYTE_ARRAY(index)) = closed.column_index else { panic!("no index") };
     let offsets = closed.offset_index.unwrap();
     let mut end = chunk.bytes.len() as i64;
@@ -105,7 +108,8 @@ fn the_index_gives_each_pages_place_extremes_and_nulls() {
         assert_eq!(index.max_value(page), texts.iter().flatten().max().map(String::as_bytes));
         assert_eq!(index.null_count(page), Some(texts.iter().filter(|text| text.is_none()).count() as i64));
         assert_eq!(place.offset + i64::from(place.compressed_page_size), end);
-        (end, end_row) = (place.offset, place.first_row_index as usize);
+        end = place.offset;
+        end_row = place.first_row_index as usize;
     }
     assert_eq!((end, end_row), (closed.metadata.data_page_offset(), 0));
 }

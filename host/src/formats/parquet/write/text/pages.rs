@@ -9,6 +9,7 @@ use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use super::chunk::{PageFacts, Stretches, TextChunk};
 use super::extremes::Extremes;
 use super::packing;
+use crate::formats::parquet::write::codec::{Codec, PageCompressor};
 
 /// As the library has it.
 pub const PAGE_ROWS: usize = 20_000;
@@ -28,8 +29,13 @@ pub struct DataPage<'a> {
 
 impl DataPage<'_> {
     pub fn new(encoding: Encoding) -> Self {
-        let (extremes, null_rows) = Default::default();
-        DataPage { encoding, bytes: vec![0; HEADROOM], extremes, rows: 0, null_rows }
+        DataPage {
+            encoding,
+            bytes: vec![0; HEADROOM],
+            extremes: Extremes::default(),
+            rows: 0,
+            null_rows: Vec::new(),
+        }
     }
 
     #[inline(always)]
@@ -66,22 +72,21 @@ impl DataPage<'_> {
     fn clear(&mut self) {
         self.bytes.truncate(HEADROOM);
         self.null_rows.clear();
-        (self.rows, self.extremes) = Default::default();
+        self.rows = 0;
+        self.extremes = Extremes::default();
     }
 }
 
 pub struct Pages {
     written: TrackedWrite<Vec<u8>>,
     facts: Vec<PageFacts>,
-    encoder: snap::raw::Encoder,
-    /// Never shortened, so that it is filled only once.
-    compressed: Vec<u8>,
+    compressor: PageCompressor,
 }
 
 impl Pages {
-    pub fn new(expected_bytes: usize) -> Pages {
+    pub fn new(expected_bytes: usize, codec: Codec) -> Result<Pages> {
         let written = TrackedWrite::new(Vec::with_capacity(expected_bytes));
-        Pages { written, facts: Vec::new(), encoder: snap::raw::Encoder::new(), compressed: Vec::new() }
+        Ok(Pages { written, facts: Vec::new(), compressor: PageCompressor::new(codec)? })
     }
 
     /// It must be the first page.
@@ -114,9 +119,7 @@ impl Pages {
 
     /// Gives the facts of a page without rows.
     fn write(&mut self, plain: &[u8], page: impl FnOnce(Bytes) -> Page) -> Result<PageFacts> {
-        self.compressed.resize(self.compressed.len().max(snap::raw::max_compress_len(plain.len())), 0);
-        let length = self.encoder.compress(plain, &mut self.compressed)?;
-        let page = page(Bytes::copy_from_slice(&self.compressed[..length]));
+        let page = page(Bytes::copy_from_slice(self.compressor.compress(plain)?));
         let page_type = page.page_type();
         let encoding = page.encoding();
         let place = SerializedPageWriter::new(&mut self.written)
