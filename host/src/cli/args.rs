@@ -327,7 +327,7 @@ pub struct Shaping {
 /// How a command without a job file reads its files.
 #[derive(Args)]
 pub struct Reading {
-    /// json, jsonl, json5 or json-seq [default: by the extension, or json]
+    /// Such as jsonl, csv, parquet or xml [default: by the extension, or json]
     #[arg(long, value_name = "FORMAT")]
     pub input_format: Option<String>,
     /// The files' encoding [default: UTF-8, or what a byte order mark says]

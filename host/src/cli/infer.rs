@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::args::{Infer, Reading, Shaping};
-use super::reading::for_flags;
+use super::reading::{CommandInput, for_flags};
 use super::{Session, print, tell};
 use crate::hen_file::Definitions;
 use crate::infer::{Inference, Wishes, graph};
@@ -43,7 +43,9 @@ pub fn infer(arguments: &Infer, options: &JobOptions, session: &Session) -> Resu
     let mut wishes = shaping.wishes(files, reading)?;
     wishes.old = extend.as_deref().map(Definitions::read).transpose()?;
     wishes.is_growing = extend.is_some();
-    let plan = reading.plan(files, options, session).map_err(for_flags)?;
+    let mut input = CommandInput::new(reading, files, options.clone()).map_err(for_flags)?;
+    let plan = input.plan(wishes.old.as_ref(), &work.options(), session).map_err(for_flags)?;
+    wishes.one_or_many |= plan.first_input().implies_one_or_many();
     let inference =
         Inference { plan: &plan, options: &work.options(), wishes: &wishes, skips_bad_records: false };
     let inferred = session.with_progress(plan.input_bytes(), true, || inference.tables(None));

@@ -18,6 +18,7 @@ mod session;
 mod signals;
 mod tables;
 mod tabulate;
+mod temporary;
 
 use std::io::Write;
 use std::process::ExitCode;

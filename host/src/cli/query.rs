@@ -9,6 +9,7 @@ use jsonmill_sdk::driver::{open_document, with_scanner};
 use jsonmill_sdk::{Conversion, Document};
 
 use super::args::Reading;
+use super::reading::CommandInput;
 use super::{Session, try_print};
 use crate::input::{Decoded, Taker};
 use crate::{Error, JobOptions, Plan, Result, RunOptions, input};
@@ -27,7 +28,9 @@ pub fn query(
     let path = if strict { Path::parse_strict(text) } else { Path::parse(text) };
     let path = path.map_err(|error| Error::job(format!("invalid path `{text}`: {error}")))?;
     let piped = ["-".to_owned()];
-    let plan = reading.plan(if files.is_empty() { &piped } else { files }, options, session)?;
+    let files = if files.is_empty() { &piped } else { files };
+    let mut command_input = CommandInput::new(reading, files, options.clone())?;
+    let plan = command_input.plan(None, &RunOptions::default(), session)?;
     let input = plan.first_input();
     let context = RunOptions::default().context(&plan);
     input.missing.clone().map_or(Ok(()), Err)?;

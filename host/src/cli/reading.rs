@@ -3,8 +3,13 @@
 use serde_json::{Value as Json, json};
 
 use super::args::Reading;
+use super::temporary::{is_pipe, temporary};
 use super::{Session, key_values};
-use crate::{Error, Job, JobOptions, Plan, Result};
+use crate::hen_file::Definitions;
+use crate::infer::unquoted_columns;
+use crate::input::RecordKind;
+use crate::store::Staged;
+use crate::{Error, Job, JobOptions, Plan, Result, RunOptions};
 
 pub const REJECTS_ADVICE: &str = "to set such records aside and go on, add --rejects FILE";
 
@@ -25,39 +30,115 @@ impl Reading {
         let options = ["file_column", "line_column", "record_column"];
         Ok(options.iter().filter_map(|option| input[option].as_str()).map(str::to_owned).collect())
     }
+}
 
-    /// A job that reads the files as JSON.
-    pub fn job(&self, files: &[String], options: &JobOptions) -> Result<Json> {
+/// The files of a command, as an input that gives one column of JSON.
+pub struct CommandInput<'a> {
+    reading: &'a Reading,
+    files: &'a [String],
+    /// The `[[input]]`.
+    keys: Json,
+    /// Those of the command, and the copies of its pipes.
+    pub options: JobOptions,
+    copies: Vec<Staged>,
+    /// The files are known to hold documents. Those in an archive are not, until it has been listed.
+    has_documents: bool,
+}
+
+impl<'a> CommandInput<'a> {
+    pub fn new(reading: &'a Reading, files: &'a [String], options: JobOptions) -> Result<CommandInput<'a>> {
         let formats = options.formats()?.inputs;
-        let by_name = |file: &String| {
-            let format = formats.by_extension(file).map_or("json".to_owned(), |format| format.name.clone());
-            Some(format).filter(|format| file != "-" && format != "text")
+        let mut keys = reading.input(files)?;
+        // People pipe JSON in, and save it as .txt.
+        let is_taken_for_json = |file: &String| {
+            file == "-"
+                || formats.by_extension(file).is_some_and(|format| format.record_kind() == RecordKind::Line)
         };
-        let mut input = self.input(files)?;
-        if input["format"].is_null() && files.iter().any(|file| by_name(file).is_none()) {
-            input["format"] = "json".into();
+        if keys["format"].is_null() && files.iter().any(is_taken_for_json) {
+            keys["format"] = "json".into();
         }
-        let format = input["format"].as_str().map(str::to_owned);
-        if let Some(other) =
-            format.or(files.first().and_then(by_name)).filter(|format| !format.starts_with("json"))
-        {
-            return Err(Error::job(format!(
-                "this command reads JSON; {other} needs a job file, or set --input-format"
-            )));
+        let place = crate::job::Source::default();
+        let input: crate::job::file::Input = place.root().read(keys.clone())?;
+        let mut has_documents = true;
+        for file in files {
+            let is_known = input.format.is_some() || !formats.is_archive(file, &input);
+            has_documents &= is_known
+                && formats.of_file(file, &input, &place.root())?.record_kind() == RecordKind::Document;
         }
-        let limits: serde_json::Map<_, _> =
-            self.limits.iter().map(|(name, value)| (name.clone(), value.as_str().into())).collect();
-        Ok(json!({ "input": [input], "limits": limits }))
+        Ok(CommandInput { reading, files, keys, options, copies: Vec::new(), has_documents })
     }
 
-    pub fn plan(&self, files: &[String], options: &JobOptions, session: &Session) -> Result<Plan> {
-        let plan = Job::from_json(self.job(files, options)?, options)?.plan(session.wiring())?;
-        if !plan.reads_json() {
-            return Err(Error::job(
-                "this command reads JSON; other members of an archive need a job file, or --members",
-            ));
+    /// The job so far. It gives JSON only after [`settle`](Self::settle) or [`plan`](Self::plan).
+    pub fn job(&self) -> Json {
+        let limits: serde_json::Map<_, _> =
+            self.reading.limits.iter().map(|(name, value)| (name.clone(), value.as_str().into())).collect();
+        json!({ "input": [self.keys], "limits": limits })
+    }
+
+    /// Lets the files be read more than once, which a pipe doesn't allow.
+    pub fn copy_pipes(&mut self) -> Result<()> {
+        for file in self.files.iter().filter(|file| is_pipe(file)) {
+            if self.options.shipped.iter().any(|(copied, _)| copied == file) {
+                continue;
+            }
+            let (staged, path) = match file.as_str() {
+                "-" => temporary(std::io::stdin())?,
+                pipe => temporary(std::fs::File::open(pipe).map_err(|error| Error::reading(pipe, error))?)?,
+            };
+            self.copies.push(staged);
+            self.options.shipped.push((file.clone(), path.into()));
         }
-        Ok(plan)
+        Ok(())
+    }
+
+    /// As [`plan`](Self::plan), for a command that needs only the [`job`](Self::job).
+    pub fn settle(
+        &mut self,
+        defined: Option<&Definitions>,
+        run: &RunOptions,
+        session: &Session,
+    ) -> Result<()> {
+        if !self.has_documents {
+            self.plan(defined, run, session)?;
+        }
+        Ok(())
+    }
+
+    /// Plans the input alone. Each row of a table becomes an object, and CSV is read once first to find its numbers.
+    /// `defined` are the definitions that the records will have to fit.
+    pub fn plan(
+        &mut self,
+        defined: Option<&Definitions>,
+        run: &RunOptions,
+        session: &Session,
+    ) -> Result<Plan> {
+        if self.has_documents {
+            return self.plan_as(self.keys.clone(), session);
+        }
+        self.copy_pipes()?;
+        let given = self.reading.input(self.files)?;
+        let mut table_keys = self.keys.clone();
+        table_keys["as_json"] = Json::Null;
+        table_keys["unquoted"] = Json::Null;
+        let table = self.plan_as(table_keys, session)?;
+        let format = table.first_input().format.clone();
+        if format.as_ref().is_some_and(|format| format.record_kind() == RecordKind::Document) {
+            return Ok(table);
+        }
+        self.keys["as_json"] = true.into();
+        if given["unquoted"].is_null() && format.is_some_and(|format| format.has_text_cells()) {
+            let typed: Vec<String> =
+                given["types"].as_object().into_iter().flat_map(|types| types.keys()).cloned().collect();
+            let unquoted = unquoted_columns(&table, run, &typed, defined)?;
+            self.keys["unquoted"] = if unquoted.is_empty() { Json::Null } else { unquoted.into() };
+        }
+        self.plan_as(self.keys.clone(), session)
+    }
+
+    fn plan_as(&self, keys: Json, session: &Session) -> Result<Plan> {
+        let mut job = self.job();
+        job["input"][0] = keys;
+        Job::from_json(job, &self.options)?.plan(session.wiring())
     }
 }
 

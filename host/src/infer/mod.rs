@@ -2,6 +2,7 @@
 
 mod graph;
 mod known;
+mod literals;
 mod maps;
 mod naming;
 mod observer;
@@ -13,6 +14,7 @@ use std::collections::BTreeMap;
 
 pub use graph::graph;
 use jsonmill_sdk::{JsonText, Value};
+pub use literals::unquoted_columns;
 pub use naming::{Marks, Naming, Neighbours, Verdict};
 use observer::Observer;
 use records::{Census, Group, Records};

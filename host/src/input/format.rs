@@ -26,11 +26,16 @@ pub trait InputFormat: Send + Sync {
     /// Reads the format's own `options`, and finds the columns. It may read the start of each file, but no row.
     fn plan(&self, options: Json, request: &InputRequest) -> Result<PlannedInput>;
 
-    /// For a format whose cells are all text: how its `options` read one. A replay needs that for the cells which
+    /// Under [`has_text_cells`](Self::has_text_cells): how its `options` read one. A replay needs that for the cells which
     /// it has kept.
     fn text_cells(&self, options: Json, place: &Location) -> Result<Option<Box<dyn TextCells>>> {
         let _ = (options, place);
         Ok(None)
+    }
+
+    /// Whether all cells are text, so that a command has to find their types.
+    fn has_text_cells(&self) -> bool {
+        false
     }
 
     /// What the `line` of a record's origin counts.

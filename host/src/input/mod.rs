@@ -13,6 +13,7 @@ mod findings;
 mod fingerprint;
 mod format;
 mod incremental;
+mod json_rows;
 mod plan;
 mod reading;
 mod replayed;
@@ -29,6 +30,7 @@ pub use files::{InputFiles, encoding_named};
 pub use findings::Findings;
 pub use format::{InputFormat, InputFormats, InputRequest, PlannedInput, RecordKind, TextCells};
 pub use incremental::{Memory, are_of_files, forgetting};
+pub use json_rows::Literal;
 use jsonmill_abi::Origin;
 use jsonmill_sdk::batch::{Array, Schema};
 use jsonmill_sdk::{Settings, Type, Value};
@@ -78,6 +80,8 @@ pub struct Input {
     file_ends: Vec<Option<fingerprint::FileEnd>>,
     /// What the state should learn of the files that an earlier run has read.
     pub amendments: crate::load::state::Amendments,
+    /// If its rows are given as JSON objects.
+    json_rows: Option<json_rows::JsonRows>,
     /// The last of the fixed columns.
     origin_columns: Vec<OriginColumn>,
 }
@@ -109,6 +113,10 @@ impl Input {
 
     pub fn numbers_rows(&self) -> bool {
         !self.origin_columns.is_empty()
+    }
+
+    pub fn implies_one_or_many(&self) -> bool {
+        self.format.as_ref().is_some_and(|format| format.implies_one_or_many())
     }
 
     pub fn is_pipe(&self) -> bool {

@@ -8,8 +8,9 @@ use jsonmill_sdk::{Field, Settings};
 use super::connector::PluginSource;
 use super::files::InputFiles;
 use super::find::{list_files, unpack_archives};
-use super::format::{InputFormats, InputRequest, PlannedInput};
+use super::format::{InputFormats, InputRequest, PlannedInput, RecordKind};
 use super::incremental::Listing;
+use super::json_rows::JsonRows;
 use super::shared_keys::SharedKeys;
 use super::supply::OnePart;
 use super::{Feed, Input, Memory, OriginColumn};
@@ -70,6 +71,7 @@ impl Input {
         input.schema = planned.schema;
         input.source = planned.supply;
         input.notes = planned.notes;
+        input.plan_json_rows(options, place)?;
         input.add_origin_columns(options, place)?;
         Ok(input)
     }
@@ -95,6 +97,7 @@ impl Input {
             spots: None,
             file_ends: Vec::new(),
             amendments: Default::default(),
+            json_rows: None,
             origin_columns: Vec::new(),
         }
     }
@@ -188,6 +191,23 @@ impl Input {
         }
         self.format = Some(format);
         Ok(planned)
+    }
+
+    fn plan_json_rows(&mut self, options: &file::Input, place: &Location) -> Result<()> {
+        if options.as_json != Some(true) {
+            if options.unquoted.is_some() {
+                return Err(place.at("unquoted").error("`unquoted` needs `as_json = true`"));
+            }
+            return Ok(());
+        }
+        let gives_documents =
+            self.format.as_ref().is_some_and(|format| format.record_kind() == RecordKind::Document);
+        if !gives_documents {
+            self.json_rows =
+                Some(JsonRows::plan(&self.schema, options.unquoted.as_deref().unwrap_or_default(), place)?);
+            self.schema = JsonRows::schema();
+        }
+        Ok(())
     }
 
     fn add_origin_columns(&mut self, options: &file::Input, place: &Location) -> Result<()> {

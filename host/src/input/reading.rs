@@ -152,6 +152,9 @@ impl Turn<'_> {
         let input = self.reading.input;
         let first = Origin { input: input.id.index() as u32, file: self.part, record: before + 1, line: 0 };
         let mut decoded = records.decode(first);
+        if let Some(json_rows) = &input.json_rows {
+            json_rows.apply(&mut decoded, &self.context().settings);
+        }
         if let Some(Batch { origins, columns }) = &mut decoded.batch {
             let own = input.schema.fields.len() - input.origin_columns.len();
             columns.splice(own..own, input.origin_columns.iter().map(|added| added.column(input, origins)));

@@ -59,9 +59,12 @@ impl Input {
             |name: &String| Listed { address: Address::of_copy(name.clone(), PathBuf::new()), stamp: None };
         self.files = kept.files.iter().map(|(name, _)| entry(name)).collect();
 
-        let keys = SharedKeys::of(options, place)?;
+        let mut keys = SharedKeys::default();
         let mut text_cells = None;
-        if options.r#use.is_none() {
+        // Rows that were made into JSON have been kept as that, so their format's options are done with.
+        let was_made_json = self.json_rows.take().is_some();
+        if options.r#use.is_none() && !was_made_json {
+            keys = SharedKeys::of(options, place)?;
             let format = around.formats.of_file(&kept.files[0].0, options, place)?;
             text_cells =
                 format.text_cells(around.formats.options_for(&format, &options.options, place)?, place)?;

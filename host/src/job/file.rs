@@ -60,6 +60,10 @@ pub struct Input {
     pub allow_empty: Option<bool>,
     /// The files to read in a zip or tar archive, such as `*.json`. Default: all that aren't hidden.
     pub members: Option<String>,
+    /// Give each row of a table as one JSON object, in the column `json`. Documents stay as they are.
+    pub as_json: Option<bool>,
+    /// With `as_json`: the text columns in which a plain number, `true` or `false` goes without quotes.
+    pub unquoted: Option<Vec<String>>,
     // The keys of its format, or of its plugin.
     #[serde(flatten)]
     pub options: Map<String, Json>,

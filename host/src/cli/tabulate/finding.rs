@@ -6,7 +6,7 @@ use super::super::args::Tabulate;
 use super::super::destination::Destination;
 use super::super::tell;
 use super::survey::Survey;
-use super::{Tabulation, is_pipe, keeps_tables, revise, temporary};
+use super::{Tabulation, keeps_tables, revise};
 use crate::cli::reading::REJECTS_ADVICE;
 use crate::hen_file::Definitions;
 use crate::infer::{Inference, Inferred, Neighbours, Wishes};
@@ -28,26 +28,10 @@ pub struct Tables {
 }
 
 impl<'a> Tabulation<'a> {
-    /// Inferring reads the data once more, which a pipe doesn't allow.
-    fn copy_pipes(&mut self) -> Result<()> {
-        for file in self.arguments.files.iter().filter(|file| is_pipe(file)) {
-            if self.options.shipped.iter().any(|(copied, _)| copied == file) {
-                continue;
-            }
-            let (staged, path) = match file.as_str() {
-                "-" => temporary(std::io::stdin()),
-                pipe => temporary(std::fs::File::open(pipe).map_err(|error| Error::reading(pipe, error))?),
-            }?;
-            self.temporaries.push(staged);
-            self.options.shipped.push((file.clone(), path.into()));
-        }
-        Ok(())
-    }
-
     fn survey(&self) -> Result<Option<Survey<'a>>> {
         let extends = keeps_tables(&self.destination.output);
         let survey = |destination: &Destination| {
-            let database = destination.database(&self.options, self.session)?;
+            let database = destination.database(&self.input.options, self.session)?;
             database.map(|database| Survey::new(database, self.destination, extends)).transpose()
         };
         if !self.arguments.print_job || self.destination.format.is_some() {
@@ -62,10 +46,15 @@ impl<'a> Tabulation<'a> {
         })
     }
 
-    fn infer(&mut self, wishes: &Wishes, neighbours: Option<&dyn Neighbours>) -> Result<Option<Inferred>> {
-        let Tabulate { files, reading, work, telling, rejects, .. } = self.arguments;
-        self.copy_pipes()?;
-        let plan = reading.plan(files, &self.options, self.session)?;
+    fn infer(
+        &mut self,
+        wishes: &mut Wishes,
+        neighbours: Option<&dyn Neighbours>,
+    ) -> Result<Option<Inferred>> {
+        let Tabulate { work, telling, rejects, .. } = self.arguments;
+        self.input.copy_pipes()?;
+        let plan = self.input.plan(wishes.old.as_ref(), &work.options(), self.session)?;
+        wishes.one_or_many |= plan.first_input().implies_one_or_many();
         let inference =
             Inference { plan: &plan, options: &work.options(), wishes, skips_bad_records: rejects.is_some() };
         let advise = |error: Error| match error.message.contains(", line ")
@@ -102,7 +91,7 @@ impl<'a> Tabulation<'a> {
             notes: Vec::new(),
             warnings: Vec::new(),
         };
-        let Some(inferred) = self.infer(&wishes, survey.as_ref().map(|survey| survey as _))? else {
+        let Some(inferred) = self.infer(&mut wishes, survey.as_ref().map(|survey| survey as _))? else {
             return Ok(tables);
         };
         let Inferred { mut definitions, naming, mut notes, warnings } = inferred;
@@ -144,9 +133,10 @@ impl<'a> Tabulation<'a> {
         Ok(Tables { definitions: Some(definitions), notes, warnings, ..tables })
     }
 
-    fn given_tables(&self, file: &str) -> Result<Tables> {
+    fn given_tables(&mut self, file: &str) -> Result<Tables> {
         let arguments = self.arguments;
         let mut definitions = Definitions::read(file)?;
+        self.input.settle(Some(&definitions), &arguments.work.options(), self.session)?;
         let as_read = definitions.to_hen();
         definitions.keep_columns(&arguments.reading.added_columns()?)?;
         let is_as_read = definitions.to_hen() == as_read;

@@ -6,15 +6,13 @@ mod revise;
 mod summary;
 mod survey;
 
-use std::io::Write;
-use std::path::Path;
-
 use finding::Tables;
 use serde_json::{Value as Json, json};
 
 use super::args::Tabulate;
 use super::destination::Destination;
-use super::reading::{for_flags, respell_for_flags};
+use super::reading::{CommandInput, for_flags, respell_for_flags};
+use super::temporary::{is_pipe, temporary};
 use super::{Session, print, tell};
 use crate::load::revision::Revision;
 use crate::store::Staged;
@@ -22,23 +20,6 @@ use crate::{Error, Job, JobOptions, Plan, Report, Result};
 
 /// How often a run is planned again because another has changed the same definitions meanwhile.
 const MOST_ATTEMPTS: usize = 10;
-
-/// A named temporary file that a signal removes too.
-fn temporary(mut content: impl std::io::Read) -> Result<(Staged, String)> {
-    let (staged, mut file) = Staged::create(
-        "a temporary file",
-        &std::env::temp_dir().join(format!("jsonmill-{}", std::process::id())),
-    )?;
-    #[cfg(unix)]
-    file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600)).map_err(Error::spooling)?;
-    std::io::copy(&mut content, &mut file).and_then(|_| file.flush()).map_err(Error::spooling)?;
-    let path = staged.temporary.display().to_string();
-    Ok((staged, path))
-}
-
-fn is_pipe(file: &str) -> bool {
-    file == "-" || Path::new(file).metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
-}
 
 fn destination(arguments: &Tabulate, options: &JobOptions) -> Result<Destination> {
     let mut destination =
@@ -80,7 +61,7 @@ fn keeps_tables(output: &Json) -> bool {
 struct Tabulation<'a> {
     arguments: &'a Tabulate,
     destination: &'a Destination,
-    options: JobOptions,
+    input: CommandInput<'a>,
     session: &'a Session,
     temporaries: Vec<Staged>,
 }
@@ -89,7 +70,7 @@ impl Tabulation<'_> {
     /// The job, whose last step still lacks its tables.
     fn job(&self) -> Result<Json> {
         let arguments = self.arguments;
-        let mut job = arguments.reading.job(&arguments.files, &self.options)?;
+        let mut job = self.input.job();
         let column = job["input"][0]["column"].clone();
         let mut steps = Vec::new();
         if let Some(format) = &arguments.shaping.unwrap {
@@ -140,7 +121,8 @@ impl Tabulation<'_> {
                 job["output"][0]["min_rows"] = 1.into();
             }
         }
-        let job = Job { tabulated: Some(tables.tabulated.clone()), ..Job::from_json(job, &self.options)? };
+        let job =
+            Job { tabulated: Some(tables.tabulated.clone()), ..Job::from_json(job, &self.input.options)? };
         let mut plan = job.plan(self.session.wiring())?;
         plan.notes.extend(tables.notes.iter().cloned());
         plan.warnings.extend(tables.warnings.clone());
@@ -205,8 +187,12 @@ fn last_step(job: &mut Json) -> &mut Json {
 }
 
 pub fn tabulate(arguments: &Tabulate, options: JobOptions, session: &Session) -> Result<()> {
-    let destination = match destination(arguments, &options) {
-        Ok(destination) => destination,
+    let checked = destination(arguments, &options).and_then(|destination| {
+        let input = CommandInput::new(&arguments.reading, &arguments.files, options).map_err(for_flags)?;
+        Ok((destination, input))
+    });
+    let (destination, input) = match checked {
+        Ok(checked) => checked,
         // `--report` tells of this failure too.
         Err(error) => {
             return session
@@ -215,7 +201,7 @@ pub fn tabulate(arguments: &Tabulate, options: JobOptions, session: &Session) ->
         }
     };
     let mut tabulation =
-        Tabulation { arguments, destination: &destination, options, session, temporaries: Vec::new() };
+        Tabulation { arguments, destination: &destination, input, session, temporaries: Vec::new() };
     if arguments.print_job {
         return tabulation.print_job().map_err(for_flags);
     }

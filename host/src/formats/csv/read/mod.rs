@@ -85,6 +85,10 @@ impl InputFormat for CsvInput {
         Ok(PlannedInput { notes, ..PlannedInput::new(schema, supply) })
     }
 
+    fn has_text_cells(&self) -> bool {
+        true
+    }
+
     fn text_cells(&self, options: Json, place: &Location) -> Result<Option<Box<dyn TextCells>>> {
         Ok(Some(Box::new(CellRules::new(&place.read(options)?))))
     }
