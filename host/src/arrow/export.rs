@@ -3,6 +3,7 @@
 //! Values are copied into plain `Utf8` and primitive arrays. Wrapping our views would keep whole
 //! input buffers alive, and Spark and older readers don't take them.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -42,7 +43,7 @@ impl Storage {
     }
 }
 
-enum Column {
+enum ArrayMaker {
     Text(StringBuilder),
     Json(StringBuilder),
     Integer(Int64Builder),
@@ -53,21 +54,21 @@ enum Column {
     Timestamp(TimestampMicrosecondBuilder),
 }
 
-impl Column {
-    fn new(storage: Storage, rows: usize, text_bytes: usize) -> Column {
+impl ArrayMaker {
+    fn new(storage: Storage, rows: usize, text_bytes: usize) -> ArrayMaker {
         match storage {
-            Storage::As(Type::Json) => Column::Json(StringBuilder::with_capacity(rows, text_bytes)),
-            Storage::As(Type::Integer) => Column::Integer(Int64Builder::with_capacity(rows)),
-            Storage::As(Type::Number) => Column::Number(Float64Builder::with_capacity(rows)),
-            Storage::As(Type::Boolean) => Column::Boolean(BooleanBuilder::with_capacity(rows)),
-            Storage::As(Type::Date) => Column::Date(Date32Builder::with_capacity(rows)),
+            Storage::As(Type::Json) => ArrayMaker::Json(StringBuilder::with_capacity(rows, text_bytes)),
+            Storage::As(Type::Integer) => ArrayMaker::Integer(Int64Builder::with_capacity(rows)),
+            Storage::As(Type::Number) => ArrayMaker::Number(Float64Builder::with_capacity(rows)),
+            Storage::As(Type::Boolean) => ArrayMaker::Boolean(BooleanBuilder::with_capacity(rows)),
+            Storage::As(Type::Date) => ArrayMaker::Date(Date32Builder::with_capacity(rows)),
             Storage::As(Type::Timestamp) => {
-                Column::Timestamp(TimestampMicrosecondBuilder::with_capacity(rows).with_timezone("UTC"))
+                ArrayMaker::Timestamp(TimestampMicrosecondBuilder::with_capacity(rows).with_timezone("UTC"))
             }
-            Storage::As(_) => Column::Text(StringBuilder::with_capacity(rows, text_bytes)),
+            Storage::As(_) => ArrayMaker::Text(StringBuilder::with_capacity(rows, text_bytes)),
             Storage::Decimal(digits, scale) => {
                 let data_type = arrow_schema::DataType::Decimal128(digits, scale);
-                Column::Decimal(Decimal128Builder::with_capacity(rows).with_data_type(data_type), scale)
+                ArrayMaker::Decimal(Decimal128Builder::with_capacity(rows).with_data_type(data_type), scale)
             }
         }
     }
@@ -77,25 +78,27 @@ impl Column {
     fn push(&mut self, value: Value<'_>) -> usize {
         let scaled = |scale: i8| Decimal::parse(&value.text()?)?.to_scaled(scale.into());
         match (self, value) {
-            (Column::Text(builder), _) => {
+            (ArrayMaker::Text(builder), _) => {
                 let text = value.text();
                 builder.append_option(text.as_deref());
                 return CELL_BYTES + text.map_or(0, |text| text.len());
             }
-            (Column::Json(builder), Value::Json(json)) => {
+            (ArrayMaker::Json(builder), Value::Json(json)) => {
                 builder.append_value(json.as_str());
                 return CELL_BYTES + json.as_str().len();
             }
-            (Column::Json(builder), _) => builder.append_null(),
-            (Column::Integer(builder), _) => builder.append_option(value.to_i64()),
-            (Column::Number(builder), _) => builder.append_option(value.to_f64()),
-            (Column::Decimal(builder, scale), _) => builder.append_option(scaled(*scale)),
-            (Column::Boolean(builder), Value::Boolean(value)) => builder.append_value(value),
-            (Column::Boolean(builder), _) => builder.append_option(value.text().map(|text| text == "true")),
-            (Column::Date(builder), Value::Date(days)) => builder.append_value(days),
-            (Column::Date(builder), _) => builder.append_null(),
-            (Column::Timestamp(builder), Value::Timestamp(micros)) => builder.append_value(micros),
-            (Column::Timestamp(builder), _) => builder.append_null(),
+            (ArrayMaker::Json(builder), _) => builder.append_null(),
+            (ArrayMaker::Integer(builder), _) => builder.append_option(value.to_i64()),
+            (ArrayMaker::Number(builder), _) => builder.append_option(value.to_f64()),
+            (ArrayMaker::Decimal(builder, scale), _) => builder.append_option(scaled(*scale)),
+            (ArrayMaker::Boolean(builder), Value::Boolean(value)) => builder.append_value(value),
+            (ArrayMaker::Boolean(builder), _) => {
+                builder.append_option(value.text().map(|text| text == "true"))
+            }
+            (ArrayMaker::Date(builder), Value::Date(days)) => builder.append_value(days),
+            (ArrayMaker::Date(builder), _) => builder.append_null(),
+            (ArrayMaker::Timestamp(builder), Value::Timestamp(micros)) => builder.append_value(micros),
+            (ArrayMaker::Timestamp(builder), _) => builder.append_null(),
         }
         CELL_BYTES
     }
@@ -103,16 +106,16 @@ impl Column {
     /// The column must have just this one's type.
     fn push_rows(&mut self, column: &Array, rows: Range<usize>) {
         match (&mut *self, &column.0.values) {
-            (Column::Integer(builder), Values::Int64(values)) if column.0.validity.is_empty() => {
+            (ArrayMaker::Integer(builder), Values::Int64(values)) if column.0.validity.is_empty() => {
                 builder.append_slice(&values[rows])
             }
-            (Column::Number(builder), Values::Float64(values)) if column.0.validity.is_empty() => {
+            (ArrayMaker::Number(builder), Values::Float64(values)) if column.0.validity.is_empty() => {
                 builder.append_slice(&values[rows])
             }
-            (Column::Boolean(builder), Values::Bits(bits)) if column.0.validity.is_empty() => {
+            (ArrayMaker::Boolean(builder), Values::Bits(bits)) if column.0.validity.is_empty() => {
                 builder.append_slice(&Vec::from_iter(rows.map(|row| bits[row / 8] >> (row % 8) & 1 != 0)))
             }
-            (Column::Text(builder), _) => {
+            (ArrayMaker::Text(builder), _) => {
                 for row in rows {
                     match column.raw(row) {
                         Raw::Text(text) => builder.append_value(text),
@@ -120,35 +123,39 @@ impl Column {
                     }
                 }
             }
-            _ => rows.for_each(|row| _ = self.push(column.get(row))),
+            _ => {
+                for row in rows {
+                    self.push(column.get(row));
+                }
+            }
         }
     }
 
     /// The array must be of this column's own making.
     fn extend(&mut self, array: &ArrayRef) -> Result<()> {
         match self {
-            Column::Text(builder) | Column::Json(builder) => {
+            ArrayMaker::Text(builder) | ArrayMaker::Json(builder) => {
                 builder.append_array(array.as_string()).map_err(Error::run)?
             }
-            Column::Integer(builder) => builder.append_array(array.as_primitive()),
-            Column::Number(builder) => builder.append_array(array.as_primitive()),
-            Column::Decimal(builder, _) => builder.append_array(array.as_primitive()),
-            Column::Boolean(builder) => builder.append_array(array.as_boolean()),
-            Column::Date(builder) => builder.append_array(array.as_primitive()),
-            Column::Timestamp(builder) => builder.append_array(array.as_primitive()),
+            ArrayMaker::Integer(builder) => builder.append_array(array.as_primitive()),
+            ArrayMaker::Number(builder) => builder.append_array(array.as_primitive()),
+            ArrayMaker::Decimal(builder, _) => builder.append_array(array.as_primitive()),
+            ArrayMaker::Boolean(builder) => builder.append_array(array.as_boolean()),
+            ArrayMaker::Date(builder) => builder.append_array(array.as_primitive()),
+            ArrayMaker::Timestamp(builder) => builder.append_array(array.as_primitive()),
         }
         Ok(())
     }
 
     fn finish(&mut self) -> ArrayRef {
         let builder: &mut dyn ArrayBuilder = match self {
-            Column::Text(builder) | Column::Json(builder) => builder,
-            Column::Integer(builder) => builder,
-            Column::Number(builder) => builder,
-            Column::Decimal(builder, _) => builder,
-            Column::Boolean(builder) => builder,
-            Column::Date(builder) => builder,
-            Column::Timestamp(builder) => builder,
+            ArrayMaker::Text(builder) | ArrayMaker::Json(builder) => builder,
+            ArrayMaker::Integer(builder) => builder,
+            ArrayMaker::Number(builder) => builder,
+            ArrayMaker::Decimal(builder, _) => builder,
+            ArrayMaker::Boolean(builder) => builder,
+            ArrayMaker::Date(builder) => builder,
+            ArrayMaker::Timestamp(builder) => builder,
         };
         builder.finish()
     }
@@ -163,15 +170,19 @@ pub struct Layout {
 impl Layout {
     /// With `marks_json`, JSON columns carry Arrow's extension type for JSON.
     pub fn new<'a>(columns: impl IntoIterator<Item = (&'a str, Storage)>, marks_json: bool) -> Layout {
-        let column = |(name, storage)| {
-            let field = Field::new(name, Column::new(storage, 0, 0).finish().data_type().clone(), true);
-            let metadata = [(EXTENSION_NAME, JSON_EXTENSION), ("ARROW:extension:metadata", "")];
-            let metadata = metadata.iter().filter(|_| marks_json && storage == Storage::As(Type::Json));
-            let metadata: std::collections::HashMap<_, _> =
-                metadata.map(|(key, value)| (key.to_string(), value.to_string())).collect();
-            (field.with_metadata(metadata), storage)
-        };
-        let (fields, storages): (Vec<_>, _) = columns.into_iter().map(column).unzip();
+        let mut fields = Vec::new();
+        let mut storages = Vec::new();
+        for (name, storage) in columns {
+            // An empty array is the surest way to the type that the builder will give.
+            let data_type = ArrayMaker::new(storage, 0, 0).finish().data_type().clone();
+            let mut metadata = HashMap::new();
+            if marks_json && storage == Storage::As(Type::Json) {
+                metadata.insert(EXTENSION_NAME.to_owned(), JSON_EXTENSION.to_owned());
+                metadata.insert("ARROW:extension:metadata".to_owned(), String::new());
+            }
+            fields.push(Field::new(name, data_type, true).with_metadata(metadata));
+            storages.push(storage);
+        }
         Layout { schema: Arc::new(Schema::new(fields)), storages }
     }
 
@@ -181,8 +192,10 @@ impl Layout {
     }
 
     pub fn array<'a>(&self, column: usize, values: impl Iterator<Item = Value<'a>>) -> ArrayRef {
-        let mut builder = Column::new(self.storages[column], values.size_hint().0, 0);
-        values.for_each(|value| _ = builder.push(value));
+        let mut builder = ArrayMaker::new(self.storages[column], values.size_hint().0, 0);
+        for value in values {
+            builder.push(value);
+        }
         builder.finish()
     }
 
@@ -215,7 +228,7 @@ impl Layout {
         }
         let arrays =
             columns.iter().zip(&self.storages).zip(text_bytes).map(|((column, &storage), text_bytes)| {
-                let mut builder = Column::new(storage, ends.len(), text_bytes);
+                let mut builder = ArrayMaker::new(storage, ends.len(), text_bytes);
                 builder.push_rows(column, rows.start..rows.start + ends.len());
                 builder.finish()
             });
@@ -228,8 +241,11 @@ impl Layout {
             texts.map(|part| part.value_offsets()[part.value_offsets().len() - 1] - part.value_offsets()[0]);
         let rows = parts.iter().map(|part| part.len()).sum();
         let mut builder =
-            Column::new(self.storages[column], rows, text_bytes.map(|bytes| bytes as usize).sum());
-        parts.iter().try_for_each(|part| builder.extend(part)).map(|()| builder.finish())
+            ArrayMaker::new(self.storages[column], rows, text_bytes.map(|bytes| bytes as usize).sum());
+        for part in parts {
+            builder.extend(part)?;
+        }
+        Ok(builder.finish())
     }
 
     pub fn join(&self, parts: &[RecordBatch]) -> Result<RecordBatch> {
@@ -244,7 +260,7 @@ impl Layout {
 /// Collects rows into record batches.
 pub struct Exporter {
     layout: Arc<Layout>,
-    columns: Vec<Column>,
+    columns: Vec<ArrayMaker>,
     rows: usize,
     bytes: usize,
 }
@@ -257,7 +273,7 @@ impl Exporter {
     }
 
     pub(crate) fn of(layout: Arc<Layout>) -> Exporter {
-        let columns = layout.storages.iter().map(|&storage| Column::new(storage, 0, 0)).collect();
+        let columns = layout.storages.iter().map(|&storage| ArrayMaker::new(storage, 0, 0)).collect();
         Exporter { layout, columns, rows: 0, bytes: 0 }
     }
 
@@ -294,9 +310,10 @@ impl Exporter {
     /// The rows that wait, if any do.
     pub fn flush(&mut self) -> Result<Option<RecordBatch>> {
         self.bytes = 0;
-        let batch = self
-            .layout
-            .batch(self.columns.iter_mut().map(Column::finish).collect(), std::mem::take(&mut self.rows))?;
-        Ok(Some(batch).filter(|batch| batch.num_rows() > 0))
+        let batch = self.layout.batch(
+            self.columns.iter_mut().map(ArrayMaker::finish).collect(),
+            std::mem::take(&mut self.rows),
+        )?;
+        Ok(if batch.num_rows() > 0 { Some(batch) } else { None })
     }
 }

@@ -6,26 +6,11 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, RecordBatch};
 
 use super::export::{BATCH_BYTES, BATCH_ROWS, Layout};
+use super::measured::Measured;
 use crate::Result;
 
 /// Each part costs some hundred bytes for each column, however few rows it has.
 const MOST_LOOSE_PARTS: usize = 128;
-
-pub struct Measured {
-    pub(super) batch: RecordBatch,
-    /// For each row, the bytes up to its end.
-    pub(super) ends: Vec<usize>,
-}
-
-impl Measured {
-    pub fn rows(&self) -> usize {
-        self.ends.len()
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.ends.last().copied().unwrap_or(0)
-    }
-}
 
 /// One batch, not yet joined.
 #[derive(Default)]
@@ -61,11 +46,13 @@ impl Gatherer {
 
     /// Gives `take` each batch that these rows fill.
     pub fn push(&mut self, measured: Measured, mut take: impl FnMut(Parts) -> Result<()>) -> Result<()> {
+        // The first row that no batch has yet, and the bytes before it.
         let mut first = 0;
         let mut before = 0;
         while first < measured.rows() {
             let ends = &measured.ends[first..];
             let fitting = ends.partition_point(|end| self.batch.bytes + (end - before) < BATCH_BYTES);
+            // The row that reaches the limit still belongs to the batch.
             let rows = (fitting + 1).min(BATCH_ROWS - self.rows).min(ends.len());
             let is_whole = rows == measured.rows();
             self.batch.parts.push(if is_whole {
@@ -75,7 +62,8 @@ impl Gatherer {
             });
             self.batch.bytes += ends[rows - 1] - before;
             self.rows += rows;
-            (first, before) = (first + rows, ends[rows - 1]);
+            first += rows;
+            before = ends[rows - 1];
             if self.rows == BATCH_ROWS || self.batch.bytes >= BATCH_BYTES {
                 self.flush().map_or(Ok(()), &mut take)?;
             }
@@ -90,7 +78,9 @@ impl Gatherer {
 
     /// The rows that wait, if any do.
     pub fn flush(&mut self) -> Option<Parts> {
-        (self.rows, self.joined) = (0, 0);
-        Some(std::mem::take(&mut self.batch)).filter(|batch| !batch.parts.is_empty())
+        self.rows = 0;
+        self.joined = 0;
+        let batch = std::mem::take(&mut self.batch);
+        if batch.parts.is_empty() { None } else { Some(batch) }
     }
 }

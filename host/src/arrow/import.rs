@@ -13,13 +13,15 @@ use crate::repair::{Repairer, Repairs};
 
 /// Our type for each column. One of Arrow's type for nulls has none.
 pub fn fields_of(schema: &Schema) -> Vec<Field> {
-    let field = |field: &ArrowField| {
-        Field::new(
-            field.name(),
-            (*field.data_type() != DataType::Null).then(|| type_of(field, field.data_type())),
-        )
-    };
-    schema.fields().iter().map(|one| field(one)).collect()
+    let mut fields = Vec::new();
+    for field in schema.fields() {
+        let column_type = match field.data_type() {
+            DataType::Null => None,
+            data_type => Some(type_of(field, data_type)),
+        };
+        fields.push(Field::new(field.name(), column_type));
+    }
+    fields
 }
 
 /// Makes the same columns of any batches.
@@ -33,7 +35,7 @@ pub struct Importer {
 }
 
 /// One column of one batch, on its way.
-struct Column<'a> {
+struct ImportedColumn<'a> {
     name: &'a str,
     source: Option<(&'a ArrowField, &'a ArrayRef)>,
     conversion: Conversion,
@@ -43,7 +45,7 @@ struct Column<'a> {
 }
 
 impl Importer {
-    fn column<'a>(&'a self, number: usize, batch: &'a RecordBatch) -> Column<'a> {
+    fn column<'a>(&'a self, number: usize, batch: &'a RecordBatch) -> ImportedColumn<'a> {
         let field = &self.fields[number];
         let schema = batch.schema_ref();
         let is_alike = |own: &Arc<ArrowField>| {
@@ -57,7 +59,7 @@ impl Importer {
         let is_raw = field.column_type() == Type::Json
             && source.is_some_and(|(_, array)| array.data_type().is_string());
         let builder = Builder::new(field.column_type());
-        Column {
+        ImportedColumn {
             name: field.name(),
             source,
             conversion: self
@@ -71,7 +73,12 @@ impl Importer {
         }
     }
 
-    fn push(&self, column: &mut Column, row: usize, [text, converted]: &mut [String; 2]) -> Result<()> {
+    fn push(
+        &self,
+        column: &mut ImportedColumn,
+        row: usize,
+        [text, converted]: &mut [String; 2],
+    ) -> Result<()> {
         let cells = Cells { repairs: self.repairs.as_deref() };
         let value =
             column.source.map_or(Ok(Value::Null), |(field, array)| cells.read(field, array, row, text))?;
@@ -105,7 +112,11 @@ impl Importer {
             });
             match result {
                 Ok(()) => rows += 1,
-                Err(_) => columns.iter_mut().for_each(|column| column.builder.truncate(rows)),
+                Err(_) => {
+                    for column in &mut columns {
+                        column.builder.truncate(rows);
+                    }
+                }
             }
             judged(row, result.map_err(|error| (error, show(batch, row))));
         }

@@ -3,12 +3,14 @@
 mod export;
 mod gather;
 mod import;
+mod measured;
 mod read;
 
 pub(crate) use export::Layout;
 pub use export::{Exporter, Storage};
-pub(crate) use gather::{Gatherer, Measured, Parts};
+pub(crate) use gather::{Gatherer, Parts};
 pub(crate) use import::{Importer, fields_of};
+pub(crate) use measured::Measured;
 pub(crate) use read::Cells;
 
 const EXTENSION_NAME: &str = "ARROW:extension:name";

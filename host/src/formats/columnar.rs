@@ -9,7 +9,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value as Json;
 
-use super::{arrow, parquet};
+use super::arrow::read as arrow;
+use super::parquet::read as parquet;
 use crate::arrow::Importer;
 use crate::input::arrow_batches::{ARROW_BATCH_ROWS, ArrowBatches, DAMAGED, RecordBatches};
 use crate::input::supply::{Reader, RowSupply};
@@ -182,12 +183,12 @@ impl FileOpener {
             None => true,
         };
         let opened = Error::catch_expected(DAMAGED, || {
-            if format == parquet::read::PARQUET {
+            if format == parquet::PARQUET {
                 let (batches, void_columns) =
-                    parquet::read::open(reader, ARROW_BATCH_ROWS, &is_wanted).map_err(Error::run)?;
+                    parquet::open(reader, ARROW_BATCH_ROWS, &is_wanted).map_err(Error::run)?;
                 Ok(OpenedFile { batches: Box::new(batches), void_columns })
             } else {
-                let batches = arrow::read::open(reader, &is_wanted).map_err(Error::run)?;
+                let batches = arrow::open(reader, &is_wanted).map_err(Error::run)?;
                 Ok(OpenedFile { batches, void_columns: Vec::new() })
             }
         });

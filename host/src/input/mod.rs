@@ -125,11 +125,10 @@ impl Input {
 
     /// The bytes of all files as they are stored, unless one is a pipe.
     pub fn size(&self) -> Option<u64> {
-        self.files
-            .iter()
-            .map(|file| file.stamp.map(|found| found.bytes))
-            .sum::<Option<u64>>()
-            .filter(|_| self.spots.is_none())
+        if self.spots.is_some() {
+            return None;
+        }
+        self.files.iter().map(|file| file.stamp.map(|stamp| stamp.bytes)).sum()
     }
 
     /// Where a record stands, unless that is a line of a file.

@@ -72,7 +72,7 @@ impl Input {
         }
         let mut schema = self.schema_with(kept, text_cells.is_some(), &keys);
         let conversions = apply_types(&mut schema, &keys.types, place, around.settings)?;
-        let columns = Columns {
+        let columns = KeptColumns {
             text_cells,
             conversions,
             schema: schema.clone(),
@@ -81,7 +81,7 @@ impl Input {
         };
         schema.fields.extend_from_slice(&self.schema.fields[self.own_fields().len()..]);
         self.schema = schema;
-        let shared = Shared {
+        let shared = ReplaySupply {
             backlog: backlog.clone(),
             input: self.id.index() as u32,
             columns,
@@ -109,7 +109,7 @@ impl Input {
 }
 
 /// Reads kept values by the input's options as they are now.
-struct Columns {
+struct KeptColumns {
     schema: Schema,
     /// From text, where the job asks for one.
     conversions: Vec<Option<Conversion>>,
@@ -131,7 +131,7 @@ enum Kept<'a> {
     Unparsed(&'a str),
 }
 
-impl Columns {
+impl KeptColumns {
     fn push_row(&self, line: &Line, builders: &mut [Builder]) -> jsonmill_sdk::Result<()> {
         let row = line.row();
         let mut by_column = IndexMap::new();
@@ -156,7 +156,7 @@ impl Columns {
             };
             let field = types.get(name).and_then(|type_name| field_of(name, type_name).ok());
             let was_text = field.is_some_and(|field| field.column_type() == Type::String);
-            let text = json.starts_with('"').then(|| unquote(json));
+            let text = if json.starts_with('"') { Some(unquote(json)) } else { None };
             let kept = match &text {
                 Some(text) if unparsed.contains(name) => Kept::Unparsed(text),
                 Some(text) if was_text => Kept::Text(text),
@@ -198,14 +198,14 @@ impl Columns {
     }
 }
 
-struct Shared {
+struct ReplaySupply {
     backlog: Arc<Backlog>,
     input: u32,
-    columns: Columns,
+    columns: KeptColumns,
     bookmark: Mutex<Bookmark>,
 }
 
-impl RowSupply for Arc<Shared> {
+impl RowSupply for Arc<ReplaySupply> {
     fn open(&self, part: usize, _context: &Context) -> Result<Option<Box<dyn Reader>>> {
         let stretch = self.backlog.inputs[&self.input].files.get(part);
         Ok(stretch.map(|&(_, left)| Box::new(Stretch { shared: self.clone(), left }) as _))
@@ -214,7 +214,7 @@ impl RowSupply for Arc<Shared> {
 
 /// Records that follow each other and have come from one file.
 struct Stretch {
-    shared: Arc<Shared>,
+    shared: Arc<ReplaySupply>,
     left: u64,
 }
 
@@ -234,16 +234,16 @@ impl Reader for Stretch {
         if lines.is_empty() {
             return Ok(None);
         }
-        Ok(Some(Box::new(Cut(Box::new(Chunk { shared: self.shared.clone(), lines })))))
+        Ok(Some(Box::new(Cut(Box::new(KeptLines { shared: self.shared.clone(), lines })))))
     }
 }
 
-struct Chunk {
-    shared: Arc<Shared>,
+struct KeptLines {
+    shared: Arc<ReplaySupply>,
     lines: Vec<Line>,
 }
 
-impl Records for Chunk {
+impl Records for KeptLines {
     fn count(&self) -> usize {
         self.lines.len()
     }
@@ -258,7 +258,9 @@ impl Records for Chunk {
             match columns.push_row(line, &mut builders) {
                 Ok(()) => origins.push(origin),
                 Err(error) => {
-                    builders.iter_mut().for_each(|builder| builder.truncate(origins.len()));
+                    for builder in &mut builders {
+                        builder.truncate(origins.len());
+                    }
                     refusals.push(Refusal { origin, error, row: line.row_text().to_owned() });
                 }
             }

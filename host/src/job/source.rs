@@ -18,11 +18,12 @@ pub struct Source {
     name: String,
     text: String,
     /// In document order, parents first.
-    entries: Vec<Entry>,
+    entries: Vec<SpelledValue>,
     pub(super) environment: Environment,
 }
 
-struct Entry {
+/// Where the file spells one table, list or value, and its key.
+struct SpelledValue {
     path: Vec<String>,
     key: Option<Range<usize>>,
     value: Range<usize>,
@@ -61,7 +62,7 @@ impl Source {
     ) -> Result<Json> {
         let string = value.get_ref().as_str().map(str::to_owned);
         self.environment.in_plain_sight.extend(path.last().into_iter().chain(&string).cloned());
-        self.entries.push(Entry { path: path.clone(), key, value: value.span(), string });
+        self.entries.push(SpelledValue { path: path.clone(), key, value: value.span(), string });
         let mut child = |name: String, key, value| {
             path.push(name.clone());
             let json = self.convert(value, key, path);
@@ -106,13 +107,13 @@ impl Source {
     }
 
     pub(super) fn note_expansion(&mut self, path: &[String], text: &str) {
-        self.entries
-            .iter_mut()
-            .filter(|entry| entry.path == path)
-            .for_each(|entry| entry.string = Some(text.to_owned()));
+        if let Some(entry) = self.entries.iter_mut().find(|entry| entry.path == path) {
+            entry.string = Some(text.to_owned());
+        }
     }
 
     fn render(&self, message: impl Display, span: Option<Range<usize>>) -> Error {
+        /// The most bytes of a long line to show on either side of the caret.
         const SHOWN: usize = 120;
         let Some(span) = span else { return Error::job(message) };
         let text = secrets::mask_credentials(&self.text);
@@ -181,22 +182,35 @@ impl<'a> Location<'a> {
         Some(offset(part.start)?..offset(part.end).unwrap_or(value.end))
     }
 
+    /// As [`error`](Self::error), but it shows the key or the string `text`, if this place has one.
     pub fn error_about(&self, message: impl Display, text: Option<&str>) -> Error {
-        let entries = &self.source.entries;
-        let inside = || entries.iter().filter(|entry| entry.path.starts_with(&self.path) && text.is_some());
-        let by_key =
-            |entry: &Entry| entry.key.clone().filter(|_| entry.path.last().map(String::as_str) == text);
-        let own_key = inside().next().and_then(by_key);
-        let named = |entry: &&Entry| {
-            entry.string.as_deref() == text
-                && !matches!(&entry.path[..], [_, _, key] if key == "name" || key == "use")
-        };
-        let by_value = || inside().find(named).map(|entry| entry.value.clone());
-        let around =
-            entries.iter().filter(|entry| !entry.path.is_empty() && self.path.starts_with(&entry.path));
-        let nearest = around.max_by_key(|entry| entry.path.len()).map(|entry| entry.value.clone());
-        self.source
-            .render(message, own_key.or_else(by_value).or_else(|| inside().find_map(by_key)).or(nearest))
+        let span = text.and_then(|text| self.find_text(text)).or_else(|| self.nearest_span());
+        self.source.render(message, span)
+    }
+
+    /// This place's own key comes first, then a string inside it, and then a key inside it.
+    fn find_text(&self, text: &str) -> Option<Range<usize>> {
+        let inside = || self.source.entries.iter().filter(|entry| entry.path.starts_with(&self.path));
+        let has_key =
+            |entry: &&SpelledValue| entry.key.is_some() && entry.path.last().is_some_and(|key| key == text);
+        if let Some(own) = inside().next().filter(has_key) {
+            return own.key.clone();
+        }
+        // A step is often named after the column or table that the error is about.
+        let is_steps_name =
+            |entry: &SpelledValue| matches!(&entry.path[..], [_, _, key] if key == "name" || key == "use");
+        if let Some(string) =
+            inside().find(|entry| entry.string.as_deref() == Some(text) && !is_steps_name(entry))
+        {
+            return Some(string.value.clone());
+        }
+        inside().find(has_key)?.key.clone()
+    }
+
+    fn nearest_span(&self) -> Option<Range<usize>> {
+        let is_around = |entry: &&SpelledValue| !entry.path.is_empty() && self.path.starts_with(&entry.path);
+        let nearest = self.source.entries.iter().filter(is_around).max_by_key(|entry| entry.path.len())?;
+        Some(nearest.value.clone())
     }
 }
 

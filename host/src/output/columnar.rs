@@ -1,4 +1,4 @@
-//! The sink for formats that take Arrow batches.
+//! The recipient for formats that take Arrow batches.
 //!
 //! Where the plan knows every column's type, the rows become Arrow arrays on their own threads and stream into
 //! the file. Otherwise they are spooled first. A batch's bounds depend on the rows alone, so both ways, and any
@@ -102,24 +102,37 @@ struct Stream {
     rows: u64,
 }
 
+/// `None` if the data decides a column or its type.
+fn planned_layout(schema: &Schema, marks_json: bool) -> Option<Layout> {
+    if schema.open || !(1..=MOST_DENSE_COLUMNS).contains(&schema.fields.len()) {
+        return None;
+    }
+    let mut columns = Vec::new();
+    for field in &schema.fields {
+        let storage = Storage::of(field);
+        // The digits of a `bignumber` column decide how it is stored.
+        if field.declared_type().is_none() || storage == Storage::As(Type::BigNumber) {
+            return None;
+        }
+        columns.push((field.name(), storage));
+    }
+    Some(Layout::new(columns, marks_json))
+}
+
 impl<F: BatchFormat> ColumnarOutput<F> {
     pub fn new(format: F, destination: Destination, schema: Schema) -> Self {
-        // The digits of a `bignumber` column decide how it is stored.
-        let known = schema.fields.iter().map(|field| {
-            let storage = field.declared_type().map(|_| Storage::of(field))?;
-            (storage != Storage::As(Type::BigNumber)).then_some((field.name(), storage))
-        });
-        let is_dense = !schema.open && (1..=MOST_DENSE_COLUMNS).contains(&schema.fields.len());
-        let layout = known
-            .collect::<Option<Vec<_>>>()
-            .filter(|_| is_dense)
-            .map(|all| Arc::new(Layout::new(all, format.marks_json())));
-        let (streams, stream) = Default::default();
-        ColumnarOutput { spooled: SpooledOutput::new(format, destination, schema), layout, streams, stream }
+        let layout = planned_layout(&schema, format.marks_json());
+        ColumnarOutput {
+            spooled: SpooledOutput::new(format, destination, schema),
+            layout: layout.map(Arc::new),
+            streams: AtomicBool::new(false),
+            stream: Mutex::default(),
+        }
     }
 
+    /// The layout, if the rows stream into the file.
     fn streamed(&self) -> Option<&Arc<Layout>> {
-        self.layout.as_ref().filter(|_| self.streams.load(Ordering::Relaxed))
+        if self.streams.load(Ordering::Relaxed) { self.layout.as_ref() } else { None }
     }
 
     fn start(&self, layout: &Arc<Layout>, writing: &Writing) -> Result<Stream> {
@@ -161,7 +174,8 @@ impl<F: BatchFormat> Recipient for ColumnarOutput<F> {
         let mut stream = lock(&self.stream);
         let measured = piece.open::<Measured>()?;
         let started = stream.take().map_or_else(|| self.start(layout, writing), Ok)?;
-        let (Stream { file, gatherer, rows: total }, rows) = (stream.insert(started), measured.rows() as u64);
+        let Stream { file, gatherer, rows: total } = stream.insert(started);
+        let rows = measured.rows() as u64;
         *total += rows;
         gatherer.push(measured, |batch| file.push(batch))?;
         Ok(Written { rows, is_closed: false })

@@ -88,14 +88,13 @@ impl OutFile {
             stream,
             blocks: Line::default(),
         });
-        let (gathered, pending) = Default::default();
         Ok(OutFile {
             drain,
             compression,
             transaction,
-            gathered,
+            gathered: Default::default(),
             expected_bytes: 0,
-            pending,
+            pending: Default::default(),
             pending_bytes: 0,
             sent: 0,
         })
@@ -169,13 +168,16 @@ impl OutFile {
         let length = self.pending_bytes.min(BLOCK_BYTES);
         let mut parts = Vec::new();
         let mut lacking = length;
-        while let Some(first) = self.pending.front_mut().filter(|_| lacking > 0) {
+        while lacking > 0
+            && let Some(first) = self.pending.front_mut()
+        {
             let part = first.split_to(lacking.min(first.len()));
             lacking -= part.len();
             parts.push(part);
             self.pending.pop_front_if(|first| first.is_empty());
         }
-        (self.pending_bytes, self.sent) = (self.pending_bytes - length, self.sent + length as u64);
+        self.pending_bytes -= length;
+        self.sent += length as u64;
         let drain = self.drain.clone();
         let ticket = self.drain.blocks.append();
         self.drain.pool.defer(length, move || {

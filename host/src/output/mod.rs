@@ -88,12 +88,10 @@ impl Output {
 
     fn project(&self, batch: &Batch) -> Batch {
         let mut batch = self.projection.apply(batch);
-        for column in batch
-            .columns
-            .iter_mut()
-            .filter(|column| self.fixes_timestamps && column.column_type() == Type::Timestamp)
-        {
-            *column = with_six_places(column);
+        for column in &mut batch.columns {
+            if self.fixes_timestamps && column.column_type() == Type::Timestamp {
+                *column = with_six_places(column);
+            }
         }
         batch
     }
@@ -132,7 +130,8 @@ impl Output {
 
     /// Refuses the rows that no sink could take, and gives the others to this one.
     fn encode_run(&self, batch: Batch, first: usize, writing: &Writing, receive: Receiver) -> Result<()> {
-        let (Batch { origins, columns }, mut refused) = (batch, Vec::new());
+        let Batch { origins, columns } = batch;
+        let mut refused = Vec::new();
         let checked = columns
             .into_iter()
             .map(|column| self.checked(column, writing, &mut |row, error| refused.push((row, error))));
@@ -140,6 +139,7 @@ impl Output {
         let in_path = columns.split_off(columns.len() - self.destination.path.columns.len());
         let mut files = self.destination.path.fill_all(&in_path, |row, error| refused.push((row, error)));
         let mut batch = Batch { origins, columns };
+        // For each row that the recipient gets, its place in the run, unless it gets them all.
         let mut kept = None;
         if !refused.is_empty() {
             refused.sort_by_key(|(row, _)| *row);
@@ -147,7 +147,8 @@ impl Output {
             let is_kept =
                 |&row: &u32| refused.binary_search_by_key(&(row as usize), |(row, _)| *row).is_err();
             let rows = kept.insert(Vec::from_iter((0..batch.rows() as u32).filter(is_kept)));
-            (batch, files) = (batch.take(rows), files.take(rows));
+            batch = batch.take(rows);
+            files = files.take(rows);
         }
         let mut forward = |encoded| match encoded {
             Encoded::Refused(_, error) if error.code().is_none() => Err(Error::run(error)),

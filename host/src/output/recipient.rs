@@ -21,6 +21,9 @@ use crate::{Control, Error, Result};
 /// Rows can share one large value, so a small batch may still be far too large to encode at once.
 pub const PIECE_BYTES: usize = 4 << 20;
 
+/// What a piece counts for each of its files beside their rows, so that many small files weigh something too.
+pub const FILE_OVERHEAD_BYTES: usize = 256;
+
 /// Takes the rows of one output.
 ///
 /// A run calls `open` once. Any threads then call `encode`, all at once and in any order, and one thread at a

@@ -28,6 +28,9 @@ impl Reserved {
     /// What else this file is. No path is standard output.
     pub fn role(&self, path: Option<&Path>, is_in_place: bool) -> Option<&'static str> {
         let by_name = path.and_then(|path| self.paths.get(&identity(path)));
-        by_name.or_else(|| self.inodes.get(&is_in_place.then(|| Inode::written_by(path))??)).copied()
+        if by_name.is_some() || !is_in_place {
+            return by_name.copied();
+        }
+        self.inodes.get(&Inode::written_by(path)?).copied()
     }
 }

@@ -1,4 +1,4 @@
-//! The sink for formats that must know all columns and their types before the first row.
+//! The recipient for formats that must know all columns and their types before the first row.
 
 use std::sync::{Arc, Mutex};
 
@@ -8,7 +8,7 @@ use jsonmill_sdk::batch::Schema;
 use jsonmill_sdk::driver::origin_to_bytes;
 
 use super::file::OutFile;
-use super::recipient::{PIECE_BYTES, Receiver, Rows, Written};
+use super::recipient::{FILE_OVERHEAD_BYTES, PIECE_BYTES, Receiver, Rows, Written};
 use super::shelf::{Blocks, Shelf};
 use super::table::{Survey, Table};
 use super::{Commit, Destination, Encoded, Piece, Recipient, Writing};
@@ -58,11 +58,11 @@ pub struct SpooledOutput<F> {
     pub format: F,
     pub destination: Destination,
     schema: Schema,
-    state: Mutex<State>,
+    state: Mutex<SpooledRows>,
 }
 
 #[derive(Default)]
-struct State {
+struct SpooledRows {
     shelf: Shelf,
     /// All files of an output have the same columns.
     survey: Survey,
@@ -96,7 +96,7 @@ impl<F: TableFormat> SpooledOutput<F> {
         let piece =
             PackedFiles { files: named.collect(), first_seen: std::mem::take(&mut packed.first_seen) };
         receive(Encoded::Piece(Piece::new(
-            piece.files.iter().map(|file| 256 + file.bytes.capacity()).sum(),
+            piece.files.iter().map(|file| FILE_OVERHEAD_BYTES + file.bytes.capacity()).sum(),
             piece,
         )))
     }
@@ -134,10 +134,16 @@ impl<F: TableFormat> Recipient for SpooledOutput<F> {
     }
 
     fn write(&self, piece: Piece, until: Option<Origin>, writing: &Writing) -> Result<Written> {
-        let (State { shelf, survey }, mut rows) = (&mut *lock(&self.state), 0);
-        let (PackedFiles { files, first_seen }, label) = (piece.open()?, &self.destination.label);
+        // The run is failing, so no file will be written.
+        if until.is_some() {
+            return Ok(Written { rows: 0, is_closed: false });
+        }
+        let SpooledRows { shelf, survey } = &mut *lock(&self.state);
+        let PackedFiles { files, first_seen } = piece.open()?;
+        let label = &self.destination.label;
+        let mut rows = 0;
         survey.reserve(first_seen);
-        for packed in files.into_iter().filter(|_| until.is_none()) {
+        for packed in files {
             let shelved = shelf.file(packed.file, &self.destination, writing)?;
             let places = survey.merge(packed.survey);
             if survey.width() > writing.settings.columns {
@@ -152,8 +158,8 @@ impl<F: TableFormat> Recipient for SpooledOutput<F> {
     }
 
     fn prepare(&self, commit: &mut Commit, writing: &Writing) -> Result<()> {
-        let (State { shelf, survey }, destination) =
-            (std::mem::take(&mut *lock(&self.state)), &self.destination);
+        let SpooledRows { shelf, survey } = std::mem::take(&mut *lock(&self.state));
+        let destination = &self.destination;
         let mut table = Table::new(&self.schema, &survey);
         if F::KEEPS_ORIGINS {
             table.has_origins = true;

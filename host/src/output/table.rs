@@ -34,12 +34,13 @@ impl Profile {
         if kind == Kind::Number {
             let integer = plain_integer(json);
             self.has_non_integer |= integer.is_none();
+            // Floats hold every integer up to 2^53, so the slow test is needed only for other numbers.
             self.has_non_float = self.has_non_float
                 || integer.is_none_or(|integer| integer.unsigned_abs() > 1 << 53)
                     && exact_float(json).is_none();
-            if let Some(number) = counts_digits.then(|| Decimal::parse(json)).flatten() {
-                (self.whole_digits, self.scale) =
-                    (self.whole_digits.max(number.magnitude()), self.scale.max(number.scale()));
+            if counts_digits && let Some(number) = Decimal::parse(json) {
+                self.whole_digits = self.whole_digits.max(number.magnitude());
+                self.scale = self.scale.max(number.scale());
             }
         }
     }
@@ -48,8 +49,8 @@ impl Profile {
         self.kinds |= other.kinds;
         self.has_non_integer |= other.has_non_integer;
         self.has_non_float |= other.has_non_float;
-        (self.whole_digits, self.scale) =
-            (self.whole_digits.max(other.whole_digits), self.scale.max(other.scale));
+        self.whole_digits = self.whole_digits.max(other.whole_digits);
+        self.scale = self.scale.max(other.scale);
     }
 
     /// Whether there was no value of another kind, null aside.
@@ -161,7 +162,8 @@ impl Survey {
             }
             let cell = index as u64 | ((out.len() - text_start) as u64) << 32;
             out[place..][..OPEN_CELL_BYTES].copy_from_slice(&cell.to_le_bytes());
-            (place, next) = (place + OPEN_CELL_BYTES, index + 1);
+            place += OPEN_CELL_BYTES;
+            next = index + 1;
         }
     }
 
@@ -172,13 +174,17 @@ impl Survey {
 
     /// Gives these open columns their places, if they have none yet.
     pub fn reserve(&mut self, names: impl IntoIterator<Item = String>) {
-        names.into_iter().for_each(|name| _ = self.open.entry(name).or_default());
+        for name in names {
+            self.open.entry(name).or_default();
+        }
     }
 
     /// Gives what must stand before the rows that `later` packed: where its open columns are here.
     pub fn merge(&mut self, later: Survey) -> Vec<u8> {
         self.fixed.resize(later.fixed.len(), Profile::default());
-        self.fixed.iter_mut().zip(later.fixed).for_each(|(profile, later)| profile.merge(later));
+        for (profile, later) in self.fixed.iter_mut().zip(later.fixed) {
+            profile.merge(later);
+        }
         let mut places = Vec::new();
         for (name, later) in later.open {
             let column = self.open.entry(name);

@@ -101,7 +101,7 @@ impl Template {
 
     /// The path, if no column is in it.
     pub fn fixed(&self) -> Option<&str> {
-        self.texts.first().filter(|_| self.columns.is_empty()).map(String::as_str)
+        if self.columns.is_empty() { self.texts.first().map(String::as_str) } else { None }
     }
 
     pub fn has_commit(&self) -> bool {

@@ -1,4 +1,4 @@
-//! The sink for formats that can be written row by row.
+//! The recipient for formats that can be written row by row.
 
 use std::io::Read;
 use std::sync::Mutex;
@@ -9,7 +9,7 @@ use jsonmill_sdk::batch::Array;
 
 use super::compress::BLOCK_BYTES;
 use super::file::OutFile;
-use super::recipient::{PIECE_BYTES, Receiver, Rows, Written};
+use super::recipient::{FILE_OVERHEAD_BYTES, PIECE_BYTES, Receiver, Rows, Written};
 use super::shelf::Shelf;
 use super::{Commit, Destination, Encoded, Piece, Recipient, Writing};
 use crate::parallel::lock;
@@ -18,6 +18,9 @@ use crate::{Error, Result};
 
 /// What an open file counts for. It keeps the open ones under a hundred or so.
 const OPEN_BYTES: usize = 640 << 10;
+
+/// From so many rows, the size of the rest of a batch is guessed.
+const SAMPLED_ROWS: u64 = 16;
 
 /// A file is its head, its rows with a separator between them, and its tail. Any threads call these at once.
 pub trait RowFormat: Send + Sync + 'static {
@@ -52,11 +55,11 @@ pub trait RowFormat: Send + Sync + 'static {
 pub struct TextOutput<F> {
     format: F,
     destination: Destination,
-    state: Mutex<State>,
+    state: Mutex<TextFiles>,
 }
 
 #[derive(Default)]
-struct State {
+struct TextFiles {
     /// Whether it has one file, and keeps that open.
     is_direct: bool,
     direct: Option<OutFile>,
@@ -69,7 +72,7 @@ struct State {
 
 /// Rows for one file, each with the separator before it.
 #[derive(Default)]
-struct Text {
+struct EncodedRows {
     file: String,
     rows: u64,
     text: String,
@@ -77,7 +80,7 @@ struct Text {
     starts: Vec<(Origin, usize)>,
 }
 
-impl Text {
+impl EncodedRows {
     fn keep_before(&mut self, until: Origin) {
         let rows = self.starts.iter().take_while(|(origin, _)| *origin < until).count();
         self.text.truncate(self.starts.get(rows).map_or(self.text.len(), |(_, start)| *start));
@@ -107,14 +110,17 @@ impl<F: RowFormat> TextOutput<F> {
         Ok((self.destination.create(name, self.showing(), writing)?, is_begun))
     }
 
-    fn hand_over(&self, texts: &mut [Text], rows: &Rows, receive: Receiver) -> Result<()> {
+    fn hand_over(&self, texts: &mut [EncodedRows], rows: &Rows, receive: Receiver) -> Result<()> {
         let filled = texts.iter_mut().enumerate().filter(|(_, text)| text.rows > 0);
-        let named = filled.map(|(file, text)| Text {
+        let named = filled.map(|(file, text)| EncodedRows {
             file: rows.files.name(file, &self.destination.path),
             ..std::mem::take(text)
         });
         let texts: Vec<_> = named.collect();
-        receive(Encoded::Piece(Piece::new(texts.iter().map(|text| 256 + text.text.capacity()).sum(), texts)))
+        receive(Encoded::Piece(Piece::new(
+            texts.iter().map(|text| FILE_OVERHEAD_BYTES + text.text.capacity()).sum(),
+            texts,
+        )))
     }
 
     fn append(&self, file: &mut OutFile, mut text: Bytes, is_first: bool) {
@@ -147,12 +153,12 @@ impl<F: RowFormat> Recipient for TextOutput<F> {
     fn encode(&self, rows: &Rows, receive: Receiver) -> Result<()> {
         let batch = &rows.batch;
         let separator = self.format.separator();
-        let mut texts = Vec::from_iter(std::iter::repeat_with(Text::default).take(rows.files.count()));
+        let mut texts = Vec::from_iter(std::iter::repeat_with(EncodedRows::default).take(rows.files.count()));
         let mut scratch = String::new();
         let mut bytes = 0;
         let is_one_file = texts.len() == 1;
         for (row, &origin) in batch.origins.iter().enumerate() {
-            let Text { rows: count, text, starts, .. } = &mut texts[rows.files.of(row)];
+            let EncodedRows { rows: count, text, starts, .. } = &mut texts[rows.files.of(row)];
             let start = text.len();
             if !separator.is_empty() {
                 text.push_str(separator);
@@ -167,9 +173,11 @@ impl<F: RowFormat> Recipient for TextOutput<F> {
             }
             *count += 1;
             bytes += text.len() - start;
-            // A guess from the first rows spares the text most of its growing.
-            if *count == 16 && is_one_file {
-                text.reserve((text.len() / 14 * (batch.rows() - row)).min(PIECE_BYTES));
+            // A guess from the first rows spares the text most of its growing. It adds an eighth, since a guess
+            // that falls just short would cost a copy of all.
+            if *count == SAMPLED_ROWS && is_one_file {
+                let row_bytes = text.len() / SAMPLED_ROWS as usize;
+                text.reserve(((row_bytes + row_bytes / 8 + 1) * (batch.rows() - row)).min(PIECE_BYTES));
             }
             if bytes > PIECE_BYTES {
                 bytes = 0;
@@ -184,7 +192,7 @@ impl<F: RowFormat> Recipient for TextOutput<F> {
         let state = &mut *lock(&self.state);
         let destination = &self.destination;
         let mut rows = 0;
-        for mut text in piece.open::<Vec<Text>>()? {
+        for mut text in piece.open::<Vec<EncodedRows>>()? {
             if let Some(until) = until {
                 text.keep_before(until);
             }
@@ -197,7 +205,8 @@ impl<F: RowFormat> Recipient for TextOutput<F> {
                     None => self.create(&text.file, writing)?,
                 };
                 self.append(state.direct.insert(file), text.text.into(), !is_begun);
-                (state.direct_rows, state.is_begun) = (state.direct_rows + text.rows, true);
+                state.direct_rows += text.rows;
+                state.is_begun = true;
                 continue;
             }
             let shelved = state.shelf.file(text.file.clone(), destination, writing)?;

@@ -59,9 +59,10 @@ impl BatchFormat for Arrow {
     }
 
     fn start(&self, file: OutFile, layout: &Arc<Layout>, pool: &Arc<Pool>) -> Result<Box<dyn BatchFile>> {
-        let writer = match self.is_stream {
-            true => StreamWriter::try_new(file, &layout.schema).map(Writer::Stream),
-            false => FileWriter::try_new(file, &layout.schema).map(Writer::File),
+        let writer = if self.is_stream {
+            StreamWriter::try_new(file, &layout.schema).map(Writer::Stream)
+        } else {
+            FileWriter::try_new(file, &layout.schema).map(Writer::File)
         };
         let encoders = Encoders::new(writer.map_err(Error::run)?, pool, |writer, batch| match writer {
             Writer::File(writer) => writer.write(&batch).map_err(Error::run),

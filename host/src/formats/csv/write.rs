@@ -19,7 +19,7 @@ impl OutputFormat for CsvOutput {
     fn plan(&self, options: Json, wanted: &Wanted) -> Result<Planned> {
         let CsvWriteOptions { delimiter, common } = wanted.place.read(options)?;
         let delimiter = delimiter_named(delimiter.as_deref(), wanted.place)?.unwrap_or(b',');
-        let dialect = Dialect { is_detected: true, ..Dialect::new(delimiter, &common) };
+        let dialect = CsvSpelling { is_detected: true, ..CsvSpelling::new(delimiter, &common) };
         plan(dialect, &common, wanted)
     }
 }
@@ -29,11 +29,11 @@ pub struct TsvOutput;
 impl OutputFormat for TsvOutput {
     fn plan(&self, options: Json, wanted: &Wanted) -> Result<Planned> {
         let options: WriteOptions = wanted.place.read(options)?;
-        plan(Dialect::new(b'\t', &options), &options, wanted)
+        plan(CsvSpelling::new(b'\t', &options), &options, wanted)
     }
 }
 
-fn plan(dialect: Dialect, options: &WriteOptions, wanted: &Wanted) -> Result<Planned> {
+fn plan(dialect: CsvSpelling, options: &WriteOptions, wanted: &Wanted) -> Result<Planned> {
     let choice = wanted.choice()?;
     if dialect.null.contains([dialect.delimiter.into(), '"', '\r', '\n']) {
         let problem = "`null` can't hold the separator, a quote or a line break";
@@ -55,7 +55,7 @@ fn plan(dialect: Dialect, options: &WriteOptions, wanted: &Wanted) -> Result<Pla
 }
 
 struct FixedColumns {
-    dialect: Dialect,
+    dialect: CsvSpelling,
     header: String,
     has_blank_line: AtomicBool,
 }
@@ -88,18 +88,19 @@ impl RowFormat for FixedColumns {
 
     fn note(&self) -> Option<&str> {
         let note = "a null in a table of one column is a blank line, which most readers skip";
-        self.has_blank_line.load(Ordering::Relaxed).then_some(note)
+        if self.has_blank_line.load(Ordering::Relaxed) { Some(note) } else { None }
     }
 }
 
 /// Its header waits for the last row.
-struct OpenColumns(Dialect);
+struct OpenColumns(CsvSpelling);
 
 impl TableFormat for OpenColumns {
     const IS_TYPED: bool = false;
 
     fn write(&self, file: &TableFile, commit: &mut Commit) -> Result<()> {
-        let (TableFile { table, blocks, writing, .. }, mut out) = (file, file.create()?);
+        let TableFile { table, blocks, writing, .. } = file;
+        let mut out = file.create()?;
         let encode = |&place| {
             let block = blocks.read(place)?;
             let mut text = String::with_capacity(block.len());
@@ -123,7 +124,7 @@ impl TableFormat for OpenColumns {
     }
 }
 
-struct Dialect {
+struct CsvSpelling {
     delimiter: u8,
     /// Readers find its separator from the text, as they do not for TSV.
     is_detected: bool,
@@ -153,10 +154,10 @@ fn is_prose(cell: &str) -> bool {
     !cell.contains(',') && !cell.trim_ascii().is_empty() && after_separators.all(|rest| rest.starts_with(' '))
 }
 
-impl Dialect {
-    fn new(delimiter: u8, options: &WriteOptions) -> Dialect {
+impl CsvSpelling {
+    fn new(delimiter: u8, options: &WriteOptions) -> CsvSpelling {
         let null = options.null.clone().unwrap_or_default();
-        Dialect { delimiter, is_detected: false, excel: options.excel, null }
+        CsvSpelling { delimiter, is_detected: false, excel: options.excel, null }
     }
 
     fn header<'a>(&self, names: impl Iterator<Item = &'a str>) -> String {
@@ -197,6 +198,7 @@ impl Dialect {
         value: impl Fn(&'a C) -> Value<'a>,
         scratch: &mut String,
     ) {
+        // It is ASCII already. The mask lets the compiler see that pushing it takes one byte.
         let delimiter = self.delimiter & 0x7F;
         let has_null_text = !self.null.is_empty();
         if let [only] = cells

@@ -50,9 +50,10 @@ struct Features {
 
 impl RowFormat for Features {
     fn head(&self) -> &str {
-        match self.is_pretty {
-            true => "{\n  \"type\": \"FeatureCollection\",\n  \"features\": [",
-            false => r#"{"type":"FeatureCollection","features":["#,
+        if self.is_pretty {
+            "{\n  \"type\": \"FeatureCollection\",\n  \"features\": ["
+        } else {
+            r#"{"type":"FeatureCollection","features":["#
         }
     }
 
@@ -79,7 +80,9 @@ impl RowFormat for Features {
             return self.write_feature(out, columns, row);
         }
         scratch.clear();
-        self.write_feature(scratch, columns, row).map(|()| write_element(out, scratch, 2))
+        self.write_feature(scratch, columns, row)?;
+        write_element(out, scratch, 2);
+        Ok(())
     }
 }
 

@@ -59,19 +59,13 @@ pub fn open(
     crate::formats::joined_files::check_parquet(&*file.ranges, &footer, footer_start)?;
     let stated = footer.file_metadata();
     let leaves = stated.schema_descr().columns();
+    // Arrow's own schema in the file would undo the mending.
     let is_mended = leaves
         .iter()
         .any(|leaf| marker(leaf.self_type()).is_some() || leaf.converted_type() == ConvertedType::ENUM);
-    let is_void = |leaf: usize| {
-        let nulls = |group: &RowGroupMetaData| group.columns().get(leaf)?.statistics()?.null_count_opt();
-        footer.row_groups().iter().all(|group| nulls(group) == Some(group.num_rows() as u64))
-    };
-    let plain = leaves
-        .iter()
-        .enumerate()
-        .filter(|(_, leaf)| leaf.path().parts().len() == 1 && leaf.max_rep_level() == 0);
-    let void = plain.filter(|(leaf, _)| is_void(*leaf)).map(|(_, leaf)| leaf.name().to_owned()).collect();
+    let void = void_columns(&footer);
     let groups = footer.row_groups().iter().cloned().map(without_zero_offsets).collect::<Result<Vec<_>>>()?;
+    // Some writers state a wrong total of rows, and the library reads no batch larger than that.
     let mended = FileMetaData::new(
         stated.version(),
         groups.iter().fold(0, |rows: i64, group| rows.saturating_add(group.num_rows())).max(1),
@@ -89,6 +83,19 @@ pub fn open(
     );
     let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata).with_projection(wanted);
     Ok((builder.with_batch_size(batch_rows).build()?, void))
+}
+
+/// The plain columns that hold only nulls, by the statistics of every row group.
+fn void_columns(footer: &ParquetMetaData) -> Vec<String> {
+    let mut names = Vec::new();
+    for (index, leaf) in footer.file_metadata().schema_descr().columns().iter().enumerate() {
+        let is_plain = leaf.path().parts().len() == 1 && leaf.max_rep_level() == 0;
+        let nulls = |group: &RowGroupMetaData| group.columns().get(index)?.statistics()?.null_count_opt();
+        if is_plain && footer.row_groups().iter().all(|group| nulls(group) == Some(group.num_rows() as u64)) {
+            names.push(leaf.name().to_owned());
+        }
+    }
+    names
 }
 
 /// The footer, and the offset at which it starts.
@@ -122,7 +129,8 @@ fn without_zero_offsets(mut group: RowGroupMetaData) -> Result<RowGroupMetaData>
 fn marker(leaf: &Type) -> Option<i32> {
     match leaf.get_physical_type() {
         Physical::INT96 => Some(INT96_FIELD_ID),
-        _ => (leaf.get_basic_info().converted_type() == ConvertedType::INTERVAL).then_some(INTERVAL_FIELD_ID),
+        _ if leaf.get_basic_info().converted_type() == ConvertedType::INTERVAL => Some(INTERVAL_FIELD_ID),
+        _ => None,
     }
 }
 

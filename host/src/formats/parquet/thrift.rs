@@ -2,6 +2,8 @@
 //!
 //! Dremio's writer keeps a list of its own in field 15 of a column's metadata, a number that the format
 //! later gave to an integer. Thrift says to skip a field of the wrong type, but the parquet crate reads it.
+//! The crate also recurses for each level of a schema, so a deep one has to be refused before it gets there. Its own
+//! Thrift reader is private, and offers no hook for either.
 
 /// The fields that lead from the footer to a column's metadata.
 const TO_COLUMN_METADATA: &[u64] = &[4, 1, 3];
@@ -9,7 +11,21 @@ const TO_COLUMN_METADATA: &[u64] = &[4, 1, 3];
 const TO_CHILDREN: &[u64] = &[2, 5];
 const TO_SCHEMA: &[u64] = &[2];
 const BLOOM_FILTER_LENGTH: u64 = 15;
+/// Thrift's codes for types. A field's header has its boolean value as its type.
+const TRUE: u8 = 1;
+const FALSE: u8 = 2;
+const BYTE: u8 = 3;
+const I16: u8 = 4;
 const I32: u8 = 5;
+const I64: u8 = 6;
+const DOUBLE: u8 = 7;
+const BINARY: u8 = 8;
+const LIST: u8 = 9;
+const SET: u8 = 10;
+const STRUCT: u8 = 12;
+/// In a list's header, this size says that the true one follows.
+const LONG_LIST: u8 = 15;
+/// Far more than Parquet's structures nest. It bounds the recursion.
 const DEEPEST: usize = 64;
 
 /// Gives such a field a number that no reader knows. What is malformed is left to the reader.
@@ -68,14 +84,16 @@ impl Walk<'_> {
     fn structure(&mut self, depth: usize) -> Option<()> {
         let mut field = 0u64;
         while let header @ 1.. = self.byte()? {
+            // The upper half is the step from the last field's number, or 0 if a zigzag number follows.
             let step = header >> 4;
             let kind = header & 15;
             field = if step == 0 { self.varint()? / 2 } else { field.checked_add(step.into())? };
             if self.path == TO_COLUMN_METADATA && field == BLOOM_FILTER_LENGTH && kind != I32 && step > 0 {
+                // The longest step leads past every field that the format has.
                 self.bytes[self.at - 1] |= 0xF0;
             }
             // A boolean field has its value in its header.
-            if kind > 2 {
+            if kind > FALSE {
                 self.path.push(field);
                 self.value(kind, depth + 1)?;
                 self.path.pop();
@@ -90,20 +108,20 @@ impl Walk<'_> {
     fn value(&mut self, kind: u8, depth: usize) -> Option<()> {
         let skipped = match kind {
             _ if depth > DEEPEST => return None,
-            1..=3 => 1,
+            TRUE | FALSE | BYTE => 1,
             I32 if self.path == TO_CHILDREN => {
                 self.schema.children = self.varint()? / 2;
                 return Some(());
             }
-            4..=6 => return self.varint().map(drop),
-            7 => 8,
-            8 => self.varint()?.try_into().ok()?,
-            9 | 10 => {
+            I16 | I32 | I64 => return self.varint().map(drop),
+            DOUBLE => size_of::<f64>(),
+            BINARY => self.varint()?.try_into().ok()?,
+            LIST | SET => {
                 let header = self.byte()?;
-                let count = if header >> 4 == 15 { self.varint()? } else { (header >> 4).into() };
+                let count = if header >> 4 == LONG_LIST { self.varint()? } else { (header >> 4).into() };
                 return (0..count).try_for_each(|_| self.value(header & 15, depth + 1));
             }
-            12 => return self.structure(depth),
+            STRUCT => return self.structure(depth),
             _ => return None,
         };
         self.at = self.at.checked_add(skipped).filter(|&end| end <= self.bytes.len())?;

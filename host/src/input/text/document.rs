@@ -122,7 +122,8 @@ impl Document for Indexed {
     }
 
     fn read_at(&self, offset: u64, mut buffer: RSliceMut<'_, u8>) -> RResult<(), RString> {
-        let (Backing { file, start }, bytes) = (&self.index.backing, &self.container().bytes);
+        let Backing { file, start } = &self.index.backing;
+        let bytes = &self.container().bytes;
         if offset.saturating_add(buffer.len() as u64) > bytes.end - bytes.start {
             return RResult::RErr("the read passes the end of the document".into());
         }

@@ -56,11 +56,13 @@ impl Position {
     pub fn pass(&mut self, bytes: &[u8]) {
         let last_line = match memchr::memrchr(b'\n', bytes) {
             Some(at) => {
-                (self.line, self.column) = (self.line + count_lines(bytes), 1);
+                self.line += count_lines(bytes);
+                self.column = 1;
                 &bytes[at + 1..]
             }
             None => bytes,
         };
+        // Each character has one byte that is no continuation of UTF-8.
         self.column += last_line.iter().filter(|&&byte| byte & 0xC0 != 0x80).count() as u64;
     }
 
@@ -72,6 +74,8 @@ impl Position {
 
     /// Passes a large value. Only a flaw on its last line gets a column that is not exact.
     pub fn pass_unseen(&mut self, lines: u64, bytes: u64) {
-        (self.line, self.column) = (self.line + lines, if lines == 0 { self.column + bytes } else { 2 });
+        self.line += lines;
+        // In an indented document, the last line is the closing bracket alone.
+        self.column = if lines == 0 { self.column + bytes } else { 2 };
     }
 }

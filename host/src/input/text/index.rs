@@ -13,6 +13,7 @@ use super::Context;
 use super::broken::Break;
 use super::document::{Container, Content, Index, IndexedPart, brackets, broken};
 use super::flaw::{Flaw, Position};
+use super::measure::Measure;
 use super::window::{Backing, Buffer, CHUNK_BYTES, Window, blank_length, count_lines};
 use crate::parallel::{lock, unlock};
 use crate::{Error, Result};
@@ -60,16 +61,26 @@ pub fn index(
     let head = window.bytes()[..window.bytes().len().min(super::SHOWN_BYTES + 1)].to_vec();
     let backing = window.keep()?;
     let start = window.position;
-    let (containers, open) = Default::default();
-    let mut cutter =
-        Cutter { window, context, backing: &backing, start, containers, open, flaw: None, error: None };
+    let mut cutter = Cutter {
+        window,
+        context,
+        backing: &backing,
+        start,
+        containers: Vec::new(),
+        open: Vec::new(),
+        flaw: None,
+        error: None,
+    };
     cutter.enter();
     let cutter = Mutex::new(cutter);
     context.pool.spread(usize::MAX, || {
         let mut checked = None;
         loop {
             let mut cutter = lock(&cutter);
-            checked.take().into_iter().for_each(|(run, verdict)| cutter.record(run, verdict));
+            // The last verdict is handed in under the same lock that cuts the next run.
+            if let Some((run, verdict)) = checked.take() {
+                cutter.record(run, verdict);
+            }
             let Some(mut run) = context.pool.alone(|| cutter.next_run()) else { return };
             drop(cutter);
             let verdict = run.validate(context.settings.depth);
@@ -77,11 +88,14 @@ pub fn index(
         }
     });
     let Cutter { window, mut containers, mut flaw, error, .. } = unlock(cutter);
-    error.map_or(Ok(()), Err)?;
+    if let Some(error) = error {
+        return Err(error);
+    }
     if is_whole_line && flaw.is_none() {
         window.skip_blank()?;
-        flaw =
-            (!window.bytes().is_empty()).then_some((window.position - start, Flaw::Syntax(Fault::Trailing)));
+        if !window.bytes().is_empty() {
+            flaw = Some((window.position - start, Flaw::Syntax(Fault::Trailing)));
+        }
     }
     window.stop_keeping();
     if let Some((offset, flaw)) = flaw {
@@ -134,7 +148,9 @@ type Verdict = Result<(u64, u64), (u64, Flaw)>;
 
 impl Run {
     fn validate(&mut self, most_depth: usize) -> Verdict {
-        let (last, [opening, closing]) = (self.bytes.len() - 1, brackets(self.is_object));
+        // With brackets in place of its separators, the run is a container of its own.
+        let [opening, closing] = brackets(self.is_object);
+        let last = self.bytes.len() - 1;
         let has_siblings = self.bytes[0] == b',' || self.bytes[last] == b',';
         self.bytes[0] = opening;
         if !self.is_cut && self.bytes[last] == b',' {
@@ -167,7 +183,9 @@ impl Cutter<'_> {
         match verdict {
             Ok((children, lines)) => {
                 let part = &mut self.containers[container].parts[part];
-                (part.children_before, part.breaks_before) = (children, lines);
+                // These are the part's own counts, until `accumulate` sums them up.
+                part.children_before = children;
+                part.breaks_before = lines;
             }
             Err((offset, flaw)) => self.note(offset, flaw),
         }
@@ -223,6 +241,7 @@ impl Cutter<'_> {
                 None if seen.len() + 1 < wanted && self.window.ended => {
                     break (self.window.take(seen.len() + 1, 0)?, None);
                 }
+                // A pipe has paused.
                 None if seen.len() + 1 < wanted => {}
                 None if wanted < threshold => wanted = threshold.min(wanted * 2),
                 None if self.enter_child(container)? => return Ok(None),
@@ -258,7 +277,10 @@ impl Cutter<'_> {
         let mut at = 1 + blank_length(&bytes[1..]);
         let mut key = "";
         if self.containers[parent].is_object {
-            let end = text::string_end(bytes, at).filter(|_| bytes[at] == b'"').unwrap_or(at);
+            if bytes.get(at) != Some(&b'"') {
+                return Ok(false);
+            }
+            let Some(end) = text::string_end(bytes, at) else { return Ok(false) };
             let colon = end + blank_length(&bytes[end..]);
             if Flaw::check(&bytes[at..end], 0).is_err() || bytes.get(colon) != Some(&b':') {
                 return Ok(false);
@@ -303,7 +325,7 @@ impl Cutter<'_> {
             self.note(offset + 1, Flaw::TooLarge);
             return Ok(None);
         }
-        let last = found.then(|| self.window.bytes()[0]);
+        let last = if found { Some(self.window.bytes()[0]) } else { None };
         let mut bytes = Buffer::new(length + usize::from(found));
         self.backing
             .file
@@ -331,50 +353,5 @@ impl Cutter<'_> {
             break;
         }
         Ok(())
-    }
-}
-
-/// Follows strings and brackets across the pieces of a text that is not held.
-#[derive(Default)]
-pub struct Measure {
-    in_string: bool,
-    escaped: bool,
-    depth: usize,
-}
-
-impl Measure {
-    /// The offset just past the quote that ends the string in which the text starts.
-    pub fn end_of_string(&mut self, bytes: &[u8]) -> Option<usize> {
-        let mut at = 0;
-        while at < bytes.len() {
-            if !std::mem::take(&mut self.escaped) {
-                at += memchr::memchr2(b'"', b'\\', &bytes[at..])?;
-                if bytes[at] == b'"' {
-                    return Some(at + 1);
-                }
-                self.escaped = true;
-            }
-            at += 1;
-        }
-        None
-    }
-
-    /// The offset of the comma or bracket after the child at which the text starts.
-    fn end_of_child(&mut self, bytes: &[u8]) -> Option<usize> {
-        let mut at = 0;
-        loop {
-            if self.in_string {
-                at += self.end_of_string(&bytes[at..])?;
-                self.in_string = false;
-            }
-            match bytes.get(at)? {
-                b'"' => self.in_string = true,
-                b'{' | b'[' => self.depth += 1,
-                b'}' | b']' | b',' if self.depth == 0 => return Some(at),
-                b'}' | b']' => self.depth -= 1,
-                _ => {}
-            }
-            at += 1;
-        }
     }
 }

@@ -1,148 +1,30 @@
 //! Formats with one record a line: `jsonl`, `text`, and `csv`, whose quoted cells may span lines.
 //! A JSON text sequence is the same with another separator.
 
+use super::dialect::{CsvDialect, Dialect, Splitter, without_returns};
 use super::flaw::Position;
 use super::framed::{Framed, Span, Spans};
 use super::index::{Indexed, index};
 use super::stream::Stream;
-use super::survey::Survey;
-use super::window::{CHUNK_BYTES, Window, blank_length, count_lines};
+use super::survey::CsvSurvey;
+use super::window::{CHUNK_BYTES, Window, blank_length};
 use super::{Context, Framer, Framing, PassedOver, SHOWN_BYTES};
 use crate::{Error, Result};
 
+/// A broken line up to this length is held as text, for a step that reads JSON5.
 const LENIENT_BYTES: u64 = 16 << 20;
 /// The separators of this much CSV stay in the nearest cache.
 const SURVEYED_BYTES: usize = 16 << 10;
 /// Each takes up to 16 bytes, be it null.
 const BATCH_CELLS: usize = 1 << 19;
-pub const RECORD_SEPARATOR: u8 = 0x1E;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Dialect {
-    Text,
-    JsonLines,
-    JsonSequence,
-    /// As `Text` or `JsonLines`, with carriage returns alone for line ends, as old Macs write them.
-    Returns {
-        is_json: bool,
-    },
-    Csv(CsvDialect),
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct CsvDialect {
-    pub delimiter: u8,
-    pub terminator: u8,
-    /// Otherwise a quote is a character like any other.
-    pub has_quotes: bool,
-    /// How many values each record becomes, however few cells it has.
-    pub columns: usize,
-}
-
-/// A record without the carriage returns before its line feed. Text that Windows has converted twice has two.
-#[inline]
-pub fn without_returns(mut record: &[u8]) -> &[u8] {
-    while let [rest @ .., b'\r'] = record {
-        record = rest;
-    }
-    record
-}
-
-/// Finds the end of one record, which may come in several pieces.
-pub struct Splitter {
-    dialect: Dialect,
-    quoted: bool,
-    /// Whether a quote at the start of the next piece would open a quoted cell, or go on with one.
-    at_cell_start: bool,
-    /// Line breaks inside the record.
-    pub lines: u64,
-}
-
-impl Splitter {
-    pub fn new(dialect: Dialect) -> Splitter {
-        Splitter { dialect, quoted: false, at_cell_start: true, lines: 0 }
-    }
-
-    /// How many lines below this record the next one starts.
-    #[inline]
-    fn lines_to_next(&self) -> u64 {
-        self.lines + u64::from(self.dialect != Dialect::JsonSequence)
-    }
-
-    fn has_joined_lines(&self) -> bool {
-        self.lines > 0 && matches!(self.dialect, Dialect::Csv(_))
-    }
-
-    /// The offset of the line break that ends the record.
-    #[inline]
-    pub fn end(&mut self, bytes: &[u8]) -> Option<usize> {
-        let (delimiter, terminator) = match self.dialect {
-            Dialect::Text | Dialect::JsonLines => return memchr::memchr(b'\n', bytes),
-            Dialect::Returns { .. } => return memchr::memchr(b'\r', bytes),
-            Dialect::Csv(csv) if !csv.has_quotes => return memchr::memchr(csv.terminator, bytes),
-            Dialect::Csv(csv) => (csv.delimiter, csv.terminator),
-            Dialect::JsonSequence => {
-                let end = memchr::memchr(RECORD_SEPARATOR, bytes);
-                self.lines += count_lines(&bytes[..end.unwrap_or(bytes.len())]);
-                return end;
-            }
-        };
-        let mut from = 0;
-        loop {
-            let found = memchr::memchr2(b'"', terminator, &bytes[from..]).map(|at| from + at);
-            let passed = &bytes[from..found.unwrap_or(bytes.len())];
-            if let Some(&last) = passed.iter().rev().find(|&&byte| byte != b' ' || delimiter == b' ') {
-                self.at_cell_start = last == delimiter;
-            }
-            let at = found?;
-            match (bytes[at] == b'"', self.quoted) {
-                (false, false) => return Some(at),
-                (false, true) => self.lines += 1,
-                // A doubled quote closes the cell and opens it again.
-                (true, true) => (self.quoted, self.at_cell_start) = (false, true),
-                (true, false) => self.quoted = self.at_cell_start,
-            }
-            from = at + 1;
-        }
-    }
-}
-
-impl Dialect {
-    /// `Text` or `JsonLines`, unless the start of the window's file shows that only carriage returns end its lines.
-    pub fn of_lines(window: &mut Window, is_json: bool) -> Result<Dialect> {
-        // What a pipe has given so far may be a part of one line.
-        if !window.is_pipe() {
-            window.top_up()?;
-            let start = window.bytes();
-            if memchr::memchr(b'\n', start).is_none() && without_returns(start).contains(&b'\r') {
-                return Ok(Dialect::Returns { is_json });
-            }
-        }
-        Ok(if is_json { Dialect::JsonLines } else { Dialect::Text })
-    }
-
-    fn is_json(self) -> bool {
-        matches!(self, Dialect::JsonLines | Dialect::JsonSequence | Dialect::Returns { is_json: true })
-    }
-
-    /// Whether an empty record stands for a row. A blank line does only in a table of one column.
-    fn is_empty_row(self, record: &[u8]) -> bool {
-        matches!(self, Dialect::Csv(csv) if csv.columns == 1 || record.contains(&csv.delimiter))
-    }
-
-    #[inline]
-    pub fn is_empty(self, record: &[u8]) -> bool {
-        match self {
-            Dialect::Text | Dialect::Returns { is_json: false } => false,
-            Dialect::JsonLines | Dialect::JsonSequence | Dialect::Returns { is_json: true } => {
-                blank_length(record) == record.len()
-            }
-            Dialect::Csv(CsvDialect { delimiter, .. }) => {
-                record.iter().all(|&byte| byte == delimiter || byte.is_ascii_whitespace())
-            }
-        }
-    }
-}
+/// A longer record that is no JSON is first measured, so that one past the limit is never held.
+const LONG_RECORD_BYTES: usize = 1 << 20;
+/// Guesses from which lists get their first capacity: records in a chunk, and bytes in a cell and in a record.
+const LIKELY_RECORDS: usize = 256;
+const LIKELY_CELL_BYTES: usize = 16;
+const LIKELY_RECORD_BYTES: usize = 256;
+/// How far to look for a quote that tells whether a range starts within a cell.
+const QUOTE_SEARCH_BYTES: usize = 16 << 10;
 
 impl Framing for Dialect {
     fn framer(&self, window: Window, position: Position) -> Box<dyn Framer> {
@@ -169,7 +51,7 @@ impl Framing for Dialect {
 
 /// Whether the second byte seems to lie in a quoted cell, going by the next quote that has no double.
 fn seems_quoted(bytes: &[u8], separators: [u8; 3]) -> bool {
-    let bytes = &bytes[..bytes.len().min(16 << 10)];
+    let bytes = &bytes[..bytes.len().min(QUOTE_SEARCH_BYTES)];
     let mut at = 1;
     while let Some(found) = bytes.get(at..).and_then(|rest| memchr::memchr(b'"', rest)) {
         let start = at + found;
@@ -221,7 +103,7 @@ impl Framer for Lines {
         let most = if self.dialect.is_json() {
             context.threshold
         } else {
-            context.settings.record_bytes.min(1 << 20)
+            context.settings.record_bytes.min(LONG_RECORD_BYTES)
         };
         while !self.window.is_done() {
             let (spans, used) = self.split(most, self.dialect.batch_rows(context));
@@ -248,15 +130,15 @@ impl Framer for Lines {
 impl Lines {
     /// The whole records of at most `most` bytes that start the window, and the bytes that they use.
     fn split(&mut self, most: usize, batch_rows: usize) -> (Spans, usize) {
-        let mut spans = Spans::from(Vec::with_capacity(256));
+        let mut spans = Spans::from(Vec::with_capacity(LIKELY_RECORDS));
         let mut at = self.split_surveyed(most, batch_rows, &mut spans);
         let bytes = self.window.bytes();
         while at < bytes.len().min(self.window.room()) && spans.records.len() < batch_rows {
             let mut splitter = Splitter::new(self.dialect);
-            let Some(end) =
-                splitter.end(&bytes[at..]).map(|end| at + end).or(self.window.ended.then_some(bytes.len()))
-            else {
-                break;
+            let end = match splitter.end(&bytes[at..]) {
+                Some(end) => at + end,
+                None if self.window.ended => bytes.len(),
+                None => break,
             };
             let record = without_returns(&bytes[at..end]);
             if record.len() > most {
@@ -276,7 +158,7 @@ impl Lines {
         (spans, at)
     }
 
-    /// The start of what `split` does, for as far as a [`Survey`] of CSV gets.
+    /// The start of what `split` does, for as far as a [`CsvSurvey`] of CSV gets.
     fn split_surveyed(&mut self, most: usize, batch_rows: usize, spans: &mut Spans) -> usize {
         let Dialect::Csv(CsvDialect { delimiter, terminator, has_quotes: true, .. }) = self.dialect else {
             return 0;
@@ -285,12 +167,12 @@ impl Lines {
         let room = self.window.room();
         let mut at = 0;
         let Spans { records, separators, joined, .. } = spans;
-        separators.reserve(bytes.len().min(room) / 16);
+        separators.reserve(bytes.len().min(room) / LIKELY_CELL_BYTES);
         loop {
             let start = at;
-            let length = SURVEYED_BYTES.min((batch_rows - records.len()).saturating_mul(256));
+            let length = SURVEYED_BYTES.min((batch_rows - records.len()).saturating_mul(LIKELY_RECORD_BYTES));
             let piece = &bytes[..bytes.len().min(start + length)];
-            let mut survey = Survey::new(piece, start, [delimiter, terminator], separators);
+            let mut survey = CsvSurvey::new(piece, start, [delimiter, terminator], separators);
             while let Some(found) = survey.next(separators) {
                 let record = without_returns(&bytes[at..found.end]);
                 if at >= room || records.len() == batch_rows || record.len() > most {
@@ -310,7 +192,8 @@ impl Lines {
                         has_doubled_quotes,
                     });
                 }
-                (self.line, at) = (self.line + found.lines + 1, found.end + 1);
+                self.line += found.lines + 1;
+                at = found.end + 1;
             }
             // A stray quote or a long record has ended it early, as the next may well do.
             if at - start <= length / 2 {
@@ -373,7 +256,9 @@ impl Lines {
             return Ok(None);
         }
         let mut spans = Spans::from(vec![Span::new(0..length as usize, line)]);
-        spans.joined.extend(splitter.has_joined_lines().then_some(0));
+        if splitter.has_joined_lines() {
+            spans.joined.push(0);
+        }
         spans.is_unended = !found && returns == 0;
         Ok(Some(Framed::Spans(record, spans)))
     }

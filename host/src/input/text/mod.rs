@@ -4,11 +4,13 @@
 //! ranges, on all threads. A pipe or a compressed file is cut by one thread at a time.
 
 mod broken;
+mod dialect;
 mod document;
 mod flaw;
 mod framed;
 mod index;
 mod lines;
+mod measure;
 mod one_column;
 mod ranges;
 mod stream;
@@ -19,11 +21,11 @@ mod window;
 use std::sync::Arc;
 
 use broken::Break;
+pub use dialect::{CsvDialect, Dialect, RECORD_SEPARATOR, Splitter, without_returns};
 use flaw::Flaw;
 pub use flaw::{NOT_UTF8, Position};
 use framed::{Framed, TextRecords};
 pub use framed::{Parser, Scratch, Span};
-pub use lines::{CsvDialect, Dialect, RECORD_SEPARATOR, Splitter, without_returns};
 pub use one_column::OneColumn;
 pub use stream::Decoding;
 pub use values::Spelling;

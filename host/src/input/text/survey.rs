@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use jsonmill_json::Vector;
 
-pub struct Survey<'a> {
+pub struct CsvSurvey<'a> {
     bytes: &'a [u8],
     terminator: u8,
     /// The first of the separators that no record has taken.
@@ -32,7 +32,7 @@ fn parities(bits: u64) -> u64 {
     [1, 2, 4, 8, 16, 32].into_iter().fold(bits, |bits, shift| bits ^ bits << shift)
 }
 
-impl<'a> Survey<'a> {
+impl<'a> CsvSurvey<'a> {
     /// Appends the offsets of the separators outside quotes. A record must begin at `start`.
     pub fn new(
         bytes: &'a [u8],
@@ -55,6 +55,7 @@ impl<'a> Survey<'a> {
             let separating = (delimiters | terminators) & !inside;
             let not_at_start = opening & !(separating << 1 | after_separator);
             let mut chosen = separating & is_regular;
+            // Rare: a quote opens within a cell, as the second of a doubled pair does, or a line ends within quotes.
             if not_at_start | terminators & inside != 0 {
                 let stray = not_at_start & !(quotes << 1 | after_quote);
                 let mut odd = (not_at_start | terminators & inside) & is_regular;
@@ -63,16 +64,20 @@ impl<'a> Survey<'a> {
                     odd &= odd - 1;
                 }
                 if stray != 0 {
-                    (chosen, is_regular) = (chosen & (stray - 1) & !stray, 0);
+                    // Only the separators before the first stray quote can be trusted.
+                    chosen &= (stray - 1) & !stray;
+                    is_regular = 0;
                 }
             }
-            (after_separator, after_quote) = (separating >> 63, quotes >> 63);
-            (starts_inside, block_start) = ((inside >> 63).wrapping_neg(), block_start + 64);
+            after_separator = separating >> 63;
+            after_quote = quotes >> 63;
+            starts_inside = (inside >> 63).wrapping_neg();
+            block_start += 64;
             chosen
         };
         Vector::best().select(bytes, start, [b'"', delimiter, terminator], choose, separators);
         oddities.reverse();
-        Survey { bytes, terminator, next, oddities }
+        CsvSurvey { bytes, terminator, next, oddities }
     }
 
     /// The next whole record. If there is none, the separators after the last are taken back.
@@ -124,7 +129,7 @@ fn it_ends_records_where_the_splitter_does() {
         let bytes = text.as_bytes();
         let mut separators = Vec::new();
         let mut start = 0;
-        let mut survey = Survey::new(bytes, 0, *b",\n", &mut separators);
+        let mut survey = CsvSurvey::new(bytes, 0, *b",\n", &mut separators);
         while let Some(record) = survey.next(&mut separators) {
             let mut splitter = Splitter::new(Dialect::Csv(CsvDialect {
                 delimiter: b',',
@@ -135,7 +140,8 @@ fn it_ends_records_where_the_splitter_does() {
             assert_eq!(splitter.end(&bytes[start..]), Some(record.end - start), "{text:?}");
             assert_eq!(splitter.lines, record.lines, "{text:?}");
             assert!(has_strays || record.has_doubled_quotes == text[start..record.end].contains("h\"\"i"));
-            (start, surveyed) = (record.end + 1, surveyed + 1);
+            start = record.end + 1;
+            surveyed += 1;
         }
     }
     assert!(surveyed > 30_000);

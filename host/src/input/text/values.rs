@@ -8,7 +8,8 @@ use super::broken::Break;
 use super::document::broken;
 use super::flaw::{Flaw, Position};
 use super::framed::{Framed, Span, Spans};
-use super::index::{Indexed, Measure, index};
+use super::index::{Indexed, index};
+use super::measure::Measure;
 use super::stream::Stream;
 use super::window::{CHUNK_BYTES, Window, blank_length};
 use super::{Context, Dialect, Framer, Framing, PassedOver};
@@ -160,11 +161,14 @@ impl Values {
             } else {
                 context.settings.record_bytes
             };
-            let Some(length) =
-                value_length(rest).or(ended.then_some(rest.len())).filter(|&length| length <= most)
-            else {
-                return (spans, at, None);
+            let length = match value_length(rest) {
+                Some(length) => length,
+                None if ended => rest.len(),
+                None => return (spans, at, None),
             };
+            if length > most {
+                return (spans, at, None);
+            }
             // A file of one value is checked later, on any thread.
             let is_whole_file = self.position == Position::START && ended;
             let is_left = is_whole_file
@@ -201,7 +205,7 @@ impl Values {
         let has_given = self.has_given;
         let must_fail = self.window.skip_until(u64::MAX, |bytes| {
             lost.pass(bytes);
-            (has_given && lost.hides_more()).then_some(0)
+            if has_given && lost.hides_more() { Some(0) } else { None }
         })?;
         if must_fail {
             return Err(Error::reading(&self.window.name, lost.failure()));

@@ -19,6 +19,10 @@ pub const CHUNK_BYTES: usize = 384 << 10;
 /// How long a pipe may take to fill a chunk before what has come flows on.
 const GATHERING: Duration = Duration::from_millis(10);
 
+/// A thread has this many chunks in hand at most. A buffer that has grown for one long record isn't kept.
+const MOST_SPARES: usize = 4;
+const LARGEST_SPARE: usize = 8 * CHUNK_BYTES;
+
 thread_local!(static SPARE: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) });
 
 /// Bytes whose memory is used again, so that it is neither zeroed nor faulted in for each chunk.
@@ -61,7 +65,7 @@ impl DerefMut for Buffer {
 impl Drop for Buffer {
     fn drop(&mut self) {
         let _ = SPARE.try_with(|spare| {
-            if spare.borrow().len() < 4 && self.memory.len() <= 8 * CHUNK_BYTES {
+            if spare.borrow().len() < MOST_SPARES && self.memory.len() <= LARGEST_SPARE {
                 spare.borrow_mut().push(std::mem::take(&mut self.memory));
             }
         });
@@ -82,6 +86,7 @@ impl Backing {
     }
 }
 
+/// The bytes of a stream that have been read and not yet taken. A format looks at them, and takes whole records.
 pub struct Window {
     pub name: String,
     pub control: Arc<Control>,
@@ -168,7 +173,7 @@ impl Window {
             match self.stream.read(&mut memory[range.end..range.start + wanted], patience) {
                 // This is no end of the file: what is left in the window may be half a record.
                 Ok(None | Some(0)) if self.control.is_draining() && self.stream.is_pipe() => {
-                    return first_came.map(drop).ok_or_else(Error::halted);
+                    return if first_came.is_some() { Ok(()) } else { Err(Error::halted()) };
                 }
                 Ok(Some(0)) => self.ended = true,
                 Ok(Some(read)) => {
@@ -176,7 +181,9 @@ impl Window {
                     if self.counts_bytes && matches!(self.stream, Stream::Plain { .. }) {
                         self.control.count_bytes(read);
                     }
-                    first_came = first_came.or_else(|| self.stream.is_pipe().then(Instant::now));
+                    if first_came.is_none() && self.stream.is_pipe() {
+                        first_came = Some(Instant::now());
+                    }
                 }
                 Ok(None) => {}
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}

@@ -1,20 +1,16 @@
 //! Finds the header of a CSV file, and from it the separator.
 
-use std::cmp::Reverse;
-
-use jsonmill_json::Decimal;
 use jsonmill_sdk::{Conversion, Settings, Type};
 
-use super::cells::{Cell, cells};
-use crate::input::text::{CsvDialect, Dialect, NOT_UTF8, Splitter, Window, without_returns};
+use super::cells::cells;
+use super::trial::{MOST_CELLS, TrialSplit, Verdict, sample, weigh};
+use crate::input::text::{CsvDialect, NOT_UTF8, Window};
 use crate::{Error, Result};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
-/// How many records are looked at. Titles, the header and a row or two must be among them.
-const SAMPLE: usize = 24;
-const MOST_CELLS: usize = 1 << 16;
-/// More lines of one cell than this are a table of their own, unless something sets them off.
-const FEW_TITLES: usize = 3;
+/// How much is read in search of a header, at most and before a file of one column is taken for that.
+const MOST_SEARCHED_BYTES: usize = 64 << 20;
+const ENOUGH_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct Header {
@@ -86,131 +82,13 @@ pub struct HeaderSearch<'a> {
     pub settings: &'a Settings,
 }
 
-struct Record<'a> {
-    bytes: &'a [u8],
-    cells: usize,
-    filled: usize,
-    numbers: usize,
-    has_stray_quote: bool,
-    line: u64,
-    start: usize,
-    end: usize,
-    next_line: u64,
-}
-
-impl Record<'_> {
-    /// One lower-case word directly above the next line is the header of one column, and no title.
-    fn is_column_name(&self, next: &Record) -> bool {
-        let is_word = self.bytes.iter().all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(byte));
-        is_word
-            && !self.bytes[0].is_ascii_uppercase()
-            && !self.bytes[0].is_ascii_digit()
-            && next.line == self.next_line
-    }
-}
-
-/// The records as one separator splits them.
-struct Reading<'a> {
-    dialect: CsvDialect,
-    records: Vec<Record<'a>>,
-}
-
-impl Reading<'_> {
-    /// The place of the first record with several filled cells, if the next has the separator too.
-    fn first_wide(&self) -> Option<usize> {
-        let at = self.records.iter().position(|record| record.filled > 1)?;
-        let mut below = self.records[at + 1..].iter().take(if at == 0 { SAMPLE } else { 1 }).peekable();
-        (below.peek().is_none() || below.any(|row| row.cells > 1)).then_some(at)
-    }
-
-    /// A header such as `,,name` has one filled cell too, but no title stands in the last column.
-    fn unnamed_header_above(&self, at: usize) -> Option<usize> {
-        let above = &self.records[at.checked_sub(1)?];
-        let row = &self.records[at];
-        let ends_filled = above.bytes.trim_ascii_end().last() != Some(&self.dialect.delimiter);
-        let is_adjacent = above.next_line == row.line || (at == 1 && row.cells == 2);
-        (above.cells == row.cells && ends_filled && is_adjacent).then_some(at - 1)
-    }
-
-    /// Titles are a few lines above a table that goes on.
-    fn has_titles_above(&self, at: usize) -> bool {
-        let titles = &self.records[..at];
-        let header = &self.records[at];
-        let rows = &self.records[at + 1..];
-        if titles[0].is_column_name(&self.records[1]) || header.numbers == header.filled {
-            return false;
-        }
-        let is_set_off = titles[at - 1].next_line < header.line || titles.iter().all(|title| title.cells > 1);
-        let wide = rows.iter().filter(|row| row.cells > 1).count();
-        if is_set_off {
-            wide * 2 >= rows.len()
-        } else if self.is_prose(header, rows) {
-            false
-        } else {
-            wide * 2 > rows.len() && (at <= FEW_TITLES || wide >= at)
-        }
-    }
-
-    /// Text such as `late; resent` is likelier a value of one column than a header. Many tables have a space
-    /// after each comma, so there, numbers below a line that has none speak for a header.
-    fn is_prose(&self, record: &Record, rows: &[Record]) -> bool {
-        let heads_numbers = record.numbers == 0 && rows.iter().any(|row| row.numbers > 0);
-        if self.has_commas() && heads_numbers {
-            return false;
-        }
-        let mut after_separators = record.bytes.split(|&byte| byte == self.dialect.delimiter).skip(1);
-        after_separators.all(|rest| rest.starts_with(b" "))
-    }
-
-    /// The place of the header, if this separator gives a table of several columns.
-    fn header(&self, may_have_titles: bool) -> Option<usize> {
-        let wide = self.first_wide()?;
-        let at = self.unnamed_header_above(wide).unwrap_or(wide);
-        (at == 0 || (may_have_titles && self.has_titles_above(at))).then_some(at)
-    }
-
-    fn has_commas(&self) -> bool {
-        self.dialect.delimiter == b','
-    }
-
-    fn fit(&self, at: usize) -> Fit {
-        let header = &self.records[at];
-        let fitting = self.records[at + 1..].iter().filter(|row| row.cells == header.cells).count();
-        let has_stray_quotes = self.records[at..].iter().any(|record| record.has_stray_quote);
-        Fit { header_line: header.line, rows: Reverse(fitting), has_stray_quotes }
-    }
-
-    /// The least is the likeliest. Of separators that fit alike the comma loses, since text and numbers are
-    /// full of commas, while the others seldom stand in every row by chance.
-    fn rank(&self, at: usize) -> impl Ord + use<> {
-        let fit = self.fit(at);
-        let yields = self.has_commas() && fit.rows != Reverse(0);
-        (fit, yields, Reverse(self.records[at].filled), self.has_commas())
-    }
-}
-
-/// How well a separator makes a table. The least is the best, and the fields count in their order.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Fit {
-    header_line: u64,
-    /// Those with as many cells as the header.
-    rows: Reverse<usize>,
-    has_stray_quotes: bool,
-}
-
-/// The first record as the header, once no title can be expected any more.
-fn untitled<'r, 'a>(readings: &'r [Reading<'a>], has_enough: bool) -> Option<&'r Reading<'a>> {
-    let widest =
-        readings.iter().min_by_key(|reading| (reading.records[0].line, Reverse(reading.records[0].cells)))?;
-    let (first, more) = widest.records.split_first()?;
-    let is_one_column =
-        more.len() > FEW_TITLES || more.first().is_some_and(|next| first.is_column_name(next));
-    (has_enough || first.filled > 1 || is_one_column).then_some(widest)
-}
-
 impl HeaderSearch<'_> {
     pub fn delimiters(named: Option<u8>, is_tsv: bool) -> Vec<u8> {
-        named.or(is_tsv.then_some(b'\t')).map_or(DELIMITERS.to_vec(), |only| vec![only])
+        match named {
+            Some(only) => vec![only],
+            None if is_tsv => vec![b'\t'],
+            None => DELIMITERS.to_vec(),
+        }
     }
 
     /// Reads on, but takes nothing from the window. `None` for an empty file.
@@ -224,7 +102,7 @@ impl HeaderSearch<'_> {
                 return Ok(Some(header));
             } else if window.ended {
                 return Ok(None);
-            } else if bytes.len() > self.settings.record_bytes.min(64 << 20) {
+            } else if bytes.len() > self.settings.record_bytes.min(MOST_SEARCHED_BYTES) {
                 let problem = format!(
                     "no header ends within {} bytes (`record_bytes` under [limits], at most 64 MiB here)",
                     bytes.len()
@@ -243,36 +121,22 @@ impl HeaderSearch<'_> {
         };
         let delimiters = declared.as_ref().map_or(&self.delimiters[..], |only| only);
         let skipped = self.skip_rows.unwrap_or(skipped);
-        let read = |&delimiter| {
+        let mut splits = Vec::new();
+        for &delimiter in delimiters {
             let dialect = CsvDialect { delimiter, terminator, has_quotes: self.has_quotes, columns: 0 };
-            Reading { dialect, records: sample(bytes, dialect, skipped, ended) }
-        };
-        let readings: Vec<_> =
-            delimiters.iter().map(read).filter(|reading| !reading.records.is_empty()).collect();
+            let records = sample(bytes, dialect, skipped, ended);
+            if !records.is_empty() {
+                splits.push(TrialSplit { dialect, records });
+            }
+        }
         let may_have_titles = self.skip_rows.is_none() && self.has_header.is_none();
-        let tables =
-            || readings.iter().filter_map(|reading| Some((reading, reading.header(may_have_titles)?)));
-        let mut comma_fits = false;
-        let (reading, titles, rival) = match tables().min_by_key(|(reading, at)| reading.rank(*at)) {
-            Some((reading, at)) => {
-                comma_fits = !reading.has_commas()
-                    && tables()
-                        .any(|(other, header)| other.has_commas() && other.fit(header) == reading.fit(at));
-                (reading, at, None)
-            }
-            None => {
-                let Some(reading) =
-                    untitled(&readings, self.has_header.is_some() || ended || bytes.len() > 1 << 20)
-                else {
-                    return Ok(None);
-                };
-                let wide = readings.iter().filter_map(|other| Some(other.records[other.first_wide()?].line));
-                (reading, 0, wide.min().filter(|_| may_have_titles))
-            }
+        let has_enough = self.has_header.is_some() || ended || bytes.len() > ENOUGH_BYTES;
+        let Some(Verdict { split, titles, rival, comma_fits }) = weigh(&splits, may_have_titles, has_enough)
+        else {
+            return Ok(None);
         };
-
-        let dialect = reading.dialect;
-        let record = &reading.records[titles];
+        let dialect = split.dialect;
+        let record = &split.records[titles];
         if self.has_header == Some(false) {
             let names = (1..=record.cells).map(|number| format!("column_{number}")).collect();
             let data_offset = record.start as u64;
@@ -306,7 +170,6 @@ impl HeaderSearch<'_> {
         let line = record.line;
         let data_offset = record.end as u64;
         let data_line = record.next_line;
-        let (columns, absent) = Default::default();
         Ok(Some(Header {
             dialect,
             comma_fits,
@@ -319,8 +182,8 @@ impl HeaderSearch<'_> {
             titles,
             rival,
             looks_like_data,
-            columns,
-            absent,
+            columns: Vec::new(),
+            absent: Vec::new(),
         }))
     }
 }
@@ -339,48 +202,8 @@ fn is_carriage_return_only(bytes: &[u8], has_quotes: bool) -> bool {
         quoted ^= has_quotes && byte == b'"';
         !quoted && matches!(byte, b'\r' | b'\n')
     });
-    first
-        .and_then(|at| Some((bytes[at], *bytes[at..].iter().find(|&&byte| byte != b'\r')?)))
-        .is_some_and(|pair| pair.0 == b'\r' && pair.1 != b'\n')
-}
-
-/// The first whole records that aren't empty, after `skipped` lines.
-fn sample(bytes: &[u8], csv: CsvDialect, skipped: u64, is_complete: bool) -> Vec<Record<'_>> {
-    let dialect = Dialect::Csv(csv);
-    let mut records = Vec::new();
-    let mut at = 0;
-    let mut line = 1;
-    while at < bytes.len() && records.len() < SAMPLE {
-        let mut splitter = Splitter::new(dialect);
-        let end = if line <= skipped {
-            memchr::memchr(csv.terminator, &bytes[at..])
-        } else {
-            splitter.end(&bytes[at..])
-        };
-        let Some(end) = end.map(|end| at + end).or(is_complete.then_some(bytes.len())) else { break };
-        let record = without_returns(&bytes[at..end]);
-        let next = bytes.len().min(end + 1);
-        let next_line = line + splitter.lines + 1;
-        if line > skipped && !dialect.is_empty(record) {
-            let text = String::from_utf8_lossy(record);
-            let all: Vec<_> = cells(&text, csv).take(MOST_CELLS).collect();
-            let filled = || all.iter().flatten().filter(|cell| cell.is_filled());
-            let numbers = filled().filter(|cell| Decimal::parse(cell.text().trim()).is_some()).count();
-            let cells = all.len();
-            let filled = filled().count();
-            records.push(Record {
-                bytes: record,
-                cells,
-                filled,
-                numbers,
-                has_stray_quote: all.iter().flatten().any(Cell::has_stray_quote),
-                line,
-                start: at,
-                end: next,
-                next_line,
-            });
-        }
-        (at, line) = (next, next_line);
-    }
-    records
+    let Some(first) = first else { return false };
+    // Until something follows the returns, a line feed may yet come.
+    let after = bytes[first..].iter().find(|&&byte| byte != b'\r');
+    bytes[first] == b'\r' && after.is_some_and(|&byte| byte != b'\n')
 }

@@ -11,6 +11,7 @@ mod file;
 mod header;
 mod joined;
 mod shortcut;
+mod trial;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};

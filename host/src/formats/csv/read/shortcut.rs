@@ -70,7 +70,8 @@ impl Shortcut {
         let [opening, closing] =
             [cell.as_bytes().first()?, cell.as_bytes().last()?].map(|&byte| byte == b'"');
         let is_plain = (opening == closing) & !(opening & record.has_doubled_quotes);
-        cell.get(usize::from(opening)..cell.len() - usize::from(opening)).filter(|_| is_plain)
+        let inside = cell.get(usize::from(opening)..cell.len() - usize::from(opening))?;
+        if is_plain { Some(inside) } else { None }
     }
 
     /// Gives whether it has pushed the cell.

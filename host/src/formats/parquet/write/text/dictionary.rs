@@ -95,7 +95,9 @@ impl<'a> Dictionary<'a> {
     pub fn write(&self, pages: &mut Pages) -> Result<()> {
         let Some(last_code) = (self.texts.len() as Code).checked_sub(1) else { return Ok(()) };
         let mut plain = Vec::new();
-        self.texts.iter().for_each(|text| packing::write_plain(&mut plain, text));
+        for text in &self.texts {
+            packing::write_plain(&mut plain, text);
+        }
         pages.add_dictionary(&plain, self.texts.len())?;
 
         let width = last_code.max(1).ilog2() + 1;
@@ -112,7 +114,9 @@ impl<'a> Dictionary<'a> {
                 }
             }
             let used = self.texts.iter().zip(is_used).filter(|(_, is_used)| *is_used);
-            used.for_each(|(text, _)| page.extremes.note(text));
+            for (text, _) in used {
+                page.extremes.note(text);
+            }
             page.bytes.push(width as u8);
             packing::write_codes(&mut page.bytes, &present, width);
             pages.add_data(&mut page)?;

@@ -59,7 +59,9 @@ impl DataPage<'_> {
         } else {
             let mut bits = vec![0xFF; self.rows.div_ceil(8)];
             let filling = self.rows..bits.len() * 8;
-            self.null_rows.iter().copied().chain(filling).for_each(|row| bits[row / 8] &= !(1 << (row % 8)));
+            for row in self.null_rows.iter().copied().chain(filling) {
+                bits[row / 8] &= !(1 << (row % 8));
+            }
             packing::start_packed(&mut levels, self.rows);
             levels.extend(bits);
         }
