@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
-use super::reading::{Stage, Taker, Turn};
 use super::supply::Share;
+use super::turn::{Stage, Taker, Turn};
 use super::{Decoded, Mark};
 use crate::store::{Inode, Revision, Stamp};
 use crate::{Control, Result};

@@ -4,7 +4,7 @@ use jsonmill_runtime::batch::{Array, Batch, Builder, Schema};
 use jsonmill_runtime::protocol::Source;
 use jsonmill_sdk::{Field, JsonText, Settings, Type, Value};
 
-use super::supply::{Decoded, Refusal};
+use super::decoded::{Decoded, Refusal};
 use crate::Result;
 use crate::job::Location;
 

@@ -6,6 +6,7 @@
 pub(crate) mod arrow_batches;
 mod columns;
 mod connector;
+mod decoded;
 mod fed;
 mod files;
 mod find;
@@ -20,11 +21,13 @@ mod replayed;
 mod shared_keys;
 pub(crate) mod supply;
 pub(crate) mod text;
+mod turn;
 
 use std::sync::Arc;
 
 pub use columns::{ColumnNames, ColumnTypes, apply_types};
 pub use connector::Spot;
+pub use decoded::{Decoded, Mark, Refusal};
 pub use fed::{Batches, Feed};
 pub use files::{InputFiles, encoding_named};
 pub use findings::Findings;
@@ -35,9 +38,9 @@ use jsonmill_abi::Origin;
 use jsonmill_sdk::batch::{Array, Schema};
 use jsonmill_sdk::{Settings, Type, Value};
 pub use plan::{Given, Surroundings};
-pub use reading::{Claim, Reading, Taker};
+pub use reading::{Claim, Reading};
 use supply::RowSupply;
-pub use supply::{Decoded, Mark, Refusal};
+pub use turn::Taker;
 
 use crate::id::InputId;
 use crate::job::formats::Format;

@@ -2,12 +2,10 @@
 
 use std::sync::Mutex;
 
-use jsonmill_abi::Origin;
-use jsonmill_sdk::batch::{Array, Batch};
-
 use super::Context;
-use super::reading::Taker;
-pub use super::reading::{Stage, Turn};
+pub use super::decoded::Records;
+use super::turn::Taker;
+pub use super::turn::{Stage, Turn};
 use crate::Result;
 use crate::load::state::Positions;
 use crate::parallel::lock;
@@ -38,14 +36,6 @@ pub trait Reader: Send {
 pub trait Share: Send {
     /// Gives its records to `taker` in order, and passes the turn as early as it can.
     fn read(self: Box<Self>, turn: &Turn, taker: &mut dyn Taker) -> Result<()>;
-}
-
-/// Records that have been cut apart and counted, but are no rows yet.
-pub trait Records: Send {
-    fn count(&self) -> usize;
-
-    /// Gives each record either a row or a refusal. `first` is the first one's origin, without its line.
-    fn decode(self: Box<Self>, first: Origin) -> Decoded;
 }
 
 /// The share of a reader that has to do the cutting itself.
@@ -82,70 +72,5 @@ pub struct NoRecords;
 impl Reader for NoRecords {
     fn next(&mut self, _context: &Context) -> Result<Option<Box<dyn Share>>> {
         Ok(None)
-    }
-}
-
-/// A record that gives no row.
-pub struct Refusal {
-    pub origin: Origin,
-    pub error: jsonmill_sdk::Error,
-    /// A JSON object of what could be read.
-    pub row: String,
-}
-
-/// A place from which a later run can go on.
-#[derive(Clone)]
-pub struct Mark {
-    /// How many of the records that it comes with stand before it.
-    pub records: usize,
-    pub part: String,
-    pub position: String,
-}
-
-#[derive(Default)]
-pub struct Decoded {
-    pub marks: Vec<Mark>,
-    pub batch: Option<Batch>,
-    pub refusals: Vec<Refusal>,
-    /// These are the rows that the taker has last tried out, with success.
-    pub was_tried: bool,
-    /// Its marks say where a source starts, which must be committed before any of its rows.
-    pub is_start: bool,
-}
-
-impl Decoded {
-    pub fn new(origins: Vec<Origin>, columns: Vec<Array>, refusals: Vec<Refusal>) -> Decoded {
-        let batch = (!origins.is_empty()).then(|| Batch { origins: origins.into(), columns });
-        Decoded { batch, refusals, ..Decoded::default() }
-    }
-
-    pub fn records(&self) -> usize {
-        self.batch.as_ref().map_or(0, Batch::rows) + self.refusals.len()
-    }
-
-    /// Parts the records after each of these counts, which must rise. A mark stays with the records before it.
-    pub fn split(self, counts: &[usize]) -> Vec<Decoded> {
-        if counts.is_empty() {
-            return vec![self];
-        }
-        let origins = self.batch.as_ref().map_or(&[][..], |batch| &batch.origins);
-        let firsts = origins.first().into_iter().chain(self.refusals.first().map(|refusal| &refusal.origin));
-        let first = firsts.map(|origin| origin.record).min().unwrap_or(0);
-        let part_of =
-            |origin: &Origin| counts.partition_point(|&count| count as u64 <= origin.record - first);
-        let mut rows = vec![Vec::new(); counts.len() + 1];
-        origins.iter().zip(0..).for_each(|(origin, row)| rows[part_of(origin)].push(row));
-        let with_rows = |rows: &Vec<u32>| Decoded {
-            batch: self.batch.as_ref().filter(|_| !rows.is_empty()).map(|batch| batch.take(rows)),
-            ..Decoded::default()
-        };
-        let mut parts = Vec::from_iter(rows.iter().map(with_rows));
-        for refusal in self.refusals {
-            parts[part_of(&refusal.origin)].refusals.push(refusal);
-        }
-        for mark in self.marks {
-            parts[counts.partition_point(|&count| count < mark.records)].marks.push(mark);
-        }
-        parts
     }
 }

@@ -3,7 +3,7 @@
 //! All from that value to the end of the file is one rejected row. That must not hide rows that the user
 //! takes for loaded: a limit on rejects counts it as one.
 
-use super::flaw::Position;
+use super::flaw::{Flaw, Position};
 use super::window::{Backing, CHUNK_BYTES, blank_length, count_lines};
 
 const ADVICE: &str =
@@ -76,4 +76,14 @@ fn starts_a_value(before: u8, bytes: &[u8]) -> bool {
     let opens = |rest: &[u8]| matches!(rest.get(blank_length(rest)), Some(b'{' | b'['));
     (matches!(before, b'}' | b']') && opens(bytes))
         || memchr::memchr2_iter(b'}', b']', bytes).any(|at| opens(&bytes[at + 1..]))
+}
+
+/// For the one value of a file: the warning, if it is broken and has several lines.
+pub fn warning_if_broken(value: &[u8], depth: usize) -> Option<String> {
+    if !value.contains(&b'\n') || Flaw::check(value, depth).is_ok() {
+        return None;
+    }
+    let mut lost = Break::new(String::new(), Position::START);
+    lost.pass(value);
+    Some(lost.warning())
 }

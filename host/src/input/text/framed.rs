@@ -175,6 +175,13 @@ fn raw_row(parser: &dyn Parser, shown: &str) -> String {
     format!("{{{}:{}}}", quote(parser.raw_name()), quote(shown))
 }
 
+/// Takes back what a record that has failed midway has pushed.
+fn take_back(builders: &mut [Builder], rows: usize) {
+    for builder in builders {
+        builder.truncate(rows);
+    }
+}
+
 /// Each record's number and line are added to those of `base`.
 fn parse(parser: &dyn Parser, buffer: Buffer, spans: Spans, base: Origin) -> Decoded {
     let Spans { records: spans, separators, is_unended, may_have_stray_breaks, .. } = spans;
@@ -185,7 +192,9 @@ fn parse(parser: &dyn Parser, buffer: Buffer, spans: Spans, base: Origin) -> Dec
     let mut builders = parser.builders();
     let is_json = parser.is_json();
     let mut scratch = Scratch::default();
-    builders.iter_mut().for_each(|builder| builder.reserve(spans.len()));
+    for builder in &mut builders {
+        builder.reserve(spans.len());
+    }
     let mut origins = Vec::with_capacity(spans.len());
     let mut refusals = Vec::new();
     let origin_of = |index: usize| Origin {
@@ -208,7 +217,7 @@ fn parse(parser: &dyn Parser, buffer: Buffer, spans: Spans, base: Origin) -> Dec
                     continue;
                 }
                 Err(_) => {
-                    builders.iter_mut().for_each(|builder| builder.truncate(origins.len()));
+                    take_back(&mut builders, origins.len());
                     one_by_one_until = index + RUN_RECORDS;
                 }
             }
@@ -221,11 +230,15 @@ fn parse(parser: &dyn Parser, buffer: Buffer, spans: Spans, base: Origin) -> Dec
             None => (&sources[0].bytes()[bytes.clone()], Some(&sources[0].as_ref()[bytes])),
         };
         // UTF-16 without a byte order mark is valid UTF-8, but full of zeros.
-        let Some(text) = text.filter(|_| !is_json || !matches!(bytes, [0, ..] | [_, 0, ..])) else {
-            let code = if is_json { Code::INVALID_JSON } else { Code::BAD_ROW };
-            let error = Error::reject(code, format!("the record has {NOT_UTF8}"));
-            refusals.push(Refusal { origin, error, row: raw_row(parser, &show_whole(bytes)) });
-            continue;
+        let is_utf16 = is_json && matches!(bytes, [0, ..] | [_, 0, ..]);
+        let text = match text {
+            Some(text) if !is_utf16 => text,
+            _ => {
+                let code = if is_json { Code::INVALID_JSON } else { Code::BAD_ROW };
+                let error = Error::reject(code, format!("the record has {NOT_UTF8}"));
+                refusals.push(Refusal { origin, error, row: raw_row(parser, &show_whole(bytes)) });
+                continue;
+            }
         };
         let mut whole = if is_unended && index == spans.len() { parser.check_unended(text) } else { Ok(()) };
         if may_have_stray_breaks {
@@ -234,7 +247,7 @@ fn parse(parser: &dyn Parser, buffer: Buffer, spans: Spans, base: Origin) -> Dec
         match whole.and_then(|()| parser.push(text, &mut builders, &sources, &mut scratch)) {
             Ok(()) => origins.push(origin),
             Err(error) => {
-                builders.iter_mut().for_each(|builder| builder.truncate(origins.len()));
+                take_back(&mut builders, origins.len());
                 let row = parser.show(text).unwrap_or_else(|| raw_row(parser, &show_whole(bytes)));
                 refusals.push(Refusal { origin, error, row });
             }

@@ -20,9 +20,8 @@ mod window;
 
 use std::sync::Arc;
 
-use broken::Break;
+pub use broken::warning_if_broken;
 pub use dialect::{CsvDialect, Dialect, RECORD_SEPARATOR, Splitter, without_returns};
-use flaw::Flaw;
 pub use flaw::{NOT_UTF8, Position};
 use framed::{Framed, TextRecords};
 pub use framed::{Parser, Scratch, Span};
@@ -133,16 +132,6 @@ impl TextFile {
             self.findings.warn_of_broken_file(self.name(), &warning);
         }
     }
-}
-
-/// For the one value of a file: the warning, if it is broken and has several lines.
-pub fn warning_if_broken(value: &[u8], depth: usize) -> Option<String> {
-    if !value.contains(&b'\n') || Flaw::check(value, depth).is_ok() {
-        return None;
-    }
-    let mut lost = Break::new(String::new(), Position::START);
-    lost.pass(value);
-    Some(lost.warning())
 }
 
 struct Sequential {

@@ -20,8 +20,8 @@ use super::stream::Stream;
 use super::window::CHUNK_BYTES;
 use super::{Context, Framed, PassedOver, Position, TextFile, Window};
 use crate::input::Decoded;
-use crate::input::reading::{Stage, Taker, Turn};
 use crate::input::supply::{Reader, Records, Share};
+use crate::input::turn::{Stage, Taker, Turn};
 use crate::parallel::lock;
 use crate::store::Ranges;
 use crate::{Error, Result};
@@ -38,18 +38,36 @@ pub struct Extent {
     bytes: Range<u64>,
 }
 
-/// How long a range should be, and how far past it its last record may well reach.
-fn sizes(record_bytes: usize, batch_rows: usize) -> (u64, usize) {
-    let slack = record_bytes.saturating_mul(4).clamp(4 << 10, CHUNK_BYTES / 3);
-    let batch = record_bytes.saturating_mul(batch_rows) / 8 * 7;
-    (batch.clamp(16, CHUNK_BYTES - slack - BEHIND_BYTES as usize) as u64, slack)
+/// The length of a range.
+struct RangeSize {
+    bytes: u64,
+    /// How far past its end its last record may well reach. So much more is read at once.
+    slack: usize,
+}
+
+impl RangeSize {
+    /// For records of about `record_bytes` each.
+    fn new(record_bytes: usize, batch_rows: usize) -> RangeSize {
+        const SLACK_RECORDS: usize = 4;
+        const LEAST_SLACK: usize = 4 << 10;
+        const LEAST_BYTES: usize = 16;
+        let slack = record_bytes.saturating_mul(SLACK_RECORDS).clamp(LEAST_SLACK, CHUNK_BYTES / 3);
+        // An eighth less than a batch, so that shorter records seldom spill into a tiny second one.
+        let batch = record_bytes.saturating_mul(batch_rows) / 8 * 7;
+        // With what is read behind and beyond it, a range must fit one chunk's buffer.
+        let bytes = batch.clamp(LEAST_BYTES, CHUNK_BYTES - slack - BEHIND_BYTES as usize);
+        RangeSize { bytes: bytes as u64, slack }
+    }
 }
 
 /// The rest of the window's file, if that can be read in ranges and is more than one.
 pub fn extent(window: &Window, batch_rows: usize) -> Result<Option<Extent>> {
     let Some(file) = window.plain_file() else { return Ok(None) };
     let bytes = window.position..file.length().map_err(|error| Error::reading(&window.name, error))?;
-    Ok((bytes.end > bytes.start + sizes(RECORD_BYTES, batch_rows).0).then_some(Extent { file, bytes }))
+    if bytes.end <= bytes.start + RangeSize::new(RECORD_BYTES, batch_rows).bytes {
+        return Ok(None);
+    }
+    Ok(Some(Extent { file, bytes }))
 }
 
 /// The start of a record.
@@ -68,14 +86,14 @@ struct Progress {
     record_bytes: usize,
 }
 
-struct Shared {
+struct FileInRanges {
     text: Arc<TextFile>,
     extent: Extent,
     progress: Mutex<Progress>,
 }
 
 pub struct RangedFile {
-    shared: Arc<Shared>,
+    shared: Arc<FileInRanges>,
     dealt: u64,
 }
 
@@ -83,7 +101,7 @@ impl RangedFile {
     pub fn new(text: Arc<TextFile>, extent: Extent, position: Position) -> RangedFile {
         let settled = Cursor { offset: extent.bytes.start, position, records: 0 };
         let progress = Mutex::new(Progress { settled, guessed: None, record_bytes: RECORD_BYTES });
-        RangedFile { dealt: extent.bytes.start, shared: Arc::new(Shared { text, extent, progress }) }
+        RangedFile { dealt: extent.bytes.start, shared: Arc::new(FileInRanges { text, extent, progress }) }
     }
 }
 
@@ -94,10 +112,9 @@ impl Reader for RangedFile {
         }
         let progress = lock(&self.shared.progress);
         let end = self.shared.extent.bytes.end;
-        let (start, (length, slack)) = (
-            self.dealt.max(progress.settled.offset),
-            sizes(progress.record_bytes, self.shared.text.framing.batch_rows(context)),
-        );
+        let start = self.dealt.max(progress.settled.offset);
+        let RangeSize { bytes: length, slack } =
+            RangeSize::new(progress.record_bytes, self.shared.text.framing.batch_rows(context));
         // The last range has no end, since the file may grow.
         self.dealt = if start.saturating_add(length) < end { start + length } else { u64::MAX };
         Ok(Some(Box::new(RangeShare { shared: self.shared.clone(), bytes: start..self.dealt, slack })))
@@ -105,7 +122,7 @@ impl Reader for RangedFile {
 }
 
 struct RangeShare {
-    shared: Arc<Shared>,
+    shared: Arc<FileInRanges>,
     bytes: Range<u64>,
     slack: usize,
 }
@@ -172,7 +189,9 @@ impl RangeShare {
     fn window(&self, offset: u64, context: &Context) -> Window {
         let stream = Stream::Plain { file: self.shared.extent.file.clone(), offset, end: u64::MAX };
         let mut window = Window::new(&self.shared.text.entry.address.name, stream, &context.control);
-        (window.until, window.counts_bytes) = (self.bytes.end, false);
+        window.until = self.bytes.end;
+        // A range may be read twice, so `advance` counts its bytes.
+        window.counts_bytes = false;
         window
     }
 
@@ -190,12 +209,11 @@ impl RangeShare {
         while let Some(framed) = framer.next(context)? {
             chunks.push(framed);
         }
-        Ok(framer.is_done().then(|| Trial {
-            start,
-            chunks,
-            end: framer.place(),
-            passed_over: framer.take_passed_over(),
-        }))
+        // It has stopped at something unusual, which only a cut in its turn may deal with.
+        if !framer.is_done() {
+            return Ok(None);
+        }
+        Ok(Some(Trial { start, chunks, end: framer.place(), passed_over: framer.take_passed_over() }))
     }
 
     fn number(&self, chunks: Vec<Framed>, from: Cursor) -> Result<Vec<Numbered>> {
@@ -261,7 +279,7 @@ impl RangeShare {
         }
         let is_valid = rows.iter_mut().all(|decoded| validate(decoded, turn.context()));
         turn.wait(Stage::Settled)?;
-        Ok((is_valid && self.accept(from, to, turn)).then_some(rows))
+        if is_valid && self.accept(from, to, turn) { Ok(Some(rows)) } else { Ok(None) }
     }
 
     /// The rows wait for the end of the turn, within bounds, so that a slow step holds up no other range.
@@ -306,7 +324,8 @@ impl RangeShare {
         if self.bytes.end == u64::MAX {
             text.entry.check_whole()?;
         }
-        let ((offset, position), records) = (framer.place(), turn.count(0));
+        let (offset, position) = framer.place();
+        let records = turn.count(0);
         let to = Cursor { offset, position, records };
         self.advance(to, records - first, context);
         lock(&self.shared.progress).guessed = Some(to);
