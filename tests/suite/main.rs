@@ -15,6 +15,7 @@ mod ends;
 mod expressions;
 mod failures;
 mod files;
+mod format_kind;
 mod growth;
 mod merging;
 mod order;
