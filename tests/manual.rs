@@ -147,7 +147,9 @@ fn check_page(page: &Path) {
 }
 
 fn main() {
-    let pages = ["", "docs", "docs/connectors", "docs/steps"].iter().flat_map(|folder| files(folder, "md"));
+    let pages = ["", "docs", "docs/connectors", "docs/formats", "docs/steps"]
+        .iter()
+        .flat_map(|folder| files(folder, "md"));
     let trials = pages.map(|page| {
         Trial::test(page.strip_prefix(project()).unwrap().display().to_string(), move || {
             check_page(&page);
