@@ -1,8 +1,9 @@
 //! The format `xlsx`: Excel workbooks.
 
+mod read;
 mod write;
 
-use jsonmill_sdk::format::{Format, NoReader};
+use jsonmill_sdk::format::Format;
 use jsonmill_sdk::prelude::*;
 
 pub const NAME: &str = "xlsx";
@@ -11,7 +12,7 @@ struct Xlsx;
 
 impl Format for Xlsx {
     const EXTENSIONS: &[&str] = &["xlsx"];
-    type Reader = NoReader;
+    type Reader = read::SheetReader;
     type Writer = write::WorkbookWriter;
 }
 
