@@ -9,7 +9,9 @@ use jsonmill_sdk::json::text::{write_compact, write_string};
 use jsonmill_sdk::{Code, Error, Settings, Value};
 
 use crate::binary::{DecodeError, read_array, read_choice, read_int, read_length, read_long, read_slice};
-use crate::logical::{Unwritable, write_decimal, write_period, write_temporal, write_uuid};
+use crate::logical::{
+    Unwritable, write_decimal, write_period, write_temporal, write_timestamp_text, write_uuid,
+};
 use crate::schema::{AvroType, RecordField, Schema, TypeIndex};
 
 /// A null or an empty record takes no bytes, so nothing but this bounds how many of them a count can declare.
@@ -123,6 +125,8 @@ impl<'a> Decoder<'a> {
                 let text = self.read_text(bytes)?;
                 self.write_json_text(text, json);
             }
+            AvroType::TimestampText => write_timestamp_text(json, self.read_text(bytes)?),
+            AvroType::TextWithZ => write_string(json, self.read_text(bytes)?.trim_end_matches('Z')),
             AvroType::Union(_) => unreachable!("the loop above has chosen a branch"),
         }
         Ok(())

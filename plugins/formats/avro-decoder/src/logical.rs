@@ -3,6 +3,8 @@
 use std::fmt::Write;
 
 use chrono::{Datelike, NaiveDate};
+use jsonmill_sdk::json::text::write_string;
+use jsonmill_sdk::{Conversion, Type, Value};
 use num_bigint::BigInt;
 
 const SECONDS_PER_DAY: i64 = 86_400;
@@ -41,7 +43,6 @@ pub enum Temporal {
     LocalTimestamp(TimeUnit),
     /// An instant, or one of the two infinities.
     DebeziumTimestamp(TimeUnit),
-    Duration(TimeUnit),
 }
 
 pub fn write_temporal(json: &mut String, temporal: Temporal, count: i64) -> Result<(), Unwritable> {
@@ -58,11 +59,6 @@ pub fn write_temporal(json: &mut String, temporal: Temporal, count: i64) -> Resu
         Temporal::TimeOfDay(unit) => {
             json.push_str(if count < 0 { "\"-" } else { "\"" });
             write_clock(json, count.unsigned_abs(), unit);
-        }
-        Temporal::Duration(unit) => {
-            json.push_str(if count < 0 { "\"PT-" } else { "\"PT" });
-            write_seconds(json, count.unsigned_abs(), unit, 1);
-            json.push('S');
         }
     }
     json.push('"');
@@ -125,6 +121,15 @@ fn write_padded(json: &mut String, number: u64, width: usize) {
         json.push('0');
     }
     json.push_str(digits);
+}
+
+/// Spells an instant in UTC as the other timestamps are spelled, by which inference knows one. Other text stays as it
+/// is, such as `infinity` or a time with an offset.
+pub fn write_timestamp_text(json: &mut String, text: &str) {
+    match Conversion::from(Type::Timestamp).apply(text, &mut String::new()) {
+        Ok(instant @ Value::Timestamp(_)) if text.ends_with('Z') => instant.write_json(json),
+        _ => write_string(json, text),
+    }
 }
 
 /// Avro's `duration`: months, days and milliseconds, each in four bytes with the lowest first.

@@ -44,6 +44,10 @@ pub enum AvroType {
     VariableScaleDecimal,
     /// A string that Debezium marks as JSON text.
     JsonText,
+    /// One that it marks as a timestamp.
+    TimestampText,
+    /// A date or a time of day without a zone, to which it has added a `Z` all the same.
+    TextWithZ,
 }
 
 pub struct RecordField {
@@ -206,7 +210,12 @@ impl SchemaParser {
         let name = schema["connect.name"].as_str()?;
         match plain {
             AvroType::Int | AvroType::Long => connect_temporal(name).map(AvroType::Temporal),
-            AvroType::String if name == "io.debezium.data.Json" => Some(AvroType::JsonText),
+            AvroType::String => match name.strip_prefix("io.debezium.")? {
+                "data.Json" => Some(AvroType::JsonText),
+                "time.ZonedTimestamp" | "time.IsoTimestamp" => Some(AvroType::TimestampText),
+                "time.IsoDate" | "time.IsoTime" => Some(AvroType::TextWithZ),
+                _ => None,
+            },
             &AvroType::Bytes { size } if name == "org.apache.kafka.connect.data.Decimal" => {
                 let scale = schema["connect.parameters"]["scale"].as_str()?.parse().ok()?;
                 Some(AvroType::Decimal { size, scale })
@@ -233,8 +242,6 @@ fn connect_temporal(name: &str) -> Option<Temporal> {
         "Timestamp" => Temporal::DebeziumTimestamp(Millis),
         "MicroTimestamp" => Temporal::DebeziumTimestamp(Micros),
         "NanoTimestamp" => Temporal::DebeziumTimestamp(Nanos),
-        "MicroDuration" => Temporal::Duration(Micros),
-        "NanoDuration" => Temporal::Duration(Nanos),
         _ => return None,
     })
 }

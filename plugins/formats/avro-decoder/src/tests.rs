@@ -87,6 +87,15 @@ fn debezium_marks_its_types_by_name() {
     assert_eq!(time("MicroTime", -90_000_000_001), r#""-25:00:00.000001""#);
     assert_eq!(time("Year", 2026), "2026");
 
+    let text = |name: &str, text: &str| {
+        decode(
+            &format!(r#"{{"type":"string","connect.name":"io.debezium.time.{name}"}}"#),
+            &sized(text.as_bytes()),
+        )
+    };
+    assert_eq!(text("ZonedTimestamp", "2026-01-31T12:00:00.250000Z"), r#""2026-01-31T12:00:00.25Z""#);
+    assert_eq!(text("IsoDate", "2026-01-31Z"), r#""2026-01-31""#);
+
     let json = r#"{"type":"string","connect.name":"io.debezium.data.Json"}"#;
     assert_eq!(decode(json, &sized(br#" {"a": 1.10} "#)), r#"{"a":1.10}"#);
     assert_eq!(decode(json, &sized(b"__debezium_unavailable_value")), r#""__debezium_unavailable_value""#);
