@@ -1,10 +1,10 @@
 use std::collections::VecDeque;
-use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Mutex};
 
 use jsonmill_sdk::json::{Key, Scanner};
 use jsonmill_sdk::prelude::*;
 use jsonmill_sdk::spill::{Budget, KeySet, Sorter};
+use jsonmill_sorting::KeyHasher;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -49,9 +49,7 @@ struct Keys {
     open: Option<Column>,
     scanner: Scanner,
     key: Vec<u8>,
-    /// Keys are kept as 128 bits of SipHash under random keys, so that memory doesn't grow with
-    /// their length. No input can aim at a collision, and chance gives one in 2^128 pairs.
-    hashers: [RandomState; 2],
+    hasher: KeyHasher,
 }
 
 #[derive(Clone)]
@@ -83,8 +81,7 @@ impl Keys {
                 }
             }
         }
-        let [high, low] = self.hashers.each_ref().map(|hasher| u128::from(hasher.hash_one(&self.key)));
-        Ok(high << 64 | low)
+        Ok(self.hasher.hash(&self.key))
     }
 }
 
@@ -115,7 +112,7 @@ impl Step for Distinct {
         };
         let scanner = Scanner::new().with_depth(usize::MAX);
         Ok(Distinct {
-            keys: Keys { by, open, scanner, key: Vec::new(), hashers: Default::default() },
+            keys: Keys { by, open, scanner, key: Vec::new(), hasher: KeyHasher::default() },
             memory,
             on_duplicate: options.on_duplicate.unwrap_or(OnDuplicate::Drop),
             port: plan.port("output", Columns::input())?,

@@ -1,6 +1,9 @@
+//! The step `sort`. The SDK's sorter does the work, on rows and keys as bytes.
+
 use jsonmill_sdk::ShortOr;
 use jsonmill_sdk::prelude::*;
 use jsonmill_sdk::spill::{Budget, Sorter};
+use jsonmill_sorting::{By, RowPacker, SortKey};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -14,52 +17,10 @@ struct Options {
     by: Vec<ShortOr<By>>,
 }
 
-#[derive(Deserialize, JsonSchema)]
-struct By {
-    /// The column.
-    column: String,
-    /// Put the greatest first.
-    #[serde(default)]
-    descending: bool,
-}
-
-#[derive(Clone)]
-struct SortKey {
-    column: Column,
-    descending: bool,
-    is_untyped_text: bool,
-}
-
-impl SortKey {
-    fn plan(by: &ShortOr<By>, plan: &mut Plan) -> Result<SortKey> {
-        let (name, descending) = match by {
-            ShortOr::Short(name) => (name, false),
-            ShortOr::Full(by) => (&by.column, by.descending),
-        };
-        let is_untyped_text = plan.field(name)?.is_untyped_text();
-        Ok(SortKey { column: plan.column(name)?, descending, is_untyped_text })
-    }
-
-    #[inline]
-    fn write(&self, row: &Row, key: &mut Vec<u8>) {
-        let value = row.get(self.column);
-        let start = key.len();
-        if self.is_untyped_text {
-            value.write_untyped_key(key);
-        } else {
-            value.write_key(key);
-        }
-        if self.descending && !value.is_null() {
-            key[start..].iter_mut().for_each(|byte| *byte = !*byte);
-        }
-    }
-}
-
 #[derive(Clone)]
 struct Sort {
     by: Vec<SortKey>,
-    columns: Vec<Column>,
-    open: Option<Column>,
+    packer: RowPacker,
     key: Vec<u8>,
     packed: Vec<u8>,
     sorter: Sorter,
@@ -75,15 +36,14 @@ impl Step for Sort {
             return Err(Error::option("by", "`by` is empty"));
         }
         let by = options.by.iter().map(|by| SortKey::plan(by, plan)).collect::<Result<_>>()?;
-        let fields = plan.fields().to_vec();
-        let open = plan.open_columns(&[]);
-        let columns = fields.iter().map(|field| plan.column(field.name())).collect::<Result<_>>()?;
-        let written = fields
-            .iter()
-            .fold(Columns::new(), |columns, field| columns.with(field.name(), field.conversion()));
-        let port = plan.port("output", if open.is_some() { written.open() } else { written })?;
+        let packer = RowPacker::plan(plan, &[])?;
+        let mut columns = packer.empty_port();
+        for field in packer.fields() {
+            columns = columns.with(field.name(), field.conversion());
+        }
+        let port = plan.port("output", columns)?;
         let sorter = Sorter::new(Budget::new(plan.settings()));
-        Ok(Sort { by, columns, open, key: Vec::new(), packed: Vec::new(), sorter, port })
+        Ok(Sort { by, packer, key: Vec::new(), packed: Vec::new(), sorter, port })
     }
 
     fn row(&mut self, row: &Row, _out: &mut Output) -> Result<()> {
@@ -92,19 +52,18 @@ impl Step for Sort {
             by.write(row, &mut self.key);
         }
         self.packed.clear();
-        self.packed.extend(row.origin().to_bytes());
-        self.columns.iter().chain(&self.open).for_each(|&column| row.get(column).pack(&mut self.packed));
+        self.packer.pack(row, &mut self.packed);
         self.sorter.push(&self.key, &self.packed)
     }
 
     fn finish(&mut self, out: &mut Output) -> Result<()> {
         self.sorter.drain(|_, packed| {
-            let (origin, values) =
-                packed.split_first_chunk().ok_or_else(|| Error::fail("a temporary file was damaged"))?;
-            let mut values = Value::unpack_all(values);
-            let mut row = out.held_row(self.port, Origin::from_bytes(*origin));
-            row.push_all(values.by_ref().take(self.columns.len()))?;
-            values.try_for_each(|open| row.members(open))?;
+            let (origin, mut values) = RowPacker::unpack(packed)?;
+            let mut row = out.held_row(self.port, origin);
+            row.push_all(values.by_ref().take(self.packer.fields().len()))?;
+            if let Some(open_columns) = values.next() {
+                row.members(open_columns)?;
+            }
             row.end()
         })
     }

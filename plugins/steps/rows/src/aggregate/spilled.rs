@@ -4,6 +4,7 @@ use foldhash::HashSet;
 use jsonmill_expr::{Tally, Total};
 use jsonmill_sdk::prelude::*;
 use jsonmill_sdk::spill::{Budget, Sorter};
+use jsonmill_sorting::damaged_file;
 
 use super::groups::{Sighting, take};
 
@@ -24,10 +25,6 @@ pub struct Spilled {
 const TALLIES: u8 = 0;
 /// One operand of a `distinct` function: the total's number, the position and the value.
 const OPERAND: u8 = 1;
-
-fn damaged() -> Error {
-    Error::fail("a temporary file was damaged")
-}
 
 impl Spilled {
     pub fn new(budget: Budget) -> Spilled {
@@ -86,14 +83,14 @@ impl Spilled {
         let mut group = Joined { tallies: vec![Tally::default(); totals.len()], ..Joined::default() };
         self.sorter.drain(|key, mut value| {
             if take(&mut value) == Some([OPERAND]) {
-                return group.add_operand(key, value, totals).ok_or_else(damaged);
+                return group.add_operand(key, value, totals).ok_or_else(damaged_file);
             }
             let key = &key[..key.len() - 1];
             if key != group.key {
                 group.hand_over(&mut each)?;
                 key.clone_into(&mut group.key);
             }
-            group.add_tallies(value, totals).ok_or_else(damaged)
+            group.add_tallies(value, totals).ok_or_else(damaged_file)
         })?;
         group.hand_over(&mut each)
     }
