@@ -48,6 +48,7 @@ mod syntax;
 mod total;
 mod tree;
 mod types;
+mod window;
 
 pub use by_columns::ColumnEvaluator;
 pub use compile::Compiler;
@@ -56,3 +57,4 @@ pub use exact::Exact;
 pub use functions::{Function, GROUPS, Group};
 pub use total::{PlainOperand, Tally, Total};
 pub use tree::{Expression, Local};
+pub use window::{Neighbour, WindowCall, WindowExpression, WindowFunction};

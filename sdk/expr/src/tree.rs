@@ -117,6 +117,50 @@ impl Node {
         })
     }
 
+    /// Has a member that is `null` give JSON's null rather than no value.
+    pub fn keep_json_null(&mut self) {
+        if let Node::Member { keeps_null, .. } | Node::Follow { keeps_null, .. } = self {
+            *keeps_null = true;
+        }
+    }
+
+    /// The nodes directly below it, in the order in which they are evaluated.
+    pub fn operands_mut(&mut self) -> Vec<&mut Node> {
+        match self {
+            Node::Constant(_) | Node::Column(_) | Node::Member { .. } | Node::Local(_) => Vec::new(),
+            Node::Follow { operand, .. } | Node::Convert(operand, _) | Node::Try(operand) => vec![operand],
+            Node::Junction { operands, .. }
+            | Node::Coalesce(operands)
+            | Node::Strict(_, operands)
+            | Node::Arithmetic(_, _, operands)
+            | Node::Lenient(_, operands)
+            | Node::Prepared(_, operands) => operands.iter_mut().collect(),
+            Node::In(needle, list) => [&mut **needle].into_iter().chain(list).collect(),
+            Node::Case { subject, branches, otherwise } => {
+                let mut operands = Vec::from_iter(subject.as_deref_mut());
+                for Branch { when, then } in branches {
+                    operands.extend([when, then]);
+                }
+                operands.push(otherwise);
+                operands
+            }
+            Node::Unprepared { settings, operands, .. } => settings.iter_mut().chain(operands).collect(),
+        }
+    }
+
+    /// How many of its first operands are evaluated whenever it is, and fail it if they fail.
+    pub fn operands_always_evaluated(&self) -> usize {
+        match self {
+            Node::Try(_) => 0,
+            Node::Junction { .. }
+            | Node::Coalesce(_)
+            | Node::In(..)
+            | Node::Case { .. }
+            | Node::Unprepared { .. } => 1,
+            _ => usize::MAX,
+        }
+    }
+
     pub fn as_constant(&self) -> Option<Value<'_>> {
         if let Node::Constant(constant) = self { Some(constant.value()) } else { None }
     }

@@ -1,6 +1,6 @@
 //! Functions, operators and `case`.
 
-use jsonmill_sdk::{Result, Type, Value, parse_path};
+use jsonmill_sdk::{Result, Type, Value, declare_secret, parse_path};
 
 use super::Unit;
 use crate::functions::{self, Body, Function, Misfit, Ordering, Parameter, Part, Signature};
@@ -37,11 +37,32 @@ impl Unit<'_> {
         if let Body::Total(kind) = function.body {
             return self.total(call, function, kind);
         }
+        if let Body::Window(kind) = function.body {
+            return self.window_call(call, function, kind);
+        }
         if let Some(special) = self.special(call)? {
             return Ok(special);
         }
         let operands = self.expressions(&call.operands)?;
+        if call.name == "hmac_sha256"
+            && let Some(key) = operands.first()
+        {
+            self.protect_key(key, &call.operands[0].span)?;
+        }
         self.apply(call, function, operands)
+    }
+
+    /// Has the host hide a key that is the same for all rows, as one from a variable is.
+    fn protect_key(&self, key: &Expression, span: &Span) -> Result<()> {
+        let Some(Value::String(key)) = key.node.as_constant() else { return Ok(()) };
+        // It is what a variable gives that was set to nothing by mistake.
+        if key.is_empty() {
+            return Err(
+                self.wrong(span, "the key of `hmac_sha256` is empty, so anyone could make the same masks")
+            );
+        }
+        declare_secret(key);
+        Ok(())
     }
 
     fn function(&self, call: &Call) -> Result<&'static Function> {
@@ -68,6 +89,9 @@ impl Unit<'_> {
     fn special(&mut self, call: &Call) -> Result<Option<Expression>> {
         match (call.name.as_str(), &call.operands[..]) {
             ("now", []) => self.now().map(Some),
+            ("current_date", []) => self.current_date().map(Some),
+            ("->", [base, key]) => self.arrow_to_json(base, key).map(Some),
+            ("->>", [base, key]) => self.arrow_to_text(base, key).map(Some),
             ("json_value", [base, Syntax { form: Form::Text(path), span, .. }]) => {
                 let path = parse_path(path).map_err(|error| self.wrong(span, error))?;
                 self.follow(base, path).map(Some)
@@ -103,7 +127,9 @@ impl Unit<'_> {
             Body::Lenient(run) => Node::Lenient(run, nodes),
             Body::Form(build) => build(nodes).map_err(|error| self.wrong(&call.name_span, error))?,
             Body::Prepared(prepare) => self.prepare(call, prepare, nodes, &parameters)?,
-            Body::Syntax | Body::Total(_) => return Err(self.wrong(&call.name_span, function.usage())),
+            Body::Syntax | Body::Total(_) | Body::Window(_) => {
+                return Err(self.wrong(&call.name_span, function.usage()));
+            }
         };
         let is_epoch = function.names[0] == "extract"
             && matches!(&call.operands[0].form, Form::Text(part) if part.eq_ignore_ascii_case("epoch"));

@@ -4,7 +4,7 @@ use jsonmill_sdk::json::{Kind, Node as JsonNode, Scanned};
 use jsonmill_sdk::{Conversion, Error, JsonText, Result, Type, Value, did_you_mean};
 
 use super::Unit;
-use crate::functions::fit_decimal;
+use crate::functions::{date_of, fit_decimal};
 use crate::syntax::{Form, Syntax, Target};
 use crate::tree::{Expression, Node};
 
@@ -55,9 +55,15 @@ impl Unit<'_> {
     }
 
     pub(super) fn now(&self) -> Result<Expression> {
-        let started =
-            self.plan.settings().started.ok_or_else(|| Error::fail("`now()` needs jsonmill 1.1 or later"))?;
-        Ok(Expression::constant(Value::Timestamp(started)))
+        Ok(Expression::constant(Value::Timestamp(self.start_of_run()?)))
+    }
+
+    pub(super) fn current_date(&self) -> Result<Expression> {
+        Ok(Expression::constant(date_of(self.start_of_run()?)))
+    }
+
+    fn start_of_run(&self) -> Result<i64> {
+        self.plan.settings().started.ok_or_else(|| Error::fail("the host doesn't say when the run began"))
     }
 
     pub(super) fn cast(&mut self, operand: &Syntax, target: Target) -> Result<Expression> {

@@ -1,9 +1,11 @@
 //! Gives each part of an expression its type, once, while the step is planned.
 
+mod arrows;
 mod calls;
 mod literals;
 mod names;
 mod totals;
+mod windows;
 
 use std::fmt::Display;
 
@@ -13,6 +15,7 @@ use jsonmill_sdk::{Conversion, Error, Plan, Result, Type};
 use crate::evaluate::Source;
 use crate::syntax::{self, Form, Span, Syntax, wrong};
 use crate::tree::{Expression, Local, Node};
+use crate::window::{WindowCall, WindowExpression};
 use crate::{Evaluator, Total, types};
 
 /// Checks all expressions of one step. An error points into the expression's text in the job file.
@@ -53,27 +56,48 @@ struct Unit<'c> {
     compiler: &'c mut Compiler,
     plan: &'c mut Plan,
     source: &'c str,
-    /// It stands outside any aggregate function, so it sees a group and no row.
-    is_for_group: bool,
+    reach: Reach,
+    window_calls: Vec<WindowCall>,
+}
+
+/// What the part of an expression that is being compiled can see.
+#[derive(Clone, Copy, PartialEq)]
+enum Reach {
+    /// One row.
+    Row,
+    /// A group and none of its rows: in `aggregate`, outside any aggregate function.
+    Group,
+    /// A row and its group: in `window`, outside any window function.
+    Window,
+    /// One row, before the step `window` has computed any column of its own.
+    WindowOperand,
 }
 
 impl Compiler {
     /// An expression over a row's columns.
     pub fn compile(&mut self, source: &str, plan: &mut Plan) -> Result<Expression> {
-        Unit { compiler: self, plan, source, is_for_group: false }.expression(&syntax::parse(source)?)
+        Unit::new(self, plan, source, Reach::Row).expression(&syntax::parse(source)?)
     }
 
     /// As [`compile`](Self::compile), for one that must be true, false or null.
     pub fn compile_condition(&mut self, source: &str, plan: &mut Plan) -> Result<Expression> {
-        let node =
-            Unit { compiler: self, plan, source, is_for_group: false }.condition(&syntax::parse(source)?)?;
+        let node = Unit::new(self, plan, source, Reach::Row).condition(&syntax::parse(source)?)?;
         Ok(Expression::new(node, Some(Type::Boolean)))
     }
 
     /// An expression over aggregate functions, which join the [`totals`](Self::totals), and over the names
     /// from [`define_for_group`](Self::define_for_group).
     pub fn compile_for_group(&mut self, source: &str, plan: &mut Plan) -> Result<Expression> {
-        Unit { compiler: self, plan, source, is_for_group: true }.expression(&syntax::parse(source)?)
+        Unit::new(self, plan, source, Reach::Group).expression(&syntax::parse(source)?)
+    }
+
+    /// An expression over a row's columns, window functions, aggregate functions, and the names from
+    /// [`define_for_group`](Self::define_for_group).
+    pub fn compile_for_window(&mut self, source: &str, plan: &mut Plan) -> Result<WindowExpression> {
+        let mut unit = Unit::new(self, plan, source, Reach::Window);
+        let mut expression = unit.expression(&syntax::parse(source)?)?;
+        unit.move_row_work(&mut expression.node, false);
+        Ok(WindowExpression { expression, calls: unit.window_calls })
     }
 
     /// Lets later expressions name a value of the step's, unless a fixed column has that name.
@@ -125,7 +149,11 @@ impl Compiler {
     }
 }
 
-impl Unit<'_> {
+impl<'c> Unit<'c> {
+    fn new(compiler: &'c mut Compiler, plan: &'c mut Plan, source: &'c str, reach: Reach) -> Self {
+        Unit { compiler, plan, source, reach, window_calls: Vec::new() }
+    }
+
     fn wrong(&self, span: &Span, problem: impl Display) -> Error {
         wrong(self.source, span, problem)
     }
@@ -141,6 +169,7 @@ impl Unit<'_> {
     fn expression(&mut self, syntax: &Syntax) -> Result<Expression> {
         let span = &syntax.span;
         match &syntax.form {
+            Form::Name(name) if self.means_current_date(name, span) => self.current_date(),
             Form::Name(name) => self.name(name, span),
             Form::Member(..) => self.member(syntax),
             Form::Cast(operand, target) => self.cast(operand, *target),

@@ -3,17 +3,24 @@
 use jsonmill_sdk::json::{Ending, Path, Segment};
 use jsonmill_sdk::{Extractor, Field, Result, Type, did_you_mean};
 
-use super::{Meaning, Rank, Unit};
+use super::{Meaning, Rank, Reach, Unit};
 use crate::evaluate::Source;
-use crate::functions::member_by_key;
+use crate::functions::{ArrowKey, member_by_key};
 use crate::syntax::{Form, Span, Syntax};
 use crate::tree::{Expression, Node};
 use crate::types::is_textual;
 
-fn constant_key(key: &Syntax) -> Option<Segment> {
-    match &key.form {
-        Form::Text(name) => Some(Segment::name(name)),
-        Form::Numeral(index) => index.parse::<i32>().ok().map(|index| Segment::index(index.into())),
+/// If `syntax` takes one member or element by a key that is written out: what it takes it from, and the key.
+fn constant_step(syntax: &Syntax) -> Option<(&Syntax, Segment)> {
+    match &syntax.form {
+        Form::Member(base, key) => Some((base, key.as_segment()?)),
+        Form::Call(call) if call.name == "->" => {
+            let [base, key] = &call.operands[..] else { return None };
+            match &key.form {
+                Form::Text(text) if !matches!(ArrowKey::of(text), ArrowKey::Name) => None,
+                _ => Some((base, key.as_segment()?)),
+            }
+        }
         _ => None,
     }
 }
@@ -31,16 +38,23 @@ impl Unit<'_> {
 
     fn meaning(&self, name: &str, span: &Span) -> Result<Meaning> {
         let field = self.plan.field(name);
-        let is_fixed = field.as_ref().is_ok_and(|field| self.plan.fields().contains(field));
-        let defined = if self.is_for_group {
-            self.defined(name, Rank::Group)
-        } else {
-            self.defined(name, Rank::OverColumns)
-                .or_else(|| self.defined(name, Rank::UnderColumns).filter(|_| !is_fixed))
+        let defined = match self.reach {
+            Reach::Group => self.defined(name, Rank::Group),
+            Reach::Row if self.is_fixed_column(name) => self.defined(name, Rank::OverColumns),
+            Reach::Row => {
+                self.defined(name, Rank::OverColumns).or_else(|| self.defined(name, Rank::UnderColumns))
+            }
+            Reach::Window | Reach::WindowOperand if self.is_fixed_column(name) => None,
+            Reach::Window | Reach::WindowOperand => self.defined(name, Rank::Group),
         };
+        if self.reach == Reach::WindowOperand && defined.is_some() {
+            let problem =
+                "is computed by this step, so its window functions can't take it; add a second `window`";
+            return Err(self.wrong(span, format!("`{name}` {problem}")));
+        }
         match (defined, field) {
             (Some(meaning), _) => Ok(meaning),
-            (None, Ok(_)) if self.is_for_group => Err(self.wrong(
+            (None, Ok(_)) if self.reach == Reach::Group => Err(self.wrong(
                 span,
                 format!(
                     "`{name}` must be in `group_by`, or inside an aggregate function such as `first({name})`"
@@ -50,6 +64,19 @@ impl Unit<'_> {
             (None, Err(error)) if !error.to_string().starts_with("unknown") => Err(self.wrong(span, error)),
             (None, Err(_)) => Err(self.wrong(span, self.unknown(name, span))),
         }
+    }
+
+    /// A column of that name comes first, as in DuckDB. So does one in quotes, be it open.
+    pub(super) fn means_current_date(&self, name: &str, span: &Span) -> bool {
+        if !name.eq_ignore_ascii_case("current_date") || self.source[span.clone()].contains('"') {
+            return false;
+        }
+        let is_defined = self.compiler.names.iter().any(|known| known.name.eq_ignore_ascii_case(name));
+        !is_defined && !self.is_fixed_column(name)
+    }
+
+    fn is_fixed_column(&self, name: &str) -> bool {
+        self.plan.field(name).is_ok_and(|field| self.plan.fields().contains(&field))
     }
 
     fn unknown(&self, name: &str, span: &Span) -> String {
@@ -81,13 +108,17 @@ impl Unit<'_> {
 
     pub(super) fn member(&mut self, syntax: &Syntax) -> Result<Expression> {
         match &syntax.form {
-            Form::Member(base, key) if constant_key(key).is_none() => self.member_by_key(base, key),
+            Form::Member(base, key) if key.as_segment().is_none() => self.member_by_key(base, key),
             _ => self.follow(syntax, Path::new(Vec::new(), Ending::Value)),
         }
     }
 
     fn member_by_key(&mut self, base: &Syntax, key: &Syntax) -> Result<Expression> {
-        let base = self.json(base)?;
+        let operands = vec![self.json(base)?, self.computed_key(key)?];
+        Ok(Expression::new(Node::Strict(member_by_key, operands), Some(Type::Json)))
+    }
+
+    pub(super) fn computed_key(&mut self, key: &Syntax) -> Result<Node> {
         let compiled = self.expression(key)?;
         let to = match compiled.gives {
             Some(Type::String | Type::Json) | None => None,
@@ -98,13 +129,10 @@ impl Unit<'_> {
                 );
             }
         };
-        Ok(Expression::new(
-            Node::Strict(member_by_key, vec![base, self.convert(compiled, to)]),
-            Some(Type::Json),
-        ))
+        Ok(self.convert(compiled, to))
     }
 
-    fn json(&mut self, syntax: &Syntax) -> Result<Node> {
+    pub(super) fn json(&mut self, syntax: &Syntax) -> Result<Node> {
         let expression = self.expression(syntax)?;
         match expression.gives {
             Some(other) if !is_textual(other) => Err(self.wrong(
@@ -120,9 +148,7 @@ impl Unit<'_> {
         let mut segments = path.segments().to_vec();
         // In a filter, `$` is where the path itself starts.
         if !segments.iter().any(Segment::needs_root) {
-            while let Form::Member(outer, key) = &base.form
-                && let Some(segment) = constant_key(key)
-            {
+            while let Some((outer, segment)) = constant_step(base) {
                 segments.insert(0, segment);
                 base = outer;
             }

@@ -2,25 +2,30 @@
 
 use jsonmill_sdk::{Result, Type, Value};
 
-use super::Unit;
 use super::calls::Fitted;
+use super::{Reach, Unit};
 use crate::Total;
 use crate::functions::{self, Function};
 use crate::syntax::Call;
 use crate::total::Kind;
 use crate::tree::{Expression, Node};
+use crate::window::{WindowCall, WindowFunction};
 
 impl Unit<'_> {
     pub(super) fn total(&mut self, call: &Call, function: &Function, kind: Kind) -> Result<Expression> {
-        if !self.is_for_group {
-            let problem =
-                "is an aggregate function, for the `columns` of an `aggregate` step and not inside another";
-            return Err(self.wrong(&call.name_span, format!("`{}` {problem}", call.name)));
-        }
-        self.is_for_group = false;
+        let outer_reach = self.reach;
+        self.reach = match outer_reach {
+            Reach::Group => Reach::Row,
+            Reach::Window => Reach::WindowOperand,
+            Reach::Row | Reach::WindowOperand => {
+                let problem = "is an aggregate function, for the `columns` of an `aggregate` or `window` step \
+                    and not inside another";
+                return Err(self.wrong(&call.name_span, format!("`{}` {problem}", call.name)));
+            }
+        };
         let operands = self.expressions(&call.operands)?;
         let filter = call.filter.as_ref().map(|filter| self.condition(filter)).transpose()?;
-        self.is_for_group = true;
+        self.reach = outer_reach;
 
         let own = operands.first().map(|operand| (operand.gives, operand.untyped));
         let is_untyped_text = operands.first().is_some_and(Expression::is_untyped_text);
@@ -52,14 +57,12 @@ impl Unit<'_> {
             let separator = separator.clone();
             let operand = operand.clone();
             let filter = filter.clone();
-            self.compiler.totals.push(Total {
-                kind,
-                operand,
-                filter,
-                separator,
-                distinct: call.distinct,
-                local,
-            });
+            let total = Total { kind, operand, filter, separator, distinct: call.distinct, local };
+            if outer_reach == Reach::Window {
+                self.window_calls.push(WindowCall { function: WindowFunction::Total(total), local });
+            } else {
+                self.compiler.totals.push(total);
+            }
             Node::Local(local)
         };
         let node = match kind {

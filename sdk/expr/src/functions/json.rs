@@ -1,14 +1,18 @@
 use std::ops::ControlFlow;
 
-use jsonmill_sdk::json::{Kind, Path};
+use jsonmill_sdk::json::{Kind, Node as JsonNode, Path, Pointer};
 use jsonmill_sdk::{Code, Conversion, Document, Error, JsonText, Result, Value, parse_path};
 
-use super::Body::{self, Form, Lenient, Strict};
+use super::Body::{self, Form, Lenient, Strict, Syntax};
 use super::{bad_value, functions, prepared};
 use crate::memory::{Memory, text_bytes};
 use crate::tree::{Node, Prepared};
 
 functions! {
+    "->": ["json->key -> json"], "A member by its name, an element by its position, or what a path (`$..`) or JSON Pointer (`/..`) finds.",
+        r#"'{"tags": ["a", "b"]}'->'tags'->-1"# => r#""b""#, Syntax;
+    "->>": ["json->>key -> string"], "As `->`, as text: a string without its quotes, and no value for `null`.",
+        r#"'{"price": 2.50}'->>'$.price'"# => r#""2.50""#, Syntax;
     "json_value": ["json_value(json, path) -> json"], "What a JSONPath finds: a value or null if it is singular, and otherwise an array.",
         r#"json_value('[{"n": 1}, {"n": 2.50}]', '$[*].n')"# => "[1,2.50]", Body::Prepared(value_at);
     "json_type": ["json_type(json) -> string"], "`null`, `boolean`, `number`, `string`, `array` or `object`; no value for a missing member.",
@@ -64,15 +68,59 @@ pub fn member_by_key<'a>(values: &[Value<'a>], memory: &'a Memory) -> Result<Val
     })
 }
 
+/// What the text after `->` or `->>` is. As in DuckDB, its first character tells.
+pub enum ArrowKey {
+    Name,
+    Path,
+    Pointer,
+}
+
+impl ArrowKey {
+    pub fn of(text: &str) -> ArrowKey {
+        match text.bytes().next() {
+            Some(b'$') => ArrowKey::Path,
+            Some(b'/') | None => ArrowKey::Pointer,
+            Some(_) => ArrowKey::Name,
+        }
+    }
+}
+
+/// `json -> key`, where the key is computed or a JSON Pointer.
+pub fn member_by_arrow<'a>(values: &[Value<'a>], memory: &'a Memory) -> Result<Value<'a>> {
+    let [document @ Value::Json(text), key] = *values else { return Ok(Value::Null) };
+    let found_by = |find: &dyn for<'n> Fn(JsonNode<'n>) -> Option<JsonNode<'n>>| {
+        memory.scan(text.as_str(), |root| {
+            Ok(find(root).map_or(Value::Null, |found| json(&text.as_str()[found.span()])))
+        })
+    };
+    let is_position = match key {
+        Value::Json(key) => key.kind() == Kind::Number,
+        _ => matches!(key, Value::Integer(_)),
+    };
+    if is_position {
+        return found_by(&|root| root.at(key.to_i64()?));
+    }
+    let key = key.text().unwrap_or_default();
+    match ArrowKey::of(&key) {
+        ArrowKey::Name => found_by(&|root| root.get(&key)),
+        ArrowKey::Path => {
+            let path = parse_path(&key).map_err(|error| Error::reject(Code::INVALID_PATH, error))?;
+            follow(document, &path, true, memory)
+        }
+        ArrowKey::Pointer => {
+            let pointer = Pointer::parse(&key).map_err(|error| Error::reject(Code::INVALID_PATH, error))?;
+            found_by(&|root| pointer.find(root))
+        }
+    }
+}
+
 fn value_at(settings: &[&str]) -> Result<Prepared> {
     let path = parse_path(settings[0]).map_err(|error| Error::reject(Code::INVALID_PATH, error))?;
     prepared(move |values, memory| follow(values[0], &path, false, memory))
 }
 
 fn kind(mut operands: Vec<Node>) -> Node {
-    if let Node::Member { keeps_null, .. } | Node::Follow { keeps_null, .. } = &mut operands[0] {
-        *keeps_null = true;
-    }
+    operands[0].keep_json_null();
     Node::Strict(
         |values, _| {
             Ok(if let Value::Json(json) = values[0] {

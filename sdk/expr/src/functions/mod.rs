@@ -10,15 +10,16 @@ mod re2;
 mod signature;
 mod text;
 mod time;
+mod windows;
 
 use std::fmt::Display;
 
 pub(crate) use calendar::Part;
-pub(crate) use json::{follow, member_by_key};
+pub(crate) use json::{ArrowKey, follow, member_by_arrow, member_by_key};
 use jsonmill_sdk::{Code, Error, Result, Value};
 pub(crate) use numbers::{average, fit_decimal};
 pub(crate) use signature::{Misfit, Parameter, Signature};
-pub(crate) use time::shift;
+pub(crate) use time::{date_of, shift};
 
 use crate::memory::Memory;
 use crate::total::Kind;
@@ -32,9 +33,10 @@ pub struct Function {
     pub signatures: &'static [&'static str],
     /// What it does.
     pub about: &'static str,
-    /// An expression. That of an aggregate function is over a column `x` that holds 1, null, 3 and 3.
+    /// An expression. That of an aggregate function is over a column `x` that holds 1, null, 3 and 3, and that
+    /// of a window function over the same rows, ordered by `x`.
     pub example: &'static str,
-    /// What the example gives, as JSON.
+    /// What the example gives, as JSON. A window function has a value for each row, with commas between them.
     pub result: &'static str,
     pub(crate) body: Body,
 }
@@ -51,8 +53,18 @@ pub(crate) enum Body {
     /// It builds its own node, as those must that leave operands unevaluated.
     Form(fn(Vec<Node>) -> Result<Node>),
     Total(Kind),
+    Window(WindowKind),
     /// The compiler knows it by its syntax.
     Syntax,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum WindowKind {
+    RowNumber,
+    Rank,
+    DenseRank,
+    Lag,
+    Lead,
 }
 
 /// A function that asks which of its operands is greater.
@@ -75,7 +87,7 @@ pub struct Group {
 }
 
 /// All functions and operators.
-pub static GROUPS: [Group; 7] = [
+pub static GROUPS: [Group; 8] = [
     Group { title: "Logic", functions: logic::FUNCTIONS },
     Group { title: "Numbers", functions: numbers::FUNCTIONS },
     Group { title: "Text", functions: text::FUNCTIONS },
@@ -83,6 +95,7 @@ pub static GROUPS: [Group; 7] = [
     Group { title: "Time", functions: time::FUNCTIONS },
     Group { title: "JSON", functions: json::FUNCTIONS },
     Group { title: "Aggregates", functions: aggregates::FUNCTIONS },
+    Group { title: "Windows", functions: windows::FUNCTIONS },
 ];
 
 impl Function {
@@ -99,6 +112,11 @@ impl Function {
     /// Whether it totals a group.
     pub fn is_aggregate(&self) -> bool {
         matches!(self.body, Body::Total(_))
+    }
+
+    /// Whether only the step `window` computes it.
+    pub fn is_window(&self) -> bool {
+        matches!(self.body, Body::Window(_))
     }
 
     pub(crate) fn usage(&self) -> String {

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use base64::Engine;
+use hmac::{Hmac, KeyInit, Mac};
 use jsonmill_sdk::json::text::write_string;
 use jsonmill_sdk::{JsonText, Result, Value};
 use sha2::Digest;
@@ -59,6 +60,8 @@ functions! {
         "left(md5('abc'), 8)" => r#""90015098""#, Strict(|values, memory| hex(&md5::Md5::digest(string(values, 0)), memory));
     "sha256": ["sha256(string) -> string"], "The SHA-256 of its UTF-8, in hex.",
         "left(sha256('abc'), 8)" => r#""ba7816bf""#, Strict(|values, memory| hex(&sha2::Sha256::digest(string(values, 0)), memory));
+    "hmac_sha256": ["hmac_sha256(string, string) -> string"], "The HMAC of the second with the first as its key, in hex: a mask that no dictionary undoes. The key is a secret.",
+        "left(hmac_sha256('open sesame', 'abc'), 8)" => r#""8c937314""#, Strict(hmac_sha256);
     "from_base64": ["from_base64(string) -> string"], "The UTF-8 text that it encodes.",
         "from_base64('Wm/Dqw==')" => r#""Zoë""#, Strict(from_base64);
 }
@@ -244,6 +247,12 @@ fn position(text: &str, wanted: &str) -> i64 {
 
 fn hex<'a>(digest: &[u8], memory: &'a Memory) -> Result<Value<'a>> {
     memory.write(|out| digest.iter().for_each(|byte| _ = write!(out, "{byte:02x}"))).map(Value::String)
+}
+
+fn hmac_sha256<'a>(values: &[Value<'a>], memory: &'a Memory) -> Result<Value<'a>> {
+    let mut mac = Hmac::<sha2::Sha256>::new_from_slice(string(values, 0).as_bytes()).map_err(bad_value)?;
+    mac.update(string(values, 1).as_bytes());
+    hex(&mac.finalize().into_bytes(), memory)
 }
 
 fn from_base64<'a>(values: &[Value<'a>], memory: &'a Memory) -> Result<Value<'a>> {

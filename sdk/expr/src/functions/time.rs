@@ -40,6 +40,8 @@ functions! {
         "hour(timezone('Europe/Paris', timestamp '2026-07-01 12:00:00'))" => "14", Body::Prepared(timezone);
     "now": ["now() -> timestamp"], "When the run began.",
         "now() > date '2020-01-01'" => "true", Syntax;
+    "current_date": ["current_date -> date"], "The day in UTC on which the run began.",
+        "current_date = date_trunc('day', now())" => "true", Syntax;
 }
 
 /// The years 0 to 9999.
@@ -51,6 +53,10 @@ fn micros(time: Value<'_>) -> i64 {
         Value::Timestamp(micros) => micros,
         _ => 0,
     }
+}
+
+pub fn date_of(micros: i64) -> Value<'static> {
+    Value::Date(micros.div_euclid(DAY) as i32)
 }
 
 fn in_range(micros: Option<i64>, from: Value<'_>) -> Result<i64> {

@@ -7,6 +7,7 @@ mod token;
 use std::fmt::Display;
 use std::ops::Range;
 
+use jsonmill_sdk::json::Segment;
 use jsonmill_sdk::{Error, Type};
 pub use parser::parse;
 
@@ -64,6 +65,17 @@ pub struct Case {
     pub whens: Vec<Syntax>,
     /// One more than `whens` if there is an `else`.
     pub results: Vec<Syntax>,
+}
+
+impl Syntax {
+    /// The key of a member as a step of a path, if it is written out.
+    pub fn as_segment(&self) -> Option<Segment> {
+        match &self.form {
+            Form::Text(name) => Some(Segment::name(name)),
+            Form::Numeral(index) => index.parse::<i32>().ok().map(|index| Segment::index(index.into())),
+            _ => None,
+        }
+    }
 }
 
 impl Form {

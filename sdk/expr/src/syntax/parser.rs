@@ -1,6 +1,6 @@
 //! Operators, by precedence climbing. They bind as in DuckDB and PostgreSQL.
 
-use jsonmill_sdk::{Error, Result};
+use jsonmill_sdk::{Error, Result, declare_secret};
 
 use super::token::{Kind, Token, tokens};
 use super::{Call, Form, Span, Syntax, wrong};
@@ -32,11 +32,25 @@ pub(super) struct Parser<'s> {
 
 pub fn parse(source: &str) -> Result<Syntax> {
     let mut parser = Parser { source, tokens: tokens(source)?, next: 0, depth: 0 };
+    parser.declare_written_keys();
     let syntax = parser.expression()?;
     if parser.peek(0).kind == Kind::End { Ok(syntax) } else { Err(parser.expected("an operator")) }
 }
 
 impl<'s> Parser<'s> {
+    /// Hides a key that is written out in a call of `hmac_sha256`, before any error can quote the expression.
+    fn declare_written_keys(&self) {
+        for (at, token) in self.tokens.iter().enumerate() {
+            if self.text(&token.span).eq_ignore_ascii_case("hmac_sha256")
+                && let Some(Token { kind: Kind::Text(key), .. }) = self.tokens.get(at + 2)
+            {
+                declare_secret(key);
+                // That is how the expression spells a key with a quote in it.
+                declare_secret(&key.replace('\'', "''"));
+            }
+        }
+    }
+
     pub fn peek(&self, ahead: usize) -> &Token {
         &self.tokens[(self.next + ahead).min(self.tokens.len() - 1)]
     }
@@ -134,7 +148,7 @@ impl<'s> Parser<'s> {
             "and" => Binding::And,
             "is" => Binding::Is,
             "=" | "==" | "<>" | "!=" | "<" | "<=" | ">" | ">=" => Binding::Comparison,
-            "||" => Binding::Concatenation,
+            "||" | "->" | "->>" => Binding::Concatenation,
             "+" | "-" => Binding::Sum,
             "*" | "/" | "//" | "%" => Binding::Product,
             _ => return None,
@@ -174,7 +188,7 @@ impl<'s> Parser<'s> {
         let name = self.text(&span).to_ascii_lowercase();
         let mut operands = vec![left, self.tighter_than(binding)?];
         // A long list of conditions or texts is not a deep one.
-        while matches!(binding, Binding::Or | Binding::And | Binding::Concatenation) && self.eat(&name) {
+        while matches!(name.as_str(), "or" | "and" | "||") && self.eat(&name) {
             operands.push(self.tighter_than(binding)?);
         }
         if binding == Binding::Comparison && self.binding() == Some(binding) {

@@ -202,6 +202,11 @@ impl Parser<'_> {
             call.filter = Some(self.expression()?);
             self.expect(")")?;
         }
+        if self.is(0, "over") {
+            let problem = "`over (..)` is the work of the step `window`: there, write the function without it, \
+                and give `partition by` as `group_by` and `order by` as `order_by`";
+            return Err(wrong(self.source, &self.peek(0).span, problem));
+        }
         self.node(start, Form::Call(call))
     }
 
