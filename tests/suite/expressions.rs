@@ -18,7 +18,9 @@ fn selecting(expression: &str) -> Sandbox {
 
 #[test]
 fn each_function_gives_what_its_example_says() {
-    for function @ Function { example, result, .. } in Function::all() {
+    for function @ Function { example, result, .. } in
+        Function::all().filter(|function| !function.is_window())
+    {
         let sandbox = selecting(example);
         if function.is_aggregate() {
             let input = "[[input]]\npath = 'in.csv'\ntypes = { x = 'integer' }";
@@ -29,6 +31,19 @@ fn each_function_gives_what_its_example_says() {
             sandbox.write("in.csv", "x,y\n1,a\n,a\n3,a\n3,a\n");
         }
         assert_eq!(sandbox.run(&[]).succeeds().stdout, format!("{{\"x\":{result}}}\n"), "{example}");
+    }
+}
+
+#[test]
+fn each_window_function_gives_what_its_example_says() {
+    for Function { example, result, .. } in Function::all().filter(|function| function.is_window()) {
+        let input = "[[input]]\npath = 'in.csv'\ntypes = { x = 'integer' }";
+        let step = format!("use = 'window'\norder_by = ['x']\ncolumns = {{ y = {} }}", quote(example));
+        let job = format!("{input}\n[[step]]\n{step}\n[[output]]\npath = 'out.jsonl'");
+        let sandbox = Sandbox::with(&[("job.toml", &job), ("in.csv", "x,y\n1,a\n,a\n3,a\n3,a\n")]);
+        sandbox.run(&[]).succeeds();
+        let values = Vec::from_iter(sandbox.rows("out.jsonl").iter().map(|row| row["y"].to_string()));
+        assert_eq!(values.join(", "), *result, "{example}");
     }
 }
 

@@ -45,7 +45,7 @@ fn the_example_plugin_conforms_and_gives_its_tables() {
 
 #[test]
 fn the_standard_plugins_conform() {
-    for name in ["hen", "json_query", "tokenize", "object_builder", "array_builder", "rows"] {
+    for name in ["hen", "json_query", "tokenize", "object_builder", "array_builder", "rows", "window"] {
         Sandbox::with(&[])
             .jsonmill(&["plugin", "check", &library(built(), &format!("jsonmill_{name}"))])
             .succeeds();

@@ -2,7 +2,7 @@
 
 use {
     jsonmill_array_builder as _, jsonmill_hen as _, jsonmill_json_query as _, jsonmill_object_builder as _,
-    jsonmill_rows as _, jsonmill_tokenize as _, jsonmill_xml as _,
+    jsonmill_rows as _, jsonmill_tokenize as _, jsonmill_window as _, jsonmill_xml as _,
 };
 
 #[cfg(feature = "connectors")]
