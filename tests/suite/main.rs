@@ -17,6 +17,7 @@ mod failures;
 mod files;
 mod format_kind;
 mod growth;
+mod json_schema;
 mod merging;
 mod order;
 mod plugins;
