@@ -3,7 +3,10 @@
 mod computed;
 mod coverage;
 mod driver;
+mod field;
+mod frame;
 mod inferred;
+mod level;
 mod lineage;
 mod reach;
 mod spec;
@@ -11,6 +14,7 @@ mod spec_file;
 mod tree;
 mod unchanged;
 mod walk;
+mod watch;
 
 use std::sync::Arc;
 

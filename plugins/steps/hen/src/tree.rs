@@ -3,21 +3,20 @@
 //! A level is the record, or the match of a segment that can match several times. Each field is
 //! taken at the deepest level that its path shares with its driver, once for all rows below.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-
-use crate::computed::{Computed, Planner};
-use crate::driver::{self, Hop, Route};
-use crate::reach::{Reach, Rest, Way};
-use jsonmill_sdk::Slot;
 use jsonmill_sdk::json::{Ending, Segment};
 use jsonmill_sdk::prelude::*;
 
+use crate::computed::{Computed, Planner};
 use crate::coverage::Coverage;
+use crate::driver::{self, Hop, Route};
+use crate::field::Field;
 use crate::inferred::Inferred;
+use crate::level::Level;
 use crate::lineage;
-
+use crate::reach::{Reach, Rest, Way};
 use crate::spec::{self, Spec};
 use crate::unchanged::Lookout;
+use crate::watch::Watch;
 
 pub struct Tree {
     pub root: Level,
@@ -25,25 +24,6 @@ pub struct Tree {
     pub coverage: Coverage,
     /// A record's rows are rejected all together or not at all.
     pub keeps_records_whole: bool,
-}
-
-pub struct Level {
-    pub extractor: Extractor,
-    /// The tables whose driver ends here, each with the names and indexes that end it.
-    pub tables: Vec<(usize, Slot)>,
-    pub branches: Vec<Branch>,
-    /// The containers that fields look into with `[@~]`.
-    pub parallels: Vec<Slot>,
-}
-
-pub struct Branch {
-    /// Names and indexes, then the one segment that may match several times.
-    hops: Vec<Hop>,
-    /// Whether a `[*]` has met an array, and an object.
-    pub met: [Watch; 2],
-    /// Where the names and indexes lead.
-    pub container: Slot,
-    pub level: Level,
 }
 
 pub struct Table {
@@ -59,95 +39,6 @@ pub struct Table {
     pub driver: Watch,
     /// If its merge has `unchanged`.
     pub lookout: Option<Lookout>,
-}
-
-pub struct Field {
-    /// The depth of its level, and its path from there. With neither this nor reaches, it is the record's number.
-    pub source: Option<(usize, Slot)>,
-    pub reaches: Vec<Reach>,
-    pub required: bool,
-    /// If its type was inferred.
-    pub inferred: Option<Inferred>,
-    /// Its value needs a look before it is written: it is required, or its type was inferred.
-    pub is_checked: bool,
-    pub watch: Watch,
-    /// A `$` path as if it started at `@`, to tell whether that was meant.
-    pub from_driver: Option<(Vec<Segment>, Watch)>,
-}
-
-/// Notes across all threads whether a path ever matched.
-pub struct Watch {
-    seen: AtomicBool,
-    pub label: String,
-}
-
-impl Watch {
-    fn new(label: String) -> Watch {
-        Watch { seen: AtomicBool::new(false), label }
-    }
-
-    #[inline]
-    pub fn is_seen(&self) -> bool {
-        self.seen.load(Ordering::Relaxed)
-    }
-
-    /// Reads first, so that threads don't fight over the cache line.
-    #[inline]
-    pub fn see(&self) {
-        if !self.is_seen() {
-            self.seen.store(true, Ordering::Relaxed);
-        }
-    }
-}
-
-impl Branch {
-    #[inline]
-    pub fn last(&self) -> &Hop {
-        &self.hops[self.hops.len() - 1]
-    }
-}
-
-impl Level {
-    fn new(plan: &Plan) -> Level {
-        Level {
-            extractor: Extractor::new(plan),
-            tables: Vec::new(),
-            branches: Vec::new(),
-            parallels: Vec::new(),
-        }
-    }
-
-    pub fn note_mixed_branches(&self, out: &mut Output) {
-        for branch in &self.branches {
-            if branch.met.iter().all(Watch::is_seen) && branch.last().segment.is_wildcard() {
-                out.note(&branch.met[0].label);
-            }
-            branch.level.note_mixed_branches(out);
-        }
-    }
-
-    /// Puts each table after its parent.
-    fn sort(&mut self, tables: &[Table]) {
-        self.tables.sort_by_key(|&(table, _)| tables[table].lineage.len());
-        self.branches.iter_mut().for_each(|branch| branch.level.sort(tables));
-    }
-
-    /// The level that `hops` pass last, its depth, and how many of them lead there. `each` is their driver's text.
-    pub fn descend(&mut self, hops: &[Hop], each: &str, plan: &Plan) -> (&mut Level, usize, usize) {
-        let Some(last) = hops.iter().position(|hop| !hop.segment.is_singular()) else {
-            return (self, 0, 0);
-        };
-        let (own, rest) = hops.split_at(last + 1);
-        let index = self.branches.iter().position(|branch| branch.hops == own).unwrap_or_else(|| {
-    let container = self.extractor.add(Path::new(driver::segments(&own[..last]), Ending::Value));
-    let note = format!("a `[*]` of `{each}` met both arrays and objects, and took each member of an object for a row; if an object is one row, set `one_or_many = true`");
-    let met = [note, String::new()].map(Watch::new);
-    self.branches.push(Branch { hops: own.to_vec(), met, container, level: Level::new(plan) });
-    self.branches.len() - 1
-});
-        let (level, depth, used) = self.branches[index].level.descend(rest, each, plan);
-        (level, depth + 1, used + own.len())
-    }
 }
 
 impl Tree {
@@ -174,7 +65,7 @@ impl Tree {
                 lineage[1..].iter().for_each(|&ancestor| tree.tables[ancestor].has_children = true);
                 tree.tables[table].lineage = lineage;
             }
-            tree.root.sort(&tree.tables);
+            tree.root.sort(&Vec::from_iter(tree.tables.iter().map(|table| table.lineage.len())));
         }
         if let Some(text) = plan.unchanged() {
             // This refuses a circle of parents, which a lookout would follow for ever.

@@ -9,9 +9,9 @@ use serde_json::json;
 
 use crate::computed::Computed;
 use crate::driver::{self, Hop, Route};
+use crate::frame::Frame;
+use crate::level::Level;
 use crate::spec::{self, Spec};
-use crate::tree::Level;
-use crate::walk::Frame;
 
 /// The places where the text would leave something unchanged, each as the depth of a level and a path from there.
 #[derive(Clone, Default)]

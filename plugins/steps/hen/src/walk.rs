@@ -1,52 +1,18 @@
 //! Walks a record along the tree and writes the rows.
 
-use std::ops::ControlFlow;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
+use jsonmill_sdk::json::Key;
 use jsonmill_sdk::prelude::*;
 use jsonmill_sdk::{Extracted, NewRow, Slot};
 
 use crate::computed::Found;
 use crate::coverage::picks;
-use crate::reach::Parallel;
-use crate::tree::{Branch, Field, Level, Table, Tree};
+use crate::field::Field;
+use crate::frame::{Frame, Parallel};
+use crate::level::{Branch, Level};
+use crate::tree::{Table, Tree};
 use crate::unchanged::Lookout;
-use jsonmill_sdk::json::Key;
-
-/// The values taken at one level, linked to those above. Parts of a large document share the chain.
-pub struct Frame<'a> {
-    pub found: &'a Extracted<'a>,
-    /// The level's match.
-    pub at: &'a Document<'a>,
-    /// It stands for an array of one.
-    is_single: bool,
-    pub parallels: &'a [Parallel<'a>],
-    depth: usize,
-    parent: Option<&'a Frame<'a>>,
-    /// The tables whose row at this level or above is lost, and takes its descendants with it.
-    lost: Vec<usize>,
-    /// Why the record that this level lies in is rejected whole, if a value of it is the cause.
-    cause: Option<Arc<str>>,
-}
-
-impl<'a> Frame<'a> {
-    /// A level below this frame belongs to an outer row, and has none.
-    #[inline(always)]
-    pub fn at_depth(&self, depth: usize) -> Option<&Frame<'a>> {
-        std::iter::successors(Some(self), |frame| frame.parent).find(|frame| frame.depth == depth)
-    }
-
-    pub fn key(&self) -> Option<Key<'a>> {
-        if self.is_single { Some(Key::Index(0)) } else { self.at.key() }
-    }
-
-    /// Where a field's value is.
-    #[inline(always)]
-    fn source(&self, field: &Field) -> Option<(&Extracted<'_>, Slot)> {
-        let (depth, slot) = field.source?;
-        Some((self.at_depth(depth)?.found, slot))
-    }
-}
 
 #[derive(Clone, Copy)]
 struct Walk<'a> {
@@ -255,9 +221,9 @@ impl Walk<'_> {
             return field.write_reached(frame, self.record, row);
         }
         let number = field.source.is_none().then_some(self.number as i64);
-        let cell = frame.source(field).map_or(number.into(), |(found, slot)| found.get(slot));
+        let cell = field.source_in(frame).map_or(number.into(), |(found, slot)| found.get(slot));
         if !field.watch.is_seen() {
-            watch(field, cell.is_match(), matched);
+            field.note_match(cell.is_match(), matched);
         }
         if let Some(inferred) = &field.inferred
             && !inferred.is_index_of(matched)
@@ -331,7 +297,7 @@ impl Walk<'_> {
     ) -> Option<Error> {
         let mut refusal = None;
         for field in fields {
-            let node = frame.source(field).and_then(|(found, slot)| found.node(slot));
+            let node = field.source_in(frame).and_then(|(found, slot)| found.node(slot));
             if let Some(node) = node
                 && refusal.is_none()
                 && (!field.is_checked || field.takes_unchecked(node))
@@ -348,41 +314,11 @@ impl Walk<'_> {
     }
 }
 
-impl Field {
-    #[inline(always)]
-    fn takes_unchecked(&self, node: Node) -> bool {
-        !self.required && self.inferred.as_ref().is_some_and(|inferred| inferred.is_plainly_met_by(node))
-    }
-
-    /// Whoever has declared no type needs other advice than a conversion gives.
-    #[cold]
-    fn explained(&self, error: Error, node: Node) -> Error {
-        match self.inferred.as_ref().map(|inferred| inferred.check(node.into())) {
-            Some(Err(refusal)) => refusal,
-            _ => error,
-        }
-    }
-}
-
 #[inline(always)]
 fn find<'a>(found: &'a Extracted, slot: Slot) -> Option<Document<'a>> {
     match found.node(slot) {
         Some(node) => Some(node.into()),
         None => found.get(slot).document(),
-    }
-}
-
-#[cold]
-fn watch(field: &Field, is_match: bool, matched: Document) {
-    if is_match {
-        field.watch.see();
-    } else if let Some((segments, fix)) = field.from_driver.as_ref().filter(|_| matched.in_memory().is_some())
-        && !fix.is_seen()
-        && matched
-            .visit(segments, matched, &mut |_| Ok(ControlFlow::Break(())))
-            .is_ok_and(|flow| flow.is_break())
-    {
-        fix.see();
     }
 }
 
@@ -404,7 +340,7 @@ impl Found for Match<'_> {
         if !field.reaches.is_empty() {
             return field.lend_reached(self.frame, self.walk.record, take);
         }
-        match self.frame.source(field) {
+        match field.source_in(self.frame) {
             Some((found, slot)) => take(found.get(slot)),
             None if field.source.is_none() => take(Some(self.walk.number as i64).into()),
             None => take(None::<Value>.into()),

@@ -2,7 +2,7 @@
 
 use jsonmill_sdk::prelude::*;
 
-use super::esri::malformed;
+use super::malformed;
 
 #[derive(Clone, Copy)]
 pub struct Grid {

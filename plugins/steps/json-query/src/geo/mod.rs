@@ -3,6 +3,7 @@
 mod boxes;
 mod esri;
 mod grid;
+mod position;
 mod rings;
 mod shape;
 
@@ -34,6 +35,10 @@ pub struct Feature<'a> {
     pub properties: Option<Node<'a>>,
     /// The members that the format defines.
     pub defined: &'static [&'static str],
+}
+
+fn malformed(problem: &str) -> Error {
+    Error::reject(Code::BAD_VALUE, format!("malformed Esri geometry: {problem}"))
 }
 
 fn small<'a>(object: Document<'a>, name: &str) -> Result<Option<Node<'a>>> {

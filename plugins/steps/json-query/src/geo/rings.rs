@@ -8,7 +8,8 @@ use std::cell::{Cell, OnceCell};
 use jsonmill_sdk::prelude::*;
 
 use super::boxes::{Bounds, BoxTree, union};
-use super::esri::{Position, malformed};
+use super::malformed;
+use super::position::Position;
 
 type Points<'a> = Vec<Position<'a>>;
 
