@@ -9,24 +9,24 @@ use jsonmill_expr::{Compiler, Evaluator, Expression, Local, Scope};
 use jsonmill_sdk::NewRow;
 use jsonmill_sdk::prelude::*;
 
-use crate::spec;
+use crate::spec::{FieldDefinition, TableDefinition};
 
 /// More threads than this share evaluators, and sometimes wait for one.
 const EVALUATORS: usize = 64;
 
 /// One of the table's fields, in their order.
-struct Item {
+struct RowField {
     name: String,
     conversion: Conversion,
     /// How later expressions reach it.
     local: Local,
-    source: Source,
+    source: FieldSource,
     /// The places of the items that its expression names.
     inputs: Vec<usize>,
     is_key: bool,
 }
 
-enum Source {
+enum FieldSource {
     /// Its place among the table's fields that have a path.
     Path(usize),
     Expression {
@@ -36,18 +36,20 @@ enum Source {
 }
 
 /// Takes the fields of one table while the step is planned.
-pub struct Planner {
+pub struct ComputedPlanner {
     compiler: Compiler,
     /// Expressions see the table's fields, and not the step's input.
     plan: Plan,
-    items: Vec<Item>,
+    items: Vec<RowField>,
+    /// How many of the items have a path.
     paths: usize,
+    /// The fields of the table's key and of its parent's.
     key: Vec<String>,
 }
 
-impl Planner {
-    pub fn new(table: &spec::Table, plan: &Plan) -> Planner {
-        Planner {
+impl ComputedPlanner {
+    pub fn new(table: &TableDefinition, plan: &Plan) -> ComputedPlanner {
+        ComputedPlanner {
             compiler: Compiler::default(),
             plan: Plan::without_input(plan.settings()),
             items: Vec::new(),
@@ -57,13 +59,13 @@ impl Planner {
     }
 
     /// Adds a field that has a path.
-    pub fn add_found(&mut self, field: &spec::Field, conversion: &Conversion) {
-        self.add(field, conversion, Source::Path(self.paths), Vec::new());
+    pub fn add_found(&mut self, field: &FieldDefinition, conversion: &Conversion) {
+        self.add(field, conversion, FieldSource::Path(self.paths), Vec::new());
         self.paths += 1;
     }
 
     /// Adds a field with this expression, and gives its column's type.
-    pub fn add_computed(&mut self, field: &spec::Field, text: &str) -> Result<Conversion> {
+    pub fn add_computed(&mut self, field: &FieldDefinition, text: &str) -> Result<Conversion> {
         let name = &field.field_name;
         if field.field_specification_string.is_some() {
             return Err(
@@ -77,7 +79,12 @@ impl Planner {
         let conversion = field.conversion(field.field_type.or(own_type))?;
         conversion.check_source(own.target())?;
         let inputs = self.inputs_of(text)?;
-        self.add(field, &conversion, Source::Expression { expression, is_required: field.required }, inputs);
+        self.add(
+            field,
+            &conversion,
+            FieldSource::Expression { expression, is_required: field.required },
+            inputs,
+        );
         Ok(conversion)
     }
 
@@ -91,11 +98,24 @@ impl Planner {
         Ok((0..locals.len()).filter(|&place| evaluator.uses(locals[place])).collect())
     }
 
-    fn add(&mut self, field: &spec::Field, conversion: &Conversion, source: Source, inputs: Vec<usize>) {
+    fn add(
+        &mut self,
+        field: &FieldDefinition,
+        conversion: &Conversion,
+        source: FieldSource,
+        inputs: Vec<usize>,
+    ) {
         let conversion = conversion.clone().with_depth(self.plan.settings().depth);
         let local = self.compiler.define(&field.field_name, &conversion);
         let is_key = self.key.contains(&field.field_name);
-        self.items.push(Item { name: field.field_name.clone(), conversion, local, source, inputs, is_key });
+        self.items.push(RowField {
+            name: field.field_name.clone(),
+            conversion,
+            local,
+            source,
+            inputs,
+            is_key,
+        });
     }
 
     /// `None` if the table computes nothing.
@@ -110,12 +130,12 @@ impl Planner {
     }
 }
 
-/// Has cache lines of its own, so that threads don't fight over them.
+/// Has cache lines of its own, so that threads don't fight over them. Processors fetch two of 64 bytes at once.
 #[repr(align(128))]
 struct Padded(Mutex<Evaluator>);
 
 /// What a row's fields with a path are asked for, each by its place among those.
-pub trait Found {
+pub trait PathFields {
     /// Writes the field. Without a row, it only notes whether the path matches.
     fn write(&self, field: usize, row: Option<&mut NewRow>) -> Result<()>;
 
@@ -124,7 +144,7 @@ pub trait Found {
 }
 
 pub struct Computed {
-    items: Vec<Item>,
+    items: Vec<RowField>,
     /// For each item, whether an expression names it.
     is_used: Vec<bool>,
     /// By thread and not by clone of the step, since one clone walks a large document on many threads.
@@ -153,25 +173,26 @@ impl Computed {
 
     /// Writes all fields, with null for those marked as unchanged, if any are. The error is that of the first that fails.
     #[inline(never)]
-    pub fn write(&self, found: &dyn Found, is_unchanged: &[bool], row: &mut NewRow) -> Result<()> {
+    pub fn write(&self, found: &dyn PathFields, is_unchanged: &[bool], row: &mut NewRow) -> Result<()> {
         let mut evaluator = self.evaluator();
         let mut scope = evaluator.enter_group();
         let mut scratch = String::new();
         let mut outcome = Ok(());
         for (place, item) in self.items.iter().enumerate() {
             if is_unchanged.get(place) == Some(&true) {
-                if let Source::Path(field) = item.source {
+                // Its path has matched the placeholder, and must not be warned of.
+                if let FieldSource::Path(field) = item.source {
                     let _ = found.write(field, None);
                 }
                 outcome = outcome.and_then(|()| row.push(Value::Null));
                 continue;
             }
             match &item.source {
-                Source::Path(field) if outcome.is_err() => {
+                FieldSource::Path(field) if outcome.is_err() => {
                     // The later fields are still watched, or a rejected row would make them look unmatched.
                     let _ = found.write(*field, None);
                 }
-                Source::Path(field) => {
+                FieldSource::Path(field) => {
                     outcome = found.write(*field, Some(row));
                     if self.is_used[place] && outcome.is_ok() {
                         outcome = found.lend(*field, &mut |cell| {
@@ -180,8 +201,8 @@ impl Computed {
                         });
                     }
                 }
-                Source::Expression { .. } if outcome.is_err() => {}
-                Source::Expression { expression, is_required } => {
+                FieldSource::Expression { .. } if outcome.is_err() => {}
+                FieldSource::Expression { expression, is_required } => {
                     outcome = item.compute(expression, &mut scope, &mut scratch).and_then(|value| {
                         if *is_required { row.push_required(value) } else { row.push(value) }
                     });
@@ -191,6 +212,7 @@ impl Computed {
         outcome
     }
 
+    /// That of this thread.
     fn evaluator(&self) -> MutexGuard<'_, Evaluator> {
         static THREADS: AtomicUsize = AtomicUsize::new(0);
         thread_local! {
@@ -201,7 +223,7 @@ impl Computed {
     }
 }
 
-impl Item {
+impl RowField {
     fn compute<'a: 's, 's>(
         &self,
         expression: &'a Expression,

@@ -12,13 +12,15 @@ use crate::driver::Hop;
 
 /// Of one record. The keys of a map can make any number of them.
 const MOST_PATHS: usize = 100;
-/// A large value that lies deeper is loaded whole.
+/// A large value that lies deeper is loaded whole, which bounds the stack.
 const MOST_LEVELS_ON_DISK: usize = 64;
 
+/// A node of the tree of the fields' paths.
 #[derive(Default)]
 pub struct Coverage {
     /// A field takes the value here, with all that it holds.
     is_taken: bool,
+    /// What lies below each plain name, and below each other kind of segment.
     named: HashMap<String, Coverage>,
     others: Vec<(Hop, Coverage)>,
 }
@@ -33,6 +35,7 @@ enum Lead<'c> {
 
 struct Search<'a> {
     record: Document<'a>,
+    /// That of the value at hand.
     path: String,
     unmapped: Vec<String>,
 }
@@ -57,12 +60,13 @@ impl Coverage {
     /// The paths of the leaves that aren't null, with `[*]` for positions.
     pub fn unmapped(&self, record: Document) -> Result<Vec<String>> {
         let mut search = Search { record, path: "$".to_owned(), unmapped: Vec::new() };
-        search.enter(record, vec![Lead::At(self)], 0).map(|()| search.unmapped)
+        search.enter(record, vec![Lead::At(self)], 0)?;
+        Ok(search.unmapped)
     }
 }
 
 /// A container in memory whose children are being searched.
-struct Open<'n, 'c> {
+struct OpenContainer<'n, 'c> {
     children: Children<'n>,
     siblings: u64,
     leads: Vec<Lead<'c>>,
@@ -91,12 +95,12 @@ impl Search<'_> {
 
     /// Keeps its own stack, since the job chooses how deep a record may be.
     fn enter_loaded<'c>(&mut self, mut node: Node, mut leads: Vec<Lead<'c>>) -> Result<()> {
-        let mut enclosing: Vec<Open<'_, 'c>> = Vec::new();
+        let mut enclosing: Vec<OpenContainer<'_, 'c>> = Vec::new();
         loop {
             if self.arrive(node.into(), &mut leads)? {
                 let children = node.children();
                 let siblings = children.len() as u64;
-                enclosing.push(Open { children, siblings, leads, path_length: self.path.len() });
+                enclosing.push(OpenContainer { children, siblings, leads, path_length: self.path.len() });
             }
             (node, leads) = loop {
                 let Some(parent) = enclosing.last_mut() else { return Ok(()) };
@@ -157,7 +161,10 @@ impl Search<'_> {
             inner.extend(at.named.get(&*text::unquote(name)).map(Lead::At));
         }
         let mut try_segment = |segment: &'c Segment, next: &'c Coverage| {
-            inner.extend(picks(segment, key, siblings, child, self.record)?.then_some(Lead::At(next)));
+            if picks(segment, key, siblings, child, self.record)? {
+                inner.push(Lead::At(next));
+            }
+            // A `..` goes on searching below the child, once however many ways have led to it.
             let is_known =
                 |lead: &Lead| matches!(lead, Lead::Searching(_, known) if std::ptr::eq(*known, next));
             if segment.descends() && !inner.iter().any(is_known) {
@@ -167,6 +174,7 @@ impl Search<'_> {
         };
         match lead {
             Lead::At(at) => {
+                // For a value that is no array, `arrive` has followed the lenient hops already.
                 let mut applying =
                     at.others.iter().filter(|(hop, _)| !hop.is_lenient || matches!(key, Key::Index(_)));
                 applying.try_for_each(|(hop, next)| try_segment(&hop.segment, next))
@@ -176,7 +184,7 @@ impl Search<'_> {
     }
 }
 
-/// It loads the child, and the record, only for a filter that needs them.
+/// Whether a segment selects this child. It loads the child, and the record, only for a filter that needs them.
 pub fn picks(segment: &Segment, key: Key, siblings: u64, child: Document, record: Document) -> Result<bool> {
     if let Some(is_picked) = segment.picks(key, siblings, None) {
         return Ok(is_picked);

@@ -3,8 +3,9 @@
 use jsonmill_sdk::json::{Ending, Segment};
 use jsonmill_sdk::prelude::*;
 
-use crate::spec::{Spec, Table};
+use crate::spec::{Spec, TableDefinition};
 
+/// One segment of a driver.
 #[derive(Clone, PartialEq)]
 pub struct Hop {
     pub segment: Segment,
@@ -23,10 +24,11 @@ pub fn segments(hops: &[Hop]) -> Vec<Segment> {
 }
 
 /// As far as a table's driver is its parent's too, it goes the parent's way, so that each row has its parent row.
-pub fn of(table: &Table, spec: &Spec) -> Result<Vec<Hop>> {
-    let parent = |table: &&Table| {
+pub fn of(table: &TableDefinition, spec: &Spec) -> Result<Vec<Hop>> {
+    let parent = |table: &&TableDefinition| {
         spec.table_definitions.iter().find(|other| Some(&other.table_name) == table.parent_table.as_ref())
     };
+    // The parents may form a circle, which is refused elsewhere.
     let lineage =
         Vec::from_iter(std::iter::successors(Some(table), parent).take(spec.table_definitions.len()));
     let mut hops: Vec<Hop> = Vec::new();
@@ -38,9 +40,9 @@ pub fn of(table: &Table, spec: &Spec) -> Result<Vec<Hop>> {
                 .place
                 .mark(Error::fail("a driver can't end in `~` or `.length()`").about(text)));
         }
-        hops.truncate(
-            hops.iter().zip(path.segments()).take_while(|(hop, segment)| hop.segment == **segment).count(),
-        );
+        let shared =
+            hops.iter().zip(path.segments()).take_while(|(hop, segment)| hop.segment == **segment).count();
+        hops.truncate(shared);
         let own = |segment: &Segment| Hop {
             segment: segment.clone(),
             is_lenient: table.one_or_many && segment.narrows_wildcard(),
@@ -56,6 +58,7 @@ pub struct Route {
     pub shared: usize,
     /// Levels to go up from there, where the driver doesn't say how it came down.
     pub climbs: usize,
+    /// The rest, up to any `[@~]`.
     pub path: Path,
     /// What follows `[@~]`.
     pub after_position: Option<Path>,
@@ -68,26 +71,32 @@ impl Route {
         let carets =
             whole.strip_prefix('@').map_or(0, |rest| rest.len() - rest.trim_start_matches('^').len());
         let plain = if carets > 0 { format!("@{}", &whole[1 + carets..]) } else { whole.to_owned() };
-        let (path, after_position) = match (Path::parse(&plain), plain.split_once("[@~]")) {
-            (Ok(path), _) => (path, None),
-            (Err(error), None) => return Err(refuse(&error.to_string())),
-            (Err(_), Some((before, after))) => {
-                let [before, after] = [before, &format!("@{after}")]
-                    .map(|part| Path::parse(part).map_err(|error| refuse(&error.to_string())));
-                (before?, Some(after?))
+        let (path, after_position) = match Path::parse(&plain) {
+            Ok(path) => (path, None),
+            // `[@~]` is no JSONPath, so the parts around it are read apart.
+            Err(error) => {
+                let Some((before, after)) = plain.split_once("[@~]") else {
+                    return Err(refuse(&error.to_string()));
+                };
+                let parse = |part: &str| Path::parse(part).map_err(|error| refuse(&error.to_string()));
+                (parse(before)?, Some(parse(&format!("@{after}"))?))
             }
         };
         let mut base = if path.is_relative() { driver } else { &[] };
         let mut climbs = carets;
-        while let Some((_, above)) =
-            base.split_last().filter(|(last, _)| climbs > 0 && !last.segment.descends())
+        // Each `^` takes one hop off the driver, unless that is a `..`, which may have come down any number of levels.
+        while climbs > 0
+            && let Some((last, above)) = base.split_last()
+            && !last.segment.descends()
         {
-            (base, climbs) = (above, climbs - 1);
+            base = above;
+            climbs -= 1;
         }
         let binds = |(own, hop): &(&Segment, &Hop)| {
             **own == hop.segment || (own.is_wildcard() && hop.segment.narrows_wildcard())
         };
         let bound = path.segments().iter().zip(&driver[base.len()..]).take_while(binds).count();
+        // After a `^` the path means all that it spells, and not the current match again.
         let bound = if carets > 0 { 0 } else { bound };
         let route = Route {
             shared: base.len() + bound,
@@ -95,19 +104,23 @@ impl Route {
             path: Path::new(path.segments()[bound..].to_vec(), path.ending()),
             after_position,
         };
-        match (climbs, base.len(), &route.after_position) {
-            (1.., 0, _) => Err(refuse("it leads out of the record")),
-            (2.., 2.., _) => {
-                Err(refuse("`^` can go only one level above a `..` that doesn't start the driver"))
-            }
-            (1.., _, Some(_)) => Err(refuse("`[@~]` can't follow a `^` that passes `..`")),
-            (.., Some(_)) if driver.iter().all(|hop| hop.segment.is_singular()) => {
-                Err(refuse("the driver has no `[*]` whose position `[@~]` could be"))
-            }
-            (.., Some(_)) if !route.path.is_singular() || route.path.ending() != Ending::Value => {
-                Err(refuse("what stands before `[@~]` must be one value"))
-            }
-            _ => Ok(route),
+        if climbs > 0 && base.is_empty() {
+            return Err(refuse("it leads out of the record"));
         }
+        if climbs > 1 && base.len() > 1 {
+            return Err(refuse("`^` can go only one level above a `..` that doesn't start the driver"));
+        }
+        if route.after_position.is_some() {
+            if climbs > 0 {
+                return Err(refuse("`[@~]` can't follow a `^` that passes `..`"));
+            }
+            if driver.iter().all(|hop| hop.segment.is_singular()) {
+                return Err(refuse("the driver has no `[*]` whose position `[@~]` could be"));
+            }
+            if !route.path.is_singular() || route.path.ending() != Ending::Value {
+                return Err(refuse("what stands before `[@~]` must be one value"));
+            }
+        }
+        Ok(route)
     }
 }

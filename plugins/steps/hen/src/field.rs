@@ -11,9 +11,10 @@ use crate::inferred::Inferred;
 use crate::reach::Reach;
 use crate::watch::Watch;
 
-pub struct Field {
+pub struct PlannedField {
     /// The depth of its level, and its path from there. With neither this nor reaches, it is the record's number.
     pub source: Option<(usize, Slot)>,
+    /// In place of `source`, if it has several paths or one that is not plain.
     pub reaches: Vec<Reach>,
     pub required: bool,
     /// If its type was inferred.
@@ -25,7 +26,12 @@ pub struct Field {
     pub from_driver: Option<(Vec<Segment>, Watch)>,
 }
 
-impl Field {
+impl PlannedField {
+    pub fn is_record_number(&self) -> bool {
+        self.source.is_none() && self.reaches.is_empty()
+    }
+
+    /// Whether this value of a checked field is plainly fine, so that the check can be spared.
     #[inline(always)]
     pub fn takes_unchecked(&self, node: Node) -> bool {
         !self.required && self.inferred.as_ref().is_some_and(|inferred| inferred.is_plainly_met_by(node))
@@ -47,17 +53,20 @@ impl Field {
         Some((frame.at_depth(depth)?.found, slot))
     }
 
+    /// Notes that the path has matched, or else whether it would have, had it started at the driver's match.
     #[cold]
     pub fn note_match(&self, is_match: bool, matched: Document) {
         if is_match {
             self.watch.see();
-        } else if let Some((segments, fix)) =
-            self.from_driver.as_ref().filter(|_| matched.in_memory().is_some())
-            && !fix.is_seen()
-            && matched
-                .visit(segments, matched, &mut |_| Ok(ControlFlow::Break(())))
-                .is_ok_and(|flow| flow.is_break())
-        {
+            return;
+        }
+        let Some((segments, fix)) = &self.from_driver else { return };
+        // A hint is not worth reading a large value from disk.
+        if matched.in_memory().is_none() || fix.is_seen() {
+            return;
+        }
+        let search = matched.visit(segments, matched, &mut |_| Ok(ControlFlow::Break(())));
+        if search.is_ok_and(|flow| flow.is_break()) {
             fix.see();
         }
     }
@@ -71,8 +80,13 @@ impl Field {
     ) -> Result<()> {
         for (number, reach) in self.reaches.iter().enumerate() {
             let is_last = number + 1 == self.reaches.len();
-            let offer =
-                |cell: Cell| if is_null(cell) && !is_last { Ok(false) } else { take(cell).map(|()| true) };
+            let offer = |cell: Cell| {
+                if is_null(cell) && !is_last {
+                    return Ok(false);
+                }
+                take(cell)?;
+                Ok(true)
+            };
             if reach.take(frame, record, offer)? {
                 break;
             }
@@ -88,11 +102,17 @@ impl Field {
                 if cell.is_match() {
                     self.watch.see();
                 }
-                match row.as_mut().filter(|_| !is_null(cell) || number + 1 == self.reaches.len()) {
-                    Some(row) if self.required => row.push_required(cell).map(|()| true),
-                    Some(row) => row.push(cell).map(|()| true),
-                    None => Ok(false),
+                let Some(row) = &mut row else { return Ok(false) };
+                let is_last = number + 1 == self.reaches.len();
+                if is_null(cell) && !is_last {
+                    return Ok(false);
                 }
+                if self.required {
+                    row.push_required(cell)?;
+                } else {
+                    row.push(cell)?;
+                }
+                Ok(true)
             })?;
             if is_done {
                 break;

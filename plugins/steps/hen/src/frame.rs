@@ -15,7 +15,9 @@ pub struct Frame<'a> {
     pub at: &'a Document<'a>,
     /// It stands for an array of one.
     pub is_single: bool,
+    /// One for each of `Level::parallels`.
     pub parallels: &'a [Parallel<'a>],
+    /// The record's is 0.
     pub depth: usize,
     pub parent: Option<&'a Frame<'a>>,
     /// The tables whose row at this level or above is lost, and takes its descendants with it.
@@ -31,6 +33,7 @@ impl<'a> Frame<'a> {
         std::iter::successors(Some(self), |frame| frame.parent).find(|frame| frame.depth == depth)
     }
 
+    /// Where the level's match stands in its container.
     pub fn key(&self) -> Option<Key<'a>> {
         if self.is_single { Some(Key::Index(0)) } else { self.at.key() }
     }
@@ -40,6 +43,7 @@ impl<'a> Frame<'a> {
 pub enum Parallel<'a> {
     Elements(Vec<Node<'a>>),
     Members(HashMap<Cow<'a, str>, Node<'a>>),
+    /// An array too large to load, whose elements are copied one at a time.
     OnDisk(Document<'a>),
 }
 

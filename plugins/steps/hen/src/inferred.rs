@@ -6,7 +6,7 @@
 use jsonmill_sdk::json::Key;
 use jsonmill_sdk::prelude::*;
 
-use crate::spec;
+use crate::spec::FieldDefinition;
 
 pub struct Inferred {
     name: String,
@@ -19,7 +19,7 @@ pub struct Inferred {
 
 impl Inferred {
     /// `None` if any value that converts will do.
-    pub fn of(field: &spec::Field, driver: &str) -> Option<Inferred> {
+    pub fn of(field: &FieldDefinition, driver: &str) -> Option<Inferred> {
         let to = field.field_type?.column_type;
         if field.inferred != Some(true) || field.field_format.is_some() || to == Type::Json {
             return None;
@@ -47,6 +47,7 @@ impl Inferred {
         self.is_own_position && matches!(matched.key(), Some(Key::Index(_)))
     }
 
+    /// Rejects a value that the type would change, such as `"007"` for an integer.
     pub fn check(&self, cell: Cell) -> Result<()> {
         if let Some(document) = cell.document()
             && document.kind().is_container()
@@ -66,6 +67,7 @@ impl Inferred {
             Ok(Value::Integer(_) | Value::Number(_) | Value::BigNumber(_)) if kind == Some(Kind::Number) => {
                 true
             }
+            // Any other value must read the same after its conversion.
             Ok(converted) => converted.text().as_ref() == Some(&text),
             Err(_) => false,
         };

@@ -10,6 +10,7 @@ use crate::driver::{self, Hop};
 use crate::watch::Watch;
 
 pub struct Level {
+    /// Finds all that the level's tables, fields and branches need, in one visit of its match.
     pub extractor: Extractor,
     /// The tables whose driver ends here, each with the names and indexes that end it.
     pub tables: Vec<(usize, Slot)>,
@@ -18,17 +19,29 @@ pub struct Level {
     pub parallels: Vec<Slot>,
 }
 
+/// The way from one level to another below it.
 pub struct Branch {
     /// Names and indexes, then the one segment that may match several times.
     hops: Vec<Hop>,
-    /// Whether a `[*]` has met an array, and an object.
-    pub met: [Watch; 2],
+    /// A `[*]` that meets both arrays and objects most likely needs `one_or_many`. The first has the note.
+    pub met_array: Watch,
+    pub met_object: Watch,
     /// Where the names and indexes lead.
     pub container: Slot,
     pub level: Level,
 }
 
+/// How far some hops lead down the levels.
+pub struct Descent<'l> {
+    /// The last that they pass.
+    pub level: &'l mut Level,
+    pub depth: usize,
+    /// How many of the hops lead there. The rest are names and indexes.
+    pub used: usize,
+}
+
 impl Branch {
+    /// The hop that may match several times.
     #[inline]
     pub fn last(&self) -> &Hop {
         &self.hops[self.hops.len() - 1]
@@ -45,10 +58,14 @@ impl Level {
         }
     }
 
+    /// Notes each `[*]`, here or below, that has met both arrays and objects.
     pub fn note_mixed_branches(&self, out: &mut Output) {
         for branch in &self.branches {
-            if branch.met.iter().all(Watch::is_seen) && branch.last().segment.is_wildcard() {
-                out.note(&branch.met[0].label);
+            if branch.met_array.is_seen()
+                && branch.met_object.is_seen()
+                && branch.last().segment.is_wildcard()
+            {
+                out.note(&branch.met_array.label);
             }
             branch.level.note_mixed_branches(out);
         }
@@ -57,23 +74,39 @@ impl Level {
     /// Puts each table after its parent. `generations` has the length of each table's lineage.
     pub fn sort(&mut self, generations: &[usize]) {
         self.tables.sort_by_key(|&(table, _)| generations[table]);
-        self.branches.iter_mut().for_each(|branch| branch.level.sort(generations));
+        for branch in &mut self.branches {
+            branch.level.sort(generations);
+        }
     }
 
-    /// The level that `hops` pass last, its depth, and how many of them lead there. `each` is their driver's text.
-    pub fn descend(&mut self, hops: &[Hop], each: &str, plan: &Plan) -> (&mut Level, usize, usize) {
+    /// Follows `hops`, and makes the levels that are missing. `each` is their driver's text, for a note.
+    pub fn descend(&mut self, hops: &[Hop], each: &str, plan: &Plan) -> Descent<'_> {
         let Some(last) = hops.iter().position(|hop| !hop.segment.is_singular()) else {
-            return (self, 0, 0);
+            return Descent { level: self, depth: 0, used: 0 };
         };
         let (own, rest) = hops.split_at(last + 1);
-        let index = self.branches.iter().position(|branch| branch.hops == own).unwrap_or_else(|| {
-    let container = self.extractor.add(Path::new(driver::segments(&own[..last]), Ending::Value));
-    let note = format!("a `[*]` of `{each}` met both arrays and objects, and took each member of an object for a row; if an object is one row, set `one_or_many = true`");
-    let met = [note, String::new()].map(Watch::new);
-    self.branches.push(Branch { hops: own.to_vec(), met, container, level: Level::new(plan) });
-    self.branches.len() - 1
-});
-        let (level, depth, used) = self.branches[index].level.descend(rest, each, plan);
-        (level, depth + 1, used + own.len())
+        let index = match self.branches.iter().position(|branch| branch.hops == own) {
+            Some(known) => known,
+            None => self.add_branch(own, each, plan),
+        };
+        let below = self.branches[index].level.descend(rest, each, plan);
+        Descent { level: below.level, depth: below.depth + 1, used: below.used + own.len() }
+    }
+
+    /// Gives its index.
+    fn add_branch(&mut self, hops: &[Hop], each: &str, plan: &Plan) -> usize {
+        let to_container = driver::segments(&hops[..hops.len() - 1]);
+        let note = format!(
+            "a `[*]` of `{each}` met both arrays and objects, and took each member of an object for a row; \
+            if an object is one row, set `one_or_many = true`"
+        );
+        self.branches.push(Branch {
+            hops: hops.to_vec(),
+            met_array: Watch::new(note),
+            met_object: Watch::new(String::new()),
+            container: self.extractor.add(Path::new(to_container, Ending::Value)),
+            level: Level::new(plan),
+        });
+        self.branches.len() - 1
     }
 }

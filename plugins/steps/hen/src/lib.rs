@@ -1,4 +1,8 @@
 //! The `hen` step: nested JSON to related tables.
+//!
+//! A table's *driver* is the path with one match for each of its rows. `spec` and `spec_file` read the tables'
+//! definitions, `tree` joins all drivers into one tree while the step is planned, and `walk` takes each record
+//! along that tree and writes the rows.
 
 mod computed;
 mod coverage;
@@ -19,7 +23,7 @@ mod watch;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use jsonmill_sdk::json::{Scanned, Segment};
+use jsonmill_sdk::json::{Ending, Scanned, Segment};
 use jsonmill_sdk::prelude::*;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -73,7 +77,10 @@ impl Step for Hen {
 
     fn plan(options: Options, plan: &mut Plan) -> Result<Self> {
         let mut spec = match (&options.spec, options.tables) {
-            (Some(path), None) => spec_file::read(path, &plan.read_file(path)?).map(|(spec, _)| spec)?,
+            (Some(path), None) => {
+                let (spec, _json) = spec_file::read(path, &plan.read_file(path)?)?;
+                spec
+            }
             (None, Some(tables)) => Spec::from(tables),
             _ => return Err(Error::option("spec", "give either `spec` or `tables`")),
         };
@@ -82,14 +89,14 @@ impl Step for Hen {
             field.inferred.get_or_insert(options.inferred);
         }
         let in_array = spec.json_dataset_organization == Some(Organization::ArrayOfJsonValues);
+        let records = if in_array { Some(Path::new(vec![Segment::wildcard()], Ending::Value)) } else { None };
         Ok(Hen {
             column: plan.document(options.column.as_deref().unwrap_or("json"))?,
             structure: spec.json_record_structure,
             warns_unmatched: options.warn_unmatched != Some(false),
             allows_null: options.allow_null,
             on_unmapped: options.on_unmapped.or(spec.on_unmapped).unwrap_or(OnUnmapped::Ignore),
-            records: in_array
-                .then(|| Path::new(vec![Segment::wildcard()], jsonmill_sdk::json::Ending::Value)),
+            records,
             tree: Arc::new(Tree::new(&spec, &options.keep, plan)?),
         })
     }
@@ -155,7 +162,9 @@ impl Hen {
             let message = format!("no field covers {}", paths.join(", "));
             return out.reject_part(Error::reject(Code::BAD_STRUCTURE, message), record);
         }
-        paths.iter().for_each(|path| out.warn(&format!("no field covers {path}")));
+        for path in &paths {
+            out.warn(&format!("no field covers {path}"));
+        }
         self.tree.walk(record, number, out)
     }
 }

@@ -4,32 +4,31 @@ use jsonmill_sdk::did_you_mean;
 use jsonmill_sdk::json::Segment;
 use jsonmill_sdk::prelude::*;
 
-use crate::spec::{Spec, Table};
+use crate::spec::{Spec, TableDefinition};
 
 fn find(spec: &Spec, name: &str) -> Option<usize> {
     spec.table_definitions.iter().position(|table| table.table_name == name)
 }
 
-pub fn check_parent(table: &Table, spec: &Spec) -> Result<()> {
+/// Refuses an unknown parent, and a `parent_key` that can't hold the parent's key.
+pub fn check_parent(table: &TableDefinition, spec: &Spec) -> Result<()> {
     let Some(name) = &table.parent_table else {
-        let stray = table
-            .parent_key
-            .first()
-            .map(|field| Error::fail("`parent_key` needs `parent_table`").about(field));
-        return stray.map_or(Ok(()), Err);
+        return match table.parent_key.first() {
+            Some(field) => Err(Error::fail("`parent_key` needs `parent_table`").about(field)),
+            None => Ok(()),
+        };
     };
     let Some(parent) = find(spec, name) else {
         let near = did_you_mean(name, spec.table_definitions.iter().map(|other| &other.table_name));
         return Err(Error::fail(format!("unknown parent table `{name}`{near}")).about(name));
     };
-    match (&table.parent_key[..], spec.table_definitions[parent].primary_key.len()) {
-        (own @ [first, ..], wanted @ 1..) if own.len() != wanted => {
-            let problem =
-                format!("`parent_key` has {} fields, but the key of `{name}` has {wanted}", own.len());
-            Err(Error::fail(problem).about(first))
-        }
-        _ => Ok(()),
+    let own = table.parent_key.len();
+    let wanted = spec.table_definitions[parent].primary_key.len();
+    if own > 0 && wanted > 0 && own != wanted {
+        let problem = format!("`parent_key` has {own} fields, but the key of `{name}` has {wanted}");
+        return Err(Error::fail(problem).about(&table.parent_key[0]));
     }
+    Ok(())
 }
 
 /// The table, its parent and so on. One walk must pass each parent's row on its way to the child's.
@@ -59,7 +58,7 @@ pub fn of(table: usize, spec: &Spec) -> Result<Vec<usize>> {
 }
 
 /// The driver up to its last segment that can match several times.
-fn levels(table: &Table) -> Result<Vec<Segment>> {
+fn levels(table: &TableDefinition) -> Result<Vec<Segment>> {
     let mut segments = parse_path(&table.table_driver_specification)?.segments().to_vec();
     while segments.pop_if(|segment| segment.is_singular()).is_some() {}
     Ok(segments)

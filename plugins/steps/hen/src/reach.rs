@@ -6,28 +6,25 @@ use jsonmill_sdk::prelude::*;
 
 use crate::frame::{Frame, Parallel};
 
-/// Each starts at the level of this depth.
+/// One path of a field.
 pub struct Reach {
+    /// That of the level at which it starts.
     pub depth: usize,
     pub way: Way,
 }
 
 pub enum Way {
+    /// A path that the level's extractor follows.
     Plain(Slot),
     /// The key of the level's match, which is 0 if that stands for an array of one.
     Position,
     /// The child of one of the level's parallel containers that has the key of the match at depth `driver`.
-    Parallel {
-        container: usize,
-        driver: usize,
-        rest: Rest,
-    },
-    Above {
-        climbs: usize,
-        rest: Rest,
-    },
+    Parallel { container: usize, driver: usize, rest: Rest },
+    /// `^` past a `..`: so many parents above the level's match, which no level of the tree stands for.
+    Above { climbs: usize, rest: Rest },
 }
 
+/// The end of a path, from a value that is known only during the walk.
 pub struct Rest {
     extractor: Extractor,
     slot: Slot,
@@ -53,9 +50,10 @@ impl Rest {
 }
 
 impl Reach {
-    pub fn take<T>(
+    /// Lends the value to `take`, since it may lie in a copy that lasts only for the call.
+    pub fn take<'f, T>(
         &self,
-        frame: &Frame,
+        frame: &Frame<'f>,
         record: Document,
         take: impl FnOnce(Cell) -> Result<T>,
     ) -> Result<T> {
@@ -80,10 +78,9 @@ impl Reach {
             Way::Above { climbs, rest } => {
                 let is_record =
                     |node: &Node| record.in_memory().is_some_and(|record| record.span() == node.span());
-                let above = std::iter::successors(level.at.in_memory(), |node| {
-                    node.parent().filter(|_| !is_record(node))
-                })
-                .nth(*climbs);
+                // The record may be an element of a larger document, which is out of a field's reach.
+                let parent = |node: &Node<'f>| if is_record(node) { None } else { node.parent() };
+                let above = std::iter::successors(level.at.in_memory(), parent).nth(*climbs);
                 rest.take(above, record, take)
             }
         }

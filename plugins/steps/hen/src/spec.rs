@@ -6,6 +6,7 @@ use jsonmill_sdk::{ShortOr, TypeName};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+// The members of this and the next types are named as a .hen file spells them.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Spec {
@@ -18,7 +19,7 @@ pub struct Spec {
     /// Paths that no table takes, on purpose.
     #[serde(default)]
     pub left_out: Vec<String>,
-    pub table_definitions: Vec<Table>,
+    pub table_definitions: Vec<TableDefinition>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
@@ -54,10 +55,10 @@ pub enum Organization {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Table {
+pub struct TableDefinition {
     pub table_name: String,
     pub table_driver_specification: String,
-    pub field_definitions: Vec<Field>,
+    pub field_definitions: Vec<FieldDefinition>,
     #[serde(default)]
     pub outer: bool,
     #[serde(default)]
@@ -70,12 +71,12 @@ pub struct Table {
     #[serde(default)]
     pub keep: Vec<String>,
     #[serde(skip)]
-    pub place: Place,
+    pub place: DefinitionLine,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Field {
+pub struct FieldDefinition {
     pub field_name: String,
     pub field_specification_string: Option<ShortOr<Vec<String>>>,
     pub field_expression: Option<String>,
@@ -87,14 +88,15 @@ pub struct Field {
     pub required: bool,
     pub inferred: Option<bool>,
     #[serde(skip)]
-    pub place: Place,
+    pub place: DefinitionLine,
 }
 
 /// The file and line of a definition. An inline one has none: the host finds it in the job file.
 #[derive(Default)]
-pub struct Place(pub Option<(String, usize)>);
+pub struct DefinitionLine(pub Option<(String, usize)>);
 
-impl Place {
+impl DefinitionLine {
+    /// Has an error name the line, if there is one.
     pub fn mark(&self, error: Error) -> Error {
         match &self.0 {
             Some((file, line)) => Error::option("spec", format!("{file}, line {line}: {error}")),
@@ -158,8 +160,8 @@ impl From<IndexMap<String, InlineTable>> for Spec {
                 }
                 ShortOr::Full(field) => field,
             };
-            let place = Place::default();
-            Field {
+            let place = DefinitionLine::default();
+            FieldDefinition {
                 field_name,
                 field_specification_string: path,
                 field_expression: expr,
@@ -172,7 +174,7 @@ impl From<IndexMap<String, InlineTable>> for Spec {
                 place,
             }
         };
-        let table = |(table_name, table): (String, InlineTable)| Table {
+        let table = |(table_name, table): (String, InlineTable)| TableDefinition {
             table_name,
             table_driver_specification: table.each,
             field_definitions: table.fields.into_iter().map(field).collect(),
@@ -182,13 +184,13 @@ impl From<IndexMap<String, InlineTable>> for Spec {
             parent_table: table.parent_table,
             parent_key: table.parent_key,
             keep: table.keep,
-            place: Place::default(),
+            place: DefinitionLine::default(),
         };
         Spec { table_definitions: tables.into_iter().map(table).collect(), ..Spec::default() }
     }
 }
 
-impl Field {
+impl FieldDefinition {
     pub fn paths(&self) -> &[String] {
         match &self.field_specification_string {
             Some(ShortOr::Short(path)) => std::slice::from_ref(path),

@@ -7,10 +7,11 @@ use jsonmill_sdk::prelude::*;
 use jsonmill_sdk::{did_you_mean, read_options};
 use serde_json::{Value as Json, json};
 
-use crate::spec::{Field, Place, Spec};
+use crate::spec::{DefinitionLine, FieldDefinition, Spec};
 
 const TABLES: &str = "tableDefinitions";
 const FIELDS: &str = "fieldDefinitions";
+/// The directives of the line form, by what they describe.
 const OF_FILE: [&str; 6] =
     ["datasetName", "jsonRecordStructure", "jsonDatasetOrganization", "cascade", "onUnmapped", "leftOut"];
 const OF_TABLE: [&str; 8] = [
@@ -37,6 +38,7 @@ const OF_FIELD: [&str; 9] = [
 
 /// The line of each value, by its JSON Pointer.
 type Lines = HashMap<String, usize>;
+/// The error is a line and what is wrong there.
 type Parsed<T> = Result<T, (usize, String)>;
 
 /// A valid .hen file of either form, as the JSON form. `file` is for messages.
@@ -44,9 +46,11 @@ pub fn hen_as_json(file: &str, text: &str) -> Result<Json> {
     read(file, text).map(|(_, json)| json)
 }
 
+/// Gives the definitions, and the JSON form that they were read from.
 pub fn read(file: &str, text: &str) -> Result<(Spec, Json)> {
-    let place = |line| Place(Some((file.to_owned(), line)));
+    let place = |line| DefinitionLine(Some((file.to_owned(), line)));
     let text = text.replace("\r\n", "\n");
+    // Comments become empty lines, so that the others keep their numbers.
     let lines =
         text.split(['\n', '\r']).map(|line| if line.trim_start().starts_with('#') { "" } else { line });
     let text = lines.collect::<Vec<_>>().join("\n");
@@ -64,8 +68,8 @@ pub fn read(file: &str, text: &str) -> Result<(Spec, Json)> {
         table.place = line_of(format!("/{TABLES}/{number}/tableDriverSpecification"));
         for (position, field) in table.field_definitions.iter_mut().enumerate() {
             let source = match field {
-                Field { field_expression: Some(_), .. } => "/fieldExpression",
-                Field { field_specification_string: Some(_), .. } => "/fieldSpecificationString",
+                FieldDefinition { field_expression: Some(_), .. } => "/fieldExpression",
+                FieldDefinition { field_specification_string: Some(_), .. } => "/fieldSpecificationString",
                 _ => "",
             };
             field.place = line_of(format!("/{TABLES}/{number}/{FIELDS}/{position}{source}"));
@@ -113,24 +117,7 @@ fn read_json(text: &str) -> Parsed<(Json, Lines)> {
 fn read_lines(text: &str) -> Parsed<(Json, Lines)> {
     let mut file = LineForm { json: json!({ TABLES: [] }), lines: Lines::new(), table: None, field: None };
     for (line, number) in text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()) {
-        let known = || OF_FILE.into_iter().chain(OF_TABLE).chain(OF_FIELD);
-        let named = line.split_once(':').map(|(name, value)| (name.trim(), value));
-        let directive = named
-            .and_then(|(name, value)| Some((known().find(|known| known.eq_ignore_ascii_case(name))?, value)));
-        let result = match (directive, named) {
-            (Some((key, value)), _) => file.set(key, value.trim(), number),
-            (_, Some((name, value))) if [TABLES, FIELDS].contains(&name) && value.trim().is_empty() => Ok(()),
-            (_, Some((name, value)))
-                if !name.contains(char::is_whitespace) && value.starts_with(char::is_whitespace) =>
-            {
-                Err(format!("unknown directive `{name}`{}", did_you_mean(name, known())))
-            }
-            _ => split_field(line.trim()).and_then(|(name, path)| {
-                file.set("fieldName", name, number)?;
-                file.set("fieldSpecificationString", path, number)
-            }),
-        };
-        result.map_err(|problem| (number, problem))?;
+        file.take_line(line, number).map_err(|problem| (number, problem))?;
     }
     Ok((file.json, file.lines))
 }
@@ -144,6 +131,7 @@ fn split_field(line: &str) -> Result<(&str, &str), String> {
     Ok((line[..at].trim(), line[at..].trim()))
 }
 
+/// Builds the JSON form from a file of lines.
 struct LineForm {
     json: Json,
     lines: Lines,
@@ -153,6 +141,29 @@ struct LineForm {
 }
 
 impl LineForm {
+    /// A line is `directive: value`, or `name path` for a field.
+    fn take_line(&mut self, line: &str, number: usize) -> Result<(), String> {
+        if let Some((name, value)) = line.split_once(':') {
+            let name = name.trim();
+            let known = || OF_FILE.into_iter().chain(OF_TABLE).chain(OF_FIELD);
+            if let Some(key) = known().find(|known| known.eq_ignore_ascii_case(name)) {
+                return self.set(key, value.trim(), number);
+            }
+            // The names of the JSON form's lists may stand as headings.
+            if [TABLES, FIELDS].contains(&name) && value.trim().is_empty() {
+                return Ok(());
+            }
+            // A field's name or path may hold a colon too, but not with a space after its first word.
+            if !name.contains(char::is_whitespace) && value.starts_with(char::is_whitespace) {
+                return Err(format!("unknown directive `{name}`{}", did_you_mean(name, known())));
+            }
+        }
+        let (name, path) = split_field(line.trim())?;
+        self.set("fieldName", name, number)?;
+        self.set("fieldSpecificationString", path, number)
+    }
+
+    /// Adds an item to the array at the pointer `list`, and gives the item's pointer.
     fn append(&mut self, list: String, item: Json, line: usize) -> Option<String> {
         let items = self.json.pointer_mut(&list)?.as_array_mut()?;
         items.push(item);
@@ -163,7 +174,8 @@ impl LineForm {
 
     fn set(&mut self, key: &str, value: &str, line: usize) -> Result<(), String> {
         if key == "tableName" {
-            (self.table, self.field) = (self.append(format!("/{TABLES}"), json!({ FIELDS: [] }), line), None);
+            self.table = self.append(format!("/{TABLES}"), json!({ FIELDS: [] }), line);
+            self.field = None;
         } else if key == "fieldName" {
             let table = self
                 .table

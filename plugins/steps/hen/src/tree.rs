@@ -1,40 +1,41 @@
 //! All drivers as one tree, so that a record is walked once however many tables it feeds.
 //!
-//! A level is the record, or the match of a segment that can match several times. Each field is
-//! taken at the deepest level that its path shares with its driver, once for all rows below.
+//! Each field is taken at the deepest level that its path shares with its driver, once for all rows below.
 
 use jsonmill_sdk::json::{Ending, Segment};
 use jsonmill_sdk::prelude::*;
 
-use crate::computed::{Computed, Planner};
+use crate::computed::{Computed, ComputedPlanner};
 use crate::coverage::Coverage;
 use crate::driver::{self, Hop, Route};
-use crate::field::Field;
+use crate::field::PlannedField;
 use crate::inferred::Inferred;
-use crate::level::Level;
+use crate::level::{Descent, Level};
 use crate::lineage;
 use crate::reach::{Reach, Rest, Way};
-use crate::spec::{self, Spec};
+use crate::spec::{FieldDefinition, Spec, TableDefinition};
 use crate::unchanged::Lookout;
 use crate::watch::Watch;
 
 pub struct Tree {
     pub root: Level,
-    pub tables: Vec<Table>,
+    pub tables: Vec<PlannedTable>,
     pub coverage: Coverage,
     /// A record's rows are rejected all together or not at all.
     pub keeps_records_whole: bool,
 }
 
-pub struct Table {
+pub struct PlannedTable {
     pub name: String,
     pub port: Port,
     /// If a rejection spreads: this table, its parent and so on.
     pub lineage: Vec<usize>,
+    /// Whether a rejection spreads from it to other tables.
     pub has_children: bool,
+    /// It gets a row also where its driver's last wildcard finds nothing.
     pub outer: bool,
     /// Those that have a path.
-    pub fields: Vec<Field>,
+    pub fields: Vec<PlannedField>,
     pub computed: Option<Computed>,
     pub driver: Watch,
     /// If its merge has `unchanged`.
@@ -62,7 +63,9 @@ impl Tree {
         if keeps_records_whole || spec.cascade == Some(true) {
             for table in 0..tree.tables.len() {
                 let lineage = lineage::of(table, spec)?;
-                lineage[1..].iter().for_each(|&ancestor| tree.tables[ancestor].has_children = true);
+                for &ancestor in &lineage[1..] {
+                    tree.tables[ancestor].has_children = true;
+                }
                 tree.tables[table].lineage = lineage;
             }
             tree.root.sort(&Vec::from_iter(tree.tables.iter().map(|table| table.lineage.len())));
@@ -81,7 +84,7 @@ impl Tree {
 
     fn add_table(
         &mut self,
-        table: &spec::Table,
+        table: &TableDefinition,
         driver: &[Hop],
         keep: &[String],
         plan: &mut Plan,
@@ -91,14 +94,18 @@ impl Tree {
         if table.field_definitions.is_empty() && keep.is_empty() {
             return Err(table.place.mark(Error::fail(format!("table `{name}` has no fields")).about(name)));
         }
-        let (level, _, used) = self.root.descend(driver, each, plan);
+        let Descent { level, used, .. } = self.root.descend(driver, each, plan);
         let end = level.extractor.add(Path::new(driver::segments(&driver[used..]), Ending::Value));
         level.tables.push((self.tables.len(), end));
 
-        keep.iter().try_for_each(|column| plan.field(column).map(drop))?;
-        let mut columns = keep.iter().fold(Columns::new(), |columns, column| columns.pass(column, column));
+        let mut columns = Columns::new();
+        for column in keep {
+            // An unknown one is refused here, where the error points at the job and not at the table's definition.
+            plan.field(column)?;
+            columns = columns.pass(column, column);
+        }
         let mut fields = Vec::new();
-        let mut planner = Planner::new(table, plan);
+        let mut planner = ComputedPlanner::new(table, plan);
         for field in &table.field_definitions {
             if let Some(text) = &field.field_expression {
                 let conversion =
@@ -110,7 +117,7 @@ impl Tree {
                 self.add_field(field, driver, each, plan).map_err(|error| field.place.mark(error))?;
             planner.add_found(field, &conversion);
             columns = columns.with(&field.field_name, conversion);
-            if planned.source.is_none() && planned.reaches.is_empty() {
+            if planned.is_record_number() {
                 columns = columns.record_column(&field.field_name);
             }
             fields.push(planned);
@@ -121,8 +128,10 @@ impl Tree {
         let columns = columns.key(&table.primary_key, table.parent_table.as_deref());
         let port = plan.port(name, columns.parent_key(&table.parent_key));
         let driver = Watch::new(format!("table `{name}`: the driver `{each}` matched nothing"));
-        fields.iter_mut().for_each(|field| field.watch.label.insert_str(0, &format!("table `{name}`: ")));
-        self.tables.push(Table {
+        for field in &mut fields {
+            field.watch.label.insert_str(0, &format!("table `{name}`: "));
+        }
+        self.tables.push(PlannedTable {
             port: port.map_err(|error| table.place.mark(error))?,
             name: name.clone(),
             lineage: Vec::new(),
@@ -138,16 +147,16 @@ impl Tree {
 
     fn add_field(
         &mut self,
-        field: &spec::Field,
+        field: &FieldDefinition,
         driver: &[Hop],
         each: &str,
         plan: &mut Plan,
-    ) -> Result<(Field, Conversion)> {
+    ) -> Result<(PlannedField, Conversion)> {
         let name = &field.field_name;
         let text = Vec::from_iter(field.paths().iter().map(|path| path.trim())).join("`, `");
         let watch = Watch::new(format!("the field `{name}` (`{text}`) matched nothing"));
         let inferred = Inferred::of(field, each);
-        let mut planned = Field {
+        let mut planned = PlannedField {
             source: None,
             reaches: Vec::new(),
             required: field.required,
@@ -158,11 +167,11 @@ impl Tree {
         };
         if text == "record()" {
             plan.number_records();
-            return Ok((
-                planned,
-                Conversion::declared(field.field_type.or(Some(Type::Integer.into())), None, None)?,
-            ));
-        } else if field.paths().is_empty() {
+            let conversion =
+                Conversion::declared(field.field_type.or(Some(Type::Integer.into())), None, None)?;
+            return Ok((planned, conversion));
+        }
+        if field.paths().is_empty() {
             return Err(
                 Error::fail(format!("the field `{name}` has neither a path nor an expression")).about(name)
             );
@@ -170,8 +179,13 @@ impl Tree {
         for path in field.paths() {
             planned.reaches.push(self.add_route(Route::parse(path, driver)?, driver, plan)?);
         }
-        if let ([Reach { depth, way: Way::Plain(slot) }], [path]) = (&planned.reaches[..], field.paths()) {
-            (planned.source, planned.reaches) = (Some((*depth, *slot)), Vec::new());
+        // One plain path is the usual case, which the walk takes without a look at `reaches`.
+        if let [Reach { depth, way: Way::Plain(slot) }] = planned.reaches[..]
+            && let [path] = field.paths()
+        {
+            planned.source = Some((depth, slot));
+            planned.reaches.clear();
+            // A path that leaves the driver's way early may have been meant to start at the driver's match.
             if let Ok(plain) = Path::parse(path)
                 && Route::parse(path, driver)?.shared < driver.len()
             {
@@ -184,15 +198,17 @@ impl Tree {
         Ok((planned, field.conversion(field.field_type)?))
     }
 
+    /// Has the right level find the path's value, and notes what the path covers.
     fn add_route(
         &mut self,
         Route { shared, climbs, path, after_position }: Route,
         driver: &[Hop],
         plan: &Plan,
     ) -> Result<Reach> {
-        let (level, depth, used) = self.root.descend(&driver[..shared], "", plan);
+        let Descent { level, depth, used } = self.root.descend(&driver[..shared], "", plan);
         let from_level =
             Path::new([&driver::segments(&driver[used..shared]), path.segments()].concat(), path.ending());
+        // A path that ends in `~` or `.length()` takes no value, so it covers none.
         let mut cover = |start: &[Hop], parts: &[&[Segment]]| {
             if after_position.as_ref().unwrap_or(&path).ending() == Ending::Value {
                 self.coverage
@@ -209,6 +225,7 @@ impl Tree {
                 rest: Rest::new(rest.clone(), plan),
             }
         } else if climbs > 0 {
+            // After a `..`, the parent of the match may lie at any depth.
             cover(&driver[..shared - 1], &[path.segments()]);
             cover(&driver[..shared - 1], &[parse_path("$..*")?.segments(), path.segments()]);
             Way::Above { climbs, rest: Rest::new(from_level, plan) }
@@ -224,15 +241,22 @@ impl Tree {
         Ok(Reach { depth, way })
     }
 
+    /// One for each driver that has matched nothing, and for each such field of the other tables.
     pub fn warnings(&self) -> Vec<String> {
-        let field = |field: &Field| {
-            let fix = field.from_driver.iter().map(|(_, fix)| fix).find(|fix| fix.is_seen());
-            format!("{}{}", field.watch.label, fix.map_or("", |fix| &fix.label))
-        };
-        let table = |table: &Table| match table.driver.is_seen() {
-            true => table.fields.iter().filter(|field| !field.watch.is_seen()).map(field).collect(),
-            false => vec![table.driver.label.clone()],
-        };
-        self.tables.iter().flat_map(table).collect()
+        let mut warnings = Vec::new();
+        for table in &self.tables {
+            if !table.driver.is_seen() {
+                warnings.push(table.driver.label.clone());
+                continue;
+            }
+            for field in table.fields.iter().filter(|field| !field.watch.is_seen()) {
+                let advice = match &field.from_driver {
+                    Some((_, fix)) if fix.is_seen() => fix.label.as_str(),
+                    _ => "",
+                };
+                warnings.push(format!("{}{advice}", field.watch.label));
+            }
+        }
+        warnings
     }
 }

@@ -10,23 +10,24 @@ use serde_json::json;
 use crate::computed::Computed;
 use crate::driver::{self, Hop, Route};
 use crate::frame::Frame;
-use crate::level::Level;
-use crate::spec::{self, Spec};
+use crate::level::{Descent, Level};
+use crate::spec::{Spec, TableDefinition};
 
 /// The places where the text would leave something unchanged, each as the depth of a level and a path from there.
 #[derive(Clone, Default)]
-struct Places(Vec<(usize, Slot)>);
+struct PlaceholderSites(Vec<(usize, Slot)>);
 
-impl Places {
+impl PlaceholderSites {
     /// Adds each step of the way that goes on from some hops with some segments, as far as it leads to one value.
     fn add(&mut self, root: &mut Level, hops: &[Hop], rest: &[Segment], plan: &Plan) {
-        let (level, depth, used) = root.descend(hops, "", plan);
+        let Descent { level, depth, used } = root.descend(hops, "", plan);
         let way = [&driver::segments(&hops[used..]), rest].concat();
         for length in 1..=way.iter().take_while(|segment| segment.is_singular()).count() {
             self.0.push((depth, level.extractor.add(Path::new(way[..length].to_vec(), Ending::Value))));
         }
     }
 
+    /// Whether the text stands at any of them.
     fn have(&self, text: &str, frame: &Frame) -> bool {
         self.0.iter().any(|&(depth, slot)| {
             let found = frame.at_depth(depth).and_then(|frame| frame.found.get(slot).document()?.in_memory());
@@ -40,26 +41,31 @@ pub struct Lookout {
     text: String,
     /// Such a table has a column after its fields, which names what is unchanged.
     pub is_root: bool,
-    fields: Vec<(String, Places)>,
-    children: Vec<(String, Places)>,
+    fields: Vec<(String, PlaceholderSites)>,
+    children: Vec<(String, PlaceholderSites)>,
     /// On the way from the record to this table's rows. The text there leaves the stored ones.
-    branch: Places,
+    branch: PlaceholderSites,
 }
 
 /// What one row leaves unchanged.
-pub struct Sighting {
+pub struct UnchangedParts {
     /// By field.
     pub fields: Vec<bool>,
     /// For [`Plan::UNCHANGED_COLUMN`], if it leaves anything.
     pub names: Option<String>,
 }
 
-fn parent<'s>(table: &spec::Table, spec: &'s Spec) -> Option<&'s spec::Table> {
+fn parent<'s>(table: &TableDefinition, spec: &'s Spec) -> Option<&'s TableDefinition> {
     spec.table_definitions.iter().find(|other| Some(&other.table_name) == table.parent_table.as_ref())
 }
 
-fn way_from_parent(child: &spec::Table, spec: &Spec, root: &mut Level, plan: &Plan) -> Result<Places> {
-    let mut places = Places::default();
+fn way_from_parent(
+    child: &TableDefinition,
+    spec: &Spec,
+    root: &mut Level,
+    plan: &Plan,
+) -> Result<PlaceholderSites> {
+    let mut places = PlaceholderSites::default();
     let Some(parent) = parent(child, spec) else { return Ok(places) };
     let own = driver::of(child, spec)?;
     let above = driver::of(parent, spec)?;
@@ -72,7 +78,7 @@ impl Lookout {
     /// The tables' lineage must have been checked.
     pub fn new(
         text: &str,
-        table: &spec::Table,
+        table: &TableDefinition,
         spec: &Spec,
         root: &mut Level,
         plan: &Plan,
@@ -81,7 +87,7 @@ impl Lookout {
         let mut fields = Vec::new();
         for field in &table.field_definitions {
             let name = &field.field_name;
-            let mut places = Places::default();
+            let mut places = PlaceholderSites::default();
             // In a key, the text is a value like any other.
             if !table.primary_key.contains(name) && !table.parent_key.contains(name) {
                 for route in field.paths().iter().filter_map(|path| Route::parse(path, &hops).ok()) {
@@ -99,6 +105,7 @@ impl Lookout {
                 children.push((child.table_name.clone(), way_from_parent(child, spec, root, plan)?));
             }
         }
+        // The ancestor directly below the root table, or this table itself if it is that.
         let mut top = table;
         while let Some(above) = parent(top, spec).filter(|above| above.parent_table.is_some()) {
             top = above;
@@ -113,14 +120,17 @@ impl Lookout {
     }
 
     /// The error rejects the row.
-    pub fn look(&self, frame: &Frame, computed: Option<&Computed>) -> Result<Sighting> {
+    pub fn look(&self, frame: &Frame, computed: Option<&Computed>) -> Result<UnchangedParts> {
         let mut fields = Vec::from_iter(self.fields.iter().map(|(_, places)| places.have(&self.text, frame)));
         if let Some(computed) = computed {
             computed.spread_unchanged(&mut fields)?;
         }
-        let columns = Vec::from_iter(
-            self.fields.iter().zip(&fields).filter(|(_, has)| **has).map(|((name, _), _)| name),
-        );
+        let mut columns = Vec::new();
+        for ((name, _), &is_unchanged) in self.fields.iter().zip(&fields) {
+            if is_unchanged {
+                columns.push(name);
+            }
+        }
         let unchanged = self.children.iter().filter(|(_, places)| places.have(&self.text, frame));
         let tables = Vec::from_iter(unchanged.map(|(name, _)| name));
         let names = match columns.first().or(tables.first()) {
@@ -133,6 +143,6 @@ impl Lookout {
                 return Err(Error::reject(Code::BAD_VALUE, problem));
             }
         };
-        Ok(Sighting { fields, names })
+        Ok(UnchangedParts { fields, names })
     }
 }

@@ -1,4 +1,7 @@
 //! Walks a record along the tree and writes the rows.
+//!
+//! A merge must get all rows of a record or none. For one, each record is walked twice: first as a *trial*, which
+//! writes nothing and looks for a row to reject, and then in earnest.
 
 use std::sync::{Mutex, PoisonError};
 
@@ -6,28 +9,36 @@ use jsonmill_sdk::json::Key;
 use jsonmill_sdk::prelude::*;
 use jsonmill_sdk::{Extracted, NewRow, Slot};
 
-use crate::computed::Found;
+use crate::computed::PathFields;
 use crate::coverage::picks;
-use crate::field::Field;
+use crate::field::PlannedField;
 use crate::frame::{Frame, Parallel};
 use crate::level::{Branch, Level};
-use crate::tree::{Table, Tree};
+use crate::tree::{PlannedTable, Tree};
 use crate::unchanged::Lookout;
 
 #[derive(Clone, Copy)]
 struct Walk<'a> {
     tree: &'a Tree,
     record: Document<'a>,
+    /// The record's, in its input.
     number: u64,
     /// If it writes nothing, and only finds out whether a record has a row to reject.
     trial: Option<&'a Trial>,
 }
 
 struct Trial {
+    /// The table without a parent whose record is tried.
     root: usize,
-    /// The first fault: the positions of its row in the arrays above it, and the message. The parts of a large
-    /// record are walked in any order, so the first one found need not be the first.
-    fault: Mutex<Option<(Vec<u64>, String)>>,
+    /// The first in the record. The parts of a large one are walked in any order, so that need not be the first found.
+    fault: Mutex<Option<RowFault>>,
+}
+
+#[derive(PartialEq, PartialOrd)]
+struct RowFault {
+    /// Those of its row in the arrays above it, the outermost first.
+    positions: Vec<u64>,
+    message: String,
 }
 
 impl Trial {
@@ -39,7 +50,7 @@ impl Trial {
         };
         let mut positions = Vec::from_iter(std::iter::successors(frame, |frame| frame.parent).map(index));
         positions.reverse();
-        let found = (positions, error.context(part.location()).to_string());
+        let found = RowFault { positions, message: error.context(part.location()).to_string() };
         let mut fault = self.fault.lock().unwrap_or_else(PoisonError::into_inner);
         if fault.as_ref().is_none_or(|known| found < *known) {
             *fault = Some(found);
@@ -54,6 +65,7 @@ impl Tree {
 }
 
 impl Walk<'_> {
+    /// Takes one match of a level. With `is_single`, the match stands for an array of one.
     fn enter(
         &self,
         level: &Level,
@@ -105,10 +117,13 @@ impl Walk<'_> {
             if table.has_children && table.lineage == [root] {
                 let trial = Trial { root, fault: Mutex::default() };
                 Walk { trial: Some(&trial), ..*self }.visit(level, frame, out)?;
-                if let Some((_, message)) = trial.fault.into_inner().unwrap_or_else(PoisonError::into_inner) {
+                if let Some(RowFault { message, .. }) =
+                    trial.fault.into_inner().unwrap_or_else(PoisonError::into_inner)
+                {
                     frame.cause = Some(message.into());
                     frame.lost.push(root);
                 } else if find(frame.found, end).is_none() {
+                    // Without a row of the root table, rows of its children would belong to nothing.
                     frame.lost.push(root);
                 }
             }
@@ -116,6 +131,7 @@ impl Walk<'_> {
         Ok(())
     }
 
+    /// Writes the level's own rows, and then those below it.
     #[inline(always)]
     fn visit(&self, level: &Level, frame: &mut Frame, out: &mut Output) -> Result<()> {
         for &(number, end) in &level.tables {
@@ -140,13 +156,15 @@ impl Walk<'_> {
         Ok(())
     }
 
-    /// Gives the number of matches.
+    /// Enters the branch's level at each match in the container, and gives their number.
     #[inline(always)]
     fn spread(&self, branch: &Branch, container: Document, frame: &Frame, out: &mut Output) -> Result<u64> {
         let hop = branch.last();
         match container.kind() {
             // PHP writes an empty map as an empty array, which says nothing of the values here.
-            Kind::Array if !branch.met[0].is_seen() && container.length() != Some(0) => branch.met[0].see(),
+            Kind::Array if !branch.met_array.is_seen() && container.length() != Some(0) => {
+                branch.met_array.see()
+            }
             Kind::Array => {}
             Kind::Null => {}
             _ if hop.is_lenient => {
@@ -157,7 +175,7 @@ impl Walk<'_> {
                     Ok(0)
                 };
             }
-            Kind::Object => branch.met[1].see(),
+            Kind::Object => branch.met_object.see(),
             _ => {}
         }
         let enter =
@@ -165,6 +183,7 @@ impl Walk<'_> {
         container.for_each_from(std::slice::from_ref(&hop.segment), self.record, out, enter)
     }
 
+    /// For a level without a match: writes the row of each `outer` table, and notes the parents that have none.
     fn write_outer(&self, level: &Level, frame: &Frame, out: &mut Output) -> Result<()> {
         if !self.tree.keeps_records_whole
             && level.tables.iter().all(|&(number, _)| !self.tree.tables[number].outer)
@@ -175,10 +194,8 @@ impl Walk<'_> {
         for &(number, _) in &level.tables {
             let table = &self.tree.tables[number];
             let is_written = table.outer && self.write(table, &frame, *frame.at, out)?;
-            if !is_written
-                && table.has_children
-                && (table.outer || self.tree.keeps_records_whole && table.lineage == [number])
-            {
+            let is_merged_root = self.tree.keeps_records_whole && table.lineage == [number];
+            if !is_written && table.has_children && (table.outer || is_merged_root) {
                 frame.lost.push(number);
             }
         }
@@ -195,8 +212,9 @@ impl Walk<'_> {
 
     /// Why a row that is sound itself is rejected, if it is.
     #[cold]
-    fn inherited_refusal(&self, table: &Table, frame: &Frame) -> Option<Error> {
-        let name = &self.tree.tables[*table.lineage.iter().rfind(|table| frame.lost.contains(table))?].name;
+    fn inherited_refusal(&self, table: &PlannedTable, frame: &Frame) -> Option<Error> {
+        let topmost_lost = *table.lineage.iter().rfind(|table| frame.lost.contains(table))?;
+        let name = &self.tree.tables[topmost_lost].name;
         let message = match &frame.cause {
             Some(cause) => {
                 format!("a record of `{name}` merges whole or not at all, and this one fails at {cause}")
@@ -209,10 +227,11 @@ impl Walk<'_> {
         Some(Error::reject(Code::MISSING_VALUE, message))
     }
 
+    /// Any field, with all checks. Without a row, it only notes whether the path matches.
     #[inline(never)]
     fn write_field(
         &self,
-        field: &Field,
+        field: &PlannedField,
         frame: &Frame,
         matched: Document,
         row: Option<&mut NewRow>,
@@ -220,8 +239,12 @@ impl Walk<'_> {
         if !field.reaches.is_empty() {
             return field.write_reached(frame, self.record, row);
         }
-        let number = field.source.is_none().then_some(self.number as i64);
-        let cell = field.source_in(frame).map_or(number.into(), |(found, slot)| found.get(slot));
+        let cell = match field.source_in(frame) {
+            Some((found, slot)) => found.get(slot),
+            None if field.is_record_number() => Some(self.number as i64).into(),
+            // The field's level lies below this outer row.
+            None => None::<i64>.into(),
+        };
         if !field.watch.is_seen() {
             field.note_match(cell.is_match(), matched);
         }
@@ -230,12 +253,23 @@ impl Walk<'_> {
         {
             inferred.check(cell)?;
         }
-        row.map_or(Ok(()), |row| if field.required { row.push_required(cell) } else { row.push(cell) })
+        match row {
+            Some(row) if field.required => row.push_required(cell),
+            Some(row) => row.push(cell),
+            None => Ok(()),
+        }
     }
 
     /// Gives whether the row stands.
     #[inline]
-    fn write(&self, table: &Table, frame: &Frame, matched: Document, out: &mut Output) -> Result<bool> {
+    fn write(
+        &self,
+        table: &PlannedTable,
+        frame: &Frame,
+        matched: Document,
+        out: &mut Output,
+    ) -> Result<bool> {
+        // A trial is of one data set, and passes over the tables of others.
         if self.trial.is_some_and(|trial| table.lineage.last() != Some(&trial.root)) {
             return Ok(true);
         }
@@ -245,7 +279,7 @@ impl Walk<'_> {
         let mut row = out.row(table.port);
         let mut refusal = match &table.lookout {
             None if let Some(computed) = &table.computed => {
-                computed.write(&Match { walk: self, table, frame, matched }, &[], &mut row).err()
+                computed.write(&MatchedRow { walk: self, table, frame, matched }, &[], &mut row).err()
             }
             None => self.write_fields(&table.fields, frame, matched, &mut row),
             Some(lookout) => self.write_changed_fields(table, lookout, frame, matched, &mut row).err(),
@@ -257,24 +291,26 @@ impl Walk<'_> {
             return row.end().map(|()| true);
         }
         row.discard();
-        refusal.map_or(Ok(true), |error| self.reject(error, matched, Some(frame), out).map(|()| false))
+        let Some(error) = refusal else { return Ok(true) };
+        self.reject(error, matched, Some(frame), out)?;
+        Ok(false)
     }
 
     /// An unchanged field is null, even if it is required.
     #[inline(never)]
     fn write_changed_fields(
         &self,
-        table: &Table,
+        table: &PlannedTable,
         lookout: &Lookout,
         frame: &Frame,
         matched: Document,
         row: &mut NewRow,
     ) -> Result<()> {
-        let sighting = lookout.look(frame, table.computed.as_ref())?;
+        let unchanged = lookout.look(frame, table.computed.as_ref())?;
         if let Some(computed) = &table.computed {
-            computed.write(&Match { walk: self, table, frame, matched }, &sighting.fields, row)?;
+            computed.write(&MatchedRow { walk: self, table, frame, matched }, &unchanged.fields, row)?;
         } else {
-            for (field, &is_unchanged) in table.fields.iter().zip(&sighting.fields) {
+            for (field, &is_unchanged) in table.fields.iter().zip(&unchanged.fields) {
                 if is_unchanged {
                     field.watch.see();
                     row.push(Value::Null)?;
@@ -283,14 +319,14 @@ impl Walk<'_> {
                 }
             }
         }
-        if lookout.is_root { row.push(sighting.names.as_deref().map(JsonText::trusted)) } else { Ok(()) }
+        if lookout.is_root { row.push(unchanged.names.as_deref().map(JsonText::trusted)) } else { Ok(()) }
     }
 
     /// Gives why the row is rejected, if it is.
     #[inline(always)]
     fn write_fields(
         &self,
-        fields: &[Field],
+        fields: &[PlannedField],
         frame: &Frame,
         matched: Document,
         row: &mut NewRow,
@@ -298,6 +334,7 @@ impl Walk<'_> {
         let mut refusal = None;
         for field in fields {
             let node = field.source_in(frame).and_then(|(found, slot)| found.node(slot));
+            // The usual case: a value in memory that needs no check.
             if let Some(node) = node
                 && refusal.is_none()
                 && (!field.is_checked || field.takes_unchecked(node))
@@ -306,7 +343,8 @@ impl Walk<'_> {
                 refusal = row.push(node).err().map(|error| field.explained(error, node));
             } else {
                 // The later fields are still watched, or a rejected row would make them look unmatched.
-                let written = self.write_field(field, frame, matched, refusal.is_none().then_some(&mut *row));
+                let sound_row = if refusal.is_none() { Some(&mut *row) } else { None };
+                let written = self.write_field(field, frame, matched, sound_row);
                 refusal = refusal.or(written.err());
             }
         }
@@ -314,6 +352,7 @@ impl Walk<'_> {
     }
 }
 
+/// What a singular path has found. A value in memory is the usual case, and the quicker to get.
 #[inline(always)]
 fn find<'a>(found: &'a Extracted, slot: Slot) -> Option<Document<'a>> {
     match found.node(slot) {
@@ -323,14 +362,14 @@ fn find<'a>(found: &'a Extracted, slot: Slot) -> Option<Document<'a>> {
 }
 
 /// One row of a table that has computed fields.
-struct Match<'a> {
+struct MatchedRow<'a> {
     walk: &'a Walk<'a>,
-    table: &'a Table,
+    table: &'a PlannedTable,
     frame: &'a Frame<'a>,
     matched: Document<'a>,
 }
 
-impl Found for Match<'_> {
+impl PathFields for MatchedRow<'_> {
     fn write(&self, field: usize, row: Option<&mut NewRow>) -> Result<()> {
         self.walk.write_field(&self.table.fields[field], self.frame, self.matched, row)
     }
@@ -342,7 +381,7 @@ impl Found for Match<'_> {
         }
         match field.source_in(self.frame) {
             Some((found, slot)) => take(found.get(slot)),
-            None if field.source.is_none() => take(Some(self.walk.number as i64).into()),
+            None if field.is_record_number() => take(Some(self.walk.number as i64).into()),
             None => take(None::<Value>.into()),
         }
     }

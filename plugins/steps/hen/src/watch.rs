@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 /// Notes across all threads whether a path ever matched.
 pub struct Watch {
     seen: AtomicBool,
+    /// What to tell the user.
     pub label: String,
 }
 
