@@ -35,6 +35,7 @@ struct Elements {
 
 #[derive(Clone)]
 enum Element {
+    /// A column's name, for messages, and the column.
     Value(String, Column),
     /// Each key in quotes and with its colon; then the columns that the data decides.
     Row(Vec<(String, Column)>, Option<Column>),
@@ -103,6 +104,7 @@ fn append(text: &mut String, key: &[&str], value: Value, writer: &ValueWriter) -
     kept.map(drop)
 }
 
+/// Puts the bracket in place of the last comma.
 fn close(text: &mut String, bracket: char) {
     text.truncate(text.strip_suffix(',').unwrap_or(text).len());
     text.push(bracket);

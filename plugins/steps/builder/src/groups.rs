@@ -7,26 +7,36 @@ use foldhash::HashSet;
 use foldhash::quality::RandomState;
 use jsonmill_sdk::prelude::*;
 
-/// How many of the latest groups are remembered.
+/// How many of the latest groups are remembered: enough to catch input that is not sorted, in a few MiB.
 const REMEMBERED: usize = 100_000;
 
 #[derive(Clone, Default)]
-pub struct Groups {
+pub struct GroupRuns {
     by: Vec<Column>,
     /// The grouping columns, then the kept ones.
     written: Vec<Column>,
+    /// That of the group being read. `None` before the first row.
     key: Option<Vec<u8>>,
     next_key: Vec<u8>,
+    /// The packed values of `written`.
     first_row: Vec<u8>,
+    /// Two, since 64 bits would now and then take a new group for an old one.
     hashers: [RandomState; 2],
+    /// The hashes of the latest keys, the oldest first.
     recent: VecDeque<[u64; 2]>,
-    /// Not needed while the keys only rise, as they do after a sort.
+    /// The same as a set. Not needed while the keys only rise, as they do after a sort.
     index: Option<HashSet<[u64; 2]>>,
 }
 
-impl Groups {
-    pub fn plan(by: &[String], keep: &[String], output: &str, plan: &mut Plan) -> Result<(Groups, Columns)> {
-        let mut groups = Groups::default();
+impl GroupRuns {
+    /// Gives the columns that stand before the built value too.
+    pub fn plan(
+        by: &[String],
+        keep: &[String],
+        output: &str,
+        plan: &mut Plan,
+    ) -> Result<(GroupRuns, Columns)> {
+        let mut groups = GroupRuns::default();
         let mut columns = Columns::new();
         for name in by.iter().chain(keep.iter().filter(|name| *name != output && !by.contains(name))) {
             groups.written.push(plan.column(name)?);
@@ -38,6 +48,7 @@ impl Groups {
         Ok((groups, columns))
     }
 
+    /// Whether all rows are one group.
     pub fn is_single(&self) -> bool {
         self.by.is_empty()
     }
@@ -59,7 +70,9 @@ impl Groups {
         let forgotten = if self.recent.len() > REMEMBERED { self.recent.pop_front() } else { None };
         self.recent.push_back(hash);
         let Some(index) = &mut self.index else { return Ok(true) };
-        forgotten.inspect(|hash| _ = index.remove(hash));
+        if let Some(forgotten) = forgotten {
+            index.remove(&forgotten);
+        }
         if index.insert(hash) {
             return Ok(true);
         }

@@ -4,7 +4,7 @@
 mod groups;
 mod values;
 
-use groups::Groups;
+use groups::GroupRuns;
 use jsonmill_sdk::json::{Place, Pointer, Scanned, Scanner, text};
 use jsonmill_sdk::prelude::*;
 use schemars::JsonSchema;
@@ -73,22 +73,32 @@ pub trait Content: Clone {
 #[derive(Clone)]
 pub struct Builder<C> {
     content: C,
-    target: Option<(DocumentColumn, Pointer)>,
-    /// The base's text before and after the value.
-    around: (String, String),
-    groups: Option<Groups>,
+    /// For `mode = "insert"`.
+    target: Option<InsertionTarget>,
+    /// The base's text before the value, and after it.
+    before: String,
+    after: String,
+    /// `None` if each row gives a value of its own.
+    groups: Option<GroupRuns>,
     /// The group being read.
-    group: Option<Group>,
+    group: Option<OpenGroup>,
     pretty: bool,
     as_string: bool,
     port: Port,
 }
 
 #[derive(Clone)]
-struct Group {
+struct InsertionTarget {
+    base: DocumentColumn,
+    pointer: Pointer,
+}
+
+#[derive(Clone)]
+struct OpenGroup {
     origin: Origin,
     /// Why all its rows are rejected.
     refusal: Option<Error>,
+    /// A group whose rows were all rejected gives no value.
     has_rows: bool,
 }
 
@@ -106,23 +116,24 @@ impl<C: Content> Builder<C> {
         if options.pretty && !as_string {
             return Err(Error::option("pretty", "`pretty` needs `output_type = \"string\"`"));
         }
-        let target = match (options.inserts(), &options.base, &options.pointer) {
-            (true, base, pointer) => {
-                let pointer = Pointer::parse(pointer.as_deref().unwrap_or(""))
-                    .map_err(|problem| Error::option("pointer", problem))?;
-                Some((plan.document(base.as_deref().unwrap_or("json"))?, pointer))
-            }
-            (false, None, None) => None,
-            (false, base, _) => {
-                let key = if base.is_some() { "base" } else { "pointer" };
-                return Err(Error::option(key, format!("`{key}` needs `mode = \"insert\"`")));
-            }
-        };
+        let mut target = None;
+        if options.inserts() {
+            let pointer = Pointer::parse(options.pointer.as_deref().unwrap_or(""))
+                .map_err(|problem| Error::option("pointer", problem))?;
+            let base = plan.document(options.base.as_deref().unwrap_or("json"))?;
+            target = Some(InsertionTarget { base, pointer });
+        } else if options.base.is_some() || options.pointer.is_some() {
+            let key = if options.base.is_some() { "base" } else { "pointer" };
+            return Err(Error::option(key, format!("`{key}` needs `mode = \"insert\"`")));
+        }
         let (groups, columns) = if always_groups || !options.group_by.is_empty() {
-            let (groups, columns) = Groups::plan(&options.group_by, &options.keep, output, plan)?;
+            let (groups, columns) = GroupRuns::plan(&options.group_by, &options.keep, output, plan)?;
             (Some(groups), columns)
         } else {
-            options.keep.iter().try_for_each(|column| plan.field(column).map(drop))?;
+            // All columns are kept anyway, but a misspelt name is still refused.
+            for column in &options.keep {
+                plan.field(column)?;
+            }
             (None, Columns::input())
         };
         let port =
@@ -130,7 +141,8 @@ impl<C: Content> Builder<C> {
         Ok(Builder {
             content,
             target,
-            around: Default::default(),
+            before: String::new(),
+            after: String::new(),
             groups,
             group: None,
             pretty: options.pretty,
@@ -149,36 +161,44 @@ impl<C: Content> Builder<C> {
         if groups.is_new(row)? {
             self.end_group(out)?;
             self.group =
-                Some(Group { origin: row.origin(), refusal: self.start(row).err(), has_rows: false });
+                Some(OpenGroup { origin: row.origin(), refusal: self.start(row).err(), has_rows: false });
         }
         let Some(group) = &mut self.group else { return Ok(()) };
-        group.refusal.clone().map_or_else(|| self.content.add(row), Err)?;
+        if let Some(refusal) = &group.refusal {
+            return Err(refusal.clone());
+        }
+        self.content.add(row)?;
         group.has_rows = true;
         // Rejecting only the later rows would leave a value that looks whole, so this fails the job.
         out.settings().check_size(self.content.bytes() as u64).map_err(Error::fail)
     }
 
     pub fn finish(&mut self, out: &mut Output) -> Result<()> {
-        if self.target.as_ref().is_some_and(|(_, pointer)| pointer.tokens().iter().any(|token| token == "*"))
+        if self.target.as_ref().is_some_and(|target| target.pointer.tokens().iter().any(|token| token == "*"))
         {
             out.note("in a JSON Pointer `*` is a plain member name, and no wildcard");
         }
-        if self.groups.as_ref().is_some_and(Groups::is_single) && self.target.is_none() {
+        // The one value of all rows is written also if there are none, unless it needs a row's document to go into.
+        if self.groups.as_ref().is_some_and(GroupRuns::is_single) && self.target.is_none() {
             if self.group.is_none() {
                 self.content.start(None)?;
             }
-            self.group
-                .get_or_insert(Group { origin: Origin::default(), refusal: None, has_rows: true })
-                .has_rows = true;
+            let origin = self.group.as_ref().map_or_else(Origin::default, |group| group.origin);
+            self.group = Some(OpenGroup { origin, refusal: None, has_rows: true });
         }
         self.end_group(out)
     }
 
+    /// Starts a value at the first row that goes into it.
     fn start(&mut self, row: &Row) -> Result<()> {
-        self.groups.iter_mut().for_each(|groups| groups.begin(row));
-        let Some((column, pointer)) = &self.target else { return self.content.start(None) };
+        if let Some(groups) = &mut self.groups {
+            groups.begin(row);
+        }
+        let Some(InsertionTarget { base: column, pointer }) = &self.target else {
+            return self.content.start(None);
+        };
         let base = row.document(*column)?.node()?;
-        let mut rewritten = (!base.is_compact()).then(|| scan(base.compact().into_owned())).transpose()?;
+        let mut rewritten = if base.is_compact() { None } else { Some(scan(base.compact().into_owned())?) };
         // An earlier occurrence of a key would keep the value that is being replaced.
         while let Some(text) = pointer.without_repeat(rewritten.as_ref().map_or(base, Scanned::root)) {
             rewritten = Some(scan(text)?);
@@ -186,23 +206,27 @@ impl<C: Content> Builder<C> {
         let base = rewritten.as_ref().map_or(base, Scanned::root);
         let Place { before, existing, after, .. } =
             pointer.place(base).map_err(|problem| Error::reject(Code::BAD_TARGET, problem))?;
-        self.around = (before, after);
+        self.before = before;
+        self.after = after;
         self.content.start(existing)
     }
 
     fn end_group(&mut self, out: &mut Output) -> Result<()> {
         match self.group.take() {
+            // The row at hand belongs to the next group, so an error here must not reject it.
             Some(group) if group.has_rows => self.write(Some(group.origin), out).map_err(Error::fail),
             _ => Ok(()),
         }
     }
 
+    /// `origin` is that of a group's first row. Without one, the value comes from the row at hand.
     fn write(&mut self, origin: Option<Origin>, out: &mut Output) -> Result<()> {
         let mut json = self.content.finish();
-        let spliced = &mut None;
+        let spliced;
         let mut indented = String::new();
         if self.target.is_some() {
-            json = spliced.insert([&self.around.0, json, &self.around.1].concat());
+            spliced = [&self.before, json, &self.after].concat();
+            json = &spliced;
         }
         if self.pretty {
             text::write_pretty(&mut indented, json, 0);

@@ -39,6 +39,7 @@ pub enum Special {
 
 #[derive(Clone)]
 pub struct ValueWriter {
+    /// `None` writes each value in its own type.
     conversion: Option<Conversion>,
     always_null: bool,
     skip_null: bool,
@@ -80,6 +81,11 @@ impl ValueWriter {
             None if self.always_null => out.push_str("null"),
             None => value.write_json(out),
         }
-        Ok(!self.skip_null || !(&out[start..] == "null" || self.skip_empty && &out[start..] == "\"\""))
+        if !self.skip_null {
+            return Ok(true);
+        }
+        let written = &out[start..];
+        let is_skipped = written == "null" || (self.skip_empty && written == "\"\"");
+        Ok(!is_skipped)
     }
 }

@@ -6,18 +6,24 @@ use jsonmill_sdk::json::{Ending, Segment};
 use jsonmill_sdk::prelude::*;
 
 use crate::flatten::Flatten;
-use crate::geo::{Collection, Feature, Reader};
+use crate::geo::{Collection, Feature, FeatureReader};
 use crate::options::{Format, OnEmpty, Options};
-use crate::query::{self, Expression, Matched};
+use crate::query::{self, Matched, Term};
+
+/// The match, `json_type` and `json_index`.
+const MATCH_COLUMNS: usize = 3;
+/// `geometry` and `feature_id`.
+const FEATURE_COLUMNS: usize = 2;
 
 #[derive(Clone)]
 pub struct Explode {
     query: String,
     paths: Vec<Path>,
     on_empty: OnEmpty,
+    /// The members of each match become columns.
     attributes: bool,
     flatten: Flatten,
-    features: Option<Reader>,
+    features: Option<FeatureReader>,
     port: Port,
     matched: Matched,
 }
@@ -25,8 +31,8 @@ pub struct Explode {
 impl Explode {
     pub fn plan(options: Options, column: &str, plan: &mut Plan) -> Result<Explode> {
         let query = options.query.clone().ok_or_else(|| Error::option("mode", "explode needs `query`"))?;
-        let paths = query::parse(&query)?.into_iter().map(|expression| match expression {
-            Expression::Structure(path) if path.ending() == Ending::Value => Ok(path),
+        let paths = query::parse(&query)?.into_iter().map(|term| match term {
+            Term::Structure(path) if path.ending() == Ending::Value => Ok(path),
             _ => Err(Error::option(
                 "query",
                 "explode takes structure only: no literal, `.type`, `.size`, `.length()` or `~`",
@@ -34,8 +40,10 @@ impl Explode {
         });
         let attributes = options.extract_attributes.unwrap_or(false);
         let format = options.format.filter(|format| *format != Format::Json);
-        let features =
-            format.map(|format| Reader { format, allow_projected: options.allow_projected.unwrap_or(false) });
+        let features = format.map(|format| FeatureReader {
+            format,
+            allow_projected: options.allow_projected.unwrap_or(false),
+        });
         let mut columns = Columns::input().with(column, Conversion::untyped());
         columns = columns.with("json_type", Type::String).with("json_index", Conversion::untyped());
         if features.is_some() {
@@ -60,22 +68,28 @@ impl Explode {
     }
 
     pub fn row(&self, document: Document, out: &mut Output) -> Result<()> {
+        // The matches in a large document are taken on many threads.
         let empty_collections = AtomicU64::new(0);
         let take = |found: Document, out: &mut Output| {
-            let rows = self.take(found, out).or_else(|error| out.reject_part(error, found).map(|()| 1))?;
-            if rows == 0 {
-                empty_collections.fetch_add(1, Ordering::Relaxed);
+            match self.take(found, out) {
+                Ok(0) => _ = empty_collections.fetch_add(1, Ordering::Relaxed),
+                Ok(_) => {}
+                Err(error) => out.reject_part(error, found)?,
             }
             Ok(())
         };
         let matches =
             self.paths.iter().map(|path| document.for_each(path, out, take)).sum::<Result<u64>>()?;
         self.matched.note(|| matches > 0);
+        // A collection without features is a match that gives no row, so it counts as none.
+        if matches > empty_collections.into_inner() {
+            return Ok(());
+        }
         match self.on_empty {
-            _ if matches > empty_collections.into_inner() => {}
             OnEmpty::Drop => out.count_dropped(),
             OnEmpty::Keep => {
-                out.emit(self.port, vec![Value::Null; if self.features.is_some() { 5 } else { 3 }])?
+                let width = MATCH_COLUMNS + if self.features.is_some() { FEATURE_COLUMNS } else { 0 };
+                out.emit(self.port, vec![Value::Null; width])?
             }
             OnEmpty::Reject => {
                 return Err(Error::reject(Code::NO_MATCH, format!("`{}` matched nothing", self.query)));
@@ -104,7 +118,7 @@ impl Explode {
 
     fn write_feature(
         &self,
-        reader: &Reader,
+        reader: &FeatureReader,
         found: Document,
         within: Collection,
         out: &mut Output,
@@ -114,10 +128,13 @@ impl Explode {
     }
 
     fn write(&self, found: Document, feature: Option<Feature>, out: &mut Output) -> Result<()> {
-        let members = match self.attributes && found.kind() == Kind::Object {
-            true if feature.is_some() => Some(found.node()?),
-            true => Some(self.flatten.load(found, out)?),
-            false => None,
+        let members = if !self.attributes || found.kind() != Kind::Object {
+            None
+        } else if feature.is_some() {
+            // Reading the feature has loaded it, and its coordinates make no columns to count.
+            Some(found.node()?)
+        } else {
+            Some(self.flatten.load(found, out)?)
         };
         let mut row = out.row(self.port);
         row.push(found)?;

@@ -6,13 +6,14 @@ use jsonmill_sdk::prelude::*;
 use jsonmill_sdk::{Extracted, Extractor, ShortOr, Slot};
 
 use crate::options::{Options, TypedQuery};
-use crate::query::{self, Expression, Matched, Property};
+use crate::query::{self, Matched, Property, Term};
 
 #[derive(Clone)]
 pub struct Extract {
     extractor: Extractor,
     queries: Vec<Query>,
     port: Port,
+    /// Buffers, for a query of several parts and for a list of properties.
     joined: String,
     scratch: String,
 }
@@ -20,14 +21,14 @@ pub struct Extract {
 #[derive(Clone)]
 struct Query {
     label: String,
-    parts: Vec<Part>,
+    parts: Vec<QueryPart>,
     /// Whether the column's type takes one match rather than an array of them.
     wants_scalar: bool,
     matched: Matched,
 }
 
 #[derive(Clone)]
-enum Part {
+enum QueryPart {
     Value(Slot),
     Property(Slot, Property),
     /// A property of each match of a path that is not singular.
@@ -50,18 +51,19 @@ impl Extract {
                 }
                 ShortOr::Full(typed) => typed,
             };
-            let parts = query::parse(&query)?.into_iter().map(|expression| match expression {
-                Expression::Structure(path) => Part::Value(extractor.add(path)),
-                Expression::Property(path, of) if path.is_singular() => {
-                    Part::Property(extractor.add(path), of)
+            let parts = query::parse(&query)?.into_iter().map(|term| match term {
+                Term::Structure(path) => QueryPart::Value(extractor.add(path)),
+                Term::Property(path, of) if path.is_singular() => {
+                    QueryPart::Property(extractor.add(path), of)
                 }
-                Expression::Property(path, of) => Part::Properties(path, of),
-                Expression::Literal(text) => Part::Literal(text),
+                Term::Property(path, of) => QueryPart::Properties(path, of),
+                Term::Literal(text) => QueryPart::Literal(text),
             });
             let parts: Vec<_> = parts.collect();
+            // The column's type if the job asks for none. A value from the document stays JSON.
             let natural = match parts[..] {
-                [Part::Value(_) | Part::Properties(..)] => None,
-                [Part::Property(_, Property::Size)] => Some(Type::Integer),
+                [QueryPart::Value(_) | QueryPart::Properties(..)] => None,
+                [QueryPart::Property(_, Property::Size)] => Some(Type::Integer),
                 _ => Some(Type::String),
             };
             columns = columns.with(
@@ -89,18 +91,21 @@ impl Extract {
     pub fn row(&mut self, document: Document, out: &mut Output) -> Result<()> {
         let mut found = Extracted::default();
         self.extractor.extract_into(&mut found, document, document)?;
+        // The queries that met `.size` of something that is no array.
         let mut failed = Vec::new();
         let mut row = out.row(self.port);
         let mut result = Ok(());
         for query in &self.queries {
-            // The later queries still run after an error, or they would look unmatched.
-            if let ([Part::Value(slot)], Ok(())) = (&query.parts[..], &result)
+            // The usual case: one path that has found a value in memory.
+            if let [QueryPart::Value(slot)] = &query.parts[..]
+                && result.is_ok()
                 && let Some(node) = found.node(*slot)
             {
                 query.matched.note(|| true);
                 result = row.push(node);
                 continue;
             }
+            // The later queries still run after an error, or they would look unmatched.
             let cell = match &query.parts[..] {
                 [part] => part.evaluate(&found, document, query.wants_scalar, &mut self.scratch)?,
                 parts => join(parts, &found, document, &mut self.joined, &mut self.scratch)?,
@@ -113,18 +118,22 @@ impl Extract {
             result = result.and_then(|()| row.push(cell));
         }
         result.and_then(|()| row.end())?;
-        failed.iter().for_each(|label| out.warn(&format!("{label} gave null: only an array has a `.size`")));
+        for label in failed {
+            out.warn(&format!("{label} gave null: only an array has a `.size`"));
+        }
         Ok(())
     }
 
     pub fn warn_of_unmatched(&self, out: &mut Output) {
-        let unmatched = self.queries.iter().filter(|query| !query.matched.ever());
-        unmatched.for_each(|query| out.warn(&format!("the query for {} matched nothing", query.label)));
+        for query in self.queries.iter().filter(|query| !query.matched.ever()) {
+            out.warn(&format!("the query for {} matched nothing", query.label));
+        }
     }
 }
 
+/// The text of all parts, one after another. The errors are those of `QueryPart::evaluate`.
 fn join<'a>(
-    parts: &[Part],
+    parts: &[QueryPart],
     found: &Extracted,
     document: Document,
     joined: &'a mut String,
@@ -149,7 +158,7 @@ impl Property {
     }
 }
 
-impl Part {
+impl QueryPart {
     /// The outer error rejects the row; the inner one makes the query null.
     fn evaluate<'a>(
         &'a self,
@@ -159,9 +168,9 @@ impl Part {
         list: &'a mut String,
     ) -> Result<Result<Cell<'a>, Unsized>> {
         let (path, property) = match self {
-            Part::Value(slot) => return Ok(Ok(found.get(*slot))),
-            Part::Literal(text) => return Ok(Ok(text.into())),
-            Part::Property(slot, property) => {
+            QueryPart::Value(slot) => return Ok(Ok(found.get(*slot))),
+            QueryPart::Literal(text) => return Ok(Ok(text.into())),
+            QueryPart::Property(slot, property) => {
                 return Ok(found
                     .get(*slot)
                     .document()
@@ -169,7 +178,7 @@ impl Part {
                     .transpose()
                     .map(Cell::from));
             }
-            Part::Properties(path, property) => (path, property),
+            QueryPart::Properties(path, property) => (path, property),
         };
         let mut count = 0;
         let mut last = None;
@@ -178,15 +187,23 @@ impl Part {
             let Ok(value) = property.of(value) else { return Ok(ControlFlow::Break(())) };
             list.push_str(if count > 0 { "," } else { "" });
             value.write_json(list);
-            (count, last) = (count + 1, Some(value));
+            count += 1;
+            last = Some(value);
             Ok(ControlFlow::Continue(()))
         })?;
         list.push(']');
-        match count {
-            _ if flow.is_break() => Ok(Err(Unsized)),
-            _ if !wants_scalar => Ok(Ok(JsonText::trusted(list).into())),
-            0 | 1 => Ok(Ok(last.into())),
-            _ => Err(Error::reject(Code::BAD_VALUE, format!("{count} values match, and the type takes one"))),
+        if flow.is_break() {
+            return Ok(Err(Unsized));
         }
+        if !wants_scalar {
+            return Ok(Ok(JsonText::trusted(list).into()));
+        }
+        if count > 1 {
+            return Err(Error::reject(
+                Code::BAD_VALUE,
+                format!("{count} values match, and the type takes one"),
+            ));
+        }
+        Ok(Ok(last.into()))
     }
 }

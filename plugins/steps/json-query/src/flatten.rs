@@ -1,4 +1,4 @@
-//! Members and leaves as columns: `mode = "flatten"`, and the attributes of an exploded match.
+//! DistinctChildren and leaves as columns: `mode = "flatten"`, and the attributes of an exploded match.
 
 use std::ops::ControlFlow;
 
@@ -16,27 +16,35 @@ pub struct Flatten {
 }
 
 /// The children of a container. A repeated key has its first place and its last value.
-enum Members<'a> {
+enum DistinctChildren<'a> {
     All(Children<'a>),
     Distinct(std::vec::IntoIter<Node<'a>>),
 }
 
-impl<'a> Members<'a> {
+impl<'a> DistinctChildren<'a> {
     fn of(container: Node<'a>) -> Self {
         if !container.repeats_key() {
-            return Members::All(container.children());
+            return DistinctChildren::All(container.children());
         }
         let by_name: IndexMap<_, _> = container.children().map(|member| (member.name(), member)).collect();
-        Members::Distinct(Vec::from_iter(by_name.into_values()).into_iter())
+        DistinctChildren::Distinct(Vec::from_iter(by_name.into_values()).into_iter())
     }
 
     #[inline(always)]
     fn next(&mut self) -> Option<Node<'a>> {
         match self {
-            Members::All(children) => children.next(),
-            Members::Distinct(members) => members.next(),
+            DistinctChildren::All(children) => children.next(),
+            DistinctChildren::Distinct(members) => members.next(),
         }
     }
+}
+
+/// A container whose children are being written.
+struct OpenContainer<'a> {
+    children: DistinctChildren<'a>,
+    /// That of its own column name, with which those of its children start.
+    name_length: usize,
+    is_member: bool,
 }
 
 impl Flatten {
@@ -68,34 +76,44 @@ impl Flatten {
         document.node()
     }
 
+    /// Takes the value's columns out of `room`, and breaks when there is none left.
     fn count(&self, value: Document, depth: usize, room: &mut usize) -> Result<ControlFlow<()>> {
+        // It bounds the stack. What lies deeper counts as one column here, and is counted when it is written.
         const DEEPEST: usize = 100;
         let splits = value.kind().is_container() && depth < if self.recursive { DEEPEST } else { 1 };
         if splits && value.length() != Some(0) {
             return value
                 .visit(&[Segment::wildcard()], value, &mut |child| self.count(child, depth + 1, room));
         }
-        Ok(room.checked_sub(1).map(|left| *room = left).map_or(ControlFlow::Break(()), ControlFlow::Continue))
+        if *room == 0 {
+            return Ok(ControlFlow::Break(()));
+        }
+        *room -= 1;
+        Ok(ControlFlow::Continue(()))
     }
 
     /// Adds the columns of `container`, less its members named in `except`.
     pub fn write(&self, container: Node, except: &[&str], row: &mut NewRow) -> Result<()> {
-        let mut name = String::with_capacity(64) + &self.prefix;
+        // Enough for most names to need no second allocation.
+        const NAME_BYTES: usize = 64;
+        let mut name = String::with_capacity(NAME_BYTES) + &self.prefix;
+        // A stack of its own, since the job chooses how deep a document may be.
         let mut enclosing = Vec::new();
-        // The members being read, the length of their container's name, and whether that is a member.
-        let mut members = Members::of(container);
-        let mut stem = name.len();
-        let mut in_member = false;
+        let mut open = OpenContainer {
+            children: DistinctChildren::of(container),
+            name_length: name.len(),
+            is_member: false,
+        };
         loop {
-            let Some(child) = members.next() else {
+            let Some(child) = open.children.next() else {
                 let Some(outer) = enclosing.pop() else { return Ok(()) };
-                (members, stem, in_member) = outer;
+                open = outer;
                 continue;
             };
             let key = child.name();
             let is_top = enclosing.is_empty();
             let splits = self.recursive && child.children().len() > 0;
-            name.truncate(stem);
+            name.truncate(open.name_length);
             match &key {
                 Some(key) if is_top && except.contains(&&**key) => continue,
                 Some(key) => {
@@ -105,7 +123,8 @@ impl Flatten {
                     name.push_str(key);
                 }
                 None if let Some(Key::Index(index)) = child.key() => {
-                    name.push_str(if in_member {
+                    // An element is `tags{0}` after a member's name, and otherwise `array{0}`.
+                    name.push_str(if open.is_member {
                         "{"
                     } else if is_top {
                         "array{"
@@ -118,8 +137,12 @@ impl Flatten {
                 None => {}
             }
             if splits {
-                enclosing.push((members, stem, in_member));
-                (members, stem, in_member) = (Members::of(child), name.len(), key.is_some());
+                enclosing.push(open);
+                open = OpenContainer {
+                    children: DistinctChildren::of(child),
+                    name_length: name.len(),
+                    is_member: key.is_some(),
+                };
             } else {
                 row.member(&name, child).map_err(offer_prefix)?;
             }

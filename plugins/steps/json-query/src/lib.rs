@@ -33,10 +33,8 @@ impl Step for JsonQuery {
         options.check_mode()?;
         let source = plan.field(options.column.as_deref().unwrap_or("json"))?;
         let column = plan.document(source.name())?;
-        let columns = match options.keep_source.unwrap_or(options.mode != Mode::Flatten) {
-            true => Columns::input(),
-            false => Columns::input().without(source.name()),
-        };
+        let keeps_source = options.keep_source.unwrap_or(options.mode != Mode::Flatten);
+        let columns = if keeps_source { Columns::input() } else { Columns::input().without(source.name()) };
         let work = match options.mode {
             Mode::Extract => Work::Extract(Box::new(Extract::plan(options, columns, plan)?)),
             Mode::Explode => Work::Explode(Explode::plan(options, source.name(), plan)?),

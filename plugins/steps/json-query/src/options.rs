@@ -1,3 +1,5 @@
+//! The options of all three modes, and which mode takes which.
+
 use indexmap::IndexMap;
 use jsonmill_sdk::prelude::*;
 use jsonmill_sdk::{ShortOr, TypeName};
@@ -86,7 +88,11 @@ impl Options {
             ("recursive", self.recursive.is_some(), "explode and flatten"),
             ("prefix", self.prefix.is_some(), "explode and flatten"),
         ];
-        let mode = ["extract", "explode", "flatten"][self.mode as usize];
+        let mode = match self.mode {
+            Mode::Extract => "extract",
+            Mode::Explode => "explode",
+            Mode::Flatten => "flatten",
+        };
         match given.iter().find(|(_, given, modes)| *given && !modes.contains(mode)) {
             Some((key, _, modes)) => {
                 Err(Error::option(key, format!("`{key}` is for {modes}, and the mode is {mode}")))

@@ -1,4 +1,4 @@
-//! The query language: structure, property and literal expressions, joined by `+`.
+//! The query language: structure, property and literal terms, joined by `+`.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -9,9 +9,12 @@ use jsonmill_sdk::prelude::*;
 /// As many as a JSONPath may have.
 const MOST_SEGMENTS: usize = 256;
 
+/// What stands between the `+` of a query.
 #[derive(Clone)]
-pub enum Expression {
+pub enum Term {
+    /// `json["a"][0]`, or a JSONPath.
     Structure(Path),
+    /// The same with `.type` or `.size`.
     Property(Path, Property),
     Literal(String),
 }
@@ -27,6 +30,7 @@ pub enum Property {
 pub struct Matched(Arc<AtomicBool>);
 
 impl Matched {
+    /// Once it has matched, `matched` is not asked, and no thread writes to the shared cache line again.
     #[inline]
     pub fn note(&self, matched: impl FnOnce() -> bool) {
         if !self.ever() && matched() {
@@ -40,56 +44,64 @@ impl Matched {
     }
 }
 
-pub fn parse(query: &str) -> Result<Vec<Expression>> {
+pub fn parse(query: &str) -> Result<Vec<Term>> {
     if query.trim_start().starts_with('$') {
-        return Ok(vec![Expression::Structure(parse_path(query)?)]);
+        return Ok(vec![Term::Structure(parse_path(query)?)]);
     }
-    let mut parser = Parser { rest: query };
-    parser.expressions().map_err(|expected| {
+    let mut parser = QueryParser { rest: query };
+    parser.terms().map_err(|expected| {
         let character = query[..query.len() - parser.rest.len()].chars().count() + 1;
         Error::fail(format!("invalid query `{query}`: expected {expected} at character {character}"))
             .about(query)
     })
 }
 
-struct Parser<'a> {
+struct QueryParser<'a> {
     rest: &'a str,
 }
 
+/// The error says what was expected.
 type Parsed<T> = Result<T, &'static str>;
 
-impl Parser<'_> {
+impl QueryParser<'_> {
     fn eat(&mut self, token: &str) -> bool {
         self.rest = self.rest.trim_start();
-        self.rest.strip_prefix(token).map(|rest| self.rest = rest).is_some()
+        let Some(rest) = self.rest.strip_prefix(token) else { return false };
+        self.rest = rest;
+        true
     }
 
-    fn expressions(&mut self) -> Parsed<Vec<Expression>> {
-        let mut expressions = vec![self.expression()?];
+    fn terms(&mut self) -> Parsed<Vec<Term>> {
+        let mut terms = vec![self.term()?];
         while self.eat("+") {
-            expressions.push(self.expression()?);
+            terms.push(self.term()?);
         }
-        if self.rest.is_empty() { Ok(expressions) } else { Err("`[`, `+` or the end") }
+        if self.rest.is_empty() { Ok(terms) } else { Err("`[`, `+` or the end") }
     }
 
-    fn expression(&mut self) -> Parsed<Expression> {
+    fn term(&mut self) -> Parsed<Term> {
         if !self.eat("json") {
             return self
                 .string()
-                .map(Expression::Literal)
+                .map(Term::Literal)
                 .ok_or("`json`, a \"literal\" or a JSONPath that starts with `$`");
         }
         let mut segments = Vec::new();
         while segments.len() < MOST_SEGMENTS && self.eat("[") {
             segments.push(self.segment().ok_or("an index, a \"key\" in double quotes or `*`")?);
-            self.eat("]").then_some(()).ok_or("`]`")?;
+            if !self.eat("]") {
+                return Err("`]`");
+            }
         }
         let path = Path::new(segments, Ending::Value);
-        match self.eat(".") {
-            false => Ok(Expression::Structure(path)),
-            true if self.eat("type") => Ok(Expression::Property(path, Property::Type)),
-            true if self.eat("size") => Ok(Expression::Property(path, Property::Size)),
-            true => Err("`type` or `size` (a member is written [\"key\"])"),
+        if !self.eat(".") {
+            Ok(Term::Structure(path))
+        } else if self.eat("type") {
+            Ok(Term::Property(path, Property::Type))
+        } else if self.eat("size") {
+            Ok(Term::Property(path, Property::Size))
+        } else {
+            Err("`type` or `size` (a member is written [\"key\"])")
         }
     }
 
@@ -104,7 +116,10 @@ impl Parser<'_> {
     }
 
     fn string(&mut self) -> Option<String> {
-        let end = self.rest.starts_with('"').then(|| text::string_end(self.rest.as_bytes(), 0))??;
+        if !self.rest.starts_with('"') {
+            return None;
+        }
+        let end = text::string_end(self.rest.as_bytes(), 0)?;
         let string = Scanned::parse(&self.rest[..end]).ok()?.root().as_str()?.into_owned();
         self.rest = &self.rest[end..];
         Some(string)

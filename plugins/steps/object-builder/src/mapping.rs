@@ -65,7 +65,7 @@ impl Mapping {
         let constant = |value| {
             let mut json = String::new();
             let kept = writer.write(value, &mut json).map_err(|error| wrong(&format!("`value`: {error}")))?;
-            Ok::<_, Error>(ValueSource::Constant(kept.then_some(json)))
+            Ok::<_, Error>(ValueSource::Constant(if kept { Some(json) } else { None }))
         };
         let value = match (&options.column, &options.columns, &options.value) {
             (Some(column), None, None) => ValueSource::Column(plan.column(column)?),
@@ -107,15 +107,21 @@ impl Mapping {
         let kept = self.write_value(row, out).map_err(|error| error.context(&self.label))?;
         if !kept {
             out.truncate(start);
+            return Ok(None);
         }
-        Ok(kept.then_some(value))
+        Ok(Some(value))
     }
 
+    /// Gives whether the value is one to keep.
     #[inline]
     fn write_value(&self, row: &Row, out: &mut String) -> Result<bool> {
         match &self.value {
             ValueSource::Column(column) => self.writer.write(row.get(*column), out),
-            ValueSource::Constant(json) => Ok(json.as_ref().inspect(|json| out.push_str(json)).is_some()),
+            ValueSource::Constant(None) => Ok(false),
+            ValueSource::Constant(Some(json)) => {
+                out.push_str(json);
+                Ok(true)
+            }
             ValueSource::Columns(columns) => {
                 out.push('[');
                 for (index, column) in columns.iter().enumerate() {

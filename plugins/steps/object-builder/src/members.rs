@@ -9,34 +9,43 @@ use jsonmill_sdk::prelude::*;
 
 use crate::mapping::Mapping;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Members {
     mappings: Vec<Mapping>,
     /// Whether the mappings alone can give one key twice.
     may_repeat: bool,
     /// If not, and nothing is merged in, one row's text is the object and the rest below is unused.
     merges: bool,
+    /// The members of the latest row, after a `{` and each with a comma after it.
     text: String,
-    /// Of each member in `text`: its start, its value's start, and its end.
-    spans: Vec<[usize; 3]>,
+    spans: Vec<MemberSpan>,
+    /// Each member so far, as `"key":value`.
     merged: Vec<String>,
-    /// By the key as [`text::quote`] spells it, with its colon.
+    /// The index in `merged`, by the key as [`text::quote`] spells it, with its colon.
     places: HashMap<String, usize>,
     /// The later places of keys that the base repeats. They are emptied when that key is set.
     repeats: HashMap<String, Vec<usize>>,
     merged_bytes: usize,
 }
 
+/// Where one member stands in `Members::text`.
+#[derive(Clone, Copy)]
+struct MemberSpan {
+    start: usize,
+    value: usize,
+    end: usize,
+}
+
 impl Members {
     pub fn new(mappings: Vec<Mapping>, grouped: bool) -> Members {
+        // A key from a column may be any, so it counts as a repeat.
         let may_repeat = grouped
             || mappings.iter().filter_map(Mapping::fixed_key).collect::<HashSet<_>>().len() < mappings.len();
-        let (text, spans, merged, places, repeats) = Default::default();
-        Members { mappings, may_repeat, merges: false, text, spans, merged, places, repeats, merged_bytes: 0 }
+        Members { mappings, may_repeat, ..Members::default() }
     }
 
     fn merge_row(&mut self) {
-        for &[start, value, end] in &self.spans {
+        for &MemberSpan { start, value, end } in &self.spans {
             let key = &self.text[start..value];
             let member = self.text[start..end].to_owned();
             self.merged_bytes += member.len();
@@ -93,7 +102,7 @@ impl Content for Members {
         for mapping in &self.mappings {
             let start = self.text.len();
             if let Some(value) = mapping.write(row, &mut self.text)? {
-                self.spans.push([start, value, self.text.len()]);
+                self.spans.push(MemberSpan { start, value, end: self.text.len() });
                 self.text.push(',');
             }
         }
@@ -113,6 +122,7 @@ impl Content for Members {
             self.merged.retain(|member| !member.is_empty());
             self.text = format!("{{{}", self.merged.join(","));
         } else if !self.spans.is_empty() {
+            // The last member's comma.
             self.text.pop();
         }
         self.text.push('}');

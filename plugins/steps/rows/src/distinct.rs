@@ -1,10 +1,15 @@
+//! The step `distinct`.
+//!
+//! To keep the first of equal rows, it asks a set of the keys so far. To keep the last, it previews all rows,
+//! sorts their keys with their positions, and notes which positions stay.
+
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
 use jsonmill_sdk::json::{Key, Scanner};
 use jsonmill_sdk::prelude::*;
 use jsonmill_sdk::spill::{Budget, KeySet, Sorter};
-use jsonmill_sorting::KeyHasher;
+use jsonmill_sorting::{KeyHasher, damaged_file};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -37,14 +42,14 @@ enum OnDuplicate {
 
 #[derive(Clone)]
 struct Distinct {
-    keys: Keys,
-    memory: Memory,
+    keys: RowKeys,
+    memory: Seen,
     on_duplicate: OnDuplicate,
     port: Port,
 }
 
 #[derive(Clone)]
-struct Keys {
+struct RowKeys {
     by: Vec<Column>,
     open: Option<Column>,
     scanner: Scanner,
@@ -52,8 +57,14 @@ struct Keys {
     hasher: KeyHasher,
 }
 
+/// A record in the sorter is a key's hash, and then the row's position.
+const HASH_BYTES: usize = size_of::<u128>();
+const POSITION_BYTES: usize = size_of::<u64>();
+/// How many positions one word of `kept` has bits for.
+const WORD_BITS: usize = u64::BITS as usize;
+
 #[derive(Clone)]
-enum Memory {
+enum Seen {
     First {
         seen: Arc<Mutex<KeySet>>,
         /// The keys of the rows that this clone is about to get.
@@ -67,7 +78,8 @@ enum Memory {
     },
 }
 
-impl Keys {
+impl RowKeys {
+    /// The hash of the row's key.
     fn of(&mut self, row: &Row) -> Result<u128> {
         self.key.clear();
         self.by.iter().for_each(|&column| row.get(column).write_key(&mut self.key));
@@ -101,18 +113,18 @@ impl Step for Distinct {
         let memory = match options.keep.unwrap_or(Keep::First) {
             Keep::First => {
                 plan.look_ahead();
-                Memory::First { seen: Arc::new(Mutex::new(KeySet::new(budget))), ahead: VecDeque::new() }
+                Seen::First { seen: Arc::new(Mutex::new(KeySet::new(budget))), ahead: VecDeque::new() }
             }
             Keep::Last => {
                 plan.in_order();
                 plan.in_parallel();
                 plan.preview_rows();
-                Memory::Last { positions: Sorter::new(budget), kept: Arc::default() }
+                Seen::Last { positions: Sorter::new(budget), kept: Arc::default() }
             }
         };
         let scanner = Scanner::new().with_depth(usize::MAX);
         Ok(Distinct {
-            keys: Keys { by, open, scanner, key: Vec::new(), hasher: KeyHasher::default() },
+            keys: RowKeys { by, open, scanner, key: Vec::new(), hasher: KeyHasher::default() },
             memory,
             on_duplicate: options.on_duplicate.unwrap_or(OnDuplicate::Drop),
             port: plan.port("output", Columns::input())?,
@@ -120,37 +132,40 @@ impl Step for Distinct {
     }
 
     fn look_ahead(&mut self, row: &Row) -> Result<()> {
-        if let Memory::First { ahead, .. } = &mut self.memory {
+        if let Seen::First { ahead, .. } = &mut self.memory {
             ahead.push_back(self.keys.of(row)?);
         }
         Ok(())
     }
 
     fn preview(&mut self, row: &Row) -> Result<()> {
-        let Memory::Last { positions, .. } = &mut self.memory else { return Ok(()) };
-        let mut key = [0; 24];
-        key[..16].copy_from_slice(&self.keys.of(row)?.to_be_bytes());
-        key[16..].copy_from_slice(&(!row.position()).to_be_bytes());
+        let Seen::Last { positions, .. } = &mut self.memory else { return Ok(()) };
+        let mut key = [0; HASH_BYTES + POSITION_BYTES];
+        key[..HASH_BYTES].copy_from_slice(&self.keys.of(row)?.to_be_bytes());
+        // With its bits flipped, the last position sorts first.
+        key[HASH_BYTES..].copy_from_slice(&(!row.position()).to_be_bytes());
         positions.push(&key, &[])
     }
 
     fn merge(&mut self, other: Self) -> Result<()> {
         match (&mut self.memory, other.memory) {
-            (Memory::Last { positions, .. }, Memory::Last { positions: more, .. }) => positions.absorb(more),
+            (Seen::Last { positions, .. }, Seen::Last { positions: more, .. }) => positions.absorb(more),
             _ => Ok(()),
         }
     }
 
     fn freeze(&mut self) -> Result<()> {
-        let Memory::Last { positions, kept } = &mut self.memory else { return Ok(()) };
+        let Seen::Last { positions, kept } = &mut self.memory else { return Ok(()) };
         let mut bits = Vec::new();
         let mut previous = None;
         positions.drain(|record, _| {
-            let key = record.first_chunk::<16>().copied();
-            if std::mem::replace(&mut previous, key) != key {
-                let position = !u64::from_be_bytes(record.as_chunks().0[2]) as usize;
-                bits.resize(bits.len().max(position / 64 + 1), 0);
-                bits[position / 64] |= 1 << (position % 64);
+            let (key, position) = record.split_first_chunk::<HASH_BYTES>().ok_or_else(damaged_file)?;
+            if previous != Some(*key) {
+                previous = Some(*key);
+                let position =
+                    !u64::from_be_bytes(*position.first_chunk().ok_or_else(damaged_file)?) as usize;
+                bits.resize(bits.len().max(position / WORD_BITS + 1), 0);
+                bits[position / WORD_BITS] |= 1 << (position % WORD_BITS);
             }
             Ok(())
         })?;
@@ -159,19 +174,24 @@ impl Step for Distinct {
     }
 
     fn row(&mut self, row: &Row, out: &mut Output) -> Result<()> {
-        let (is_kept, other) = match &mut self.memory {
-            Memory::First { seen, ahead } => {
-                let key = ahead.pop_front().map_or_else(|| self.keys.of(row), Ok)?;
-                (seen.lock().map_err(Error::fail)?.insert(key)?, "an earlier")
+        let is_kept = match &mut self.memory {
+            Seen::First { seen, ahead } => {
+                let key = match ahead.pop_front() {
+                    Some(key) => key,
+                    None => self.keys.of(row)?,
+                };
+                seen.lock().map_err(Error::fail)?.insert(key)?
             }
-            Memory::Last { kept, .. } => {
+            Seen::Last { kept, .. } => {
                 let position = row.position() as usize;
-                (kept.get(position / 64).is_some_and(|bits| bits >> (position % 64) & 1 == 1), "a later")
+                kept.get(position / WORD_BITS).is_some_and(|bits| bits >> (position % WORD_BITS) & 1 == 1)
             }
         };
         if is_kept {
             return out.pass(self.port);
-        } else if self.on_duplicate == OnDuplicate::Reject {
+        }
+        if self.on_duplicate == OnDuplicate::Reject {
+            let other = if matches!(self.memory, Seen::First { .. }) { "an earlier" } else { "a later" };
             let key = self.keys.by.iter().map(|&column| row.get(column).text().unwrap_or("null".into()));
             let key = Error::excerpt(&Vec::from_iter(key).join(", "));
             return Err(Error::reject(Code::BAD_KEY, format!("{other} row has the same key, {key}")));

@@ -1,3 +1,5 @@
+//! The step `lookup`, a join. The other port's rows come first and fill a table, which all clones then share.
+
 use std::ops::{ControlFlow, Range};
 
 use indexmap::IndexMap;
@@ -8,6 +10,7 @@ use jsonmill_sdk::{ShortOr, SideInput};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+/// The table is told so many keys ahead, so that their entries come from memory together and stay in the cache.
 const WARM_ROWS: usize = 64;
 
 /// Adds columns from the matching rows of another port, which spills to disk past the memory budget.
@@ -63,6 +66,7 @@ struct Nesting {
     /// For each added column, its key in quotes.
     keys: Vec<String>,
     open: Option<Column>,
+    /// A buffer: for one object while the table is filled, and later for a row's array.
     text: String,
 }
 
@@ -78,7 +82,7 @@ struct Lookup {
     key: Vec<u8>,
     packed: Vec<u8>,
     builder: TableBuilder,
-    /// The added values, packed.
+    /// The added values, packed. `None` until the builder is frozen.
     table: Option<Table>,
     matched: u64,
     missed: u64,
@@ -132,7 +136,7 @@ fn write_key<'a>(parts: &[KeyPart], value_of: impl Fn(Column) -> Value<'a>, key:
 #[inline]
 fn key_of<'k>(row: &Row, parts: &[KeyPart], key: &'k mut Vec<u8>) -> Option<&'k [u8]> {
     key.clear();
-    write_key(parts, |column| row.get(column), key).then_some(key)
+    if write_key(parts, |column| row.get(column), key) { Some(key) } else { None }
 }
 
 /// Each of the table's columns to add, and its new name.
@@ -234,7 +238,11 @@ impl Step for Lookup {
 
     fn row(&mut self, row: &Row, out: &mut Output) -> Result<()> {
         let found = self.emit_matches(row, out)?;
-        *(if found == 0 { &mut self.missed } else { &mut self.matched }) += 1;
+        if found == 0 {
+            self.missed += 1;
+        } else {
+            self.matched += 1;
+        }
         let refuse = |code, has| {
             let key = self.row_keys.iter().map(|part| row.get(part.column).text().unwrap_or("null".into()));
             Err(Error::reject(
@@ -242,16 +250,20 @@ impl Step for Lookup {
                 format!("`{}` has {has} for `{}`", self.table_name, Vec::from_iter(key).join(", ")),
             ))
         };
-        match (found, self.on_missing) {
-            (0, OnMissing::Null) if self.nesting.is_some() => out.emit(self.port, [JsonText::trusted("[]")]),
-            (0, OnMissing::Null) => out.emit(self.port, vec![Value::Null; self.added.len()]),
-            (0, OnMissing::Drop) => {
+        if found > 1 && self.matches == Matches::One {
+            return refuse(Code::BAD_KEY, "several rows");
+        }
+        if found > 0 {
+            return Ok(());
+        }
+        match self.on_missing {
+            OnMissing::Null if self.nesting.is_some() => out.emit(self.port, [JsonText::trusted("[]")]),
+            OnMissing::Null => out.emit(self.port, vec![Value::Null; self.added.len()]),
+            OnMissing::Drop => {
                 out.count_dropped();
                 Ok(())
             }
-            (0, OnMissing::Reject) => refuse(Code::NO_MATCH, "no row"),
-            (2.., _) if self.matches == Matches::One => refuse(Code::BAD_KEY, "several rows"),
-            _ => Ok(()),
+            OnMissing::Reject => refuse(Code::NO_MATCH, "no row"),
         }
     }
 
@@ -276,6 +288,7 @@ fn emit_packed(mut packed: &[u8], port: Port, out: &mut Output) -> Result<()> {
 impl Lookup {
     /// Tells the table the keys of the next rows.
     fn warm(&mut self, rows: &Rows, first: usize) {
+        // Long keys would push each other out of the cache.
         const MOST_BYTES: usize = 64 << 10;
         let mut keys: Vec<Range<usize>> = Vec::with_capacity(WARM_ROWS);
         self.key.clear();
@@ -286,14 +299,15 @@ impl Lookup {
                 keys.push(start..self.key.len());
             }
         }
-        self.table.iter().for_each(|table| table.warm(keys.drain(..).map(|key| &self.key[key])));
+        if let Some(table) = &self.table {
+            table.warm(keys.drain(..).map(|key| &self.key[key]));
+        }
     }
 
     /// Gives how many matches it came to see. It writes nothing for none, or for too many.
     fn emit_matches(&mut self, row: &Row, out: &mut Output) -> Result<usize> {
-        let Some((key, table)) = key_of(row, &self.row_keys, &mut self.key).zip(self.table.as_mut()) else {
-            return Ok(0);
-        };
+        let Some(key) = key_of(row, &self.row_keys, &mut self.key) else { return Ok(0) };
+        let Some(table) = &mut self.table else { return Ok(0) };
         let mut found = 0;
         table.find(key, |packed| {
             found += 1;
@@ -308,6 +322,7 @@ impl Lookup {
                 }
                 (None, Matches::First) => return emit_packed(packed, self.port, out).map(ControlFlow::Break),
                 (None, Matches::All) => emit_packed(packed, self.port, out)?,
+                // It is written only once it is known to be the only one.
                 (None, Matches::One) if found == 1 => packed.clone_into(&mut self.packed),
                 (None, Matches::One) => return Ok(ControlFlow::Break(())),
             }

@@ -1,3 +1,5 @@
+//! The step `select`. The host copies the columns that only pass through, and this computes the others.
+
 use jsonmill_expr::{ColumnEvaluator, Compiler, Evaluator, Expression, Local};
 use jsonmill_sdk::prelude::*;
 use jsonmill_sdk::{Literal, ShortOr, TemplatePart, TypeName, parse_template};
@@ -8,11 +10,11 @@ use serde::Deserialize;
 #[derive(Deserialize, JsonSchema)]
 struct Options {
     /// The columns to give, in order: a name, a table, or "*" for all that aren't named elsewhere.
-    columns: Vec<ShortOr<Item>>,
+    columns: Vec<ShortOr<SelectItem>>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
-struct Item {
+struct SelectItem {
     /// The column to take.
     column: Option<String>,
     /// An SQL expression, in place of `column`. It may name earlier items.
@@ -38,21 +40,22 @@ struct Item {
 #[derive(Clone)]
 struct Select {
     /// In the order of the items.
-    computed: Vec<Computed>,
+    computed: Vec<ComputedColumn>,
     /// Their order on the port, where replacing in place has changed it.
     reordered: Option<Vec<usize>>,
     /// If each is an expression, whose value goes to the port as it is and in turn.
     by_columns: Option<ColumnEvaluator>,
     evaluator: Evaluator,
+    /// Buffers, for a template and for a conversion.
     text: String,
     scratch: String,
     port: Port,
 }
 
 #[derive(Clone)]
-struct Computed {
+struct ComputedColumn {
     name: String,
-    source: Source,
+    source: ValueSource,
     conversion: Conversion,
     /// The source gives the wanted type already.
     is_converted: bool,
@@ -63,7 +66,7 @@ struct Computed {
 }
 
 #[derive(Clone)]
-enum Source {
+enum ValueSource {
     Column(Column),
     Expression(Expression),
     /// Pieces of text, each with the column that follows it.
@@ -72,14 +75,14 @@ enum Source {
 }
 
 /// One column of the port.
-enum Entry<'a> {
+enum PortColumn<'a> {
     /// A fixed column under `"*"`, which stays unless it is named elsewhere.
     Starred,
     Passed(&'a str),
     Computed(usize),
 }
 
-impl Item {
+impl SelectItem {
     fn name(&self) -> Result<&str> {
         let name = self.r#as.as_deref().or(self.column.as_deref());
         name.ok_or_else(|| Error::option("columns", "an `expr`, `value` or `template` needs a name in `as`"))
@@ -87,7 +90,7 @@ impl Item {
 
     /// The input column, if it is passed on as it is.
     fn passed(&self) -> Option<&str> {
-        let Item {
+        let SelectItem {
             column,
             expr: None,
             value: None,
@@ -110,9 +113,10 @@ impl Step for Select {
     type Options = Options;
 
     fn plan(options: Options, plan: &mut Plan) -> Result<Self> {
+        // `None` is the `"*"`.
         let items = options.columns.into_iter().map(|item| match item {
             ShortOr::Short(name) if name == "*" => None,
-            ShortOr::Short(name) => Some(Item { column: Some(name), ..Item::default() }),
+            ShortOr::Short(name) => Some(SelectItem { column: Some(name), ..SelectItem::default() }),
             ShortOr::Full(item) => Some(item),
         });
         let items: Vec<_> = items.collect();
@@ -120,6 +124,7 @@ impl Step for Select {
             return Err(Error::option("columns", "`columns` is empty"));
         }
         let mut columns = Columns::new();
+        // What an item takes or gives is left out of the `"*"`.
         let mut named = Vec::new();
         for item in items.iter().flatten() {
             if let Some(column) = &item.column {
@@ -131,24 +136,26 @@ impl Step for Select {
 
         let mut compiler = Compiler::default();
         let mut computed = Vec::new();
-        let mut entries: Vec<(String, Entry)> = Vec::new();
+        let mut entries: Vec<(String, PortColumn)> = Vec::new();
         for item in &items {
             let Some(item) = item else {
                 columns = columns.pass_open();
-                entries.extend(plan.fields().iter().map(|field| (field.name().to_owned(), Entry::Starred)));
+                entries
+                    .extend(plan.fields().iter().map(|field| (field.name().to_owned(), PortColumn::Starred)));
                 continue;
             };
             let name = item.name()?;
             if let Some(column) = item.passed() {
                 compiler.define_alias(name, column);
-                entries.push((name.to_owned(), Entry::Passed(column)));
+                entries.push((name.to_owned(), PortColumn::Passed(column)));
                 continue;
             }
-            let entry = (name.to_owned(), Entry::Computed(computed.len()));
-            computed.push(Computed::plan(item, name, &mut compiler, plan)?);
-            let replaced = plan.field(name).ok().filter(|_| item.expr.is_some());
-            let is_replaced = |(known, entry): &&mut (String, Entry)| {
-                matches!(entry, Entry::Starred)
+            let entry = (name.to_owned(), PortColumn::Computed(computed.len()));
+            computed.push(ComputedColumn::plan(item, name, &mut compiler, plan)?);
+            // After a `"*"`, an expression with the name of an input column takes that column's place.
+            let replaced = if item.expr.is_some() { plan.field(name).ok() } else { None };
+            let is_replaced = |(known, entry): &&mut (String, PortColumn)| {
+                matches!(entry, PortColumn::Starred)
                     && replaced.as_ref().is_some_and(|field| field.name() == known)
             };
             match entries.iter_mut().find(is_replaced) {
@@ -160,24 +167,25 @@ impl Step for Select {
         let mut written = Vec::new();
         for (name, entry) in &entries {
             columns = match *entry {
-                Entry::Starred if named.contains(name) => columns,
-                Entry::Starred => columns.pass(name, name),
-                Entry::Passed(column) => columns.pass(column, name),
-                Entry::Computed(index) => {
+                PortColumn::Starred if named.contains(name) => columns,
+                PortColumn::Starred => columns.pass(name, name),
+                PortColumn::Passed(column) => columns.pass(column, name),
+                PortColumn::Computed(index) => {
                     written.push(index);
                     columns.with(name, computed[index].conversion.clone())
                 }
             };
         }
         let port = plan.port("output", columns)?;
-        let reordered = (!written.is_sorted()).then_some(written);
-        let plain = |column: &Computed| match &column.source {
-            Source::Expression(expression) if column.is_converted && column.fallback.is_empty() => {
+        let reordered = if written.is_sorted() { None } else { Some(written) };
+        let plain = |column: &ComputedColumn| match &column.source {
+            ValueSource::Expression(expression) if column.is_converted && column.fallback.is_empty() => {
                 Some((expression.clone(), column.local))
             }
             _ => None,
         };
-        let plain = computed.iter().map(plain).collect::<Option<_>>().filter(|_| reordered.is_none());
+        let plain: Option<Vec<_>> =
+            if reordered.is_none() { computed.iter().map(plain).collect() } else { None };
         let evaluator = compiler.finish();
         Ok(Select {
             by_columns: plain.and_then(|columns| ColumnEvaluator::new(&evaluator, columns)),
@@ -191,6 +199,7 @@ impl Step for Select {
     }
 
     fn rows(&mut self, rows: &Rows, out: &mut Output) -> Result<()> {
+        // It is taken out meanwhile, since `one_by_one` needs all of `self`.
         let mut by_columns = self.by_columns.take();
         let port = self.port;
         let mut one_by_one =
@@ -206,18 +215,21 @@ impl Step for Select {
     fn row(&mut self, row: &Row, out: &mut Output) -> Result<()> {
         let mut scope = self.evaluator.enter(row)?;
         let mut new = out.row(self.port);
+        // Values are computed in the order of the items. If the port has another, they wait here.
         let waiting = if self.reordered.is_some() { scope.room(self.computed.len()) } else { &mut [] };
         for (index, column) in self.computed.iter().enumerate() {
             let naming = |error| column.name_in(error);
             let mut value = match &column.source {
-                Source::Column(column) => row.get(*column),
-                Source::Expression(expression) => scope.evaluate(expression).map_err(naming)?,
-                Source::Constant => Value::Null,
-                Source::Template(pieces) => {
+                ValueSource::Column(column) => row.get(*column),
+                ValueSource::Expression(expression) => scope.evaluate(expression).map_err(naming)?,
+                ValueSource::Constant => Value::Null,
+                ValueSource::Template(pieces) => {
                     self.text.clear();
                     for (text, column) in pieces {
                         self.text.push_str(text);
-                        column.iter().for_each(|&column| row.get(column).write_text(&mut self.text));
+                        if let Some(column) = column {
+                            row.get(*column).write_text(&mut self.text);
+                        }
                     }
                     Value::String(&self.text)
                 }
@@ -242,27 +254,33 @@ impl Step for Select {
     }
 }
 
-impl Computed {
+impl ComputedColumn {
     #[cold]
     fn name_in(&self, error: Error) -> Error {
         error.context(format!("`{}`", self.name))
     }
 
-    fn plan(item: &Item, name: &str, compiler: &mut Compiler, plan: &mut Plan) -> Result<Computed> {
+    fn plan(
+        item: &SelectItem,
+        name: &str,
+        compiler: &mut Compiler,
+        plan: &mut Plan,
+    ) -> Result<ComputedColumn> {
+        // `own` is the type that the source gives by itself.
         let (source, own) = match (&item.column, &item.expr, &item.template, &item.value) {
             (Some(column), None, None, None) => {
-                (Source::Column(plan.column(column)?), plan.field(column)?.conversion())
+                (ValueSource::Column(plan.column(column)?), plan.field(column)?.conversion())
             }
             (None, Some(text), None, None) => {
                 let expression = compiler.compile(text, plan)?;
                 let own = expression.conversion();
-                (Source::Expression(expression), own)
+                (ValueSource::Expression(expression), own)
             }
             (None, None, Some(text), None) => {
-                (Source::Template(template(text, plan).map_err(|e| e.about(text))?), Type::String.into())
+                (ValueSource::Template(template(text, plan).map_err(|e| e.about(text))?), Type::String.into())
             }
             (None, None, None, Some(literal)) => {
-                (Source::Constant, Conversion::new(literal.value().column_type(), None)?)
+                (ValueSource::Constant, Conversion::new(literal.value().column_type(), None)?)
             }
             _ => {
                 let message = format!("`{name}` needs one of `column`, `expr`, `value` and `template`");
@@ -275,6 +293,7 @@ impl Computed {
             .in_zone(item.zone.as_deref())?
             .with_depth(plan.settings().depth);
         conversion.check_source(own.target())?;
+        // A CSV column without a type stays one, so that later steps still order its numbers by value.
         if item.r#type.is_none() && own.is_untyped_text() {
             conversion = Conversion::untyped_text();
         }
@@ -293,7 +312,7 @@ impl Computed {
         }
         let is_converted = conversion.target() == own.target() && conversion.digits() == own.digits();
         let local = compiler.define(name, &conversion);
-        Ok(Computed { name: name.to_owned(), source, conversion, is_converted, fallback, local })
+        Ok(ComputedColumn { name: name.to_owned(), source, conversion, is_converted, fallback, local })
     }
 }
 

@@ -1,3 +1,5 @@
+//! The step `validate`, which rejects the rows that break named rules.
+
 use indexmap::IndexMap;
 use jsonmill_expr::{Compiler, Evaluator, Expression};
 use jsonmill_sdk::prelude::*;
@@ -23,6 +25,7 @@ struct Validate {
 #[derive(Clone)]
 struct Rule {
     name: String,
+    /// Under this the summary counts its failures.
     count_name: String,
     condition: Expression,
 }
@@ -49,6 +52,7 @@ impl Step for Validate {
         for rule in &self.rules {
             match scope.holds(&rule.condition) {
                 Ok(true) => {}
+                // An error without a code fails the job. Any other only means that the rule isn't met.
                 Err(error) if error.code().is_none() => return Err(error),
                 _ => {
                     out.count(&rule.count_name, 1);

@@ -1,4 +1,7 @@
 //! A JSONPath filter that takes a row for an object, without building more of it than is asked about.
+//!
+//! A filter's *questions* are the paths in it that start at `@`. Each is answered from a `json` column's own
+//! document, or from a small object of the other columns that the filter names.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -30,6 +33,7 @@ pub struct RowFilter {
     /// The other columns that the filter names, each with its key in quotes.
     members: Vec<(String, Column)>,
     open: Option<Column>,
+    /// A buffer for the object of the row's columns.
     object: String,
     scanner: Scanner,
     pub warnings: Vec<String>,
@@ -57,6 +61,7 @@ impl RowFilter {
         let mut warnings = Vec::new();
         for question in filter.questions() {
             let Some(name) = question.segments.first().and_then(Segment::as_name) else {
+                // A path such as `@.*` may need any column.
                 names.extend(plan.fields().iter().map(|field| field.name().to_owned()));
                 open = plan.open_columns(&[]);
                 subjects.push(Subject::Row);
@@ -77,8 +82,10 @@ impl RowFilter {
                     let is_fixed = plan.fields().contains(&field);
                     let column = known.map_or_else(|| plan.document(name), Ok)?;
                     documents.push((field, column));
+                    // An open column that a row lacks reads as null, which `@.name` alone must not take for present.
                     let tests_presence = !is_fixed && question.is_counted && question.segments.len() == 1;
-                    match tests_presence.then(|| plan.open_columns(&[])).flatten() {
+                    let all_open = if tests_presence { plan.open_columns(&[]) } else { None };
+                    match all_open {
                         Some(all) => Subject::Presence(column, all),
                         None => Subject::Document(column),
                     }
@@ -121,10 +128,12 @@ impl RowFilter {
         object.truncate(object.trim_end_matches(',').len());
         object.push_str("}]");
         let pair = scanner.scan(object).map_err(Error::fail)?;
-        let (Some(null), Some(whole_row)) = (pair.at(0), pair.at(1)) else { return Ok(false) };
+        let Some(null) = pair.at(0) else { return Ok(false) };
+        let Some(whole_row) = pair.at(1) else { return Ok(false) };
 
         let root = self.variables.root();
         let count = self.subjects.len();
+        // A match in a large document is only lent, so an answer that needs it keeps a copy here.
         let mut copies = vec![None; count];
         let mut answers = Vec::with_capacity(count);
         for ((question, subject), copy) in self.filter.questions().iter().zip(&self.subjects).zip(&mut copies)
@@ -173,7 +182,9 @@ impl RowFilter {
 
 /// Whether a row's open columns hold the one that `name` means, be it null.
 fn has_member(columns: Value, name: &Segment) -> bool {
-    let (Value::Json(columns), Some(name)) = (columns, name.as_name()) else { return false };
+    let Value::Json(columns) = columns else { return false };
+    let Some(name) = name.as_name() else { return false };
+    // As in any column's name, case and outer spaces don't count.
     let is_meant = |member: Node| {
         member.name().is_some_and(|own| own.trim().to_lowercase() == name.trim().to_lowercase())
     };
@@ -208,9 +219,11 @@ fn answer<'a>(
         }
         Ok(ControlFlow::Continue(()))
     })?;
-    Ok(match (count, copy) {
-        (1, Some(only)) => Answer::One(only.root()),
-        (1, None) => Answer::Container(length),
-        _ => Answer::Count(count),
+    if count != 1 {
+        return Ok(Answer::Count(count));
+    }
+    Ok(match copy {
+        Some(only) => Answer::One(only.root()),
+        None => Answer::Container(length),
     })
 }

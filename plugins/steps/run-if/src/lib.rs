@@ -36,9 +36,11 @@ enum Else {
 
 #[derive(Clone)]
 struct RunIf {
+    /// The condition as the job spells it.
     source: String,
     condition: Condition,
     then: Port,
+    /// `None` rejects the other rows.
     otherwise: Option<Port>,
 }
 
@@ -52,20 +54,28 @@ impl Step for RunIf {
     type Options = Options;
 
     fn plan(options: Options, plan: &mut Plan) -> Result<Self> {
-        let (condition, source) = match (options.r#where, options.when) {
-            (Some(source), None) => {
-                let mut compiler = Compiler::default();
-                (Condition::Where(compiler.compile_condition(&source, plan)?, compiler.finish()), source)
-            }
-            (None, Some(source)) => (Condition::When(RowFilter::plan(&source, plan)?), source),
-            (None, None) => return Err(Error::fail("`where` or `when` is missing")),
-            (Some(_), Some(_)) => return Err(Error::option("when", "`when` can't stand beside `where`")),
+        if options.r#where.is_some() && options.when.is_some() {
+            return Err(Error::option("when", "`when` can't stand beside `where`"));
+        }
+        let is_sql = options.r#where.is_some();
+        let source =
+            options.r#where.or(options.when).ok_or_else(|| Error::fail("`where` or `when` is missing"))?;
+        let condition = if is_sql {
+            let mut compiler = Compiler::default();
+            Condition::Where(compiler.compile_condition(&source, plan)?, compiler.finish())
+        } else {
+            Condition::When(RowFilter::plan(&source, plan)?)
         };
         let branch = || {
             if options.skip == Some(false) { Columns::input() } else { Columns::input().skip_when_empty() }
         };
         let then = plan.port("then", branch())?;
-        let otherwise = Some(plan.port("else", branch())?).filter(|_| options.r#else.is_none());
+        // The port exists also where its rows are rejected, so that `from` can name it either way.
+        let else_port = plan.port("else", branch())?;
+        let otherwise = match options.r#else {
+            Some(Else::Reject) => None,
+            None => Some(else_port),
+        };
         Ok(RunIf { source, condition, then, otherwise })
     }
 
@@ -76,16 +86,20 @@ impl Step for RunIf {
             }
             Condition::When(filter) => filter.holds(row, out)?,
         };
-        match (holds, self.otherwise) {
-            (true, _) => out.pass(self.then),
-            (false, Some(otherwise)) => out.pass(otherwise),
-            (false, None) => Err(Error::reject(Code::NO_MATCH, format!("`{}` doesn't hold", self.source))),
+        if holds {
+            return out.pass(self.then);
+        }
+        match self.otherwise {
+            Some(otherwise) => out.pass(otherwise),
+            None => Err(Error::reject(Code::NO_MATCH, format!("`{}` doesn't hold", self.source))),
         }
     }
 
     fn finish(&mut self, out: &mut Output) -> Result<()> {
         if let Condition::When(filter) = &self.condition {
-            filter.warnings.iter().for_each(|warning| out.warn(warning));
+            for warning in &filter.warnings {
+                out.warn(warning);
+            }
         }
         Ok(())
     }

@@ -40,8 +40,11 @@ struct Options {
 struct Tokenize {
     column: DocumentColumn,
     path_column: Option<Column>,
-    /// The fixed path, or the last row's, with its text.
-    path: (String, Path),
+    /// The fixed path, or the last row's.
+    path: Path,
+    /// Rows mostly repeat their path, which then needs no parsing.
+    path_text: String,
+    /// `[*]`, made once.
     elements: [Segment; 1],
     drops_missing: bool,
     port: Port,
@@ -51,11 +54,12 @@ impl Step for Tokenize {
     type Options = Options;
 
     fn plan(options: Options, plan: &mut Plan) -> Result<Self> {
-        let (path, path_column) = match (options.path, &options.path_column) {
-            (Some(path), None) => (path, None),
-            (None, Some(column)) => ("$".to_owned(), Some(plan.column(column)?)),
-            _ => return Err(Error::option("path", "give either `path` or `path_column`")),
-        };
+        if options.path.is_some() == options.path_column.is_some() {
+            return Err(Error::option("path", "give either `path` or `path_column`"));
+        }
+        let path_column = options.path_column.as_ref().map(|name| plan.column(name)).transpose()?;
+        // With `path_column`, any valid path will do until the first row brings its own.
+        let path_text = options.path.unwrap_or_else(|| "$".to_owned());
         let source = options.column.as_deref().unwrap_or("json");
         let output = options.output.as_deref().unwrap_or("jsonElement");
         let column = if options.lenient == Some(false) {
@@ -63,6 +67,7 @@ impl Step for Tokenize {
         } else {
             plan.lenient_document(source)
         }?;
+        // An output of the source's name takes its place among the columns.
         let kept = options.keep_source || plan.field(source)?.name() == output;
         let columns = if kept { Columns::input() } else { Columns::input().without(source) };
         let conversion = Conversion::declared(options.r#type, options.format.as_deref(), options.truncate)?
@@ -70,7 +75,8 @@ impl Step for Tokenize {
         Ok(Tokenize {
             column,
             path_column,
-            path: (path.clone(), parse_path(&path)?),
+            path: parse_path(&path_text)?,
+            path_text,
             elements: [Segment::wildcard()],
             drops_missing: options.fail_on_missing_attribute.unwrap_or(true),
             port: plan.port("output", columns.with(output, conversion))?,
@@ -80,15 +86,15 @@ impl Step for Tokenize {
     fn row(&mut self, row: &Row, out: &mut Output) -> Result<()> {
         let document = row.document(self.column)?;
         if let Some(text) = self.path_column.map(|column| row.get(column).text().unwrap_or_default())
-            && text != self.path.0
+            && text != self.path_text
         {
             if text.is_empty() {
                 return Err(Error::reject(Code::INVALID_PATH, "the row's path is null or empty"));
             }
-            let path = parse_path(&text).map_err(|error| Error::reject(Code::INVALID_PATH, error))?;
-            self.path = (text.into_owned(), path);
+            self.path = parse_path(&text).map_err(|error| Error::reject(Code::INVALID_PATH, error))?;
+            self.path_text = text.into_owned();
         }
-        let path = &self.path.1;
+        let path = &self.path;
         let emit = |found: Document, out: &mut Output| {
             let written = match path.ending() {
                 Ending::Value => out.emit(self.port, (found,)),

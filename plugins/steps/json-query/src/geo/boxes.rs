@@ -5,10 +5,11 @@ use std::ops::RangeInclusive;
 /// Least x and y, then greatest x and y.
 pub type Bounds = [f64; 4];
 
+/// Trying this many boxes one by one is quicker than going down another level.
 const LEAF_ITEMS: usize = 8;
 
-pub fn union([a, b, c, d]: Bounds, [e, f, g, h]: Bounds) -> Bounds {
-    [a.min(e), b.min(f), c.max(g), d.max(h)]
+pub fn union(one: Bounds, other: Bounds) -> Bounds {
+    [one[0].min(other[0]), one[1].min(other[1]), one[2].max(other[2]), one[3].max(other[3])]
 }
 
 pub struct BoxTree {
@@ -33,6 +34,7 @@ impl BoxTree {
     fn over(mut children: Vec<BoxTree>, depth: usize) -> BoxTree {
         if children.len() > LEAF_ITEMS {
             let middle = children.len() / 2;
+            // Each level splits by the next of a box's four sides.
             let side = depth % 4;
             children.select_nth_unstable_by(middle, |a, b| a.bounds[side].total_cmp(&b.bounds[side]));
             let upper = children.split_off(middle);

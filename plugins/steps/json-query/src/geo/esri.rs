@@ -4,7 +4,7 @@
 use jsonmill_sdk::prelude::*;
 
 use super::grid::Grid;
-use super::position::{Position, is_empty, list, placed};
+use super::position::{Position, is_absent, json_array, placed_on_grid};
 use super::{Collection, malformed, rings};
 
 /// The members of Esri geometries. One of the first [`MARKS`] says that an object is one.
@@ -33,7 +33,7 @@ pub const MEMBERS: [&str; 20] = [
 pub const MARKS: usize = 7;
 
 fn line(positions: &[Position]) -> String {
-    list(positions.iter().map(|position| position.to_json()))
+    json_array(positions.iter().map(|position| position.to_json()))
 }
 
 fn geometry(kind: &str, coordinates: &str) -> Option<String> {
@@ -44,7 +44,7 @@ fn one_or_many(kind: &str, parts: Vec<String>) -> Option<String> {
     match &parts[..] {
         [] => None,
         [only] => geometry(kind, only),
-        _ => geometry(&format!("Multi{kind}"), &list(parts)),
+        _ => geometry(&format!("Multi{kind}"), &json_array(parts)),
     }
 }
 
@@ -58,13 +58,16 @@ fn each<'a, T>(array: Node<'a>, read: impl Fn(Node<'a>) -> Result<T>) -> Result<
 
 /// `None` for an empty shape, and with a warning for a curve.
 pub fn to_geojson<'a>(shape: Node<'a>, within: Collection, out: &mut Output) -> Result<Option<String>> {
-    let member = |name| shape.get(name).filter(|value| !is_empty(*value));
+    let member = |name| shape.get(name).filter(|value| !is_absent(*value));
     let flag = |name, inherited| member(name).and_then(Node::as_bool).unwrap_or(inherited);
     let third_is_m = flag("hasM", within.has_m) && !flag("hasZ", within.has_z);
-    let position =
-        |array: Node<'a>| Position::new(array.at(0), array.at(1), array.at(2).filter(|_| !third_is_m));
+    // GeoJSON has no place for a measure, and would take it for a height.
+    let position = |array: Node<'a>| {
+        let z = if third_is_m { None } else { array.at(2) };
+        Position::new(array.at(0), array.at(1), z)
+    };
     let grid = within.grid;
-    let positions = |array| placed(each(array, position)?, grid);
+    let positions = |array| placed_on_grid(each(array, position)?, grid);
     let lines = |array| {
         each(array, positions).map(|lines| Vec::from_iter(lines.into_iter().filter(|line| !line.is_empty())))
     };
@@ -75,7 +78,7 @@ pub fn to_geojson<'a>(shape: Node<'a>, within: Collection, out: &mut Output) -> 
         Ok(geometry("Point", &Position::new(Some(x), member("y"), member("z"))?.on(grid)?.to_json()))
     } else if let Some(points) = member("points") {
         let points = positions(points)?;
-        Ok(geometry("MultiPoint", &line(&points)).filter(|_| !points.is_empty()))
+        Ok(if points.is_empty() { None } else { geometry("MultiPoint", &line(&points)) })
     } else if let Some(paths) = member("paths") {
         let paths = lines(paths)?;
         if paths.iter().any(|path| path.len() < 2) {
@@ -86,7 +89,7 @@ pub fn to_geojson<'a>(shape: Node<'a>, within: Collection, out: &mut Output) -> 
         let polygons = rings::to_polygons(lines(rings)?)?;
         Ok(one_or_many(
             "Polygon",
-            polygons.iter().map(|rings| list(rings.iter().map(|ring| line(ring)))).collect(),
+            polygons.iter().map(|rings| json_array(rings.iter().map(|ring| line(ring)))).collect(),
         ))
     } else if member("xmin").is_some() {
         // A grid whose rows count downwards turns the envelope over.
@@ -97,8 +100,9 @@ pub fn to_geojson<'a>(shape: Node<'a>, within: Collection, out: &mut Output) -> 
             .iter()
             .map(|(x, y)| Position::new(member(x), member(y), None)?.on(grid))
             .collect::<Result<Vec<_>>>()?;
-        Ok(geometry("Polygon", &list([line(&ring)])))
+        Ok(geometry("Polygon", &json_array([line(&ring)])))
     } else if shape.children().all(|member| member.name().is_some_and(|name| MEMBERS.contains(&&*name))) {
+        // An empty shape, such as `{"x": null}`.
         Ok(None)
     } else {
         Err(malformed("it has none of `x`, `points`, `paths`, `rings` and `xmin`"))

@@ -15,7 +15,7 @@ use jsonmill_sdk::prelude::*;
 use crate::options::Format;
 
 #[derive(Clone)]
-pub struct Reader {
+pub struct FeatureReader {
     pub format: Format,
     pub allow_projected: bool,
 }
@@ -41,16 +41,17 @@ fn malformed(problem: &str) -> Error {
     Error::reject(Code::BAD_VALUE, format!("malformed Esri geometry: {problem}"))
 }
 
-fn small<'a>(object: Document<'a>, name: &str) -> Result<Option<Node<'a>>> {
+/// `None` also if it is null, or too large to be the flag or name that is looked for.
+fn member_in_memory<'a>(object: Document<'a>, name: &str) -> Result<Option<Node<'a>>> {
     Ok(object.get(name)?.and_then(Document::in_memory).filter(|value| value.kind() != Kind::Null))
 }
 
-/// A member that decides what the coordinates mean: it is loaded even from a document larger than memory.
-fn loaded<'a>(object: Document<'a>, name: &str) -> Result<Option<Node<'a>>> {
+/// A member that decides what the coordinates mean: it is loaded_member even from a document larger than memory.
+fn loaded_member<'a>(object: Document<'a>, name: &str) -> Result<Option<Node<'a>>> {
     object.get(name)?.filter(|value| value.kind() != Kind::Null).map(Document::node).transpose()
 }
 
-fn object<'a>(feature: Node<'a>, name: &str) -> Result<Option<Node<'a>>> {
+fn object_member<'a>(feature: Node<'a>, name: &str) -> Result<Option<Node<'a>>> {
     match feature.get(name).filter(|value| value.kind() != Kind::Null) {
         Some(value) if value.kind() != Kind::Object => {
             Err(Error::reject(Code::BAD_STRUCTURE, format!("`{name}` must be an object or null")))
@@ -60,10 +61,10 @@ fn object<'a>(feature: Node<'a>, name: &str) -> Result<Option<Node<'a>>> {
 }
 
 fn geojson_type(object: Document<'_>) -> Result<Cow<'_, str>> {
-    Ok(small(object, "type")?.and_then(Node::as_str).unwrap_or_default())
+    Ok(member_in_memory(object, "type")?.and_then(Node::as_str).unwrap_or_default())
 }
 
-impl Reader {
+impl FeatureReader {
     /// The array of features, if `found` is a collection.
     pub fn collection<'a>(
         &self,
@@ -77,17 +78,22 @@ impl Reader {
             return Ok(None);
         };
         self.check_reference(found)?;
-        let flag = |name| Ok::<_, Error>(small(found, name)?.and_then(Node::as_bool) == Some(true));
+        let flag =
+            |name| Ok::<_, Error>(member_in_memory(found, name)?.and_then(Node::as_bool) == Some(true));
         // ArcGIS puts it under `properties` when it writes GeoJSON.
         let in_properties = match found.get("properties")? {
-            Some(properties) => small(properties, "exceededTransferLimit")?.and_then(Node::as_bool),
+            Some(properties) => {
+                member_in_memory(properties, "exceededTransferLimit")?.and_then(Node::as_bool)
+            }
             None => None,
         };
         if flag("exceededTransferLimit")? || in_properties == Some(true) {
             out.warn("the server set `exceededTransferLimit`: more features exist than this page holds");
         }
-        let transform = loaded(found, "transform")?.filter(|_| self.format == Format::EsriJson);
-        let grid = transform.map(Grid::read).transpose()?;
+        let grid = match loaded_member(found, "transform")? {
+            Some(transform) if self.format == Format::EsriJson => Some(Grid::read(transform)?),
+            _ => None,
+        };
         Ok(Some((features, Collection { has_z: flag("hasZ")?, has_m: flag("hasM")?, grid })))
     }
 
@@ -98,11 +104,11 @@ impl Reader {
         within: Collection,
         out: &mut Output,
     ) -> Result<Option<Feature<'a>>> {
-        let (feature, name) = match self.format {
-            Format::EsriJson => (self.esri_feature(found, within, out)?, "EsriJSON"),
-            _ => (self.geojson_feature(found)?, "GeoJSON"),
-        };
+        let is_esri = self.format == Format::EsriJson;
+        let feature =
+            if is_esri { self.esri_feature(found, within, out)? } else { self.geojson_feature(found)? };
         if feature.is_none() {
+            let name = if is_esri { "EsriJSON" } else { "GeoJSON" };
             out.warn(&format!(
                 "a match is no {name} feature, collection or geometry, and goes on as plain JSON"
             ));
@@ -113,13 +119,13 @@ impl Reader {
     fn geojson_feature<'a>(&self, found: Document<'a>) -> Result<Option<Feature<'a>>> {
         let feature = if geojson_type(found)? == "Feature" {
             let feature = found.node()?;
-            let geometry = object(feature, "geometry")?;
+            let geometry = object_member(feature, "geometry")?;
             if let Some(geometry) = geometry {
                 shape::check(geometry)?;
                 self.check_reference(geometry.into())?;
             }
             let id = feature.get("id");
-            let properties = object(feature, "properties")?;
+            let properties = object_member(feature, "properties")?;
             let defined = &["type", "id", "geometry", "properties", "bbox"];
             Feature { geometry: geometry.map(Node::compact), id, properties, defined }
         } else if shape::is_geometry_type(&geojson_type(found)?) {
@@ -129,7 +135,8 @@ impl Reader {
         } else {
             return Ok(None);
         };
-        self.check_reference(found).map(|()| Some(feature))
+        self.check_reference(found)?;
+        Ok(Some(feature))
     }
 
     fn esri_feature<'a>(
@@ -141,14 +148,16 @@ impl Reader {
         let has_any = |names: &[&str]| {
             names.iter().try_fold(false, |any, name| Ok::<_, Error>(any || found.get(name)?.is_some()))
         };
-        let (shape, properties, defined): (_, _, &[&str]) = if has_any(&["attributes", "geometry"])? {
-            (
-                object(found.node()?, "geometry")?,
-                object(found.node()?, "attributes")?,
-                &["attributes", "geometry"],
-            )
+        let shape;
+        let mut properties = None;
+        let defined: &[&str] = if has_any(&["attributes", "geometry"])? {
+            shape = object_member(found.node()?, "geometry")?;
+            properties = object_member(found.node()?, "attributes")?;
+            &["attributes", "geometry"]
         } else if has_any(&esri::MEMBERS[..esri::MARKS])? {
-            (Some(found.node()?), None, &esri::MEMBERS)
+            // A bare geometry, which is a feature without attributes.
+            shape = Some(found.node()?);
+            &esri::MEMBERS
         } else {
             return Ok(None);
         };
@@ -168,12 +177,17 @@ impl Reader {
     /// Refuses Esri's `spatialReference`, or the `crs` of GeoJSON before RFC 7946, unless it is WGS 84.
     fn check_reference(&self, owner: Document) -> Result<()> {
         let is_esri = self.format == Format::EsriJson;
-        let stated = loaded(owner, if is_esri { "spatialReference" } else { "crs" })?;
-        let Some(reference) = stated.filter(|_| !self.allow_projected) else { return Ok(()) };
-        let names = match is_esri {
-            _ if !reference.kind().is_container() => vec![Some(reference)],
-            true => ["wkid", "latestWkid", "wkt", "wkt2"].map(|name| reference.get(name)).into(),
-            false => ["name", "code", "href"].map(|name| reference.get("properties")?.get(name)).into(),
+        let stated = loaded_member(owner, if is_esri { "spatialReference" } else { "crs" })?;
+        let Some(reference) = stated else { return Ok(()) };
+        if self.allow_projected {
+            return Ok(());
+        }
+        let names = if !reference.kind().is_container() {
+            vec![Some(reference)]
+        } else if is_esri {
+            ["wkid", "latestWkid", "wkt", "wkt2"].map(|name| reference.get(name)).into()
+        } else {
+            ["name", "code", "href"].map(|name| reference.get("properties")?.get(name)).into()
         };
         let names: Vec<_> = names.into_iter().flatten().filter(|name| name.kind() != Kind::Null).collect();
         match names.first() {
@@ -189,6 +203,7 @@ impl Reader {
     }
 }
 
+/// By its code, by a URN or URL that ends in that, or by the start of its well-known text.
 fn is_wgs84(name: &Node) -> bool {
     const WELL_KNOWN_TEXTS: [&str; 3] = ["GEOGCRS[\"WGS 84", "GEODCRS[\"WGS 84", "GEOGCRS[\"GCS_WGS_1984\""];
     let text = name.as_str().unwrap_or(name.source().into());

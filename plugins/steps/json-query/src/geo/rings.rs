@@ -18,6 +18,7 @@ struct Ring<'a> {
     /// Twice the area; positive when counter-clockwise.
     area: f64,
     bounds: Bounds,
+    /// Made when the ring is first asked whether it holds a point.
     edges: OnceCell<BoxTree>,
 }
 
@@ -28,6 +29,7 @@ impl<'a> Ring<'a> {
         if (first.x, first.y) != (last.x, last.y) {
             points.push(first);
         }
+        // Three corners, and the first again.
         if points.len() < 4 {
             return Err(malformed("a ring has fewer than three corners"));
         }
@@ -45,7 +47,7 @@ impl<'a> Ring<'a> {
         })
     }
 
-    /// `None` on the boundary.
+    /// Counts the edges that a ray to the right crosses: an odd number from inside. `None` on the boundary.
     fn encloses(&self, point: Position) -> Option<bool> {
         let edges = self.edges.get_or_init(|| {
             BoxTree::new(self.points.windows(2).map(|edge| union(corner(&edge[0]), corner(&edge[1]))))
@@ -59,11 +61,16 @@ impl<'a> Ring<'a> {
             let side = turn(a, b, point);
             let between = (a.x - point.x) * (b.x - point.x) <= 0.0;
             let crosses = (a.y > point.y) != (b.y > point.y) && (side > 0.0) == (b.y > a.y);
-            inside = inside.filter(|_| side != 0.0 || !between).map(|inside| inside != crosses);
+            if side == 0.0 && between {
+                inside = None;
+            } else if let Some(inside) = &mut inside {
+                *inside ^= crosses;
+            }
         });
         inside
     }
 
+    /// Its points in that direction.
     fn wound(mut self, counter_clockwise: bool) -> Points<'a> {
         if self.area != 0.0 && (self.area > 0.0) != counter_clockwise {
             self.points.reverse();
@@ -92,6 +99,7 @@ fn find_shells(rings: &[Ring]) -> Vec<Option<usize>> {
     });
     let tree = BoxTree::new(by_size.iter().map(|&ring| rings[ring].bounds));
     let mut shells: Vec<Option<usize>> = vec![None; rings.len()];
+    // From the largest down, so that it is known by then whether the ring around one is a hole itself.
     for (rank, &number) in by_size.iter().enumerate().rev() {
         let ring = &rings[number];
         let smallest = Cell::new(usize::MAX);

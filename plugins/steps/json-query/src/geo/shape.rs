@@ -17,13 +17,16 @@ pub fn is_geometry_type(name: &str) -> bool {
     name == COLLECTION || DEPTHS.iter().any(|(known, _)| *known == name)
 }
 
+/// Whether the value is positions, with `depth` arrays around each.
 fn nests(value: Node, depth: usize) -> bool {
+    if value.kind() != Kind::Array {
+        return false;
+    }
     let mut inside = value.children();
-    value.kind() == Kind::Array
-        && match depth {
-            0 => inside.len() >= 2 && inside.enumerate().all(|(axis, one)| is_coordinate(axis, one)),
-            _ => inside.all(|inner| nests(inner, depth - 1)),
-        }
+    if depth > 0 {
+        return inside.all(|inner| nests(inner, depth - 1));
+    }
+    inside.len() >= 2 && inside.enumerate().all(|(axis, one)| is_coordinate(axis, one))
 }
 
 /// Writers leave null for a height or a measure that they lack.

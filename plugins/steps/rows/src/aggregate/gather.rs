@@ -17,7 +17,9 @@ use super::groups::{GroupId, Groups};
 use super::spilled::Spilled;
 use super::waiting::{Operands, RowId, Waiting};
 
+/// Enough that threads seldom want the same one at once.
 const SHARDS: usize = 32;
+/// What a clone keeps to itself at most: about what its core's cache holds.
 const OWN_GROUPS: usize = 2048;
 const OWN_BYTES: usize = 1 << 20;
 
@@ -54,6 +56,7 @@ pub enum Gathered {
 }
 
 fn shard_of(hash: u64) -> usize {
+    // The low half of the hash finds the slot within a shard.
     (hash >> 32) as usize % SHARDS
 }
 
@@ -74,6 +77,7 @@ impl Intake<'_, '_> {
     /// `likely` is a group that may have the row's key.
     #[inline(always)]
     fn enter(&self, groups: &mut Groups, Hashed { hash, row }: Hashed, likely: Option<GroupId>) -> GroupId {
+        // An earlier row than the group has seen must become its first, which `Groups::enter` sees to.
         let is_later = |id| groups.position(id) < self.waiting.position(row, self.rows);
         match likely {
             Some(id) if groups.has_key(id, self.waiting.key(row)) && is_later(id) => id,
@@ -110,6 +114,7 @@ impl Intake<'_, '_> {
 
 impl Gatherer {
     pub fn new(totals: Arc<[Total]>, settings: &Settings) -> Gatherer {
+        // Three quarters of the memory are for the shards, and one for the sorter.
         let quarter = settings.memory_bytes / 4;
         Gatherer {
             waiting: Waiting::default(),
@@ -149,6 +154,7 @@ impl Gatherer {
         intake.add(&mut self.own, &mut placed);
         // Clones that began with the same shard would follow each other, and wait at each.
         let first = shard_of(self.hasher.hash_one(rows.position(0)));
+        // First the shards that are free, and then the others, waiting for each.
         for is_patient in [false, true] {
             for number in (first..SHARDS).chain(0..first) {
                 self.empty_queue(number, is_patient, &intake, &mut placed)?;
@@ -207,6 +213,7 @@ impl Gatherer {
         groups.ids().try_for_each(|id| self.spilled.push_group(groups.sighting(id), groups.tallies(id)))
     }
 
+    /// Moves the clone's own groups to the shards.
     fn share_own(&mut self) -> Result<()> {
         self.misses = 0;
         let mut own = std::mem::replace(&mut self.own, Groups::new(self.totals.len()));
@@ -229,6 +236,7 @@ impl Gatherer {
                 self.shards.iter().map(|shard| std::mem::take(&mut *lock(shard))).collect(),
             ));
         }
+        // Any group may have a part in the sorter, so all must meet there.
         (0..SHARDS).try_for_each(|number| self.spill_if_over(number, 0))?;
         Ok(Gathered::Spilled(Box::new(self.spilled)))
     }

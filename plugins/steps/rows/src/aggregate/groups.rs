@@ -45,6 +45,7 @@ impl<'a> Sighting<'a> {
     }
 }
 
+/// As three numbers, which are mostly small.
 #[inline]
 pub fn pack_origin(origin: Origin, out: &mut Vec<u8>) {
     origin.to_bytes().as_chunks().0.iter().for_each(|&word| pack_number(u64::from_le_bytes(word), out));
@@ -68,19 +69,22 @@ pub fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
 pub struct GroupId(u32);
 
 #[derive(Clone, Copy)]
-struct Slot {
+struct HashSlot {
     group: GroupId,
     /// Enough to grow the table without a look at the groups.
     hash: u32,
 }
 
-const VACANT: Slot = Slot { group: GroupId(u32::MAX), hash: 0 };
+const VACANT: HashSlot = HashSlot { group: GroupId(u32::MAX), hash: 0 };
+/// A power of two, as every size of the table is.
+const FEWEST_SLOTS: usize = 16;
+/// What is left of half a cache line. It holds a packed integer or a short code.
 const SHORT_KEY: usize = 16;
 
 /// What a row needs to see of a group, which is half a cache line.
 #[derive(Clone)]
 #[repr(align(32))]
-struct Group {
+struct GroupHead {
     /// The whole key, if it is short.
     short_key: [u8; SHORT_KEY],
     key_length: u32,
@@ -91,7 +95,7 @@ struct Group {
 
 /// The rest of a group's earliest sighting.
 #[derive(Clone)]
-struct Details {
+struct GroupDetails {
     /// Where `texts` has its spelling, and then its key unless that is short.
     start: usize,
     origin: Origin,
@@ -100,13 +104,15 @@ struct Details {
 #[derive(Clone, Default)]
 pub struct Groups {
     /// A power of two of them, at most half taken. A group has the first free one from that of its hash on.
-    slots: Vec<Slot>,
-    groups: Vec<Group>,
-    details: Vec<Details>,
+    slots: Vec<HashSlot>,
+    groups: Vec<GroupHead>,
+    details: Vec<GroupDetails>,
     texts: Vec<u8>,
     /// One for each total of each group.
     tallies: Vec<Tally>,
+    /// How many totals there are.
     width: usize,
+    /// What the tallies hold beside their own size.
     heap_bytes: usize,
 }
 
@@ -125,14 +131,15 @@ impl Groups {
 
     #[inline]
     pub fn bytes(&self) -> usize {
-        let each = size_of::<(Group, Details, [Slot; 3])>() + self.width * size_of::<Tally>();
+        // A group has two to four slots, by how full the table is.
+        let each = size_of::<(GroupHead, GroupDetails, [HashSlot; 3])>() + self.width * size_of::<Tally>();
         self.len() * each + self.texts.len() + self.heap_bytes
     }
 
     #[inline(always)]
     pub fn sighting(&self, id: GroupId) -> Sighting<'_> {
-        let (group, Details { start, origin }) =
-            (&self.groups[id.0 as usize], self.details[id.0 as usize].clone());
+        let group = &self.groups[id.0 as usize];
+        let GroupDetails { start, origin } = self.details[id.0 as usize];
         let spelling = &self.texts[start..][..group.spelling_length as usize];
         Sighting { key: self.key(id), spelling, position: group.position, origin }
     }
@@ -156,6 +163,7 @@ impl Groups {
     fn probe(&self, hash: u64, test: impl Fn(GroupId) -> bool) -> Option<GroupId> {
         let mut at = hash as u32 as usize;
         loop {
+            // A table without slots has none at any index, which ends the search.
             let slot = self.slots.get(at & self.slots.len().wrapping_sub(1))?;
             if slot.group.0 == VACANT.group.0 {
                 return None;
@@ -188,6 +196,7 @@ impl Groups {
         let home = |hash: u64| self.slots.get(hash as u32 as usize & self.slots.len().wrapping_sub(1));
         black_box(hashes.clone().filter_map(home).fold(0, |all, slot| all ^ slot.hash));
         likely.extend(hashes.map(|hash| self.likely(hash)));
+        // A miss fetches the first group, which costs less than a branch that can't be predicted.
         if !self.groups.is_empty() {
             likely.iter().for_each(|id| self.warm_group(id.unwrap_or(GroupId(0))));
         }
@@ -218,7 +227,8 @@ impl Groups {
         let known = self.sighting(id);
         let at = id.0 as usize;
         if seen.position < known.position && seen.spelling == known.spelling {
-            (self.groups[at].position, self.details[at].origin) = (seen.position, seen.origin);
+            self.groups[at].position = seen.position;
+            self.details[at].origin = seen.origin;
         } else if seen.position < known.position {
             (self.groups[at], self.details[at]) = self.store(seen);
         }
@@ -227,23 +237,24 @@ impl Groups {
 
     fn add(&mut self, hash: u64, seen: Sighting<'_>) -> GroupId {
         if self.len() * 2 >= self.slots.len() {
-            let more = vec![VACANT; (self.slots.len() * 2).max(16)];
+            let more = vec![VACANT; (self.slots.len() * 2).max(FEWEST_SLOTS)];
             for slot in std::mem::replace(&mut self.slots, more) {
                 if slot.group.0 != VACANT.group.0 {
                     self.place(slot);
                 }
             }
         }
-        let (id, (group, details)) = (GroupId(self.len() as u32), self.store(seen));
+        let id = GroupId(self.len() as u32);
+        let (group, details) = self.store(seen);
         self.groups.push(group);
         self.details.push(details);
         self.tallies.resize_with(self.tallies.len() + self.width, Tally::default);
-        self.place(Slot { group: id, hash: hash as u32 });
+        self.place(HashSlot { group: id, hash: hash as u32 });
         id
     }
 
     #[inline]
-    fn place(&mut self, slot: Slot) {
+    fn place(&mut self, slot: HashSlot) {
         let mut at = slot.hash as usize;
         let mask = self.slots.len() - 1;
         while self.slots[at & mask].group.0 != VACANT.group.0 {
@@ -253,7 +264,10 @@ impl Groups {
     }
 
     #[inline]
-    fn store(&mut self, Sighting { key, spelling, position, origin }: Sighting<'_>) -> (Group, Details) {
+    fn store(
+        &mut self,
+        Sighting { key, spelling, position, origin }: Sighting<'_>,
+    ) -> (GroupHead, GroupDetails) {
         let start = self.texts.len();
         let mut short_key = [0; SHORT_KEY];
         self.texts.extend_from_slice(spelling);
@@ -263,7 +277,7 @@ impl Groups {
         }
         let key_length = key.len() as u32;
         let spelling_length = spelling.len() as u32;
-        (Group { short_key, key_length, spelling_length, position }, Details { start, origin })
+        (GroupHead { short_key, key_length, spelling_length, position }, GroupDetails { start, origin })
     }
 
     /// For changes that leave its size as it is.

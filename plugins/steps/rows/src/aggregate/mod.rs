@@ -1,3 +1,9 @@
+//! The step `aggregate`.
+//!
+//! A *total* is one call of an aggregate function, and a *tally* its state for one group. Rows collect in `waiting`,
+//! `gather` takes them into the hash tables of `groups` on all threads, and what outgrows memory goes to `spilled`.
+//! At the end `order` puts the groups in the order of their first rows.
+
 mod gather;
 mod groups;
 mod order;
@@ -27,9 +33,13 @@ struct Options {
     columns: IndexMap<String, String>,
 }
 
+/// The groups to write are fetched from memory so many at a time, which still fit the cache.
+const WARM_GROUPS: usize = 256;
+
 #[derive(Clone)]
 struct Aggregate {
     by: Vec<Column>,
+    /// Equal keys may be spelled in several ways, as `1.0` and `1` are.
     has_spellings: bool,
     /// The totals whose operands are not plain.
     computed: Vec<usize>,
@@ -44,13 +54,13 @@ struct Results {
     evaluator: Evaluator,
     keys: Vec<Local>,
     totals: Arc<[Total]>,
-    columns: Vec<Computed>,
+    columns: Vec<GroupColumn>,
     /// Each column is one total, so nothing is left to evaluate.
     are_bare: bool,
 }
 
 #[derive(Clone)]
-struct Computed {
+struct GroupColumn {
     name: String,
     expression: Expression,
     /// Which of the totals it calls.
@@ -81,12 +91,17 @@ impl Step for Aggregate {
             let expression = compiler.compile_for_group(&source, plan)?;
             layout = layout.with(&name, expression.conversion());
             let local = compiler.define_for_group(&name, &expression.conversion());
-            columns.push(Computed { name, expression, totals: first_total..compiler.totals().len(), local });
+            columns.push(GroupColumn {
+                name,
+                expression,
+                totals: first_total..compiler.totals().len(),
+                local,
+            });
         }
         plan.hold_groups(&fields);
         plan.in_parallel();
         let totals: Arc<[Total]> = compiler.totals().into();
-        let is_bare = |column: &Computed| matches!(&totals[column.totals.clone()], [total] if total.is_all_of(&column.expression));
+        let is_bare = |column: &GroupColumn| matches!(&totals[column.totals.clone()], [total] if total.is_all_of(&column.expression));
         let are_bare = columns.iter().all(is_bare);
         Ok(Aggregate {
             computed: (0..totals.len()).filter(|&index| totals[index].plain_operand().is_none()).collect(),
@@ -108,6 +123,7 @@ impl Step for Aggregate {
 
     fn rows(&mut self, rows: &Rows, out: &mut Output) -> Result<()> {
         let by = Vec::from_iter(self.by.iter().map(|&column| rows.values(column)));
+        // With only plain operands no row can be rejected, so none needs a call of its own.
         if self.computed.is_empty() {
             for index in 0..rows.count() {
                 self.end_row(index, &by, rows)?;
@@ -129,6 +145,8 @@ impl Step for Aggregate {
         match self.gatherer.take(out.settings()).finish()? {
             Gathered::InMemory(shards) => self.emit_from_memory(&shards, out),
             Gathered::Spilled(spilled) => {
+                // The groups come out by key, and must leave by their first rows. The sorter that they
+                // come from has a part of the memory still.
                 let mut by_position =
                     Sorter::new(Budget::of_bytes(out.settings().memory_bytes / 2, out.settings()));
                 let mut packed = Vec::new();
@@ -145,7 +163,8 @@ impl Step for Aggregate {
                 by_position.drain(|_, mut packed| {
                     let origin = groups::unpack_origin(&mut packed).unwrap_or_default();
                     let mut row = out.held_row(self.port, origin);
-                    row.push_all(Value::unpack_all(packed)).and_then(|()| row.end())
+                    row.push_all(Value::unpack_all(packed))?;
+                    row.end()
                 })
             }
         }
@@ -175,6 +194,7 @@ impl Aggregate {
     }
 
     fn emit_from_memory(&mut self, shards: &[Groups], out: &mut Output) -> Result<()> {
+        // Totals over all rows give a row also for no input, as in SQL.
         if self.by.is_empty() && shards.iter().all(|shard| shard.len() == 0) {
             let seen = Sighting { key: &[], spelling: &[], position: 0, origin: Origin::default() };
             let tallies = vec![Tally::default(); self.results.totals.len()];
@@ -183,7 +203,7 @@ impl Aggregate {
         let parts = order::parts(shards);
         out.in_parts(parts.len() as u64, |part, out| {
             let mut results = self.results.clone();
-            for run in parts[part as usize].sorted().chunks(256) {
+            for run in parts[part as usize].sorted().chunks(WARM_GROUPS) {
                 let groups = || run.iter().map(|place| place.within(shards));
                 groups().for_each(|(shard, id)| shard.warm_whole(id));
                 for (shard, id) in groups() {
@@ -249,7 +269,7 @@ impl Results {
 }
 
 #[cold]
-fn failure(column: &Computed, seen: Sighting<'_>, error: Error) -> Error {
+fn failure(column: &GroupColumn, seen: Sighting<'_>, error: Error) -> Error {
     let key: Vec<_> = seen.values().map(|value| value.text().unwrap_or("null".into())).collect();
     let group = if key.is_empty() {
         String::new()

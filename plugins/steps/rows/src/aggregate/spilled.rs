@@ -8,6 +8,7 @@ use jsonmill_sorting::damaged_file;
 
 use super::groups::{Sighting, take};
 
+/// When the recent operands take this much, they are forgotten. Repeats are then spilled, and dropped later.
 const RECENT_BYTES: usize = 1 << 20;
 
 /// What the sorter holds. Its keys are a group's key and a tag, so that a group's records come out together.
@@ -28,8 +29,13 @@ const OPERAND: u8 = 1;
 
 impl Spilled {
     pub fn new(budget: Budget) -> Spilled {
-        let (recent, key, value) = Default::default();
-        Spilled { sorter: Sorter::new(budget), recent, recent_bytes: 0, key, value }
+        Spilled {
+            sorter: Sorter::new(budget),
+            recent: HashSet::default(),
+            recent_bytes: 0,
+            key: Vec::new(),
+            value: Vec::new(),
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -50,19 +56,22 @@ impl Spilled {
 
     pub fn push_group(&mut self, seen: Sighting<'_>, tallies: &[Tally]) -> Result<()> {
         self.start(seen.key, TALLIES);
+        // The key is in the record's own key already.
         Sighting { key: &[], ..seen }.pack(&mut self.value);
         tallies.iter().for_each(|tally| tally.pack(&mut self.value));
         self.sorter.push(&self.key, &self.value)
     }
 
     pub fn push_operand(&mut self, seen: Sighting<'_>, total: usize, operand: Value<'_>) -> Result<()> {
+        // About what the set and the allocator take for an entry, beside its key.
         const ENTRY_BYTES: usize = 48;
         self.start(seen.key, OPERAND);
         self.key.extend_from_slice(&(total as u32).to_be_bytes());
         operand.write_key(&mut self.key);
         if self.recent.contains(&self.key[..]) {
             return Ok(());
-        } else if self.recent_bytes > RECENT_BYTES {
+        }
+        if self.recent_bytes > RECENT_BYTES {
             self.recent.clear();
             self.recent_bytes = 0;
         }
@@ -80,11 +89,13 @@ impl Spilled {
         totals: &[Total],
         mut each: impl FnMut(Sighting<'_>, &[Tally]) -> Result<()>,
     ) -> Result<()> {
-        let mut group = Joined { tallies: vec![Tally::default(); totals.len()], ..Joined::default() };
+        let mut group =
+            MergedGroup { tallies: vec![Tally::default(); totals.len()], ..MergedGroup::default() };
         self.sorter.drain(|key, mut value| {
             if take(&mut value) == Some([OPERAND]) {
                 return group.add_operand(key, value, totals).ok_or_else(damaged_file);
             }
+            // Without its tag.
             let key = &key[..key.len() - 1];
             if key != group.key {
                 group.hand_over(&mut each)?;
@@ -98,15 +109,16 @@ impl Spilled {
 
 /// The group whose records are coming out of the sorter.
 #[derive(Default)]
-struct Joined {
+struct MergedGroup {
     key: Vec<u8>,
     spelling: Vec<u8>,
+    /// The position and origin of its earliest row. `None` between groups.
     first: Option<(u64, Origin)>,
     tallies: Vec<Tally>,
     latest_operand: Vec<u8>,
 }
 
-impl Joined {
+impl MergedGroup {
     fn add_tallies(&mut self, mut record: &[u8], totals: &[Total]) -> Option<()> {
         let seen = Sighting::unpack(&mut record)?;
         if self.first.is_none_or(|(position, _)| seen.position < position) {

@@ -16,8 +16,9 @@ pub struct Waiting {
     packed: Vec<u8>,
     /// For each row: where each of its computed operands starts, or [`NO_OPERAND`].
     operands: Vec<usize>,
-    /// How far the last whole row has filled `packed` and `operands`.
-    whole: (usize, usize),
+    /// How far the last whole row has filled `packed`, and `operands`.
+    whole_bytes: usize,
+    whole_operands: usize,
 }
 
 const NO_OPERAND: usize = usize::MAX;
@@ -67,9 +68,8 @@ impl<'a> Operands<'a> {
 impl Waiting {
     /// Drops what a rejected row has left.
     pub fn start_operands(&mut self) {
-        let (bytes, operands) = self.whole;
-        self.packed.truncate(bytes);
-        self.operands.truncate(operands);
+        self.packed.truncate(self.whole_bytes);
+        self.operands.truncate(self.whole_operands);
     }
 
     #[inline(always)]
@@ -94,7 +94,8 @@ impl Waiting {
         let end = self.packed.len();
         let spelling = if has_spellings { values } else { end };
         self.rows.push(WaitingRow { key, spelling, end, index });
-        self.whole = (end, self.operands.len());
+        self.whole_bytes = end;
+        self.whole_operands = self.operands.len();
     }
 
     #[inline]
@@ -143,7 +144,9 @@ impl Waiting {
         self.rows.clear();
         self.operands.clear();
         self.packed.clear();
+        // One large row must not keep its memory for the rest of the run.
         self.packed.shrink_to(2 * MOST_BYTES);
-        self.whole = (0, 0);
+        self.whole_bytes = 0;
+        self.whole_operands = 0;
     }
 }

@@ -57,7 +57,8 @@ impl Change {
             }
             if matches.is_empty() {
                 return Ok(false);
-            } else if let Action::Rename(name) = &self.action {
+            }
+            if let Action::Rename(name) = &self.action {
                 check_renaming(&matches, name)?;
             }
             for node in matches {
@@ -76,6 +77,7 @@ impl Change {
         Ok(true)
     }
 
+    /// The new value, for the old one if there is one.
     fn compute<'a>(
         &self,
         expression: &'a Expression,
@@ -90,6 +92,7 @@ impl Change {
         scope.evaluate(expression)
     }
 
+    /// Follows `names` from `node`, through each occurrence of a repeated key, and makes what is missing.
     fn create<'a>(
         &self,
         node: Node<'_>,
@@ -121,6 +124,7 @@ impl Change {
 
 /// Occurrences of one repeated key may all take the name; members of different keys may not.
 fn check_renaming(matches: &[Node<'_>], name: &str) -> Result<()> {
+    // The old name of a renamed member, by where its object starts.
     let mut renamed = HashMap::default();
     for node in matches {
         let (Some(old), Some(object)) = (node.name(), node.parent()) else {

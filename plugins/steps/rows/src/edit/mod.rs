@@ -1,3 +1,5 @@
+//! The step `edit`. Each change copies the document's text around what it replaces, and the next scans the result.
+
 mod change;
 mod splice;
 
@@ -19,11 +21,11 @@ struct Options {
     /// The column that holds the document. Default: `json`.
     column: Option<String>,
     /// The changes, in order.
-    edits: Vec<Item>,
+    edits: Vec<EditItem>,
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Item {
+struct EditItem {
     /// A JSONPath to what changes.
     path: String,
     /// An expression for the new value, in which `value` is the old one.
@@ -42,6 +44,7 @@ struct Edit {
     changes: Vec<Change>,
     /// For each change, whether any clone found a match.
     has_matched: Arc<[AtomicBool]>,
+    /// Without a document, no path is to blame for matching nothing.
     has_rows: Arc<AtomicBool>,
     evaluator: Evaluator,
     scanner: Scanner,
@@ -51,16 +54,24 @@ struct Edit {
     port: Port,
 }
 
-impl Item {
+impl EditItem {
     fn plan(self, matched: Local, compiler: &mut Compiler, plan: &mut Plan) -> Result<Change> {
         let path = parse_path(&self.path)?;
         let wrong = |problem: &str| Error::fail(problem).about(&self.path);
         if path.ending() != Ending::Value {
             return Err(wrong("an edit's path must lead to values, without `~` or `.length()`"));
         }
-        let action = match (&self.set, self.delete == Some(true), self.rename, self.create == Some(true)) {
-            (Some(source), false, None, false) => Action::Set(compiler.compile(source, plan)?),
-            (Some(source), false, None, true) => {
+        let deletes = self.delete == Some(true);
+        let creates = self.create == Some(true);
+        if creates && self.set.is_none() {
+            return Err(wrong("`create` goes with `set`"));
+        }
+        let actions = [self.set.is_some(), deletes, self.rename.is_some()];
+        if actions.into_iter().filter(|&is_given| is_given).count() != 1 {
+            return Err(wrong("an edit needs one of `set`, `delete = true` and `rename`"));
+        }
+        let action = match &self.set {
+            Some(source) if creates => {
                 let names = path.segments().iter().map(|segment| segment.as_name().map(str::to_owned));
                 let names: Vec<_> = names
                     .collect::<Option<_>>()
@@ -70,13 +81,11 @@ impl Item {
                 }
                 Action::Create(compiler.compile(source, plan)?, names)
             }
-            (None, .., true) => return Err(wrong("`create` goes with `set`")),
-            (None, true, None, _) | (None, false, Some(_), _) if path.segments().is_empty() => {
+            Some(source) => Action::Set(compiler.compile(source, plan)?),
+            None if path.segments().is_empty() => {
                 return Err(wrong("the document itself can't be deleted or renamed"));
             }
-            (None, true, None, _) => Action::Delete,
-            (None, false, Some(name), _) => Action::Rename(name),
-            _ => return Err(wrong("an edit needs one of `set`, `delete = true` and `rename`")),
+            None => self.rename.map_or(Action::Delete, Action::Rename),
         };
         Ok(Change { label: self.path, path, action, matched })
     }
@@ -126,6 +135,7 @@ impl Step for Edit {
         };
         raise(&self.has_rows);
         let mut scope = self.evaluator.enter(row)?;
+        // A change works on offsets into compact text that starts with the document. Other text is copied first.
         let mut is_original = original.is_compact() && original.span().start == 0;
         if !is_original {
             self.current.clear();
@@ -135,11 +145,11 @@ impl Step for Edit {
             let root =
                 if is_original { original } else { self.scanner.scan(&self.current).map_err(Error::fail)? };
             let applied = change.apply(root, &mut scope, out.settings(), &mut self.next);
-            if applied
-                .inspect_err(|_| raise(has_matched))
-                .map_err(|error| error.context(format!("`{}`", change.label)))?
-            {
+            // An error comes from a match too.
+            if !matches!(applied, Ok(false)) {
                 raise(has_matched);
+            }
+            if applied.map_err(|error| error.context(format!("`{}`", change.label)))? {
                 std::mem::swap(&mut self.current, &mut self.next);
                 is_original = false;
             }

@@ -8,6 +8,7 @@ use jsonmill_sdk::prelude::*;
 /// A copy of a text with some ranges replaced, which must come in order.
 pub struct Splice<'a> {
     source: &'a str,
+    /// How much of `source` has been copied or left out.
     copied: usize,
     out: &'a mut String,
 }
@@ -15,6 +16,7 @@ pub struct Splice<'a> {
 /// Where a value starts, with its key if it is a member.
 fn start_of(node: Node<'_>) -> usize {
     match node.key() {
+        // The 1 is the colon.
         Some(Key::Name(quoted)) => node.span().start - quoted.len() - 1,
         _ => node.span().start,
     }
