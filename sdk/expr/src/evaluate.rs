@@ -15,7 +15,7 @@ use crate::types::{compare, convert};
 
 /// A JSON column, and the paths that expressions follow in it.
 #[derive(Clone)]
-pub(crate) struct Source {
+pub(crate) struct DocumentSource {
     pub name: String,
     pub column: DocumentColumn,
     pub extractor: Extractor,
@@ -23,7 +23,7 @@ pub(crate) struct Source {
 
 /// What a step's expressions share. Each clone of the step has its own.
 pub struct Evaluator {
-    pub(crate) sources: Vec<Source>,
+    pub(crate) sources: Vec<DocumentSource>,
     /// For each local, whether an expression names it.
     used: Vec<bool>,
     /// Never locked: the mutex only makes the step `Sync`.
@@ -74,7 +74,7 @@ pub(crate) fn by_fields(result: Result<Value<'_>>) -> Result<Value<'_>> {
 }
 
 impl Evaluator {
-    pub(crate) fn new(sources: Vec<Source>, used: Vec<bool>) -> Evaluator {
+    pub(crate) fn new(sources: Vec<DocumentSource>, used: Vec<bool>) -> Evaluator {
         Evaluator { sources, used, workspace: Mutex::default() }
     }
 
@@ -103,7 +103,7 @@ impl Evaluator {
 }
 
 #[inline]
-fn extract<'a>(sources: &[Source], row: &Row<'a>, places: &mut [Extracted<'a>]) -> Result<()> {
+fn extract<'a>(sources: &[DocumentSource], row: &Row<'a>, places: &mut [Extracted<'a>]) -> Result<()> {
     for (source, place) in sources.iter().zip(places) {
         match row.document(source.column) {
             Ok(document) => source.extractor.extract_into(place, document, document)?,
@@ -187,6 +187,7 @@ impl<'a> Scope<'a> {
     /// As [`set`](Self::set), for a value from the data: the more is read, the more text may be made.
     #[inline]
     pub fn set_input(&mut self, local: Local, value: Value<'_>) {
+        // A number or a date has no text, but counts as about what it would spell.
         const LEAST_BYTES: usize = 16;
         self.workspace.memory.note_read(text_bytes(value) + LEAST_BYTES);
         self.set(local, value);
@@ -274,6 +275,7 @@ impl<'a> Scope<'a> {
         is_strict: bool,
         run: impl FnOnce(&[Value<'a>], &'a Memory) -> Result<Value<'a>>,
     ) -> Result<Value<'a>> {
+        // Nearly all functions take at most three operands, which then need no room in the arena.
         let mut few = [Value::Null; 3];
         let values =
             if operands.len() <= few.len() { &mut few[..operands.len()] } else { self.room(operands.len()) };
@@ -312,6 +314,7 @@ impl<'a> Scope<'a> {
         Ok(member_value(json, keeps_null))
     }
 
+    /// `try(..)`. An error without a code fails the job, and so is passed on.
     fn attempt(&self, operand: &'a Node) -> Result<Value<'a>> {
         match self.operand(operand) {
             Err(error) if error.code().is_some() => Ok(Value::Null),
@@ -319,6 +322,7 @@ impl<'a> Scope<'a> {
         }
     }
 
+    /// One decisive operand settles it, and the rest are not evaluated. Otherwise a null makes it null.
     fn junction(&self, decisive: bool, operands: &'a [Node]) -> Result<Value<'a>> {
         let mut result = Value::Boolean(!decisive);
         for operand in operands {
@@ -363,6 +367,7 @@ impl<'a> Scope<'a> {
         branches: &'a [Branch],
         otherwise: &'a Node,
     ) -> Result<Value<'a>> {
+        // Without a subject, each `when` is a condition: a value to compare with true.
         let wanted = subject.map_or(Ok(Value::Boolean(true)), |subject| self.operand(subject))?;
         for Branch { when, then } in branches {
             let met = self.operand(when)?;
@@ -373,6 +378,7 @@ impl<'a> Scope<'a> {
         self.operand(otherwise)
     }
 
+    /// Rows mostly repeat their settings, so the latest function of each call is kept.
     fn prepare_and_call(
         &self,
         prepare: Prepare,

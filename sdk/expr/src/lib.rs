@@ -3,6 +3,9 @@
 //! A [`Compiler`] checks and types a step's expressions while it is planned. For each row, the
 //! [`Evaluator`] opens a [`Scope`], which visits each JSON column once for all of them.
 //!
+//! Inside, `syntax` parses the text, `compile` types it into the nodes of `tree` by the declarations in `functions`,
+//! and `evaluate` or `by_columns` computes those. `total` has the aggregate functions, and `exact` the arithmetic.
+//!
 //! ```
 //! use jsonmill_expr::{Compiler, Evaluator, Expression};
 //! use jsonmill_sdk::prelude::*;

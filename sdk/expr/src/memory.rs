@@ -8,15 +8,18 @@ use jsonmill_sdk::{Code, Conversion, Error, JsonText, Result, Value};
 
 use crate::Exact;
 
-/// A row may make this much text, and [`GROWTH`] times what it reads.
+/// A row may make this much text, and [`GROWTH`] times what it reads. Without a limit, a few nested calls of
+/// `replace` or `lpad` would take all memory.
 const ALLOWANCE: usize = 32 << 20;
 const GROWTH: usize = 16;
 
+/// An arena that is emptied for each row, and counts what the row reads and makes.
 #[derive(Default)]
 pub struct Memory {
     arena: Bump,
     scratch: RefCell<String>,
     scanner: Cell<Option<Box<Scanner>>>,
+    /// Both in bytes of text.
     read: Cell<usize>,
     made: Cell<usize>,
 }
@@ -34,7 +37,8 @@ impl Memory {
     #[inline]
     pub fn reset(&mut self) {
         self.arena.reset();
-        (self.read, self.made) = Default::default();
+        self.read.set(0);
+        self.made.set(0);
     }
 
     #[inline]
@@ -55,6 +59,7 @@ impl Memory {
         ))
     }
 
+    /// Keeps the text that `write` makes.
     #[inline]
     pub fn try_write(&self, write: impl FnOnce(&mut String) -> Result<()>) -> Result<&str> {
         let mut scratch = self.scratch.borrow_mut();
@@ -87,6 +92,7 @@ impl Memory {
     /// As `exact`, for a scale of at most 18.
     #[inline]
     pub fn short_exact(&self, units: i64, scale: u32) -> Result<Value<'_>> {
+        // Written from the end. It has room for 19 digits, a sign, a point and a leading zero.
         let mut digits = [b'0'; 32];
         let mut rest = units.unsigned_abs();
         let mut start = digits.len();
@@ -97,7 +103,8 @@ impl Memory {
                 digits[start] = b'.';
             }
             start -= 1;
-            (digits[start], rest) = (b'0' + (rest % 10) as u8, rest / 10);
+            digits[start] = b'0' + (rest % 10) as u8;
+            rest /= 10;
         }
         if units < 0 {
             start -= 1;
@@ -153,6 +160,7 @@ impl Memory {
         self.arena.alloc_slice_fill_default(count)
     }
 
+    /// Scans valid JSON. The scanner is taken out meanwhile, so `work` may scan too.
     pub fn scan<T>(&self, json: &str, work: impl FnOnce(Node<'_>) -> Result<T>) -> Result<T> {
         let mut scanner =
             self.scanner.take().unwrap_or_else(|| Box::new(Scanner::new().with_depth(usize::MAX)));

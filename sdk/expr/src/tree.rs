@@ -23,9 +23,11 @@ pub struct Expression {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Local(pub(crate) usize);
 
+/// A function. Its operands have the types of its signature, and what it makes lives in the `Memory`.
 pub type Run = for<'a> fn(&[Value<'a>], &'a Memory) -> Result<Value<'a>>;
-/// `None` if the result is not short.
+/// An operation on two short exact numbers. `None` if the result is not short.
 pub type InWords = fn(Short, Short) -> Option<Short>;
+/// A function with its settings built in.
 pub type Prepared = Arc<dyn for<'a> Fn(&[Value<'a>], &'a Memory) -> Result<Value<'a>> + Send + Sync>;
 /// Makes a function from its settings, such as a pattern and its options.
 pub type Prepare = fn(&[&str]) -> Result<Prepared>;
@@ -38,6 +40,7 @@ pub enum Node {
     Member {
         document: usize,
         slot: Slot,
+        /// A member that is `null` gives JSON's null rather than no value.
         keeps_null: bool,
     },
     /// A path in computed JSON.
@@ -48,6 +51,7 @@ pub enum Node {
     },
     Local(Local),
     Convert(Box<Node>, Conversion),
+    /// Null in place of a rejection.
     Try(Box<Node>),
     /// `or` if `decisive` is true, else `and`.
     Junction {
@@ -55,6 +59,7 @@ pub enum Node {
         operands: Vec<Node>,
     },
     Coalesce(Vec<Node>),
+    /// A value, and the list to find it in.
     In(Box<Node>, Vec<Node>),
     Case {
         subject: Option<Box<Node>>,
@@ -65,7 +70,9 @@ pub enum Node {
     Strict(Run, Vec<Node>),
     /// As `Strict`, for two exact numbers.
     Arithmetic(Run, InWords, Vec<Node>),
+    /// The function sees null operands too.
     Lenient(Run, Vec<Node>),
+    /// As `Strict`, for a function whose settings were known while planning.
     Prepared(Prepared, Vec<Node>),
     /// Its settings come from the row. `site` tells it from the step's other such calls.
     Unprepared {
@@ -82,8 +89,10 @@ pub struct Branch {
     pub then: Node,
 }
 
+/// A value that owns its text.
 #[derive(Clone)]
 pub enum Constant {
+    /// One without text.
     Fixed(Value<'static>),
     String(Box<str>),
     BigNumber(Box<str>),
@@ -216,7 +225,11 @@ impl Expression {
     /// A constant that doesn't convert stays as it is, since a guard may keep it from being needed.
     /// Text that becomes JSON may nest to `depth`.
     pub(crate) fn convert(self, to: Option<Type>, depth: usize) -> Node {
-        let Some(to) = to.filter(|&to| self.gives.is_some_and(|own| own != to)) else { return self.node };
+        let Some(to) = to else { return self.node };
+        // A bare null is of any type already.
+        if self.gives.is_none_or(|own| own == to) {
+            return self.node;
+        }
         let conversion = Conversion::from(to).with_depth(depth);
         if let Some(value) = self.node.as_constant()
             && let Ok(converted) = conversion.apply(value, &mut String::new())

@@ -23,14 +23,20 @@ pub fn is_time(of: Type) -> bool {
 /// The type in which two values meet.
 pub fn common(left: Type, right: Type) -> Option<Type> {
     let either = |wanted| left == wanted || right == wanted;
+    // Text and JSON convert to whatever the other side is.
     let both = |test: fn(Type) -> bool| [left, right].iter().all(|&of| test(of) || is_textual(of));
-    match () {
-        _ if left == right => Some(left),
-        _ if is_textual(left) && is_textual(right) => Some(Type::String),
-        _ if both(is_numeric) => Some(if either(Type::Number) { Type::Number } else { Type::BigNumber }),
-        _ if both(is_time) => Some(if either(Type::Timestamp) { Type::Timestamp } else { Type::Date }),
-        _ if both(|of| of == Type::Boolean) => Some(Type::Boolean),
-        _ => None,
+    if left == right {
+        Some(left)
+    } else if is_textual(left) && is_textual(right) {
+        Some(Type::String)
+    } else if both(is_numeric) {
+        Some(if either(Type::Number) { Type::Number } else { Type::BigNumber })
+    } else if both(is_time) {
+        Some(if either(Type::Timestamp) { Type::Timestamp } else { Type::Date })
+    } else if both(|of| of == Type::Boolean) {
+        Some(Type::Boolean)
+    } else {
+        None
     }
 }
 
@@ -70,6 +76,7 @@ pub fn convert<'a>(value: Value<'a>, conversion: &Conversion, memory: &'a Memory
     memory.convert(conversion, value)
 }
 
+/// Whether the text is a number as JSON spells it, and so needs no respelling.
 fn is_plain_number(text: &str) -> bool {
     let has_leading_zero = matches!(text.trim_start_matches('-').as_bytes(), [b'0', b'0'..=b'9', ..]);
     !has_leading_zero && parse_short(text).is_some()
@@ -85,6 +92,7 @@ pub fn compare(left: Value<'_>, right: Value<'_>) -> Ordering {
         (Value::String(left), Value::String(right)) => left.cmp(right),
         (Value::Date(left), Value::Date(right)) => left.cmp(&right),
         (Value::Boolean(left), Value::Boolean(right)) => left.cmp(&right),
+        // Adding zero makes a negative zero equal to the positive one.
         (Value::Number(left), Value::Number(right)) => (left + 0.0).total_cmp(&(right + 0.0)),
         (Value::BigNumber(left), Value::BigNumber(right)) => compare_digits(left, right),
         _ => key(left).cmp(&key(right)),
@@ -109,6 +117,7 @@ pub fn compare_untyped(left: Value<'_>, right: Value<'_>) -> Ordering {
     };
     let by_value = match (number(left, &left_text), number(right, &right_text)) {
         (Some(left), Some(right)) => left.cmp(&right),
+        // Numbers come before other text.
         (left, right) => left.is_none().cmp(&right.is_none()),
     };
     by_value.then_with(|| left_text.cmp(&right_text))
@@ -116,9 +125,12 @@ pub fn compare_untyped(left: Value<'_>, right: Value<'_>) -> Ordering {
 
 fn compare_digits(left: &str, right: &str) -> Ordering {
     match (parse_short(left), parse_short(right)) {
-        (Some((left, left_scale)), Some((right, right_scale))) => (i128::from(left)
-            * i128::from(10i64.pow(right_scale)))
-        .cmp(&(i128::from(right) * i128::from(10i64.pow(left_scale)))),
+        // Each is scaled by the other's places, which brings both to the same.
+        (Some((left, left_scale)), Some((right, right_scale))) => {
+            let left = i128::from(left) * i128::from(10i64.pow(right_scale));
+            let right = i128::from(right) * i128::from(10i64.pow(left_scale));
+            left.cmp(&right)
+        }
         _ => Decimal::parse(left).cmp(&Decimal::parse(right)),
     }
 }

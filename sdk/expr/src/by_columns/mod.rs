@@ -9,31 +9,32 @@ use std::sync::{Mutex, PoisonError};
 
 use jsonmill_sdk::json::{self, Kind};
 use jsonmill_sdk::{Code, Conversion, Error, Extracted, Output, Port, Result, Row, Rows, Slot, Type, Value};
-use walk::Walk;
+use walk::ColumnWalk;
 
 use crate::Evaluator;
-use crate::evaluate::{Source, member_value, other_member};
+use crate::evaluate::{DocumentSource, member_value, other_member};
 use crate::memory::Memory;
 use crate::tree::{Expression, Local, Node};
 use crate::types::convert;
 
 /// Each node's values take 6 KB for this many.
 const PART_ROWS: usize = 256;
+/// With more, the values of one part would take over 6 MB.
 const MOST_NODES: usize = 1024;
-/// After a part that was given up, so many aren't tried.
+/// After a part that was given up, so many aren't tried: bad rows often come in runs, and each try is wasted work.
 const RESTING_PARTS: usize = 16;
 
 /// Writes a step's expressions to a port whose `with` columns they are, for many rows at once.
 pub struct ColumnEvaluator {
-    plan: Planned,
+    plan: ColumnPlan,
     resting: usize,
     /// Never locked: the mutex only makes the step `Sync`.
     memory: Mutex<Memory>,
 }
 
 #[derive(Clone)]
-struct Planned {
-    sources: Vec<Source>,
+struct ColumnPlan {
+    sources: Vec<DocumentSource>,
     columns: Vec<(Expression, Local)>,
     /// In the order in which a walk of the trees meets them.
     members: Vec<Member>,
@@ -81,11 +82,15 @@ impl ColumnEvaluator {
                 | Node::Arithmetic(_, _, operands)
                 | Node::Lenient(_, operands)
                 | Node::Prepared(_, operands) => pending.extend(operands.iter().rev()),
+                // The others may leave an operand unevaluated, which differs from row to row.
                 _ => return None,
             }
         }
-        let plan = Planned { sources: evaluator.sources.clone(), columns, members };
-        (nodes <= MOST_NODES).then(|| ColumnEvaluator { plan, resting: 0, memory: Mutex::default() })
+        if nodes > MOST_NODES {
+            return None;
+        }
+        let plan = ColumnPlan { sources: evaluator.sources.clone(), columns, members };
+        Some(ColumnEvaluator { plan, resting: 0, memory: Mutex::default() })
     }
 
     /// Writes a row for each of `rows`, and leaves to `one_by_one` those parts of them that it can't.
@@ -114,19 +119,20 @@ impl ColumnEvaluator {
     }
 }
 
-impl Planned {
+impl ColumnPlan {
     fn evaluate<'a>(
         &'a self,
         rows: &Rows<'a>,
         memory: &'a Memory,
         out: &mut Output,
     ) -> Result<Vec<Values<'a>>> {
-        Walk::all(self, rows, self.extract(rows, memory, out)?, memory)
+        ColumnWalk::all(self, rows, self.extract(rows, memory, out)?, memory)
     }
 
     /// The values of the first member, then those of the second, and so on.
     fn extract<'a>(&self, rows: &Rows<'a>, memory: &'a Memory, out: &mut Output) -> Result<Values<'a>> {
         let values = memory.nulls(self.members.len() * rows.count());
+        // An error is kept from `for_each`, which would reject the row before it is evaluated again.
         let mut outcome = Ok(());
         if !self.sources.is_empty() {
             rows.for_each(out, |row, _| {
@@ -136,7 +142,8 @@ impl Planned {
                 Ok(())
             })?;
         }
-        outcome.map(|()| &*values)
+        outcome?;
+        Ok(values)
     }
 
     #[inline(always)]
@@ -178,6 +185,7 @@ impl Member {
         let span = node.span();
         let target = self.conversion.as_ref()?.target();
         if target == Some(Type::String) && node.as_plain_str().is_some() {
+            // Without its quotes.
             text.get(span.start + 1..span.end - 1).map(Value::String)
         } else if target == Some(Type::Integer) {
             node.as_short_integer().map(Value::Integer)

@@ -2,7 +2,7 @@
 
 use jsonmill_sdk::{Result, Rows, Type, Value};
 
-use super::{Planned, Values, given_up};
+use super::{ColumnPlan, Values, given_up};
 use crate::evaluate::by_fields;
 use crate::exact::{Short, short, whole_short};
 use crate::memory::Memory;
@@ -16,10 +16,11 @@ fn is_member(node: &Node) -> bool {
     matches!(node, Node::Member { .. })
 }
 
-pub(super) struct Walk<'w, 'a> {
-    plan: &'a Planned,
+pub(super) struct ColumnWalk<'w, 'a> {
+    plan: &'a ColumnPlan,
     rows: &'w Rows<'a>,
     memory: &'a Memory,
+    /// The values of each member that the walk has yet to meet.
     members: std::slice::Chunks<'a, Value<'a>>,
     /// Those that are done.
     columns: Vec<Values<'a>>,
@@ -27,16 +28,16 @@ pub(super) struct Walk<'w, 'a> {
     tries_words: bool,
 }
 
-impl<'w, 'a> Walk<'w, 'a> {
+impl<'w, 'a> ColumnWalk<'w, 'a> {
     /// Gives the values of each of the plan's columns. `members` has those of each member in turn.
     pub(super) fn all(
-        plan: &'a Planned,
+        plan: &'a ColumnPlan,
         rows: &'w Rows<'a>,
         members: Values<'a>,
         memory: &'a Memory,
     ) -> Result<Vec<Values<'a>>> {
         let members = members.chunks(rows.count());
-        let mut walk = Walk { plan, rows, memory, members, columns: Vec::new(), tries_words: true };
+        let mut walk = ColumnWalk { plan, rows, memory, members, columns: Vec::new(), tries_words: true };
         for (expression, _) in &plan.columns {
             let values = walk.values(&expression.node)?;
             walk.columns.push(values);
@@ -97,11 +98,14 @@ impl<'w, 'a> Walk<'w, 'a> {
         let members = self.members.clone();
         let numbers = self.numbers(node);
         if numbers.is_none() {
-            (self.members, self.tries_words) = (members, false);
+            // The usual way goes over the same nodes again, and needs the same members.
+            self.members = members;
+            self.tries_words = false;
         }
         numbers
     }
 
+    /// `None` if a number is too long for a word, or anything else goes wrong.
     fn numbers(&mut self, node: &'a Node) -> Option<Numbers<'a>> {
         let memory = self.memory;
         let numbers = self.memory.places(self.rows.count());
@@ -166,6 +170,7 @@ impl<'w, 'a> Walk<'w, 'a> {
                 run(values, memory)
             }
         };
+        // The usual counts of operands get loops of their own, which keep them in registers.
         match columns[..] {
             [only] => self.each_row(|index| apply(&only[index..=index])),
             [left, right] => self.each_row(|index| apply(&[left[index], right[index]])),

@@ -3,12 +3,12 @@
 use jsonmill_sdk::json::{Ending, Path, Segment};
 use jsonmill_sdk::{Result, Type, parse_path};
 
-use super::Unit;
+use super::Compilation;
 use crate::functions::{ArrowKey, member_by_arrow};
 use crate::syntax::{Form, Syntax};
 use crate::tree::{Expression, Node};
 
-impl Unit<'_> {
+impl Compilation<'_> {
     /// Unlike `json.name`, it tells a member that is `null` from one that is missing.
     pub(super) fn arrow_to_json(&mut self, base: &Syntax, key: &Syntax) -> Result<Expression> {
         if let Some(path) = self.constant_path(key)? {

@@ -2,8 +2,8 @@
 
 use jsonmill_sdk::{Result, Type, Value, declare_secret, parse_path};
 
-use super::Unit;
-use crate::functions::{self, Body, Function, Misfit, Ordering, Parameter, Part, Signature};
+use super::Compilation;
+use crate::functions::{self, Body, Function, Misfit, Ordering, Parameter, Signature, TimePart};
 use crate::syntax::{Call, Case, Form, Period, Span, Syntax};
 use crate::tree::{Branch, Expression, Node, Prepare};
 use crate::types;
@@ -31,7 +31,7 @@ fn orders_untyped_text(operands: &[Expression]) -> bool {
     operands.iter().any(Expression::is_untyped_text) && operands.iter().all(may_be_number)
 }
 
-impl Unit<'_> {
+impl Compilation<'_> {
     pub(super) fn call(&mut self, call: &Call) -> Result<Expression> {
         let function = self.function(call)?;
         if let Body::Total(kind) = function.body {
@@ -131,6 +131,7 @@ impl Unit<'_> {
                 return Err(self.wrong(&call.name_span, function.usage()));
             }
         };
+        // The one part that has a fraction, and so not the signature's type.
         let is_epoch = function.names[0] == "extract"
             && matches!(&call.operands[0].form, Form::Text(part) if part.eq_ignore_ascii_case("epoch"));
         Ok(Expression::chosen(node, if is_epoch { Some(Type::Number) } else { gives }, gives_untyped_text))
@@ -154,6 +155,7 @@ impl Unit<'_> {
         Ok(Expression::chosen(node, gives, chooses && is_all_text))
     }
 
+    /// Converts the operands for the first of the function's signatures that takes them.
     pub(super) fn fit(&self, call: &Call, function: &Function, operands: Vec<Expression>) -> Result<Fitted> {
         let given: Vec<_> = operands.iter().map(|operand| operand.gives).collect();
         let mut misfit = Misfit::Count;
@@ -172,12 +174,15 @@ impl Unit<'_> {
                         chooses: signature.chooses(),
                     });
                 }
+                // A wrong type says more than a wrong count, and the first signature is the usual one.
                 Err(Misfit::Count) => {}
                 Err(other) if matches!(misfit, Misfit::Count) => misfit = other,
                 Err(_) => {}
             }
         }
-        let names: Vec<_> = given.iter().take(8).map(|of| of.map_or("null", Type::name)).collect();
+        // A list after `in` may have thousands.
+        const MOST_NAMED: usize = 8;
+        let names: Vec<_> = given.iter().take(MOST_NAMED).map(|of| of.map_or("null", Type::name)).collect();
         let (span, problem) = match misfit {
             Misfit::Count => (&call.name_span, format!("can't take {} operands", given.len())),
             Misfit::Operand(at) => (&call.operands[at].span, format!("can't take {}", names.join(" and "))),
@@ -185,6 +190,7 @@ impl Unit<'_> {
         Err(self.wrong(span, format!("`{}` {problem}; {}", call.name, function.usage())))
     }
 
+    /// Prepares the function now if its settings are constants, and otherwise leaves that to each row.
     fn prepare(
         &mut self,
         call: &Call,
@@ -209,8 +215,9 @@ impl Unit<'_> {
         if matches!(call.name.as_str(), "extract" | "date_part") {
             return Err(self.wrong(span, "the part must be written out, as in 'year'"));
         }
+        let site = self.compiler.sites;
         self.compiler.sites += 1;
-        Ok(Node::Unprepared { prepare, site: self.compiler.sites - 1, settings, operands })
+        Ok(Node::Unprepared { prepare, site, settings, operands })
     }
 
     /// Adds an interval to a time. Months go first, as they do in SQL.
@@ -219,7 +226,7 @@ impl Unit<'_> {
             vec![self.operand(time, Parameter::Time, "an interval goes with a date or timestamp")?];
         for Period { count, unit } in periods {
             let (months, micros) =
-                Part::named(unit).and_then(Part::length).map_err(|error| self.wrong(span, error))?;
+                TimePart::named(unit).and_then(TimePart::length).map_err(|error| self.wrong(span, error))?;
             operands.push(self.operand(
                 count,
                 Parameter::Of(Type::Integer),

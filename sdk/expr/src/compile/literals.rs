@@ -3,7 +3,7 @@
 use jsonmill_sdk::json::{Kind, Node as JsonNode, Scanned};
 use jsonmill_sdk::{Conversion, Error, JsonText, Result, Type, Value, did_you_mean};
 
-use super::Unit;
+use super::Compilation;
 use crate::functions::{date_of, fit_decimal};
 use crate::syntax::{Form, Syntax, Target};
 use crate::tree::{Expression, Node};
@@ -23,11 +23,12 @@ fn exact_number(digits: &str) -> Result<Expression> {
     }
 }
 
-impl Unit<'_> {
+impl Compilation<'_> {
     pub(super) fn literal(&self, form: &Form) -> Result<Expression> {
         match form {
             Form::Boolean(value) => Ok(Expression::constant(Value::Boolean(*value))),
             Form::Text(text) => Ok(Expression::constant(Value::String(text))),
+            // As in DuckDB, only an exponent makes a float.
             Form::Numeral(digits) if digits.contains('e') => converted(digits, Type::Number),
             Form::Numeral(digits) => exact_number(digits),
             Form::Typed(to, text) => converted(text, *to),

@@ -12,7 +12,7 @@ use std::fmt::Display;
 use jsonmill_sdk::json::Segment;
 use jsonmill_sdk::{Conversion, Error, Plan, Result, Type};
 
-use crate::evaluate::Source;
+use crate::evaluate::DocumentSource;
 use crate::syntax::{self, Form, Span, Syntax, wrong};
 use crate::tree::{Expression, Local, Node};
 use crate::window::{WindowCall, WindowExpression};
@@ -21,7 +21,7 @@ use crate::{Evaluator, Total, types};
 /// Checks all expressions of one step. An error points into the expression's text in the job file.
 #[derive(Default)]
 pub struct Compiler {
-    sources: Vec<Source>,
+    sources: Vec<DocumentSource>,
     names: Vec<Name>,
     /// For each local, whether an expression names it.
     used: Vec<bool>,
@@ -32,6 +32,7 @@ pub struct Compiler {
     sites: usize,
 }
 
+/// A name that the step has defined.
 struct Name {
     name: String,
     meaning: Meaning,
@@ -44,15 +45,19 @@ enum Meaning {
     Column(String),
 }
 
+/// Where a defined name counts.
 #[derive(Clone, Copy, PartialEq)]
 enum Rank {
+    /// For a row, in place of a column of that name.
     OverColumns,
+    /// For a row, unless a fixed column has that name.
     UnderColumns,
+    /// Outside aggregate and window functions.
     Group,
 }
 
 /// One expression on its way through the compiler.
-struct Unit<'c> {
+struct Compilation<'c> {
     compiler: &'c mut Compiler,
     plan: &'c mut Plan,
     source: &'c str,
@@ -76,25 +81,25 @@ enum Reach {
 impl Compiler {
     /// An expression over a row's columns.
     pub fn compile(&mut self, source: &str, plan: &mut Plan) -> Result<Expression> {
-        Unit::new(self, plan, source, Reach::Row).expression(&syntax::parse(source)?)
+        Compilation::new(self, plan, source, Reach::Row).expression(&syntax::parse(source)?)
     }
 
     /// As [`compile`](Self::compile), for one that must be true, false or null.
     pub fn compile_condition(&mut self, source: &str, plan: &mut Plan) -> Result<Expression> {
-        let node = Unit::new(self, plan, source, Reach::Row).condition(&syntax::parse(source)?)?;
+        let node = Compilation::new(self, plan, source, Reach::Row).condition(&syntax::parse(source)?)?;
         Ok(Expression::new(node, Some(Type::Boolean)))
     }
 
     /// An expression over aggregate functions, which join the [`totals`](Self::totals), and over the names
     /// from [`define_for_group`](Self::define_for_group).
     pub fn compile_for_group(&mut self, source: &str, plan: &mut Plan) -> Result<Expression> {
-        Unit::new(self, plan, source, Reach::Group).expression(&syntax::parse(source)?)
+        Compilation::new(self, plan, source, Reach::Group).expression(&syntax::parse(source)?)
     }
 
     /// An expression over a row's columns, window functions, aggregate functions, and the names from
     /// [`define_for_group`](Self::define_for_group).
     pub fn compile_for_window(&mut self, source: &str, plan: &mut Plan) -> Result<WindowExpression> {
-        let mut unit = Unit::new(self, plan, source, Reach::Window);
+        let mut unit = Compilation::new(self, plan, source, Reach::Window);
         let mut expression = unit.expression(&syntax::parse(source)?)?;
         unit.move_row_work(&mut expression.node, false);
         Ok(WindowExpression { expression, calls: unit.window_calls })
@@ -149,9 +154,9 @@ impl Compiler {
     }
 }
 
-impl<'c> Unit<'c> {
+impl<'c> Compilation<'c> {
     fn new(compiler: &'c mut Compiler, plan: &'c mut Plan, source: &'c str, reach: Reach) -> Self {
-        Unit { compiler, plan, source, reach, window_calls: Vec::new() }
+        Compilation { compiler, plan, source, reach, window_calls: Vec::new() }
     }
 
     fn wrong(&self, span: &Span, problem: impl Display) -> Error {

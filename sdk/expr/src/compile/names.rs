@@ -3,8 +3,8 @@
 use jsonmill_sdk::json::{Ending, Path, Segment};
 use jsonmill_sdk::{Extractor, Field, Result, Type, did_you_mean};
 
-use super::{Meaning, Rank, Reach, Unit};
-use crate::evaluate::Source;
+use super::{Compilation, Meaning, Rank, Reach};
+use crate::evaluate::DocumentSource;
 use crate::functions::{ArrowKey, member_by_key};
 use crate::syntax::{Form, Span, Syntax};
 use crate::tree::{Expression, Node};
@@ -25,14 +25,18 @@ fn constant_step(syntax: &Syntax) -> Option<(&Syntax, Segment)> {
     }
 }
 
-impl Unit<'_> {
+/// A name without what doesn't count when no name fits exactly.
+fn loosely(name: &str) -> String {
+    name.trim().to_lowercase()
+}
+
+impl Compilation<'_> {
     /// The latest of exactly that name, or else one that differs only by case or outer spaces.
     fn defined(&self, name: &str, rank: Rank) -> Option<Meaning> {
         let ranked = || self.compiler.names.iter().rev().filter(|known| known.rank == rank);
-        let loose = |name: &str| name.trim().to_lowercase();
         let found = ranked()
             .find(|known| known.name == name)
-            .or_else(|| ranked().find(|known| loose(&known.name) == loose(name)));
+            .or_else(|| ranked().find(|known| loosely(&known.name) == loosely(name)));
         found.map(|known| known.meaning.clone())
     }
 
@@ -61,7 +65,8 @@ impl Unit<'_> {
                 ),
             )),
             (None, Ok(_)) => Ok(Meaning::Column(name.to_owned())),
-            (None, Err(error)) if !error.to_string().starts_with("unknown") => Err(self.wrong(span, error)),
+            // The name fits several columns, and the error lists them.
+            (None, Err(error)) if self.is_ambiguous(name) => Err(self.wrong(span, error)),
             (None, Err(_)) => Err(self.wrong(span, self.unknown(name, span))),
         }
     }
@@ -73,6 +78,11 @@ impl Unit<'_> {
         }
         let is_defined = self.compiler.names.iter().any(|known| known.name.eq_ignore_ascii_case(name));
         !is_defined && !self.is_fixed_column(name)
+    }
+
+    /// Whether several columns differ from the name only by case or outer spaces.
+    fn is_ambiguous(&self, name: &str) -> bool {
+        self.plan.fields().iter().filter(|field| loosely(field.name()) == loosely(name)).count() > 1
     }
 
     fn is_fixed_column(&self, name: &str) -> bool {
@@ -189,7 +199,7 @@ impl Unit<'_> {
         if !sources.iter().any(|source| source.name == field.name()) {
             let column = self.plan.document(&name)?;
             let extractor = Extractor::new(self.plan);
-            sources.push(Source { name: field.name().to_owned(), column, extractor });
+            sources.push(DocumentSource { name: field.name().to_owned(), column, extractor });
         }
         Ok(sources.iter().position(|source| source.name == field.name()))
     }

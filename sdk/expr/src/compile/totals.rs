@@ -3,16 +3,16 @@
 use jsonmill_sdk::{Result, Type, Value};
 
 use super::calls::Fitted;
-use super::{Reach, Unit};
+use super::{Compilation, Reach};
 use crate::Total;
 use crate::functions::{self, Function};
 use crate::syntax::Call;
-use crate::total::Kind;
+use crate::total::TotalKind;
 use crate::tree::{Expression, Node};
 use crate::window::{WindowCall, WindowFunction};
 
-impl Unit<'_> {
-    pub(super) fn total(&mut self, call: &Call, function: &Function, kind: Kind) -> Result<Expression> {
+impl Compilation<'_> {
+    pub(super) fn total(&mut self, call: &Call, function: &Function, kind: TotalKind) -> Result<Expression> {
         let outer_reach = self.reach;
         self.reach = match outer_reach {
             Reach::Group => Reach::Row,
@@ -27,7 +27,8 @@ impl Unit<'_> {
         let filter = call.filter.as_ref().map(|filter| self.condition(filter)).transpose()?;
         self.reach = outer_reach;
 
-        let own = operands.first().map(|operand| (operand.gives, operand.untyped));
+        let given = operands.first().and_then(|operand| operand.gives);
+        let untyped = operands.first().is_some_and(|operand| operand.untyped);
         let is_untyped_text = operands.first().is_some_and(Expression::is_untyped_text);
         let Fitted { mut nodes, gives, chooses, .. } = self.fit(call, function, operands)?;
         let separator = match nodes.get(1).map(Node::as_constant) {
@@ -42,11 +43,12 @@ impl Unit<'_> {
         if nodes.is_empty() && call.distinct {
             return Err(self.wrong(&call.name_span, "`distinct` needs a value to compare"));
         }
+        // `count(*)` has no operand, and counts this one, which is never null.
         nodes.push(Node::constant(Value::Boolean(true)));
-        let (given, untyped) = own.unwrap_or_default();
+        // An average gives a float, but sums in its operand's own type.
         let operand_type = match (kind, given) {
-            (Kind::Average, Some(Type::String | Type::Json)) => Some(Type::BigNumber),
-            (Kind::Average, _) => given,
+            (TotalKind::Average, Some(Type::String | Type::Json)) => Some(Type::BigNumber),
+            (TotalKind::Average, _) => given,
             _ => gives,
         };
         let keeps_untyped_text = chooses && is_untyped_text;
@@ -65,11 +67,14 @@ impl Unit<'_> {
             }
             Node::Local(local)
         };
+        // An average is two totals, since a sum and a count merge and a mean doesn't.
         let node = match kind {
-            Kind::Average => Node::Strict(functions::average, vec![add(Kind::Average), add(Kind::Count)]),
+            TotalKind::Average => {
+                Node::Strict(functions::average, vec![add(TotalKind::Average), add(TotalKind::Count)])
+            }
             _ => add(kind),
         };
-        let is_untyped_json = gives == Some(Type::Json) && (untyped || kind == Kind::List);
+        let is_untyped_json = gives == Some(Type::Json) && (untyped || kind == TotalKind::List);
         Ok(Expression { node, gives, untyped: is_untyped_json || keeps_untyped_text })
     }
 }

@@ -3,13 +3,13 @@
 use jsonmill_sdk::{Conversion, Result, Type, Value};
 
 use super::calls::Fitted;
-use super::{Reach, Unit};
+use super::{Compilation, Reach};
 use crate::functions::{Function, WindowKind};
 use crate::syntax::Call;
 use crate::tree::{Expression, Local, Node};
 use crate::window::{Neighbour, WindowCall, WindowFunction};
 
-impl Unit<'_> {
+impl Compilation<'_> {
     pub(super) fn window_call(
         &mut self,
         call: &Call,

@@ -22,7 +22,9 @@ pub(crate) use units::Units;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Exact {
+    /// The number without its point.
     pub(crate) units: Units,
+    /// How many of those digits stand after the point.
     pub(crate) scale: u32,
 }
 
@@ -71,7 +73,7 @@ pub(crate) fn short(value: Value<'_>) -> Option<Short> {
 #[inline(always)]
 pub(crate) fn whole_short((units, scale): Short) -> Option<i64> {
     let one = 10i64.checked_pow(scale)?;
-    (units % one == 0).then(|| units / one)
+    if units % one == 0 { Some(units / one) } else { None }
 }
 
 impl Exact {
@@ -115,7 +117,13 @@ impl Exact {
             Some(units) => buffer.format(units).into(),
             None => self.units.to_string().into(),
         };
-        let digits = signed.strip_prefix('-').inspect(|_| out.push('-')).unwrap_or(&signed);
+        let digits = match signed.strip_prefix('-') {
+            Some(digits) => {
+                out.push('-');
+                digits
+            }
+            None => &signed,
+        };
         let scale = self.scale as usize;
         let (whole, fraction) = digits.split_at(digits.len().saturating_sub(scale));
         out.push_str(if whole.is_empty() { "0" } else { whole });
@@ -138,8 +146,10 @@ impl Exact {
         let most = 2 * Exact::MOST_DIGITS as i64;
         let places = places.clamp(-most, most);
         let Ok(cut @ 1..) = u32::try_from(i64::from(self.scale) - places) else {
+            // No digit is cut off, so zeros are added.
             return Exact { units: self.units_at(places as u32).into_owned(), scale: places as u32 };
         };
+        // Half of the last place that stays, away from zero. The division then cuts toward zero.
         let half = Units::power(10, cut - 1).times(&Units::Small(5 * i128::from(self.signum())));
         let units = self.units.plus(&half).quotient(&Units::power(10, cut));
         Exact { units: units.times(&Units::power(10, (-places).max(0) as u32)), scale: places.max(0) as u32 }
@@ -163,12 +173,11 @@ impl Exact {
 
     /// How many whole times `divisor` goes into it, and what remains. `None` if that is zero.
     pub fn divide(&self, divisor: &Exact) -> Option<(Exact, Exact)> {
-        (divisor.signum() != 0).then(|| {
-            (
-                Exact { scale: 0, ..self.combine(divisor, Units::quotient) },
-                self.combine(divisor, Units::remainder),
-            )
-        })
+        if divisor.signum() == 0 {
+            return None;
+        }
+        let quotient = Exact { scale: 0, ..self.combine(divisor, Units::quotient) };
+        Some((quotient, self.combine(divisor, Units::remainder)))
     }
 
     /// The nearest float, which may be infinite.
@@ -182,6 +191,7 @@ impl Exact {
         }
     }
 
+    /// `scale` must be no less than its own.
     #[inline]
     fn units_at(&self, scale: u32) -> Cow<'_, Units> {
         if scale == self.scale {

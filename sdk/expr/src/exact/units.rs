@@ -8,6 +8,7 @@ use num_bigint::{BigInt, Sign};
 #[derive(Clone, Debug)]
 pub enum Units {
     Small(i128),
+    /// Only what `Small` can't hold, so never zero.
     Big(BigInt),
 }
 

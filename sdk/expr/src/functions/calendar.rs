@@ -9,7 +9,7 @@ pub const SECOND: i64 = 1_000_000;
 pub const DAY: i64 = 86_400 * SECOND;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Part {
+pub enum TimePart {
     Year,
     Quarter,
     Month,
@@ -27,22 +27,22 @@ pub enum Part {
     Epoch,
 }
 
-const NAMES: [(&str, Part); 15] = [
-    ("year", Part::Year),
-    ("quarter", Part::Quarter),
-    ("month", Part::Month),
-    ("week", Part::Week),
-    ("day", Part::Day),
-    ("hour", Part::Hour),
-    ("minute", Part::Minute),
-    ("second", Part::Second),
-    ("millisecond", Part::Millisecond),
-    ("microsecond", Part::Microsecond),
-    ("dow", Part::DayOfWeek),
-    ("isodow", Part::IsoDayOfWeek),
-    ("doy", Part::DayOfYear),
-    ("isoyear", Part::IsoYear),
-    ("epoch", Part::Epoch),
+const NAMES: [(&str, TimePart); 15] = [
+    ("year", TimePart::Year),
+    ("quarter", TimePart::Quarter),
+    ("month", TimePart::Month),
+    ("week", TimePart::Week),
+    ("day", TimePart::Day),
+    ("hour", TimePart::Hour),
+    ("minute", TimePart::Minute),
+    ("second", TimePart::Second),
+    ("millisecond", TimePart::Millisecond),
+    ("microsecond", TimePart::Microsecond),
+    ("dow", TimePart::DayOfWeek),
+    ("isodow", TimePart::IsoDayOfWeek),
+    ("doy", TimePart::DayOfYear),
+    ("isoyear", TimePart::IsoYear),
+    ("epoch", TimePart::Epoch),
 ];
 
 pub fn clock(micros: i64) -> NaiveDateTime {
@@ -62,8 +62,8 @@ fn months_since_year_0(micros: i64) -> i64 {
     i64::from(time.year()) * 12 + i64::from(time.month0())
 }
 
-impl Part {
-    pub fn named(name: &str) -> Result<Part> {
+impl TimePart {
+    pub fn named(name: &str) -> Result<TimePart> {
         let lower = name.to_ascii_lowercase();
         let found = NAMES.iter().find(|(known, _)| *known == lower.strip_suffix('s').unwrap_or(&lower));
         found.map(|(_, part)| *part).ok_or_else(|| {
@@ -77,16 +77,16 @@ impl Part {
     /// In months and microseconds, one of which is 0.
     pub fn length(self) -> Result<(i64, i64)> {
         Ok(match self {
-            Part::Year => (12, 0),
-            Part::Quarter => (3, 0),
-            Part::Month => (1, 0),
-            Part::Week => (0, 7 * DAY),
-            Part::Day => (0, DAY),
-            Part::Hour => (0, 3600 * SECOND),
-            Part::Minute => (0, 60 * SECOND),
-            Part::Second => (0, SECOND),
-            Part::Millisecond => (0, 1000),
-            Part::Microsecond => (0, 1),
+            TimePart::Year => (12, 0),
+            TimePart::Quarter => (3, 0),
+            TimePart::Month => (1, 0),
+            TimePart::Week => (0, 7 * DAY),
+            TimePart::Day => (0, DAY),
+            TimePart::Hour => (0, 3600 * SECOND),
+            TimePart::Minute => (0, 60 * SECOND),
+            TimePart::Second => (0, SECOND),
+            TimePart::Millisecond => (0, 1000),
+            TimePart::Microsecond => (0, 1),
             _ => {
                 return Err(bad_value(
                     "this part is no length of time; those go from `year` to `microsecond`",
@@ -98,27 +98,29 @@ impl Part {
     pub fn of(self, micros: i64) -> i64 {
         let in_day = micros.rem_euclid(DAY);
         match self {
-            Part::Year => clock(micros).year().into(),
-            Part::Quarter => clock(micros).quarter().into(),
-            Part::Month => clock(micros).month().into(),
-            Part::Week => clock(micros).iso_week().week().into(),
-            Part::Day => clock(micros).day().into(),
-            Part::Hour => in_day / (3600 * SECOND),
-            Part::Minute => in_day / (60 * SECOND) % 60,
-            Part::Second => in_day / SECOND % 60,
-            Part::Millisecond => in_day / 1000 % 60_000,
-            Part::Microsecond => in_day % (60 * SECOND),
-            Part::DayOfWeek => clock(micros).weekday().num_days_from_sunday().into(),
-            Part::IsoDayOfWeek => clock(micros).weekday().number_from_monday().into(),
-            Part::DayOfYear => clock(micros).ordinal().into(),
-            Part::IsoYear => clock(micros).iso_week().year().into(),
-            Part::Epoch => micros.div_euclid(SECOND),
+            TimePart::Year => clock(micros).year().into(),
+            TimePart::Quarter => clock(micros).quarter().into(),
+            TimePart::Month => clock(micros).month().into(),
+            TimePart::Week => clock(micros).iso_week().week().into(),
+            TimePart::Day => clock(micros).day().into(),
+            TimePart::Hour => in_day / (3600 * SECOND),
+            TimePart::Minute => in_day / (60 * SECOND) % 60,
+            TimePart::Second => in_day / SECOND % 60,
+            // As in DuckDB, these two include the minute's seconds.
+            TimePart::Millisecond => in_day / 1000 % 60_000,
+            TimePart::Microsecond => in_day % (60 * SECOND),
+            TimePart::DayOfWeek => clock(micros).weekday().num_days_from_sunday().into(),
+            TimePart::IsoDayOfWeek => clock(micros).weekday().number_from_monday().into(),
+            TimePart::DayOfYear => clock(micros).ordinal().into(),
+            TimePart::IsoYear => clock(micros).iso_week().year().into(),
+            TimePart::Epoch => micros.div_euclid(SECOND),
         }
     }
 }
 
 /// The start of the period of that length which holds the time. Weeks start on Monday.
 pub fn truncate(micros: i64, (months, length): (i64, i64)) -> i64 {
+    // 1970 began on a Thursday.
     const A_MONDAY: i64 = 4 * DAY;
     if months == 0 {
         return micros - (micros - A_MONDAY).rem_euclid(length);

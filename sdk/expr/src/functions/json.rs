@@ -1,3 +1,5 @@
+//! The functions that look into JSON, or make it.
+
 use std::ops::ControlFlow;
 
 use jsonmill_sdk::json::{Kind, Node as JsonNode, Path, Pointer};

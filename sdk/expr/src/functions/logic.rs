@@ -1,3 +1,5 @@
+//! Comparisons, the three-valued logic of SQL, and the functions that choose among their operands.
+
 use std::cmp::Ordering;
 
 use jsonmill_sdk::{Result, Value};
@@ -89,8 +91,9 @@ fn differ(left: Value<'_>, right: Value<'_>) -> bool {
 
 fn between(value: Value<'_>, low: Value<'_>, high: Value<'_>, compare: Compare) -> Value<'static> {
     let ordered = |left: Value<'_>, right: Value<'_>| {
-        (!left.is_null() && !right.is_null()).then(|| compare(left, right).is_le())
+        if left.is_null() || right.is_null() { None } else { Some(compare(left, right).is_le()) }
     };
+    // As `low <= value and value <= high`: false on one side settles it, though the other be null.
     match (ordered(low, value), ordered(value, high)) {
         (Some(false), _) | (_, Some(false)) => Value::Boolean(false),
         (Some(true), Some(true)) => Value::Boolean(true),

@@ -14,7 +14,7 @@ mod windows;
 
 use std::fmt::Display;
 
-pub(crate) use calendar::Part;
+pub(crate) use calendar::TimePart;
 pub(crate) use json::{ArrowKey, follow, member_by_arrow, member_by_key};
 use jsonmill_sdk::{Code, Error, Result, Value};
 pub(crate) use numbers::{average, fit_decimal};
@@ -22,7 +22,7 @@ pub(crate) use signature::{Misfit, Parameter, Signature};
 pub(crate) use time::{date_of, shift};
 
 use crate::memory::Memory;
-use crate::total::Kind;
+use crate::total::TotalKind;
 use crate::tree::{InWords, Node, Prepare, Prepared, Run};
 
 /// A function or an operator.
@@ -52,7 +52,7 @@ pub(crate) enum Body {
     Prepared(Prepare),
     /// It builds its own node, as those must that leave operands unevaluated.
     Form(fn(Vec<Node>) -> Result<Node>),
-    Total(Kind),
+    Total(TotalKind),
     Window(WindowKind),
     /// The compiler knows it by its syntax.
     Syntax,

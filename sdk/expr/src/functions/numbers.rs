@@ -1,3 +1,5 @@
+//! Arithmetic. Integers and floats go by the processor's rules, with checks; a `bignumber` goes by `Exact`.
+
 use jsonmill_sdk::json::Decimal;
 use jsonmill_sdk::{Error, Result, Value};
 
@@ -32,13 +34,13 @@ functions! {
     "ceil" | "ceiling": ["ceil(numeric) -> numeric"], "Rounds up.",
         "ceil(1.2)" => "2", Strict(|values, memory| whole(values[0], f64::ceil, Exact::ceil, memory));
     "sqrt": ["sqrt(number) -> number"], "The square root.",
-        "sqrt(6.25)" => "2.5", Strict(|values, _| real("sqrt", values, float(values[0])?.sqrt()));
+        "sqrt(6.25)" => "2.5", Strict(|values, _| finite_number("sqrt", values, float(values[0])?.sqrt()));
     "pow" | "power": ["pow(number, number) -> number"], "The first to the power of the second.",
-        "pow(2, 10)" => "1024", Strict(|values, _| real("pow", values, float(values[0])?.powf(float(values[1])?)));
+        "pow(2, 10)" => "1024", Strict(|values, _| finite_number("pow", values, float(values[0])?.powf(float(values[1])?)));
     "ln": ["ln(number) -> number"], "The natural logarithm.",
-        "ln(1)" => "0", Strict(|values, _| real("ln", values, float(values[0])?.ln()));
+        "ln(1)" => "0", Strict(|values, _| finite_number("ln", values, float(values[0])?.ln()));
     "log10": ["log10(number) -> number"], "The logarithm to base ten.",
-        "log10(1000)" => "3", Strict(|values, _| real("log10", values, float(values[0])?.log10()));
+        "log10(1000)" => "3", Strict(|values, _| finite_number("log10", values, float(values[0])?.log10()));
 }
 
 #[inline]
@@ -63,7 +65,11 @@ fn short_difference(left: Short, (units, scale): Short) -> Option<Short> {
 
 #[inline(always)]
 fn short_product((left, left_scale): Short, (right, right_scale): Short) -> Option<Short> {
-    Some((left.checked_mul(right)?, left_scale + right_scale)).filter(|&(_, scale)| scale <= SHORT_DIGITS)
+    let scale = left_scale + right_scale;
+    if scale > SHORT_DIGITS {
+        return None;
+    }
+    Some((left.checked_mul(right)?, scale))
 }
 
 #[inline(always)]
@@ -106,7 +112,7 @@ fn failure(operation: &str, values: &[Value<'_>], problem: &str) -> Error {
 }
 
 #[inline]
-fn real(operation: &str, values: &[Value<'_>], result: f64) -> Result<Value<'static>> {
+fn finite_number(operation: &str, values: &[Value<'_>], result: f64) -> Result<Value<'static>> {
     if result.is_finite() {
         Ok(Value::Number(result))
     } else {
@@ -115,7 +121,7 @@ fn real(operation: &str, values: &[Value<'_>], result: f64) -> Result<Value<'sta
 }
 
 #[inline]
-fn fitting(operation: &str, values: &[Value<'_>], result: Option<i64>) -> Result<Value<'static>> {
+fn fitting_integer(operation: &str, values: &[Value<'_>], result: Option<i64>) -> Result<Value<'static>> {
     result
         .map(Value::Integer)
         .ok_or_else(|| failure(operation, values, "doesn't fit 64 bits; cast to bignumber"))
@@ -128,8 +134,10 @@ fn check_divisor(operation: &str, values: &[Value<'_>]) -> Result<()> {
 
 fn add<'a>(values: &[Value<'a>], memory: &'a Memory) -> Result<Value<'a>> {
     match *values {
-        [Value::Integer(left), Value::Integer(right)] => fitting("+", values, left.checked_add(right)),
-        [Value::Number(left), Value::Number(right)] => real("+", values, left + right),
+        [Value::Integer(left), Value::Integer(right)] => {
+            fitting_integer("+", values, left.checked_add(right))
+        }
+        [Value::Number(left), Value::Number(right)] => finite_number("+", values, left + right),
         [left, right] if let Some((units, scale)) = in_words(short_sum, left, right) => {
             memory.short_exact(units, scale)
         }
@@ -140,14 +148,17 @@ fn add<'a>(values: &[Value<'a>], memory: &'a Memory) -> Result<Value<'a>> {
 
 fn subtract<'a>(values: &[Value<'a>], memory: &'a Memory) -> Result<Value<'a>> {
     match *values {
-        [Value::Integer(left), Value::Integer(right)] => fitting("-", values, left.checked_sub(right)),
-        [Value::Number(left), Value::Number(right)] => real("-", values, left - right),
+        [Value::Integer(left), Value::Integer(right)] => {
+            fitting_integer("-", values, left.checked_sub(right))
+        }
+        [Value::Number(left), Value::Number(right)] => finite_number("-", values, left - right),
         [Value::Date(left), Value::Date(right)] => Ok(Value::Integer(i64::from(left) - i64::from(right))),
         [left, right] if let Some((units, scale)) = in_words(short_difference, left, right) => {
             memory.short_exact(units, scale)
         }
         [left, right] => memory.exact(&(&exact(left)? - &exact(right)?)),
-        [Value::Integer(integer)] => fitting("-", values, integer.checked_neg()),
+        [Value::Integer(integer)] => fitting_integer("-", values, integer.checked_neg()),
+        // Unlike `-number`, this never makes a negative zero.
         [Value::Number(number)] => Ok(Value::Number(0.0 - number)),
         _ => memory.exact(&(&Exact::from(0) - &exact(values[0])?)),
     }
@@ -155,8 +166,10 @@ fn subtract<'a>(values: &[Value<'a>], memory: &'a Memory) -> Result<Value<'a>> {
 
 fn multiply<'a>(values: &[Value<'a>], memory: &'a Memory) -> Result<Value<'a>> {
     match *values {
-        [Value::Integer(left), Value::Integer(right)] => fitting("*", values, left.checked_mul(right)),
-        [Value::Number(left), Value::Number(right)] => real("*", values, left * right),
+        [Value::Integer(left), Value::Integer(right)] => {
+            fitting_integer("*", values, left.checked_mul(right))
+        }
+        [Value::Number(left), Value::Number(right)] => finite_number("*", values, left * right),
         [left, right] if let Some((units, scale)) = in_words(short_product, left, right) => {
             memory.short_exact(units, scale)
         }
@@ -166,7 +179,7 @@ fn multiply<'a>(values: &[Value<'a>], memory: &'a Memory) -> Result<Value<'a>> {
 
 fn divide(values: &[Value<'_>]) -> Result<Value<'static>> {
     check_divisor("/", values)?;
-    real("/", values, float(values[0])? / float(values[1])?)
+    finite_number("/", values, float(values[0])? / float(values[1])?)
 }
 
 /// Of a sum and a count.
@@ -178,11 +191,13 @@ fn divide_whole<'a>(values: &[Value<'a>], memory: &'a Memory) -> Result<Value<'a
     check_divisor("//", values)?;
     let fractional = || failure("//", values, "needs whole numbers; write `floor(x / y)`");
     match *values {
-        [Value::Integer(left), Value::Integer(right)] => fitting("//", values, left.checked_div(right)),
+        [Value::Integer(left), Value::Integer(right)] => {
+            fitting_integer("//", values, left.checked_div(right))
+        }
         [Value::Number(left), Value::Number(right)] if left.fract() != 0.0 || right.fract() != 0.0 => {
             Err(fractional())
         }
-        [Value::Number(left), Value::Number(right)] => real("//", values, (left / right).trunc()),
+        [Value::Number(left), Value::Number(right)] => finite_number("//", values, (left / right).trunc()),
         _ => {
             let left = exact(values[0])?;
             let right = exact(values[1])?;
@@ -200,11 +215,12 @@ fn remainder<'a>(values: &[Value<'a>], memory: &'a Memory) -> Result<Value<'a>> 
     if let [Value::Integer(left), Value::Integer(right)] = *values
         && right != 0
     {
+        // The least integer's remainder by -1 is 0, though its quotient overflows.
         return Ok(Value::Integer(left.wrapping_rem(right)));
     }
     check_divisor("%", values)?;
     match *values {
-        [Value::Number(left), Value::Number(right)] => real("%", values, left % right),
+        [Value::Number(left), Value::Number(right)] => finite_number("%", values, left % right),
         _ => exact(values[0])?
             .divide(&exact(values[1])?)
             .map_or(Ok(Value::Null), |(_, rest)| memory.exact(&rest)),
@@ -215,16 +231,21 @@ fn round<'a>(values: &[Value<'a>], memory: &'a Memory) -> Result<Value<'a>> {
     let places = integer(values, 1).unwrap_or(0);
     match values[0] {
         Value::Integer(integer) => {
-            fitting("round", values, Exact::from(integer).round(places.min(0)).units.to_i64())
+            fitting_integer("round", values, Exact::from(integer).round(places.min(0)).units.to_i64())
         }
         Value::Number(number) => {
             let unit = 10f64.powf(places.unsigned_abs() as f64);
             let rounded =
                 if places < 0 { (number / unit).round() * unit } else { round_product(number, unit) / unit };
-            match rounded.is_finite() {
-                false if places >= 0 => Ok(values[0]),
-                false if unit.is_infinite() => Ok(Value::Number(0.0)),
-                _ => real("round", values, rounded + 0.0),
+            if !rounded.is_finite() && places >= 0 {
+                // The float has no digit that far after the point.
+                Ok(values[0])
+            } else if !rounded.is_finite() && unit.is_infinite() {
+                // No float is half as large as the unit.
+                Ok(Value::Number(0.0))
+            } else {
+                // Adding zero takes the sign off a negative zero.
+                finite_number("round", values, rounded + 0.0)
             }
         }
         value => memory.exact(&exact(value)?.round(places)),

@@ -45,33 +45,40 @@ fn like(settings: &[&str], ignores_case: bool) -> Result<Prepared> {
     }
     prepared(move |values, memory| {
         let text = if ignores_case { text::lower(string(values, 0), memory)? } else { string(values, 0) };
-        Ok(Value::Boolean(is_like(text, &pieces, &piece).is_some()))
+        Ok(Value::Boolean(is_like(text, &pieces, &piece)))
     })
 }
 
 /// The earliest place for each piece leaves the most room for the rest, so no other needs trying.
-fn is_like(text: &str, pieces: &[Piece], last: &Piece) -> Option<()> {
+fn is_like(text: &str, pieces: &[Piece], last: &Piece) -> bool {
     let Some((first, middle)) = pieces.split_first() else {
-        return strip(text, last)?.is_empty().then_some(());
+        // The pattern has no `%`.
+        return strip(text, last).is_some_and(str::is_empty);
     };
-    let mut rest = strip(text, first)?;
+    let Some(mut rest) = strip(text, first) else { return false };
     for piece in middle.iter().filter(|piece| !piece.is_empty()) {
-        rest = rest.char_indices().find_map(|(at, _)| strip(&rest[at..], piece))?;
+        let Some(after) = rest.char_indices().find_map(|(at, _)| strip(&rest[at..], piece)) else {
+            return false;
+        };
+        rest = after;
     }
     let mut backwards = rest.chars().rev();
-    last.iter().rev().all(|wanted| fits(*wanted, backwards.next())).then_some(())
+    last.iter().rev().all(|wanted| fits(*wanted, backwards.next()))
 }
 
 fn fits(wanted: Option<char>, met: Option<char>) -> bool {
     met.is_some() && (wanted.is_none() || wanted == met)
 }
 
+/// What follows the piece, if the text starts with it.
 fn strip<'t>(text: &'t str, piece: &Piece) -> Option<&'t str> {
     let mut characters = text.chars();
-    piece.iter().all(|wanted| fits(*wanted, characters.next())).then_some(characters.as_str())
+    let starts_with_piece = piece.iter().all(|wanted| fits(*wanted, characters.next()));
+    if starts_with_piece { Some(characters.as_str()) } else { None }
 }
 
 fn compile(settings: &[&str], allowed: &str) -> Result<Regex> {
+    // Of the compiled pattern. Nested counts such as `(a{1000}){1000}` would take far more.
     const MOST_BYTES: usize = 1 << 20;
     let pattern = settings[0];
     let options = settings.get(1).copied().unwrap_or_default();
@@ -89,6 +96,7 @@ fn compile(settings: &[&str], allowed: &str) -> Result<Regex> {
         .size_limit(MOST_BYTES);
     builder.build().map_err(|error| {
         let error = error.to_string();
+        // The lines before the last show the respelled pattern, which the user has never seen.
         let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
         bad_value(format!("invalid pattern {}: {cause}", Error::excerpt(pattern)))
     })
@@ -138,6 +146,7 @@ fn replace(settings: &[&str]) -> Result<Prepared> {
     })
 }
 
+/// Gives `write` the pieces of a replacement, with each `\1` and its like filled in.
 fn expand(
     mut replacement: &str,
     groups: &Captures<'_>,

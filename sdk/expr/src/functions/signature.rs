@@ -63,17 +63,19 @@ impl Parameter {
     pub fn takes(self, given: Type) -> Option<Type> {
         match self {
             Parameter::Of(wanted) if given == wanted || is_textual(given) => Some(wanted),
-            Parameter::Of(wanted) => (is_numeric(wanted) && is_numeric(given)).then_some(wanted),
+            Parameter::Of(wanted) if is_numeric(wanted) && is_numeric(given) => Some(wanted),
             Parameter::Numeric if is_textual(given) => Some(Type::BigNumber),
-            Parameter::Numeric => is_numeric(given).then_some(given),
+            Parameter::Numeric if is_numeric(given) => Some(given),
             Parameter::Time if is_textual(given) => Some(Type::Timestamp),
-            Parameter::Time => is_time(given).then_some(given),
+            Parameter::Time if is_time(given) => Some(given),
             Parameter::Alike | Parameter::Any => Some(given),
             Parameter::Scalar => Some(Type::String),
-            Parameter::Setting => is_textual(given).then_some(Type::String),
+            Parameter::Setting if is_textual(given) => Some(Type::String),
+            Parameter::Of(_) | Parameter::Numeric | Parameter::Time | Parameter::Setting => None,
         }
     }
 
+    /// Whether all such operands of a call are brought to one type.
     fn is_shared(self) -> bool {
         matches!(self, Parameter::Numeric | Parameter::Alike | Parameter::Time)
     }
@@ -102,6 +104,7 @@ impl Signature {
         self.gives == Some(Parameter::Alike)
     }
 
+    /// `given` has each operand's type, or `None` for a bare null.
     pub fn fit(&self, given: &[Option<Type>]) -> Result<Fit, Misfit> {
         if given.len() < self.required || (given.len() > self.parameters.len() && !self.repeats) {
             return Err(Misfit::Count);
@@ -122,6 +125,7 @@ impl Signature {
         {
             *target = shared;
         }
+        // If all operands are null, any type that fits the signature will do.
         let gives = match self.gives {
             Some(Parameter::Of(gives)) => Some(gives),
             Some(Parameter::Numeric) => shared.or(Some(Type::Integer)),

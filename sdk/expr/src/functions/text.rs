@@ -1,4 +1,4 @@
-//! Positions and lengths count code points, from 1.
+//! The functions of text. Positions and lengths count code points, from 1.
 
 use std::fmt::Write;
 
@@ -71,7 +71,8 @@ fn length(text: &str) -> i64 {
     if is_long_ascii(text.as_bytes()) {
         return text.len() as i64;
     }
-    // A sum in one byte is what the compiler does with the widest vectors.
+    // Each code point has one byte that is not of the form `10xxxxxx`. A sum in one byte is what the compiler
+    // does with the widest vectors, and 224 is the most whole vectors of 32 that such a sum can count.
     let starts = |bytes: &[u8]| bytes.iter().map(|&byte| u8::from(byte as i8 >= -0x40)).sum::<u8>();
     text.as_bytes().chunks(224).map(|bytes| i64::from(starts(bytes))).sum()
 }
@@ -82,9 +83,11 @@ fn is_long_ascii(bytes: &[u8]) -> bool {
     const WORD: usize = size_of::<u128>();
     let Some(last) = bytes.len().checked_sub(WORD) else { return false };
     let word = |at: usize| bytes[at.min(last)..].first_chunk().map_or(0, |&word| u128::from_ne_bytes(word));
+    // So many words are read at a time, those past the end as the last one again.
+    const WORDS: usize = 16;
     let mut all = 0;
-    for start in (0..bytes.len()).step_by(16 * WORD) {
-        all = (0..16).fold(all, |all, number| all | word(start + number * WORD));
+    for start in (0..bytes.len()).step_by(WORDS * WORD) {
+        all = (0..WORDS).fold(all, |all, number| all | word(start + number * WORD));
     }
     all & u128::from_ne_bytes([0x80; WORD]) == 0
 }
@@ -170,7 +173,7 @@ fn recase<'a>(
 
 /// By default the spaces of any width, but no tab or line break.
 fn trimmed<'a>(values: &[Value<'a>]) -> impl Fn(char) -> bool + Copy + use<'a> {
-    let given = (values.len() > 1).then(|| string(values, 1));
+    let given = if values.len() > 1 { Some(string(values, 1)) } else { None };
     move |character| match given {
         Some(characters) => characters.contains(character),
         None => {
@@ -217,7 +220,8 @@ fn replace<'a>(values: &[Value<'a>], memory: &'a Memory) -> Result<Value<'a>> {
 
 /// An empty separator stands between all code points.
 fn parts<'a>(text: &'a str, separator: &'a str) -> impl Iterator<Item = &'a str> {
-    let only = text.is_empty().then_some("");
+    // Empty text has one part, whatever the separator.
+    let only = if text.is_empty() { Some("") } else { None };
     text.split(separator)
         .filter(move |part| only.is_none() && !(separator.is_empty() && part.is_empty()))
         .chain(only)

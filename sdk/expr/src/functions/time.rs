@@ -1,25 +1,27 @@
+//! The functions of dates and timestamps. `calendar` does their arithmetic.
+
 use std::ops::Range;
 
 use chrono::format::StrftimeItems;
 use jsonmill_sdk::{Conversion, Error, Result, Type, Value, Zone};
 
 use super::Body::{self, Strict, Syntax};
-use super::calendar::{self, DAY, Part, SECOND};
+use super::calendar::{self, DAY, SECOND, TimePart};
 use super::{bad_value, functions, integer, prepared, shown};
 use crate::memory::Memory;
 use crate::tree::Prepared;
 
 functions! {
     "year": ["year(time) -> integer"], "The year.",
-        "year(date '2026-01-31')" => "2026", Strict(|values, _| part_of(Part::Year, values[0]));
+        "year(date '2026-01-31')" => "2026", Strict(|values, _| part_of(TimePart::Year, values[0]));
     "month": ["month(time) -> integer"], "The month, from 1.",
-        "month(date '2026-01-31')" => "1", Strict(|values, _| part_of(Part::Month, values[0]));
+        "month(date '2026-01-31')" => "1", Strict(|values, _| part_of(TimePart::Month, values[0]));
     "day": ["day(time) -> integer"], "The day of the month.",
-        "day(date '2026-01-31')" => "31", Strict(|values, _| part_of(Part::Day, values[0]));
+        "day(date '2026-01-31')" => "31", Strict(|values, _| part_of(TimePart::Day, values[0]));
     "hour": ["hour(time) -> integer"], "The hour.",
-        "hour('2026-01-31T12:30:00+02:00')" => "10", Strict(|values, _| part_of(Part::Hour, values[0]));
+        "hour('2026-01-31T12:30:00+02:00')" => "10", Strict(|values, _| part_of(TimePart::Hour, values[0]));
     "minute": ["minute(time) -> integer"], "The minute.",
-        "minute(timestamp '2026-01-31 12:30:00')" => "30", Strict(|values, _| part_of(Part::Minute, values[0]));
+        "minute(timestamp '2026-01-31 12:30:00')" => "30", Strict(|values, _| part_of(TimePart::Minute, values[0]));
     "extract" | "date_part": ["extract(part from time) -> integer"],
         "`year`, `quarter`, `month`, `week`, `day`, `hour`, `minute`, `second`, `millisecond`, `microsecond`, `dow`, `isodow`, `doy` or `isoyear`; `epoch` gives seconds as a number.",
         "extract(isodow from date '2026-01-31')" => "6", Body::Prepared(extract);
@@ -44,7 +46,7 @@ functions! {
         "current_date = date_trunc('day', now())" => "true", Syntax;
 }
 
-/// The years 0 to 9999.
+/// The years 0 to 9999, by their days from 1970.
 const INSTANTS: Range<i64> = -719_528 * DAY..2_932_897 * DAY;
 
 fn micros(time: Value<'_>) -> i64 {
@@ -65,20 +67,20 @@ fn in_range(micros: Option<i64>, from: Value<'_>) -> Result<i64> {
     micros.filter(|micros| INSTANTS.contains(micros)).ok_or_else(outside)
 }
 
-fn part_of(part: Part, time: Value<'_>) -> Result<Value<'static>> {
+fn part_of(part: TimePart, time: Value<'_>) -> Result<Value<'static>> {
     Ok(match part {
-        Part::Epoch => Value::Number(micros(time) as f64 / SECOND as f64),
+        TimePart::Epoch => Value::Number(micros(time) as f64 / SECOND as f64),
         _ => Value::Integer(part.of(micros(time))),
     })
 }
 
 fn extract(settings: &[&str]) -> Result<Prepared> {
-    let part = Part::named(settings[0])?;
+    let part = TimePart::named(settings[0])?;
     prepared(move |values, _| part_of(part, values[0]))
 }
 
 fn truncate(settings: &[&str]) -> Result<Prepared> {
-    let length = Part::named(settings[0])?.length()?;
+    let length = TimePart::named(settings[0])?.length()?;
     prepared(move |values, _| {
         let start = in_range(Some(calendar::truncate(micros(values[0]), length)), values[0])?;
         Ok(if let Value::Date(_) = values[0] {
@@ -90,7 +92,7 @@ fn truncate(settings: &[&str]) -> Result<Prepared> {
 }
 
 fn difference(settings: &[&str]) -> Result<Prepared> {
-    let length = Part::named(settings[0])?.length()?;
+    let length = TimePart::named(settings[0])?.length()?;
     prepared(move |values, _| {
         Ok(Value::Integer(calendar::difference(micros(values[0]), micros(values[1]), length)))
     })
@@ -98,6 +100,7 @@ fn difference(settings: &[&str]) -> Result<Prepared> {
 
 /// Of a time and, for each period, a count and its unit in months and in microseconds.
 pub fn shift<'a>(values: &[Value<'a>], _: &'a Memory) -> Result<Value<'a>> {
+    // `unit` is 1 for the months of all periods, and 2 for their microseconds.
     let total = |unit: usize| {
         let mut lengths =
             values[1..].chunks(3).map(|period| integer(period, 0)?.checked_mul(integer(period, unit)?));
@@ -119,7 +122,11 @@ fn respell(format: &str) -> String {
     let mut respelled = String::new();
     let mut characters = format.chars();
     while let Some(character) = characters.next() {
-        match (character == '%').then(|| characters.next()).flatten() {
+        if character != '%' {
+            respelled.push(character);
+            continue;
+        }
+        match characters.next() {
             Some('f') => respelled += "%6f",
             Some('g') => respelled += "%3f",
             Some('n') => respelled += "%9f",

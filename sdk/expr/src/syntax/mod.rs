@@ -16,6 +16,7 @@ pub type Span = Range<usize>;
 pub struct Syntax {
     pub form: Form,
     pub span: Span,
+    /// How many levels stand below it. A chain such as `a + b + c` grows high without nesting the parser's calls.
     height: usize,
 }
 

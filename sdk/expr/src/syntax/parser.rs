@@ -2,12 +2,13 @@
 
 use jsonmill_sdk::{Error, Result, declare_secret};
 
-use super::token::{Kind, Token, tokens};
+use super::token::{Token, TokenKind, tokens};
 use super::{Call, Form, Span, Syntax, wrong};
 
 /// It bounds the stack of all that walks a tree.
 const MOST_LEVELS: usize = 200;
 
+/// How tightly an operator holds its operands, from the loosest on.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub(super) enum Binding {
     Loosest,
@@ -34,7 +35,7 @@ pub fn parse(source: &str) -> Result<Syntax> {
     let mut parser = Parser { source, tokens: tokens(source)?, next: 0, depth: 0 };
     parser.declare_written_keys();
     let syntax = parser.expression()?;
-    if parser.peek(0).kind == Kind::End { Ok(syntax) } else { Err(parser.expected("an operator")) }
+    if parser.peek(0).kind == TokenKind::End { Ok(syntax) } else { Err(parser.expected("an operator")) }
 }
 
 impl<'s> Parser<'s> {
@@ -42,7 +43,7 @@ impl<'s> Parser<'s> {
     fn declare_written_keys(&self) {
         for (at, token) in self.tokens.iter().enumerate() {
             if self.text(&token.span).eq_ignore_ascii_case("hmac_sha256")
-                && let Some(Token { kind: Kind::Text(key), .. }) = self.tokens.get(at + 2)
+                && let Some(Token { kind: TokenKind::Text(key), .. }) = self.tokens.get(at + 2)
             {
                 declare_secret(key);
                 // That is how the expression spells a key with a quote in it.
@@ -72,7 +73,9 @@ impl<'s> Parser<'s> {
 
     pub fn eat(&mut self, spelling: &str) -> bool {
         let found = self.is(0, spelling);
-        self.next += usize::from(found);
+        if found {
+            self.next += 1;
+        }
         found
     }
 
@@ -82,7 +85,7 @@ impl<'s> Parser<'s> {
 
     pub fn expected(&self, wanted: &str) -> Error {
         let token = self.peek(0);
-        let found = if token.kind == Kind::End {
+        let found = if token.kind == TokenKind::End {
             "the end".to_owned()
         } else {
             Error::excerpt(self.text(&token.span))
@@ -109,6 +112,7 @@ impl<'s> Parser<'s> {
         }
     }
 
+    /// As `node`, for an operator, which is a call like any other from here on.
     pub fn apply(&self, start: usize, name: &str, name_span: &Span, operands: Vec<Syntax>) -> Result<Syntax> {
         let call = Call { name: name.to_owned(), name_span: name_span.clone(), operands, ..Call::default() };
         self.node(start, Form::Call(Box::new(call)))
@@ -126,6 +130,7 @@ impl<'s> Parser<'s> {
         Ok(items)
     }
 
+    /// Reads an operand, and goes on over the operators that bind tighter than `floor`.
     fn tighter_than(&mut self, floor: Binding) -> Result<Syntax> {
         if self.depth > MOST_LEVELS {
             return Err(self.too_deep());
@@ -139,6 +144,7 @@ impl<'s> Parser<'s> {
         Ok(left)
     }
 
+    /// That of the operator that comes next, if one does.
     fn binding(&self) -> Option<Binding> {
         let is_negated = self.is(0, "not");
         let binding = match self.text(&self.peek(usize::from(is_negated)).span).to_ascii_lowercase().as_str()
@@ -153,7 +159,8 @@ impl<'s> Parser<'s> {
             "*" | "/" | "//" | "%" => Binding::Product,
             _ => return None,
         };
-        (!is_negated).then_some(binding)
+        // Of the operators, `not` can stand only before those that have returned above.
+        if is_negated { None } else { Some(binding) }
     }
 
     fn prefixed(&mut self) -> Result<Syntax> {
@@ -205,6 +212,7 @@ impl<'s> Parser<'s> {
         let test = if self.eat("null") {
             self.apply(start, "is null", &span, vec![left])?
         } else if self.is(0, "true") || self.is(0, "false") {
+            // `x is true` is `not (x is distinct from true)`.
             is_negated = !is_negated;
             let right = self.primary()?;
             self.apply(start, "is distinct from", &span, vec![left, right])?

@@ -3,13 +3,15 @@
 use jsonmill_sdk::{Result, Type, did_you_mean};
 
 use super::parser::Parser;
-use super::token::Kind;
+use super::token::TokenKind;
 use super::{Call, Case, Form, Period, Span, Syntax, Target, wrong};
 use crate::Exact;
 
+/// Words that can't be a bare column name, since they would make an expression ambiguous.
 const RESERVED: [&str; 13] =
     ["and", "or", "not", "in", "is", "like", "ilike", "when", "then", "else", "end", "from", "as"];
 
+/// Each type with its names: ours, and then SQL's.
 const TYPES: [(Type, &[&str]); 8] = [
     (Type::String, &["string", "varchar", "text"]),
     (Type::Integer, &["integer", "bigint", "int"]),
@@ -27,7 +29,7 @@ impl Parser<'_> {
             self.parenthesized()
         } else if self.is(0, "case") {
             self.case()
-        } else if self.peek(0).kind == Kind::Word && self.is(1, "(") && !self.is(0, "interval") {
+        } else if self.peek(0).kind == TokenKind::Word && self.is(1, "(") && !self.is(0, "interval") {
             self.call()
         } else {
             self.atom()
@@ -38,7 +40,8 @@ impl Parser<'_> {
         let start = self.advance().span.start;
         let inner = self.expression()?;
         let end = self.peek(0).span.end;
-        self.expect(")").map(|()| Syntax { span: start..end, ..inner })
+        self.expect(")")?;
+        Ok(Syntax { span: start..end, ..inner })
     }
 
     fn atom(&mut self) -> Result<Syntax> {
@@ -46,18 +49,20 @@ impl Parser<'_> {
         let spelled = self.text(&token.span);
         let word = spelled.to_ascii_lowercase();
         let form = match (token.kind, word.as_str(), self.peek(1).kind.clone()) {
-            (Kind::Numeral, ..) => Form::Numeral(word),
-            (Kind::Text(text), ..) => Form::Text(text),
-            (Kind::QuotedName(name), ..) => Form::Name(name),
-            (Kind::Variable, ..) => Form::Variable(spelled[1..].to_owned()),
-            (Kind::Symbol | Kind::End, ..) => return Err(self.expected("a value")),
+            (TokenKind::Numeral, ..) => Form::Numeral(word),
+            (TokenKind::Text(text), ..) => Form::Text(text),
+            (TokenKind::QuotedName(name), ..) => Form::Name(name),
+            (TokenKind::Variable, ..) => Form::Variable(spelled[1..].to_owned()),
+            (TokenKind::Symbol | TokenKind::End, ..) => return Err(self.expected("a value")),
             (_, "null", _) => Form::Null,
             (_, "true" | "false", _) => Form::Boolean(word == "true"),
-            (_, "date" | "timestamp" | "timestamptz", Kind::Text(text)) => {
+            (_, "date" | "timestamp" | "timestamptz", TokenKind::Text(text)) => {
                 self.advance();
                 Form::Typed(if word == "date" { Type::Date } else { Type::Timestamp }, text)
             }
-            (_, "interval", Kind::Text(_) | Kind::Numeral | Kind::Variable) => return self.interval(),
+            (_, "interval", TokenKind::Text(_) | TokenKind::Numeral | TokenKind::Variable) => {
+                return self.interval();
+            }
             (_, "interval", _) if self.is(1, "(") => return self.interval(),
             _ if RESERVED.contains(&word.as_str()) => {
                 return Err(
@@ -70,6 +75,7 @@ impl Parser<'_> {
         self.node(token.span.start, form)
     }
 
+    /// Casts and members, which bind tighter than any operator.
     pub fn suffixes(&mut self, mut operand: Syntax) -> Result<Syntax> {
         loop {
             let start = operand.span.start;
@@ -92,8 +98,8 @@ impl Parser<'_> {
     fn name(&mut self, wanted: &str) -> Result<Syntax> {
         let token = self.peek(0).clone();
         let name = match token.kind {
-            Kind::Word => self.text(&token.span).to_owned(),
-            Kind::QuotedName(name) | Kind::Text(name) => name,
+            TokenKind::Word => self.text(&token.span).to_owned(),
+            TokenKind::QuotedName(name) | TokenKind::Text(name) => name,
             _ => return Err(self.expected(wanted)),
         };
         self.advance();
@@ -101,7 +107,7 @@ impl Parser<'_> {
     }
 
     fn word(&mut self, wanted: &str) -> Result<(String, Span)> {
-        if self.peek(0).kind != Kind::Word {
+        if self.peek(0).kind != TokenKind::Word {
             return Err(self.expected(wanted));
         }
         let span = self.advance().span;
@@ -122,7 +128,8 @@ impl Parser<'_> {
         }
         let precision = self.count(1, Exact::MOST_DIGITS as u32)?;
         let scale = if self.eat(",") { self.count(0, precision)? } else { 0 };
-        self.expect(")").map(|()| Target::Decimal { precision, scale })
+        self.expect(")")?;
+        Ok(Target::Decimal { precision, scale })
     }
 
     fn count(&mut self, least: u32, most: u32) -> Result<u32> {
@@ -135,6 +142,7 @@ impl Parser<'_> {
 
     /// `interval 3 day`, `interval (n) day` or `interval '1 month 3 days'`.
     fn interval(&mut self) -> Result<Syntax> {
+        // As many as there are units.
         const MOST_PERIODS: usize = 10;
         let start = self.advance().span.start;
         let count = self.primary()?;
@@ -219,6 +227,7 @@ impl Parser<'_> {
             return Ok(vec![part, self.expression()?]);
         }
         let mut operands = self.list()?;
+        // SQL also writes `substring(text from 2 for 3)`.
         for (keyword, position) in [("from", 1), ("for", 2)] {
             if function == "substring" && operands.len() == position && self.eat(keyword) {
                 operands.push(self.expression()?);

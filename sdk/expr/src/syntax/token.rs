@@ -1,9 +1,11 @@
+//! Cuts an expression into words, numerals, quoted texts and symbols, and drops its comments.
+
 use jsonmill_sdk::Result;
 
 use super::{Span, wrong};
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Kind {
+pub enum TokenKind {
     /// A keyword or a bare name.
     Word,
     Numeral,
@@ -16,7 +18,7 @@ pub enum Kind {
 
 #[derive(Clone)]
 pub struct Token {
-    pub kind: Kind,
+    pub kind: TokenKind,
     pub span: Span,
 }
 
@@ -37,9 +39,10 @@ pub fn tokens(source: &str) -> Result<Vec<Token>> {
         } else if rest.starts_with("--") {
             at += rest.find('\n').unwrap_or(rest.len());
         } else if let Some(comment) = rest.strip_prefix("/*") {
-            at +=
-                comment.find("*/").ok_or_else(|| wrong(source, &(at..at + 2), "this comment never ends"))?
-                    + 4;
+            let opening = at..at + "/*".len();
+            let length =
+                comment.find("*/").ok_or_else(|| wrong(source, &opening, "this comment never ends"))?;
+            at = opening.end + length + "*/".len();
         } else {
             let (kind, length) =
                 read(first, rest).map_err(|problem| wrong(source, &(at..at + first.len_utf8()), problem))?;
@@ -47,22 +50,23 @@ pub fn tokens(source: &str) -> Result<Vec<Token>> {
             at += length;
         }
     }
-    tokens.push(Token { kind: Kind::End, span: at..at });
+    tokens.push(Token { kind: TokenKind::End, span: at..at });
     Ok(tokens)
 }
 
-fn read(first: char, rest: &str) -> Result<(Kind, usize), String> {
+/// The token at the start of `rest`, and its length.
+fn read(first: char, rest: &str) -> Result<(TokenKind, usize), String> {
     match first {
-        '\'' => quoted(rest, first).map(|(text, length)| (Kind::Text(text), length)),
-        '"' => quoted(rest, first).map(|(name, length)| (Kind::QuotedName(name), length)),
-        '$' if word_length(&rest[1..]) > 0 => Ok((Kind::Variable, 1 + word_length(&rest[1..]))),
+        '\'' => quoted(rest, first).map(|(text, length)| (TokenKind::Text(text), length)),
+        '"' => quoted(rest, first).map(|(name, length)| (TokenKind::QuotedName(name), length)),
+        '$' if word_length(&rest[1..]) > 0 => Ok((TokenKind::Variable, 1 + word_length(&rest[1..]))),
         _ if matches!(rest.as_bytes(), [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..]) => {
-            Ok((Kind::Numeral, numeral_length(rest)))
+            Ok((TokenKind::Numeral, numeral_length(rest)))
         }
-        _ if word_length(rest) > 0 => Ok((Kind::Word, word_length(rest))),
+        _ if word_length(rest) > 0 => Ok((TokenKind::Word, word_length(rest))),
         _ => {
             let symbol = SYMBOLS.iter().find(|symbol| rest.starts_with(**symbol));
-            symbol.map(|symbol| (Kind::Symbol, symbol.len())).ok_or_else(|| {
+            symbol.map(|symbol| (TokenKind::Symbol, symbol.len())).ok_or_else(|| {
                 let hint = match first {
                     '&' => "; write `and`",
                     '|' => "; write `or`, or `||` to join text",
@@ -90,6 +94,7 @@ fn numeral_length(text: &str) -> usize {
     if bytes.get(end) == Some(&b'.') {
         end = digits_end(end + 1);
     }
+    // An `e` without digits after it starts the next word.
     match bytes[end..] {
         [b'e' | b'E', b'0'..=b'9', ..] => digits_end(end + 1),
         [b'e' | b'E', b'+' | b'-', b'0'..=b'9', ..] => digits_end(end + 2),

@@ -3,6 +3,13 @@
 use crate::Exact;
 use crate::exact::Units;
 
+/// A float is a sign, 11 bits of exponent and these of fraction (IEEE 754).
+const FRACTION_BITS: u32 = 52;
+const EXPONENT_MASK: u64 = 0x7FF;
+const EXPONENT_BIAS: i32 = 1023;
+/// Within this exponent, 128 bits of units neither overflow a float nor lose digits near zero.
+const SAFE_EXPONENT: u32 = 800;
+
 /// `units` times two to the power `exponent`.
 #[derive(Clone)]
 pub struct FloatSum {
@@ -13,15 +20,17 @@ pub struct FloatSum {
 impl FloatSum {
     pub fn of(number: f64) -> FloatSum {
         let bits = number.to_bits();
-        let fraction = bits & ((1 << 52) - 1);
-        let biased = (bits >> 52 & 0x7FF) as i32;
-        let mantissa = if biased == 0 { fraction } else { fraction | 1 << 52 };
+        let fraction = bits & ((1 << FRACTION_BITS) - 1);
+        let biased = (bits >> FRACTION_BITS & EXPONENT_MASK) as i32;
+        // All but the numbers nearest to zero have a leading one that isn't stored.
+        let mantissa = if biased == 0 { fraction } else { fraction | 1 << FRACTION_BITS };
         if mantissa == 0 {
             return FloatSum { units: Units::Small(0), exponent: 0 };
         }
         let zeros = mantissa.trailing_zeros();
         let units = i128::from(mantissa >> zeros) * if number < 0.0 { -1 } else { 1 };
-        FloatSum { units: Units::Small(units), exponent: biased.max(1) - 1075 + zeros as i32 }
+        let exponent = biased.max(1) - EXPONENT_BIAS - FRACTION_BITS as i32 + zeros as i32;
+        FloatSum { units: Units::Small(units), exponent }
     }
 
     pub fn add(&mut self, other: &FloatSum) {
@@ -34,9 +43,10 @@ impl FloatSum {
     pub fn to_f64(&self) -> f64 {
         let size = self.exponent.unsigned_abs();
         match self.units {
-            Units::Small(units) if size < 800 => {
-                units as f64 * f64::from_bits(((1023 + self.exponent) as u64) << 52)
+            Units::Small(units) if size < SAFE_EXPONENT => {
+                units as f64 * f64::from_bits(((EXPONENT_BIAS + self.exponent) as u64) << FRACTION_BITS)
             }
+            // Halving is multiplying by five and moving the point.
             _ if self.exponent < 0 => {
                 Exact { units: self.units.times(&Units::power(5, size)), scale: size }.to_f64()
             }

@@ -6,7 +6,7 @@ mod tally;
 use float_sum::FloatSum;
 use jsonmill_sdk::{Column, Error, JsonText, Result, Type, Value};
 pub use tally::Tally;
-use tally::{Held, State};
+use tally::{Held, TallyState};
 
 use crate::exact::parse_short;
 use crate::tree::{Constant, Node};
@@ -14,7 +14,7 @@ use crate::types::{compare, compare_untyped};
 use crate::{Exact, Expression, Local, Scope};
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
+pub enum TotalKind {
     Count,
     Sum,
     /// The sum for an average, which no 64 bits bound.
@@ -23,6 +23,7 @@ pub enum Kind {
     Greatest,
     First,
     Last,
+    /// `string_agg`
     Join,
     List,
 }
@@ -33,7 +34,7 @@ pub enum Kind {
 /// [`finish`](Self::finish) puts the result where the group's expressions find it.
 #[derive(Clone)]
 pub struct Total {
-    pub(crate) kind: Kind,
+    pub(crate) kind: TotalKind,
     pub(crate) operand: Expression,
     pub(crate) filter: Option<Expression>,
     pub(crate) separator: String,
@@ -58,6 +59,7 @@ impl Total {
 
     /// Where [`operand`](Self::operand) can be had without a scope, if it can.
     pub fn plain_operand(&self) -> Option<PlainOperand> {
+        // A number with too many digits must reject its row, which only `operand` can have done.
         let needs_check = self.operand.gives == Some(Type::BigNumber);
         match &self.operand.node {
             _ if self.filter.is_some() || needs_check => None,
@@ -70,7 +72,8 @@ impl Total {
     /// What a row whose operand has this value contributes, if anything.
     #[inline(always)]
     pub fn contribution<'a>(&self, value: Value<'a>) -> Option<Value<'a>> {
-        (!value.is_null() || matches!(self.kind, Kind::First | Kind::Last | Kind::List)).then_some(value)
+        let takes_null = || matches!(self.kind, TotalKind::First | TotalKind::Last | TotalKind::List);
+        if !value.is_null() || takes_null() { Some(value) } else { None }
     }
 
     /// Whether an expression is this call and nothing more.
@@ -87,7 +90,8 @@ impl Total {
             return Ok(None);
         }
         match (scope.evaluate(&self.operand)?, self.kind) {
-            (value @ Value::BigNumber(digits), Kind::Sum | Kind::Average) => {
+            // Too many digits reject the row now, since adding them can't fail.
+            (value @ Value::BigNumber(digits), TotalKind::Sum | TotalKind::Average) => {
                 Exact::parse(digits).map(|_| Some(value))
             }
             (value, _) => Ok(self.contribution(value)),
@@ -99,18 +103,22 @@ impl Total {
     pub fn add_in_place(&self, tally: &mut Tally, value: Value<'_>) -> bool {
         let state = &mut tally.0;
         match (self.kind, value, &mut *state) {
-            (Kind::Count, _, State::Word(_) | State::Empty) => self.add_word(state, 1),
-            (Kind::Sum | Kind::Average, Value::Integer(units), State::Empty) => {
-                *state = State::ShortSum { units, scale: 0 }
+            (TotalKind::Count, _, TallyState::Word(_) | TallyState::Empty) => self.add_word(state, 1),
+            (TotalKind::Sum | TotalKind::Average, Value::Integer(units), TallyState::Empty) => {
+                *state = TallyState::ShortSum { units, scale: 0 }
             }
-            (Kind::Sum | Kind::Average, Value::Integer(more), State::ShortSum { units, scale: 0 }) => {
+            (
+                TotalKind::Sum | TotalKind::Average,
+                Value::Integer(more),
+                TallyState::ShortSum { units, scale: 0 },
+            ) => {
                 let Some(sum) = units.checked_add(more) else { return false };
                 *units = sum;
             }
             (
-                Kind::Least | Kind::Greatest,
+                TotalKind::Least | TotalKind::Greatest,
                 Value::Integer(word) | Value::Timestamp(word),
-                State::Word(_) | State::Empty,
+                TallyState::Word(_) | TallyState::Empty,
             ) => self.add_word(state, word),
             _ => return false,
         }
@@ -119,34 +127,38 @@ impl Total {
 
     /// Takes in the operand of the row at `position`.
     pub fn add(&self, tally: &mut Tally, position: u64, value: Value<'_>) {
+        if self.add_in_place(tally, value) {
+            return;
+        }
         match (self.kind, value) {
-            _ if self.add_in_place(tally, value) => {}
-            (Kind::Sum | Kind::Average, Value::Integer(integer)) => tally.0.add_short(integer, 0),
+            (TotalKind::Sum | TotalKind::Average, Value::Integer(integer)) => tally.0.add_short(integer, 0),
             _ => self.add_other(&mut tally.0, position, value),
         }
     }
 
     #[inline(always)]
-    fn add_word(&self, state: &mut State, word: i64) {
+    fn add_word(&self, state: &mut TallyState, word: i64) {
         match (self.kind, state) {
-            (Kind::Least, State::Word(known)) => *known = word.min(*known),
-            (Kind::Greatest, State::Word(known)) => *known = word.max(*known),
-            (_, State::Word(known)) => *known += word,
-            (_, state) => *state = State::Word(word),
+            (TotalKind::Least, TallyState::Word(known)) => *known = word.min(*known),
+            (TotalKind::Greatest, TallyState::Word(known)) => *known = word.max(*known),
+            (_, TallyState::Word(known)) => *known += word,
+            (_, state) => *state = TallyState::Word(word),
         }
     }
 
-    fn add_other(&self, state: &mut State, position: u64, value: Value<'_>) {
+    fn add_other(&self, state: &mut TallyState, position: u64, value: Value<'_>) {
         match (self.kind, value, state) {
-            (Kind::Sum | Kind::Average, Value::Number(number), state) => {
+            (TotalKind::Sum | TotalKind::Average, Value::Number(number), state) => {
                 state.add_float(FloatSum::of(number))
             }
-            (Kind::Sum | Kind::Average, Value::BigNumber(digits), state) => match parse_short(digits) {
-                Some((units, scale)) => state.add_short(units, scale),
-                None => Exact::parse(digits).iter().for_each(|number| state.add_exact(number)),
-            },
-            (Kind::Join | Kind::List, _, State::Held(held)) => held.push(position, value),
-            (_, _, State::Held(held)) => {
+            (TotalKind::Sum | TotalKind::Average, Value::BigNumber(digits), state) => {
+                match parse_short(digits) {
+                    Some((units, scale)) => state.add_short(units, scale),
+                    None => Exact::parse(digits).iter().for_each(|number| state.add_exact(number)),
+                }
+            }
+            (TotalKind::Join | TotalKind::List, _, TallyState::Held(held)) => held.push(position, value),
+            (_, _, TallyState::Held(held)) => {
                 if held.values().next().is_none_or(|known| self.prefers((position, value), known)) {
                     held.0.clear();
                     held.push(position, value);
@@ -155,7 +167,7 @@ impl Total {
             (_, _, state) => {
                 let mut held = Box::<Held>::default();
                 held.push(position, value);
-                *state = State::Held(held);
+                *state = TallyState::Held(held);
             }
         }
     }
@@ -169,9 +181,9 @@ impl Total {
         let compare = if self.operand.is_untyped_text() { compare_untyped } else { compare };
         let by_position = position.cmp(&known_position);
         match self.kind {
-            Kind::Least => compare(value, known).then(by_position).is_lt(),
-            Kind::Greatest => compare(known, value).then(by_position).is_lt(),
-            Kind::Last => by_position.is_gt(),
+            TotalKind::Least => compare(value, known).then(by_position).is_lt(),
+            TotalKind::Greatest => compare(known, value).then(by_position).is_lt(),
+            TotalKind::Last => by_position.is_gt(),
             _ => by_position.is_lt(),
         }
     }
@@ -179,13 +191,13 @@ impl Total {
     /// Takes in another tally of the same group.
     pub fn merge(&self, tally: &mut Tally, other: Tally) {
         match (&mut tally.0, other.0) {
-            (_, State::Empty) => {}
-            (state @ State::Empty, other) => *state = other,
-            (state, State::Word(word)) => self.add_word(state, word),
-            (state, State::ShortSum { units, scale }) => state.add_short(units, scale),
-            (state, State::Sum(sum)) => state.add_exact(&sum),
-            (state, State::FloatSum(sum)) => state.add_float(*sum),
-            (state, State::Held(held)) => {
+            (_, TallyState::Empty) => {}
+            (state @ TallyState::Empty, other) => *state = other,
+            (state, TallyState::Word(word)) => self.add_word(state, word),
+            (state, TallyState::ShortSum { units, scale }) => state.add_short(units, scale),
+            (state, TallyState::Sum(sum)) => state.add_exact(&sum),
+            (state, TallyState::FloatSum(sum)) => state.add_float(*sum),
+            (state, TallyState::Held(held)) => {
                 held.values().for_each(|(position, value)| self.add_other(state, position, value))
             }
         }
@@ -201,9 +213,9 @@ impl Total {
     #[inline(always)]
     pub fn result<'v>(&self, tally: &'v Tally, text: &'v mut String) -> Result<Value<'v>> {
         match (&tally.0, self.operand.gives) {
-            (State::Word(word), Some(Type::Timestamp)) => Ok(Value::Timestamp(*word)),
-            (State::Word(word), _) => Ok(Value::Integer(*word)),
-            (State::ShortSum { units, .. }, Some(Type::Integer)) if self.kind == Kind::Sum => {
+            (TallyState::Word(word), Some(Type::Timestamp)) => Ok(Value::Timestamp(*word)),
+            (TallyState::Word(word), _) => Ok(Value::Integer(*word)),
+            (TallyState::ShortSum { units, .. }, Some(Type::Integer)) if self.kind == TotalKind::Sum => {
                 Ok(Value::Integer(*units))
             }
             _ => self.other_result(tally, text),
@@ -212,11 +224,11 @@ impl Total {
 
     fn other_result<'v>(&self, tally: &'v Tally, text: &'v mut String) -> Result<Value<'v>> {
         Ok(match (&tally.0, self.operand.gives) {
-            (State::Empty, _) if self.kind == Kind::Count => Value::Integer(0),
-            (State::Empty, _) => Value::Null,
-            (State::FloatSum(sum), _) => finite(sum.to_f64())?,
-            (State::Held(held), _) => self.gather(held, text),
-            (sum, _) if self.kind == Kind::Average => finite(sum.exact().to_f64())?,
+            (TallyState::Empty, _) if self.kind == TotalKind::Count => Value::Integer(0),
+            (TallyState::Empty, _) => Value::Null,
+            (TallyState::FloatSum(sum), _) => finite(sum.to_f64())?,
+            (TallyState::Held(held), _) => self.gather(held, text),
+            (sum, _) if self.kind == TotalKind::Average => finite(sum.exact().to_f64())?,
             (sum, Some(Type::Integer)) => Value::Integer(sum.exact().units.to_i64().ok_or_else(|| {
                 Error::fail(format!(
                     "the sum {} doesn't fit 64 bits; cast the operand to bignumber",
@@ -231,17 +243,20 @@ impl Total {
     }
 
     fn gather<'v>(&self, held: &'v Held, text: &'v mut String) -> Value<'v> {
-        if !matches!(self.kind, Kind::Join | Kind::List) {
+        if !matches!(self.kind, TotalKind::Join | TotalKind::List) {
             return held.values().next().map_or(Value::Null, |(_, value)| value);
         }
         let mut values: Vec<_> = held.values().collect();
+        // Tallies from several threads were merged in any order.
         values.sort_by_key(|(position, _)| *position);
-        text.extend((self.kind == Kind::List).then_some('['));
+        if self.kind == TotalKind::List {
+            text.push('[');
+        }
         for (index, (_, value)) in values.into_iter().enumerate() {
             text.push_str(if index > 0 { &self.separator } else { "" });
-            if self.kind == Kind::List { value.write_json(text) } else { value.write_text(text) }
+            if self.kind == TotalKind::List { value.write_json(text) } else { value.write_text(text) }
         }
-        if self.kind == Kind::Join {
+        if self.kind == TotalKind::Join {
             return Value::String(text);
         }
         text.push(']');
