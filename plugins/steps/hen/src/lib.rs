@@ -30,6 +30,7 @@ use serde::Deserialize;
 use spec::{InlineTable, OnUnmapped, Organization, Spec, Structure};
 pub use spec_file::hen_as_json;
 use tree::Tree;
+use watch::Watch;
 
 /// Turns nested JSON into related tables: a port for each table, a row for each match of its driver.
 ///
@@ -70,6 +71,8 @@ struct Hen {
     /// The path to the records, if the document is not one itself.
     records: Option<Path>,
     tree: Arc<Tree>,
+    /// Whether any clone has had a row. Without one, no path is to blame for matching nothing.
+    input: Arc<Watch>,
 }
 
 impl Step for Hen {
@@ -98,10 +101,12 @@ impl Step for Hen {
             on_unmapped: options.on_unmapped.or(spec.on_unmapped).unwrap_or(OnUnmapped::Ignore),
             records,
             tree: Arc::new(Tree::new(&spec, &options.keep, plan)?),
+            input: Arc::new(Watch::new(String::new())),
         })
     }
 
     fn row(&mut self, row: &Row, out: &mut Output) -> Result<()> {
+        self.input.see();
         let number = row.origin().record();
         match row.document(self.column) {
             Err(error) if self.allows_null && error.code() == Some(Code::MISSING_JSON) => {
@@ -113,7 +118,7 @@ impl Step for Hen {
     }
 
     fn finish(&mut self, out: &mut Output) -> Result<()> {
-        if self.warns_unmatched {
+        if self.warns_unmatched && self.input.is_seen() {
             for warning in self.tree.warnings().iter() {
                 out.warn(warning);
             }
@@ -217,6 +222,13 @@ mod tests {
             fields = { id = "a.*.id", c = "$.a[*]..c", all = "$.a[*].b.*", record = "record()" }"#;
         let ports = table(options, r#"{"a":[{"id":1,"c":0},{"id":2,"b":{"c":5}}]}"#);
         assert_eq!(ports.rows("t"), [r#"{"id":2,"c":5,"all":[5],"record":1}"#]);
+    }
+
+    #[test]
+    fn a_driver_is_not_blamed_for_an_input_without_rows() {
+        let example = jsonmill_sdk::Example::new("", "[tables.t]\neach = '$'\nfields = { id = '@.id' }");
+        let ports = jsonmill_sdk::testing::run_example("hen", &example.column_type("json", "json")).unwrap();
+        assert!(ports.warnings().is_empty());
     }
 
     #[test]
