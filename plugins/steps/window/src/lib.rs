@@ -6,7 +6,6 @@
 //! 4. `results` makes its columns of what the functions give.
 
 mod calls;
-mod queue;
 mod results;
 mod sweep;
 

@@ -7,11 +7,10 @@
 use jsonmill_expr::{Evaluator, Scope, Tally, Total, WindowFunction};
 use jsonmill_sdk::Settings;
 use jsonmill_sdk::prelude::*;
-use jsonmill_sdk::spill::{Budget, KeySet};
+use jsonmill_sdk::spill::{Budget, KeySet, Queue};
 use jsonmill_sorting::{KeyHasher, damaged_file};
 
 use crate::calls::{Calls, NamedCall, take_contribution, take_value};
-use crate::queue::SpillingQueue;
 use crate::results::Results;
 
 /// The sweep holds this fraction of `memory_bytes`, beside a sorter that may still hold all of them.
@@ -24,7 +23,7 @@ pub struct Sweep<'s> {
     taken: u64,
     rows_ahead: u64,
     /// The rows that are taken and not yet written. Each has a byte before it: whether it ties with the row before.
-    waiting: SpillingQueue,
+    waiting: Queue,
     writer: RowWriter<'s>,
 }
 
@@ -44,7 +43,7 @@ struct RowWriter<'s> {
 /// What a call remembers of the group. Most functions use one part or none, and an unused part takes no memory.
 struct CallState {
     /// For `lag` and `lead`: values on their way to the row that gets them.
-    neighbours: SpillingQueue,
+    neighbours: Queue,
     tally: Tally,
     /// The tally's result, packed. Empty if the tally has changed since.
     result: Vec<u8>,
@@ -74,7 +73,7 @@ impl<'s> Sweep<'s> {
             order_key: Vec::new(),
             taken: 0,
             rows_ahead: calls.rows_ahead(),
-            waiting: SpillingQueue::new(share, settings.temporary_folder.clone()),
+            waiting: Queue::new(Budget::of_bytes(share, settings)),
             writer: RowWriter { calls, states, row_number: 0, rank: 0, dense_rank: 0, results, evaluator },
         }
     }
@@ -216,7 +215,7 @@ impl CallState {
             let hashes = KeySet::new(budget.clone());
             seen = Some(SeenOperands { hashes, hasher: KeyHasher::default(), budget, key: Vec::new() });
         }
-        let neighbours = SpillingQueue::new(memory_bytes, settings.temporary_folder.clone());
+        let neighbours = Queue::new(Budget::of_bytes(memory_bytes, settings));
         CallState { neighbours, tally: Tally::default(), result: Vec::new(), seen }
     }
 
