@@ -124,7 +124,8 @@ pub(crate) fn other_member<'m>(
     let mut scratch = String::new();
     Ok(match memory.copy(Conversion::untyped().apply(cell, &mut scratch)?) {
         Value::Json(json) => Some(json.as_str()),
-        _ => cell.is_match().then_some("null"),
+        _ if cell.is_match() => Some("null"),
+        _ => None,
     })
 }
 

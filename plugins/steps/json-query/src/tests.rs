@@ -1,3 +1,5 @@
+//! The three modes, through the SDK's test kit.
+
 use jsonmill_sdk::json::Scanned;
 use jsonmill_sdk::testing::{Ports, examples, run};
 
