@@ -40,12 +40,12 @@ fn a_step_is_called_once_for_each_row_and_for_none_behind_a_broken_value() {
     let mut records = Vec::from_iter((0..RECORDS).map(|id| format!(r#"{{"id": {id}, "text": "{text}"}}"#)));
     let (outcome, ids) = run(&records);
     outcome.succeeds();
-    assert_eq!(ids, Vec::from_iter(0..RECORDS));
+    assert!(ids.iter().copied().eq(0..RECORDS), "{} calls", ids.len());
 
     records[BROKEN] = r#"{"id": 0,, "text": ""}"#.to_owned();
     let (outcome, ids) = run(&records);
     outcome.fails(1, "line 1501");
-    assert_eq!(ids, Vec::from_iter(0..BROKEN));
+    assert!(ids.iter().copied().eq(0..BROKEN), "{} calls", ids.len());
 }
 
 #[test]
@@ -54,7 +54,7 @@ fn peek_gives_a_step_no_more_rows_than_it_needs() {
         with open('calls.txt', 'a') as calls: calls.write('x')\n return {'x': row['n']}";
     let sort = "[[step]]\nname = 'last'\nuse = 'sort'\nby = ['n']";
     let filter = "[[step]]\nname = 'last'\nuse = 'run-if'\nwhere = 'n % 10 = 0'";
-    let merge = "[[step]]\nname = 'last'\nuse = 'select'\nfrom = ['mine', 'input']\ncolumns = { n = 'n' }";
+    let merge = "[[step]]\nname = 'last'\nuse = 'select'\nfrom = ['mine', 'input']\ncolumns = ['n']";
     for (rest_of_job, port, wanted_calls) in [
         ("", "mine", 2),
         ("host = { concurrency = 8 }", "mine", 2),

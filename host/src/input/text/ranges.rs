@@ -84,6 +84,8 @@ struct Progress {
     /// Where `settled` will be if the ranges on trial hold.
     guessed: Option<Cursor>,
     record_bytes: usize,
+    /// A range has failed after giving some of its records, so `settled` stands before records that have been given.
+    has_failed: bool,
 }
 
 struct FileInRanges {
@@ -100,7 +102,8 @@ pub struct RangedFile {
 impl RangedFile {
     pub fn new(text: Arc<TextFile>, extent: Extent, position: Position) -> RangedFile {
         let settled = Cursor { offset: extent.bytes.start, position, records: 0 };
-        let progress = Mutex::new(Progress { settled, guessed: None, record_bytes: RECORD_BYTES });
+        let progress =
+            Mutex::new(Progress { settled, guessed: None, record_bytes: RECORD_BYTES, has_failed: false });
         RangedFile { dealt: extent.bytes.start, shared: Arc::new(FileInRanges { text, extent, progress }) }
     }
 }
@@ -285,6 +288,10 @@ impl RangeShare {
     /// The rows wait for the end of the turn, within bounds, so that a slow step holds up no other range.
     fn cut_in_turn(&self, turn: &Turn, taker: &mut dyn Taker) -> Result<()> {
         turn.wait(Stage::Settled)?;
+        // The failed range reports its error. Cutting from where that began would give its records a second time.
+        if lock(&self.shared.progress).has_failed {
+            return Ok(());
+        }
         let mut waiting = VecDeque::new();
         let mut give =
             |Numbered { records, before }, is_last| taker.take(turn.decode(records, before), is_last);
@@ -297,6 +304,9 @@ impl RangeShare {
             }
             Ok(())
         });
+        if last.is_err() {
+            lock(&self.shared.progress).has_failed = true;
+        }
         waiting.into_iter().try_for_each(|chunk| give(chunk, false))?;
         last?.map_or(Ok(()), |chunk| give(chunk, true))
     }
