@@ -62,7 +62,7 @@ impl<T, U> Errands<T, U> {
         let mut state = lock(&self.state);
         let first = state.started + state.waiting.len() as u64;
         state.waiting.extend(errands);
-        self.may_start.notify_all();
+        self.may_start.notify_one();
         first..state.started + state.waiting.len() as u64
     }
 
@@ -95,6 +95,10 @@ impl<T, U> Errands<T, U> {
                 let number = state.started;
                 state.started += 1;
                 state.unfetched += 1;
+                // Each thread that starts wakes the next, so a single errand doesn't wake a thousand.
+                if !state.waiting.is_empty() {
+                    self.may_start.notify_one();
+                }
                 self.has_moved.notify_all();
                 drop(state);
                 let result = run(errand);

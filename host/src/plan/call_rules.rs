@@ -21,10 +21,8 @@ pub(crate) struct CallRules {
 
 /// What the job has set, as a plugin is told of it. `place` is that of `host`.
 pub(super) fn host_options(host: &file::StepHost, place: &Location) -> Result<HostOptions> {
-    if let Some(seconds) = host.timeout_seconds
-        && (seconds <= 0.0 || Duration::try_from_secs_f64(seconds).is_err())
-    {
-        return Err(place.at("timeout_seconds").error("`timeout_seconds` must be a time of more than 0"));
+    if host.timeout_seconds.is_some_and(|seconds| seconds <= 0.0) {
+        return Err(place.at("timeout_seconds").error("`timeout_seconds` must be more than 0"));
     }
     Ok(HostOptions {
         concurrency: host.concurrency,

@@ -89,6 +89,6 @@ fn concurrency_is_refused_for_a_step_that_needs_order_and_so_is_a_senseless_valu
     let with_host = |host: &str| refusal(&[ORDERS, "[[step]]\nuse = 'sort'\nby = ['id']\nhost = ", host]);
     assert!(with_host("{ concurrency = 2 }").contains("step `sort` needs its rows in order"));
     assert!(with_host("{ concurrency = 0 }").contains("concurrency"));
-    assert!(with_host("{ timeout_seconds = 0 }").contains("must be a time of more than 0"));
+    assert!(with_host("{ timeout_seconds = 0 }").contains("must be more than 0"));
     assert!(with_host("{ retrys = 1 }").contains("did you mean `retries`?"));
 }
