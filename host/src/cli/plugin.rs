@@ -1,8 +1,10 @@
 //! The `plugin` commands.
 
+use std::collections::BTreeSet;
+
 use super::args::PluginCommand;
 use super::{Session, conformance, install, peek, print, scaffold};
-use crate::plugins::{Entry, Registry, Role, is_python};
+use crate::plugins::{Entry, Registry, Role, checksum, is_python};
 use crate::{Error, JobOptions, Result};
 
 pub fn execute(command: PluginCommand, options: &JobOptions, session: &Session) -> Result<()> {
@@ -41,7 +43,23 @@ fn list(registry: &Registry) -> Result<()> {
             format!("broken: {}", broken.reason),
         ]
     });
-    print(&peek::align(registry.entries().map(row).chain(broken).collect(), "  "))
+    print(&peek::align(registry.entries().map(row).chain(broken).collect(), "  "))?;
+    list_hashes(registry)
+}
+
+/// Each file once, as `sha256sum` would print it.
+fn list_hashes(registry: &Registry) -> Result<()> {
+    let files = BTreeSet::from_iter(registry.entries().filter_map(|entry| entry.library.as_ref()));
+    if !files.is_empty() {
+        print("\nSHA-256, for `plugins = [{ path = .., sha256 = .. }]`:\n")?;
+    }
+    for file in files {
+        let shown = file.display();
+        let hash =
+            checksum::sha256_of(file).map_err(|error| Error::run(format!("can't read {shown}: {error}")))?;
+        print(&format!("{hash}  {shown}\n"))?;
+    }
+    Ok(())
 }
 
 fn show(name: &str, registry: &Registry) -> Result<()> {

@@ -14,8 +14,8 @@ use crate::load::LoadOptions;
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct JobFile {
-    /// Plugin libraries, or folders of them. They are native code and run with your rights.
-    pub plugins: Vec<String>,
+    /// Plugin libraries, folders of them, and Python files. They run with your rights.
+    pub plugins: Vec<jsonmill_sdk::ShortOr<PinnedPlugin>>,
     /// Version requirements by plugin name, as Cargo reads them.
     pub requires: IndexMap<String, String>,
     /// Variables and their defaults, for `${name}` in strings and `$.name` in `run-if`.
@@ -34,6 +34,16 @@ pub struct JobFile {
     pub commit: Option<Commit>,
     /// Raises or lowers the limits.
     pub limits: Limits,
+}
+
+/// A plugin's file that is loaded only if it has this hash.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PinnedPlugin {
+    /// A library or a Python file.
+    pub path: String,
+    /// Its SHA-256 in hex, as `jsonmill plugin list` shows it.
+    pub sha256: String,
 }
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]

@@ -12,14 +12,14 @@ mod variables;
 use std::path::{Path, PathBuf};
 
 use file::JobFile;
-use jsonmill_sdk::{Settings, read_options};
+use jsonmill_sdk::{Settings, ShortOr, read_options};
 pub use purpose::{JobIdentity, Replaying, Tabulated};
 use serde_json::Value as Json;
 pub use source::{Location, Source};
 
 use crate::formats::Formats;
 use crate::load::LoadOptions;
-use crate::plugins::{PluginPaths, Python, Registry};
+use crate::plugins::{PluginPaths, Python, Registry, checksum};
 use crate::{Error, Result};
 
 /// What the command line or the caller adds to a job file.
@@ -69,6 +69,28 @@ impl JobOptions {
     /// Those of a command that has no job file.
     pub(crate) fn formats(&self) -> Result<Formats> {
         Ok(Formats::new(&self.registry(&[])?))
+    }
+
+    /// The paths in the job's `plugins`. All hashes are compared here, before any file is loaded.
+    fn named_plugins(&self, file: &JobFile, job_folder: &Path, source: &Source) -> Result<Vec<PathBuf>> {
+        let mut paths = Vec::new();
+        if self.only_given_plugins {
+            return Ok(paths);
+        }
+        let folder = self.plugin_folder.as_deref().unwrap_or(job_folder);
+        for (number, plugin) in file.plugins.iter().enumerate() {
+            match plugin {
+                ShortOr::Short(path) => paths.push(folder.join(path)),
+                ShortOr::Full(pinned) => {
+                    let path = folder.join(&pinned.path);
+                    checksum::verify(&path, &pinned.sha256).map_err(|problem| {
+                        source.root().at("plugins").at(number).at("sha256").error(problem)
+                    })?;
+                    paths.push(path);
+                }
+            }
+        }
+        Ok(paths)
     }
 
     /// Loads the plugins that these options, the job and the environment name.
@@ -145,11 +167,7 @@ impl Job {
         settings.record_bytes = file.limits.record_bytes.unwrap_or(settings.record_bytes);
         settings.memory_bytes = file.limits.memory_bytes.unwrap_or(settings.memory_bytes);
 
-        let named: Vec<_> = file
-            .plugins
-            .iter()
-            .map(|path| options.plugin_folder.as_deref().unwrap_or(folder).join(path))
-            .collect();
+        let named = options.named_plugins(&file, folder, &source)?;
         let mut registry = options.registry(&named)?;
         for (name, requirement) in &file.requires {
             registry

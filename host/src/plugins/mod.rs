@@ -2,6 +2,7 @@
 
 mod builtin;
 pub mod calls;
+pub mod checksum;
 mod load;
 #[cfg(unix)]
 pub mod process;
@@ -150,12 +151,20 @@ fn open_library(file: &Path) -> Result<Option<Vec<Plugin>>, String> {
     }
 }
 
-/// The libraries directly in a folder, in the order of their names.
+fn is_user_folder(folder: &Path) -> bool {
+    let own = user_folder().and_then(|own| own.canonicalize().ok());
+    own.is_some() && own == folder.canonicalize().ok()
+}
+
+/// The libraries directly in a folder, in the order of their names. Python files count only where they have been
+/// installed, since any other folder may hold scripts that must not be run.
 fn libraries_in(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
+    let takes_python = is_user_folder(folder);
     let mut libraries = Vec::new();
     for listed in std::fs::read_dir(folder)? {
         let path = listed?.path();
-        if path.is_file() && path.extension() == Some(std::env::consts::DLL_EXTENSION.as_ref()) {
+        let is_native = path.extension() == Some(std::env::consts::DLL_EXTENSION.as_ref());
+        if path.is_file() && (is_native || takes_python && is_python(&path)) {
             libraries.push(path);
         }
     }
@@ -234,10 +243,12 @@ impl Registry {
             #[cfg(unix)]
             true => {
                 let Python { program, is_parallel } = &self.python;
-                Some(
+                let loaded = if !is_named && real.parent().is_some_and(is_user_folder) {
+                    crate::python::load_installed(&real, program.as_deref())
+                } else {
                     crate::python::load(&real, program.as_deref(), *is_parallel)
-                        .map_err(|error| error.to_string())?,
-                )
+                };
+                Some(loaded.map_err(|error| error.to_string())?)
             }
             _ => open_library(&real)?,
         };

@@ -8,6 +8,7 @@
 //! lock, and a plugin that crashes or hangs can be ended.
 
 mod channel;
+mod listing;
 mod process;
 mod protocol;
 mod script;
@@ -22,6 +23,7 @@ use jsonmill_runtime::connector::calls::Kind;
 use jsonmill_runtime::driver::Plugin;
 use jsonmill_runtime::protocol::Description;
 use jsonmill_sdk::{Error, Result};
+pub use listing::remove as forget_installed;
 use script::{Launcher, Script};
 use sink::PythonSink;
 use source::PythonSource;
@@ -29,7 +31,23 @@ use step::PythonStep;
 
 /// The plugins in a file. `python` runs them, unless the environment names another.
 pub fn load(file: &Path, python: Option<&Path>, is_parallel: bool) -> Result<Vec<Plugin>> {
-    let (script, descriptions) = Script::load(interpreter(python), file, is_parallel)?;
+    let script = Script::read(interpreter(python), file)?;
+    let descriptions = script.describe(is_parallel)?;
+    plugins(script, descriptions)
+}
+
+/// As [`load`], for a file that every job sees and few use. It is run only once one of its plugins is planned.
+pub fn load_installed(file: &Path, python: Option<&Path>) -> Result<Vec<Plugin>> {
+    let script = Script::read(interpreter(python), file)?;
+    if let Some(descriptions) = listing::read(file, script.source()) {
+        return plugins(script, descriptions);
+    }
+    let descriptions = script.describe(false)?;
+    listing::write(file, script.source(), &descriptions);
+    plugins(script, descriptions)
+}
+
+fn plugins(script: Script, descriptions: Vec<Description>) -> Result<Vec<Plugin>> {
     if descriptions.is_empty() {
         return Err(Error::fail(
             "no function in it has `@jsonmill.step`, `@jsonmill.source` or `@jsonmill.sink`",

@@ -24,21 +24,32 @@ pub struct Script {
 }
 
 impl Script {
-    /// Runs the file to learn its plugins. For a job on several threads a second interpreter starts meanwhile,
-    /// since that takes as long as a small job.
-    pub fn load(python: PathBuf, file: &Path, is_parallel: bool) -> Result<(Script, Vec<Description>)> {
+    /// Starts no process.
+    pub fn read(python: PathBuf, file: &Path) -> Result<Script> {
         let source = std::fs::read(file)?;
-        let mut first = Process::spawn(&python, file)?;
-        let second = if is_parallel { Some(Process::spawn(&python, file)?) } else { None };
-        let descriptions = ask(&mut first, &[&b"load"[..], &source], &never_cancelled)?.content()?;
-        let script = Script {
+        Ok(Script {
             python,
             file: file.to_owned(),
             source,
-            loaded: Mutex::new(Some(first)),
-            spawned: Mutex::new(second),
-        };
-        Ok((script, descriptions))
+            loaded: Mutex::default(),
+            spawned: Mutex::default(),
+        })
+    }
+
+    pub fn source(&self) -> &[u8] {
+        &self.source
+    }
+
+    /// Runs the file to learn its plugins. For a job on several threads a second interpreter starts meanwhile,
+    /// since that takes as long as a small job.
+    pub fn describe(&self, is_parallel: bool) -> Result<Vec<Description>> {
+        let mut process = Process::spawn(&self.python, &self.file)?;
+        if is_parallel {
+            *lock(&self.spawned) = Some(Process::spawn(&self.python, &self.file)?);
+        }
+        let descriptions = ask(&mut process, &[&b"load"[..], &self.source], &never_cancelled)?.content()?;
+        *lock(&self.loaded) = Some(process);
+        Ok(descriptions)
     }
 
     /// A process that has run the file.
