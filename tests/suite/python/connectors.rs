@@ -202,6 +202,7 @@ class Mine:
     sandbox.write("up", "");
     sandbox.run(&[]).succeeds();
     assert_eq!(sandbox.read("log"), "1 2 3\n1 2 3\n4\n4\n");
+    sandbox.write("log", "");
     sandbox.run(&[]).succeeds();
     assert_eq!(sandbox.read("log"), "");
 }

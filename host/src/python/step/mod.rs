@@ -19,6 +19,9 @@ use super::process::never_cancelled;
 use super::protocol::{Declaration, Setup, rows_request};
 use super::script::Launcher;
 
+/// The rows in one call of a batch step that has `host = {..}`. Any other step then gets one row at a time.
+const ROWS_PER_BATCH_CALL: usize = 1000;
+
 /// All clones share one plan, and its processes.
 #[derive(Clone)]
 pub struct PythonStep(Arc<StepPlan>);
@@ -47,9 +50,14 @@ impl PythonStep {
         if declared.effects {
             plan.has_effects();
         }
+        if declared.batch {
+            plan.rows_per_call(ROWS_PER_BATCH_CALL);
+        }
         if declared.in_order {
             plan.in_order();
             setup.state = plan.restored_json();
+        } else {
+            setup.concurrency = plan.concurrency();
         }
         let encoding = if declared.batch { Encoding::arrow(&setup.fields) } else { Encoding::Lists };
         let processes = ProcessPool::new(launcher, setup);
