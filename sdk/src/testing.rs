@@ -35,7 +35,7 @@ pub fn run_with_state(name: &str, options: &str, rows: &str, saved: Option<&str>
 /// Runs the source `name` with options in TOML, from these positions on, and gives its rows as compact JSON objects.
 pub fn read(name: &str, options: &str, positions: Positions) -> Result<Vec<String>> {
     let sample = Sample::new(&Example::new("", options))?;
-    Ok(connector_checks::read(find(name, Kind::Source)?, &sample, positions)?.rows)
+    Ok(connector_checks::read(find(name, Kind::Source)?, &sample.options, positions)?.rows)
 }
 
 /// Reads one file with the format `name` and options in TOML. The error is what would fail the job.

@@ -1,15 +1,19 @@
 //! The JSON between host and connector. As in `protocol`, add with defaults, and never rename or remove.
 #![allow(missing_docs)]
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Abilities, Dialect, Object, Positions, Retyping, TableColumn};
+use super::{Abilities, Dialect, Object, Retyping, TableColumn};
 use crate::Settings;
 use crate::batch::Schema;
 use crate::format::calls::FormatCall;
 use crate::protocol::Failure;
+
+/// Where a source stands in each of its parts, such as partitions. Only the source knows what the texts mean.
+pub type Positions = BTreeMap<String, String>;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

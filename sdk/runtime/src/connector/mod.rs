@@ -18,10 +18,8 @@ mod sink;
 mod source;
 mod store;
 
+pub use calls::Positions;
 pub use database::{Abilities, Database, Dialect, Retyping, TableColumn, TableFacts, TableRows, Transaction};
 pub use sink::{AsObject, Sink, SinkPlan};
 pub use source::{Records, Source, SourcePlan};
 pub use store::{Listing, Object, Store, Upload};
-
-/// Where a source stands in each of its parts, such as partitions. Only the source knows what the texts mean.
-pub type Positions = std::collections::BTreeMap<String, String>;

@@ -5,7 +5,7 @@ use super::sample::{Sample, write_rows};
 use super::{Peer, Plugin, format_checks};
 use crate::connector::Positions;
 use crate::connector::calls::{Call, Connect, Kind, Read, RejectedRow, SinkLayout, SourceLayout, TakenRows};
-use crate::{Error, Result, Settings};
+use crate::{Error, Example, Result, Settings};
 
 pub type Check = fn(&Plugin, &Sample) -> Result<()>;
 
@@ -47,8 +47,15 @@ pub struct Reading {
     stops: Vec<(usize, Positions)>,
 }
 
+/// Reads a source that has options and no example.
+pub fn read(plugin: &Plugin, options: &serde_json::Value, positions: Positions) -> Result<Reading> {
+    let mut sample = Sample::new(&Example::default())?;
+    sample.options = options.clone();
+    read_sample(plugin, &sample, positions)
+}
+
 /// An endless source is read until it has been idle for some calls.
-pub fn read(plugin: &Plugin, sample: &Sample, mut positions: Positions) -> Result<Reading> {
+fn read_sample(plugin: &Plugin, sample: &Sample, mut positions: Positions) -> Result<Reading> {
     const IDLE_CALLS: usize = 10;
     let request = Connect {
         options: sample.options.clone(),
@@ -83,21 +90,21 @@ pub fn read(plugin: &Plugin, sample: &Sample, mut positions: Positions) -> Resul
 }
 
 fn gives_its_rows(plugin: &Plugin, sample: &Sample) -> Result<()> {
-    let rows = read(plugin, sample, Positions::new())?.rows;
+    let rows = read_sample(plugin, sample, Positions::new())?.rows;
     sample.compare(&[("output".to_owned(), rows)])
 }
 
 fn gives_them_again(plugin: &Plugin, sample: &Sample) -> Result<()> {
-    let rows = || read(plugin, sample, Positions::new()).map(|reading| reading.rows);
+    let rows = || read_sample(plugin, sample, Positions::new()).map(|reading| reading.rows);
     ensure(rows()? == rows()?, || {
         "the second run got other rows; a source may let go of them only in `committed`".into()
     })
 }
 
 fn gives_the_rest(plugin: &Plugin, sample: &Sample) -> Result<()> {
-    let whole = read(plugin, sample, Positions::new())?;
+    let whole = read_sample(plugin, sample, Positions::new())?;
     for (before, positions) in whole.stops {
-        let rest = read(plugin, sample, positions.clone())?.rows;
+        let rest = read_sample(plugin, sample, positions.clone())?.rows;
         let wanted = &whole.rows[before..];
         ensure(rest == wanted, || format!("from {positions:?} it gave {rest:?}, and not {wanted:?}"))?;
     }
