@@ -10,7 +10,7 @@ use crate::cursor::{self, Cursor};
 use crate::pages::next::Next;
 use crate::pages::{self, Page, Paging, Purpose, Walk};
 use crate::request::{Body, Request, parse_url, set_parameter};
-use crate::spool::{RowSpool, SpooledRows};
+use crate::spool::RowSpool;
 
 /// Reads an HTTP API: a row for each page, or with `items` for each record, in `json`.
 #[derive(serde::Deserialize, schemars::JsonSchema)]
@@ -38,7 +38,7 @@ pub struct HttpInput {
     cursor: Option<Cursor>,
     settings: Settings,
     /// A page may have more rows than one call can give.
-    waiting: Option<(Page, SpooledRows)>,
+    waiting: Option<(Page, RowSpool)>,
 }
 
 impl Source for HttpInput {
@@ -89,7 +89,7 @@ impl Source for HttpInput {
             && let Some(row) = rows.pop()?
         {
             out.at(&page.name, page.number);
-            out.row(&[Value::String(&row)])?;
+            out.row(&[Value::String(row)])?;
         }
         if !rows.is_empty() {
             self.waiting = Some((page, rows));
@@ -100,7 +100,7 @@ impl Source for HttpInput {
 
 impl HttpInput {
     /// Gives the page itself if that is the row, and returns its items if they are.
-    fn take_page(&mut self, page: &Page, out: &mut Records) -> Result<SpooledRows> {
+    fn take_page(&mut self, page: &Page, out: &mut Records) -> Result<RowSpool> {
         let doubts = self.walk.take_doubts();
         for doubt in &doubts {
             out.warn(doubt);
@@ -124,7 +124,7 @@ impl HttpInput {
                 None => out.row(&[Value::String(page.answer.text())])?,
             }
         }
-        rows.into_rows()
+        Ok(rows)
     }
 
     fn store_cursor(&self, out: &mut Records) {

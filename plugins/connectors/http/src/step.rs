@@ -191,9 +191,8 @@ impl HttpStep {
             .get_or_insert_with(|| doubts.clone())
             .retain(|doubt| doubts.contains(doubt));
 
-        let mut answers = fetch.answers.into_rows()?;
-        while let Some(json) = answers.pop()? {
-            let value = if json == "null" { Value::Null } else { Value::Json(JsonText::trusted(&json)) };
+        while let Some(json) = fetch.answers.pop()? {
+            let value = if json == "null" { Value::Null } else { Value::Json(JsonText::trusted(json)) };
             out.emit(self.port, [value])?;
         }
         Ok(())
@@ -231,7 +230,7 @@ impl Fetch {
             (Some(root), Some(items)) => items.for_each(root, |item| self.answers.push(item)),
             (Some(root), None) => self.answers.push(root.node()?),
             // The one answer to the row is empty. The row itself still goes on.
-            (None, None) if page.number == 1 => self.answers.push_text("null"),
+            (None, None) if page.number == 1 => self.answers.push_null(),
             (None, _) => Ok(()),
         }
     }

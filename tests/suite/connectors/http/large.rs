@@ -59,3 +59,16 @@ fn no_row_leaves_before_its_last_byte_is_known_to_be_valid() {
     let outcome = run_in(&sandbox(), &server, &format!("{LIMITS}\n{}", reading_job("")));
     assert_eq!(outcome.fails(1, "page 1: invalid JSON at byte").stdout, "");
 }
+
+#[test]
+fn the_step_takes_its_items_too() {
+    let sandbox = sandbox();
+    sandbox.write("in.csv", "list\na\n");
+    let job = format!(
+        "{LIMITS}\n[[input]]\npath = 'in.csv'\n\
+         [[step]]\nuse = 'http'\nurl = 'ORIGIN/{{list}}'\nitems = '$.data[*].id'\n\
+         next = {{ token = '$.next', param = 'after' }}\n\
+         [[output]]\npath = '-'\nvalue = 'response'"
+    );
+    assert_ids(run_in(&sandbox, &two_pages(), &job), 0..2 * RECORDS);
+}

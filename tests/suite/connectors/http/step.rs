@@ -170,7 +170,7 @@ fn a_value_is_posted_with_a_key_for_each_page_and_only_in_a_real_run() {
             .succeeds()
             .stdout;
     assert_eq!(pages, "{\"data\":[1],\"next\":\"x\"}\n{\"data\":[2]}\n");
-    sandbox.jsonmill(&["peek", "job.toml"]).fails(2, "--effects");
+    sandbox.jsonmill(&["peek", "job.toml", "http"]).fails(2, "--effects");
     assert_eq!(server.bodies(), [r#"{"q":1.50}"#, r#"{"q":1.50}"#, r#"{"q":1.50,"after":"x"}"#]);
     let keys = server.each(|request| request.header("idempotency-key").unwrap().to_owned());
     assert!(keys[0] == keys[1] && keys[1] != keys[2]);

@@ -7,7 +7,6 @@ use std::io::{Read, Write};
 use jsonmill_sdk::{Error, Result, Settings};
 
 use super::fault::connection_failed;
-use crate::spool::temporary_file_failed;
 
 /// The size from which the host, too, leaves a document on disk.
 const LARGE_BYTES: u64 = 1 << 20;
@@ -25,6 +24,10 @@ pub struct Content {
     pub file: Option<File>,
     /// Equal bodies have the same, within one run.
     pub hash: u64,
+}
+
+fn temporary_file_failed(cause: std::io::Error) -> Error {
+    Error::fail(format!("can't keep an answer in the temporary folder (set TMPDIR to move it): {cause}"))
 }
 
 /// Undoes the `Content-Encoding`.
