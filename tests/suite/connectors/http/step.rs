@@ -184,3 +184,22 @@ fn the_host_sets_its_time_out() {
     });
     ask(&server, &["1"], "name = 'slow'\nhost.timeout_seconds = 0.3").fails(1, "slow");
 }
+
+#[test]
+fn rows_that_use_up_each_others_tokens_all_get_through() {
+    // Each token is good for six requests, fewer than run at once.
+    let newest = AtomicUsize::new(0);
+    let uses: [AtomicUsize; 200] = std::array::from_fn(|_| AtomicUsize::new(0));
+    let server = serve_requests(move |request| {
+        let Some(token) = request.header("authorization").unwrap().strip_prefix("Bearer fetched-") else {
+            return ok(
+                json!({ "access_token": format!("fetched-{}", newest.fetch_add(1, Ordering::Relaxed)) }),
+            );
+        };
+        let is_good = uses[token.parse::<usize>().unwrap()].fetch_add(1, Ordering::Relaxed) < 6;
+        if is_good { ok(json!(1)) } else { "401 Unauthorized\n\n".into() }
+    });
+    let auth = "auth = { token_url = 'ORIGIN/token', client_id = 'c', client_secret = '${env:SECRET}' }";
+    let answers = ask(&server, &["x"; 40], &format!("{auth}\n{ONLY_ANSWERS}")).succeeds().stdout;
+    assert_eq!(answers, "1\n".repeat(40));
+}

@@ -164,12 +164,11 @@ impl Client {
                 return Ok(answer);
             }
             if answer.status != StatusCode::UNAUTHORIZED {
-                tokens.note_accepted(token);
+                tokens.note_accepted();
                 return Ok(answer);
             }
             if has_renewed {
-                // If other rows have got through with the new token, the login is right, and it too has just ended.
-                return if tokens.was_accepted(&token) { Err(answer.passing_fault()) } else { Ok(answer) };
+                return if tokens.may_have_ended(&token) { Err(answer.passing_fault()) } else { Ok(answer) };
             }
             tokens.discard(&token);
             has_renewed = true;

@@ -41,13 +41,15 @@ struct Token {
     authorization: HeaderValue,
     /// `None` if the server didn't say how long it lasts.
     renew_at: Option<Instant>,
+    /// More than one request has been given it.
+    is_shared: bool,
 }
 
 #[derive(Default)]
 struct Session {
     token: Option<Token>,
-    /// The latest that the API has taken.
-    accepted: Option<HeaderValue>,
+    /// The API has taken a token, so the login is right.
+    has_worked: bool,
     /// The one that has brought a token.
     presentation: Option<Presentation>,
     /// It is final, so that the rows that were waiting don't each try a wrong secret and get the client locked out.
@@ -77,9 +79,10 @@ impl Tokens {
     /// The header with a token that is good for a while yet.
     pub fn authorization(&self) -> Result<HeaderValue> {
         let mut session = self.session();
-        if let Some(token) = &session.token
+        if let Some(token) = &mut session.token
             && token.renew_at.is_none_or(|time| Instant::now() < time)
         {
+            token.is_shared = true;
             return Ok(token.authorization.clone());
         }
         let token = self.fetch(&mut session).map_err(|error| {
@@ -88,12 +91,15 @@ impl Tokens {
         Ok(session.token.insert(token).authorization.clone())
     }
 
-    pub fn note_accepted(&self, authorization: HeaderValue) {
-        self.session().accepted = Some(authorization);
+    pub fn note_accepted(&self) {
+        self.session().has_worked = true;
     }
 
-    pub fn was_accepted(&self, authorization: &HeaderValue) -> bool {
-        self.session().accepted.as_ref() == Some(authorization)
+    /// Whether a token that was refused right after its renewal may just have ended, since other rows had it too.
+    pub fn may_have_ended(&self, authorization: &HeaderValue) -> bool {
+        let session = self.session();
+        let is_untouched = |token: &Token| token.authorization == authorization && !token.is_shared;
+        session.has_worked && !session.token.as_ref().is_some_and(is_untouched)
     }
 
     /// The API has refused this one. Another thread may have replaced it already.
@@ -175,5 +181,5 @@ fn read_token(answer: &Answer, asked_at: Instant) -> Result<Token> {
     };
     let life = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     let renew_at = life.and_then(|life| asked_at.checked_add(life - RENEWAL_MARGIN.min(life / 4)));
-    Ok(Token { authorization, renew_at })
+    Ok(Token { authorization, renew_at, is_shared: false })
 }
