@@ -271,7 +271,7 @@ impl Shape {
         match kind {
             Kind::Number => {
                 self.has_non_integer =
-                    self.has_non_integer || crate::digits::plain_integer(node.source()).is_none()
+                    self.has_non_integer || jsonmill_json::plain_integer(node.source()).is_none()
             }
             // Each test is skipped once its answer is known, since parsing a time is slow.
             Kind::String => {

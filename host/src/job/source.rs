@@ -74,7 +74,7 @@ impl Source {
             DeValue::Integer(integer) => {
                 i64::from_str_radix(integer.as_str(), integer.radix()).ok().map(Json::from)
             }
-            DeValue::Float(float) => crate::digits::exact_float(float.as_str()).map(Json::from),
+            DeValue::Float(float) => jsonmill_json::exact_float(float.as_str()).map(Json::from),
             DeValue::Boolean(value) => Some((*value).into()),
             DeValue::Datetime(instant) => Some(instant.to_string().into()),
             DeValue::Array(items) => {

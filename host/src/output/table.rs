@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use jsonmill_abi::Origin;
 use jsonmill_json::text::{is_same, write_string};
-use jsonmill_json::{Decimal, Kind, Node};
+use jsonmill_json::{Decimal, Kind, Node, exact_float, plain_integer};
 use jsonmill_sdk::batch::Schema;
 use jsonmill_sdk::driver::{origin_from_bytes, with_scanner};
 use jsonmill_sdk::{Field, JsonText, Type, Value};
@@ -11,7 +11,6 @@ use jsonmill_sdk::{Field, JsonText, Type, Value};
 use super::refusals::RowPlace;
 use super::shelf::Blocks;
 use crate::arrow::Storage;
-use crate::digits::{exact_float, plain_integer};
 use crate::{Error, Result};
 
 const OPEN_CELL_BYTES: usize = size_of::<u64>();

@@ -2,13 +2,12 @@
 
 use std::borrow::Cow;
 
-use jsonmill_json::{Decimal, Kind};
+use jsonmill_json::{Decimal, Kind, exact_float, plain_integer};
 use jsonmill_sdk::{Field, Type, Value};
 use rusqlite::Statement;
 use rusqlite::types::Null;
 
 use crate::arrow::Storage;
-use crate::digits::{exact_float, plain_integer};
 
 /// A column whose cells vary gets no type, since SQLite would then turn the text `007` into 7.
 pub fn declared(field: &Field) -> &'static str {
