@@ -1,14 +1,13 @@
 //! The output of a command that has no job file.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use serde_json::{Value as Json, json};
 
 use super::{Session, key_values};
 use crate::job::extension::{Compression, extension};
 use crate::job::formats::Format;
-use crate::load::database::Database;
+use crate::load::database::DatabaseClient;
 use crate::output::{OutputFormat, OutputFormats};
 use crate::{Error, Job, JobOptions, Result};
 
@@ -94,7 +93,7 @@ impl Destination {
         self.format.as_ref().is_none_or(|format| format.is_database())
     }
 
-    pub fn database(&self, options: &JobOptions, session: &Session) -> Result<Option<Arc<dyn Database>>> {
+    pub fn database(&self, options: &JobOptions, session: &Session) -> Result<Option<DatabaseClient>> {
         if !self.is_database() {
             return Ok(None);
         }

@@ -1,7 +1,6 @@
 //! `jsonmill tables`: what a database holds, by its ledger.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use jsonmill_sdk::did_you_mean;
 
@@ -9,7 +8,7 @@ use super::args::{DatabaseArgs, TablesCommand};
 use super::destination::Destination;
 use super::peek::align;
 use super::{Session, print, tell};
-use crate::load::database::{self, Database};
+use crate::load::database::{DatabaseClient, SqlSession};
 use crate::load::ledger::{Ledger, ListedTable};
 use crate::{Error, JobOptions, Result};
 
@@ -17,19 +16,19 @@ pub fn execute(command: TablesCommand, options: &JobOptions, session: &Session) 
     match command {
         TablesCommand::Show { database, name } => {
             let database = open(&database, options, session)?;
-            let shown = show(&*database, name.as_deref());
+            let shown = show(&database, name.as_deref());
             print(&shown.map_err(|error| Error::reading(database.name(), error))?)
         }
         TablesCommand::Drop { database, name } => {
             let database = open(&database, options, session)?;
-            let told = drop_data_set(&*database, &name);
+            let told = drop_data_set(&database, &name);
             tell(&told.map_err(|error| Error::writing(database.name(), error))?);
             Ok(())
         }
     }
 }
 
-fn open(arguments: &DatabaseArgs, options: &JobOptions, session: &Session) -> Result<Arc<dyn Database>> {
+fn open(arguments: &DatabaseArgs, options: &JobOptions, session: &Session) -> Result<DatabaseClient> {
     let name = &arguments.database;
     // A SQLite file may have any extension.
     let format = std::path::Path::new(name).is_file().then_some("sqlite");
@@ -43,7 +42,7 @@ fn missing() -> Error {
 }
 
 /// The tables of the data set of this name, or of all that `tabulate` fills under it. Each comes after its parent.
-fn members(ledger: &Ledger, name: &str, session: &dyn database::Session) -> Result<Vec<ListedTable>> {
+fn members(ledger: &Ledger, name: &str, session: &SqlSession) -> Result<Vec<ListedTable>> {
     let mut members = ledger.members(session, name);
     if members.is_empty() {
         let is_under = |table: &&ListedTable| {
@@ -65,12 +64,12 @@ fn members(ledger: &Ledger, name: &str, session: &dyn database::Session) -> Resu
     }))
 }
 
-fn show(database: &dyn Database, name: Option<&str>) -> Result<String> {
+fn show(database: &DatabaseClient, name: Option<&str>) -> Result<String> {
     let mut session = database.read()?.ok_or_else(missing)?;
-    let ledger = Ledger::read(&mut *session)?;
-    let Some(name) = name else { return list(&ledger, &mut *session) };
+    let ledger = Ledger::read(&mut session)?;
+    let Some(name) = name else { return list(&ledger, &mut session) };
 
-    let members = members(&ledger, name, &*session)?;
+    let members = members(&ledger, name, &session)?;
     let defined = Vec::from_iter(members.iter().filter_map(|table| table.defined.as_ref()));
     let definitions = defined.first().map(|first| ledger.definitions(&first.under)).transpose()?.flatten();
     let Some(mut definitions) = definitions else {
@@ -82,7 +81,7 @@ fn show(database: &dyn Database, name: Option<&str>) -> Result<String> {
     Ok(definitions.to_hen())
 }
 
-fn list(ledger: &Ledger, session: &mut dyn database::Session) -> Result<String> {
+fn list(ledger: &Ledger, session: &mut SqlSession) -> Result<String> {
     let mut rows =
         vec![["data set", "table", "parent", "columns", "rows are", "made by"].map(str::to_owned).to_vec()];
     for data_set in BTreeSet::from_iter(ledger.tables().map(|table| &table.data_set)) {
@@ -114,13 +113,13 @@ fn list(ledger: &Ledger, session: &mut dyn database::Session) -> Result<String> 
 }
 
 /// Gives what to tell the user.
-fn drop_data_set(database: &dyn Database, name: &str) -> Result<String> {
+fn drop_data_set(database: &DatabaseClient, name: &str) -> Result<String> {
     // Asked first, since a transaction that writes would create what is missing.
     let names = {
         let mut session = database.read()?.ok_or_else(missing)?;
-        let ledger = Ledger::read(&mut *session)?;
+        let ledger = Ledger::read(&mut session)?;
         let mut names = BTreeSet::new();
-        for table in members(&ledger, name, &*session)? {
+        for table in members(&ledger, name, &session)? {
             names.insert(session.folded(&table.name));
             names.extend(table.defined.map(|defined| session.folded(&defined.under)));
         }
@@ -130,17 +129,17 @@ fn drop_data_set(database: &dyn Database, name: &str) -> Result<String> {
     for name in &names {
         session.take_turn(name)?;
     }
-    let mut ledger = Ledger::read(&mut *session)?;
-    let members = members(&ledger, name, &*session)?;
+    let mut ledger = Ledger::read(&mut session)?;
+    let members = members(&ledger, name, &session)?;
     let mut told = Vec::new();
     for table in members.iter().rev() {
-        told.extend(drop_table(table, &members, &ledger, &mut *session)?);
-        ledger.remove(&mut *session, &table.name)?;
+        told.extend(drop_table(table, &members, &ledger, &mut session)?);
+        ledger.remove(&mut session, &table.name)?;
         if let Some(defined) = &table.defined {
             ledger.undefine(defined)?;
         }
     }
-    ledger.save(&mut *session)?;
+    ledger.save(&mut session)?;
     session.prepare()?;
     session.commit()?;
     Ok(told.into_iter().rev().collect())
@@ -151,7 +150,7 @@ fn drop_table(
     table: &ListedTable,
     members: &[ListedTable],
     ledger: &Ledger,
-    session: &mut dyn database::Session,
+    session: &mut SqlSession,
 ) -> Result<Option<String>> {
     let name = &table.name;
     let Some(stored) = session.columns(name, &[])? else { return Ok(None) };

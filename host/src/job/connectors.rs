@@ -113,6 +113,21 @@ impl Job {
         self.connector((&output.r#use, &output.options, output.retries), Role::Output, &place, control)
     }
 
+    /// The plugin that writes the SQLite files which the job names by their paths, its state's too.
+    pub(crate) fn sqlite(&self, control: &Arc<Control>) -> Result<Connector> {
+        /// With the waits for a lock and the pauses between them, these take about ten minutes.
+        const RETRIES: u32 = 22;
+        let entry = self.registry.get("sqlite", Role::Output).map_err(crate::Error::job)?;
+        Ok(Connector {
+            plugin: entry.plugin.clone(),
+            secrets: Secrets::default(),
+            options: Json::Null,
+            retries: RETRIES,
+            outputs: Outputs::default(),
+            control: control.clone(),
+        })
+    }
+
     fn connector(
         &self,
         (name, options, retries): (&Option<String>, &Table, Option<u32>),

@@ -22,7 +22,6 @@ mod shape;
 mod sift;
 mod site;
 pub mod state;
-mod stored_value;
 mod target;
 mod unchanged;
 
@@ -35,8 +34,8 @@ pub use plan::plan;
 pub use screen::{Screen, Screened};
 use target::Target;
 
-use crate::load::database::Database;
-use crate::load::database::sqlite::Sqlite;
+use crate::connector::Connector;
+use crate::load::database::DatabaseClient;
 use crate::output::spooled::{TableFile, TableFormat};
 use crate::output::table::Table;
 use crate::output::{Commit, OutputId, Writing};
@@ -47,14 +46,21 @@ use crate::{Error, ErrorKind, Result};
 
 struct SqlTable {
     target: Arc<Target>,
-    /// Without one, the path names a SQLite file.
-    database: Option<Arc<dyn Database>>,
+    database: TableDatabase,
+}
+
+/// Where an output's tables go.
+pub enum TableDatabase {
+    /// The output has `use`.
+    Named(DatabaseClient),
+    /// Its path names a SQLite file, or several. This is the plugin for them.
+    AtPath(Box<Connector>),
 }
 
 /// One table's rows of one commit.
 pub struct Load {
     target: Arc<Target>,
-    pub database: Arc<dyn Database>,
+    pub database: DatabaseClient,
     place: Identity,
     output: OutputId,
     label: String,
@@ -94,8 +100,8 @@ impl TableFormat for SqlTable {
 
     fn write(&self, file: &TableFile, commit: &mut Commit) -> Result<()> {
         let database = match &self.database {
-            Some(database) => database.clone(),
-            None => Arc::new(Sqlite::at(&file.address()?)?),
+            TableDatabase::Named(database) => database.clone(),
+            TableDatabase::AtPath(sqlite) => DatabaseClient::of_file(sqlite, &file.address()?)?,
         };
         commit.list(database.name(), Some(&self.target.table), file.rows);
         commit.loads.push(Load {
@@ -185,7 +191,7 @@ impl Commit {
         }
         let mut families = Vec::new();
         for site in sites.into_values() {
-            let database = &*site[0].1.database;
+            let database = &site[0].1.database;
             let is_crowded = self.is_crowded();
             let has_company = self.has_session_beside(database);
             let session = self.session(database)?;
@@ -203,7 +209,7 @@ impl Commit {
         // What refers to other rows goes before those.
         for family in families.iter_mut().rev().filter(is_due) {
             let root = family.tables[0].load;
-            let session = self.session(&*root.database)?;
+            let session = self.session(&root.database)?;
             let deleted = merge::delete_absent(family, gap.as_deref(), session, writing);
             deleted.map_err(|error| root.final_failure(error))?;
         }

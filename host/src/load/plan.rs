@@ -8,9 +8,8 @@ use jsonmill_sdk::{Field, Plan, Type};
 
 use super::target::{FamilyId, Target};
 use super::unchanged::Placeholder;
-use super::{Screen, SqlTable};
+use super::{Screen, SqlTable, TableDatabase};
 use crate::Result;
-use crate::load::database::Database;
 use crate::load::ledger::Link;
 use crate::load::{Absent, IfExists, NewColumns};
 use crate::output::{Choice, Planned, Sibling, Wanted};
@@ -72,8 +71,7 @@ fn are_written(names: &[String], schema: &Schema) -> bool {
     !names.is_empty() && names.iter().all(|name| place_of(name, schema).is_some())
 }
 
-/// Without a database, the output's path names a SQLite file.
-pub fn plan(wanted: &Wanted, database: Option<Arc<dyn Database>>, fixes_timestamps: bool) -> Result<Planned> {
+pub fn plan(wanted: &Wanted, database: TableDatabase, fixes_timestamps: bool) -> Result<Planned> {
     let options = &wanted.options.load;
     let port = wanted.port;
     let table = wanted.table(port);

@@ -5,7 +5,7 @@ use jsonmill_sdk::{Type, Value};
 
 use super::drain;
 use crate::Result;
-use crate::load::database::{Insertion, Session, StoredColumn, plain_column};
+use crate::load::database::{Insertion, SqlSession, StoredColumn, plain_column};
 
 const RESPELLED: &str = "_jsonmill_respelled";
 
@@ -19,7 +19,7 @@ pub fn replace_texts(
     table: &str,
     column: &str,
     name: &[&str],
-    session: &mut dyn Session,
+    session: &mut SqlSession,
 ) -> Result<u64> {
     let names = ["_jsonmill_old", "_jsonmill_new"];
     session.execute(
@@ -29,7 +29,13 @@ pub fn replace_texts(
     let columns = names.map(|name| plain_column(name, Type::String));
     let targets = names.map(|name| StoredColumn { name: name.to_owned(), declared: "text".to_owned() });
     session.insert(
-        &Insertion { table: RESPELLED, columns: &columns, targets: &targets, key: &[] },
+        &Insertion {
+            table: RESPELLED,
+            columns: &columns,
+            targets: &targets,
+            key: &[],
+            has_spelled_timestamps: false,
+        },
         &mut |take| {
             drain(&mut pairs, |old, new| {
                 take(&[

@@ -115,19 +115,19 @@ impl<'l> SpooledRows<'l> {
             if self.dates.is_empty() && self.nulls == 0 {
                 return visit(&SpooledRow { place, record, values, leading });
             }
-            let midnights = Vec::from_iter(self.dates.iter().map(|&at| self.midnight(values[leading + at])));
+            let midnights =
+                Vec::from_iter(self.dates.iter().map(|&at| spelled_midnight(values[leading + at])));
             let mut values = values.to_vec();
-            for (&at, midnight) in self.dates.iter().zip(&midnights) {
-                values[leading + at] = midnight.as_deref().map_or(Value::Null, Value::String);
+            for (&at, spelled) in self.dates.iter().zip(&midnights) {
+                let cell = &mut values[leading + at];
+                if let Value::Date(days) = *cell {
+                    let instant = Value::Timestamp(i64::from(days) * 86_400_000_000);
+                    *cell = if load.target.fixes_timestamps { Value::String(spelled) } else { instant };
+                }
             }
             values.resize(values.len() + self.nulls, Value::Null);
             visit(&SpooledRow { place, record, values: &values, leading })
         })
-    }
-
-    fn midnight(&self, date: Value) -> Option<String> {
-        let time = if self.load.target.fixes_timestamps { "T00:00:00.000000Z" } else { "T00:00:00Z" };
-        Some(date.text()?.into_owned() + time)
     }
 
     /// Makes ready for reading parts, and gives the lowest and the highest number of a record, if it has rows.
@@ -179,6 +179,10 @@ impl<'l> SpooledRows<'l> {
         }
         Ok(())
     }
+}
+
+fn spelled_midnight(date: Value) -> String {
+    format!("{}T00:00:00.000000Z", date.text().unwrap_or_default())
 }
 
 impl Slices {

@@ -12,18 +12,18 @@ use super::Outcome;
 use super::rows::Span;
 use super::site::Family;
 use crate::load::IfExists;
-use crate::load::database::Session;
+use crate::load::database::SqlSession;
 use crate::output::{Refusal, Writing};
 use crate::{Error, ErrorKind, Result};
 
 const SAVEPOINT: &str = "SAVEPOINT _jsonmill_attempt";
 
 /// Loads some records, and gives what that has done to each table of the family.
-pub type Attempt<'a> = &'a dyn Fn(&Family, &Span, &mut dyn Session) -> Result<Vec<Outcome>>;
+pub type Attempt<'a> = &'a dyn Fn(&Family, &Span, &mut SqlSession) -> Result<Vec<Outcome>>;
 
 pub fn fill(
     family: &mut Family,
-    session: &mut dyn Session,
+    session: &mut SqlSession,
     writing: &Writing,
     attempt: Attempt,
 ) -> Result<()> {
@@ -58,7 +58,7 @@ impl Family<'_> {
 
 struct Sifter<'s, 'l> {
     family: &'s mut Family<'l>,
-    session: &'s mut dyn Session,
+    session: &'s mut SqlSession,
     writing: &'s Writing,
     attempt: Attempt<'s>,
     checks_deferred: bool,

@@ -7,11 +7,12 @@ use super::rows::Span;
 use super::shape::{self, Prepared};
 use super::{Load, Outcome, Pruning, sift};
 use crate::load::IfExists;
-use crate::load::database::{Reactions, Session};
+use crate::load::database::SqlSession;
 use crate::load::ledger::{Filling, LEDGER, Ledger, Link};
 use crate::load::revision::Revision;
 use crate::output::Writing;
 use crate::{ErrorKind, Result};
+use jsonmill_sdk::connector::Reactions;
 
 /// A table without a parent, and those of its descendants that the same output writes.
 pub struct Family<'l> {
@@ -27,14 +28,14 @@ impl Family<'_> {
         self.tables[0].target.max_deleted.is_some()
     }
 
-    fn has(&self, session: &dyn Session, name: &str) -> bool {
+    fn has(&self, session: &SqlSession, name: &str) -> bool {
         let written = self.tables.iter().map(|table| &table.target.table);
         let mut names = written.chain(self.unwritten.iter().map(|(name, _)| name));
         names.any(|own| session.is_same_name(own, name))
     }
 
     /// Whether a foreign key that jsonmill hasn't made leads to or from one of its tables.
-    pub fn has_foreign_links(&self, session: &dyn Session) -> bool {
+    pub fn has_foreign_links(&self, session: &SqlSession) -> bool {
         self.tables.iter().any(|table| {
             let mut linked = table.facts.referred.iter().chain(&table.facts.referrers);
             (!table.is_made && !table.facts.referred.is_empty())
@@ -43,7 +44,7 @@ impl Family<'_> {
     }
 
     /// What its changes of rows must set off.
-    pub fn reactions(&self, session: &dyn Session) -> Reactions {
+    pub fn reactions(&self, session: &SqlSession) -> Reactions {
         if self.tables[0].target.if_exists != IfExists::Replace && self.has_foreign_links(session) {
             Reactions::TriggersAndForeignKeys
         } else {
@@ -51,7 +52,7 @@ impl Family<'_> {
         }
     }
 
-    fn refers_to(&self, other: &Family, session: &dyn Session) -> bool {
+    fn refers_to(&self, other: &Family, session: &SqlSession) -> bool {
         self.tables.iter().flat_map(|table| &table.facts.referred).any(|name| other.has(session, name))
     }
 }
@@ -61,7 +62,7 @@ pub(super) fn load<'l>(
     loads: &[(usize, &'l Load)],
     has_company: bool,
     pruning: Pruning,
-    session: &mut dyn Session,
+    session: &mut SqlSession,
     writing: &'l Writing,
 ) -> Result<Vec<Family<'l>>> {
     let first = loads[0].1;
@@ -110,7 +111,7 @@ fn open_books(
     loads: &[(usize, &Load)],
     revision: Option<&Revision>,
     has_company: bool,
-    session: &mut dyn Session,
+    session: &mut SqlSession,
 ) -> Result<Ledger> {
     let mut may_keep = session.abilities().keeps_ledger && session.may_fill(LEDGER)?;
     if may_keep && !session.has_table(LEDGER)? {
@@ -151,7 +152,7 @@ fn open_books(
 fn prepare_families<'l>(
     loads: &[(usize, &'l Load)],
     ledger: &mut Ledger,
-    session: &mut dyn Session,
+    session: &mut SqlSession,
     writing: &'l Writing,
 ) -> Result<Vec<Family<'l>>> {
     let mut parents_first = loads.to_vec();
@@ -171,7 +172,7 @@ fn prepare_families<'l>(
 }
 
 /// A row can refer only to one that is there. Apart from that, the job's order stays.
-fn put_referred_first(families: &mut [Family], session: &dyn Session) {
+fn put_referred_first(families: &mut [Family], session: &SqlSession) {
     for placed in 0..families.len() {
         let rest = &families[placed..];
         let is_ready = |&at: &usize| {
@@ -183,7 +184,7 @@ fn put_referred_first(families: &mut [Family], session: &dyn Session) {
     }
 }
 
-fn fill(family: &mut Family, session: &mut dyn Session, writing: &Writing) -> Result<()> {
+fn fill(family: &mut Family, session: &mut SqlSession, writing: &Writing) -> Result<()> {
     let root = family.tables[0].load;
     let failed = |error| root.failure(error);
     session.react_with(family.reactions(session)).map_err(failed)?;
@@ -200,7 +201,7 @@ fn fill(family: &mut Family, session: &mut dyn Session, writing: &Writing) -> Re
     session.react_with(Reactions::Triggers).map_err(failed)
 }
 
-fn insert(family: &Family, span: &Span, session: &mut dyn Session) -> Result<Vec<Outcome>> {
+fn insert(family: &Family, span: &Span, session: &mut SqlSession) -> Result<Vec<Outcome>> {
     let mut outcomes = Vec::new();
     for table in &family.tables {
         let mut outcome = Outcome::default();

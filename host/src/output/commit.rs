@@ -11,7 +11,7 @@ use super::file::OutFile;
 use super::{OutputId, Writing};
 use crate::connector::retry;
 use crate::load::Load;
-use crate::load::database::{Database, Session};
+use crate::load::database::{DatabaseClient, SqlSession};
 use crate::load::state::facts::Begun;
 use crate::load::state::{Home, Progress, State};
 use crate::parallel::lock;
@@ -41,7 +41,7 @@ pub struct Commit {
     transactions: Vec<Box<dyn Transaction>>,
     /// The transaction for each destination. Paths with `{column}` can clash only now.
     places: HashMap<Identity, usize>,
-    sessions: IndexMap<Identity, Box<dyn Session>>,
+    sessions: IndexMap<Identity, SqlSession>,
     live: Vec<Address>,
 }
 
@@ -128,7 +128,7 @@ impl Commit {
             .ok_or_else(|| written_twice(&address.name))
     }
 
-    pub(crate) fn session(&mut self, database: &dyn Database) -> Result<&mut dyn Session> {
+    pub(crate) fn session(&mut self, database: &DatabaseClient) -> Result<&mut SqlSession> {
         let session = match self.sessions.entry(database.place()) {
             Entry::Occupied(begun) => begun.into_mut(),
             Entry::Vacant(new) if self.places.contains_key(new.key()) => {
@@ -137,11 +137,11 @@ impl Commit {
             Entry::Vacant(new) => new.insert(database.begin()?),
         };
         session.enter(database.schema()).map_err(|error| Error::writing(database.name(), error))?;
-        Ok(&mut **session)
+        Ok(session)
     }
 
     /// Whether another transaction of this commit is open on the same database, as another user.
-    pub(crate) fn has_session_beside(&self, database: &dyn Database) -> bool {
+    pub(crate) fn has_session_beside(&self, database: &DatabaseClient) -> bool {
         let is_on_server = |place: &Identity| !matches!(place, Identity::Local(_));
         self.sessions.keys().any(|place| is_on_server(place) && *place != database.place())
     }
@@ -179,7 +179,7 @@ impl Commit {
         match home {
             Some(home) if home.is_shared => {}
             Some(home) => {
-                change_alone(&*home.database, |session| state.advance(Some(session), moved, has_rows))?
+                change_alone(&home.database, |session| state.advance(Some(session), moved, has_rows))?
             }
             None => return state.advance(None, moved, has_rows),
         }
@@ -242,13 +242,13 @@ impl Commit {
         may_crash();
         if let Some(home) = home.filter(|home| home.is_shared) {
             advance.state.advance(
-                Some(self.session(&*home.database)?),
+                Some(self.session(&home.database)?),
                 advance.moved.clone(),
                 advance.has_rows,
             )?;
         }
         for session in self.sessions.values_mut() {
-            prepare(&mut **session, home.is_some())?;
+            prepare_session(session, home.is_some())?;
         }
         let publishing = lock(&PUBLISHING);
         writing.control.check()?;
@@ -256,7 +256,7 @@ impl Commit {
         if let Some(home) = home.filter(|home| !home.is_shared && shows_rows) {
             let begun =
                 Begun { files: lock(&writing.numbered_files).clone(), comes_again: advance.comes_again };
-            change_alone(&*home.database, |session| advance.state.begin(session, &begun))?;
+            change_alone(&home.database, |session| advance.state.begin(session, &begun))?;
         }
         for (place, session) in std::mem::take(&mut self.sessions) {
             session.commit()?;
@@ -279,10 +279,19 @@ fn prepare(transaction: &mut dyn Transaction, is_synced: bool) -> Result<()> {
     Ok(())
 }
 
-fn change_alone(database: &dyn Database, change: impl FnOnce(&mut dyn Session) -> Result<()>) -> Result<()> {
+fn prepare_session(session: &mut SqlSession, is_synced: bool) -> Result<()> {
+    session.prepare()?;
+    if is_synced {
+        session.sync()?;
+    }
+    may_crash();
+    Ok(())
+}
+
+fn change_alone(database: &DatabaseClient, change: impl FnOnce(&mut SqlSession) -> Result<()>) -> Result<()> {
     let mut session = database.begin()?;
-    change(&mut *session)?;
-    prepare(&mut *session, true)?;
+    change(&mut session)?;
+    prepare_session(&mut session, true)?;
     session.commit()?;
     may_crash();
     Ok(())

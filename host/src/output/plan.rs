@@ -1,6 +1,6 @@
 //! Checks an `[[output]]` for one port.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
 use jsonmill_sdk::batch::Projection;
 use jsonmill_sdk::connector::calls::{Connect, Kind};
@@ -15,9 +15,8 @@ use super::{Destination, Output, OutputFormats, OutputId, Receive};
 use crate::connector::Connector;
 use crate::id::Id;
 use crate::job::extension::Compression;
-use crate::load::database::Database;
-use crate::load::database::connector::Remote;
-use crate::load::{self, IfExists};
+use crate::load::database::DatabaseClient;
+use crate::load::{self, IfExists, TableDatabase};
 use crate::{Error, Result, store};
 
 impl Wanted<'_> {
@@ -88,7 +87,7 @@ impl Wanted<'_> {
                 refuses_nul: false,
             });
         }
-        let database = Remote::plan(connector.clone(), refuse)?;
+        let database = DatabaseClient::plan(connector.clone(), self.settings.job_folder(), refuse)?;
         let table = self.table(self.port);
         let schema = database.schema().map(|schema| connector.secrets.hide(schema) + ".").unwrap_or_default();
         destination.label = format!("{} ({schema}{table})", database.name());
@@ -99,7 +98,7 @@ impl Wanted<'_> {
         }
         let refuses_nul = database.refuses_nul();
         Ok(Settled {
-            planned: load::plan(self, Some(Arc::new(database)), false)?,
+            planned: load::plan(self, TableDatabase::Named(database), false)?,
             destination,
             format: None,
             refuses_nul,

@@ -42,6 +42,8 @@ pub struct Wanted<'a> {
     pub is_rehearsal: bool,
     /// If it has `use`.
     pub connector: Option<&'a Connector>,
+    /// The plugin behind `format = "sqlite"`.
+    pub sqlite: &'a Result<Connector>,
 }
 
 impl Wanted<'_> {

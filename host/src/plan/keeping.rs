@@ -38,7 +38,7 @@ impl Job {
                 )));
             }
         } else if let Some(path) = self.state_path()
-            && let Some(apart) = self.file_apart_from(&home, path)?
+            && let Some(apart) = self.file_apart_from(&home, path, control)?
             && let other = State::read(apart)?
             && other.has_positions()
             && !other.is_vacant()
@@ -59,8 +59,9 @@ impl Job {
     }
 
     /// A file that may hold the state too, if `home` is the outputs' database.
-    fn file_apart_from(&self, home: &Home, path: &str) -> Result<Option<Home>> {
-        let apart = Home { name: home.name.clone(), database: self.sqlite_at(path)?, is_shared: false };
+    fn file_apart_from(&self, home: &Home, path: &str, control: &Arc<Control>) -> Result<Option<Home>> {
+        let apart =
+            Home { name: home.name.clone(), database: self.sqlite_at(path, control)?, is_shared: false };
         let is_apart = home.is_shared && apart.database.place() != home.database.place();
         Ok(if is_apart { Some(apart) } else { None })
     }
@@ -70,7 +71,7 @@ impl Job {
         let mut candidates = Vec::new();
         if home.is_shared {
             for path in self.state_path().into_iter().chain(at_home.moved_to().as_deref()) {
-                candidates.extend(self.file_apart_from(home, path)?);
+                candidates.extend(self.file_apart_from(home, path, control)?);
             }
         } else {
             candidates = self.homes_among_outputs(home, control)?;

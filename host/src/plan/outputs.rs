@@ -57,6 +57,7 @@ impl Builder<'_> {
                 is_replay: job.replaying.is_some(),
                 is_rehearsal,
                 connector: connector.as_ref(),
+                sqlite: &self.job.sqlite(&self.plan.control),
             };
             outputs.push(Output::plan(&wanted, &job.formats.outputs)?);
         }

@@ -14,9 +14,7 @@ use crate::id::Id;
 use crate::input::Input;
 use crate::job::Location;
 use crate::load::IfExists;
-use crate::load::database::Database;
-use crate::load::database::connector::Remote;
-use crate::load::database::sqlite::Sqlite;
+use crate::load::database::DatabaseClient;
 use crate::load::state::Home;
 use crate::load::state::facts::Begun;
 use crate::parallel::lock;
@@ -50,8 +48,9 @@ impl Job {
         }))
     }
 
-    pub(super) fn sqlite_at(&self, path: &str) -> Result<Arc<dyn Database>> {
-        Ok(Arc::new(Sqlite::at(&Address::new(store::of(path), path, self.settings.job_folder()))?))
+    pub(super) fn sqlite_at(&self, path: &str, control: &Arc<Control>) -> Result<DatabaseClient> {
+        let address = Address::new(store::of(path), path, self.settings.job_folder());
+        DatabaseClient::of_file(&self.sqlite(control)?, &address)
     }
 
     /// The one database that an output writes, if it does.
@@ -59,11 +58,12 @@ impl Job {
         &self,
         number: usize,
         control: &Arc<Control>,
-    ) -> Result<Option<Arc<dyn Database>>> {
+    ) -> Result<Option<DatabaseClient>> {
         match self.output_connector(number, control)? {
             Some(connector) if connector.plugin.kind == Kind::Database => {
                 let place = self.source.root().at("output").at(number);
-                return Ok(Some(Arc::new(Remote::plan(connector, |failure| place.refuse_failure(failure))?)));
+                let refuse = |failure| place.refuse_failure(failure);
+                return DatabaseClient::plan(connector, self.settings.job_folder(), refuse).map(Some);
             }
             Some(_) => return Ok(None),
             None => {}
@@ -75,11 +75,11 @@ impl Job {
         }
         let Some(path) = without_placeholders(&output.path) else { return Ok(None) };
         // What is wrong with the path is reported when the output is planned.
-        Ok(self.sqlite_at(&path).ok())
+        Ok(self.sqlite_at(&path, control).ok())
     }
 
     /// The database that all outputs write, if there is one.
-    pub(super) fn shared_database(&self, control: &Arc<Control>) -> Result<Option<Arc<dyn Database>>> {
+    pub(super) fn shared_database(&self, control: &Arc<Control>) -> Result<Option<DatabaseClient>> {
         let mut databases = Vec::new();
         for number in 0..self.file.output.len() {
             let Some(database) = self.database_of(number, control)? else { return Ok(None) };
@@ -115,7 +115,7 @@ impl Job {
         let Some(path) = &state.path else {
             return Err(place.error("the outputs are not all in one database, so [state] needs a `path`"));
         };
-        let Ok(database) = self.sqlite_at(path) else {
+        let Ok(database) = self.sqlite_at(path, control) else {
             return Err(place.at("path").error("the state must be a file on this machine"));
         };
         Ok(Some(Home { name, database, is_shared: false }))

@@ -1,20 +1,19 @@
 //! What the database holds before a run: the stored definitions, and the names that are taken.
 
 use std::cell::RefCell;
-use std::sync::Arc;
 
 use super::super::destination::Destination;
 use crate::hen_file::{Definitions, name_of};
 use crate::infer::{Marks, Neighbours, Verdict, Wishes};
-use crate::load::database::{Database, Session};
+use crate::load::database::{DatabaseClient, SqlSession};
 use crate::load::ledger::{Filling, Ledger};
 use crate::{Error, Result};
 
 pub struct Survey<'a> {
-    database: Arc<dyn Database>,
+    database: DatabaseClient,
     destination: &'a Destination,
     /// Open only for a moment at a time, since a reader of a SQLite file keeps others from committing.
-    session: RefCell<Option<Box<dyn Session>>>,
+    session: RefCell<Option<SqlSession>>,
     ledger: Ledger,
     /// The name under which the run's definitions are kept.
     pub name: String,
@@ -23,11 +22,7 @@ pub struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
-    pub fn new(
-        database: Arc<dyn Database>,
-        destination: &'a Destination,
-        extends: bool,
-    ) -> Result<Survey<'a>> {
+    pub fn new(database: DatabaseClient, destination: &'a Destination, extends: bool) -> Result<Survey<'a>> {
         let mut survey = Survey {
             database,
             destination,
@@ -41,12 +36,12 @@ impl<'a> Survey<'a> {
     }
 
     /// `None` if there is no database yet.
-    fn look<T>(&self, work: impl FnOnce(&mut dyn Session) -> Result<T>) -> Result<Option<T>> {
+    fn look<T>(&self, work: impl FnOnce(&mut SqlSession) -> Result<T>) -> Result<Option<T>> {
         let mut session = self.session.borrow_mut();
         if session.is_none() {
             *session = self.database.read()?;
         }
-        let found = session.as_mut().map(|session| work(&mut **session)).transpose();
+        let found = session.as_mut().map(work).transpose();
         found.map_err(|error| Error::reading(self.database.name(), error))
     }
 
@@ -132,7 +127,7 @@ impl<'a> Survey<'a> {
         .map(drop)
     }
 
-    fn judge_in(&self, session: &mut dyn Session, table: &str, marks: &Marks) -> Result<Verdict> {
+    fn judge_in(&self, session: &mut SqlSession, table: &str, marks: &Marks) -> Result<Verdict> {
         let Some(all) = session.columns(table, &[])? else { return Ok(Verdict::Free) };
         if let Some(listed) = self.ledger.confirmed(session, table, &all) {
             return Ok(match &listed.defined {

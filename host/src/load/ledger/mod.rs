@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub use entry::{Defined, Filling, Link, ListedColumn, ListedTable, spelled};
 
-use super::database::{Session, Stored};
+use super::database::{SqlSession, Stored};
 use crate::hen_file::Definitions;
 use crate::{Error, Result};
 
@@ -55,13 +55,13 @@ fn damaged(table: &str) -> Error {
 }
 
 impl Ledger {
-    pub fn read(session: &mut dyn Session) -> Result<Ledger> {
+    pub fn read(session: &mut SqlSession) -> Result<Ledger> {
         let is_kept = session.abilities().keeps_ledger && session.may_fill(LEDGER)?;
         Ledger::read_if(is_kept, session)
     }
 
     /// Without `is_kept`, it leaves the ledger's own table alone.
-    pub fn read_if(is_kept: bool, session: &mut dyn Session) -> Result<Ledger> {
+    pub fn read_if(is_kept: bool, session: &mut SqlSession) -> Result<Ledger> {
         let mut ledger = Ledger { is_kept, ..Ledger::default() };
         if ledger.is_kept && session.has_table(LEDGER)? {
             for table in read_tables(session)? {
@@ -79,7 +79,7 @@ impl Ledger {
 
     /// Definitions without a ledger's rows are those of a merge: release 1.1 stored no others, and neither does a
     /// load that may not write the ledger.
-    fn list_from_definitions(&mut self, session: &dyn Session) -> Result<()> {
+    fn list_from_definitions(&mut self, session: &SqlSession) -> Result<()> {
         let listed = self.tables.values().filter_map(|table| table.defined.as_ref());
         let listed = BTreeSet::from_iter(listed.map(|defined| defined.under.clone()));
         self.unlisted = self.definitions.keys().filter(|name| !listed.contains(*name)).cloned().collect();
@@ -90,7 +90,7 @@ impl Ledger {
     }
 
     /// Gives an entry to each table of these definitions that has none.
-    pub fn list_merged(&mut self, session: &dyn Session, name: &str) -> Result<()> {
+    pub fn list_merged(&mut self, session: &SqlSession, name: &str) -> Result<()> {
         let Some(definitions) = self.definitions(name)? else { return Ok(()) };
         for table in &definitions.tables {
             let is_listed = |listed: &ListedTable| {
@@ -111,13 +111,13 @@ impl Ledger {
         self.tables.values()
     }
 
-    pub fn get(&self, session: &dyn Session, table: &str) -> Option<&ListedTable> {
+    pub fn get(&self, session: &SqlSession, table: &str) -> Option<&ListedTable> {
         self.tables.get(&session.folded(table))
     }
 
     /// The entry of a table that has these columns. A person may have dropped the listed table and given its name
     /// to another, which shows by a missing key, or by no column in common.
-    pub fn confirmed(&self, session: &dyn Session, table: &str, stored: &Stored) -> Option<&ListedTable> {
+    pub fn confirmed(&self, session: &SqlSession, table: &str, stored: &Stored) -> Option<&ListedTable> {
         let listed = self.get(session, table)?;
         let names = BTreeSet::from_iter(stored.all_names.iter().map(|name| session.folded(name)));
         let has = |name: &String| names.contains(&session.folded(name));
@@ -127,7 +127,7 @@ impl Ledger {
     }
 
     /// The tables of a data set, each after its parent.
-    pub fn members(&self, session: &dyn Session, data_set: &str) -> Vec<ListedTable> {
+    pub fn members(&self, session: &SqlSession, data_set: &str) -> Vec<ListedTable> {
         let is_member = |table: &&ListedTable| session.is_same_name(&table.data_set, data_set);
         let mut members = Vec::from_iter(self.tables().filter(is_member).cloned());
         members.sort_by_cached_key(|table| {
@@ -138,7 +138,7 @@ impl Ledger {
         members
     }
 
-    pub fn put(&mut self, session: &dyn Session, table: ListedTable) {
+    pub fn put(&mut self, session: &SqlSession, table: ListedTable) {
         if let Some(defined) = &table.defined {
             self.unlisted.remove(&defined.under);
         }
@@ -146,7 +146,7 @@ impl Ledger {
     }
 
     /// Forgets a table and what it has deleted, but not its definition.
-    pub fn remove(&mut self, session: &mut dyn Session, table: &str) -> Result<()> {
+    pub fn remove(&mut self, session: &mut SqlSession, table: &str) -> Result<()> {
         let removed = self.tables.remove(&session.folded(table));
         if let Some(defined) = removed.as_ref().and_then(|table| table.defined.as_ref()) {
             self.unlisted.remove(&defined.under);
@@ -187,14 +187,14 @@ impl Ledger {
         Ok(())
     }
 
-    pub fn save(&self, session: &mut dyn Session) -> Result<()> {
+    pub fn save(&self, session: &mut SqlSession) -> Result<()> {
         if self.is_kept {
             self.save_tables(session)?;
         }
         self.save_definitions(session)
     }
 
-    fn save_tables(&self, session: &mut dyn Session) -> Result<()> {
+    fn save_tables(&self, session: &mut SqlSession) -> Result<()> {
         let ledger = session.table(LEDGER);
         for (folded, stored) in &self.stored_tables {
             if self.tables.get(folded) != Some(stored) {
@@ -224,7 +224,7 @@ impl Ledger {
         Ok(())
     }
 
-    fn save_definitions(&self, session: &mut dyn Session) -> Result<()> {
+    fn save_definitions(&self, session: &mut SqlSession) -> Result<()> {
         let table = session.table(DEFINITIONS);
         for (name, stored) in &self.stored_definitions {
             if self.definitions.get(name) != Some(stored) {
@@ -245,7 +245,7 @@ impl Ledger {
 }
 
 /// For a table that starts afresh.
-pub fn forget_deletions(session: &mut dyn Session, table: &str) -> Result<()> {
+pub fn forget_deletions(session: &mut SqlSession, table: &str) -> Result<()> {
     if session.has_table(DELETED)? && session.may_fill(DELETED)? {
         session.execute(&format!("DELETE FROM {} WHERE name = $1", session.table(DELETED)), &[table])?;
     }
@@ -256,7 +256,7 @@ fn parse(name: &str, text: &str) -> Result<Definitions> {
     Definitions::parse(&format!("the definitions of `{name}` in {DEFINITIONS}"), text).map_err(Error::run)
 }
 
-fn read_tables(session: &mut dyn Session) -> Result<Vec<ListedTable>> {
+fn read_tables(session: &mut SqlSession) -> Result<Vec<ListedTable>> {
     let mut tables = Vec::new();
     let query = format!("SELECT version, name, data_set, filling, details FROM {}", session.table(LEDGER));
     session.query(&query, &[], &mut |row| {
@@ -272,7 +272,7 @@ fn read_tables(session: &mut dyn Session) -> Result<Vec<ListedTable>> {
     Ok(tables)
 }
 
-fn read_definitions(session: &mut dyn Session) -> Result<BTreeMap<String, String>> {
+fn read_definitions(session: &mut SqlSession) -> Result<BTreeMap<String, String>> {
     let mut all = BTreeMap::new();
     let query = format!("SELECT version, name, definitions FROM {}", session.table(DEFINITIONS));
     session.query(&query, &[], &mut |row| {

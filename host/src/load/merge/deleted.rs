@@ -6,7 +6,7 @@ use super::Pass;
 use super::election::Winners;
 use super::key::key_text;
 use super::stage::{DELETES, KEY, VERSION};
-use crate::load::database::Session;
+use crate::load::database::SqlSession;
 use crate::load::ledger::DELETED;
 use crate::output::Writing;
 use crate::{Error, Result};
@@ -38,7 +38,7 @@ pub fn respell_deleted_keys(
     table: &str,
     part: usize,
     new_text: Respelling,
-    session: &mut dyn Session,
+    session: &mut SqlSession,
     writing: &Writing,
 ) -> Result<()> {
     if !session.has_table(DELETED)? {

@@ -13,7 +13,7 @@ use super::Pass;
 use super::key::Key;
 use super::records::Records;
 use super::stage::{KEY, RECORD, RecordLayout, Stage, VERSION};
-use crate::load::database::Session;
+use crate::load::database::SqlSession;
 use crate::load::ledger::DELETED;
 use crate::{Error, Result};
 
@@ -183,7 +183,7 @@ pub fn find_by_version(
     stage: &Stage,
     order: Ordering,
     mut found: Records,
-    session: &mut dyn Session,
+    session: &mut SqlSession,
 ) -> Result<Records> {
     let Some(column) = RecordLayout::of(root).version else { return Ok(found) };
     let (field, _) = &root.columns[column];

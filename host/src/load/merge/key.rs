@@ -5,25 +5,25 @@ use jsonmill_json::text::quote;
 use jsonmill_sdk::{Type, Value};
 
 use super::super::shape::Prepared;
-use crate::load::database::{Session, stored_type};
+use crate::load::database::{SqlSession, stored_type};
 
 pub struct Key {
     /// Each column's name, and its `COLLATE` clause or nothing.
     columns: Vec<(String, String)>,
 }
 
-fn collation<'t>(table: &'t Prepared, name: &str, session: &dyn Session) -> Option<&'t String> {
+fn collation<'t>(table: &'t Prepared, name: &str, session: &SqlSession) -> Option<&'t String> {
     let mut collations = table.facts.collations.iter();
     collations.find(|(column, _)| session.is_same_name(column, name)).map(|(_, collation)| collation)
 }
 
 impl Key {
-    pub fn of(table: &Prepared, session: &dyn Session) -> Key {
+    pub fn of(table: &Prepared, session: &SqlSession) -> Key {
         Key::like(&table.target.key, Some((table, &table.target.key)), session)
     }
 
     /// These columns, each compared as its counterpart in a table is.
-    pub fn like(names: &[String], model: Option<(&Prepared, &[String])>, session: &dyn Session) -> Key {
+    pub fn like(names: &[String], model: Option<(&Prepared, &[String])>, session: &SqlSession) -> Key {
         let mut columns = Vec::new();
         for (at, name) in names.iter().enumerate() {
             let collation = model.and_then(|(table, names)| collation(table, names.get(at)?, session));
@@ -34,7 +34,7 @@ impl Key {
     }
 
     /// Whether the table may find keys equal that differ as they come, such as `1` and `"1"`, or two spellings of a UUID.
-    pub fn is_loose(table: &Prepared, session: &dyn Session) -> bool {
+    pub fn is_loose(table: &Prepared, session: &SqlSession) -> bool {
         table.places_of(&table.target.key).into_iter().any(|at| {
             let column = &table.columns[at];
             let stored = &table.stored[at].declared;

@@ -34,7 +34,7 @@ use super::rows::Span;
 use super::shape::Prepared;
 use super::site::Family;
 use crate::Result;
-use crate::load::database::Session;
+use crate::load::database::SqlSession;
 use crate::output::Writing;
 
 /// What all attempts at one family share. Temporary tables are made once, as PostgreSQL keeps a lock on each until
@@ -60,14 +60,14 @@ struct Pass<'p, 'l> {
     merge: &'p Merge,
     tables: &'p [Prepared<'l>],
     span: &'p Span,
-    session: &'p mut dyn Session,
+    session: &'p mut SqlSession,
     writing: &'p Writing,
     /// By table.
     outcomes: Vec<Outcome>,
 }
 
 /// Whether deleting a child's row and inserting it again would lose something, or set something off.
-fn has_stakes_in_children(family: &Family, session: &dyn Session) -> bool {
+fn has_stakes_in_children(family: &Family, session: &SqlSession) -> bool {
     let is_own =
         |name: &String| family.tables.iter().any(|table| session.is_same_name(&table.target.table, name));
     let has_stakes = |table: &Prepared| {
@@ -79,7 +79,7 @@ fn has_stakes_in_children(family: &Family, session: &dyn Session) -> bool {
 }
 
 impl Merge {
-    pub fn new(family: &Family, session: &mut dyn Session) -> Result<Merge> {
+    pub fn new(family: &Family, session: &mut SqlSession) -> Result<Merge> {
         let tree = Tree::new(family, session);
         let root = &family.tables[0];
         let wants_place = has_stakes_in_children(family, session);
@@ -123,7 +123,7 @@ impl Merge {
         &self,
         family: &Family,
         span: &Span,
-        session: &mut dyn Session,
+        session: &mut SqlSession,
         writing: &Writing,
     ) -> Result<Vec<Outcome>> {
         let outcomes = family.tables.iter().map(|_| Outcome::default()).collect();
@@ -132,7 +132,7 @@ impl Merge {
         Ok(pass.outcomes)
     }
 
-    pub fn end(self, session: &mut dyn Session) -> Result<()> {
+    pub fn end(self, session: &mut SqlSession) -> Result<()> {
         let of_tables = self.ways.into_iter().filter_map(|way| match way {
             Way::InPlace(stage) => Some(stage),
             Way::ByReplacement(stage) => stage,

@@ -10,13 +10,13 @@ use super::election::find_by_version;
 use super::key::Key;
 use super::records::Records;
 use super::stage::{RECORD, RecordLayout, Stage};
-use crate::load::database::Session;
+use crate::load::database::SqlSession;
 use crate::output::{Refusal, Writing};
 use crate::{Error, Result};
 
 /// In a replay, leaves out the records whose key is stored, or may have been deleted since they were rejected. With a
 /// `version`, it leaves out those that tie with what is stored or deleted. They stay in the replay file.
-pub fn hold_back_doubtful(family: &mut Family, session: &mut dyn Session, writing: &Writing) -> Result<()> {
+pub fn hold_back_doubtful(family: &mut Family, session: &mut SqlSession, writing: &Writing) -> Result<()> {
     let root = &family.tables[0];
     let Some(replaying) = &writing.replaying else { return Ok(()) };
     if replaying.is_forced {
@@ -62,7 +62,7 @@ struct Lookup {
 fn look_up_keys(
     family: &mut Family,
     empty: Records,
-    session: &mut dyn Session,
+    session: &mut SqlSession,
     writing: &Writing,
 ) -> Result<Lookup> {
     let load = family.tables[0].load;
@@ -81,7 +81,7 @@ fn look_up_some(
     family: &Family,
     span: &Span,
     stage: &Stage,
-    session: &mut dyn Session,
+    session: &mut SqlSession,
     writing: &Writing,
     lookup: &mut Lookup,
 ) -> Result<()> {

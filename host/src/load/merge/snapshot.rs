@@ -6,9 +6,10 @@ use super::super::site::Family;
 use super::key::Key;
 use super::stage::Stage;
 use super::tree::{Deletion, Tree};
-use crate::load::database::{Reactions, Session};
+use crate::load::database::SqlSession;
 use crate::output::Writing;
 use crate::{Error, Result};
+use jsonmill_sdk::connector::Reactions;
 
 /// An export that has failed often leaves an empty file.
 pub fn check_snapshots_have_records(loads: &[Load]) -> Result<()> {
@@ -27,7 +28,7 @@ pub fn check_snapshots_have_records(loads: &[Load]) -> Result<()> {
 pub fn delete_absent(
     family: &mut Family,
     gap: Option<&str>,
-    session: &mut dyn Session,
+    session: &mut SqlSession,
     writing: &Writing,
 ) -> Result<()> {
     if let Some(gap) = gap {

@@ -8,7 +8,7 @@ use super::super::shape::Prepared;
 use super::super::target::Target;
 use super::key::{Key, key_text};
 use crate::Result;
-use crate::load::database::{Column, Insertion, RowGiver, RowTaker, Session, StoredColumn, plain_column};
+use crate::load::database::{Column, Insertion, RowGiver, RowTaker, SqlSession, StoredColumn, plain_column};
 
 /// The record's number.
 pub const RECORD: &str = "_jsonmill_record";
@@ -40,6 +40,7 @@ pub struct Stage {
     targets: Vec<StoredColumn>,
     /// The columns by which its rows are found, as SQL.
     measured: String,
+    has_spelled_timestamps: bool,
     is_used: Cell<bool>,
 }
 
@@ -50,7 +51,7 @@ impl Stage {
         own: &[(&str, Type)],
         table: &Prepared,
         places: &[usize],
-        session: &mut dyn Session,
+        session: &mut SqlSession,
     ) -> Result<Stage> {
         let mut selected = Vec::new();
         let mut measured = Vec::new();
@@ -81,18 +82,19 @@ impl Stage {
             columns,
             targets,
             measured: session.listed(measured),
+            has_spelled_timestamps: table.target.fixes_timestamps,
             is_used: Cell::new(false),
         })
     }
 
     /// For whole records.
-    pub fn for_records(root: &Prepared, session: &mut dyn Session) -> Result<Stage> {
+    pub fn for_records(root: &Prepared, session: &mut SqlSession) -> Result<Stage> {
         let all = Vec::from_iter(0..root.columns.len());
         Stage::new("_jsonmill_stage", &OWN[..own_columns(root.target)], root, &all, session)
     }
 
     /// For records of which only the key counts.
-    pub fn for_contenders(root: &Prepared, session: &mut dyn Session) -> Result<Stage> {
+    pub fn for_contenders(root: &Prepared, session: &mut SqlSession) -> Result<Stage> {
         Stage::new(
             "_jsonmill_contenders",
             &OWN[..OWN.len() - 1],
@@ -103,28 +105,34 @@ impl Stage {
     }
 
     /// For records' numbers.
-    pub fn for_stale(root: &Prepared, session: &mut dyn Session) -> Result<Stage> {
+    pub fn for_stale(root: &Prepared, session: &mut SqlSession) -> Result<Stage> {
         Stage::new("_jsonmill_stale", &OWN[..1], root, &[], session)
     }
 
-    pub fn index(&self, key: &Key, session: &mut dyn Session) -> Result<()> {
+    pub fn index(&self, key: &Key, session: &mut SqlSession) -> Result<()> {
         let name = &self.name;
         session.execute(&format!("CREATE INDEX {name}_key ON {name} ({})", key.compared()), &[]).map(drop)
     }
 
     /// Gives it these rows in place of any that it has.
-    pub fn fill(&self, session: &mut dyn Session, rows: RowGiver) -> Result<()> {
+    pub fn fill(&self, session: &mut SqlSession, rows: RowGiver) -> Result<()> {
         if self.is_used.replace(true) {
             session.clear(&self.name)?;
         }
         session.insert(
-            &Insertion { table: &self.name, columns: &self.columns, targets: &self.targets, key: &[] },
+            &Insertion {
+                table: &self.name,
+                columns: &self.columns,
+                targets: &self.targets,
+                key: &[],
+                has_spelled_timestamps: self.has_spelled_timestamps,
+            },
             rows,
         )?;
         session.measure(&self.name, &self.measured)
     }
 
-    pub fn remove(self, session: &mut dyn Session) -> Result<()> {
+    pub fn remove(self, session: &mut SqlSession) -> Result<()> {
         session.execute(&format!("DROP TABLE {}", self.name), &[]).map(drop)
     }
 }

@@ -2,7 +2,7 @@
 
 use super::super::site::Family;
 use super::key::Key;
-use crate::load::database::Session;
+use crate::load::database::SqlSession;
 use crate::load::ledger::Link;
 
 /// First the tables that are written, with the numbers that they have in the family, and then the others.
@@ -28,7 +28,7 @@ pub enum Deletion {
 }
 
 impl Tree {
-    pub fn new(family: &Family, session: &dyn Session) -> Tree {
+    pub fn new(family: &Family, session: &SqlSession) -> Tree {
         let written = family.tables.iter().map(|table| (&table.target.table, table.target.link.as_ref()));
         let unwritten = family.unwritten.iter().map(|(name, link)| (name, Some(link)));
         let mut nodes: Vec<Node> = Vec::new();

@@ -1,12 +1,12 @@
 //! Renames tables and columns as a person's definitions ask. `growth` changes their types.
 
 use super::{Existing, Prepared};
-use crate::load::database::Session;
+use crate::load::database::SqlSession;
 use crate::load::ledger::{Ledger, ListedTable};
 use crate::{Error, Result};
 
 impl Prepared<'_> {
-    pub(super) fn rename(&mut self, ledger: &mut Ledger, session: &mut dyn Session) -> Result<()> {
+    pub(super) fn rename(&mut self, ledger: &mut Ledger, session: &mut SqlSession) -> Result<()> {
         let target = self.target;
         let Some(correction) = target.correction() else { return Ok(()) };
         let old_name =
@@ -68,7 +68,7 @@ impl Prepared<'_> {
         Ok(())
     }
 
-    fn rename_column(&self, old: &str, new: &str, session: &mut dyn Session) -> Result<()> {
+    fn rename_column(&self, old: &str, new: &str, session: &mut SqlSession) -> Result<()> {
         let old = session.identifier(old);
         let new = session.identifier(new);
         session.execute(&format!("ALTER TABLE {} RENAME COLUMN {old} TO {new}", self.sql), &[]).map(drop)

@@ -6,10 +6,10 @@ use super::super::site::Family;
 use super::{Existing, ownership};
 use crate::Result;
 use crate::load::IfExists;
-use crate::load::database::Session;
+use crate::load::database::SqlSession;
 use crate::load::ledger::Ledger;
 
-pub fn settle_descendants(family: &mut Family, ledger: &mut Ledger, session: &mut dyn Session) -> Result<()> {
+pub fn settle_descendants(family: &mut Family, ledger: &mut Ledger, session: &mut SqlSession) -> Result<()> {
     let target = family.tables[0].target;
     if !session.is_same_name(&target.table, &target.data_set) {
         return Ok(());
@@ -27,7 +27,7 @@ pub fn settle_descendants(family: &mut Family, ledger: &mut Ledger, session: &mu
 }
 
 /// Their rows would join the new parents.
-fn drop_old_children(family: &mut Family, ledger: &mut Ledger, session: &mut dyn Session) -> Result<()> {
+fn drop_old_children(family: &mut Family, ledger: &mut Ledger, session: &mut SqlSession) -> Result<()> {
     let target = family.tables[0].target;
     let members = ledger.members(session, &target.data_set);
     let mut old =
@@ -78,7 +78,7 @@ fn drop_old_children(family: &mut Family, ledger: &mut Ledger, session: &mut dyn
     Ok(())
 }
 
-fn note_referrers(family: &mut Family, session: &mut dyn Session) -> Result<()> {
+fn note_referrers(family: &mut Family, session: &mut SqlSession) -> Result<()> {
     for table in &mut family.tables {
         for referrer in &table.facts.referrers {
             let is_written =
@@ -94,7 +94,7 @@ fn note_referrers(family: &mut Family, session: &mut dyn Session) -> Result<()> 
     Ok(())
 }
 
-fn find_unwritten(family: &mut Family, ledger: &Ledger, session: &mut dyn Session) -> Result<()> {
+fn find_unwritten(family: &mut Family, ledger: &Ledger, session: &mut SqlSession) -> Result<()> {
     let root = &mut family.tables[0];
     let target = root.target;
     for listed in ledger.members(session, &target.data_set) {

@@ -5,7 +5,7 @@ use jsonmill_sdk::{Digits, Field, Type, TypeName, did_you_mean};
 use super::{Prepared, place_in, type_name};
 use crate::arrow::Storage;
 use crate::load::IfExists;
-use crate::load::database::{Column, Session, Stored, plain_column};
+use crate::load::database::{Column, SqlSession, Stored, plain_column};
 use crate::load::ledger::{ListedColumn, ListedTable};
 use crate::output::Writing;
 use crate::output::table::Profile;
@@ -17,7 +17,7 @@ impl Prepared<'_> {
         &mut self,
         stored: &Stored,
         listed: &mut ListedTable,
-        session: &mut dyn Session,
+        session: &mut SqlSession,
     ) -> Result<()> {
         let lacking =
             Vec::from_iter((0..self.columns.len()).filter(|&column| stored.found[column].is_none()));
@@ -66,7 +66,7 @@ impl Prepared<'_> {
     pub(super) fn grow_types(
         &mut self,
         listed: &mut ListedTable,
-        session: &mut dyn Session,
+        session: &mut SqlSession,
         writing: &Writing,
     ) -> Result<()> {
         let retypes = self.target.revision.as_ref().is_some_and(|revision| revision.retypes);
@@ -107,7 +107,7 @@ impl Prepared<'_> {
         column: usize,
         stored: TypeName,
         is_untyped: bool,
-        session: &mut dyn Session,
+        session: &mut SqlSession,
     ) -> Result<Option<Column>> {
         let (field, storage) = &self.columns[column];
         if let Some(declared) = field.declared_type() {
@@ -139,7 +139,7 @@ impl Prepared<'_> {
     }
 
     /// Notes which of the columns this job's data has decided.
-    pub(super) fn list_writer(&self, listed: &mut ListedTable, session: &dyn Session) {
+    pub(super) fn list_writer(&self, listed: &mut ListedTable, session: &SqlSession) {
         let Some(writer) = self.target.writer(&self.load.place) else { return };
         let first_open = self.columns.len() - self.load.table.open_columns();
         for (field, _) in &self.columns[first_open..] {
@@ -156,7 +156,7 @@ impl Prepared<'_> {
     pub(super) fn add_vanished_columns(
         &mut self,
         listed: &ListedTable,
-        session: &mut dyn Session,
+        session: &mut SqlSession,
     ) -> Result<()> {
         let Some(writer) = self.target.writer(&self.load.place) else { return Ok(()) };
         let mut skipped = std::collections::HashSet::new();

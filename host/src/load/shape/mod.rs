@@ -14,7 +14,7 @@ use super::rows::SpooledRows;
 use super::target::Target;
 use super::{Load, Outcome, merge};
 use crate::load::IfExists;
-use crate::load::database::{Column, Insertion, RowGiver, Session, Stored, StoredColumn, stored_type};
+use crate::load::database::{Column, Insertion, RowGiver, SqlSession, Stored, StoredColumn, stored_type};
 use crate::load::ledger::{self, Filling, Ledger, ListedColumn, ListedTable};
 use crate::output::Writing;
 use crate::output::table::Profile;
@@ -62,7 +62,7 @@ impl Existing {
         name: &str,
         columns: &[&str],
         ledger: &Ledger,
-        session: &mut dyn Session,
+        session: &mut SqlSession,
     ) -> Result<Option<Existing>> {
         let Some(stored) = session.columns(name, columns)? else { return Ok(None) };
         let listed = ledger.confirmed(session, name, &stored).cloned();
@@ -76,7 +76,7 @@ pub fn prepare<'l>(
     load: &'l Load,
     earlier: &[Prepared],
     ledger: &mut Ledger,
-    session: &mut dyn Session,
+    session: &mut SqlSession,
     writing: &'l Writing,
 ) -> Result<Prepared<'l>> {
     let target = &*load.target;
@@ -151,7 +151,7 @@ impl Prepared<'_> {
     }
 
     /// A merge stages rows with some columns of its own. It must not work on the first day and fail on the second.
-    fn check_width(&self, session: &dyn Session) -> Result<()> {
+    fn check_width(&self, session: &SqlSession) -> Result<()> {
         let Some(mut most) = session.abilities().most_columns else { return Ok(()) };
         let mut what = "a table";
         if self.target.if_exists == IfExists::Merge {
@@ -167,7 +167,7 @@ impl Prepared<'_> {
         Ok(())
     }
 
-    fn definition(&self, session: &dyn Session, column: usize, is_key: bool) -> String {
+    fn definition(&self, session: &SqlSession, column: usize, is_key: bool) -> String {
         let mut parts = vec![session.identifier(self.columns[column].0.name())];
         parts.push(session.declared(&self.columns[column], is_key));
         if is_key {
@@ -178,7 +178,7 @@ impl Prepared<'_> {
     }
 
     /// Reads where the columns go, after the table has changed.
-    fn find_columns(&mut self, session: &mut dyn Session) -> Result<()> {
+    fn find_columns(&mut self, session: &mut SqlSession) -> Result<()> {
         let stored = session.columns(&self.target.table, &self.names())?;
         let found = stored.and_then(|stored| stored.found.into_iter().collect());
         self.stored = found.ok_or_else(|| Error::run("the table lacks a column that was just made"))?;
@@ -202,7 +202,7 @@ impl Prepared<'_> {
         &mut self,
         existing: Option<Existing>,
         ledger: &mut Ledger,
-        session: &mut dyn Session,
+        session: &mut SqlSession,
     ) -> Result<ListedTable> {
         let target = self.target;
         if existing.is_some() {
@@ -247,7 +247,7 @@ impl Prepared<'_> {
         Ok(listed)
     }
 
-    fn create(&self, session: &mut dyn Session) -> Result<()> {
+    fn create(&self, session: &mut SqlSession) -> Result<()> {
         let target = self.target;
         let mut parts = Vec::new();
         for column in 0..self.columns.len() {
@@ -258,7 +258,7 @@ impl Prepared<'_> {
         }
         if let Some(link) = &target.link
             && target.links_to_key
-            && session.wants_foreign_keys()
+            && session.abilities().declares_foreign_keys
         {
             let own = session.listed(&link.own);
             let parents = session.listed(&link.parents);
@@ -269,7 +269,7 @@ impl Prepared<'_> {
     }
 
     /// Has a parent's rows be found without a look at all the others.
-    fn index_link(&self, session: &mut dyn Session) -> Result<()> {
+    fn index_link(&self, session: &mut SqlSession) -> Result<()> {
         if let Some(link) = &self.target.link
             && !self.target.key.starts_with(&link.own)
         {
@@ -284,7 +284,7 @@ impl Prepared<'_> {
     fn keep(
         &mut self,
         existing: Existing,
-        session: &mut dyn Session,
+        session: &mut SqlSession,
         writing: &Writing,
     ) -> Result<ListedTable> {
         let target = self.target;
@@ -319,7 +319,7 @@ impl Prepared<'_> {
     }
 
     /// The entry of a table that a person or release 1.1 has made.
-    fn list_for_first_time(&self, stored: &Stored, session: &dyn Session) -> ListedTable {
+    fn list_for_first_time(&self, stored: &Stored, session: &SqlSession) -> ListedTable {
         let target = self.target;
         let mut listed = ListedTable {
             name: target.table.clone(),
@@ -352,7 +352,7 @@ impl Prepared<'_> {
     }
 
     /// Says in the table's entry that this load fills it.
-    fn take_over(&self, listed: &mut ListedTable, session: &dyn Session) {
+    fn take_over(&self, listed: &mut ListedTable, session: &SqlSession) {
         let target = self.target;
         // A job may write a child table by itself, which leaves it the child that it is.
         if target.link.is_some() || (listed.link.is_none() && target.revision.is_some()) {
@@ -371,10 +371,15 @@ impl Prepared<'_> {
     }
 
     /// Gives how many rows it has added.
-    pub fn insert(&self, session: &mut dyn Session, rows: RowGiver) -> Result<u64> {
+    pub fn insert(&self, session: &mut SqlSession, rows: RowGiver) -> Result<u64> {
         let key = self.places_of(&self.target.key);
-        let insertion =
-            Insertion { table: &self.sql, columns: &self.columns, targets: &self.stored, key: &key };
+        let insertion = Insertion {
+            table: &self.sql,
+            columns: &self.columns,
+            targets: &self.stored,
+            key: &key,
+            has_spelled_timestamps: self.target.fixes_timestamps,
+        };
         let mut count = 0;
         session.insert(&insertion, &mut |take| {
             rows(&mut |row| {
@@ -399,7 +404,7 @@ fn type_name(column: &Column) -> TypeName {
 }
 
 /// The place of a column in a table's entry.
-fn place_in(listed: &ListedTable, name: &str, session: &dyn Session) -> Option<usize> {
+fn place_in(listed: &ListedTable, name: &str, session: &SqlSession) -> Option<usize> {
     let exact = listed.columns.iter().position(|column| column.name == name);
     exact.or_else(|| listed.columns.iter().position(|column| session.is_same_name(&column.name, name)))
 }

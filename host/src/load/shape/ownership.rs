@@ -5,12 +5,12 @@
 use super::super::target::Target;
 use super::{Existing, Prepared};
 use crate::load::IfExists;
-use crate::load::database::Session;
+use crate::load::database::SqlSession;
 use crate::load::ledger::{Filling, ListedTable};
 use crate::{Error, Result};
 
 /// Gives notes on what the load will drop, if it may go on.
-pub fn check(table: &Prepared, existing: &Existing, session: &dyn Session) -> Result<Vec<String>> {
+pub fn check(table: &Prepared, existing: &Existing, session: &SqlSession) -> Result<Vec<String>> {
     let target = table.target;
     let owner = existing.listed.as_ref().filter(|listed| belongs_to_another(target, listed, session));
     if let Some(revision) = &target.revision
@@ -47,7 +47,7 @@ pub fn check(table: &Prepared, existing: &Existing, session: &dyn Session) -> Re
     }
 }
 
-fn belongs_to_another(target: &Target, listed: &ListedTable, session: &dyn Session) -> bool {
+fn belongs_to_another(target: &Target, listed: &ListedTable, session: &SqlSession) -> bool {
     let is_same_data_set = session.is_same_name(&listed.data_set, &target.data_set);
     if let Some(revision) = &target.revision {
         return match &listed.defined {
@@ -84,7 +84,7 @@ pub fn losses(
     written: &[&str],
     key: &[String],
     target: &Target,
-    session: &dyn Session,
+    session: &SqlSession,
 ) -> Vec<String> {
     let mut losses = Vec::new();
     if let Some(listed) = existing.listed.as_ref().filter(|listed| listed.filling != Filling::Replaced) {

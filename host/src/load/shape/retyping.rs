@@ -7,11 +7,11 @@ use super::super::new_sorter;
 use super::super::respell::{Respelling, replace_texts};
 use super::{Prepared, place_in, type_name};
 use crate::load::IfExists;
-use crate::load::database::{Column, Reactions, Session, TypeChange, plain_column, stored_type};
+use crate::load::database::{Column, SqlSession, TypeChange, plain_column, stored_type};
 use crate::load::ledger::{ListedTable, spelled};
-use crate::load::stored_value;
 use crate::output::{Writing, write_six_places};
 use crate::{Error, Result};
+use jsonmill_sdk::connector::{Reactions, StoredConversion};
 
 impl Prepared<'_> {
     /// Gives a column another type, if each of its values converts exactly.
@@ -20,7 +20,7 @@ impl Prepared<'_> {
         column: usize,
         from: TypeName,
         to: &Column,
-        session: &mut dyn Session,
+        session: &mut SqlSession,
         writing: &Writing,
     ) -> Result<()> {
         let change = format!("{} ({} to {})", to.0.name(), spelled(from), spelled(type_name(to)));
@@ -37,7 +37,7 @@ impl Prepared<'_> {
         column: usize,
         mut from: Type,
         to: &Column,
-        session: &mut dyn Session,
+        session: &mut SqlSession,
         writing: &Writing,
     ) -> Result<()> {
         let name = to.0.name();
@@ -58,8 +58,8 @@ impl Prepared<'_> {
             }
         }
         let new_text = |text: &str| {
-            let mut scratch = stored_value::Scratch::default();
-            let value = stored_value::convert(text, from, &conversion, &mut scratch)?;
+            let mut stored_conversion = StoredConversion::new(from, conversion.clone());
+            let value = stored_conversion.apply(text).map_err(Error::run)?;
             Ok(value.text().map(String::from).filter(|new| new != text))
         };
 
@@ -85,13 +85,13 @@ impl Prepared<'_> {
         self.retype(column, from, to, session)
     }
 
-    fn retype(&self, column: usize, from: Type, to: &Column, session: &mut dyn Session) -> Result<()> {
+    fn retype(&self, column: usize, from: Type, to: &Column, session: &mut SqlSession) -> Result<()> {
         let change = TypeChange { stored: &self.stored[column], from, to, is_key: self.is_key(column) };
         session.retype(&self.target.table, &change)
     }
 
     /// The columns of timestamps by which a merge finds rows, where the database compares them as text.
-    pub(super) fn spelled_keys(&self, session: &dyn Session) -> Vec<usize> {
+    pub(super) fn spelled_keys(&self, session: &SqlSession) -> Vec<usize> {
         if self.target.if_exists != IfExists::Merge || !session.spells_timestamps() {
             return Vec::new();
         }
@@ -106,7 +106,7 @@ impl Prepared<'_> {
     pub(super) fn unify_spelling(
         &mut self,
         listed: &mut ListedTable,
-        session: &mut dyn Session,
+        session: &mut SqlSession,
         writing: &Writing,
     ) -> Result<()> {
         let is_fixed = self.target.fixes_timestamps;
@@ -150,7 +150,7 @@ impl Prepared<'_> {
     fn each_distinct(
         &self,
         column: usize,
-        session: &mut dyn Session,
+        session: &mut SqlSession,
         writing: &Writing,
         each: &mut dyn FnMut(&str) -> Result<()>,
     ) -> Result<()> {
@@ -167,7 +167,7 @@ impl Prepared<'_> {
         &self,
         column: usize,
         new_text: Respelling,
-        session: &mut dyn Session,
+        session: &mut SqlSession,
         writing: &Writing,
     ) -> Result<u64> {
         self.respell_deleted(column, new_text, session, writing)?;
@@ -187,7 +187,7 @@ impl Prepared<'_> {
         &self,
         column: usize,
         new_text: Respelling,
-        session: &mut dyn Session,
+        session: &mut SqlSession,
         writing: &Writing,
     ) -> Result<()> {
         let name = self.columns[column].0.name();
@@ -200,7 +200,7 @@ impl Prepared<'_> {
     }
 
     /// Another table's rows would be left with keys that no row has any more.
-    fn check_no_one_refers_to(&self, column: usize, session: &dyn Session) -> Result<()> {
+    fn check_no_one_refers_to(&self, column: usize, session: &SqlSession) -> Result<()> {
         let is_foreign =
             |name: &&String| !self.target.siblings.iter().any(|own| session.is_same_name(own, name));
         match self.facts.referrers.iter().find(is_foreign) {

@@ -9,13 +9,12 @@ mod moving;
 pub mod steps;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use facts::{Begun, Fact};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
-use crate::load::database::{Database, Session};
+use crate::load::database::{DatabaseClient, HeldLock, SqlSession};
 use crate::{Error, Result};
 
 const TABLE: &str = "_jsonmill_state";
@@ -50,7 +49,7 @@ struct Head {
 #[derive(Clone)]
 pub struct Home {
     pub name: String,
-    pub database: Arc<dyn Database>,
+    pub database: DatabaseClient,
     /// The outputs' rows go there too.
     pub is_shared: bool,
 }
@@ -65,7 +64,7 @@ pub struct State {
     progress: Progress,
     /// They are written with the next move, and don't show until then.
     amendments: Amendments,
-    _lock: Option<Box<dyn Send + Sync>>,
+    _lock: Option<HeldLock>,
 }
 
 fn checksum(input: &str, part: &str, position: &str) -> u32 {
@@ -79,7 +78,7 @@ impl Home {
         format!("the state `{}` in {}", self.name, self.database.name())
     }
 
-    fn lock(&self) -> Result<Box<dyn Send + Sync>> {
+    fn lock(&self) -> Result<HeldLock> {
         let taken = || Error::run(format!("another run is using {}; wait until it has ended", self.label()));
         self.database.try_lock(&self.name)?.ok_or_else(taken)
     }
@@ -95,7 +94,7 @@ impl State {
     pub fn read(home: Home) -> Result<State> {
         let mut state = State::default();
         if let Some(mut session) = home.database.read()? {
-            let loaded = state.load(&home, &mut *session).and_then(|()| state.verify());
+            let loaded = state.load(&home, &mut session).and_then(|()| state.verify());
             loaded.map_err(|error| Error::reading(home.label(), error))?;
         }
         Ok(State { home: Some(home), ..state })
@@ -106,7 +105,7 @@ impl State {
         let _lock = home.lock()?;
         let mut state = State::default();
         let Some(mut session) = home.database.read()? else { return Ok(()) };
-        state.load(&home, &mut *session).map_err(|error| Error::reading(home.label(), error))?;
+        state.load(&home, &mut session).map_err(|error| Error::reading(home.label(), error))?;
         drop(session);
         if state.stored.is_none() && state.progress.is_empty() {
             return Ok(());
@@ -123,11 +122,11 @@ impl State {
             state.amend(FACTS, &part, Some(fact));
         }
         // The files of a commit that was cut short must not make way for other rows.
-        state.advance(Some(&mut *session), Progress::new(), state.head.is_begun)?;
+        state.advance(Some(&mut session), Progress::new(), state.head.is_begun)?;
         session.prepare().and_then(|()| session.commit())
     }
 
-    fn load(&mut self, home: &Home, session: &mut dyn Session) -> Result<()> {
+    fn load(&mut self, home: &Home, session: &mut SqlSession) -> Result<()> {
         if !session.has_table(TABLE)? {
             return if home.is_shared { Ok(()) } else { Err(Error::run("it is damaged, or no state file")) };
         }
@@ -246,7 +245,7 @@ impl State {
     pub fn save(&mut self) -> Result<()> {
         let Some(home) = &self.home else { return Ok(()) };
         let mut session = home.database.begin()?;
-        self.advance(Some(&mut *session), Progress::new(), false)?;
+        self.advance(Some(&mut session), Progress::new(), false)?;
         session.prepare()?;
         session.sync()?;
         session.commit()?;
@@ -265,7 +264,7 @@ impl State {
     }
 
     /// Notes that the next commit's files are about to appear.
-    pub fn begin(&mut self, session: &mut dyn Session, begun: &Begun) -> Result<()> {
+    pub fn begin(&mut self, session: &mut SqlSession, begun: &Begun) -> Result<()> {
         self.head.is_begun = true;
         let row = ((FACTS.to_owned(), Begun::PART.to_owned()), serde_json::to_string(begun).ok());
         self.write(session, Amendments::from([row]))
@@ -274,7 +273,7 @@ impl State {
     /// Moves it on, if it still is as it was read. After an error, or unless the session commits, it is of no use.
     pub fn advance(
         &mut self,
-        session: Option<&mut dyn Session>,
+        session: Option<&mut SqlSession>,
         moved: Progress,
         takes_number: bool,
     ) -> Result<()> {
@@ -300,7 +299,7 @@ impl State {
         }
     }
 
-    fn write(&mut self, session: &mut dyn Session, changes: Amendments) -> Result<()> {
+    fn write(&mut self, session: &mut SqlSession, changes: Amendments) -> Result<()> {
         let Some(home) = self.home.clone() else { return Ok(()) };
         self.write_in(&home.name, session, changes).map_err(|error| Error::writing(home.label(), error))
     }
@@ -321,7 +320,7 @@ impl State {
         }
     }
 
-    fn write_in(&mut self, name: &str, session: &mut dyn Session, changes: Amendments) -> Result<()> {
+    fn write_in(&mut self, name: &str, session: &mut SqlSession, changes: Amendments) -> Result<()> {
         let table = session.table(TABLE);
         if self.stored.is_none() {
             let columns =

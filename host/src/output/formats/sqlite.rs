@@ -1,4 +1,4 @@
-//! Tables in a SQLite file.
+//! The format `sqlite`: a path in place of `use = "sqlite"`, with all that a path can have, such as `{column}`.
 
 use jsonmill_sdk::Field;
 use schemars::JsonSchema;
@@ -7,9 +7,10 @@ use serde_json::Value as Json;
 
 use crate::Result;
 use crate::job::extension::Compression;
-use crate::load::database::sqlite::check_columns;
-use crate::load::{self, LoadOptions};
+use crate::load::database::DatabaseClient;
+use crate::load::{self, LoadOptions, TableDatabase};
 use crate::output::{OutputFormat, Planned, Wanted};
+use crate::store::Address;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct SqliteOptions {
@@ -32,14 +33,17 @@ impl OutputFormat for SqliteOutput {
         let choice = wanted.choice()?;
         let path = &wanted.options.path;
         let table = wanted.table(wanted.port);
-        let refuse = |problem: String| wanted.place.at("table").error(problem);
         if path == "-" || Compression::of_path(path).is_some() {
             return Err(wanted.place.at("path").error("a SQLite database must be a plain file"));
-        } else if table.contains('\0') || table.to_lowercase().starts_with("sqlite_") {
-            return Err(refuse(format!("a SQLite table can't be named {table:?}")));
         }
-        check_columns(choice.schema.fields.iter().map(Field::name)).map_err(refuse)?;
-        let mut planned = load::plan(wanted, None, options.fixed_timestamps)?;
+        let sqlite = wanted.sqlite.clone()?;
+        // The path may stand for several files, which all take the same names.
+        let any_file = DatabaseClient::of_file(&sqlite, &Address::of_copy(path.clone(), path.into()))?;
+        let columns = Vec::from_iter(choice.schema.fields.iter().map(Field::name));
+        any_file.check_names(&table, &columns).map_err(|error| wanted.place.at("table").error(error))?;
+
+        let database = TableDatabase::AtPath(Box::new(sqlite));
+        let mut planned = load::plan(wanted, database, options.fixed_timestamps)?;
         planned.fixes_timestamps = options.fixed_timestamps;
         planned.table = Some(table);
         Ok(planned)

@@ -6,7 +6,9 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Abilities, Dialect, Object, Retyping, TableColumn};
+use super::{
+    Abilities, DatabaseFile, Dialect, FileAccess, Object, Reactions, Retyping, RowField, TableColumn,
+};
 use crate::Settings;
 use crate::batch::Schema;
 use crate::format::calls::FormatCall;
@@ -117,6 +119,7 @@ pub struct DatabaseLayout {
     pub dialect: Dialect,
     pub abilities: Abilities,
     pub login: String,
+    pub file: Option<DatabaseFile>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -141,20 +144,36 @@ pub enum Call {
     Create { name: String },
     Remove { name: String },
     // To a database, and then to its transaction.
+    CheckNames { table: String, columns: Vec<String> },
     Begin,
+    BeginInFile { file: FileAccess },
     Execute { sql: String, parameters: Vec<String> },
     Query { sql: String, parameters: Vec<String> },
     NextRows,
     Columns { table: String },
     CreateSchema { name: String },
-    Insert { table: String, columns: Vec<TableColumn> },
+    Insert(Insert),
     Lock { name: String },
     TakeTurn { name: String },
     TryTurn { name: String },
     MayFill { table: String },
     Inspect { table: String },
     Retype { table: String, retyping: Retyping },
+    UnlistedChildren { table: String },
+    ReactWith { reactions: Reactions },
+    WatchDeferred { tables: Vec<String> },
     CheckDeferred,
+    TakeNotes,
+}
+
+/// What goes with the rows of [`Call::Insert`].
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Insert {
+    pub table: String,
+    pub columns: Vec<TableColumn>,
+    pub fields: Vec<RowField>,
+    pub key: Vec<usize>,
 }
 
 /// The answer to [`Call::Read`], beside the rows.

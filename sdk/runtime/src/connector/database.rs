@@ -1,13 +1,12 @@
 //! Plugins that let the host load a SQL database.
 
-use std::collections::BTreeMap;
-
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 
-use crate::batch::Array;
-use crate::{Error, Result, Type, Value};
+use super::dialect::{Abilities, DatabaseFile, Dialect, FileAccess};
+use super::retyping::Retyping;
+use super::table::{Reactions, TableColumn, TableFacts, TableRows};
+use crate::{Error, Result};
 
 /// A sink that keeps the job's state in its own transaction, so that each record lands exactly once.
 ///
@@ -35,77 +34,24 @@ pub trait Database: Sized + Send + Sync + 'static {
         String::new()
     }
 
+    /// With [`Abilities::checks_names`]: fails if a table can't have this name, or these columns. The names are plain.
+    fn check_names(&self, table: &str, columns: &[String]) -> Result<()> {
+        let _ = (table, columns);
+        Ok(())
+    }
+
     /// Connects, and starts a transaction.
     fn begin(&self) -> Result<Self::Transaction>;
-}
 
-/// How a database differs from others.
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Dialect {
-    /// How messages name the database. Outputs with the same name and [login](Database::login) share a transaction.
-    pub name: String,
-    /// Where the tables are, if not in the default place.
-    pub schema: Option<String>,
-    /// The SQL type for each [`Type::name`](crate::Type::name). That of `bignumber` must take `(p,s)`.
-    pub types: BTreeMap<String, String>,
-    /// The host shortens a name of more bytes, with a hash.
-    pub name_bytes: Option<usize>,
-    /// The host rejects rows with U+0000.
-    pub refuses_nul: bool,
-}
+    /// The file that holds it, if it is no server. The host then calls `begin_in_file` in place of `begin`.
+    fn file(&self) -> Option<DatabaseFile> {
+        None
+    }
 
-/// A database's limits, and what the host may ask of it beyond loading. Start from the default and set its fields.
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct Abilities {
-    /// Its [`Transaction`] implements `take_turn`, `try_turn`, `may_fill`, `inspect` and `retype`. The host then keeps a
-    /// ledger of its tables there, guards other people's, and lets types grow.
-    pub keeps_ledger: bool,
-    /// It has savepoints, and answers a statement or insert whose data it refuses with
-    /// [`Error::reject`](crate::Error::reject). The host then finds the records at fault, and loads the others.
-    pub rejects_rows: bool,
-    /// The most columns in one table.
-    pub most_columns: Option<usize>,
-    /// Names that no column may have.
-    pub reserved_columns: Vec<String>,
-}
-
-/// What a table has beside its columns and rows. Start from the default and set its fields.
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct TableFacts {
-    /// The plain names of the columns of its primary key.
-    pub key: Vec<String>,
-    /// All else that dropping it would lose, each in words such as "the index `by_day`". Foreign keys go in
-    /// `referred`, and indexes whose names start with `_jsonmill_` are left out.
-    pub additions: Vec<String>,
-    /// The plain names of the tables that its foreign keys lead to.
-    pub referred: Vec<String>,
-    /// The plain names of the other tables with a foreign key to it.
-    pub referrers: Vec<String>,
-    /// By column: its collation as SQL, if that can find two different texts equal.
-    pub collations: BTreeMap<String, String>,
-}
-
-/// A change of one column's type.
-#[derive(Clone, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Retyping {
-    /// The column, as SQL, and its new SQL type.
-    pub column: TableColumn,
-    /// The type of the values that it holds.
-    pub from: Type,
-    /// The type that they get.
-    pub to: Type,
-}
-
-impl Retyping {
-    /// For a host, or a test of a database.
-    pub fn new(column: TableColumn, from: Type, to: Type) -> Retyping {
-        Retyping { column, from, to }
+    /// Opens a file, and starts a transaction.
+    fn begin_in_file(&self, file: &FileAccess) -> Result<Self::Transaction> {
+        let _ = file;
+        Err(Error::fail("the plugin names a `file`, but lacks `begin_in_file`"))
     }
 }
 
@@ -132,6 +78,7 @@ pub trait Transaction: Send + 'static {
     fn insert(&mut self, table: &str, columns: &[TableColumn], rows: &TableRows) -> Result<()>;
 
     /// Takes the lock of this name until it is dropped, which may be for the whole run. `false` if another has it.
+    /// A database in a file is never asked.
     fn try_lock(&mut self, name: &str) -> Result<bool>;
 
     /// Waits until no other transaction has the turn of this name, and keeps it until this one ends. The name is
@@ -157,10 +104,29 @@ pub trait Transaction: Send + 'static {
 
     /// Converts a column. The host has checked that each value converts exactly, and has spelled dates and
     /// timestamps in a text column as ISO 8601. A date becomes midnight in UTC, and a value that becomes text is
-    /// spelled as [`Value::text`] would.
+    /// spelled as [`Value::text`](crate::Value::text) would.
     fn retype(&mut self, table: &str, retyping: &Retyping) -> Result<()> {
         let _ = retyping;
         Err(lacks_ledger(table))
+    }
+
+    /// The plain names of the children that jsonmill made for this table before it kept a ledger, as far as their
+    /// definitions show it.
+    fn unlisted_children(&mut self, table: &str) -> Result<Vec<String>> {
+        let _ = table;
+        Ok(Vec::new())
+    }
+
+    /// Says what the statements that follow must set off. A database that leaves no choice ignores it.
+    fn react_with(&mut self, reactions: Reactions) -> Result<()> {
+        let _ = reactions;
+        Ok(())
+    }
+
+    /// Says that `check_deferred` will be asked about changes to come, which concern the constraints of these tables.
+    fn watch_deferred(&mut self, tables: &[String]) -> Result<()> {
+        let _ = tables;
+        Ok(())
     }
 
     /// Checks now the constraints that would wait for the commit, and leaves them deferred.
@@ -168,34 +134,24 @@ pub trait Transaction: Send + 'static {
         Ok(())
     }
 
+    /// What the user should know of the rows that were inserted since the last call.
+    fn take_notes(&mut self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Does all that may still fail, for lack of space for one, and shows nothing yet. All outputs of a job do so
+    /// before the first commits.
+    fn prepare(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// Says whether the transaction has been committed. After a transient error it is called again, and must then
     /// find out what has become of it: the host does the work again only after a `false`.
+    ///
+    /// A database in a file leaves no such doubt, so there a transient error means that it has not been committed.
     fn commit(&mut self) -> Result<bool>;
 }
 
 fn lacks_ledger(name: &str) -> Error {
     Error::fail(format!("the plugin declares `keeps_ledger`, but lacks a method that {name} needs"))
-}
-
-/// A column in the database.
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct TableColumn {
-    /// Its name.
-    pub name: String,
-    /// Its SQL type.
-    pub declared: String,
-}
-
-/// Rows to insert.
-pub struct TableRows {
-    pub(crate) count: usize,
-    pub(crate) values: Vec<Array>,
-}
-
-impl TableRows {
-    /// Each row's values, in the order of the columns.
-    pub fn iter(&self) -> impl Iterator<Item = impl Iterator<Item = Value<'_>>> {
-        (0..self.count).map(|row| self.values.iter().map(move |column| column.get(row)))
-    }
 }

@@ -14,12 +14,18 @@
 #[doc(hidden)]
 pub mod calls;
 mod database;
+mod dialect;
+mod retyping;
 mod sink;
 mod source;
 mod store;
+mod table;
 
 pub use calls::Positions;
-pub use database::{Abilities, Database, Dialect, Retyping, TableColumn, TableFacts, TableRows, Transaction};
+pub use database::{Database, Transaction};
+pub use dialect::{Abilities, DatabaseFile, Dialect, FileAccess, FileMode};
+pub use retyping::{Retyping, StoredConversion};
 pub use sink::{AsObject, Sink, SinkPlan};
 pub use source::{Records, Source, SourcePlan};
 pub use store::{Listing, Object, Store, Upload};
+pub use table::{Reactions, RowField, TableColumn, TableFacts, TableRows};

@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::counted_sink::CountedSink;
 use super::{Entry, Registration, across, guard};
 use crate::batch::Array;
-use crate::connector::calls::{Call, Connect, DatabaseLayout, Kind, SinkLayout};
+use crate::connector::calls::{Call, Connect, DatabaseLayout, Insert, Kind, SinkLayout};
 use crate::connector::{
     Database, Records, Sink, SinkPlan, Source, SourcePlan, Store, TableRows, Transaction, Upload,
 };
@@ -183,9 +183,12 @@ fn database<D: Database>(request: Connect) -> Result<Message> {
         dialect: database.dialect(),
         abilities: database.abilities(),
         login: database.login(),
+        file: database.file(),
     };
     with_peer(layout, move |call, _| match call {
+        Call::CheckNames { table, columns } => database.check_names(&table, &columns).map(answer),
         Call::Begin => transaction(database.begin()?),
+        Call::BeginInFile { file } => transaction(database.begin_in_file(&file)?),
         _ => Err(unknown()),
     })
 }
@@ -200,10 +203,10 @@ fn transaction(transaction: impl Transaction) -> Result<Message> {
             Call::NextRows => transaction.next_rows().map(answer),
             Call::Columns { table } => transaction.columns(&table).map(answer),
             Call::CreateSchema { name } => transaction.create_schema(&name).map(answer),
-            Call::Insert { table, columns } => {
+            Call::Insert(Insert { table, columns, fields, key }) => {
                 let batch = message.rows.as_ref().into_option().ok_or_else(unknown)?;
                 let values = Vec::from_iter(batch.columns.iter().cloned().map(Array));
-                let rows = TableRows { count: batch.origins.len(), values };
+                let rows = TableRows { count: batch.origins.len(), values, fields, key };
                 transaction.insert(&table, &columns, &rows).map(answer)
             }
             Call::Lock { name } => transaction.try_lock(&name).map(answer),
@@ -212,7 +215,12 @@ fn transaction(transaction: impl Transaction) -> Result<Message> {
             Call::MayFill { table } => transaction.may_fill(&table).map(answer),
             Call::Inspect { table } => transaction.inspect(&table).map(answer),
             Call::Retype { table, retyping } => transaction.retype(&table, &retyping).map(answer),
+            Call::UnlistedChildren { table } => transaction.unlisted_children(&table).map(answer),
+            Call::ReactWith { reactions } => transaction.react_with(reactions).map(answer),
+            Call::WatchDeferred { tables } => transaction.watch_deferred(&tables).map(answer),
             Call::CheckDeferred => transaction.check_deferred().map(answer),
+            Call::TakeNotes => Ok(answer(transaction.take_notes())),
+            Call::Prepare => transaction.prepare().map(answer),
             Call::Commit => transaction.commit().map(answer),
             _ => Err(unknown()),
         }

@@ -1,24 +1,24 @@
-//! What an existing database says of its tables.
+//! What an existing database says of its tables. Their names are plain here, unless a function says otherwise.
 
-use jsonmill_sdk::connector::TableFacts;
+use jsonmill_sdk::connector::{TableColumn, TableFacts};
 use rusqlite::{Connection, Params, Result};
 
-use super::schema_text;
-use crate::load::database::{StoredColumn, quoted};
+use crate::schema_text::{self, quoted};
 
 fn texts(connection: &Connection, query: &str, parameters: impl Params) -> Result<Vec<String>> {
     connection.prepare(query)?.query_map(parameters, |row| row.get(0))?.collect()
 }
 
-pub fn columns(connection: &Connection, table: &str) -> Result<Vec<StoredColumn>> {
+pub fn columns(connection: &Connection, table: &str) -> Result<Vec<TableColumn>> {
     let mut query = connection.prepare(
         "SELECT name, type, (SELECT strict FROM pragma_table_list(?1)) FROM pragma_table_xinfo(?1)",
     )?;
     let columns = query.query_map([table], |row| {
-        let (declared, is_strict): (String, Option<bool>) = (row.get(1)?, row.get(2)?);
+        let declared: String = row.get(1)?;
+        let is_strict: Option<bool> = row.get(2)?;
         // In a strict table, this says what no type says in any other.
         let is_untyped = is_strict == Some(true) && declared.eq_ignore_ascii_case("ANY");
-        Ok(StoredColumn { name: row.get(0)?, declared: if is_untyped { String::new() } else { declared } })
+        Ok(TableColumn { name: row.get(0)?, declared: if is_untyped { String::new() } else { declared } })
     })?;
     columns.collect()
 }
@@ -84,15 +84,19 @@ fn unique_collations(connection: &Connection, table: &str) -> Result<Vec<(String
         "SELECT part.name, part.coll FROM pragma_index_list(?) list, pragma_index_xinfo(list.name) part
         WHERE list.[unique] AND part.key AND part.name NOT NULL AND upper(part.coll) <> 'BINARY'",
     )?;
-    query.query_map([table], |row| Ok((row.get(0)?, quoted(&row.get::<_, String>(1)?))))?.collect()
+    let collations = query.query_map([table], |row| {
+        let collation: String = row.get(1)?;
+        Ok((row.get(0)?, quoted(&collation)))
+    })?;
+    collations.collect()
 }
 
 /// Release 1.1 listed no plain loads. It gave a child either a foreign key after a key that ends in the child's own
-/// position, or a comment that names the records' table.
+/// position, or a comment that names the records' table. Both spell `table` in quotes, as it is given here.
 pub fn unlisted_children(connection: &Connection, table: &str) -> Result<Vec<String>> {
     let query = r#"SELECT name FROM sqlite_schema WHERE type = 'table' AND instr(sql, 'CREATE TABLE "') = 1 AND (
         instr(lower(sql), lower('/* tabulated under ' || ?1 || ' */')) > 0
         OR instr(lower(sql), lower(') REFERENCES ' || ?1 || ' (')) > 0 AND (
             instr(sql, '"' || name || '_index"), FOREIGN KEY ("') > 0 OR instr(sql, '"' || name || '_key"), FOREIGN KEY ("') > 0))"#;
-    texts(connection, query, [quoted(table)])
+    texts(connection, query, [table])
 }

@@ -60,14 +60,23 @@ fn parts(sql: &str) -> Vec<Vec<Range<usize>>> {
             ("(", _) => depth += 1,
             (")", _) => depth -= 1,
             (",", 1) => parts.push(Vec::new()),
-            (_, 1) => parts.last_mut().into_iter().for_each(|part| part.push(token.clone())),
+            (_, 1) => {
+                if let Some(part) = parts.last_mut() {
+                    part.push(token);
+                }
+            }
             _ => {}
         }
     }
     parts
 }
 
-fn unquoted(token: &str) -> String {
+pub fn quoted(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+/// The plain name that a token stands for, in any of SQLite's four kinds of quotes.
+pub fn unquoted(token: &str) -> String {
     match token.chars().next() {
         Some(quote @ ('"' | '\'' | '`')) if token.len() > 1 => token[1..]
             .strip_suffix(quote)
