@@ -2,6 +2,7 @@
 
 mod archives;
 mod boundary;
+mod change_events;
 mod commands;
 mod computed;
 mod connectors;

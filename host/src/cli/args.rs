@@ -319,8 +319,8 @@ pub struct Shaping {
     /// Take a value that stands where others have an array as an array of one
     #[arg(long)]
     pub one_or_many: bool,
-    /// Turn a database export's type wrappers into plain values first
-    #[arg(long, value_name = "FORMAT", value_parser = ["mongodb", "dynamodb"])]
+    /// Turn a database export's type wrappers into plain values first, or change events into rows
+    #[arg(long, value_name = "FORMAT", value_parser = ["mongodb", "dynamodb", "debezium"])]
     pub unwrap: Option<String>,
 }
 

@@ -2,12 +2,14 @@
 
 use std::path::Path;
 
+use jsonmill_rows::debezium;
+
 use super::args::{Infer, Reading, Shaping};
 use super::reading::{CommandInput, for_flags};
 use super::{Session, print, tell};
 use crate::hen_file::Definitions;
 use crate::infer::{Inference, Wishes, graph};
-use crate::{JobOptions, Result};
+use crate::{Error, JobOptions, Result};
 
 const NAME_LENGTH: usize = 100;
 
@@ -23,7 +25,7 @@ fn dataset_name(files: &[String]) -> String {
 
 impl Shaping {
     pub fn wishes(&self, files: &[String], reading: &Reading) -> Result<Wishes> {
-        Ok(Wishes {
+        let mut wishes = Wishes {
             name: self.name.clone().unwrap_or_else(|| dataset_name(files)),
             name_length: NAME_LENGTH,
             each: self.each.clone(),
@@ -31,10 +33,29 @@ impl Shaping {
             key: self.key.clone(),
             timestamps: self.timestamps,
             one_or_many: self.one_or_many,
-            wrappers: self.unwrap.as_deref().and_then(|format| serde_json::from_value(format.into()).ok()),
+            unwrap: self.unwrap.as_deref().and_then(|format| serde_json::from_value(format.into()).ok()),
             keep: reading.added_columns()?,
             ..Wishes::default()
-        })
+        };
+        if !self.has_change_events() {
+            return Ok(wishes);
+        }
+        if self.each.is_some() || self.split_by.is_some() {
+            return Err(Error::job(
+                "--unwrap debezium makes a record of each event and a table of each source table, so it takes no --each or --split-by",
+            ));
+        }
+        wishes.unchanged = Some(debezium::UNAVAILABLE.to_owned());
+        if self.name.is_none() {
+            wishes.split_by = Some(format!("@.{}", debezium::TABLE));
+            // The definitions are stored under this name, and must be found again whatever tomorrow's file is called.
+            wishes.name = "debezium".to_owned();
+        }
+        Ok(wishes)
+    }
+
+    pub fn has_change_events(&self) -> bool {
+        self.unwrap.as_deref() == Some("debezium")
     }
 }
 

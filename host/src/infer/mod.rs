@@ -1,5 +1,6 @@
 //! Finds the tables in JSON by reading all of it.
 
+mod changes;
 mod graph;
 mod known;
 mod literals;
@@ -12,7 +13,9 @@ mod tables;
 
 use std::collections::BTreeMap;
 
+pub use changes::key_members;
 pub use graph::graph;
+use jsonmill_rows::UnwrapFormat;
 use jsonmill_sdk::{JsonText, Value};
 pub use literals::unquoted_columns;
 pub use naming::{Marks, Naming, Neighbours, Verdict};
@@ -39,7 +42,7 @@ pub struct Wishes {
     pub key: Vec<String>,
     pub timestamps: bool,
     pub one_or_many: bool,
-    pub wrappers: Option<jsonmill_rows::Wrappers>,
+    pub unwrap: Option<UnwrapFormat>,
     /// The definitions to extend.
     pub old: Option<Definitions>,
     /// Later data may extend them again, so a field that has had no value gets no type yet.
@@ -56,6 +59,12 @@ pub struct Wishes {
     pub foreign_columns: BTreeMap<String, Vec<String>>,
     /// The text that stands for a stored value.
     pub unchanged: Option<String>,
+}
+
+impl Wishes {
+    pub fn has_change_events(&self) -> bool {
+        self.unwrap == Some(UnwrapFormat::Debezium)
+    }
 }
 
 pub struct Inference<'a> {
@@ -81,6 +90,7 @@ impl Inference<'_> {
         let records = Records::new(each.as_deref(), split_by.as_deref())?;
         let picks_records = each.is_some() || split_by.is_some();
         let (mut census, documents) = self.census(picks_records.then_some(&records))?;
+        census.source_tables.check(records.is_split())?;
         census.groups.retain(|_, group| group.shape.has_values());
         if census.groups.is_empty() && old.is_none() {
             return match each {
@@ -95,6 +105,9 @@ impl Inference<'_> {
         let mut warnings = records.warnings(&census);
         let mut tables = Tables::new(self.wishes, neighbours);
         for Group { kind, mut shape } in std::mem::take(&mut census.groups).into_values() {
+            if self.wishes.has_change_events() {
+                changes::forget_added_members(&mut shape, !key.is_empty());
+            }
             if !picks_records && (is_spread || old.as_ref().is_some_and(Definitions::reads_arrays)) {
                 shape.wrap();
                 shape = *shape.elements.unwrap_or_default();
@@ -159,11 +172,13 @@ impl Inference<'_> {
             widens: wishes.widens,
             unchanged: wishes.unchanged.as_deref(),
         };
+        let key_members = &key_members(wishes.key.iter().map(String::as_str));
         let observe = |claim: Claim| {
             let mut observer = Observer {
                 inference: self,
                 pool,
                 records,
+                key_members,
                 lens,
                 census: Census::default(),
                 tried: Census::default(),

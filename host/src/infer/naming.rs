@@ -108,9 +108,14 @@ impl<'a> TableNames<'a> {
 
     /// For the records' own table, which keeps its name whatever the destination has.
     pub fn claim_given(&mut self) -> String {
-        let name = self.names.claim_fitted(&safe(&self.wishes.name), self.wishes.name_length, head);
+        let name = self.claim_as_given(&self.wishes.name);
         self.naming.given = Some(name.clone());
         name
+    }
+
+    /// For another table that keeps its name so.
+    pub fn claim_as_given(&mut self, wanted: &str) -> String {
+        self.names.claim_fitted(&safe(wanted), self.wishes.name_length, head)
     }
 
     /// For a table that is named after the data. `positions` gives its made-up columns for a name.

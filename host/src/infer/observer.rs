@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use jsonmill_abi::DocumentRef;
 use jsonmill_json::Kind;
+use jsonmill_rows::debezium::Message;
 use jsonmill_sdk::Document;
 use jsonmill_sdk::batch::{Batch, Raw};
 use jsonmill_sdk::driver::{open_document, with_scanner};
@@ -22,6 +23,8 @@ pub struct Observer<'a> {
     pub pool: &'a Pool,
     /// Without them, it takes the shape of whole documents.
     pub records: Option<&'a Records>,
+    /// All that counts of a change event which deletes.
+    pub key_members: &'a [String],
     pub lens: Lens<'a>,
     pub census: Census,
     pub tried: Census,
@@ -54,9 +57,7 @@ impl Observer<'_> {
         {
             let observed = match batch.columns[0].raw(row) {
                 Raw::Text(text) => self.scan(text, |document| self.unwrap(document, &mut census)),
-                Raw::Document(large)
-                    if self.records.is_some() || self.inference.wishes.wrappers.is_some() =>
-                {
+                Raw::Document(large) if self.records.is_some() || self.inference.wishes.unwrap.is_some() => {
                     open_document(large, &Arc::new(plan.settings.clone()), |document| {
                         self.unwrap(document, &mut census)
                     })
@@ -89,9 +90,16 @@ impl Observer<'_> {
     }
 
     fn unwrap(&self, document: Document, census: &mut Census) -> jsonmill_sdk::Result<()> {
-        let Some(wrappers) = self.inference.wishes.wrappers else { return self.count(document, census) };
+        let Some(format) = self.inference.wishes.unwrap else { return self.count(document, census) };
+        let settings = &self.inference.plan.settings;
         let mut plain = String::new();
-        wrappers.unwrap(document.node()?, self.inference.plan.settings.repairs, &mut plain)?;
+        if let Some(wrappers) = format.wrappers() {
+            wrappers.unwrap(document.node()?, settings.repairs, &mut plain)?;
+        } else {
+            let Message::Change(event) = Message::read(document.node()?)? else { return Ok(()) };
+            event.write_row(self.key_members, settings.depth, &mut plain)?;
+            census.source_tables.note(&event);
+        }
         self.scan(&plain, |plain| self.count(plain, census))
     }
 

@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 use jsonmill_json::{Ending, Kind, Node, Path, Segment};
 use jsonmill_sdk::{Document, JsonText, Value};
 
+use super::changes::SourceTables;
 use super::shape::{Lens, Shape};
 use crate::hen_file::{segments, start_of};
 use crate::{Error, Result};
@@ -66,6 +67,8 @@ pub struct Group {
 pub struct Census {
     pub groups: IndexMap<Vec<u8>, Group>,
     pub has_arrays: bool,
+    /// If the documents are change events.
+    pub source_tables: SourceTables,
     /// Those that lack even the member in which the records would be, as an API's error does.
     pub documents_without_records: u64,
     /// A record had no kind, but would have had one with `@` in place of `$`, or the other way round.
@@ -206,6 +209,7 @@ impl Census {
 
     pub fn absorb(&mut self, later: Census) -> Result<()> {
         self.has_arrays |= later.has_arrays;
+        self.source_tables.absorb(later.source_tables);
         self.documents_without_records += later.documents_without_records;
         self.has_kind_the_other_way |= later.has_kind_the_other_way;
         for (key, Group { kind, shape }) in later.groups {

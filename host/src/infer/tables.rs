@@ -80,6 +80,10 @@ impl<'a> Tables<'a> {
         let is_document = root.driver == "$" && self.wishes.key.is_empty();
         if known.is_none() && !is_document {
             table.name = match root.kind {
+                // Under another name, it would take updates that are meant for the table of this one.
+                Some(source_table) if self.wishes.has_change_events() => {
+                    self.names.claim_as_given(source_table)
+                }
                 Some(kind) => self.names.claim(kind, &root.driver, &[], |_| table.key.clone())?,
                 None => self.names.claim_given(),
             };

@@ -6,7 +6,7 @@ use super::super::args::Tabulate;
 use super::super::destination::Destination;
 use super::super::tell;
 use super::survey::Survey;
-use super::{Tabulation, keeps_tables, revise};
+use super::{Tabulation, applies_changes, changes, keeps_tables, revise};
 use crate::cli::reading::REJECTS_ADVICE;
 use crate::hen_file::Definitions;
 use crate::infer::{Inference, Inferred, Neighbours, Wishes};
@@ -74,14 +74,17 @@ impl<'a> Tabulation<'a> {
         let mut wishes = arguments.shaping.wishes(&arguments.files, &arguments.reading)?;
         wishes.is_growing = keeps_tables(output);
         wishes.widens = output["new_columns"] == "add";
-        wishes.unchanged = output["unchanged"].as_str().map(str::to_owned);
+        if let Some(text) = output["unchanged"].as_str() {
+            wishes.unchanged = Some(text.to_owned());
+        }
         if let Some(longest) = self.destination.format.as_ref().and_then(|format| format.longest_table_name())
         {
             wishes.name_length = longest;
         }
         let mut survey = self.survey()?;
         if let Some(survey) = &mut survey {
-            survey.recall(&mut wishes, arguments.shaping.name.is_some())?;
+            let is_named = arguments.shaping.name.is_some() || wishes.has_change_events();
+            survey.recall(&mut wishes, is_named)?;
         }
         let mut tables = Tables {
             definitions: None,
@@ -123,6 +126,10 @@ impl<'a> Tabulation<'a> {
             }
             revision.new = stored.to_hen();
             revision.given_names.extend(naming.given.clone().or(tables.tabulated.root.clone()));
+            if wishes.has_change_events() {
+                let roots = definitions.tables.iter().filter(|table| table.parent.is_none());
+                revision.given_names.extend(roots.map(|table| table.name.clone()));
+            }
             revision.fresh = naming.fresh;
             revision.adopted = naming.adopted;
             if naming.has_certain_adoption {
@@ -188,10 +195,17 @@ impl<'a> Tabulation<'a> {
     }
 
     pub(super) fn tables(&mut self) -> Result<Tables> {
-        match &self.arguments.hen {
-            Some(file) => self.given_tables(file),
-            None => self.inferred_tables(),
+        let mut tables = match &self.arguments.hen {
+            Some(file) => self.given_tables(file)?,
+            None => self.inferred_tables()?,
+        };
+        if let Some(definitions) = &mut tables.definitions
+            && applies_changes(self.arguments)
+        {
+            changes::add_marks(definitions);
+            tables.file = None;
         }
+        Ok(tables)
     }
 }
 

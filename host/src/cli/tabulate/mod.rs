@@ -1,5 +1,6 @@
 //! `jsonmill tabulate`: tables with no job file. It finds the definitions, puts a job together, and runs that.
 
+mod changes;
 mod finding;
 mod print_job;
 mod revise;
@@ -14,6 +15,7 @@ use super::destination::Destination;
 use super::reading::{CommandInput, for_flags, respell_for_flags};
 use super::temporary::{is_pipe, temporary};
 use super::{Session, print, tell};
+use crate::hen_file::Definitions;
 use crate::load::revision::Revision;
 use crate::store::Staged;
 use crate::{Error, Job, JobOptions, Plan, Report, Result};
@@ -31,6 +33,10 @@ fn destination(arguments: &Tabulate, options: &JobOptions) -> Result<Destination
         return Err(Error::job("--merge needs --key, which names the field that tells records apart"));
     } else if !arguments.merge && !key.is_empty() && arguments.hen.is_some() {
         return Err(Error::job("beside --hen, --key is for --merge alone; the file names the tables' keys"));
+    } else if !arguments.merge && !key.is_empty() && arguments.shaping.has_change_events() {
+        return Err(Error::job(
+            "a key's change events can only be applied; add --merge, or leave out --key to list them",
+        ));
     }
     let is_database = destination.is_database();
     let output = &mut destination.output;
@@ -48,10 +54,17 @@ fn destination(arguments: &Tabulate, options: &JobOptions) -> Result<Destination
     } else if arguments.replace && is_database {
         output["if_exists"] = "replace".into();
     }
+    if applies_changes(arguments) {
+        changes::keep_unavailable_values(output);
+    }
     if keeps_tables(output) && output["new_columns"].is_null() {
         output["new_columns"] = "add".into();
     }
     Ok(destination)
+}
+
+fn applies_changes(arguments: &Tabulate) -> bool {
+    arguments.merge && arguments.shaping.has_change_events()
 }
 
 fn keeps_tables(output: &Json) -> bool {
@@ -68,7 +81,7 @@ struct Tabulation<'a> {
 
 impl Tabulation<'_> {
     /// The job, whose last step still lacks its tables.
-    fn job(&self) -> Result<Json> {
+    fn job(&self, definitions: Option<&Definitions>) -> Result<Json> {
         let arguments = self.arguments;
         let mut job = self.input.job();
         let column = job["input"][0]["column"].clone();
@@ -96,11 +109,16 @@ impl Tabulation<'_> {
         }
         job["output"] = json!([output]);
         job["rejects"] = arguments.rejects.as_ref().map(|path| json!({ "path": path })).into();
+        if let Some(definitions) = definitions
+            && applies_changes(arguments)
+        {
+            changes::apply_deletes(definitions, &mut job);
+        }
         Ok(job)
     }
 
     fn plan(&mut self, tables: &Tables) -> Result<Plan> {
-        let mut job = self.job()?;
+        let mut job = self.job(tables.definitions.as_ref())?;
         let step = last_step(&mut job);
         if tables.is_correction {
             // Today's records need not have every field. A mistyped path shows as a value that no field covers.
@@ -136,7 +154,7 @@ impl Tabulation<'_> {
             .ok_or_else(|| Error::run("every record would be rejected, so there is no table"))?;
         tables.notes.iter().for_each(|note| tell(&format!("note: {note}\n")));
         tables.warnings.iter().for_each(|warning| tell(&format!("warning: {warning}\n")));
-        let mut job = self.job()?;
+        let mut job = self.job(Some(&definitions))?;
         let step = last_step(&mut job);
         if !print_job::put_inline(&definitions, step) {
             let needs_file = || {
@@ -162,7 +180,8 @@ impl Tabulation<'_> {
             attempts += 1;
             let tables = self.tables();
             let plan = tables.as_ref().map_err(Error::clone).and_then(|tables| self.plan(tables));
-            let joins = plan.as_ref().map(summary::joins).unwrap_or_default();
+            let unwritten: &[&str] = if applies_changes(arguments) { &changes::MARKS } else { &[] };
+            let joins = plan.as_ref().map(|plan| summary::joins(plan, unwritten)).unwrap_or_default();
             let report = self.session.run(plan, &arguments.work, &arguments.telling, None)?;
             let tables = tables.ok();
             let revision = tables.as_ref().and_then(|tables| tables.tabulated.revision.as_ref());

@@ -22,8 +22,8 @@ pub fn strays(report: &Report) -> Option<String> {
     })
 }
 
-/// For each table: its name, its number of columns, and how it joins.
-pub fn joins(plan: &Plan) -> Vec<[String; 3]> {
+/// For each table: its name, its number of columns, and how it joins. The output drops the columns in `unwritten`.
+pub fn joins(plan: &Plan, unwritten: &[&str]) -> Vec<[String; 3]> {
     let ports: Vec<_> = plan.steps().last().into_iter().flat_map(|step| &step.layout().ports).collect();
     let describe = |port: &&jsonmill_sdk::protocol::PortLayout| {
         let parent = ports.iter().find(|parent| Some(&parent.name) == port.parent.as_ref());
@@ -31,8 +31,9 @@ pub fn joins(plan: &Plan) -> Vec<[String; 3]> {
             [] => format!("{} on {}", parent.name, parent.key.join(", ")),
             own => format!("{} on {}", parent.name, own.join(", ")),
         });
-        let is_written =
-            |column: &&jsonmill_sdk::Field| column.name() != jsonmill_sdk::Plan::UNCHANGED_COLUMN;
+        let is_written = |column: &&jsonmill_sdk::Field| {
+            column.name() != jsonmill_sdk::Plan::UNCHANGED_COLUMN && !unwritten.contains(&column.name())
+        };
         [
             port.name.clone(),
             port.schema().fields.iter().filter(is_written).count().to_string(),

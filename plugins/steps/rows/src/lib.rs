@@ -9,7 +9,7 @@ mod sort;
 mod unwrap;
 mod validate;
 
-pub use unwrap::Wrappers;
+pub use unwrap::{UnwrapFormat, Wrappers, debezium};
 
 #[cfg(test)]
 mod tests {

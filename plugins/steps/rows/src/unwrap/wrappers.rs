@@ -2,15 +2,10 @@
 
 use jsonmill_sdk::json::{Children, Decimal, text};
 use jsonmill_sdk::prelude::*;
-use schemars::JsonSchema;
-use serde::Deserialize;
 
-#[derive(Clone, Copy, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy)]
 pub enum Wrappers {
-    /// Extended JSON, canonical or relaxed.
     MongoDb,
-    /// Attribute values, such as `{"N": "7"}`.
     DynamoDb,
 }
 
@@ -27,7 +22,7 @@ fn refusal(node: Node, wanted: &str) -> Error {
 }
 
 fn write_date(date: Node, out: &mut String) -> Result<()> {
-    let millis = date.get("$numberLong").or(Some(date).filter(|date| date.kind() == Kind::Number));
+    let millis = if date.kind() == Kind::Number { Some(date) } else { date.get("$numberLong") };
     let conversion = Conversion::new(Some(Type::Timestamp), millis.map(|_| "unix_ms"))?;
     match conversion.apply(millis.unwrap_or(date), &mut String::new()) {
         Ok(instant @ Value::Timestamp(_)) => instant.write_json(out),
@@ -91,6 +86,7 @@ impl<'n> Writer<'n, '_> {
             self.out.push_str(node.source());
             return Ok(());
         }
+        // The first version of Extended JSON has the subtype beside the bytes.
         let is_old_binary = matches!(self.wrappers, Wrappers::MongoDb)
             && node.children().len() == 2
             && node.get("$type").is_some();
@@ -159,4 +155,3 @@ impl<'n> Writer<'n, '_> {
         Ok(())
     }
 }
-
