@@ -1,6 +1,7 @@
 //! The output of a command that has no job file.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use serde_json::{Value as Json, json};
 

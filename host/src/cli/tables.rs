@@ -43,19 +43,19 @@ fn missing() -> Error {
 
 /// The tables of the data set of this name, or of all that `tabulate` fills under it. Each comes after its parent.
 fn members(ledger: &Ledger, name: &str, session: &SqlSession) -> Result<Vec<ListedTable>> {
-    let mut members = ledger.members(session, name);
+    let mut members = ledger.members(name);
     if members.is_empty() {
         let is_under = |table: &&ListedTable| {
             table.defined.as_ref().is_some_and(|defined| session.is_same_name(&defined.under, name))
         };
         for data_set in BTreeSet::from_iter(ledger.tables().filter(is_under).map(|table| &table.data_set)) {
-            members.extend(ledger.members(session, data_set));
+            members.extend(ledger.members(data_set));
         }
     }
     if !members.is_empty() {
         return Ok(members);
     }
-    Err(Error::run(match ledger.get(session, name) {
+    Err(Error::run(match ledger.get(name) {
         Some(table) => format!("`{name}` is no data set, but a table of {}", table.owner()),
         None => format!(
             "it has no data set `{name}`{}",
@@ -85,9 +85,9 @@ fn list(ledger: &Ledger, session: &mut SqlSession) -> Result<String> {
     let mut rows =
         vec![["data set", "table", "parent", "columns", "rows are", "made by"].map(str::to_owned).to_vec()];
     for data_set in BTreeSet::from_iter(ledger.tables().map(|table| &table.data_set)) {
-        for table in ledger.members(session, data_set) {
+        for table in ledger.members(data_set) {
             let Some(stored) = session.columns(&table.name, &[])? else { continue };
-            if ledger.confirmed(session, &table.name, &stored).is_none() {
+            if ledger.confirmed(&table.name, &stored).is_none() {
                 continue;
             }
             let maker = if !table.is_made {
@@ -134,7 +134,7 @@ fn drop_data_set(database: &DatabaseClient, name: &str) -> Result<String> {
     let mut told = Vec::new();
     for table in members.iter().rev() {
         told.extend(drop_table(table, &members, &ledger, &mut session)?);
-        ledger.remove(&mut session, &table.name)?;
+        ledger.forget(&mut session, &table.name)?;
         if let Some(defined) = &table.defined {
             ledger.undefine(defined)?;
         }
@@ -154,7 +154,7 @@ fn drop_table(
 ) -> Result<Option<String>> {
     let name = &table.name;
     let Some(stored) = session.columns(name, &[])? else { return Ok(None) };
-    if !table.is_made || ledger.confirmed(session, name, &stored).is_none() {
+    if !table.is_made || ledger.confirmed(name, &stored).is_none() {
         return Ok(Some(format!("forgot `{name}`, and left it in place, since jsonmill hasn't made it\n")));
     }
     let facts = session.inspect(name)?;

@@ -9,7 +9,8 @@ use super::rejects::Rejecter;
 use super::unfinished;
 use crate::id::NodeId;
 use crate::load::state::{Progress, State};
-use crate::output::{Advance, Commit, Output, Writing};
+use crate::load::{self, Advance};
+use crate::output::{Commit, Output, Writing};
 use crate::parallel::lock;
 use crate::plan::Plan;
 use crate::report::rows;
@@ -133,7 +134,7 @@ impl Committer {
             comes_again: plan.rereads(),
             secure_rejects,
         };
-        if let Err(error) = prepared.commit.carry_out(advance, writing) {
+        if let Err(error) = load::carry_out(&mut prepared.commit, advance, writing) {
             if let Some(replay) = &plan.replay {
                 self.keeper.give_up(replay, plan)?;
             }

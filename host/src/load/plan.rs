@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use jsonmill_sdk::batch::Schema;
-use jsonmill_sdk::protocol::Source;
+use jsonmill_runtime::batch::Schema;
+use jsonmill_runtime::protocol::Source;
 use jsonmill_sdk::{Field, Plan, Type};
 
+use super::screen::Screen;
+use super::sql_table::{SqlTable, TableDatabase};
 use super::target::{FamilyId, Target};
 use super::unchanged::Placeholder;
-use super::{Screen, SqlTable, TableDatabase};
 use crate::Result;
-use crate::load::ledger::Link;
+use crate::load::ledger::ParentLink;
 use crate::load::{Absent, IfExists, NewColumns};
 use crate::output::{Choice, Planned, Sibling, Wanted};
 use crate::row_test::RowTest;
@@ -30,29 +31,37 @@ impl<'a> Wanted<'a> {
 
     /// As the port spells its columns.
     fn key_of(&self, port: &Sibling) -> Result<Vec<String>> {
-        let Some(key) = self.options.load.key.as_ref().filter(|_| self.parent_of(port).is_none()) else {
-            return Ok(port.layout.map(|layout| layout.key.clone()).unwrap_or_default());
-        };
-        key.as_slice().iter().map(|name| self.spelled(port, name, "key")).collect()
+        // The option is for the records' own table.
+        if let Some(key) = &self.options.load.key
+            && self.parent_of(port).is_none()
+        {
+            return key.as_slice().iter().map(|name| self.spelled(port, name, "key")).collect();
+        }
+        Ok(port.layout.map(|layout| layout.key.clone()).unwrap_or_default())
     }
 
+    /// The name that a column will have in the table. A job may give it in another case.
     fn spelled(&self, port: &Sibling, name: &str, option: &str) -> Result<String> {
         let (source, field) = port.schema.find(name).map_err(|error| self.place.at(option).refuse(error))?;
         let is_listed = self.options.columns.iter().flatten().any(|listed| listed == name);
         Ok(if is_listed || matches!(source, Source::Member(_)) { name } else { field.name() }.to_owned())
     }
 
-    fn link_of(&self, port: &'a Sibling<'a>) -> Result<Option<Link>> {
-        let (Some(parent), Some(layout)) = (self.parent_of(port), port.layout) else { return Ok(None) };
+    fn link_of(&self, port: &'a Sibling<'a>) -> Result<Option<ParentLink>> {
+        let Some(layout) = port.layout else { return Ok(None) };
+        let Some(parent) = self.parent_of(port) else { return Ok(None) };
         let key = self.key_of(parent)?;
-        let mut parents =
-            parent.layout.map(|parent| parent.key.clone()).filter(|own| !own.is_empty()).unwrap_or(key);
+        // The step links its ports by the key that it has declared, whatever key the output has.
+        let mut parents = match parent.layout {
+            Some(declared) if !declared.key.is_empty() => declared.key.clone(),
+            _ => key,
+        };
         // A parent without a key is known by what ties it to its own parent.
         if parents.is_empty() && self.options.load.if_exists == Some(IfExists::Merge) {
             parents = self.link_of(parent)?.map(|link| link.own).unwrap_or_default();
         }
         let own = if layout.parent_key.is_empty() { parents.clone() } else { layout.parent_key.clone() };
-        Ok(Some(Link { own, parent: self.table(parent), parents }))
+        Ok(Some(ParentLink { own, parent: self.table(parent), parents }))
     }
 
     /// `tabulate` may make children that have no key to link them by, and they still belong to its records.
@@ -72,27 +81,61 @@ fn are_written(names: &[String], schema: &Schema) -> bool {
 }
 
 pub fn plan(wanted: &Wanted, database: TableDatabase, fixes_timestamps: bool) -> Result<Planned> {
+    let if_exists = wanted.options.load.if_exists.unwrap_or(IfExists::Replace);
+    check_options(wanted, if_exists)?;
+    let mut target = plan_target(wanted, if_exists, fixes_timestamps)?;
+    let choice = choose_columns(wanted, &target.key)?;
+    let mut screen = None;
+    if if_exists == IfExists::Merge {
+        screen = Some(plan_screen(wanted, &target, &choice)?);
+        if choice.schema.open {
+            target.job = Some(wanted.job.clone());
+        }
+    }
+    // Outside a merge, the job may leave out the columns of a key or a link, and the table then has none.
+    if !are_written(&target.key, &choice.schema) {
+        target.key.clear();
+    }
+    target
+        .link
+        .take_if(|link| link.own.len() != link.parents.len() || !are_written(&link.own, &choice.schema));
+    let format = SqlTable { target: Arc::new(target), database };
+    Ok(match screen {
+        Some(screen) => Planned::merged(choice, format, screen),
+        None => Planned::tables(choice, format),
+    })
+}
+
+/// A key among the columns that the data decides becomes a fixed one, and comes first.
+fn choose_columns(wanted: &Wanted, key: &[String]) -> Result<Choice> {
+    let is_open = |name: &&String| matches!(wanted.port.schema.find(name), Ok((Source::Member(_), _)));
+    let open_keys = Vec::from_iter(key.iter().filter(is_open).cloned());
+    let rest = wanted.choice_without(&Vec::from_iter(open_keys.iter().map(String::as_str)), &[])?;
+    Ok(wanted.listed("key", &open_keys)?.followed_by(rest))
+}
+
+fn plan_target(wanted: &Wanted, if_exists: IfExists, fixes_timestamps: bool) -> Result<Target> {
     let options = &wanted.options.load;
     let port = wanted.port;
-    let table = wanted.table(port);
-    let if_exists = options.if_exists.unwrap_or(IfExists::Replace);
-    check_options(wanted, if_exists)?;
     let key = wanted.key_of(port)?;
     let link = wanted.link_of(port)?;
-    let version = options.version.as_ref().filter(|_| link.is_none());
-    let version = version.map(|name| wanted.spelled(port, name, "version")).transpose()?;
-    // A key among the columns that the data decides becomes a fixed one.
-    let open_keys = Vec::from_iter(
-        key.iter().filter(|name| matches!(port.schema.find(name), Ok((Source::Member(_), _)))).cloned(),
-    );
-    let rest = wanted.choice_without(&Vec::from_iter(open_keys.iter().map(String::as_str)), &[])?;
-    let choice = wanted.listed("key", &open_keys)?.followed_by(rest);
+    let mut version = None;
+    // A child's rows go with the version of their record.
+    if let Some(name) = &options.version
+        && link.is_none()
+    {
+        version = Some(wanted.spelled(port, name, "version")?);
+    }
+    let mut max_deleted = None;
+    if options.absent == Some(Absent::Delete) {
+        max_deleted = Some(options.max_deleted.unwrap_or(DEFAULT_MAX_DELETED));
+    }
 
     let lineage = Vec::from_iter(wanted.lineage(port));
     let root = lineage.last().copied().unwrap_or(port);
     let parent_key = lineage.get(1).map(|parent| wanted.key_of(parent)).transpose()?;
-    let mut target = Target {
-        table,
+    Ok(Target {
+        table: wanted.table(port),
         port: port.name.to_owned(),
         name_pattern: wanted.table_pattern().to_owned(),
         data_set: wanted.data_set_of(root),
@@ -110,34 +153,13 @@ pub fn plan(wanted: &Wanted, database: TableDatabase, fixes_timestamps: bool) ->
         links_to_key: link.as_ref().is_some_and(|link| Some(&link.parents) == parent_key.as_ref()),
         link,
         version,
-        max_deleted: None,
+        max_deleted,
         is_partial: options.partial == Some(true),
         unchanged: options.unchanged.clone(),
         fixes_timestamps,
         job: None,
         dropped_columns: wanted.options.drop.clone().unwrap_or_default(),
         revision: wanted.tabulated.and_then(|tabulated| tabulated.revision.clone()),
-    };
-    if options.absent == Some(Absent::Delete) {
-        target.max_deleted = Some(options.max_deleted.unwrap_or(DEFAULT_MAX_DELETED));
-    }
-    let mut screen = None;
-    if if_exists == IfExists::Merge {
-        screen = Some(plan_screen(wanted, &target, &choice)?);
-        if choice.schema.open {
-            target.job = Some(wanted.job.clone());
-        }
-    }
-    if !are_written(&target.key, &choice.schema) {
-        target.key.clear();
-    }
-    target
-        .link
-        .take_if(|link| link.own.len() != link.parents.len() || !are_written(&link.own, &choice.schema));
-    let format = SqlTable { target: Arc::new(target), database };
-    Ok(match screen {
-        Some(screen) => Planned::merged(choice, format, screen),
-        None => Planned::tables(choice, format),
     })
 }
 
@@ -173,9 +195,13 @@ fn check_options(wanted: &Wanted, if_exists: IfExists) -> Result<()> {
             wanted.port.name
         );
         return Err(place.at("partial").error(problem));
-    } else if if_exists != IfExists::Merge {
-        return Ok(());
     }
+    if if_exists == IfExists::Merge { check_whole_family(wanted) } else { Ok(()) }
+}
+
+/// The rows of one record are merged together or not at all.
+fn check_whole_family(wanted: &Wanted) -> Result<()> {
+    let place = wanted.place;
     let port = wanted.port;
     let name = wanted.port.name;
     let has_parent = port.layout.is_some_and(|layout| layout.parent.is_some());
@@ -251,8 +277,6 @@ fn plan_screen(wanted: &Wanted, target: &Target, choice: &Choice) -> Result<Scre
             "`version` needs a numeric, date or timestamp column, and `{name}` is {found}; give it a `type`"
         )));
     }
-    let condition = wanted.options.load.delete_where.as_ref().filter(|_| target.link.is_none());
-    let deletes = condition.map(|source| RowTest::plan(source, port.schema, wanted.settings)).transpose();
     let keys: Vec<_> = target.key.iter().chain(linked).map(written).collect::<Result<_>>()?;
     let placeholder = target.unchanged.clone().map(|text| Placeholder {
         text,
@@ -260,13 +284,20 @@ fn plan_screen(wanted: &Wanted, target: &Target, choice: &Choice) -> Result<Scre
         keys: keys.iter().map(|&(place, _)| place).collect(),
         from_step: place_of(Plan::UNCHANGED_COLUMN, port.schema),
     });
+    let mut deletes = None;
+    if let Some(condition) = &wanted.options.load.delete_where
+        && target.link.is_none()
+    {
+        let test = RowTest::plan(condition, port.schema, wanted.settings);
+        deletes = Some(test.map_err(|error| place.at("delete_where").refuse(error))?);
+    }
     Ok(Screen {
         family: target.family,
         has_kin: wanted.lineage(port).last().unwrap_or(port).has_children,
-        is_snapshot: target.max_deleted.is_some(),
+        is_snapshot: target.is_snapshot(),
         keys,
         version,
-        deletes: deletes.map_err(|error| place.at("delete_where").refuse(error))?,
+        deletes,
         placeholder,
         is_child: target.link.is_some(),
     })

@@ -2,27 +2,34 @@
 
 use std::ops::RangeInclusive;
 
-use jsonmill_sdk::driver::{origin_from_bytes, origin_to_bytes};
-use jsonmill_sdk::{JsonText, Value};
+use jsonmill_runtime::driver::{origin_from_bytes, origin_to_bytes};
+use jsonmill_sdk::{JsonText, Type, Value};
 
-use super::Load;
-use super::merge::Records;
-use crate::load::IfExists;
+use super::IfExists;
+use super::database::LoadColumn;
+use super::records::RecordSet;
+use super::table_load::TableLoad;
+use super::target::Target;
 use crate::output::shelf::Blocks;
 use crate::output::{RowPlace, Writing};
 use crate::spool::{Block, Spool};
 use crate::{Error, Result};
 
 /// Before its own cells, a row to merge has the number of its record, whether it deletes that, and what it leaves
-/// unchanged.
+/// unchanged. These are their places, and their count.
+const RECORD: usize = 0;
+const DELETES: usize = 1;
+const UNCHANGED: usize = 2;
 pub const LEADING: usize = 3;
 
 /// Reading a slice should cost little beside one statement.
 const SLICE_ROWS: usize = 64;
 
+pub const MICROS_PER_DAY: i64 = 86_400_000_000;
+
 /// The records that are meant, by their [numbers](SpooledRow::record).
 #[derive(Clone)]
-pub enum Span {
+pub enum RecordSpan {
     All,
     Some(RangeInclusive<u64>),
 }
@@ -42,27 +49,30 @@ impl<'r> SpooledRow<'r> {
         &self.values[self.leading..]
     }
 
+    /// Of a row to merge.
     pub fn deletes(&self) -> bool {
-        matches!(self.values[1], Value::Boolean(true))
+        matches!(self.values[DELETES], Value::Boolean(true))
     }
 
     /// Of a row to merge, in the form of [`jsonmill_sdk::Plan::unchanged`].
     pub fn unchanged_in(values: &[Value<'r>]) -> Option<JsonText<'r>> {
-        if let Value::Json(names) = values[2] { Some(names) } else { None }
+        if let Value::Json(names) = values[UNCHANGED] { Some(names) } else { None }
     }
 }
 
 pub type RowVisitor<'v> = &'v mut dyn FnMut(&SpooledRow) -> Result<()>;
 
 pub struct SpooledRows<'l> {
-    load: &'l Load,
+    load: &'l TableLoad,
     writing: &'l Writing,
-    /// The columns of dates that go where timestamps are stored.
-    pub dates: Vec<usize>,
-    /// How many columns of nulls follow those that the rows have.
-    pub nulls: usize,
-    /// The records whose rows are passed over.
-    pub left_out: Records,
+    /// Those of the rows' cells.
+    pub columns: Vec<LoadColumn>,
+    /// The places of the columns of dates that are read as timestamps.
+    dates: Vec<usize>,
+    /// How many columns of nulls follow those that were spooled.
+    nulls: usize,
+    /// The records whose rows are passed over when all are read.
+    pub left_out: RecordSet,
     slices: Option<Slices>,
 }
 
@@ -70,64 +80,126 @@ pub struct SpooledRows<'l> {
 #[derive(Default)]
 struct Slices {
     spool: Spool,
-    /// Each with the lowest and the highest number of a record in it.
-    index: Vec<(RangeInclusive<u64>, Block)>,
+    index: Vec<Slice>,
 }
 
-impl Load {
-    pub(super) fn leading(&self) -> usize {
-        if self.target.if_exists == IfExists::Merge { LEADING } else { 0 }
+struct Slice {
+    /// From the lowest to the highest number of a record in it.
+    records: RangeInclusive<u64>,
+    block: Block,
+}
+
+impl<'l> SpooledRows<'l> {
+    pub fn new(load: &'l TableLoad, writing: &'l Writing) -> Self {
+        let mut rows = SpooledRows {
+            load,
+            writing,
+            columns: Vec::new(),
+            dates: Vec::new(),
+            nulls: 0,
+            left_out: RecordSet::default(),
+            slices: None,
+        };
+        for (field, storage) in &load.spooled.columns[rows.leading()..] {
+            rows.columns.push(LoadColumn { field: field.clone(), storage: *storage });
+        }
+        rows
+    }
+
+    pub fn target(&self) -> &'l Target {
+        &self.load.target
+    }
+
+    /// How many values stand before a row's cells.
+    pub fn leading(&self) -> usize {
+        if self.target().if_exists == IfExists::Merge { LEADING } else { 0 }
+    }
+
+    pub fn names(&self) -> Vec<&str> {
+        self.columns.iter().map(LoadColumn::name).collect()
+    }
+
+    /// Where the columns of these names are.
+    pub fn places_of(&self, names: &[String]) -> Vec<usize> {
+        let place = |name: &String| self.columns.iter().position(|column| column.name() == name);
+        names.iter().filter_map(place).collect()
+    }
+
+    pub fn key_places(&self) -> Vec<usize> {
+        self.places_of(&self.target().key)
+    }
+
+    pub fn version_place(&self) -> Option<usize> {
+        self.places_of(self.target().version.as_slice()).pop()
+    }
+
+    /// Has each date of a column be read as its midnight in UTC.
+    pub fn read_as_timestamps(&mut self, column: usize) {
+        self.columns[column] = LoadColumn::plain(self.columns[column].name(), Type::Timestamp);
+        self.dates.push(column);
+    }
+
+    pub fn add_null_column(&mut self, name: &str) {
+        self.columns.push(LoadColumn::plain(name, Type::String));
+        self.nulls += 1;
+    }
+
+    /// In the order in which they came. A part of them can be read only after [`slice`](Self::slice).
+    pub fn each(&self, span: &RecordSpan, visit: RowVisitor) -> Result<()> {
+        let visit: RowVisitor =
+            &mut |row| if self.left_out.contains(row.record) { Ok(()) } else { visit(row) };
+        let RecordSpan::Some(records) = span else { return self.all(visit) };
+        match &self.slices {
+            Some(slices) => self.some(slices, records, visit),
+            None => Err(Error::run("internal error: the rows have not been sliced")),
+        }
+    }
+
+    fn all(&self, visit: RowVisitor) -> Result<()> {
+        let leading = self.leading();
+        let blocks = Blocks::at(self.load.blocks.clone(), self.writing);
+        self.load.spooled.placed_rows(&blocks, |place, values| {
+            let row = SpooledRow { place, record: self.record_of(place, values), values, leading };
+            if self.dates.is_empty() && self.nulls == 0 {
+                visit(&row)
+            } else {
+                self.visit_adapted(&row, visit)
+            }
+        })
     }
 
     fn record_of(&self, place: RowPlace, values: &[Value]) -> u64 {
         /// Leaves room for more records than any input has.
         const RECORD_BITS: u32 = 48;
-        match values.first() {
-            Some(&Value::Integer(record)) if self.target.if_exists == IfExists::Merge => record as u64,
+        if self.target().if_exists == IfExists::Merge
+            && let Value::Integer(record) = values[RECORD]
+        {
+            record as u64
+        } else if self.target().has_kin {
             // Outside a merge, only the input's record says which rows of linked tables belong together.
-            _ if self.target.has_kin => u64::from(place.origin.input) << RECORD_BITS | place.origin.record,
-            _ => place.number,
-        }
-    }
-}
-
-impl<'l> SpooledRows<'l> {
-    pub fn new(load: &'l Load, writing: &'l Writing) -> Self {
-        SpooledRows { load, writing, dates: Vec::new(), nulls: 0, left_out: Records::default(), slices: None }
-    }
-
-    /// In the order in which they came. A part of them can be read only after [`slice`](Self::slice).
-    pub fn each(&self, span: &Span, visit: RowVisitor) -> Result<()> {
-        let visit: RowVisitor =
-            &mut |row| if self.left_out.contains(row.record) { Ok(()) } else { visit(row) };
-        match (span, &self.slices) {
-            (Span::All, _) => self.all(visit),
-            (Span::Some(records), Some(slices)) => self.some(slices, records, visit),
-            (Span::Some(_), None) => Err(Error::run("internal error: the rows have not been sliced")),
+            u64::from(place.origin.input) << RECORD_BITS | place.origin.record
+        } else {
+            place.number
         }
     }
 
-    fn all(&self, visit: RowVisitor) -> Result<()> {
-        let load = self.load;
-        let leading = load.leading();
-        load.table.placed_rows(&Blocks::at(load.blocks.clone(), self.writing), |place, values| {
-            let record = load.record_of(place, values);
-            if self.dates.is_empty() && self.nulls == 0 {
-                return visit(&SpooledRow { place, record, values, leading });
-            }
-            let midnights =
-                Vec::from_iter(self.dates.iter().map(|&at| spelled_midnight(values[leading + at])));
-            let mut values = values.to_vec();
-            for (&at, spelled) in self.dates.iter().zip(&midnights) {
-                let cell = &mut values[leading + at];
-                if let Value::Date(days) = *cell {
-                    let instant = Value::Timestamp(i64::from(days) * 86_400_000_000);
-                    *cell = if load.target.fixes_timestamps { Value::String(spelled) } else { instant };
-                }
-            }
-            values.resize(values.len() + self.nulls, Value::Null);
-            visit(&SpooledRow { place, record, values: &values, leading })
-        })
+    /// Gives the row with its dates as timestamps, and with the columns of nulls.
+    fn visit_adapted(&self, row: &SpooledRow, visit: RowVisitor) -> Result<()> {
+        let spell =
+            |&column: &usize| format!("{}T00:00:00.000000Z", row.cells()[column].text().unwrap_or_default());
+        let fixed_spellings = Vec::from_iter(self.dates.iter().map(spell));
+        let mut values = row.values.to_vec();
+        for (&column, fixed_spelling) in self.dates.iter().zip(&fixed_spellings) {
+            let cell = &mut values[row.leading + column];
+            let Value::Date(days) = *cell else { continue };
+            *cell = if self.target().fixes_timestamps {
+                Value::String(fixed_spelling)
+            } else {
+                Value::Timestamp(i64::from(days) * MICROS_PER_DAY)
+            };
+        }
+        values.resize(values.len() + self.nulls, Value::Null);
+        visit(&SpooledRow { place: row.place, record: row.record, values: &values, leading: row.leading })
     }
 
     /// Makes ready for reading parts, and gives the lowest and the highest number of a record, if it has rows.
@@ -139,41 +211,39 @@ impl<'l> SpooledRows<'l> {
             bytes.extend(origin_to_bytes(row.place.origin));
             Value::Integer(row.place.number as i64).pack(&mut bytes);
             Value::Integer(row.record as i64).pack(&mut bytes);
-            row.values.iter().for_each(|value| value.pack(&mut bytes));
+            for value in row.values {
+                value.pack(&mut bytes);
+            }
             records.push(row.record);
             if records.len() == SLICE_ROWS { slices.add(&mut bytes, &mut records) } else { Ok(()) }
         })?;
         slices.add(&mut bytes, &mut records)?;
-        let lowest = slices.index.iter().map(|(records, _)| *records.start()).min();
-        let highest = slices.index.iter().map(|(records, _)| *records.end()).max();
+        let bounds = slices.index.iter().map(|slice| slice.records.clone()).reduce(enclosing);
         self.slices = Some(slices);
-        Ok(lowest.zip(highest).map(|(lowest, highest)| lowest..=highest))
+        Ok(bounds)
     }
 
     fn some(&self, slices: &Slices, wanted: &RangeInclusive<u64>, visit: RowVisitor) -> Result<()> {
-        let damaged = || Error::spooling("it was damaged");
-        let width = self.load.table.columns.len() + self.nulls;
-        for (records, block) in &slices.index {
-            if records.end() < wanted.start() || wanted.end() < records.start() {
+        let leading = self.leading();
+        // `slice` has put the row's number and its record's before the values.
+        let width = 2 + leading + self.columns.len();
+        for slice in &slices.index {
+            if slice.records.end() < wanted.start() || wanted.end() < slice.records.start() {
                 continue;
             }
             self.writing.check()?;
-            let bytes = slices.spool.read(*block)?;
+            let bytes = slices.spool.read(slice.block)?;
             let mut rest = &bytes[..];
             while let Some((origin, packed)) = rest.split_first_chunk() {
                 rest = packed;
-                let values = Vec::from_iter(std::iter::from_fn(|| Value::unpack(&mut rest)).take(2 + width));
+                let values = Vec::from_iter(std::iter::from_fn(|| Value::unpack(&mut rest)).take(width));
                 let [Value::Integer(number), Value::Integer(record), ref values @ ..] = values[..] else {
-                    return Err(damaged());
+                    return Err(Error::spooling("it was damaged"));
                 };
-                if wanted.contains(&(record as u64)) {
+                let record = record as u64;
+                if wanted.contains(&record) {
                     let place = RowPlace { number: number as u64, origin: origin_from_bytes(*origin) };
-                    visit(&SpooledRow {
-                        place,
-                        record: record as u64,
-                        values,
-                        leading: self.load.leading(),
-                    })?;
+                    visit(&SpooledRow { place, record, values, leading })?;
                 }
             }
         }
@@ -181,19 +251,19 @@ impl<'l> SpooledRows<'l> {
     }
 }
 
-fn spelled_midnight(date: Value) -> String {
-    format!("{}T00:00:00.000000Z", date.text().unwrap_or_default())
+/// The shortest range that holds both.
+pub fn enclosing(left: RangeInclusive<u64>, right: RangeInclusive<u64>) -> RangeInclusive<u64> {
+    *left.start().min(right.start())..=*left.end().max(right.end())
 }
 
 impl Slices {
     /// Takes the packed rows and their records' numbers, and leaves both empty.
     fn add(&mut self, bytes: &mut Vec<u8>, records: &mut Vec<u64>) -> Result<()> {
-        if let (Some(&lowest), Some(&highest)) = (records.iter().min(), records.iter().max()) {
+        if let Some(records) = records.drain(..).map(|record| record..=record).reduce(enclosing) {
             let offset = self.spool.append(&[bytes])?;
-            self.index.push((lowest..=highest, Block { offset, length: bytes.len() }));
+            self.index.push(Slice { records, block: Block { offset, length: bytes.len() } });
         }
         bytes.clear();
-        records.clear();
         Ok(())
     }
 }

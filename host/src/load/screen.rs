@@ -1,6 +1,6 @@
 //! Finds the rows that a merge can't take, and those that delete.
 
-use jsonmill_sdk::batch::{Array, Batch, Builder};
+use jsonmill_runtime::batch::{Array, Batch, Builder};
 use jsonmill_sdk::{Code, Error, Field, JsonText, Type, Value};
 
 use super::rows::LEADING;
@@ -51,41 +51,54 @@ impl Screen {
         check: impl Fn(Array, &mut dyn FnMut(usize, Error)) -> Array,
     ) -> crate::Result<Screened> {
         let mut refusals: Vec<Option<Error>> = vec![None; whole.rows()];
-        let mut refuse = |row: usize, error| _ = refusals[row].get_or_insert(error);
+        // A row is rejected for its first fault.
+        let mut refuse = |row: usize, error| {
+            refusals[row].get_or_insert(error);
+        };
         written.columns = written.columns.into_iter().map(|column| check(column, &mut refuse)).collect();
         let mut unchanged = Vec::new();
         if let Some(placeholder) = &self.placeholder {
             unchanged = placeholder.take_out(whole, &mut written)?;
         }
-        for (row, found) in unchanged.iter().enumerate() {
-            if self.is_child
-                && let Some(name) = found.columns.first()
-            {
-                let problem = format!(
-                    "`{name}` can't stay unchanged, since a record replaces the rows of its children"
-                );
-                refuse(row, Error::reject(Code::BAD_VALUE, problem));
-            }
+        if self.is_child {
+            refuse_unchanged(&unchanged, &mut refuse);
         }
-        let keys = self.keys.iter().map(|key| (key, Code::BAD_KEY, "key"));
-        for ((place, field), code, role) in
-            keys.chain(self.version.iter().map(|version| (version, Code::BAD_VALUE, "version")))
-        {
-            for row in
-                (0..whole.rows()).filter(|&row| matches!(written.columns[*place].get(row), Value::Null))
-            {
-                refuse(row, Error::reject(code.clone(), format!("the {role} `{}` is null", field.name())));
-            }
+        for (place, field) in &self.keys {
+            let problem = || Error::reject(Code::BAD_KEY, format!("the key `{}` is null", field.name()));
+            refuse_nulls(&written.columns[*place], problem, &mut refuse);
         }
-        let deletes = match &self.deletes {
-            Some(test) => test
-                .apply(whole, |row, error| refuse(row, error.context("`delete_where`")))
-                .map_err(crate::Error::run)?,
-            None => vec![false; whole.rows()],
-        };
+        if let Some((place, field)) = &self.version {
+            let problem =
+                || Error::reject(Code::BAD_VALUE, format!("the version `{}` is null", field.name()));
+            refuse_nulls(&written.columns[*place], problem, &mut refuse);
+        }
+        let mut deletes = vec![false; whole.rows()];
+        if let Some(test) = &self.deletes {
+            let tested = test.apply(whole, |row, error| refuse(row, error.context("`delete_where`")));
+            deletes = tested.map_err(crate::Error::run)?;
+        }
+        // An error without a code is no fault of its row.
         match refusals.iter().flatten().find(|error| error.code().is_none()) {
             Some(failure) => Err(crate::Error::run(failure)),
             None => Ok(Screened { written, deletes, unchanged, refusals }),
+        }
+    }
+}
+
+fn refuse_unchanged(rows: &[Unchanged], refuse: &mut impl FnMut(usize, Error)) {
+    for (row, unchanged) in rows.iter().enumerate() {
+        if let Some(name) = unchanged.columns.first() {
+            let problem =
+                format!("`{name}` can't stay unchanged, since a record replaces the rows of its children");
+            refuse(row, Error::reject(Code::BAD_VALUE, problem));
+        }
+    }
+}
+
+fn refuse_nulls(column: &Array, problem: impl Fn() -> Error, refuse: &mut impl FnMut(usize, Error)) {
+    for row in 0..column.0.rows {
+        if column.get(row).is_null() {
+            refuse(row, problem());
         }
     }
 }

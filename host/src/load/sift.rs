@@ -8,18 +8,18 @@ use std::ops::RangeInclusive;
 
 use jsonmill_sdk::Code;
 
-use super::Outcome;
-use super::rows::Span;
-use super::site::Family;
-use crate::load::IfExists;
-use crate::load::database::SqlSession;
+use super::IfExists;
+use super::database::SqlSession;
+use super::family::Family;
+use super::rows::{RecordSpan, enclosing};
+use super::table_load::LoadOutcome;
 use crate::output::{Refusal, Writing};
 use crate::{Error, ErrorKind, Result};
 
 const SAVEPOINT: &str = "SAVEPOINT _jsonmill_attempt";
 
 /// Loads some records, and gives what that has done to each table of the family.
-pub type Attempt<'a> = &'a dyn Fn(&Family, &Span, &mut SqlSession) -> Result<Vec<Outcome>>;
+pub type Attempt<'a> = &'a mut dyn FnMut(&Family, &RecordSpan, &mut SqlSession) -> Result<Vec<LoadOutcome>>;
 
 pub fn fill(
     family: &mut Family,
@@ -28,31 +28,28 @@ pub fn fill(
     attempt: Attempt,
 ) -> Result<()> {
     if !session.abilities().rejects_rows {
-        let outcomes = attempt(family, &Span::All, session)?;
-        family.take_outcomes(outcomes);
+        let outcomes = attempt(family, &RecordSpan::All, session)?;
+        add_outcomes(family, outcomes);
         return Ok(());
     }
     let mut sifter = Sifter { family, session, writing, attempt, checks_deferred: false };
     sifter.watch_deferred()?;
-    let Some(refusal) = sifter.try_span(&Span::All)? else { return Ok(()) };
+    let Some(refusal) = sifter.try_span(&RecordSpan::All)? else { return Ok(()) };
 
-    let mut bounds: Option<RangeInclusive<u64>> = None;
+    let mut bounds = Vec::new();
     for table in &mut sifter.family.tables {
-        let Some(own) = table.rows.slice()? else { continue };
-        let known = bounds.unwrap_or(own.clone());
-        bounds = Some(*known.start().min(own.start())..=*known.end().max(own.end()));
+        bounds.extend(table.rows.slice()?);
     }
-    match bounds {
+    match bounds.into_iter().reduce(enclosing) {
         Some(records) => sifter.split(records, refusal),
+        // There are no rows, so none is at fault.
         None => Err(refusal),
     }
 }
 
-impl Family<'_> {
-    fn take_outcomes(&mut self, outcomes: Vec<Outcome>) {
-        for (table, outcome) in self.tables.iter_mut().zip(outcomes) {
-            table.outcome.add(outcome);
-        }
+fn add_outcomes(family: &mut Family, outcomes: Vec<LoadOutcome>) {
+    for (table, outcome) in family.tables.iter_mut().zip(outcomes) {
+        table.outcome.add(outcome);
     }
 }
 
@@ -66,20 +63,20 @@ struct Sifter<'s, 'l> {
 
 impl Sifter<'_, '_> {
     fn execute(&mut self, sql: &str) -> Result<()> {
-        self.session.execute(sql, &[]).map(drop).map_err(|error| self.family.tables[0].load.failure(error))
+        self.session.execute(sql, &[]).map(drop).map_err(|error| self.family.root().load.failure(error))
     }
 
     /// Loads these records, or else none of them and gives the database's reason.
-    fn try_span(&mut self, span: &Span) -> Result<Option<Error>> {
+    fn try_span(&mut self, span: &RecordSpan) -> Result<Option<Error>> {
         self.writing.check()?;
         self.execute(SAVEPOINT)?;
-        let tried = (self.attempt)(self.family, span, self.session);
-        let refusal = match tried.and_then(|outcomes| self.check_deferred().map(|()| outcomes)) {
+        let refusal = match self.attempt_checked(span) {
             Ok(outcomes) => {
-                self.family.take_outcomes(outcomes);
+                add_outcomes(self.family, outcomes);
                 None
             }
             Err(refusal) if refusal.kind == ErrorKind::Refused => {
+                // They are of rows that are about to be taken back.
                 self.session.take_notes();
                 // A constraint or a trigger can roll back the whole transaction, and its reason is then the one to tell.
                 self.execute(&format!("ROLLBACK TO {SAVEPOINT}")).map_err(|_| refusal.clone())?;
@@ -110,11 +107,12 @@ impl Sifter<'_, '_> {
         self.session.watch_deferred(&watched).map_err(|error| tables[0].load.failure(error))
     }
 
-    fn check_deferred(&mut self) -> Result<()> {
+    fn attempt_checked(&mut self, span: &RecordSpan) -> Result<Vec<LoadOutcome>> {
+        let outcomes = (self.attempt)(self.family, span, self.session)?;
         if self.checks_deferred {
-            self.session.check_deferred().map_err(|error| self.family.tables[0].load.failure(error))?;
+            self.session.check_deferred().map_err(|error| self.family.root().load.failure(error))?;
         }
-        Ok(())
+        Ok(outcomes)
     }
 
     /// Goes on with records that have been refused together.
@@ -125,7 +123,7 @@ impl Sifter<'_, '_> {
         }
         let middle = first.midpoint(last);
         for half in [first..=middle, middle + 1..=last] {
-            if let Some(refusal) = self.try_span(&Span::Some(half.clone()))? {
+            if let Some(refusal) = self.try_span(&RecordSpan::Some(half.clone()))? {
                 self.split(half, refusal)?;
             }
         }
@@ -133,8 +131,8 @@ impl Sifter<'_, '_> {
     }
 
     fn reject(&self, record: u64, refusal: Error) -> Result<()> {
-        let span = Span::Some(record..=record);
-        let root = &self.family.tables[0];
+        let span = RecordSpan::Some(record..=record);
+        let root = self.family.root();
         if root.target.if_exists == IfExists::Replace {
             let mut roots = 0;
             root.rows.each(&span, &mut |_| {
@@ -150,7 +148,7 @@ impl Sifter<'_, '_> {
             let load = table.load;
             table.rows.each(&span, &mut |row| {
                 let error = jsonmill_sdk::Error::reject(Code::BAD_VALUE, &refusal);
-                let data = load.table.show(row.values, load.leading());
+                let data = load.spooled.show(row.values, table.rows.leading());
                 self.writing.refuse(Refusal::new(load.output, row.place, error, data))
             })?;
         }

@@ -2,103 +2,73 @@
 
 use std::collections::BTreeSet;
 
-use super::merge::{Merge, delete_absent, hold_back_doubtful};
-use super::rows::Span;
-use super::shape::{self, Prepared};
-use super::{Load, Outcome, Pruning, sift};
-use crate::load::IfExists;
-use crate::load::database::SqlSession;
-use crate::load::ledger::{Filling, LEDGER, Ledger, Link};
-use crate::load::revision::Revision;
-use crate::output::Writing;
-use crate::{ErrorKind, Result};
 use jsonmill_sdk::connector::Reactions;
 
-/// A table without a parent, and those of its descendants that the same output writes.
-pub struct Family<'l> {
-    /// Each after its parent.
-    pub tables: Vec<Prepared<'l>>,
-    /// The descendants that the ledger lists and this load doesn't write, each after its parent. Their rows still go
-    /// when their record is deleted.
-    pub unwritten: Vec<(String, Link)>,
+use super::database::SqlSession;
+use super::family::Family;
+use super::ledger::{Filling, LEDGER, Ledger, may_keep_ledger};
+use super::merge::{Merge, delete_absent, hold_back_doubtful};
+use super::prepared::PreparedTable;
+use super::rows::RecordSpan;
+use super::table_load::{LoadOutcome, TableLoad};
+use super::{IfExists, shape, sift};
+use crate::output::Writing;
+use crate::{ErrorKind, Result};
+
+#[derive(Clone, Copy)]
+pub struct NumberedLoad<'l> {
+    /// Its place among the loads of the commit.
+    pub number: usize,
+    pub load: &'l TableLoad,
 }
 
-impl Family<'_> {
-    pub fn is_snapshot(&self) -> bool {
-        self.tables[0].target.max_deleted.is_some()
-    }
-
-    fn has(&self, session: &SqlSession, name: &str) -> bool {
-        let written = self.tables.iter().map(|table| &table.target.table);
-        let mut names = written.chain(self.unwritten.iter().map(|(name, _)| name));
-        names.any(|own| session.is_same_name(own, name))
-    }
-
-    /// Whether a foreign key that jsonmill hasn't made leads to or from one of its tables.
-    pub fn has_foreign_links(&self, session: &SqlSession) -> bool {
-        self.tables.iter().any(|table| {
-            let mut linked = table.facts.referred.iter().chain(&table.facts.referrers);
-            (!table.is_made && !table.facts.referred.is_empty())
-                || linked.any(|other| !self.has(session, other))
-        })
-    }
-
-    /// What its changes of rows must set off.
-    pub fn reactions(&self, session: &SqlSession) -> Reactions {
-        if self.tables[0].target.if_exists != IfExists::Replace && self.has_foreign_links(session) {
-            Reactions::TriggersAndForeignKeys
-        } else {
-            Reactions::Triggers
-        }
-    }
-
-    fn refers_to(&self, other: &Family, session: &SqlSession) -> bool {
-        self.tables.iter().flat_map(|table| &table.facts.referred).any(|name| other.has(session, name))
-    }
+/// When a snapshot deletes the records that it lacks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pruning {
+    BeforeMerging,
+    /// The caller then does it, once all sites are loaded.
+    AfterMerging,
 }
 
 /// `has_company` says that this commit has another transaction on the same database, for which it must never wait.
-pub(super) fn load<'l>(
-    loads: &[(usize, &'l Load)],
+pub fn load<'l>(
+    loads: &[NumberedLoad<'l>],
     has_company: bool,
     pruning: Pruning,
     session: &mut SqlSession,
     writing: &'l Writing,
 ) -> Result<Vec<Family<'l>>> {
-    let first = loads[0].1;
-    let failed = |error| first.final_failure(error);
-    // Only `tabulate` has one, and its job has one output.
-    let revision = first.target.revision.as_ref();
-    let mut ledger = open_books(loads, revision, has_company, session).map_err(failed)?;
-
+    let first = loads[0].load;
+    let mut ledger = open_books(loads, has_company, session).map_err(|error| first.final_failure(error))?;
     let mut families = prepare_families(loads, &mut ledger, session, writing)?;
     if !ledger.is_kept && session.abilities().keeps_ledger {
         let note =
             format!("this user may not write {LEDGER}, so the load runs without it, and no type can grow");
-        families[0].tables[0].outcome.notes.push(note);
+        families[0].outcome().notes.push(note);
     }
     for family in &mut families {
-        let root = family.tables[0].load;
+        let root = family.root().load;
         shape::settle_descendants(family, &mut ledger, session).map_err(|error| root.final_failure(error))?;
     }
     // Definitions that no ledger lists would be taken for those of a merge.
-    if let Some(revision) = revision
+    if let Some(revision) = &first.target.revision
         && (ledger.is_kept || first.target.if_exists != IfExists::Replace)
     {
         ledger.define(&revision.name, &revision.new);
     }
-    ledger.save(session).map_err(failed)?;
+    ledger.save(session).map_err(|error| first.final_failure(error))?;
 
     put_referred_first(&mut families, session);
-    if pruning == Pruning::BeforeMerging {
-        for family in families.iter_mut().rev().filter(|family| family.is_snapshot()) {
-            let root = family.tables[0].load;
+    for family in families.iter_mut().rev() {
+        let root = family.root().load;
+        if pruning == Pruning::BeforeMerging && root.target.is_snapshot() {
             delete_absent(family, None, session, writing).map_err(|error| root.final_failure(error))?;
         }
     }
     for family in &mut families {
-        let root = family.tables[0].load;
+        let root = family.root().load;
         match fill(family, session, writing) {
+            // Any other error names its place already.
             Err(refusal) if refusal.kind == ErrorKind::Refused => return Err(root.final_failure(refusal)),
             filled => filled?,
         }
@@ -107,13 +77,11 @@ pub(super) fn load<'l>(
 }
 
 /// Waits for the other loads of the same tables, and then reads what they have left.
-fn open_books(
-    loads: &[(usize, &Load)],
-    revision: Option<&Revision>,
-    has_company: bool,
-    session: &mut SqlSession,
-) -> Result<Ledger> {
-    let mut may_keep = session.abilities().keeps_ledger && session.may_fill(LEDGER)?;
+fn open_books(loads: &[NumberedLoad], has_company: bool, session: &mut SqlSession) -> Result<Ledger> {
+    let first = &loads[0].load.target;
+    // Only `tabulate` has one, and its job has one output.
+    let revision = first.revision.as_ref();
+    let mut may_keep = may_keep_ledger(session)?;
     if may_keep && !session.has_table(LEDGER)? {
         if has_company {
             may_keep = session.try_turn(LEDGER)?;
@@ -123,7 +91,7 @@ fn open_books(
     }
     // All loads take their turns in this one order, so that no two wait for each other.
     let mut names = BTreeSet::new();
-    for (_, load) in loads {
+    for NumberedLoad { load, .. } in loads {
         names.insert(session.folded(&load.target.table));
         names.insert(session.folded(&load.target.data_set));
     }
@@ -139,34 +107,33 @@ fn open_books(
             return Err(revision.outdate());
         }
         // Release 1.1 may have run again meanwhile, and have added a child.
-        if ledger
-            .get(session, &loads[0].1.target.data_set)
-            .is_some_and(|root| root.filling == Filling::Merged)
-        {
-            ledger.list_merged(session, &revision.name)?;
+        if ledger.get(&first.data_set).is_some_and(|root| root.filling == Filling::Merged) {
+            ledger.list_merged(&revision.name)?;
         }
     }
     Ok(ledger)
 }
 
 fn prepare_families<'l>(
-    loads: &[(usize, &'l Load)],
+    loads: &[NumberedLoad<'l>],
     ledger: &mut Ledger,
     session: &mut SqlSession,
     writing: &'l Writing,
 ) -> Result<Vec<Family<'l>>> {
     let mut parents_first = loads.to_vec();
-    parents_first.sort_by_key(|(_, load)| load.target.depth);
+    parents_first.sort_by_key(|numbered| numbered.load.target.depth);
     let mut families: Vec<Family> = Vec::new();
-    for (number, load) in parents_first {
+    for NumberedLoad { number, load } in parents_first {
         writing.check()?;
-        let is_own = |family: &Family| family.tables[0].target.family == load.target.family;
-        let at = families.iter().position(is_own).unwrap_or(families.len());
-        if at == families.len() {
-            families.push(Family { tables: Vec::new(), unwritten: Vec::new() });
-        }
-        let prepared = shape::prepare(number, load, &families[at].tables, ledger, session, writing);
-        families[at].tables.push(prepared.map_err(|error| load.final_failure(error))?);
+        let known = families.iter().position(|family| family.root().target.family == load.target.family);
+        let family = match known {
+            Some(at) => &mut families[at],
+            None => families.push_mut(Family::default()),
+        };
+        let mut table = PreparedTable::unshaped(number, load, session, writing);
+        let shaped = shape::prepare(&mut table, &family.tables, ledger, session, writing);
+        shaped.map_err(|error| load.final_failure(error))?;
+        family.tables.push(table);
     }
     Ok(families)
 }
@@ -185,26 +152,26 @@ fn put_referred_first(families: &mut [Family], session: &SqlSession) {
 }
 
 fn fill(family: &mut Family, session: &mut SqlSession, writing: &Writing) -> Result<()> {
-    let root = family.tables[0].load;
+    let root = family.root().load;
     let failed = |error| root.failure(error);
     session.react_with(family.reactions(session)).map_err(failed)?;
     if root.target.if_exists == IfExists::Merge {
         hold_back_doubtful(family, session, writing)?;
         let merge = Merge::new(family, session).map_err(failed)?;
-        sift::fill(family, session, writing, &|family, span, session| {
+        sift::fill(family, session, writing, &mut |family, span, session| {
             merge.apply(family, span, session, writing)
         })?;
         merge.end(session).map_err(failed)?;
     } else {
-        sift::fill(family, session, writing, &insert)?;
+        sift::fill(family, session, writing, &mut insert)?;
     }
     session.react_with(Reactions::Triggers).map_err(failed)
 }
 
-fn insert(family: &Family, span: &Span, session: &mut SqlSession) -> Result<Vec<Outcome>> {
+fn insert(family: &Family, span: &RecordSpan, session: &mut SqlSession) -> Result<Vec<LoadOutcome>> {
     let mut outcomes = Vec::new();
     for table in &family.tables {
-        let mut outcome = Outcome::default();
+        let mut outcome = LoadOutcome::default();
         let inserted = table.insert(session, &mut |take| table.rows.each(span, &mut |row| take(row.cells())));
         outcome.changes.inserted = inserted.map_err(|error| table.load.failure(error))?;
         outcome.notes = session.take_notes();

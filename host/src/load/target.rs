@@ -3,7 +3,7 @@
 use crate::id::PortId;
 use crate::job::JobIdentity;
 use crate::load::IfExists;
-use crate::load::ledger::{Defined, Link};
+use crate::load::ledger::{Defined, Filling, ParentLink};
 use crate::load::revision::{Correction, Revision};
 use crate::store::Identity;
 
@@ -35,7 +35,7 @@ pub struct Target {
     pub is_asked_to_replace: bool,
     pub adds_columns: bool,
     pub key: Vec<String>,
-    pub link: Option<Link>,
+    pub link: Option<ParentLink>,
     /// The link leads to the parent's key.
     pub links_to_key: bool,
     pub version: Option<String>,
@@ -59,14 +59,38 @@ impl Target {
         self.is_partial || self.unchanged.is_some()
     }
 
+    /// Whether it deletes the stored records that the run lacks.
+    pub fn is_snapshot(&self) -> bool {
+        self.max_deleted.is_some()
+    }
+
+    /// Whether a row's key leaves it free to belong to another parent.
+    pub fn can_change_parent(&self) -> bool {
+        let Some(link) = &self.link else { return false };
+        !self.key.is_empty() && !link.own.iter().all(|name| self.key.contains(name))
+    }
+
+    /// Whether a person has written its definition, so that a column takes the type that they say.
+    pub fn retypes(&self) -> bool {
+        self.revision.as_ref().is_some_and(|revision| revision.retypes)
+    }
+
+    /// How its rows have come by the end of the load.
+    pub fn filling(&self) -> Filling {
+        match self.if_exists {
+            IfExists::Replace | IfExists::Truncate => Filling::Replaced,
+            IfExists::Append => Filling::Appended,
+            IfExists::Merge => Filling::Merged,
+        }
+    }
+
     pub fn table_of(&self, port: &str) -> String {
         self.name_pattern.replace("{port}", port)
     }
 
     pub fn defined(&self) -> Option<Defined> {
-        self.revision
-            .as_ref()
-            .map(|revision| Defined { under: revision.name.clone(), table: self.port.clone() })
+        let revision = self.revision.as_ref()?;
+        Some(Defined { under: revision.name.clone(), table: self.port.clone() })
     }
 
     pub fn correction(&self) -> Option<&Correction> {

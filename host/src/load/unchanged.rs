@@ -4,7 +4,7 @@
 
 use jsonmill_json::text::write_string;
 use jsonmill_json::{Kind, Scanned};
-use jsonmill_sdk::batch::{Array, Batch, Builder, Schema};
+use jsonmill_runtime::batch::{Array, Batch, Builder, Schema};
 use jsonmill_sdk::{JsonText, Type, Value};
 use serde::{Deserialize, Serialize};
 
@@ -43,7 +43,7 @@ pub struct Placeholder {
 }
 
 impl Placeholder {
-    fn is(&self, value: Value) -> bool {
+    fn is_the_text(&self, value: Value) -> bool {
         match value {
             Value::String(text) => text == self.text,
             Value::Json(json) => {
@@ -57,10 +57,13 @@ impl Placeholder {
     pub fn take_out(&self, whole: &Batch, written: &mut Batch) -> Result<Vec<Unchanged>> {
         let mut rows = Vec::new();
         for row in 0..whole.rows() {
-            rows.push(match self.from_step.map(|column| whole.columns[column].get(row)) {
-                Some(Value::Json(json)) => Unchanged::read(Some(json))?,
-                _ => Unchanged::default(),
-            });
+            let mut from_step = None;
+            if let Some(column) = self.from_step
+                && let Value::Json(json) = whole.columns[column].get(row)
+            {
+                from_step = Some(json);
+            }
+            rows.push(Unchanged::read(from_step)?);
         }
         for (at, column) in written.columns.iter_mut().enumerate() {
             let Some(field) = self.schema.fields.get(at) else {
@@ -68,12 +71,12 @@ impl Placeholder {
                 *column = self.without_members(column, &mut rows);
                 continue;
             };
-            if self.keys.contains(&at) || !(0..rows.len()).any(|row| self.is(column.get(row))) {
+            if self.keys.contains(&at) || !(0..rows.len()).any(|row| self.is_the_text(column.get(row))) {
                 continue;
             }
             let mut builder = Builder::new(column.column_type());
             for (row, unchanged) in rows.iter_mut().enumerate() {
-                if self.is(column.get(row)) {
+                if self.is_the_text(column.get(row)) {
                     unchanged.columns.push(field.name().to_owned());
                     builder.push(Value::Null);
                 } else {
@@ -85,10 +88,12 @@ impl Placeholder {
         Ok(rows)
     }
 
+    /// Makes the text null in the members of these objects.
     fn without_members(&self, objects: &Array, rows: &mut [Unchanged]) -> Array {
         let mut builder = Builder::new(Type::Json);
         for (row, unchanged) in rows.iter_mut().enumerate() {
             let value = objects.get(row);
+            // Most objects plainly lack the text, and needn't be parsed. An escape could hide it.
             let scanned = match value {
                 Value::Json(json) if json.as_str().contains(&self.text) || json.as_str().contains('\\') => {
                     Scanned::parse(json.as_str()).ok()
@@ -104,7 +109,7 @@ impl Placeholder {
                 let name = member.name().unwrap_or_default();
                 let mut text = String::new();
                 write_string(&mut text, &name);
-                if self.is(Value::Json(JsonText::trusted(member.source()))) {
+                if self.is_the_text(Value::Json(JsonText::trusted(member.source()))) {
                     unchanged.columns.push(name.into_owned());
                     members.push(text + ":null");
                 } else {

@@ -30,7 +30,7 @@ mod wanted;
 use std::path::Path;
 
 pub use choice::Choice;
-pub use commit::{Advance, Commit};
+pub use commit::{Commit, may_crash};
 pub use destination::{Destination, OutputId};
 pub use format::{OutputFormat, OutputFormats};
 use jsonmill_sdk::batch::{Array, Batch, Builder, Projection, Schema};

@@ -56,7 +56,7 @@ impl<'a> Survey<'a> {
     /// Finds the stored definitions that have the records' table of a .hen file.
     pub fn find_by_root(&mut self, root: &str) -> Result<()> {
         let table = self.destination.table(root);
-        let listed = self.look(|session| Ok(self.ledger.get(session, &table).cloned()))?.flatten();
+        let listed = self.ledger.get(&table).cloned();
         let defined = listed.filter(|listed| listed.link.is_none()).and_then(|listed| listed.defined);
         self.name = defined.map_or(table, |defined| defined.under);
         Ok(())
@@ -107,9 +107,7 @@ impl<'a> Survey<'a> {
             for table in &stored.tables {
                 let name = self.destination.table(&table.name);
                 let Some(found) = session.columns(&name, &[])? else { continue };
-                if let Some(listed) =
-                    self.ledger.confirmed(session, &name, &found).filter(|listed| listed.is_made)
-                {
+                if let Some(listed) = self.ledger.confirmed(&name, &found).filter(|listed| listed.is_made) {
                     let defined =
                         table.fields.iter().map(name_of).chain(table.keep.iter().map(String::as_str));
                     let defined = std::collections::HashSet::<String>::from_iter(
@@ -129,7 +127,7 @@ impl<'a> Survey<'a> {
 
     fn judge_in(&self, session: &mut SqlSession, table: &str, marks: &Marks) -> Result<Verdict> {
         let Some(all) = session.columns(table, &[])? else { return Ok(Verdict::Free) };
-        if let Some(listed) = self.ledger.confirmed(session, table, &all) {
+        if let Some(listed) = self.ledger.confirmed(table, &all) {
             return Ok(match &listed.defined {
                 Some(defined) if defined.under == self.name && self.extends => {
                     Verdict::Taken("has been left out of the definitions".to_owned())
@@ -150,8 +148,7 @@ impl<'a> Survey<'a> {
         };
         let has_parent_key = has(marks.parent_key);
         let is_certain = has(marks.positions) && (has_parent_key || marks.parent_key.is_empty());
-        let has_unlisted_parent =
-            self.ledger.get(session, &self.name).is_none() && session.has_table(&self.name)?;
+        let has_unlisted_parent = self.ledger.get(&self.name).is_none() && session.has_table(&self.name)?;
         if is_certain || (has_parent_key && has_unlisted_parent) {
             Ok(Verdict::Adopted { is_certain })
         } else {

@@ -1,14 +1,52 @@
 //! Columns as a load brings them, and as a table has them.
 
-use jsonmill_sdk::{Field, Type};
+use jsonmill_sdk::{Field, Type, TypeName};
 
 use crate::arrow::Storage;
 
-/// A column of rows to write, with a type that holds all of its values.
-pub type Column = (Field, Storage);
+/// A column of rows to write.
+#[derive(Clone)]
+pub struct LoadColumn {
+    pub field: Field,
+    /// A type that holds all of its values.
+    pub storage: Storage,
+}
 
-/// What a table has.
-pub struct Stored {
+impl LoadColumn {
+    /// One with a declared type.
+    pub fn plain(name: &str, column_type: Type) -> LoadColumn {
+        LoadColumn { field: Field::new(name, Some(column_type)), storage: Storage::As(column_type) }
+    }
+
+    /// One without, whose values fit this type.
+    pub fn untyped(name: &str, narrowest: Type) -> LoadColumn {
+        LoadColumn { field: Field::new(name, None), storage: Storage::As(narrowest) }
+    }
+
+    pub fn name(&self) -> &str {
+        self.field.name()
+    }
+
+    pub fn is_untyped(&self) -> bool {
+        self.field.declared_type().is_none()
+    }
+
+    /// The type of the values that it holds once they are stored.
+    pub fn stored_type(&self) -> Type {
+        self.field.declared_type().unwrap_or(match self.storage {
+            Storage::As(narrowest) => narrowest,
+            Storage::Decimal(..) => Type::BigNumber,
+        })
+    }
+
+    /// That type, with the digits of a `decimal(p,s)`.
+    pub fn type_name(&self) -> TypeName {
+        TypeName { column_type: self.stored_type(), digits: self.field.digits() }
+    }
+}
+
+/// The columns of a table that exists.
+pub struct StoredTable {
     /// For each name that was asked about.
     pub found: Vec<Option<StoredColumn>>,
     pub all_names: Vec<String>,
@@ -19,18 +57,4 @@ pub struct StoredColumn {
     pub name: String,
     /// Its SQL type.
     pub declared: String,
-}
-
-/// The type of the values that a column holds once they are stored.
-pub fn stored_type((field, storage): &Column) -> Type {
-    match (field.declared_type(), storage) {
-        (Some(declared), _) => declared,
-        (None, Storage::As(narrowed)) => *narrowed,
-        (None, Storage::Decimal(..)) => Type::BigNumber,
-    }
-}
-
-/// A column of one of our own tables.
-pub fn plain_column(name: &str, column_type: Type) -> Column {
-    (Field::new(name, Some(column_type)), Storage::As(column_type))
 }

@@ -10,5 +10,6 @@ mod naming;
 mod session;
 
 pub use client::{DatabaseClient, HeldLock};
-pub use column::{Column, Stored, StoredColumn, plain_column, stored_type};
+pub use column::{LoadColumn, StoredColumn, StoredTable};
+pub use naming::Naming;
 pub use session::{Insertion, RowGiver, RowTaker, SqlSession, TypeChange};

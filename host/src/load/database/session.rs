@@ -14,7 +14,7 @@ use jsonmill_sdk::connector::{
 use jsonmill_sdk::{Type, Value};
 use serde::de::DeserializeOwned;
 
-use super::column::{Column, Stored, StoredColumn, plain_column, stored_type};
+use super::column::{LoadColumn, StoredColumn, StoredTable};
 use super::link::{DatabaseLink, owned};
 use super::naming::Naming;
 use crate::store::{Staged, Transaction};
@@ -34,7 +34,7 @@ pub type RowGiver<'a> = &'a mut dyn FnMut(RowTaker) -> Result<()>;
 pub struct Insertion<'a> {
     /// As SQL.
     pub table: &'a str,
-    pub columns: &'a [Column],
+    pub columns: &'a [LoadColumn],
     /// Where each goes.
     pub targets: &'a [StoredColumn],
     /// The places of the columns that name a row in a message.
@@ -46,7 +46,7 @@ pub struct Insertion<'a> {
 pub struct TypeChange<'a> {
     pub stored: &'a StoredColumn,
     pub from: Type,
-    pub to: &'a Column,
+    pub to: &'a LoadColumn,
     pub is_key: bool,
 }
 
@@ -220,6 +220,11 @@ impl SqlSession {
         self.naming().is_same(left, right)
     }
 
+    /// Whether the database takes one of `names` for this one.
+    pub fn is_among(&self, name: &str, names: impl IntoIterator<Item = impl AsRef<str>>) -> bool {
+        names.into_iter().any(|other| self.is_same_name(other.as_ref(), name))
+    }
+
     /// A column's name as SQL.
     pub fn identifier(&self, name: &str) -> String {
         quoted(&self.naming().fitted(name))
@@ -239,17 +244,16 @@ impl SqlSession {
     }
 
     /// The SQL type for a new column, which is empty if it gets none.
-    pub fn declared(&self, column: &Column, is_key: bool) -> String {
-        let (field, _) = column;
-        if field.declared_type().is_none() && self.abilities().has_untyped_columns {
+    pub fn declared(&self, column: &LoadColumn, is_key: bool) -> String {
+        if column.is_untyped() && self.abilities().has_untyped_columns {
             return String::new();
         }
-        let type_name = stored_type(column).name();
+        let type_name = column.stored_type().name();
         if is_key && let Some(declared) = self.abilities().key_types.get(type_name) {
             return declared.clone();
         }
         let declared = self.link.dialect.types.get(type_name).cloned().unwrap_or_default();
-        match field.digits() {
+        match column.field.digits() {
             Some(digits) if !declared.is_empty() => {
                 format!("{declared}({},{})", digits.precision, digits.scale)
             }
@@ -259,7 +263,7 @@ impl SqlSession {
 
     /// Whether timestamps are kept as text, of which one instant has several spellings.
     pub fn spells_timestamps(&self) -> bool {
-        let declared = |column_type| self.declared(&plain_column("", column_type), false);
+        let declared = |column_type| self.declared(&LoadColumn::plain("", column_type), false);
         declared(Type::Timestamp) == declared(Type::String)
     }
 }
@@ -393,7 +397,7 @@ impl SqlSession {
     }
 
     /// For each name, the column of the table that it stands for. `None` if there is no such table.
-    pub fn columns(&mut self, table: &str, names: &[&str]) -> Result<Option<Stored>> {
+    pub fn columns(&mut self, table: &str, names: &[&str]) -> Result<Option<StoredTable>> {
         // The data may have decided some of the names, so planning has not seen them all.
         if !names.is_empty() {
             self.link.check_names(table, names)?;
@@ -407,7 +411,7 @@ impl SqlSession {
             Some(StoredColumn { name: column.name.clone(), declared: column.declared.clone() })
         };
         let found = names.iter().map(find).collect();
-        Ok(Some(Stored { found, all_names: all.into_iter().map(|column| column.name).collect() }))
+        Ok(Some(StoredTable { found, all_names: all.into_iter().map(|column| column.name).collect() }))
     }
 
     /// Makes one of our own tables, unless it exists. Its columns are SQL.
@@ -439,8 +443,8 @@ impl SqlSession {
         }
         let declared = self.declared(change.to, change.is_key);
         let column = TableColumn { name: quoted(&change.stored.name), declared };
-        let mut retyping = Retyping::new(column, change.from, stored_type(change.to));
-        retyping.is_untyped = change.to.0.declared_type().is_none();
+        let mut retyping = Retyping::new(column, change.from, change.to.stored_type());
+        retyping.is_untyped = change.to.is_untyped();
         self.ask(&Call::Retype { table: self.table(table), retyping })
     }
 
@@ -469,22 +473,17 @@ impl Insertion<'_> {
     fn description(&self) -> Insert {
         let mut insert = Insert { table: self.table.to_owned(), key: self.key.to_vec(), ..Insert::default() };
         for (column, target) in self.columns.iter().zip(self.targets) {
-            let (field, _) = column;
             insert
                 .columns
                 .push(TableColumn { name: quoted(&target.name), declared: target.declared.clone() });
-            insert.fields.push(RowField::new(
-                field.name(),
-                stored_type(column),
-                field.declared_type().is_none(),
-            ));
+            insert.fields.push(RowField::new(column.name(), column.stored_type(), column.is_untyped()));
         }
         insert
     }
 
     fn builders(&self) -> Vec<Builder> {
         let mut builders = Vec::new();
-        for (field, _) in self.columns {
+        for LoadColumn { field, .. } in self.columns {
             let is_spelled = self.has_spelled_timestamps && field.column_type() == Type::Timestamp;
             builders.push(Builder::new(if is_spelled { Type::String } else { field.column_type() }));
         }

@@ -1,23 +1,24 @@
-//! How the tables of a family descend from each other, and the statements that delete down that tree.
+//! The statements that delete rows of a table with all that descend from them.
 
-use super::super::site::Family;
-use super::key::Key;
+use super::sql_key::SqlKey;
 use crate::load::database::SqlSession;
-use crate::load::ledger::Link;
+use crate::load::election::Lineage;
+use crate::load::family::Family;
+use crate::load::ledger::ParentLink;
 
 /// First the tables that are written, with the numbers that they have in the family, and then the others.
-pub struct Tree {
-    nodes: Vec<Node>,
-    written: usize,
+pub struct FamilyTree {
+    pub lineage: Lineage,
+    tables: Vec<TreeTable>,
+    written_count: usize,
 }
 
-struct Node {
+struct TreeTable {
     name: String,
+    /// These are SQL: its name, its columns that name the parent's row, and that one's columns.
     sql: String,
-    parent: Option<usize>,
-    /// Its columns that name the parent's row, and that one's columns, as SQL.
-    own: String,
-    parents: String,
+    own_columns: String,
+    parent_columns: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,58 +28,52 @@ pub enum Deletion {
     ForGood,
 }
 
-impl Tree {
-    pub fn new(family: &Family, session: &SqlSession) -> Tree {
-        let written = family.tables.iter().map(|table| (&table.target.table, table.target.link.as_ref()));
-        let unwritten = family.unwritten.iter().map(|(name, link)| (name, Some(link)));
-        let mut nodes: Vec<Node> = Vec::new();
-        for (name, link) in written.chain(unwritten) {
-            let mut node = Node {
-                name: name.clone(),
-                sql: session.table(name),
-                parent: None,
-                own: String::new(),
-                parents: String::new(),
-            };
-            if let Some(Link { own, parent, parents }) = link {
-                node.parent = nodes.iter().position(|node| session.is_same_name(&node.name, parent));
-                let model = node.parent.and_then(|parent| family.tables.get(parent));
-                node.own = Key::like(own, model.map(|table| (table, &parents[..])), session).compared();
-                node.parents = session.listed(parents);
-            }
-            nodes.push(node);
+impl FamilyTree {
+    pub fn new(family: &Family, session: &SqlSession) -> FamilyTree {
+        let mut tree = FamilyTree {
+            lineage: Lineage::default(),
+            tables: Vec::new(),
+            written_count: family.tables.len(),
+        };
+        for table in &family.tables {
+            tree.add(&table.target.table, table.target.link.as_ref(), family, session);
         }
-        Tree { nodes, written: family.tables.len() }
-    }
-
-    pub fn parent(&self, table: usize) -> Option<usize> {
-        self.nodes[table].parent
-    }
-
-    pub fn children(&self, table: usize) -> impl Iterator<Item = usize> {
-        (table + 1..self.nodes.len()).filter(move |&child| self.nodes[child].parent == Some(table))
-    }
-
-    /// The child of the records' table from which this one descends, which may be itself.
-    pub fn branch_of(&self, mut table: usize) -> usize {
-        while let Some(parent @ 1..) = self.parent(table) {
-            table = parent;
+        for table in &family.unwritten {
+            tree.add(&table.name, Some(&table.link), family, session);
         }
-        table
+        tree
+    }
+
+    fn add(&mut self, name: &str, link: Option<&ParentLink>, family: &Family, session: &SqlSession) {
+        let mut table = TreeTable {
+            name: name.to_owned(),
+            sql: session.table(name),
+            own_columns: String::new(),
+            parent_columns: String::new(),
+        };
+        let mut parent = None;
+        if let Some(link) = link {
+            parent = self.tables.iter().position(|earlier| session.is_same_name(&earlier.name, &link.parent));
+            let written_parent = parent.and_then(|parent| family.tables.get(parent));
+            table.own_columns = SqlKey::of_link(link, written_parent, session).compared();
+            table.parent_columns = session.listed(&link.parents);
+        }
+        self.lineage.push(parent);
+        self.tables.push(table);
     }
 
     /// The condition on a child's rows that their parent is among those that `source` gives after `FROM`.
     pub fn belongs(&self, child: usize, source: &str) -> String {
-        let Node { own, parents, .. } = &self.nodes[child];
-        format!("({own}) IN (SELECT {parents} FROM {source})")
+        let TreeTable { own_columns, parent_columns, .. } = &self.tables[child];
+        format!("({own_columns}) IN (SELECT {parent_columns} FROM {source})")
     }
 
     /// The statements that delete some rows of a table, the deepest descendants first, each with its table's number.
     pub fn deletions(&self, table: usize, condition: &str, deletion: Deletion) -> Vec<(usize, String)> {
-        let rows = format!("{} WHERE {condition}", self.nodes[table].sql);
+        let rows = format!("{} WHERE {condition}", self.tables[table].sql);
         let mut statements = Vec::new();
-        for child in self.children(table) {
-            if child < self.written || deletion == Deletion::ForGood {
+        for child in self.lineage.children(table) {
+            if child < self.written_count || deletion == Deletion::ForGood {
                 statements.extend(self.deletions(child, &self.belongs(child, &rows), deletion));
             }
         }

@@ -1,76 +1,97 @@
 //! Renames tables and columns as a person's definitions ask. `growth` changes their types.
 
-use super::{Existing, Prepared};
+use super::existing::ExistingTable;
 use crate::load::database::SqlSession;
-use crate::load::ledger::{Ledger, ListedTable};
+use crate::load::ledger::Ledger;
+use crate::load::prepared::PreparedTable;
 use crate::{Error, Result};
 
-impl Prepared<'_> {
-    pub(super) fn rename(&mut self, ledger: &mut Ledger, session: &mut SqlSession) -> Result<()> {
-        let target = self.target;
-        let Some(correction) = target.correction() else { return Ok(()) };
-        let old_name =
-            correction.old_name.as_ref().map_or(target.table.clone(), |port| target.table_of(port));
-        let old_columns = Vec::from_iter(correction.renamed.iter().map(|(old, _)| old.as_str()));
-        let Some(existing) = Existing::find(&old_name, &old_columns, ledger, session)? else { return Ok(()) };
-        let is_own = |listed: &ListedTable| {
-            listed.defined.as_ref().map(|defined| &defined.under)
-                == target.revision.as_ref().map(|revision| &revision.name)
-        };
-        let Some(mut listed) = existing.listed.filter(is_own) else { return Ok(()) };
+/// Old and new names of columns.
+type Renamings<'r> = &'r [&'r (String, String)];
 
-        if old_name != target.table {
-            if session.has_table(&target.table)? {
-                return Err(Error::run(format!("`{old_name}` can't get this name, which another table has")));
-            }
-            let sql = format!(
-                "ALTER TABLE {} RENAME TO {}",
-                session.table(&old_name),
-                session.identifier(&target.table)
-            );
-            session.execute(&sql, &[])?;
-            ledger.remove(session, &old_name)?;
-            listed.name.clone_from(&target.table);
-            self.outcome.notes.push(format!("the table `{old_name}` now has this name"));
-        }
-
-        let mut renamed = Vec::new();
-        for (names, found) in correction.renamed.iter().zip(&existing.stored.found) {
-            if found.is_some() {
-                renamed.push(names);
-            }
-        }
-        // By way of names of our own, since two columns may be swapping theirs.
-        for (number, (old, _)) in renamed.iter().enumerate() {
-            self.rename_column(old, &format!("_jsonmill_{number}"), session)?;
-        }
-        for (number, (old, new)) in renamed.iter().enumerate() {
-            self.rename_column(&format!("_jsonmill_{number}"), new, session)?;
-            self.outcome.changes.columns_renamed.push(format!("{old} to {new}"));
-        }
-
-        let rename = |name: &mut String| {
-            if let Some((_, new)) = renamed.iter().find(|(old, _)| old == name) {
-                name.clone_from(new);
-            }
-        };
-        listed.columns.iter_mut().for_each(|column| rename(&mut column.name));
-        listed.key.iter_mut().for_each(rename);
-        listed.link.iter_mut().flat_map(|link| &mut link.own).for_each(rename);
-        for mut child in ledger.members(session, &listed.data_set) {
-            if let Some(link) = child.link.as_mut().filter(|link| link.parent == old_name) {
-                link.parent.clone_from(&target.table);
-                link.parents.iter_mut().for_each(rename);
-                ledger.put(session, child);
-            }
-        }
-        ledger.put(session, listed);
-        Ok(())
+pub fn rename(table: &mut PreparedTable, ledger: &mut Ledger, session: &mut SqlSession) -> Result<()> {
+    let target = table.target;
+    let Some(revision) = &target.revision else { return Ok(()) };
+    let Some(correction) = target.correction() else { return Ok(()) };
+    let old_name = match &correction.old_name {
+        Some(port) => target.table_of(port),
+        None => target.table.clone(),
+    };
+    let old_columns = Vec::from_iter(correction.renamed.iter().map(|(old, _)| old.as_str()));
+    let Some(existing) = ExistingTable::find(&old_name, &old_columns, ledger, session)? else {
+        return Ok(());
+    };
+    let Some(mut listed) = existing.listed else { return Ok(()) };
+    // It has become another's table since these definitions were stored.
+    if listed.defined.as_ref().is_none_or(|defined| defined.under != revision.name) {
+        return Ok(());
     }
 
-    fn rename_column(&self, old: &str, new: &str, session: &mut SqlSession) -> Result<()> {
-        let old = session.identifier(old);
-        let new = session.identifier(new);
-        session.execute(&format!("ALTER TABLE {} RENAME COLUMN {old} TO {new}", self.sql), &[]).map(drop)
+    if old_name != target.table {
+        rename_table(&old_name, &target.table, session)?;
+        ledger.forget(session, &old_name)?;
+        listed.name.clone_from(&target.table);
+        table.outcome.notes.push(format!("the table `{old_name}` now has this name"));
+    }
+    let mut renamings = Vec::new();
+    for (names, found) in correction.renamed.iter().zip(&existing.stored.found) {
+        if found.is_some() {
+            renamings.push(names);
+        }
+    }
+    rename_columns(table, &renamings, session)?;
+
+    rename_in(listed.columns.iter_mut().map(|column| &mut column.name), &renamings);
+    rename_in(&mut listed.key, &renamings);
+    if let Some(link) = &mut listed.link {
+        rename_in(&mut link.own, &renamings);
+    }
+    for mut child in ledger.members(&listed.data_set) {
+        if let Some(link) = &mut child.link
+            && link.parent == old_name
+        {
+            link.parent.clone_from(&target.table);
+            rename_in(&mut link.parents, &renamings);
+            ledger.put(child);
+        }
+    }
+    ledger.put(listed);
+    Ok(())
+}
+
+fn rename_table(old: &str, new: &str, session: &mut SqlSession) -> Result<()> {
+    if session.has_table(new)? {
+        return Err(Error::run(format!("`{old}` can't get this name, which another table has")));
+    }
+    let sql = format!("ALTER TABLE {} RENAME TO {}", session.table(old), session.identifier(new));
+    session.execute(&sql, &[]).map(drop)
+}
+
+/// It goes by way of names of our own, since two columns may be swapping theirs.
+fn rename_columns(table: &mut PreparedTable, renamings: Renamings, session: &mut SqlSession) -> Result<()> {
+    let mut rename = |old: &str, new: &str| {
+        let sql = format!(
+            "ALTER TABLE {} RENAME COLUMN {} TO {}",
+            table.sql,
+            session.identifier(old),
+            session.identifier(new)
+        );
+        session.execute(&sql, &[])
+    };
+    for (number, (old, _)) in renamings.iter().enumerate() {
+        rename(old, &format!("_jsonmill_{number}"))?;
+    }
+    for (number, (old, new)) in renamings.iter().enumerate() {
+        rename(&format!("_jsonmill_{number}"), new)?;
+        table.outcome.changes.columns_renamed.push(format!("{old} to {new}"));
+    }
+    Ok(())
+}
+
+fn rename_in<'n>(names: impl IntoIterator<Item = &'n mut String>, renamings: Renamings) {
+    for name in names {
+        if let Some((_, new)) = renamings.iter().find(|(old, _)| old == name) {
+            name.clone_from(new);
+        }
     }
 }

@@ -2,15 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use super::super::site::Family;
-use super::{Existing, ownership};
+use super::existing::ExistingTable;
+use super::ownership;
 use crate::Result;
 use crate::load::IfExists;
 use crate::load::database::SqlSession;
+use crate::load::family::{Family, UnwrittenTable};
 use crate::load::ledger::Ledger;
+use crate::load::target::Target;
 
 pub fn settle_descendants(family: &mut Family, ledger: &mut Ledger, session: &mut SqlSession) -> Result<()> {
-    let target = family.tables[0].target;
+    let target = family.root().target;
     if !session.is_same_name(&target.table, &target.data_set) {
         return Ok(());
     }
@@ -28,66 +30,84 @@ pub fn settle_descendants(family: &mut Family, ledger: &mut Ledger, session: &mu
 
 /// Their rows would join the new parents.
 fn drop_old_children(family: &mut Family, ledger: &mut Ledger, session: &mut SqlSession) -> Result<()> {
-    let target = family.tables[0].target;
-    let members = ledger.members(session, &target.data_set);
-    let mut old =
-        Vec::from_iter(members.into_iter().filter(|table| table.defined.is_some()).map(|table| table.name));
-    let listed_count = old.len();
-    let mut unlisted_parents = Vec::new();
-    for table in family.tables.iter().filter(|table| table.was_unlisted) {
-        unlisted_parents.push(table.target.table.clone());
-    }
-    while let Some(parent) = unlisted_parents.pop() {
-        for child in session.unlisted_children(&parent)? {
-            if ledger.get(session, &child).is_none() && !old.contains(&child) {
-                old.push(child.clone());
-                unlisted_parents.push(child);
-            }
+    let target = family.root().target;
+    let mut old = Vec::new();
+    for table in ledger.members(&target.data_set) {
+        if table.defined.is_some() {
+            old.push(table.name);
         }
     }
+    let listed_count = old.len();
+    add_unlisted_children(&mut old, family, ledger, session)?;
 
     for (number, name) in old.iter().enumerate().rev() {
-        if target.siblings.iter().any(|sibling| session.is_same_name(sibling, name)) {
+        if session.is_among(name, &target.siblings) {
             continue;
         }
-        let notes = &mut family.tables[0].outcome.notes;
-        match Existing::find(name, &[], ledger, session)? {
+        match ExistingTable::find(name, &[], ledger, session)? {
             // A person has dropped it, and may have given its name to another.
             None => {}
             Some(existing) if number < listed_count && existing.listed.is_none() => {}
-            Some(mut existing) => {
-                if existing.listed.is_none() {
-                    // Its definition has shown it to be ours, foreign key and all.
-                    existing.facts.referred.clear();
-                }
-                let columns = Vec::from_iter(existing.stored.all_names.iter().map(String::as_str));
-                let mut losses = ownership::losses(&existing, &columns, &existing.facts.key, target, session);
-                let is_foreign = |other: &&String| {
-                    !old.iter().chain(&target.siblings).any(|own| session.is_same_name(own, other))
-                };
-                for referrer in existing.facts.referrers.iter().filter(is_foreign) {
-                    losses.push(format!("the rows that `{referrer}` refers to"));
-                }
-                notes.extend(ownership::allow_replacing(name, losses, target)?);
+            Some(existing) => {
+                let losses = losses_of_child(existing, &old, target, session);
+                let notes = &mut family.outcome().notes;
+                notes.extend(ownership::allow_replacing(name, &losses, target)?);
                 session.execute(&format!("DROP TABLE {}", session.table(name)), &[])?;
                 notes.push(format!("dropped its old child table `{name}`, for which this data has no rows"));
             }
         }
-        ledger.remove(session, name)?;
+        ledger.forget(session, name)?;
     }
     Ok(())
+}
+
+/// Adds the descendants that release 1.1 has made, each after its parent.
+fn add_unlisted_children(
+    old: &mut Vec<String>,
+    family: &Family,
+    ledger: &Ledger,
+    session: &mut SqlSession,
+) -> Result<()> {
+    let unlisted = family.tables.iter().filter(|table| table.was_unlisted);
+    let mut parents = Vec::from_iter(unlisted.map(|table| table.target.table.clone()));
+    while let Some(parent) = parents.pop() {
+        for child in session.unlisted_children(&parent)? {
+            if ledger.get(&child).is_none() && !old.contains(&child) {
+                old.push(child.clone());
+                parents.push(child);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// What dropping it would lose beside its rows. `old` are the tables that go too.
+fn losses_of_child(
+    mut child: ExistingTable,
+    old: &[String],
+    target: &Target,
+    session: &SqlSession,
+) -> Vec<String> {
+    if child.listed.is_none() {
+        // Its definition has shown it to be ours, foreign key and all.
+        child.facts.referred.clear();
+    }
+    let columns = Vec::from_iter(child.stored.all_names.iter().map(String::as_str));
+    let mut losses = ownership::losses(&child, &columns, &child.facts.key, target, session);
+    for referrer in &child.facts.referrers {
+        if !session.is_among(referrer, old) && !session.is_among(referrer, &target.siblings) {
+            losses.push(format!("the rows that `{referrer}` refers to"));
+        }
+    }
+    losses
 }
 
 fn note_referrers(family: &mut Family, session: &mut SqlSession) -> Result<()> {
     for table in &mut family.tables {
         for referrer in &table.facts.referrers {
-            let is_written =
-                table.target.siblings.iter().any(|sibling| session.is_same_name(sibling, referrer));
-            if !is_written && session.has_table(referrer)? {
-                table
-                    .outcome
-                    .notes
-                    .push(format!("the table `{referrer}` refers to it, and keeps its old rows"));
+            if !session.is_among(referrer, &table.target.siblings) && session.has_table(referrer)? {
+                let note = format!("the table `{referrer}` refers to it, and keeps its old rows");
+                table.outcome.notes.push(note);
             }
         }
     }
@@ -95,34 +115,37 @@ fn note_referrers(family: &mut Family, session: &mut SqlSession) -> Result<()> {
 }
 
 fn find_unwritten(family: &mut Family, ledger: &Ledger, session: &mut SqlSession) -> Result<()> {
-    let root = &mut family.tables[0];
-    let target = root.target;
-    for listed in ledger.members(session, &target.data_set) {
+    let target = family.root().target;
+    for listed in ledger.members(&target.data_set) {
         let Some(link) = listed.link else { continue };
-        if link.own.is_empty()
-            || target.siblings.iter().any(|sibling| session.is_same_name(sibling, &listed.name))
-        {
+        if link.own.is_empty() || session.is_among(&listed.name, &target.siblings) {
             continue;
         }
         if let Some(stored) = session.columns(&listed.name, &[])?
-            && ledger.confirmed(session, &listed.name, &stored).is_some()
+            && ledger.confirmed(&listed.name, &stored).is_some()
         {
-            family.unwritten.push((listed.name, link));
+            family.unwritten.push(UnwrittenTable { name: listed.name, link });
         }
     }
+    if family.root().is_newly_defined && !target.retypes() {
+        warn_of_unknown_fields(family, session)?;
+    }
+    Ok(())
+}
 
-    // Nothing says which fields the other columns of such a table come from, so they can't be brought up to date.
-    if root.is_newly_defined && target.revision.as_ref().is_some_and(|revision| !revision.retypes) {
-        let mut unknown = root.other_columns.clone();
-        let mut children = BTreeSet::from_iter(session.unlisted_children(&target.table)?);
-        children.extend(family.unwritten.iter().map(|(name, _)| name.clone()));
-        unknown.extend(children.into_iter().filter(|child| !target.siblings.contains(child)));
-        if !unknown.is_empty() {
-            root.outcome.warnings.push(format!(
-                "today's records have no values for `{}`, and the table has no stored definitions, so what these hold stays",
-                unknown.join("`, `")
-            ));
-        }
+/// A table had no stored definitions, so nothing says which fields its other columns and children come from, and they
+/// can't be brought up to date.
+fn warn_of_unknown_fields(family: &mut Family, session: &mut SqlSession) -> Result<()> {
+    let target = family.root().target;
+    let mut unknown = family.root().other_columns.clone();
+    let mut children = BTreeSet::from_iter(session.unlisted_children(&target.table)?);
+    children.extend(family.unwritten.iter().map(|table| table.name.clone()));
+    unknown.extend(children.into_iter().filter(|child| !target.siblings.contains(child)));
+    if !unknown.is_empty() {
+        family.outcome().warnings.push(format!(
+            "today's records have no values for `{}`, and the table has no stored definitions, so what these hold stays",
+            unknown.join("`, `")
+        ));
     }
     Ok(())
 }

@@ -2,49 +2,59 @@
 //!
 //! A load changes only tables that are its own or that its job names. Unasked, it replaces only what it can rebuild.
 
-use super::super::target::Target;
-use super::{Existing, Prepared};
+use std::collections::HashSet;
+
+use super::existing::ExistingTable;
 use crate::load::IfExists;
 use crate::load::database::SqlSession;
 use crate::load::ledger::{Filling, ListedTable};
+use crate::load::prepared::PreparedTable;
+use crate::load::target::Target;
 use crate::{Error, Result};
 
-/// Gives notes on what the load will drop, if it may go on.
-pub fn check(table: &Prepared, existing: &Existing, session: &SqlSession) -> Result<Vec<String>> {
+/// A message names no more losses than this.
+const MOST_LOSSES: usize = 20;
+
+/// Gives a note on what the load will drop, if it may go on.
+pub fn check(
+    table: &PreparedTable,
+    existing: &ExistingTable,
+    session: &SqlSession,
+) -> Result<Option<String>> {
     let target = table.target;
-    let owner = existing.listed.as_ref().filter(|listed| belongs_to_another(target, listed, session));
+    let other_owner = existing.listed.as_ref().filter(|listed| belongs_to_another(target, listed, session));
     if let Some(revision) = &target.revision
         && revision.fresh.contains(&target.port)
-        && (owner.is_some() || existing.listed.is_none())
+        && (other_owner.is_some() || existing.listed.is_none())
     {
         // It wasn't there when its name was chosen.
         return Err(revision.outdate());
     }
-    match (target.if_exists, owner) {
-        (IfExists::Replace, _) => {
-            let mut losses = losses(existing, &table.names(), &target.key, target, session);
-            losses.splice(..0, owner.map(|owner| format!("rows of {}", owner.owner())));
-            allow_replacing(&existing.name, losses, target)
+    match target.if_exists {
+        IfExists::Replace => {
+            let mut lost = Vec::from_iter(other_owner.map(|owner| format!("rows of {}", owner.owner())));
+            lost.extend(losses(existing, &table.rows.names(), &target.key, target, session));
+            return allow_replacing(&existing.name, &lost, target);
         }
-        (IfExists::Append | IfExists::Merge, Some(owner)) => Err(Error::run(format!(
+        // The job has asked for its rows to go, and all else stays.
+        IfExists::Truncate => return Ok(None),
+        IfExists::Append | IfExists::Merge => {}
+    }
+    if let Some(owner) = other_owner {
+        return Err(Error::run(format!(
             "the table belongs to {}, and not to `{}`\n  {}",
             owner.owner(),
             target.data_set,
             advice_on_name(target, owner)
-        ))),
-        (IfExists::Append | IfExists::Merge, None)
-            if target.revision.is_some() && existing.listed.is_none() =>
-        {
-            // `tabulate` names a child after the data, so the name alone doesn't make the table its own.
-            if target.is_named_by_data() && !target.is_adopted() {
-                return Err(Error::run(
-                    "the table is not the one that jsonmill has made\n  rename it, or give this one another name with --hen",
-                ));
-            }
-            Ok(Vec::new())
-        }
-        _ => Ok(Vec::new()),
+        )));
     }
+    // `tabulate` names a child after the data, so the name alone doesn't make the table its own.
+    if existing.listed.is_none() && target.is_named_by_data() && !target.is_adopted() {
+        return Err(Error::run(
+            "the table is not the one that jsonmill has made\n  rename it, or give this one another name with --hen",
+        ));
+    }
+    Ok(None)
 }
 
 fn belongs_to_another(target: &Target, listed: &ListedTable, session: &SqlSession) -> bool {
@@ -56,14 +66,17 @@ fn belongs_to_another(target: &Target, listed: &ListedTable, session: &SqlSessio
             None => !is_same_data_set || (target.is_named_by_data() && listed.link.is_none()),
         };
     }
-    match (&target.link, &listed.link) {
-        _ if is_same_data_set => false,
-        // The rows of one parent would be taken for those of another.
-        (Some(own), Some(theirs)) => !session.is_same_name(&own.parent, &theirs.parent),
-        (Some(_), None) => listed.filling == Filling::Merged,
+    if is_same_data_set {
+        return false;
+    }
+    let Some(link) = &target.link else {
         // A job that names a child table may add to it.
-        (None, Some(_)) => target.if_exists == IfExists::Replace,
-        (None, None) => false,
+        return listed.link.is_some() && target.if_exists == IfExists::Replace;
+    };
+    match listed.parent() {
+        // The rows of one parent would be taken for those of another.
+        Some(parent) => !session.is_same_name(&link.parent, parent),
+        None => listed.filling == Filling::Merged,
     }
 }
 
@@ -80,14 +93,16 @@ fn advice_on_name(target: &Target, owner: &ListedTable) -> String {
 /// What dropping a table would lose that the load can't rebuild. Of a table that the ledger doesn't list as
 /// jsonmill's, these columns and this key count as ours.
 pub fn losses(
-    existing: &Existing,
+    existing: &ExistingTable,
     written: &[&str],
     key: &[String],
     target: &Target,
     session: &SqlSession,
 ) -> Vec<String> {
     let mut losses = Vec::new();
-    if let Some(listed) = existing.listed.as_ref().filter(|listed| listed.filling != Filling::Replaced) {
+    if let Some(listed) = &existing.listed
+        && listed.filling != Filling::Replaced
+    {
         let loads = if listed.filling == Filling::Merged { "merges" } else { "appends" };
         losses.push(format!("the rows that {loads} have gathered for {}", listed.owner()));
     }
@@ -100,8 +115,7 @@ pub fn losses(
         }
         None => written.to_vec(),
     };
-    let own_columns =
-        std::collections::HashSet::<String>::from_iter(own_columns.iter().map(|name| session.folded(name)));
+    let own_columns: HashSet<String> = own_columns.iter().map(|name| session.folded(name)).collect();
     for name in &existing.stored.all_names {
         if !own_columns.contains(&session.folded(name)) {
             losses.push(format!("the column `{name}`"));
@@ -110,12 +124,13 @@ pub fn losses(
 
     let facts = &existing.facts;
     let folded = |names: &[String]| Vec::from_iter(names.iter().map(|name| session.folded(name)));
-    if !facts.key.is_empty() && folded(&facts.key) != folded(made.map_or(key, |listed| &listed.key)) {
+    let own_key = made.map_or(key, |listed| &listed.key);
+    if !facts.key.is_empty() && folded(&facts.key) != folded(own_key) {
         losses.push(format!("its primary key ({})", facts.key.join(", ")));
     }
-    let parent = made.map_or(target.link.as_ref().map(|link| link.parent.as_str()), ListedTable::parent);
+    let own_link = made.map_or(&target.link, |listed| &listed.link);
     for referred in &facts.referred {
-        if !parent.is_some_and(|parent| session.is_same_name(parent, referred)) {
+        if !own_link.as_ref().is_some_and(|link| session.is_same_name(&link.parent, referred)) {
             losses.push(format!("its foreign key to `{referred}`"));
         }
     }
@@ -125,17 +140,16 @@ pub fn losses(
 }
 
 /// Gives the note on what is dropped, or refuses if nobody has asked for that.
-pub fn allow_replacing(table: &str, losses: Vec<String>, target: &Target) -> Result<Vec<String>> {
-    const LISTED: usize = 20;
+pub fn allow_replacing(table: &str, losses: &[String], target: &Target) -> Result<Option<String>> {
     if losses.is_empty() {
-        return Ok(Vec::new());
+        return Ok(None);
     }
-    let mut lost = losses[..losses.len().min(LISTED)].join(", ");
-    if losses.len() > LISTED {
-        lost += &format!(" and {} more", losses.len() - LISTED);
+    let mut lost = losses[..losses.len().min(MOST_LOSSES)].join(", ");
+    if losses.len() > MOST_LOSSES {
+        lost += &format!(" and {} more", losses.len() - MOST_LOSSES);
     }
     if target.is_asked_to_replace {
-        return Ok(vec![format!("replacing `{table}` dropped {lost}")]);
+        return Ok(Some(format!("replacing `{table}` dropped {lost}")));
     }
     let advice = if target.revision.is_some() {
         "to drop that, add --replace; to keep the table and bring it up to date, add --merge"

@@ -1,213 +1,216 @@
 //! Changes the values that a column holds: to another type, or to another spelling of the same times.
 
+use jsonmill_sdk::connector::{Reactions, StoredConversion};
 use jsonmill_sdk::{Conversion, Type, TypeName, Value};
 
-use super::super::merge::respell_deleted_keys;
-use super::super::new_sorter;
-use super::super::respell::{Respelling, replace_texts};
-use super::{Prepared, place_in, type_name};
+use super::columns::find_columns;
 use crate::load::IfExists;
-use crate::load::database::{Column, SqlSession, TypeChange, plain_column, stored_type};
+use crate::load::database::{LoadColumn, SqlSession, TypeChange};
+use crate::load::deleted::respell_deleted_keys;
 use crate::load::ledger::{ListedTable, spelled};
+use crate::load::prepared::PreparedTable;
+use crate::load::respell::{Replacements, Respelling};
 use crate::output::{Writing, write_six_places};
 use crate::{Error, Result};
-use jsonmill_sdk::connector::{Reactions, StoredConversion};
 
-impl Prepared<'_> {
-    /// Gives a column another type, if each of its values converts exactly.
-    pub(super) fn convert(
-        &mut self,
-        column: usize,
-        from: TypeName,
-        to: &Column,
-        session: &mut SqlSession,
-        writing: &Writing,
-    ) -> Result<()> {
-        let change = format!("{} ({} to {})", to.0.name(), spelled(from), spelled(type_name(to)));
-        session.react_with(Reactions::Nothing)?;
-        if let Err(error) = self.convert_values(column, from.column_type, to, session, writing) {
-            return Err(Error { message: format!("can't retype the column {change}: {error}"), ..error });
-        }
-        self.outcome.changes.columns_retyped.push(change);
-        session.react_with(Reactions::Triggers)
+/// Gives a column another type, if each of its values converts exactly.
+pub fn convert(
+    table: &mut PreparedTable,
+    column: usize,
+    from: TypeName,
+    to: &LoadColumn,
+    session: &mut SqlSession,
+    writing: &Writing,
+) -> Result<()> {
+    let change = format!("{} ({} to {})", to.name(), spelled(from), spelled(to.type_name()));
+    session.react_with(Reactions::Nothing)?;
+    let converted = StoredValues { table, column, session, writing }.convert(from.column_type, to);
+    converted
+        .map_err(|error| Error { message: format!("can't retype the column {change}: {error}"), ..error })?;
+    table.outcome.changes.columns_retyped.push(change);
+    session.react_with(Reactions::Triggers)
+}
+
+/// The columns of timestamps by which a merge finds rows, where the database compares them as text.
+pub fn spelled_keys(table: &PreparedTable, session: &SqlSession) -> Vec<usize> {
+    if table.target.if_exists != IfExists::Merge || !session.spells_timestamps() {
+        return Vec::new();
     }
+    let is_spelled =
+        |&at: &usize| table.finds_rows(at) && table.columns()[at].stored_type() == Type::Timestamp;
+    (0..table.columns().len()).filter(is_spelled).collect()
+}
 
-    fn convert_values(
-        &mut self,
-        column: usize,
-        mut from: Type,
-        to: &Column,
-        session: &mut SqlSession,
-        writing: &Writing,
-    ) -> Result<()> {
-        let name = to.0.name();
-        let wanted = type_name(to);
-        let is_time = |column_type| matches!(column_type, Type::Date | Type::Timestamp);
+/// Two spellings of one instant are one key, so the stored keys get the spelling of those that come. The ledger
+/// remembers it, and the table is read for this only once.
+pub fn unify_spelling(
+    table: &mut PreparedTable,
+    listed: &mut ListedTable,
+    session: &mut SqlSession,
+    writing: &Writing,
+) -> Result<()> {
+    let is_fixed = table.target.fixes_timestamps;
+    for column in spelled_keys(table, session) {
+        let name = table.columns()[column].name().to_owned();
+        let Some(own) = listed.column_mut(&name, session.naming()) else { continue };
+        if own.has_fixed_spelling == Some(is_fixed) {
+            continue;
+        }
+        session.react_with(Reactions::Nothing)?;
+        let respelled = StoredValues { table, column, session, writing }
+            .respell(&|text| Ok(other_spelling(text, is_fixed)));
+        let rows = respelled.map_err(|error| Error {
+            message: format!("can't give the stored times of the key `{name}` one spelling: {error}"),
+            ..error
+        })?;
+        session.react_with(Reactions::Triggers)?;
+        own.has_fixed_spelling = Some(is_fixed);
+        if rows > 0 {
+            let rows = crate::report::rows(rows);
+            table
+                .outcome
+                .notes
+                .push(format!("in {rows}, the key `{name}` is now spelled as this load spells times"));
+        }
+    }
+    Ok(())
+}
+
+/// `None` if the text is no timestamp, or is spelled so already.
+fn other_spelling(text: &str, is_fixed: bool) -> Option<String> {
+    let mut scratch = String::new();
+    let Ok(Value::Timestamp(micros)) = Conversion::from(Type::Timestamp).apply(text, &mut scratch) else {
+        return None;
+    };
+    let mut new = String::new();
+    if is_fixed {
+        write_six_places(micros, &mut new);
+    } else {
+        Value::Timestamp(micros).write_text(&mut new);
+    }
+    if new == text { None } else { Some(new) }
+}
+
+fn is_time(column_type: Type) -> bool {
+    matches!(column_type, Type::Date | Type::Timestamp)
+}
+
+/// Whether no value needs a look.
+fn always_converts(from: Type, to: TypeName) -> bool {
+    match to.column_type {
+        Type::String | Type::Json => true,
+        Type::BigNumber => {
+            to.digits.is_none() && matches!(from, Type::Integer | Type::Number | Type::BigNumber)
+        }
+        Type::Timestamp => from == Type::Date,
+        _ => false,
+    }
+}
+
+/// The values of one column in the database.
+struct StoredValues<'v, 'l> {
+    table: &'v mut PreparedTable<'l>,
+    column: usize,
+    session: &'v mut SqlSession,
+    writing: &'v Writing,
+}
+
+impl StoredValues<'_, '_> {
+    fn convert(&mut self, mut from: Type, to: &LoadColumn) -> Result<()> {
+        let wanted = to.type_name();
         let mut conversion = Conversion::declared(Some(wanted), None, None).map_err(Error::run)?;
         if is_time(wanted.column_type) && !is_time(from) {
             // Only the field's own format can read these values, so they are spelled anew while they are text.
-            if let Some(declared) =
-                self.target.correction().and_then(|correction| correction.conversions.get(name))
+            if let Some(correction) = self.table.target.correction()
+                && let Some(declared) = correction.conversions.get(to.name())
             {
                 conversion = declared.clone();
             }
             if from != Type::String {
-                self.retype(column, from, &plain_column(name, Type::String), session)?;
-                self.find_columns(session)?;
+                self.retype(from, &LoadColumn::plain(to.name(), Type::String))?;
+                find_columns(self.table, self.session)?;
                 from = Type::String;
             }
         }
         let new_text = |text: &str| {
             let mut stored_conversion = StoredConversion::new(from, conversion.clone());
-            let value = stored_conversion.apply(text).map_err(Error::run)?;
-            Ok(value.text().map(String::from).filter(|new| new != text))
+            let new = stored_conversion.apply(text).map_err(Error::run)?.text();
+            Ok(new.filter(|new| new != text).map(String::from))
         };
 
-        let always_converts = match wanted.column_type {
-            Type::String | Type::Json => true,
-            Type::BigNumber => {
-                wanted.digits.is_none() && matches!(from, Type::Integer | Type::Number | Type::BigNumber)
-            }
-            Type::Timestamp => from == Type::Date,
-            _ => false,
-        };
         if from == Type::String && is_time(wanted.column_type) {
-            self.respell(column, &new_text, session, writing)?;
-        } else if !always_converts {
-            self.each_distinct(column, session, writing, &mut |text| new_text(text).map(drop))?;
+            self.respell(&new_text)?;
+        } else if !always_converts(from, wanted) {
+            self.each_distinct(&mut |text| new_text(text).map(drop))?;
         }
         if from == Type::Date && wanted.column_type == Type::Timestamp {
-            if session.spells_timestamps() {
-                self.check_no_one_refers_to(column, session)?;
+            if self.session.spells_timestamps() {
+                self.check_no_one_refers_to_them()?;
             }
-            self.respell_deleted(column, &new_text, session, writing)?;
+            self.respell_deleted(&new_text)?;
         }
-        self.retype(column, from, to, session)
+        self.retype(from, to)
     }
 
-    fn retype(&self, column: usize, from: Type, to: &Column, session: &mut SqlSession) -> Result<()> {
-        let change = TypeChange { stored: &self.stored[column], from, to, is_key: self.is_key(column) };
-        session.retype(&self.target.table, &change)
+    fn retype(&mut self, from: Type, to: &LoadColumn) -> Result<()> {
+        let table = &*self.table;
+        let change =
+            TypeChange { stored: &table.stored[self.column], from, to, is_key: table.is_key(self.column) };
+        self.session.retype(&table.target.table, &change)
     }
 
-    /// The columns of timestamps by which a merge finds rows, where the database compares them as text.
-    pub(super) fn spelled_keys(&self, session: &SqlSession) -> Vec<usize> {
-        if self.target.if_exists != IfExists::Merge || !session.spells_timestamps() {
-            return Vec::new();
-        }
-        let is_spelled = |&column: &usize| {
-            self.finds_rows(column) && stored_type(&self.columns[column]) == Type::Timestamp
-        };
-        (0..self.columns.len()).filter(is_spelled).collect()
+    fn column_sql(&self) -> String {
+        self.session.identifier(&self.table.stored[self.column].name)
     }
 
-    /// Two spellings of one instant are one key, so the stored keys get the spelling of those that come. The ledger
-    /// remembers it, and the table is read for this only once.
-    pub(super) fn unify_spelling(
-        &mut self,
-        listed: &mut ListedTable,
-        session: &mut SqlSession,
-        writing: &Writing,
-    ) -> Result<()> {
-        let is_fixed = self.target.fixes_timestamps;
-        let new_text = |text: &str| {
-            let mut scratch = String::new();
-            let Ok(Value::Timestamp(micros)) = Conversion::from(Type::Timestamp).apply(text, &mut scratch)
-            else {
-                return Ok(None);
-            };
-            let mut new = String::new();
-            if is_fixed {
-                write_six_places(micros, &mut new);
-            } else {
-                Value::Timestamp(micros).write_text(&mut new);
-            }
-            Ok(Some(new).filter(|new| new != text))
-        };
-        for column in self.spelled_keys(session) {
-            let name = self.columns[column].0.name().to_owned();
-            let Some(at) = place_in(listed, &name, session) else { continue };
-            if listed.columns[at].has_fixed_spelling == Some(is_fixed) {
-                continue;
-            }
-            session.react_with(Reactions::Nothing)?;
-            let rows = self.respell(column, &new_text, session, writing).map_err(|error| Error {
-                message: format!("can't give the stored times of the key `{name}` one spelling: {error}"),
-                ..error
-            })?;
-            session.react_with(Reactions::Triggers)?;
-            listed.columns[at].has_fixed_spelling = Some(is_fixed);
-            if rows > 0 {
-                let rows = crate::report::rows(rows);
-                self.outcome
-                    .notes
-                    .push(format!("in {rows}, the key `{name}` is now spelled as this load spells times"));
-            }
-        }
-        Ok(())
-    }
-
-    fn each_distinct(
-        &self,
-        column: usize,
-        session: &mut SqlSession,
-        writing: &Writing,
-        each: &mut dyn FnMut(&str) -> Result<()>,
-    ) -> Result<()> {
-        let name = session.identifier(&self.stored[column].name);
-        let query = format!("SELECT DISTINCT {name} FROM {} WHERE {name} IS NOT NULL", self.sql);
-        session.query(&query, &[], &mut |row| {
-            writing.control.check()?;
+    fn each_distinct(&mut self, each: &mut dyn FnMut(&str) -> Result<()>) -> Result<()> {
+        let name = self.column_sql();
+        let query = format!("SELECT DISTINCT {name} FROM {} WHERE {name} IS NOT NULL", self.table.sql);
+        self.session.query(&query, &[], &mut |row| {
+            self.writing.control.check()?;
             each(row[0].unwrap_or_default())
         })
     }
 
     /// Puts other texts into a column of text, and gives how many rows that has changed.
-    fn respell(
-        &self,
-        column: usize,
-        new_text: Respelling,
-        session: &mut SqlSession,
-        writing: &Writing,
-    ) -> Result<u64> {
-        self.respell_deleted(column, new_text, session, writing)?;
-        let mut pairs = new_sorter(writing);
-        self.each_distinct(column, session, writing, &mut |old| match new_text(old)? {
-            Some(new) => pairs.push(old.as_bytes(), new.as_bytes()).map_err(Error::run),
+    fn respell(&mut self, new_text: Respelling) -> Result<u64> {
+        self.respell_deleted(new_text)?;
+        let mut replacements = Replacements::new(&self.writing.settings);
+        self.each_distinct(&mut |old| match new_text(old)? {
+            Some(new) => replacements.add(old, &new),
             None => Ok(()),
         })?;
-        if pairs.is_empty() {
+        if replacements.is_empty() {
             return Ok(0);
         }
-        self.check_no_one_refers_to(column, session)?;
-        replace_texts(pairs, &self.sql, &session.identifier(&self.stored[column].name), &[], session)
+        self.check_no_one_refers_to_them()?;
+        replacements.apply(&self.table.sql, &self.column_sql(), None, self.session)
     }
 
-    fn respell_deleted(
-        &self,
-        column: usize,
-        new_text: Respelling,
-        session: &mut SqlSession,
-        writing: &Writing,
-    ) -> Result<()> {
-        let name = self.columns[column].0.name();
-        match self.target.key.iter().position(|key| key == name) {
-            Some(part) if self.target.link.is_none() => {
-                respell_deleted_keys(&self.target.table, part, new_text, session, writing)
+    /// Only the keys of records are kept when they are deleted.
+    fn respell_deleted(&mut self, new_text: Respelling) -> Result<()> {
+        let target = self.table.target;
+        let name = self.table.columns()[self.column].name();
+        match target.key.iter().position(|key| key == name) {
+            Some(part) if target.link.is_none() => {
+                respell_deleted_keys(&target.table, part, new_text, self.session, &self.writing.settings)
             }
             _ => Ok(()),
         }
     }
 
     /// Another table's rows would be left with keys that no row has any more.
-    fn check_no_one_refers_to(&self, column: usize, session: &SqlSession) -> Result<()> {
-        let is_foreign =
-            |name: &&String| !self.target.siblings.iter().any(|own| session.is_same_name(own, name));
-        match self.facts.referrers.iter().find(is_foreign) {
-            Some(referrer) if self.is_key(column) => Err(Error::run(format!(
-                "the table `{referrer}` refers to these keys, and would lose its link to them"
-            ))),
-            _ => Ok(()),
+    fn check_no_one_refers_to_them(&self) -> Result<()> {
+        if !self.table.is_key(self.column) {
+            return Ok(());
         }
+        for referrer in &self.table.facts.referrers {
+            if !self.session.is_among(referrer, &self.table.target.siblings) {
+                return Err(Error::run(format!(
+                    "the table `{referrer}` refers to these keys, and would lose its link to them"
+                )));
+            }
+        }
+        Ok(())
     }
 }

@@ -31,14 +31,14 @@ impl State {
         old.save()?;
 
         self.amend_away_all();
-        for (input, positions) in &old.progress {
+        for (input, positions) in &old.contents.progress {
             for (part, position) in positions {
                 self.amend(input, part, Some(position.clone()));
             }
         }
         self.amend(FACTS, MovedTo::PART, None);
-        self.head.commit = self.head.commit.max(old.head.commit);
-        self.head.is_begun = old.head.is_begun;
+        self.contents.head.commit = self.contents.head.commit.max(old.contents.head.commit);
+        self.contents.head.is_begun = old.contents.head.is_begun;
         self.save()?;
 
         old.amend_away_all();
@@ -48,7 +48,8 @@ impl State {
 
     /// Going on without the positions would load everything again.
     pub fn check_not_moved(&self) -> Result<()> {
-        let (Some(home), Some(place)) = (&self.home, self.moved_to()) else { return Ok(()) };
+        let Some(home) = &self.home else { return Ok(()) };
+        let Some(place) = self.moved_to() else { return Ok(()) };
         Err(Error::run(format!(
             "{} has moved to {place}, and isn't found there; restore it, or have all be read again with `jsonmill state reset`",
             home.label()
@@ -56,7 +57,7 @@ impl State {
     }
 
     fn amend_away_all(&mut self) {
-        for (input, positions) in &self.progress {
+        for (input, positions) in &self.contents.progress {
             self.amendments.extend(positions.keys().map(|part| ((input.clone(), part.clone()), None)));
         }
     }

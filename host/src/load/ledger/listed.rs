@@ -4,6 +4,7 @@ use jsonmill_sdk::{Type, TypeName};
 use serde::{Deserialize, Serialize};
 
 use crate::hen_file::{self, Definitions, TableDefinition};
+use crate::load::database::Naming;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -18,7 +19,7 @@ pub struct ListedTable {
     /// `false` for a table that jsonmill has only added rows to. Such a one is never retyped or dropped unasked.
     pub is_made: bool,
     pub key: Vec<String>,
-    pub link: Option<Link>,
+    pub link: Option<ParentLink>,
     /// Those that a load has written.
     pub columns: Vec<ListedColumn>,
     /// If `tabulate` fills it.
@@ -42,8 +43,10 @@ pub enum Filling {
 
 /// How a child's rows name their parent's.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Link {
+pub struct ParentLink {
+    /// The child's columns.
     pub own: Vec<String>,
+    /// The parent's table, and its columns that those stand for.
     pub parent: String,
     pub parents: Vec<String>,
 }
@@ -93,6 +96,11 @@ impl Filling {
 }
 
 impl ListedColumn {
+    /// One that jsonmill hasn't made.
+    pub fn named(name: &str) -> ListedColumn {
+        ListedColumn { name: name.to_owned(), ..ListedColumn::default() }
+    }
+
     pub fn column_type(&self) -> Option<TypeName> {
         TypeName::try_from(self.type_name.clone()?).ok()
     }
@@ -115,6 +123,14 @@ impl ListedTable {
         self.link.as_ref().map(|link| link.parent.as_str())
     }
 
+    pub fn column_mut(&mut self, name: &str, naming: Naming) -> Option<&mut ListedColumn> {
+        // Nearly always the spelling is the same, and that is far quicker to find in a wide table.
+        let exact = self.columns.iter().position(|column| column.name == name);
+        let at =
+            exact.or_else(|| self.columns.iter().position(|column| naming.is_same(&column.name, name)))?;
+        Some(&mut self.columns[at])
+    }
+
     /// How a message names its owner.
     pub fn owner(&self) -> String {
         match &self.defined {
@@ -129,19 +145,23 @@ impl ListedTable {
     pub fn of_definition(under: &str, all: &Definitions, table: &TableDefinition) -> ListedTable {
         let mut columns = Vec::new();
         for field in &table.fields {
-            let mut column =
-                ListedColumn { name: hen_file::name_of(field).to_owned(), ..ListedColumn::default() };
+            let mut column = ListedColumn::named(hen_file::name_of(field));
             column.set_type(hen_file::type_of(field).unwrap_or(Type::Json.into()));
             columns.push(column);
         }
-        let link = table.parent.clone().zip(all.link_of(table));
+        let mut link = None;
+        if let Some(parent) = table.parent.clone()
+            && let Some((own, parents)) = all.link_of(table)
+        {
+            link = Some(ParentLink { own, parent, parents });
+        }
         ListedTable {
             name: table.name.clone(),
             data_set: all.root_of(table).name.clone(),
             filling: Filling::Merged,
             is_made: true,
             key: table.key.clone(),
-            link: link.map(|(parent, (own, parents))| Link { own, parent, parents }),
+            link,
             columns,
             defined: Some(Defined { under: under.to_owned(), table: table.name.clone() }),
             ..ListedTable::default()

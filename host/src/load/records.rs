@@ -3,23 +3,23 @@
 const WORD_BITS: u64 = u64::BITS as u64;
 
 #[derive(Clone, Default)]
-pub struct Records {
+pub struct RecordSet {
     /// The lowest number that it can hold. Numbers go on from commit to commit.
     first: u64,
     words: Vec<u64>,
 }
 
-impl Records {
-    pub fn starting_at(first: u64) -> Records {
-        Records { first, words: Vec::new() }
+impl RecordSet {
+    pub fn starting_at(first: u64) -> RecordSet {
+        RecordSet { first, words: Vec::new() }
     }
 
     /// An empty set for the same numbers.
-    pub fn emptied(&self) -> Records {
-        Records::starting_at(self.first)
+    pub fn emptied(&self) -> RecordSet {
+        RecordSet::starting_at(self.first)
     }
 
-    /// Its word, and its bit in that.
+    /// Its word, and its bit in that. A number below the first wraps round to a word that no set has.
     fn place(&self, record: u64) -> (usize, u64) {
         let bit = record.wrapping_sub(self.first);
         ((bit / WORD_BITS) as usize, 1 << (bit % WORD_BITS))
@@ -32,7 +32,9 @@ impl Records {
 
     pub fn insert(&mut self, record: u64) {
         let (word, bit) = self.place(record);
-        self.words.resize(self.words.len().max(word + 1), 0);
+        if word >= self.words.len() {
+            self.words.resize(word + 1, 0);
+        }
         self.words[word] |= bit;
     }
 

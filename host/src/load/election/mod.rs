@@ -1,0 +1,24 @@
+//! Which rows a merge writes, whatever it writes them to.
+//!
+//! Several records of one commit may have the same key. They are that key's *versions*. Of those, the one with the
+//! highest value in the `version` column wins, and the last of equals.
+//!
+//! 1. Each record goes on a [`Ballot`], which sorts them.
+//! 2. That gives the [`Winners`]. Where a version may say only part of a record, [`fold_versions`] gives them instead.
+//! 3. [`ChildRows`] picks the rows of the children that go with those.
+//!
+//! The caller compares versions with the stored ones, by [`version_rank`].
+
+mod ballot;
+mod children;
+mod fold;
+mod lineage;
+mod spelling;
+mod winners;
+
+pub use ballot::Ballot;
+pub use children::ChildRows;
+pub use fold::{Mark, fold_versions};
+pub use lineage::Lineage;
+pub use spelling::{key_text, version_rank};
+pub use winners::Winners;
