@@ -1,6 +1,6 @@
-//! What the host's ledger needs: turns, rights, a table's traits, and changes of type.
+//! What the host asks about tables: their columns and traits, turns and rights. It also changes their types.
 
-use jsonmill_sdk::connector::{Abilities, Retyping, TableFacts};
+use jsonmill_sdk::connector::{Abilities, Retyping, TableColumn, TableFacts};
 use jsonmill_sdk::{Error, Result, Type};
 use postgres::Client;
 use postgres::error::SqlState;
@@ -8,14 +8,44 @@ use postgres::types::Type as SqlType;
 
 use crate::errors::failed;
 
+/// PostgreSQL's own limit for a table.
+const MOST_COLUMNS: usize = 1600;
+
 pub fn abilities() -> Abilities {
     let mut abilities = Abilities::default();
     abilities.keeps_ledger = true;
     abilities.rejects_rows = true;
-    abilities.most_columns = Some(1600);
+    abilities.most_columns = Some(MOST_COLUMNS);
+    // Every table has these system columns.
     abilities.reserved_columns =
         ["tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"].map(str::to_owned).to_vec();
     abilities
+}
+
+/// A domain counts as the type that it is made from, also within another domain or an array.
+const COLUMNS: &str = "WITH RECURSIVE layer (place, name, type, modifier, brackets, depth) AS (
+        SELECT attnum, attname::text, atttypid, atttypmod, '', 0 FROM pg_attribute
+        WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped
+    UNION ALL
+        SELECT place, name, domain.typbasetype, domain.typtypmod,
+            brackets || CASE WHEN domain.oid = type THEN '' ELSE '[]' END, depth + 1
+        FROM layer JOIN pg_type AS own ON own.oid = type
+        JOIN pg_type AS domain ON domain.oid = CASE own.typtype WHEN 'd' THEN own.oid ELSE own.typelem END
+        WHERE domain.typtype = 'd')
+    SELECT DISTINCT ON (place) name, format_type(type, modifier) || brackets FROM layer ORDER BY place, depth DESC";
+
+/// A table that doesn't exist has none.
+pub fn columns(client: &mut Client, table: &str) -> Result<Vec<TableColumn>> {
+    let rows = client.query_typed(COLUMNS, &[(&table, SqlType::TEXT)]).map_err(failed)?;
+    Ok(rows.iter().map(|row| TableColumn { name: row.get(0), declared: row.get(1) }).collect())
+}
+
+/// `IF NOT EXISTS` would need the right to create one even if it exists.
+pub fn create_schema(client: &mut Client, name: &str) -> Result<()> {
+    if ask(client, "SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = $1)", name)? {
+        return Ok(());
+    }
+    client.batch_execute(&format!("CREATE SCHEMA \"{}\"", name.replace('"', "\"\""))).map_err(failed)
 }
 
 /// The schema of the table `$1`, or the one in which it would be made.
@@ -104,7 +134,9 @@ pub fn inspect(client: &mut Client, table: &str) -> Result<TableFacts> {
             "key" => facts.key.push(text),
             "referred" => facts.referred.push(text),
             "referrer" => facts.referrers.push(text),
-            "collation" => _ = facts.collations.insert(text, row.try_get(2).map_err(failed)?),
+            "collation" => {
+                facts.collations.insert(text, row.try_get(2).map_err(failed)?);
+            }
             _ => facts.additions.push(text),
         }
     }

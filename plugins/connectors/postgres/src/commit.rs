@@ -25,7 +25,7 @@ const UNKNOWN: &str =
     "the connection was lost during the commit, and it is not known whether the rows were stored";
 
 /// A transaction that has written something, and lacks only its `COMMIT`.
-pub struct Pending {
+pub struct PendingCommit {
     id: i64,
     /// A user may have the right to load a table, and none to keep receipts.
     receipt: Option<Receipt>,
@@ -70,21 +70,21 @@ pub fn receipt_number() -> Result<String> {
     Ok(format!("{:032x}", u128::from_le_bytes(bytes)))
 }
 
-impl Pending {
+impl PendingCommit {
     /// Adds the receipt. `None` if the transaction has written nothing, so that its outcome doesn't matter.
     pub fn prepare(
         client: &mut Client,
         schema: Option<&str>,
         number: String,
-    ) -> Result<Option<Pending>, postgres::Error> {
+    ) -> Result<Option<PendingCommit>, postgres::Error> {
         let Some(id) = client.query_typed_one("SELECT txid_current_if_assigned()", &[])?.try_get(0)? else {
             return Ok(None);
         };
         let Some(table) = receipts_table(client, schema)? else {
-            return Ok(Some(Pending { id, receipt: None }));
+            return Ok(Some(PendingCommit { id, receipt: None }));
         };
         client.batch_execute(&format!("INSERT INTO {table} VALUES ('{number}', clock_timestamp())"))?;
-        Ok(Some(Pending { id, receipt: Some(Receipt { table, number }) }))
+        Ok(Some(PendingCommit { id, receipt: Some(Receipt { table, number }) }))
     }
 
     /// After a transient error, only [`outcome`](Self::outcome) can tell whether it has committed.

@@ -20,10 +20,10 @@ use crate::server::{READ_COMMITTED, Server};
 const PAUSE: Duration = Duration::from_secs(1);
 
 /// The open transactions of this process.
-static MEMBERS: Mutex<Vec<Weak<Member>>> = Mutex::new(Vec::new());
+static OPEN_TRANSACTIONS: Mutex<Vec<Weak<OpenTransaction>>> = Mutex::new(Vec::new());
 
 /// An open transaction, for as long as it is kept.
-pub struct Member {
+pub struct OpenTransaction {
     thread: ThreadId,
     server: Server,
     /// The server's process. Behind a pooler too, it stays the same within a transaction.
@@ -31,45 +31,46 @@ pub struct Member {
     is_cancelled: AtomicBool,
 }
 
-fn members() -> MutexGuard<'static, Vec<Weak<Member>>> {
-    MEMBERS.lock().unwrap_or_else(PoisonError::into_inner)
+fn open_transactions() -> MutexGuard<'static, Vec<Weak<OpenTransaction>>> {
+    OPEN_TRANSACTIONS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Whether the watcher has cancelled a statement of this thread.
 pub fn has_blocked_itself() -> bool {
     let thread = std::thread::current().id();
-    let is_cancelled =
-        |member: Arc<Member>| member.thread == thread && member.is_cancelled.load(Ordering::SeqCst);
-    members().iter().filter_map(Weak::upgrade).any(is_cancelled)
+    let is_cancelled = |transaction: Arc<OpenTransaction>| {
+        transaction.thread == thread && transaction.is_cancelled.load(Ordering::SeqCst)
+    };
+    open_transactions().iter().filter_map(Weak::upgrade).any(is_cancelled)
 }
 
-impl Member {
+impl OpenTransaction {
     /// Registers the client's transaction.
-    pub fn join(client: &mut Client, server: &Server) -> Result<Arc<Member>> {
+    pub fn join(client: &mut Client, server: &Server) -> Result<Arc<OpenTransaction>> {
         let process = client.query_typed_one("SELECT pg_backend_pid()", &[]).map_err(failed_whole)?.get(0);
-        let member = Arc::new(Member {
+        let transaction = Arc::new(OpenTransaction {
             thread: std::thread::current().id(),
             server: server.clone(),
             process,
             is_cancelled: AtomicBool::new(false),
         });
-        members().retain(|earlier| earlier.strong_count() > 0);
-        members().push(Arc::downgrade(&member));
-        if member.company().len() > 1 {
-            let newcomer = Arc::downgrade(&member);
+        open_transactions().retain(|earlier| earlier.strong_count() > 0);
+        open_transactions().push(Arc::downgrade(&transaction));
+        if transaction.company().len() > 1 {
+            let newcomer = Arc::downgrade(&transaction);
             std::thread::Builder::new().spawn(move || watch(&newcomer))?;
         }
-        Ok(member)
+        Ok(transaction)
     }
 
     /// This one, and its thread's other transactions on the same database.
-    fn company(&self) -> Vec<Arc<Member>> {
-        let mut company = Vec::from_iter(members().iter().filter_map(Weak::upgrade));
+    fn company(&self) -> Vec<Arc<OpenTransaction>> {
+        let mut company = Vec::from_iter(open_transactions().iter().filter_map(Weak::upgrade));
         company.retain(|other| other.thread == self.thread && other.server.name() == self.server.name());
         company
     }
 
-    /// It logs in as this member does, since users may cancel only their own statements.
+    /// It logs in as this transaction does, since users may cancel only their own statements.
     fn cancel_if_blocked_by(&self, processes: &[i32]) -> Result<()> {
         let mut client = self.server.begin(READ_COMMITTED)?;
         let query = "SELECT pg_blocking_pids($1) && $2";
@@ -86,14 +87,14 @@ impl Member {
 }
 
 /// Ends with the newcomer's transaction.
-fn watch(newcomer: &Weak<Member>) {
+fn watch(newcomer: &Weak<OpenTransaction>) {
     loop {
         std::thread::sleep(PAUSE);
         let Some(company) = newcomer.upgrade().map(|newcomer| newcomer.company()) else { return };
-        let processes = Vec::from_iter(company.iter().map(|member| member.process));
-        for member in &company {
+        let processes = Vec::from_iter(company.iter().map(|transaction| transaction.process));
+        for transaction in &company {
             // If the watcher can't connect, `lock_timeout` still ends the wait.
-            let _ = member.cancel_if_blocked_by(&processes);
+            let _ = transaction.cancel_if_blocked_by(&processes);
         }
     }
 }

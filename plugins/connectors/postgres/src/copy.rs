@@ -41,6 +41,7 @@ pub fn insert(client: &mut Client, table: &str, columns: &[TableColumn], rows: &
     if client.query_typed_opt(NEEDS_INSERT, &[(&table, Type::TEXT)]).map_err(failed_whole)?.is_none() {
         return copy(client, &format!("{table} ({names})"), columns, rows);
     }
+    // The rows go by way of a temporary table, from which an INSERT takes them.
     let definitions =
         Vec::from_iter(columns.iter().map(|column| format!("{} {}", column.name, column.declared)));
     client
@@ -65,6 +66,7 @@ fn copy(client: &mut Client, target: &str, columns: &[TableColumn], rows: &Table
             }
             piece.push(b'\t');
         }
+        // The last cell ends the line.
         piece.pop();
         piece.push(b'\n');
 

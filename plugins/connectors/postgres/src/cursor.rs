@@ -19,8 +19,12 @@ pub fn open(client: &mut Client, query: &str, parameters: &[String]) -> Result<(
 /// It closes the cursor once that gives no more.
 pub fn fetch(client: &mut Client, count: usize) -> Result<Vec<SimpleQueryRow>> {
     let messages = client.simple_query(&format!("FETCH {count} FROM jsonmill")).map_err(failed)?;
-    let row = |message| if let SimpleQueryMessage::Row(row) = message { Some(row) } else { None };
-    let rows = Vec::from_iter(messages.into_iter().filter_map(row));
+    let mut rows = Vec::new();
+    for message in messages {
+        if let SimpleQueryMessage::Row(row) = message {
+            rows.push(row);
+        }
+    }
     if rows.is_empty() {
         client.batch_execute("CLOSE jsonmill").map_err(failed)?;
     }

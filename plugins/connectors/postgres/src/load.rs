@@ -7,12 +7,11 @@ use jsonmill_sdk::connector::{
 };
 use jsonmill_sdk::{Error, Result};
 use postgres::Client;
-use postgres::types::Type;
 
-use crate::commit::{Pending, receipt_number};
-use crate::company::Member;
-use crate::errors::{failed, failed_whole, may_pass};
-use crate::lock::Lock;
+use crate::commit::{PendingCommit, receipt_number};
+use crate::company::OpenTransaction;
+use crate::errors::{failed_whole, may_pass};
+use crate::lock::StateLock;
 use crate::server::{READ_COMMITTED, Server};
 use crate::{catalog, copy, cursor};
 
@@ -41,21 +40,14 @@ const TYPES: [(&str, &str); 8] = [
     ("json", "jsonb"),
 ];
 
-/// A domain counts as the type that it is made from, also within another domain or an array.
-const COLUMNS: &str = "WITH RECURSIVE layer (place, name, type, modifier, brackets, depth) AS (
-        SELECT attnum, attname::text, atttypid, atttypmod, '', 0 FROM pg_attribute
-        WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped
-    UNION ALL
-        SELECT place, name, domain.typbasetype, domain.typtypmod,
-            brackets || CASE WHEN domain.oid = type THEN '' ELSE '[]' END, depth + 1
-        FROM layer JOIN pg_type AS own ON own.oid = type
-        JOIN pg_type AS domain ON domain.oid = CASE own.typtype WHEN 'd' THEN own.oid ELSE own.typelem END
-        WHERE domain.typtype = 'd')
-    SELECT DISTINCT ON (place) name, format_type(type, modifier) || brackets FROM layer ORDER BY place, depth DESC";
+/// PostgreSQL cuts a longer name in silence.
+const NAME_BYTES: usize = 63;
+/// The host's queries give narrow rows, so these are a few hundred kilobytes.
+const FETCH_ROWS: usize = 10_000;
 
 impl Database for Postgres {
     type Options = Options;
-    type Transaction = Session;
+    type Transaction = PostgresTransaction;
 
     fn plan(options: Options) -> Result<Self> {
         Ok(Postgres { server: Server::parse(options.url.as_deref())?, schema: options.schema })
@@ -66,7 +58,7 @@ impl Database for Postgres {
             name: self.server.name(),
             schema: self.schema.clone(),
             types: TYPES.iter().map(|(ours, theirs)| (ours.to_string(), theirs.to_string())).collect(),
-            name_bytes: Some(63),
+            name_bytes: Some(NAME_BYTES),
             refuses_nul: true,
         }
     }
@@ -79,10 +71,10 @@ impl Database for Postgres {
         self.server.login()
     }
 
-    fn begin(&self) -> Result<Session> {
+    fn begin(&self) -> Result<PostgresTransaction> {
         let mut client = self.server.begin(READ_COMMITTED)?;
-        Ok(Session {
-            member: Some(Member::join(&mut client, &self.server)?),
+        Ok(PostgresTransaction {
+            registration: Some(OpenTransaction::join(&mut client, &self.server)?),
             server: self.server.clone(),
             schema: self.schema.clone(),
             client: Some(client),
@@ -92,28 +84,29 @@ impl Database for Postgres {
     }
 }
 
-pub struct Session {
+pub struct PostgresTransaction {
     server: Server,
     schema: Option<String>,
     /// Until the commit, or until the lock takes it over.
     client: Option<Client>,
-    member: Option<Arc<Member>>,
+    /// Has it be watched, lest it wait for another transaction of this commit.
+    registration: Option<Arc<OpenTransaction>>,
     /// The transaction, if its COMMIT has got no answer.
-    in_doubt: Option<Pending>,
-    lock: Option<Lock>,
+    in_doubt: Option<PendingCommit>,
+    lock: Option<StateLock>,
 }
 
 fn ended() -> Error {
     Error::fail("the transaction has ended")
 }
 
-impl Session {
+impl PostgresTransaction {
     fn client(&mut self) -> Result<&mut Client> {
         self.client.as_mut().ok_or_else(ended)
     }
 }
 
-impl Transaction for Session {
+impl Transaction for PostgresTransaction {
     fn execute(&mut self, sql: &str, parameters: &[String]) -> Result<u64> {
         cursor::execute(self.client()?, sql, parameters)
     }
@@ -123,37 +116,31 @@ impl Transaction for Session {
     }
 
     fn next_rows(&mut self) -> Result<Vec<Vec<Option<String>>>> {
-        let rows = cursor::fetch(self.client()?, 10_000)?;
-        Ok(rows.iter().map(|row| (0..row.len()).map(|at| row.get(at).map(str::to_owned)).collect()).collect())
+        let mut rows = Vec::new();
+        for row in cursor::fetch(self.client()?, FETCH_ROWS)? {
+            rows.push((0..row.len()).map(|at| row.get(at).map(str::to_owned)).collect());
+        }
+        Ok(rows)
     }
 
     fn columns(&mut self, table: &str) -> Result<Option<Vec<TableColumn>>> {
-        let rows = self.client()?.query_typed(COLUMNS, &[(&table, Type::TEXT)]).map_err(failed)?;
-        let columns = rows.iter().map(|row| TableColumn { name: row.get(0), declared: row.get(1) });
-        Ok((!rows.is_empty()).then(|| columns.collect()))
+        let columns = catalog::columns(self.client()?, table)?;
+        Ok(if columns.is_empty() { None } else { Some(columns) })
     }
 
-    /// `IF NOT EXISTS` would need the right to create one even if it exists.
     fn create_schema(&mut self, name: &str) -> Result<()> {
-        let client = self.client()?;
-        let found =
-            client.query_typed_opt("SELECT FROM pg_namespace WHERE nspname = $1", &[(&name, Type::TEXT)]);
-        if found.map_err(failed)?.is_none() {
-            client
-                .batch_execute(&format!("CREATE SCHEMA \"{}\"", name.replace('"', "\"\"")))
-                .map_err(failed)?;
-        }
-        Ok(())
+        catalog::create_schema(self.client()?, name)
     }
 
     fn insert(&mut self, table: &str, columns: &[TableColumn], rows: &TableRows) -> Result<()> {
         copy::insert(self.client()?, table, columns, rows)
     }
 
+    /// The lock takes the connection over, and keeps it for the whole run.
     fn try_lock(&mut self, name: &str) -> Result<bool> {
         let client = self.client.take().ok_or_else(ended)?;
-        self.member = None;
-        self.lock = Lock::take(client, self.server.clone(), name.to_owned())?;
+        self.registration = None;
+        self.lock = StateLock::take(client, self.server.clone(), name.to_owned())?;
         Ok(self.lock.is_some())
     }
 
@@ -186,9 +173,11 @@ impl Transaction for Session {
             return pending.outcome(&self.server);
         }
         let mut client = self.client.take().ok_or_else(ended)?;
-        match Pending::prepare(&mut client, self.schema.as_deref(), receipt_number()?) {
+        match PendingCommit::prepare(&mut client, self.schema.as_deref(), receipt_number()?) {
             Ok(Some(pending)) => self.in_doubt.insert(pending).commit(&mut client).map(|()| true),
+            // It has written nothing, so doing it again is harmless whatever has become of it.
             Ok(None) => Ok(client.batch_execute("COMMIT").is_ok()),
+            // No COMMIT has been sent, so it is surely rolled back.
             Err(error) if may_pass(&error) => Ok(false),
             Err(error) => Err(failed_whole(error)),
         }

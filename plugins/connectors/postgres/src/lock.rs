@@ -28,7 +28,7 @@ const LIMITS: &str = "SET LOCAL lock_timeout = '1s'; SELECT set_config(name, '0'
     WHERE name IN ('idle_in_transaction_session_timeout', 'transaction_timeout', 'statement_timeout')";
 
 /// Dropping it gives up the lock.
-pub struct Lock {
+pub struct StateLock {
     /// Takes the channel on which the thread says that it has let go.
     stop: Sender<Sender<()>>,
 }
@@ -50,9 +50,9 @@ fn acquire_again(server: &Server, name: &str) -> Option<Client> {
     if acquire(&mut client, name).ok()? { Some(client) } else { None }
 }
 
-impl Lock {
+impl StateLock {
     /// Takes it in the client's transaction. `None` if another has it.
-    pub fn take(mut client: Client, server: Server, name: String) -> Result<Option<Lock>> {
+    pub fn take(mut client: Client, server: Server, name: String) -> Result<Option<StateLock>> {
         if !acquire(&mut client, &name)? {
             return Ok(None);
         }
@@ -77,11 +77,11 @@ impl Lock {
             }
             let _ = released.send(());
         })?;
-        Ok(Some(Lock { stop }))
+        Ok(Some(StateLock { stop }))
     }
 }
 
-impl Drop for Lock {
+impl Drop for StateLock {
     fn drop(&mut self) {
         let (released, wait) = mpsc::channel();
         if self.stop.send(released).is_ok() {

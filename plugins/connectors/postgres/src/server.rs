@@ -27,18 +27,18 @@ const TRANSACTION_SETTINGS: &str = "SET LOCAL TimeZone = 'UTC'; SET LOCAL DateSt
 
 /// The conditions for `target_session_attrs`.
 const IS_STANDBY: &str = "pg_is_in_recovery()";
-const TARGETS: [(&str, Target); 6] = [
-    ("any", Target::Any),
-    ("read-write", Target::Only("current_setting('transaction_read_only') = 'off'")),
-    ("read-only", Target::Only("current_setting('transaction_read_only') = 'on'")),
-    ("primary", Target::Only("NOT pg_is_in_recovery()")),
-    ("standby", Target::Only(IS_STANDBY)),
-    ("prefer-standby", Target::Rather(IS_STANDBY)),
+const WANTED_SERVERS: [(&str, WantedServer); 6] = [
+    ("any", WantedServer::Any),
+    ("read-write", WantedServer::Only("current_setting('transaction_read_only') = 'off'")),
+    ("read-only", WantedServer::Only("current_setting('transaction_read_only') = 'on'")),
+    ("primary", WantedServer::Only("NOT pg_is_in_recovery()")),
+    ("standby", WantedServer::Only(IS_STANDBY)),
+    ("prefer-standby", WantedServer::Rather(IS_STANDBY)),
 ];
 
 /// Which servers will do, by a condition in SQL.
 #[derive(Clone, Copy)]
-enum Target {
+enum WantedServer {
     Any,
     Only(&'static str),
     Rather(&'static str),
@@ -54,19 +54,19 @@ pub struct Server {
     password_file: Option<PathBuf>,
     /// For each attempt, up to the end of the login.
     patience: Duration,
-    target: Target,
+    wanted: WantedServer,
     tls: Tls,
 }
 
 /// Why no connection was made.
-struct Refusal {
+struct LoginFailure {
     reason: String,
     may_pass: bool,
 }
 
-impl From<postgres::Error> for Refusal {
-    fn from(error: postgres::Error) -> Refusal {
-        Refusal { reason: describe(&error), may_pass: may_pass(&error) }
+impl From<postgres::Error> for LoginFailure {
+    fn from(error: postgres::Error) -> LoginFailure {
+        LoginFailure { reason: describe(&error), may_pass: may_pass(&error) }
     }
 }
 
@@ -131,6 +131,7 @@ impl Server {
         let database = settings.get("dbname").unwrap_or(&user).to_owned();
         let mut config = configure(&settings)?;
         config.user(&user).dbname(&database);
+        // libpq would wait for ever by default.
         let patience = match settings.number("connect_timeout")?.unwrap_or(10) {
             0 => Duration::MAX,
             seconds => Duration::from_secs(seconds.into()),
@@ -142,7 +143,7 @@ impl Server {
             database,
             password_file: settings.get("passfile").map(PathBuf::from).or_else(|| home_file(".pgpass")),
             patience,
-            target: settings.choice("target_session_attrs", &TARGETS)?.unwrap_or(Target::Any),
+            wanted: settings.choice("target_session_attrs", &WANTED_SERVERS)?.unwrap_or(WantedServer::Any),
             tls: Tls::read(&settings)?,
         })
     }
@@ -179,27 +180,27 @@ impl Server {
             endpoints.sort_by_key(|endpoint| dice.hash_one(endpoint.name()));
         }
         let mut second_best = None;
-        let mut refusals = Vec::new();
+        let mut failures = Vec::new();
         for endpoint in &endpoints {
-            let mut refusal = match self.log_in(endpoint).and_then(|client| self.examine(client)) {
+            let mut failure = match self.log_in(endpoint).and_then(|client| self.examine(client)) {
                 Ok((client, true)) => return Ok(client),
-                Ok((client, false)) if matches!(self.target, Target::Rather(_)) => {
+                Ok((client, false)) if matches!(self.wanted, WantedServer::Rather(_)) => {
                     second_best.get_or_insert(client);
                     continue;
                 }
                 // A standby may be about to take over.
-                Ok(_) => Refusal {
+                Ok(_) => LoginFailure {
                     reason: "the server is not as `target_session_attrs` asks".to_owned(),
                     may_pass: true,
                 },
-                Err(refusal) => refusal,
+                Err(failure) => failure,
             };
             if endpoints.len() > 1 {
-                refusal.reason = format!("{}: {}", endpoint.name(), refusal.reason);
+                failure.reason = format!("{}: {}", endpoint.name(), failure.reason);
             }
             // As in libpq, a server that refuses the login ends the search.
-            let is_final = !refusal.may_pass;
-            refusals.push(refusal);
+            let is_final = !failure.may_pass;
+            failures.push(failure);
             if is_final {
                 break;
             }
@@ -207,8 +208,8 @@ impl Server {
         if let Some(client) = second_best {
             return Ok(client);
         }
-        let reasons = Vec::from_iter(refusals.iter().map(|refusal| refusal.reason.as_str())).join("; ");
-        if refusals.iter().any(|refusal| refusal.may_pass) {
+        let reasons = Vec::from_iter(failures.iter().map(|failure| failure.reason.as_str())).join("; ");
+        if failures.iter().any(|failure| failure.may_pass) {
             Err(Error::transient(reasons))
         } else {
             Err(Error::fail(reasons))
@@ -216,15 +217,15 @@ impl Server {
     }
 
     /// Also says whether the server is of the kind that is wanted.
-    fn examine(&self, mut client: Client) -> Result<(Client, bool), Refusal> {
-        let (Target::Only(condition) | Target::Rather(condition)) = self.target else {
+    fn examine(&self, mut client: Client) -> Result<(Client, bool), LoginFailure> {
+        let (WantedServer::Only(condition) | WantedServer::Rather(condition)) = self.wanted else {
             return Ok((client, true));
         };
         let suits = client.query_typed_one(&format!("SELECT {condition}"), &[])?.try_get(0)?;
         Ok((client, suits))
     }
 
-    fn log_in(&self, endpoint: &Endpoint) -> Result<Client, Refusal> {
+    fn log_in(&self, endpoint: &Endpoint) -> Result<Client, LoginFailure> {
         let mut config = self.config.clone();
         config.host(&endpoint.host).port(endpoint.port);
         if let Some(address) = endpoint.address {
@@ -237,7 +238,9 @@ impl Server {
         {
             let port = endpoint.port.to_string();
             match password_file::look_up(file, [endpoint.login_host(), &port, &self.database, &self.user]) {
-                Ok(Some(password)) => _ = config.password(password),
+                Ok(Some(password)) => {
+                    config.password(password);
+                }
                 Ok(None) => {}
                 Err(problem) => file_problem = Some(problem),
             }
@@ -248,17 +251,17 @@ impl Server {
             config.ssl_mode(mode);
             match self.attempt(config.clone()) {
                 Ok(client) => return Ok(client),
-                Err(refusal) if refusal.may_pass => return Err(refusal),
-                Err(refusal) => reasons.push(refusal.reason),
+                Err(failure) if failure.may_pass => return Err(failure),
+                Err(failure) => reasons.push(failure.reason),
             }
         }
         reasons.dedup();
         reasons.extend(file_problem);
-        Err(Refusal { reason: reasons.join("; "), may_pass: false })
+        Err(LoginFailure { reason: reasons.join("; "), may_pass: false })
     }
 
-    fn attempt(&self, mut config: Config) -> Result<Client, Refusal> {
-        let passing = |reason: &str| Refusal { reason: reason.to_owned(), may_pass: true };
+    fn attempt(&self, mut config: Config) -> Result<Client, LoginFailure> {
+        let passing = |reason: &str| LoginFailure { reason: reason.to_owned(), may_pass: true };
         if self.patience != Duration::MAX {
             config.connect_timeout(self.patience);
         }
@@ -272,7 +275,7 @@ impl Server {
             .map_err(|error| passing(&error.to_string()))?;
         match receiver.recv_timeout(self.patience) {
             Ok(Ok(client)) => Ok(client),
-            Ok(Err(error)) if needs_tls && !handshake.has_begun() && !may_pass(&error) => Err(Refusal {
+            Ok(Err(error)) if needs_tls && !handshake.has_begun() && !may_pass(&error) => Err(LoginFailure {
                 reason: "the server offers no TLS; set `sslmode=disable` if that is safe".to_owned(),
                 may_pass: false,
             }),

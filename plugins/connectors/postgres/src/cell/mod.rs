@@ -150,8 +150,11 @@ impl Holds {
                 .skip(1)
                 .all(|fraction| time_of_day::decimals(fraction) <= MICROSECONDS as usize),
             Holds::List(syntax, element) => {
-                let fitted = list::fit_elements(text, *syntax, |item| element.fit_element(item));
-                fitted.map(|fitted| *text = fitted).is_some()
+                let Some(fitted) = list::fit_elements(text, *syntax, |item| element.fit_element(item)) else {
+                    return false;
+                };
+                *text = fitted;
+                true
             }
         }
     }
@@ -185,6 +188,7 @@ fn decimal(text: &str, spelling: Spelling) -> Option<Decimal<'_>> {
 
 fn fit_decimal(text: &mut String, places: i64, spelling: Spelling) -> bool {
     let Some(number) = decimal(text, spelling) else { return false };
+    // How many of its digits follow the point.
     let needed = (number.digits().count() as i64).saturating_sub(number.magnitude());
     let is_exact = number.signum() == 0 || needed <= places;
     // An integer column refuses `7.0`.
@@ -198,7 +202,8 @@ fn fit_decimal(text: &mut String, places: i64, spelling: Spelling) -> bool {
 
 /// Whether the shortest digits of the float have the value of the text.
 fn is_float(text: &str, float: Option<impl std::fmt::LowerExp>, spelling: Spelling) -> bool {
-    let (Some(number), Some(float)) = (decimal(text, spelling), float) else { return false };
+    let Some(number) = decimal(text, spelling) else { return false };
+    let Some(float) = float else { return false };
     Decimal::parse(&format!("{float:e}")) == Some(number)
 }
 

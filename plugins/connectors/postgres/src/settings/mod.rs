@@ -139,7 +139,8 @@ impl Settings {
     }
 
     fn check_support(&self, keyword: &str, support: Support) -> Result<()> {
-        let (Some(value), Only(values)) = (self.get(keyword), support) else { return Ok(()) };
+        let Only(values) = support else { return Ok(()) };
+        let Some(value) = self.get(keyword) else { return Ok(()) };
         if values.iter().any(|known| known.eq_ignore_ascii_case(value)) {
             Ok(())
         } else if values.is_empty() {
