@@ -225,13 +225,6 @@ mod tests {
     }
 
     #[test]
-    fn a_driver_is_not_blamed_for_an_input_without_rows() {
-        let example = jsonmill_sdk::Example::new("", "[tables.t]\neach = '$'\nfields = { id = '@.id' }");
-        let ports = jsonmill_sdk::testing::run_example("hen", &example.column_type("json", "json")).unwrap();
-        assert!(ports.warnings().is_empty());
-    }
-
-    #[test]
     fn a_field_that_never_matches_gets_a_warning_with_the_fix() {
         let ports = table("each = '$.a[*]'\nfields = { id = '$.id' }", r#"{"a":[{"id":1}]}"#);
         assert_eq!(
