@@ -1,24 +1,13 @@
 //! Where an output's files go.
 
-use serde::{Deserialize, Serialize};
-
-use super::Writing;
 use super::file::OutFile;
-use super::recipient::Numbering;
+use super::id::OutputId;
 use super::template::{Template, with_commit};
+use super::writing::{Numbering, Writing};
 use crate::job::extension::Compression;
 use crate::parallel::lock;
 use crate::store::{self, Address, Showing};
 use crate::{Error, Result};
-
-/// Tells a job's outputs apart.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct OutputId {
-    /// The place of its `[[output]]` in the job.
-    pub section: usize,
-    /// The index of the port that it writes, as a section may write several.
-    pub port: usize,
-}
 
 #[derive(Clone, Default)]
 pub struct Destination {

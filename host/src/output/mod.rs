@@ -13,6 +13,7 @@ pub(crate) mod encoders;
 pub(crate) mod file;
 mod format;
 pub(crate) mod formats;
+mod id;
 mod plan;
 mod planned;
 mod recipient;
@@ -26,22 +27,25 @@ mod tap;
 mod template;
 pub(crate) mod text;
 mod wanted;
+mod writing;
 
 use std::path::Path;
 
 pub use choice::Choice;
 pub use commit::{Commit, may_crash};
-pub use destination::{Destination, OutputId};
+pub use destination::Destination;
 pub use format::{OutputFormat, OutputFormats};
+pub use id::OutputId;
 use jsonmill_sdk::batch::{Array, Batch, Builder, Projection, Schema};
 use jsonmill_sdk::{Type, Value};
 pub use planned::Planned;
-pub use recipient::{Encoded, Piece, Recipient, Writing};
+pub use recipient::{Encoded, Piece, Recipient};
 use recipient::{Receiver, Rows};
 pub use refusals::{Excess, MOST_IN_A_ROW, Refusal, RowPlace, Tolerance};
 pub use reserved::Reserved;
 pub use tap::Receive;
 pub use wanted::{Sibling, Wanted};
+pub use writing::Writing;
 
 use crate::id::PortId;
 use crate::load::{Screen, Screened};
