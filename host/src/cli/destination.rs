@@ -77,7 +77,7 @@ impl Destination {
         let escaped = name.replace('{', "{{").replace('}', "}}");
         let by_name = if Path::new(name).is_dir() { None } else { formats.by_extension(name) };
         let wanted = format.or(by_name.as_ref().map(|format| format.name.as_str())).unwrap_or("csv");
-        let format = formats.named(wanted, &crate::job::Source::default().root())?;
+        let format = formats.named(wanted, &crate::job::JobText::default().root())?;
         let path = if format.holds_tables() && by_name.as_ref().is_none_or(|named| named.name == wanted) {
             escaped
         } else if by_name.is_none() && name != "-" && Compression::of_path(name).is_none() {

@@ -57,7 +57,7 @@ impl<'a> CommandInput<'a> {
         if keys["format"].is_null() && files.iter().any(is_taken_for_json) {
             keys["format"] = "json".into();
         }
-        let place = crate::job::Source::default();
+        let place = crate::job::JobText::default();
         let input: crate::job::file::Input = place.root().read(keys.clone())?;
         let mut has_documents = true;
         for file in files {

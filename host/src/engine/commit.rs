@@ -69,7 +69,7 @@ impl Committer {
         }
         for (id, node) in plan.nodes.iter() {
             match node {
-                Node::Output(output) => output.sink.open(writing),
+                Node::Output(output) => output.recipient.open(writing),
                 Node::Step(step) if plan.forgets(step) => {
                     self.warn_once(Rejecter::Node(id), SEES_ONE_RUN.to_owned(), plan);
                 }
@@ -196,7 +196,7 @@ impl Committer {
         if account.is_closed || will_be_thrown_away {
             return Ok(());
         }
-        let written = output.sink.write(piece, until, writing);
+        let written = output.recipient.write(piece, until, writing);
         if let Ok(written) = &written {
             account.taken += written.rows;
             account.uncommitted += written.rows;

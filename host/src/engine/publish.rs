@@ -87,7 +87,7 @@ impl Committer {
         commit.denies_warnings = self.denies_warnings;
         let mut writers = Vec::new();
         for &DueOutput { node, output } in due {
-            let prepared = output.sink.prepare(&mut commit, writing);
+            let prepared = output.recipient.prepare(&mut commit, writing);
             // If refusals have stopped the output, this gives the better reason.
             self.take_refusals(plan, writing)?;
             prepared?;
@@ -259,7 +259,7 @@ impl Committer {
 fn tell_sources(moved: &Progress, plan: &Plan) -> Result<()> {
     for input in plan.inputs.values() {
         if let Some(positions) = moved.get(&input.name) {
-            input.source.committed(positions)?;
+            input.supply.committed(positions)?;
         }
     }
     Ok(())

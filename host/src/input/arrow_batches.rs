@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_array::{RecordBatch, RecordBatchReader};
 use jsonmill_abi::Origin;
 
-use super::supply::{Cut, Reader, Records, Share};
+use super::supply::{Cut, CutRecords, Reader, Share};
 use super::{Context, Decoded, Refusal};
 use crate::arrow::Importer;
 use crate::{Error, Result};
@@ -54,7 +54,7 @@ struct ArrowRows {
     importer: Arc<Importer>,
 }
 
-impl Records for ArrowRows {
+impl CutRecords for ArrowRows {
     fn count(&self) -> usize {
         self.batch.num_rows()
     }

@@ -9,7 +9,7 @@ use jsonmill_sdk::batch::Batch;
 use jsonmill_sdk::connector::calls::{Call, Connect, Read, SourceLayout};
 use jsonmill_sdk::driver::{Answer, Peer, error};
 
-use super::supply::{Cut, Reader, Records, RowSupply, Share};
+use super::supply::{Cut, CutRecords, Reader, RowSupply, Share};
 use super::{Context, Decoded, Mark, Memory, Refusal};
 use crate::connector::{Connector, Seal};
 use crate::job::Location;
@@ -65,9 +65,9 @@ impl Spots {
 }
 
 #[derive(Clone)]
-pub struct PluginSource(Arc<Link>);
+pub struct PluginSource(Arc<SourceLink>);
 
-struct Link {
+struct SourceLink {
     /// The input's.
     name: String,
     connector: Connector,
@@ -99,7 +99,7 @@ impl PluginSource {
         let unit = if layout.unit.is_empty() { "number".to_owned() } else { layout.unit.clone() };
         let peer = answer.into_peer().map_err(Error::run)?.into();
         let spots = Arc::new(Spots { unit, ..Spots::default() });
-        Ok(PluginSource(Arc::new(Link {
+        Ok(PluginSource(Arc::new(SourceLink {
             name: name.to_owned(),
             connector,
             seal,
@@ -119,7 +119,7 @@ impl PluginSource {
     }
 }
 
-impl Link {
+impl SourceLink {
     fn call(&self, call: &Call) -> jsonmill_sdk::Result<Answer> {
         let place_in_queue = lock(&self.queue);
         let peer = lock(&self.peer);
@@ -143,9 +143,11 @@ impl Link {
 
 impl RowSupply for PluginSource {
     fn open(&self, part: usize, _context: &Context) -> Result<Option<Box<dyn Reader>>> {
-        Ok((part == 0).then(|| {
-            Box::new(PluginReader { link: self.0.clone(), has_more: true, has_records: false }) as _
-        }))
+        // The plugin's own parts come mixed, so to the host they are all one.
+        if part > 0 {
+            return Ok(None);
+        }
+        Ok(Some(Box::new(SourceReader { link: self.0.clone(), has_more: true, has_records: false })))
     }
 
     fn committed(&self, positions: &Positions) -> Result<()> {
@@ -155,13 +157,13 @@ impl RowSupply for PluginSource {
     }
 }
 
-struct PluginReader {
-    link: Arc<Link>,
+struct SourceReader {
+    link: Arc<SourceLink>,
     has_more: bool,
     has_records: bool,
 }
 
-impl Reader for PluginReader {
+impl Reader for SourceReader {
     fn next(&mut self, context: &Context) -> Result<Option<Box<dyn Share>>> {
         while self.has_more {
             context.control.check()?;
@@ -171,8 +173,9 @@ impl Reader for PluginReader {
             let read: Read = answer.json().map_err(Error::run)?;
             let rows = answer.into_rows(&self.link.layout.schema).map_err(Error::run)?;
             self.link.note(&read);
-            let mut given = Given { link: self.link.clone(), read, rows, is_start: false };
-            (self.has_more, self.has_records) = (given.read.has_more, self.has_records || given.count() > 0);
+            let mut given = SourceRecords { link: self.link.clone(), read, rows, is_start: false };
+            self.has_more = given.read.has_more;
+            self.has_records |= given.count() > 0;
             given.is_start = !self.has_records;
             if given.count() > 0 || !given.read.marks.is_empty() {
                 return Ok(Some(Box::new(Cut(Box::new(given)))));
@@ -182,20 +185,20 @@ impl Reader for PluginReader {
     }
 }
 
-struct Given {
-    link: Arc<Link>,
+struct SourceRecords {
+    link: Arc<SourceLink>,
     read: Read,
     rows: Batch,
     is_start: bool,
 }
 
-impl Records for Given {
+impl CutRecords for SourceRecords {
     fn count(&self) -> usize {
         self.rows.rows() + self.read.refusals.len()
     }
 
     fn decode(self: Box<Self>, first: Origin) -> Decoded {
-        let Given { link, read, rows, is_start } = *self;
+        let SourceRecords { link, read, rows, is_start } = *self;
         let secrets = &link.connector.secrets;
         let parts =
             Vec::from_iter(read.parts.iter().map(|part| link.spots.place_of_part(secrets.hide(part))));

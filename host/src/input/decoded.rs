@@ -1,10 +1,10 @@
-//! Records on their way to becoming rows.
+//! CutRecords on their way to becoming rows.
 
 use jsonmill_abi::Origin;
 use jsonmill_runtime::batch::{Array, Batch};
 
 /// Records that have been cut apart and counted, but are no rows yet.
-pub trait Records: Send {
+pub trait CutRecords: Send {
     fn count(&self) -> usize;
 
     /// Gives each record either a row or a refusal. `first` is the first one's origin, without its line.

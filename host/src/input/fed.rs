@@ -11,7 +11,7 @@ use super::arrow_batches::ArrowBatches;
 use super::columns::apply_types;
 use super::format::{InputFormats, PlannedInput, RecordKind};
 use super::shared_keys::SharedKeys;
-use super::supply::{Cut, OnePart, Reader, Records, Share};
+use super::supply::{Cut, CutRecords, OnePart, Reader, Share};
 use super::{Context, Decoded};
 use crate::Result;
 use crate::arrow::Importer;
@@ -75,7 +75,7 @@ impl Reader for Batches {
     }
 }
 
-impl Records for Batch {
+impl CutRecords for Batch {
     fn count(&self) -> usize {
         self.rows()
     }

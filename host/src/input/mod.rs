@@ -69,7 +69,7 @@ pub struct Input {
     findings: Arc<findings::Findings>,
     /// The globs of its `path`.
     pub globs: Vec<crate::store::Glob>,
-    pub source: Box<dyn RowSupply>,
+    pub supply: Box<dyn RowSupply>,
     /// It has nothing to read, and its branch doesn't run.
     pub is_skipped: bool,
     /// How many files an earlier run has read, if it is incremental.

@@ -69,7 +69,7 @@ impl Input {
             }
         };
         input.schema = planned.schema;
-        input.source = planned.supply;
+        input.supply = planned.supply;
         input.notes = planned.notes;
         input.plan_json_rows(options, place)?;
         input.add_origin_columns(options, place)?;
@@ -89,7 +89,7 @@ impl Input {
             repairs: if options.repairs() { Some(Arc::default()) } else { None },
             findings: Arc::default(),
             globs: Vec::new(),
-            source: Box::new(OnePart::default()),
+            supply: Box::new(OnePart::default()),
             is_skipped: false,
             passed_over: None,
             has_marks: false,

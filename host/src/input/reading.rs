@@ -26,7 +26,7 @@ impl Dealer {
         loop {
             context.control.check()?;
             if self.reader.is_none() && !context.control.is_draining() {
-                self.reader = input.source.open(self.part, context)?;
+                self.reader = input.supply.open(self.part, context)?;
             }
             let Some(reader) = &mut self.reader else { return Ok(None) };
             if let Some(share) = reader.next(context)? {

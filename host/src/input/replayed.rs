@@ -13,7 +13,7 @@ use jsonmill_sdk::{Code, Conversion, Field, JsonText, Type, Value};
 use super::columns::apply_types;
 use super::format::TextCells;
 use super::shared_keys::SharedKeys;
-use super::supply::{Cut, Reader, Records, RowSupply, Share};
+use super::supply::{Cut, CutRecords, Reader, RowSupply, Share};
 use super::{Context, Decoded, Input, Refusal, Surroundings};
 use crate::id::Id;
 use crate::job::{Location, file};
@@ -87,7 +87,7 @@ impl Input {
             columns,
             bookmark: Mutex::default(),
         };
-        self.source = Box::new(Arc::new(shared));
+        self.supply = Box::new(Arc::new(shared));
         Ok(())
     }
 
@@ -243,7 +243,7 @@ struct KeptLines {
     lines: Vec<Line>,
 }
 
-impl Records for KeptLines {
+impl CutRecords for KeptLines {
     fn count(&self) -> usize {
         self.lines.len()
     }

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 
 use super::Context;
-pub use super::decoded::Records;
+pub use super::decoded::CutRecords;
 use super::turn::Taker;
 pub use super::turn::{Stage, Turn};
 use crate::Result;
@@ -39,7 +39,7 @@ pub trait Share: Send {
 }
 
 /// The share of a reader that has to do the cutting itself.
-pub struct Cut(pub Box<dyn Records>);
+pub struct Cut(pub Box<dyn CutRecords>);
 
 impl Share for Cut {
     fn read(self: Box<Self>, turn: &Turn, taker: &mut dyn Taker) -> Result<()> {

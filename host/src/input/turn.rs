@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use jsonmill_abi::Origin;
 use jsonmill_runtime::batch::Batch;
 
-use super::decoded::{Decoded, Records};
+use super::decoded::{CutRecords, Decoded};
 use super::{Context, Input};
 use crate::Result;
 use crate::id::Id;
@@ -85,7 +85,7 @@ impl Turn<'_> {
     }
 
     /// Makes the rows of records that have `before` others before them.
-    pub fn decode(&self, records: Box<dyn Records>, before: u64) -> Decoded {
+    pub fn decode(&self, records: Box<dyn CutRecords>, before: u64) -> Decoded {
         let input = self.numbering.input;
         let first = Origin { input: input.id.index() as u32, file: self.part, record: before + 1, line: 0 };
         let mut decoded = records.decode(first);

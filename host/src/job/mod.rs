@@ -15,7 +15,7 @@ use file::JobFile;
 use jsonmill_sdk::{Settings, ShortOr, read_options};
 pub use purpose::{JobIdentity, Replaying, Tabulated};
 use serde_json::Value as Json;
-pub use source::{Location, Source};
+pub use source::{JobText, Location};
 
 use crate::formats::Formats;
 use crate::load::LoadOptions;
@@ -55,7 +55,7 @@ fn now() -> i64 {
 /// A job, with the plugins that it can use.
 pub struct Job {
     pub(crate) file: JobFile,
-    pub(crate) source: Source,
+    pub(crate) source: JobText,
     pub(crate) settings: Settings,
     pub(crate) registry: Registry,
     pub(crate) formats: Formats,
@@ -72,7 +72,7 @@ impl JobOptions {
     }
 
     /// The paths in the job's `plugins`. All hashes are compared here, before any file is loaded.
-    fn named_plugins(&self, file: &JobFile, job_folder: &Path, source: &Source) -> Result<Vec<PathBuf>> {
+    fn named_plugins(&self, file: &JobFile, job_folder: &Path, source: &JobText) -> Result<Vec<PathBuf>> {
         let mut paths = Vec::new();
         if self.only_given_plugins {
             return Ok(paths);
@@ -142,17 +142,17 @@ impl Job {
 
     /// Reads a job's text. `name` is for messages, and its relative paths start at `folder`.
     pub fn parse(name: &str, text: &str, folder: &Path, options: &JobOptions) -> Result<Job> {
-        let (mut source, mut json) = Source::parse(name, text)?;
+        let (mut source, mut json) = JobText::parse(name, text)?;
         variables::expand(&mut json, options, &mut source)?;
         Job::new(json, source, folder, options)
     }
 
     /// A job that a command has put together. Nothing in it is expanded.
     pub(crate) fn from_json(json: Json, options: &JobOptions) -> Result<Job> {
-        Job::new(json, Source::default(), Path::new(""), options)
+        Job::new(json, JobText::default(), Path::new(""), options)
     }
 
-    fn new(mut json: Json, source: Source, folder: &Path, options: &JobOptions) -> Result<Job> {
+    fn new(mut json: Json, source: JobText, folder: &Path, options: &JobOptions) -> Result<Job> {
         let set_aside = connectors::SetAside::from(&mut json);
         set_aside.find_secrets(&source.environment);
         let mut file: JobFile = read_options(json).map_err(|error| source.root().refuse(error))?;

@@ -14,7 +14,7 @@ use crate::secrets::{self, Environment};
 use crate::{Error, Result};
 
 #[derive(Default)]
-pub struct Source {
+pub struct JobText {
     name: String,
     text: String,
     /// In document order, parents first.
@@ -34,19 +34,19 @@ struct SpelledValue {
 /// A table, key or item of the job file.
 #[derive(Clone)]
 pub struct Location<'a> {
-    source: &'a Source,
+    source: &'a JobText,
     path: Vec<String>,
 }
 
-impl Source {
+impl JobText {
     /// Without its folder.
     pub fn file_name(&self) -> &std::ffi::OsStr {
         std::path::Path::new(&self.name).file_name().unwrap_or_default()
     }
 
-    pub fn parse(name: &str, text: &str) -> Result<(Source, Json)> {
+    pub fn parse(name: &str, text: &str) -> Result<(JobText, Json)> {
         let text = text.trim_start_matches('\u{FEFF}');
-        let mut source = Source { name: name.to_owned(), text: text.to_owned(), ..Source::default() };
+        let mut source = JobText { name: name.to_owned(), text: text.to_owned(), ..JobText::default() };
         let table = DeTable::parse(text)
             .map_err(|error| source.render(format!("invalid TOML: {}", error.message()), error.span()))?;
         let root = Spanned::new(table.span(), DeValue::Table(table.into_inner()));

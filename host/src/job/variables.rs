@@ -6,7 +6,7 @@ use std::env::VarError;
 use jsonmill_sdk::did_you_mean;
 use serde_json::{Map, Value as Json};
 
-use super::{JobOptions, Source};
+use super::{JobOptions, JobText};
 use crate::{Error, Result};
 
 struct Variables<'a> {
@@ -22,7 +22,7 @@ impl Variables<'_> {
     }
 }
 
-pub fn expand(job: &mut Json, options: &JobOptions, source: &mut Source) -> Result<()> {
+pub fn expand(job: &mut Json, options: &JobOptions, source: &mut JobText) -> Result<()> {
     let overrides = &options.variables;
     let declared = job["vars"].as_object().cloned().unwrap_or_default();
     if let Some((name, _)) = overrides.iter().find(|(name, _)| !declared.contains_key(name)) {
@@ -72,7 +72,7 @@ fn expand_value(
     value: &mut Json,
     variables: &Variables,
     path: &mut Vec<String>,
-    source: &mut Source,
+    source: &mut JobText,
 ) -> Result<()> {
     let children: Vec<(String, &mut Json)> = match value {
         Json::String(text) if text.contains("${") => {

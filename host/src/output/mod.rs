@@ -60,7 +60,7 @@ pub struct Output {
     pub destination: Destination,
     /// Its `[[output]]` in the job, and the name of its format or else the empty one, unless it hands its rows to a caller.
     pub declared: Option<(usize, String)>,
-    pub sink: Box<dyn Recipient>,
+    pub recipient: Box<dyn Recipient>,
     /// If it merges, its rows go through this, and then to [`encode_screened`](Self::encode_screened).
     pub screen: Option<Screen>,
     /// The written columns, then those that the path names.
@@ -129,10 +129,10 @@ impl Output {
     }
 
     pub fn encode_screened(&self, batch: Batch, receive: Receiver) -> Result<()> {
-        self.sink.encode(&Rows { batch, files: template::Files::default() }, receive)
+        self.recipient.encode(&Rows { batch, files: template::Files::default() }, receive)
     }
 
-    /// Refuses the rows that no sink could take, and gives the others to this one.
+    /// Refuses the rows that no recipient could take, and gives the others to this one.
     fn encode_run(&self, batch: Batch, first: usize, writing: &Writing, receive: Receiver) -> Result<()> {
         let Batch { origins, columns } = batch;
         let mut refused = Vec::new();
@@ -162,7 +162,7 @@ impl Output {
         // A pause commits what has been refused so far, and that must stay in the order of the rows.
         let mut refused = refused.into_iter().peekable();
         if batch.rows() > 0 {
-            self.sink.encode(&Rows { batch, files }, &mut |encoded| {
+            self.recipient.encode(&Rows { batch, files }, &mut |encoded| {
                 let Encoded::Refused(row, error) = encoded else { return forward(encoded) };
                 let row = kept.as_ref().map_or(row, |kept| kept[row] as usize);
                 while let Some((earlier, error)) = refused.next_if(|(earlier, _)| *earlier < row) {

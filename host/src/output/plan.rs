@@ -181,7 +181,7 @@ impl Output {
         }
         Ok(Output {
             port: wanted.port.id,
-            sink: if wanted.is_rehearsal && destination.is_remote {
+            recipient: if wanted.is_rehearsal && destination.is_remote {
                 Box::new(Rehearsed)
             } else {
                 make_recipient(destination.clone(), schema.clone())
@@ -210,7 +210,7 @@ impl Output {
             destination: Destination { label: format!("`{from}`"), is_live: true, ..Destination::default() },
             declared: None,
             screen: None,
-            sink: Box::new(TapOutput(Mutex::new(receive))),
+            recipient: Box::new(TapOutput(Mutex::new(receive))),
             fixes_timestamps: false,
             refuses_nul: false,
             projection: Projection::new(sources),

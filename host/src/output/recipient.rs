@@ -25,8 +25,8 @@ pub const FILE_OVERHEAD_BYTES: usize = 256;
 ///
 /// A row that proves bad only in `write` or later goes to [`Writing::refuse`].
 ///
-/// An error from any call fails the run. The sink is then dropped, which must leave its destination as it was,
-/// except where that is live. A sink on a skipped branch is opened and dropped.
+/// An error from any call fails the run. The recipient is then dropped, which must leave its destination as it was,
+/// except where that is live. A recipient on a skipped branch is opened and dropped.
 pub trait Recipient: Send + Sync {
     /// Takes its share of the budget. It must not touch the destination yet.
     fn open(&self, writing: &Writing) {
@@ -38,7 +38,7 @@ pub trait Recipient: Send + Sync {
 
     /// Other threads may be waiting, so it leaves what it can to `writing.pool`.
     ///
-    /// If the run is failing, a live sink still gets the piece, and writes the rows of the records before `until`.
+    /// If the run is failing, a live recipient still gets the piece, and writes the rows of the records before `until`.
     fn write(&self, piece: Piece, until: Option<Origin>, writing: &Writing) -> Result<Written>;
 
     /// Completes the output without showing it, and adds its transactions to the commit.
@@ -61,7 +61,7 @@ pub enum Encoded {
     Pause,
 }
 
-/// Rows in the form that their sink has given them.
+/// Rows in the form that their recipient has given them.
 pub struct Piece {
     pub bytes: usize,
     content: Box<dyn Any + Send>,
@@ -73,14 +73,16 @@ impl Piece {
     }
 
     pub fn open<T: Any>(self) -> Result<T> {
-        let content =
-            self.content.downcast().map_err(|_| Error::run("internal error: a sink got another's piece"))?;
+        let content = self
+            .content
+            .downcast()
+            .map_err(|_| Error::run("internal error: a recipient got another's piece"))?;
         Ok(*content)
     }
 }
 
 pub struct Written {
     pub rows: u64,
-    /// Whoever read the rows has stopped, as `head` does. The sink gets no further call.
+    /// Whoever read the rows has stopped, as `head` does. The recipient gets no further call.
     pub is_closed: bool,
 }

@@ -1,4 +1,4 @@
-//! The sink that hands rows to a caller.
+//! The recipient that hands rows to a caller.
 
 use std::sync::Mutex;
 

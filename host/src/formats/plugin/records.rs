@@ -10,7 +10,7 @@ use jsonmill_runtime::lock;
 
 use super::columns::RowConverter;
 use super::lent_file::LentFile;
-use crate::input::supply::{Cut, Reader, Records, Share, Stage, Turn};
+use crate::input::supply::{Cut, CutRecords, Reader, Share, Stage, Turn};
 use crate::input::{Context, Decoded, Findings, Refusal, Taker};
 use crate::{Error, Result};
 
@@ -160,7 +160,7 @@ struct GivenRecords {
     converter: Option<Arc<RowConverter>>,
 }
 
-impl Records for GivenRecords {
+impl CutRecords for GivenRecords {
     fn count(&self) -> usize {
         self.rows.rows() + self.refusals.len()
     }

@@ -1,4 +1,4 @@
-//! Records that have been cut from a file, and their way to a batch.
+//! CutRecords that have been cut from a file, and their way to a batch.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use jsonmill_sdk::{Code, Error, Result, Type};
 use super::flaw::NOT_UTF8;
 use super::window::Buffer;
 use super::{TextFile, show_bytes};
-use crate::input::supply::Records;
+use crate::input::supply::CutRecords;
 use crate::input::{Decoded, Refusal, show_whole};
 
 /// The text of so many stays in the nearest caches while one column after another is taken from it.
@@ -141,7 +141,7 @@ pub struct TextRecords {
     pub lines_before: u64,
 }
 
-impl Records for TextRecords {
+impl CutRecords for TextRecords {
     fn count(&self) -> usize {
         self.framed.records()
     }

@@ -31,7 +31,7 @@ pub use values::Spelling;
 pub use window::Window;
 
 use super::findings::Findings;
-use super::supply::{Cut, Reader, Records, Share};
+use super::supply::{Cut, CutRecords, Reader, Share};
 use super::{Context, SHOWN_BYTES, show_bytes};
 use crate::store::Listed;
 use crate::{Error, Result};
@@ -110,7 +110,7 @@ impl TextFile {
     }
 
     /// `lines_before` is added to the records' lines.
-    fn records(self: &Arc<Self>, mut framed: Framed, lines_before: u64) -> Result<Box<dyn Records>> {
+    fn records(self: &Arc<Self>, mut framed: Framed, lines_before: u64) -> Result<Box<dyn CutRecords>> {
         if let Framed::Spans(buffer, spans) = &mut framed {
             spans.may_have_stray_breaks = self.parser.may_have_stray_breaks(buffer);
             if spans.may_have_stray_breaks {

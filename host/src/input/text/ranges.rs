@@ -20,7 +20,7 @@ use super::stream::Stream;
 use super::window::CHUNK_BYTES;
 use super::{Context, Framed, PassedOver, Position, TextFile, Window};
 use crate::input::Decoded;
-use crate::input::supply::{Reader, Records, Share};
+use crate::input::supply::{CutRecords, Reader, Share};
 use crate::input::turn::{Stage, Taker, Turn};
 use crate::parallel::lock;
 use crate::store::Ranges;
@@ -155,7 +155,7 @@ impl Trial {
 
 /// Records, and how many the input has before them.
 struct Numbered {
-    records: Box<dyn Records>,
+    records: Box<dyn CutRecords>,
     before: u64,
 }
 
