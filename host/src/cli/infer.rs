@@ -67,8 +67,13 @@ pub fn infer(arguments: &Infer, options: &JobOptions, session: &Session) -> Resu
     let mut input = CommandInput::new(reading, files, options.clone()).map_err(for_flags)?;
     let plan = input.plan(wishes.old.as_ref(), &work.options(), session).map_err(for_flags)?;
     wishes.one_or_many |= plan.first_input().implies_one_or_many();
-    let inference =
-        Inference { plan: &plan, options: &work.options(), wishes: &wishes, skips_bad_records: false };
+    let inference = Inference {
+        plan: &plan,
+        options: &work.options(),
+        wishes: &wishes,
+        skips_bad_records: false,
+        advice_for_bad_record: None,
+    };
     let inferred = session.with_progress(plan.input_bytes(), true, || inference.tables(None));
     let Some(mut inferred) = inferred.map_err(for_flags)? else { return Ok(()) };
     if !wishes.keep.is_empty() {

@@ -74,6 +74,8 @@ pub struct Inference<'a> {
     pub wishes: &'a Wishes,
     /// Passes over records that a run would reject.
     pub skips_bad_records: bool,
+    /// What to add to the error for such a record, if it is not passed over.
+    pub advice_for_bad_record: Option<&'a str>,
 }
 
 pub struct Inferred {

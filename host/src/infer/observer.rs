@@ -8,7 +8,7 @@ use jsonmill_json::Kind;
 use jsonmill_rows::debezium::Message;
 use jsonmill_sdk::Document;
 use jsonmill_sdk::batch::{Batch, Raw};
-use jsonmill_sdk::driver::{open_document, with_scanner};
+use jsonmill_sdk::driver::{SEVERAL_LINES, open_document, with_scanner};
 use jsonmill_sdk::protocol::Failure;
 
 use super::Inference;
@@ -73,7 +73,13 @@ impl Observer<'_> {
         let is_fatal = |(_, error): &(_, jsonmill_sdk::Error)| !skips_bad_records || error.code().is_none();
         match flaws.into_iter().filter(is_fatal).min_by_key(|(origin, _)| *origin) {
             Some((origin, error)) => {
-                Err(Error::run(format!("{}: {error}", plan.place(origin).unwrap_or_default())))
+                let mut message = format!("{}: {error}", plan.place(origin).unwrap_or_default());
+                // Where the format is wrong, every line would be set aside.
+                let is_record_bad = error.code().is_some() && !message.ends_with(SEVERAL_LINES);
+                if is_record_bad && let Some(advice) = self.inference.advice_for_bad_record {
+                    message += &format!("\n  {advice}");
+                }
+                Err(Error::run(message))
             }
             None => Ok(census),
         }

@@ -1,7 +1,5 @@
 //! Where a run's definitions come from: inference or a person's file, and what the database has stored.
 
-use jsonmill_sdk::driver::SEVERAL_LINES;
-
 use super::super::args::Tabulate;
 use super::super::destination::Destination;
 use super::super::tell;
@@ -55,17 +53,14 @@ impl<'a> Tabulation<'a> {
         self.input.copy_pipes()?;
         let plan = self.input.plan(wishes.old.as_ref(), &work.options(), self.session)?;
         wishes.one_or_many |= plan.first_input().implies_one_or_many();
-        let inference =
-            Inference { plan: &plan, options: &work.options(), wishes, skips_bad_records: rejects.is_some() };
-        let advise = |error: Error| match error.message.contains(", line ")
-            && !error.message.ends_with(SEVERAL_LINES)
-        {
-            true => Error { message: format!("{error}\n  {REJECTS_ADVICE}"), ..error },
-            false => error,
+        let inference = Inference {
+            plan: &plan,
+            options: &work.options(),
+            wishes,
+            skips_bad_records: rejects.is_some(),
+            advice_for_bad_record: Some(REJECTS_ADVICE),
         };
-        self.session
-            .with_progress(plan.input_bytes(), !telling.quiet, || inference.tables(neighbours))
-            .map_err(advise)
+        self.session.with_progress(plan.input_bytes(), !telling.quiet, || inference.tables(neighbours))
     }
 
     fn inferred_tables(&mut self) -> Result<Tables> {
