@@ -147,3 +147,19 @@ fn the_scaffold_passes_its_checks_and_its_scenario() {
     sandbox.write("pairs/job.toml", sandbox.read("pairs/job.toml").replace("target/debug", &built));
     sandbox.jsonmill(&["test", "pairs"]).succeeds();
 }
+
+#[test]
+fn a_piped_archive_has_the_format_of_its_members() {
+    let sandbox = Sandbox::with(&[("in.csv", "n\n7\n")]);
+    assert_eq!(
+        sandbox.shell("tar cz in.csv | $JSONMILL query '$.n' --members '*.csv'").succeeds().stdout,
+        "7\n"
+    );
+}
+
+#[test]
+fn tabulate_offers_rejects_for_a_bad_block() {
+    let sandbox = Sandbox::with(&[("in.blocks", "1 bad;\nend\n")]);
+    let outcome = sandbox.jsonmill(&["tabulate", "in.blocks", "-o", "out", "--plugin", &toys()]);
+    outcome.fails(1, "in.blocks, block 1: it is bad").fails(1, "add --rejects FILE");
+}

@@ -49,11 +49,13 @@ impl<'a> CommandInput<'a> {
     pub fn new(reading: &'a Reading, files: &'a [String], options: JobOptions) -> Result<CommandInput<'a>> {
         let formats = options.formats()?.inputs;
         let mut keys = reading.input(files)?;
-        // People pipe JSON in, and save it as .txt.
-        let is_taken_for_json = |file: &String| {
-            file == "-"
-                || formats.by_extension(file).is_some_and(|format| format.record_kind() == RecordKind::Line)
+        // People pipe JSON in, and save it as .txt. But an archive in a pipe has the format that `members` spells.
+        let members_format = reading.members.as_ref().and_then(|members| formats.by_extension(members));
+        let has_other_members = members_format.is_some_and(|format| format.family() != "json");
+        let is_text = |file: &str| {
+            formats.by_extension(file).is_some_and(|format| format.record_kind() == RecordKind::Line)
         };
+        let is_taken_for_json = |file: &String| if file == "-" { !has_other_members } else { is_text(file) };
         if keys["format"].is_null() && files.iter().any(is_taken_for_json) {
             keys["format"] = "json".into();
         }

@@ -85,12 +85,19 @@ pub fn manual(loaded: &Plugin) -> String {
 fn format_manual(plugin: &Description, format: &FormatDescription) -> String {
     let mut out =
         format!("{} {}\n\nExtensions: .{}\n", plugin.name, plugin.version, format.extensions.join(", ."));
-    let reader = format.reader.as_ref().map(|reader| ("input", &reader.options));
-    let writer = format.writer.as_ref().map(|writer| ("output", &writer.options));
-    for (section, options) in reader.into_iter().chain(writer) {
-        let about = options["description"].as_str().unwrap_or_default();
-        out += &format!("\n{about}\n\nOptions of an [[{section}]]:\n");
-        write_options(&mut out, options, options, 1);
+    if let Some(reader) = &format.reader {
+        write_side(&mut out, "input", &reader.options);
+        out += if reader.has_columns {
+            "  types (a table)\n      Types by column name. Default: the file's own.\n"
+        } else {
+            "  column (a string)\n      The name of the one column. Default: `json`.\n"
+        };
+    }
+    if let Some(writer) = &format.writer {
+        write_side(&mut out, "output", &writer.options);
+        if writer.has_tables {
+            out += "  table (a string)\n      The table's name in the file. It may hold `{port}`. Default: the port's name.\n";
+        }
     }
     for example in &plugin.examples {
         out += &format!("\nExample: {}\n", example.title);
@@ -108,6 +115,12 @@ fn format_manual(plugin: &Description, format: &FormatDescription) -> String {
         }
     }
     out
+}
+
+fn write_side(out: &mut String, section: &str, options: &Json) {
+    let about = options["description"].as_str().unwrap_or_default();
+    *out += &format!("\n{about}\n\nOptions of an [[{section}]]:\n");
+    write_options(out, options, options, 1);
 }
 
 fn write_block(out: &mut String, name: &str, text: &str) {
