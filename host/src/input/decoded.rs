@@ -1,4 +1,4 @@
-//! CutRecords on their way to becoming rows.
+//! Records on their way to becoming rows.
 
 use jsonmill_abi::Origin;
 use jsonmill_runtime::batch::{Array, Batch};

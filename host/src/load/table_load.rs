@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::database::DatabaseClient;
 use super::target::Target;
 use crate::output::OutputId;
-use crate::output::table::Table;
+use crate::output::table::SpooledTable;
 use crate::report::Changes;
 use crate::spool::Block;
 use crate::{Error, ErrorKind};
@@ -16,7 +16,7 @@ pub struct TableLoad {
     pub(super) output: OutputId,
     pub(super) label: String,
     /// The columns of the rows, and where in the spool those are.
-    pub(super) spooled: Arc<Table>,
+    pub(super) spooled: Arc<SpooledTable>,
     pub(super) blocks: Vec<Block>,
     pub(super) row_count: u64,
     /// That of the latest attempt at its transaction.

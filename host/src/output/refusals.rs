@@ -51,7 +51,7 @@ pub struct Refusal {
 }
 
 impl Refusal {
-    /// `error` comes from `jsonmill_sdk::Error::reject`. For a spooled row, `Table::show` gives the `data`.
+    /// `error` comes from `jsonmill_sdk::Error::reject`. For a spooled row, `SpooledTable::show` gives the `data`.
     pub fn new(output: OutputId, place: RowPlace, error: jsonmill_sdk::Error, data: String) -> Refusal {
         Refusal {
             output,

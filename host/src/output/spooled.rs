@@ -10,7 +10,7 @@ use jsonmill_sdk::driver::origin_to_bytes;
 use super::file::OutFile;
 use super::recipient::{FILE_OVERHEAD_BYTES, PIECE_BYTES, Receiver, Rows, Written};
 use super::shelf::{Blocks, Shelf};
-use super::table::{Survey, Table};
+use super::table::{ColumnSurvey, SpooledTable};
 use super::{Commit, Destination, Encoded, Piece, Recipient, Writing};
 use crate::parallel::lock;
 use crate::store::{Address, Showing};
@@ -22,7 +22,7 @@ pub trait TableFormat: Send + Sync + 'static {
     const IS_TYPED: bool = true;
     /// Whether a table without columns should get an empty one.
     const NEEDS_A_COLUMN: bool = false;
-    /// Whether it may refuse rows while the commit loads them, and so needs [`Table::placed_rows`].
+    /// Whether it may refuse rows while the commit loads them, and so needs [`SpooledTable::placed_rows`].
     const KEEPS_ORIGINS: bool = false;
 
     /// Asked as a file grows, so that one that can't be written fails early.
@@ -37,7 +37,7 @@ pub trait TableFormat: Send + Sync + 'static {
 
 pub struct TableFile<'a> {
     pub name: &'a str,
-    pub table: &'a Arc<Table>,
+    pub table: &'a Arc<SpooledTable>,
     pub rows: u64,
     pub blocks: Blocks<'a>,
     pub destination: &'a Destination,
@@ -65,7 +65,7 @@ pub struct SpooledOutput<F> {
 struct SpooledRows {
     shelf: Shelf,
     /// All files of an output have the same columns.
-    survey: Survey,
+    survey: ColumnSurvey,
 }
 
 #[derive(Default)]
@@ -73,7 +73,7 @@ struct Packed {
     file: String,
     rows: u64,
     bytes: Vec<u8>,
-    survey: Survey,
+    survey: ColumnSurvey,
 }
 
 struct PackedFiles {
@@ -110,7 +110,7 @@ impl<F: TableFormat> Recipient for SpooledOutput<F> {
         for row in 0..rows.batch.rows() {
             let file = &mut packed.files[rows.files.of(row)];
             if file.rows == 0 {
-                file.survey = Survey::new(&self.schema);
+                file.survey = ColumnSurvey::new(&self.schema);
             }
             let width = file.survey.width();
             let start = file.bytes.len();
@@ -160,7 +160,7 @@ impl<F: TableFormat> Recipient for SpooledOutput<F> {
     fn prepare(&self, commit: &mut Commit, writing: &Writing) -> Result<()> {
         let SpooledRows { shelf, survey } = std::mem::take(&mut *lock(&self.state));
         let destination = &self.destination;
-        let mut table = Table::new(&self.schema, &survey);
+        let mut table = SpooledTable::new(&self.schema, &survey);
         if F::KEEPS_ORIGINS {
             table.has_origins = true;
             commit.refusers.push((destination.id, destination.label.clone()));

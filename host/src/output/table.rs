@@ -88,15 +88,15 @@ impl Profile {
 
 /// The columns that some rows had.
 #[derive(Default)]
-pub struct Survey {
+pub struct ColumnSurvey {
     fixed: Vec<Profile>,
     /// By first appearance.
     open: IndexMap<String, Profile, foldhash::fast::RandomState>,
 }
 
-impl Survey {
-    pub fn new(schema: &Schema) -> Survey {
-        Survey { fixed: vec![Profile::default(); schema.fields.len()], ..Survey::default() }
+impl ColumnSurvey {
+    pub fn new(schema: &Schema) -> ColumnSurvey {
+        ColumnSurvey { fixed: vec![Profile::default(); schema.fields.len()], ..ColumnSurvey::default() }
     }
 
     pub fn width(&self) -> usize {
@@ -179,7 +179,7 @@ impl Survey {
     }
 
     /// Gives what must stand before the rows that `later` packed: where its open columns are here.
-    pub fn merge(&mut self, later: Survey) -> Vec<u8> {
+    pub fn merge(&mut self, later: ColumnSurvey) -> Vec<u8> {
         self.fixed.resize(later.fixed.len(), Profile::default());
         for (profile, later) in self.fixed.iter_mut().zip(later.fixed) {
             profile.merge(later);
@@ -195,7 +195,7 @@ impl Survey {
     }
 }
 
-pub struct Table {
+pub struct SpooledTable {
     pub columns: Vec<(Field, Storage)>,
     /// For each of them.
     pub profiles: Vec<Profile>,
@@ -205,15 +205,15 @@ pub struct Table {
     pub(super) has_origins: bool,
 }
 
-impl Table {
-    pub fn new(schema: &Schema, survey: &Survey) -> Table {
+impl SpooledTable {
+    pub fn new(schema: &Schema, survey: &ColumnSurvey) -> SpooledTable {
         let fixed = schema
             .fields
             .iter()
             .cloned()
             .zip(survey.fixed.iter().copied().chain(std::iter::repeat(Profile::default())));
         let all = fixed.chain(survey.open.iter().map(|(name, profile)| (Field::new(name, None), *profile)));
-        Table {
+        SpooledTable {
             profiles: all.clone().map(|(_, profile)| profile).collect(),
             columns: all.map(|(field, profile)| (field.clone(), profile.storage(&field))).collect(),
             fixed: schema.fields.len(),
@@ -308,7 +308,7 @@ impl Table {
     }
 }
 
-/// Reads what a [`Survey`] has packed.
+/// Reads what a [`ColumnSurvey`] has packed.
 struct PackedRows<'b> {
     rest: &'b [u8],
     fixed: usize,
@@ -320,7 +320,7 @@ struct PackedRows<'b> {
 }
 
 impl<'b> PackedRows<'b> {
-    fn new(mut rest: &'b [u8], table: &Table) -> Self {
+    fn new(mut rest: &'b [u8], table: &SpooledTable) -> Self {
         let mut places = Vec::new();
         while let Some(Value::Integer(place)) = Value::unpack(&mut rest) {
             places.push(place as usize);

@@ -1,4 +1,4 @@
-//! CutRecords that have been cut from a file, and their way to a batch.
+//! Records that have been cut from a file, and their way to a batch.
 
 use std::ops::Range;
 use std::sync::Arc;
