@@ -26,5 +26,5 @@ mod step;
 mod template;
 
 jsonmill_sdk::register!(source "http", input::HttpInput);
-jsonmill_sdk::register!("http", step::HttpStep);
+jsonmill_sdk::register!("http", step::HttpStep, step::examples);
 jsonmill_sdk::register!(sink "http", output::HttpOutput);

@@ -235,3 +235,15 @@ impl Fetch {
         }
     }
 }
+
+/// `plugin install` runs these, also with each column replaced in turn, and must reach no server. So both of the
+/// row's values are unfit for an address.
+pub fn examples() -> Vec<Example> {
+    let options = r#"url = "http://localhost/shops/{shop}/orders/{id}""#;
+    let rejected = r#"{"shop": "..", "id": "", "error_code": "missing_value",
+                       "error_message": "`id` is empty, and `url` needs it"}"#;
+    let example = Example::new("a row that names no order makes no request", options)
+        .input(r#"{"shop": "..", "id": ""}"#)
+        .output("rejected", rejected);
+    vec![example]
+}
