@@ -6,7 +6,7 @@
 use std::path::PathBuf;
 
 use jsonmill_abi::Origin;
-use jsonmill_sdk::batch::{Batch, Builder, Projection, Schema};
+use jsonmill_runtime::batch::{Batch, Builder, Projection, Schema};
 use jsonmill_sdk::{Type, Value};
 
 use crate::plan::{Node, Step};

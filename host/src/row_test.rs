@@ -1,9 +1,9 @@
 //! A condition that the host itself asks of rows. It is a `run-if` step that stands in no job.
 
 use jsonmill_abi::Origin;
-use jsonmill_sdk::batch::{Batch, Schema};
-use jsonmill_sdk::driver::{Assembled, Downstream, Part, Planned, Plugin, Rows, linked_library};
-use jsonmill_sdk::protocol::{Input, Request};
+use jsonmill_runtime::batch::{Batch, Schema};
+use jsonmill_runtime::driver::{Assembled, Downstream, Part, Planned, Plugin, Rows, linked_library};
+use jsonmill_runtime::protocol::{Input, Request};
 use jsonmill_sdk::{Code, Error, Result, Settings};
 
 pub struct RowTest(Box<dyn Planned>);

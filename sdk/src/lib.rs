@@ -74,8 +74,6 @@ pub use jsonmill_runtime::{
     Zone, connector, declare_secret, did_you_mean, format, parse_path, read_options, register,
     suggest_near_name,
 };
-#[doc(hidden)]
-pub use jsonmill_runtime::{batch, driver, protocol};
 pub use template::{TemplatePart, parse_template};
 
 /// What nearly every plugin needs.

@@ -13,7 +13,7 @@ use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow_schema::{Field, Schema, SchemaRef};
 use jsonmill_abi::Values;
 use jsonmill_json::Decimal;
-use jsonmill_sdk::batch::{Array, Raw};
+use jsonmill_runtime::batch::{Array, Raw};
 use jsonmill_sdk::{Type, Value};
 
 use super::{EXTENSION_NAME, JSON_EXTENSION, Measured};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{DataType, Field as ArrowField, Schema};
 use jsonmill_json::text::quote;
-use jsonmill_sdk::batch::{Array, Builder, same_name};
+use jsonmill_runtime::batch::{Array, Builder, same_name};
 use jsonmill_sdk::{Conversion, Error, Field, JsonText, Result, Type, Value};
 
 use super::read::{Cells, type_of};

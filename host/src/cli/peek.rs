@@ -4,7 +4,7 @@ use std::sync::mpsc::channel;
 
 use indexmap::IndexSet;
 use jsonmill_json::{Node, Scanner};
-use jsonmill_sdk::driver::sample::write_rows;
+use jsonmill_runtime::driver::sample::write_rows;
 use unicode_width::UnicodeWidthStr;
 
 use super::{Session, print, tell};
@@ -15,7 +15,7 @@ const CELL_WIDTH: usize = 48;
 pub fn peek(mut job: Job, port: String, count: usize, effects: Effects, session: &Session) -> Result<()> {
     job.rejects_mut().into_iter().for_each(|rejects| rejects.path = None);
     let ((sender, batches), mut wanted) = (channel(), count);
-    let receive = Box::new(move |batch: jsonmill_sdk::batch::Batch| {
+    let receive = Box::new(move |batch: jsonmill_runtime::batch::Batch| {
         let rows = batch.rows().min(wanted);
         wanted -= rows;
         sender.send(batch.take(&Vec::from_iter(0..rows as u32))).is_ok() && wanted > 0

@@ -13,7 +13,9 @@ pub fn execute(command: PluginCommand, options: &JobOptions, session: &Session) 
         PluginCommand::Show { name } if is_python(name.as_ref()) => {
             let registry = Registry::of_files(&[name.into()])?;
             let own = registry.entries().filter(|entry| entry.library.is_some());
-            print(&Vec::from_iter(own.map(|entry| jsonmill_sdk::driver::manual(&entry.plugin))).join("\n"))
+            print(
+                &Vec::from_iter(own.map(|entry| jsonmill_runtime::driver::manual(&entry.plugin))).join("\n"),
+            )
         }
         PluginCommand::Show { name } => show(&name, &options.registry(&[])?),
         PluginCommand::New { name, kind, python: true, .. } => scaffold::create_python(&name, &kind),
@@ -64,7 +66,7 @@ fn list_hashes(registry: &Registry) -> Result<()> {
 
 fn show(name: &str, registry: &Registry) -> Result<()> {
     let named = registry.entries().filter(|entry| entry.name() == name);
-    let manuals = Vec::from_iter(named.map(|entry| jsonmill_sdk::driver::manual(&entry.plugin)));
+    let manuals = Vec::from_iter(named.map(|entry| jsonmill_runtime::driver::manual(&entry.plugin)));
     if manuals.is_empty() {
         return Err(Error::job(registry.unknown(name, None)));
     }

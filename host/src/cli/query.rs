@@ -4,8 +4,8 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use jsonmill_json::Path;
-use jsonmill_sdk::batch::Raw;
-use jsonmill_sdk::driver::{open_document, with_scanner};
+use jsonmill_runtime::batch::Raw;
+use jsonmill_runtime::driver::{open_document, with_scanner};
 use jsonmill_sdk::{Conversion, Document};
 
 use super::args::Reading;

@@ -1,7 +1,7 @@
 //! `jsonmill schema`: one JSON Schema for job files, with the options of every format and loaded plugin.
 
 use indexmap::IndexMap;
-use jsonmill_sdk::connector::calls::Kind;
+use jsonmill_runtime::connector::calls::Kind;
 use serde_json::{Map, Value as Json, json};
 
 use crate::formats::Formats;

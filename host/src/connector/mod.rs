@@ -7,9 +7,9 @@ mod seal;
 
 use std::sync::Arc;
 
-use jsonmill_sdk::connector::calls::{Connect, Outputs};
-use jsonmill_sdk::driver::{Answer, Plugin, failure};
-use jsonmill_sdk::protocol::Failure;
+use jsonmill_runtime::connector::calls::{Connect, Outputs};
+use jsonmill_runtime::driver::{Answer, Plugin, failure};
+use jsonmill_runtime::protocol::Failure;
 use retry::Setback;
 pub use seal::Seal;
 use serde_json::Value as Json;

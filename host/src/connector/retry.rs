@@ -6,7 +6,7 @@
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
-use jsonmill_sdk::protocol::Failure;
+use jsonmill_runtime::protocol::Failure;
 
 use crate::{Control, Result};
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::{IndexMap, IndexSet};
-use jsonmill_sdk::protocol::{Count, Warning};
+use jsonmill_runtime::protocol::{Count, Warning};
 
 use super::rejects::Rejecter;
 use crate::id::{ById, NodeId};

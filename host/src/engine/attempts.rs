@@ -6,9 +6,9 @@
 
 use std::ops::Range;
 
-use jsonmill_sdk::batch::Batch;
-use jsonmill_sdk::driver::{Assembled, Downstream, Rows, Worker, failure};
-use jsonmill_sdk::protocol::Failure;
+use jsonmill_runtime::batch::Batch;
+use jsonmill_runtime::driver::{Assembled, Downstream, Rows, Worker, failure};
+use jsonmill_runtime::protocol::Failure;
 
 use super::held::{HeldRows, Holder};
 use crate::connector::retry::{self, Setback};

@@ -5,7 +5,7 @@
 
 use std::sync::atomic::Ordering;
 
-use jsonmill_sdk::batch::Batch;
+use jsonmill_runtime::batch::Batch;
 
 use super::Engine;
 use super::concurrent::ConcurrentCalls;

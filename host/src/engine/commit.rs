@@ -9,7 +9,7 @@
 use std::collections::BTreeMap;
 
 use jsonmill_abi::Origin;
-use jsonmill_sdk::protocol::{Notes, Warning};
+use jsonmill_runtime::protocol::{Notes, Warning};
 
 use super::RunOptions;
 use super::accounts::{NodeAccount, Published, Remarks};

@@ -13,8 +13,8 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, SyncSender, channel, s
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use jsonmill_sdk::batch::Batch;
-use jsonmill_sdk::driver::{Assembled, Downstream, Part, Planned, Rows, Worker};
+use jsonmill_runtime::batch::Batch;
+use jsonmill_runtime::driver::{Assembled, Downstream, Part, Planned, Rows, Worker};
 use jsonmill_sdk::{Error, Result};
 
 use super::attempts::stopped;

@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use jsonmill_sdk::driver::{Assembled, Downstream, Part};
+use jsonmill_runtime::driver::{Assembled, Downstream, Part};
 
 use crate::spool::Queue;
 use crate::{Control, Result};

@@ -7,8 +7,8 @@
 use std::collections::BTreeMap;
 
 use jsonmill_abi::Origin;
+use jsonmill_runtime::batch::Batch;
 use jsonmill_sdk::Code;
-use jsonmill_sdk::batch::Batch;
 use jsonmill_sdk::spill::{Budget, Sorter};
 use serde::{Deserialize, Serialize};
 

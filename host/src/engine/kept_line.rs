@@ -2,9 +2,9 @@
 
 use jsonmill_abi::Origin;
 use jsonmill_json::text::{quote, write_compact};
+use jsonmill_runtime::batch::{Array, Batch, Raw};
+use jsonmill_runtime::driver::with_scanner;
 use jsonmill_sdk::Type;
-use jsonmill_sdk::batch::{Array, Batch, Raw};
-use jsonmill_sdk::driver::with_scanner;
 
 use super::rejects::Reject;
 use super::rejects_file::place_of;

@@ -7,7 +7,7 @@
 use std::sync::Mutex;
 
 use jsonmill_abi::Origin;
-use jsonmill_sdk::batch::{Array, Batch, Builder};
+use jsonmill_runtime::batch::{Array, Batch, Builder};
 use jsonmill_sdk::{Conversion, Type};
 
 use super::Engine;

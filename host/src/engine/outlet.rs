@@ -7,9 +7,9 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
+use jsonmill_runtime::driver::{Assembled, Downstream, Part, Rejected};
+use jsonmill_runtime::protocol::{Failure, Source};
 use jsonmill_sdk::Code;
-use jsonmill_sdk::driver::{Assembled, Downstream, Part, Rejected};
-use jsonmill_sdk::protocol::{Failure, Source};
 
 use super::Engine;
 use super::rejects::{Reject, tell_input};

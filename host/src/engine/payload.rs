@@ -1,8 +1,8 @@
 //! What a wave leaves behind for the committer.
 
 use jsonmill_abi::Origin;
-use jsonmill_sdk::batch::{Array, Batch};
-use jsonmill_sdk::protocol::Notes;
+use jsonmill_runtime::batch::{Array, Batch};
+use jsonmill_runtime::protocol::Notes;
 
 use super::keeper::DeliveredRows;
 use super::rejects::Reject;

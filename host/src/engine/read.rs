@@ -3,7 +3,7 @@
 //! Each thread claims a share of the input and draws a ticket with it, so tickets are in the input's order. It reads
 //! the share, carries the rows through the plan, and claims the next.
 
-use jsonmill_sdk::batch::Batch;
+use jsonmill_runtime::batch::Batch;
 
 use super::Engine;
 use super::payload::{InputMarks, Intake};

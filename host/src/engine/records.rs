@@ -8,8 +8,8 @@
 
 use std::collections::HashMap;
 
+use jsonmill_runtime::batch::Batch;
 use jsonmill_sdk::Code;
-use jsonmill_sdk::batch::Batch;
 
 use super::Engine;
 use super::rejects::Reject;

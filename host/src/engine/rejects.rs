@@ -1,9 +1,9 @@
 //! A rejected row: where it comes from, who has rejected it, and why.
 
 use jsonmill_abi::Origin;
+use jsonmill_runtime::batch::{Array, Batch, Raw, Schema};
+use jsonmill_runtime::driver::{error, failure};
 use jsonmill_sdk::Code;
-use jsonmill_sdk::batch::{Array, Batch, Raw, Schema};
-use jsonmill_sdk::driver::{error, failure};
 
 use super::shown_row::{LongValues, cut_values, show_row};
 use crate::id::{InputId, NodeId};
@@ -99,7 +99,7 @@ impl Reject {
         let advice = match plan.rejects.as_ref().and_then(|rejects| rejects.max) {
             Some(max) => format!("\n  that passes `max = {max}` under [rejects]"),
             // The file is read in the wrong format, so every line would be set aside.
-            None if self.message.ends_with(jsonmill_sdk::driver::SEVERAL_LINES) => String::new(),
+            None if self.message.ends_with(jsonmill_runtime::driver::SEVERAL_LINES) => String::new(),
             None => format!("\n  {REJECTS_ADVICE}"),
         };
         Error::run(format!("{} rejected a row{}{advice}", self.by.label(plan), self.circumstances(plan)))

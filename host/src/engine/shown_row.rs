@@ -5,8 +5,8 @@
 
 use jsonmill_abi::DocumentRef;
 use jsonmill_json::text::{inside_quotes, quote, write_compact};
-use jsonmill_sdk::batch::{Array, Batch, Builder, Raw, Schema};
-use jsonmill_sdk::driver::with_scanner;
+use jsonmill_runtime::batch::{Array, Batch, Builder, Raw, Schema};
+use jsonmill_runtime::driver::with_scanner;
 use jsonmill_sdk::{Settings, Type, Value};
 
 use crate::input::{SHOWN_BYTES, show_bytes, show_whole};

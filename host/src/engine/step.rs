@@ -11,9 +11,9 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
-use jsonmill_sdk::batch::Batch;
-use jsonmill_sdk::driver::{Assembled, Downstream, Worker};
-use jsonmill_sdk::protocol::Flow;
+use jsonmill_runtime::batch::Batch;
+use jsonmill_runtime::driver::{Assembled, Downstream, Worker};
+use jsonmill_runtime::protocol::Flow;
 
 use super::Engine;
 use super::attempts::{self, NumberedRows};

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use jsonmill_sdk::batch::Batch;
+use jsonmill_runtime::batch::Batch;
 
 use super::payload::{InputMarks, Payload};
 use crate::id::{ById, Id, InputId, NodeId, PortId};

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use jsonmill_sdk::batch::{Schema, same_name};
+use jsonmill_runtime::batch::{Schema, same_name};
 use jsonmill_sdk::{Field, Type};
 use schemars::JsonSchema;
 use serde::Deserialize;

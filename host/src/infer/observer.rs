@@ -6,10 +6,10 @@ use std::sync::Arc;
 use jsonmill_abi::DocumentRef;
 use jsonmill_json::Kind;
 use jsonmill_rows::debezium::Message;
+use jsonmill_runtime::batch::{Batch, Raw};
+use jsonmill_runtime::driver::{SEVERAL_LINES, open_document, with_scanner};
+use jsonmill_runtime::protocol::Failure;
 use jsonmill_sdk::Document;
-use jsonmill_sdk::batch::{Batch, Raw};
-use jsonmill_sdk::driver::{SEVERAL_LINES, open_document, with_scanner};
-use jsonmill_sdk::protocol::Failure;
 
 use super::Inference;
 use super::records::{Census, Records};

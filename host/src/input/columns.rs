@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use indexmap::IndexMap;
-use jsonmill_sdk::batch::{Schema, same_name};
-use jsonmill_sdk::protocol::Source;
+use jsonmill_runtime::batch::{Schema, same_name};
+use jsonmill_runtime::protocol::Source;
 use jsonmill_sdk::{Conversion, Field, Settings, Type, TypeName};
 use schemars::JsonSchema;
 use serde::Deserialize;

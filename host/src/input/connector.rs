@@ -4,10 +4,10 @@ use std::sync::{Arc, Mutex};
 
 use indexmap::IndexSet;
 use jsonmill_abi::Origin;
+use jsonmill_runtime::batch::Batch;
+use jsonmill_runtime::connector::calls::{Call, Connect, Read, SourceLayout};
+use jsonmill_runtime::driver::{Answer, Peer, error};
 use jsonmill_sdk::Settings;
-use jsonmill_sdk::batch::Batch;
-use jsonmill_sdk::connector::calls::{Call, Connect, Read, SourceLayout};
-use jsonmill_sdk::driver::{Answer, Peer, error};
 
 use super::supply::{Cut, CutRecords, Reader, RowSupply, Share};
 use super::{Context, Decoded, Mark, Memory, Refusal};

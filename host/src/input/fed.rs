@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatchReader;
 use jsonmill_abi::Origin;
-use jsonmill_sdk::batch::{Batch, Schema};
+use jsonmill_runtime::batch::{Batch, Schema};
 use jsonmill_sdk::{Field, Settings, Type};
 
 use super::arrow_batches::ArrowBatches;

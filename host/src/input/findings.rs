@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use jsonmill_sdk::batch::{Batch, Raw};
+use jsonmill_runtime::batch::{Batch, Raw};
 
 use super::Input;
 use super::text::warning_if_broken;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use jsonmill_sdk::batch::Schema;
+use jsonmill_runtime::batch::Schema;
 use jsonmill_sdk::{Conversion, Field, Settings, Value};
 use serde_json::Value as Json;
 

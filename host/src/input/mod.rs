@@ -35,7 +35,7 @@ pub use format::{InputFormat, InputFormats, InputRequest, PlannedInput, RecordKi
 pub use incremental::{Memory, are_of_files, forgetting};
 pub use json_rows::Literal;
 use jsonmill_abi::Origin;
-use jsonmill_sdk::batch::{Array, Schema};
+use jsonmill_runtime::batch::{Array, Schema};
 use jsonmill_sdk::{Settings, Type, Value};
 pub use plan::{Given, Surroundings};
 pub use reading::{Claim, Reading};

@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex};
 use indexmap::IndexMap;
 use jsonmill_abi::Origin;
 use jsonmill_json::text::unquote;
-use jsonmill_sdk::batch::{Builder, Schema};
-use jsonmill_sdk::protocol::Source as Found;
+use jsonmill_runtime::batch::{Builder, Schema};
+use jsonmill_runtime::protocol::Source as Found;
 use jsonmill_sdk::{Code, Conversion, Field, JsonText, Type, Value};
 
 use super::columns::apply_types;

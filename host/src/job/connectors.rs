@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use jsonmill_sdk::connector::calls::{Kind, Outputs};
+use jsonmill_runtime::connector::calls::{Kind, Outputs};
 use serde_json::{Map, Value as Json};
 
 use super::file::{self, JobFile};

@@ -160,10 +160,10 @@ impl<'a> Location<'a> {
 
     /// An error from planning, which may name an option within this place, or only the option's text.
     pub fn refuse(&self, error: jsonmill_sdk::Error) -> Error {
-        self.refuse_failure(jsonmill_sdk::driver::failure(error))
+        self.refuse_failure(jsonmill_runtime::driver::failure(error))
     }
 
-    pub fn refuse_failure(&self, failure: jsonmill_sdk::protocol::Failure) -> Error {
+    pub fn refuse_failure(&self, failure: jsonmill_runtime::protocol::Failure) -> Error {
         let place = failure.option.iter().fold(self.clone(), |place, key| place.at(key));
         if let (Some(text), Some(part)) = (&failure.text, &failure.part)
             && let Some(span) = place.find_part(text, part)

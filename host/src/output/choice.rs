@@ -1,7 +1,7 @@
 //! Which of a port's columns an output writes.
 
-use jsonmill_sdk::batch::Schema;
-use jsonmill_sdk::protocol::Source;
+use jsonmill_runtime::batch::Schema;
+use jsonmill_runtime::protocol::Source;
 use jsonmill_sdk::{Error, Plan, Result};
 
 /// The columns to write, and where in the port each comes from.

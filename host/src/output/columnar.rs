@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use jsonmill_abi::Origin;
+use jsonmill_runtime::batch::Schema;
 use jsonmill_sdk::Type;
-use jsonmill_sdk::batch::Schema;
 
 use super::file::OutFile;
 use super::recipient::{PIECE_BYTES, Receiver, Rows, Written};

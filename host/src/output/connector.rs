@@ -3,9 +3,9 @@
 use std::sync::{Arc, Mutex};
 
 use jsonmill_abi::Origin;
-use jsonmill_sdk::batch::{Array, Batch, Raw, RowWriter, Schema};
-use jsonmill_sdk::connector::calls::{Call, RejectedRow, SinkLayout, TakenRows};
-use jsonmill_sdk::driver::{Answer, Peer, error};
+use jsonmill_runtime::batch::{Array, Batch, Raw, RowWriter, Schema};
+use jsonmill_runtime::connector::calls::{Call, RejectedRow, SinkLayout, TakenRows};
+use jsonmill_runtime::driver::{Answer, Peer, error};
 use jsonmill_sdk::{Code, Type};
 
 use super::recipient::{Receiver, Rows, Written};

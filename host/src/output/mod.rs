@@ -36,7 +36,7 @@ pub use commit::{Commit, may_crash};
 pub use destination::Destination;
 pub use format::{OutputFormat, OutputFormats};
 pub use id::OutputId;
-use jsonmill_sdk::batch::{Array, Batch, Builder, Projection, Schema};
+use jsonmill_runtime::batch::{Array, Batch, Builder, Projection, Schema};
 use jsonmill_sdk::{Type, Value};
 pub use planned::Planned;
 pub use recipient::{Encoded, Piece, Recipient};

@@ -2,8 +2,8 @@
 
 use std::sync::Mutex;
 
-use jsonmill_sdk::batch::Projection;
-use jsonmill_sdk::connector::calls::{Connect, Kind};
+use jsonmill_runtime::batch::Projection;
+use jsonmill_runtime::connector::calls::{Connect, Kind};
 
 use super::choice::Choice;
 use super::connector::{PluginSink, Rehearsed};

@@ -1,6 +1,6 @@
 //! How a format or a load has decided to write one port.
 
-use jsonmill_sdk::batch::Schema;
+use jsonmill_runtime::batch::Schema;
 
 use super::choice::Choice;
 use super::columnar::{BatchFormat, ColumnarOutput};

@@ -13,7 +13,7 @@
 use std::collections::BTreeMap;
 
 use jsonmill_abi::Origin;
-use jsonmill_sdk::protocol::{Failure, Place};
+use jsonmill_runtime::protocol::{Failure, Place};
 use serde::{Deserialize, Serialize};
 
 use super::OutputId;
@@ -57,7 +57,7 @@ impl Refusal {
             output,
             number: place.number,
             origin: place.origin.into(),
-            failure: jsonmill_sdk::driver::failure(error),
+            failure: jsonmill_runtime::driver::failure(error),
             data,
             is_held_back: false,
         }

@@ -4,8 +4,8 @@ use std::sync::{Arc, Mutex};
 
 use indexmap::IndexSet;
 use jsonmill_abi::Origin;
-use jsonmill_sdk::batch::Schema;
-use jsonmill_sdk::driver::origin_to_bytes;
+use jsonmill_runtime::batch::Schema;
+use jsonmill_runtime::driver::origin_to_bytes;
 
 use super::file::OutFile;
 use super::recipient::{FILE_OVERHEAD_BYTES, PIECE_BYTES, Receiver, Rows, Written};

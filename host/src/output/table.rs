@@ -4,8 +4,8 @@ use indexmap::IndexMap;
 use jsonmill_abi::Origin;
 use jsonmill_json::text::{is_same, write_string};
 use jsonmill_json::{Decimal, Kind, Node, exact_float, plain_integer};
-use jsonmill_sdk::batch::Schema;
-use jsonmill_sdk::driver::{origin_from_bytes, with_scanner};
+use jsonmill_runtime::batch::Schema;
+use jsonmill_runtime::driver::{origin_from_bytes, with_scanner};
 use jsonmill_sdk::{Field, JsonText, Type, Value};
 
 use super::refusals::RowPlace;

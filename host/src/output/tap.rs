@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 
 use jsonmill_abi::Origin;
-use jsonmill_sdk::batch::Batch;
+use jsonmill_runtime::batch::Batch;
 
 use super::recipient::{Receiver, Rows, Written};
 use super::{Commit, Encoded, Piece, Recipient, Writing};

@@ -1,7 +1,7 @@
 //! An output's path, with `{port}` filled in and a place for each `{column}`.
 
 use indexmap::IndexSet;
-use jsonmill_sdk::batch::Array;
+use jsonmill_runtime::batch::Array;
 use jsonmill_sdk::{Code, Error, TemplatePart, Value, parse_template};
 
 /// The longest file name that common file systems take.

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use bytes::Bytes;
 use jsonmill_abi::Origin;
-use jsonmill_sdk::batch::Array;
+use jsonmill_runtime::batch::Array;
 
 use super::compress::BLOCK_BYTES;
 use super::file::OutFile;

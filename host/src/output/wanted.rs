@@ -1,7 +1,7 @@
 //! What an `[[output]]` asks for one of its ports. Formats and loads plan from this.
 
-use jsonmill_sdk::batch::Schema;
-use jsonmill_sdk::protocol::PortLayout;
+use jsonmill_runtime::batch::Schema;
+use jsonmill_runtime::protocol::PortLayout;
 use jsonmill_sdk::{Field, Settings};
 
 use super::choice::Choice;

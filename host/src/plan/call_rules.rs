@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use jsonmill_sdk::protocol::{Flow, HostOptions, Layout};
+use jsonmill_runtime::protocol::{Flow, HostOptions, Layout};
 
 use crate::Result;
 use crate::connector::retry::DEFAULT_RETRIES;

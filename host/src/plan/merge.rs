@@ -3,9 +3,9 @@
 //! Columns are matched by name, as a step would find them. The merged port has each name once, in the order of first
 //! appearance. A fixed column of one port may be among those that the data decides in another.
 
+use jsonmill_runtime::batch::{Projection, Schema};
+use jsonmill_runtime::protocol::Source;
 use jsonmill_sdk::Field;
-use jsonmill_sdk::batch::{Projection, Schema};
-use jsonmill_sdk::protocol::Source;
 
 use super::{Node, Plan, Port};
 use crate::id::PortId;

@@ -48,10 +48,10 @@ use std::sync::{Arc, Mutex};
 
 pub(crate) use call_rules::CallRules;
 pub use effects::Effects;
+use jsonmill_runtime::batch::Schema;
+use jsonmill_runtime::driver::Planned;
+use jsonmill_runtime::protocol::Layout;
 use jsonmill_sdk::Settings;
-use jsonmill_sdk::batch::Schema;
-use jsonmill_sdk::driver::Planned;
-use jsonmill_sdk::protocol::Layout;
 pub(crate) use merge::{Merge, MergeSource};
 
 pub(crate) use recurring::Pace;

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use jsonmill_sdk::connector::calls::Kind;
+use jsonmill_runtime::connector::calls::Kind;
 use jsonmill_sdk::{TemplatePart, parse_template};
 
 use super::{Plan, RowTiming, Step};

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use jsonmill_sdk::batch::Schema;
+use jsonmill_runtime::batch::Schema;
 
 use super::{Plan, Wiring};
 use crate::id::{Id, InputId};

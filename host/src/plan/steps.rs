@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use jsonmill_sdk::driver::Rejected;
-use jsonmill_sdk::protocol::{self, HostOptions, Layout, PortLayout, Request, Source};
+use jsonmill_runtime::driver::Rejected;
+use jsonmill_runtime::protocol::{self, HostOptions, Layout, PortLayout, Request, Source};
 
 use super::builder::Builder;
 use super::call_rules::{CallRules, host_options};

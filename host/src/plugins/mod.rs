@@ -10,8 +10,8 @@ pub mod process;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use jsonmill_sdk::connector::calls::Kind;
-use jsonmill_sdk::driver::{Plugin, linked_library};
+use jsonmill_runtime::connector::calls::Kind;
+use jsonmill_runtime::driver::{Plugin, linked_library};
 use jsonmill_sdk::{did_you_mean, suggest_near_name};
 use load::Refusal;
 

@@ -7,7 +7,7 @@ use std::fmt::{self, Display};
 
 use indexmap::IndexMap;
 use jsonmill_json::text::quote;
-use jsonmill_sdk::driver::with_scanner;
+use jsonmill_runtime::driver::with_scanner;
 use jsonmill_sdk::{Conversion, Field, TypeName};
 use serde::Serialize;
 use serde::de::DeserializeOwned;

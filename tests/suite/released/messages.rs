@@ -1,8 +1,9 @@
 //! The JSON that crosses the plugin boundary.
 
+use jsonmill_runtime::connector::calls;
 use jsonmill_runtime::protocol::{Description, Failure, Layout, Notes, Request};
 use jsonmill_sdk::Settings;
-use jsonmill_sdk::connector::{Dialect, Listing, calls};
+use jsonmill_sdk::connector::{Dialect, Listing};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;

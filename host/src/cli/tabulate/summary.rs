@@ -25,7 +25,7 @@ pub fn strays(report: &Report) -> Option<String> {
 /// For each table: its name, its number of columns, and how it joins. The output drops the columns in `unwritten`.
 pub fn joins(plan: &Plan, unwritten: &[&str]) -> Vec<[String; 3]> {
     let ports: Vec<_> = plan.steps().last().into_iter().flat_map(|step| &step.layout().ports).collect();
-    let describe = |port: &&jsonmill_sdk::protocol::PortLayout| {
+    let describe = |port: &&jsonmill_runtime::protocol::PortLayout| {
         let parent = ports.iter().find(|parent| Some(&parent.name) == port.parent.as_ref());
         let join = parent.map(|parent| match &port.parent_key[..] {
             [] => format!("{} on {}", parent.name, parent.key.join(", ")),

@@ -3,8 +3,8 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use jsonmill_json::{Decimal, Kind, text};
+use jsonmill_runtime::batch::Array;
 use jsonmill_sdk::Value;
-use jsonmill_sdk::batch::Array;
 use serde_json::Value as Json;
 
 use super::options::{CsvWriteOptions, WriteOptions, delimiter_named};

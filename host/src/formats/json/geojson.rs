@@ -1,8 +1,8 @@
 //! A GeoJSON feature collection.
 
 use jsonmill_json::Kind;
-use jsonmill_sdk::batch::{Array, RowWriter};
-use jsonmill_sdk::protocol::Source;
+use jsonmill_runtime::batch::{Array, RowWriter};
+use jsonmill_runtime::protocol::Source;
 use jsonmill_sdk::{Code, Conversion, Error, Type, Value};
 use schemars::JsonSchema;
 use serde::Deserialize;

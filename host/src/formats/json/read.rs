@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use jsonmill_abi::Text;
-use jsonmill_sdk::batch::Builder;
+use jsonmill_runtime::batch::Builder;
 use jsonmill_sdk::{Code, Error, Field};
 use schemars::JsonSchema;
 use serde::Deserialize;

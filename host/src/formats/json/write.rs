@@ -1,7 +1,7 @@
 //! JSON Lines, and JSON as one array or as one value after another.
 
 use jsonmill_json::text::write_pretty;
-use jsonmill_sdk::batch::{Array, RowWriter};
+use jsonmill_runtime::batch::{Array, RowWriter};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value as Json;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use abi_stable::sabi_trait::TD_Opaque;
 use abi_stable::std_types::{RArc, ROption, RResult, RSliceMut, RStr, RString};
 use jsonmill_abi::{Document, DocumentRef, Extent, Part, Text};
-use jsonmill_sdk::protocol::encode;
+use jsonmill_runtime::protocol::encode;
 
 use super::window::Backing;
 
@@ -146,7 +146,7 @@ struct Broken {
 
 /// A document that every reader rejects with `error`. It keeps the start of the text, to show.
 pub fn broken(error: jsonmill_sdk::Error, text: &[u8]) -> DocumentRef {
-    let failure = encode(&jsonmill_sdk::driver::failure(error));
+    let failure = encode(&jsonmill_runtime::driver::failure(error));
     DocumentRef::from_ptr(RArc::new(Broken { failure, head: super::show_bytes(text) }), TD_Opaque)
 }
 

@@ -1,7 +1,7 @@
 //! What is wrong with a JSON file, and where.
 
 use jsonmill_json::{Fault, Summary};
-use jsonmill_sdk::driver::with_scanner;
+use jsonmill_runtime::driver::with_scanner;
 use jsonmill_sdk::{Code, Error, Settings};
 
 use super::window::count_lines;

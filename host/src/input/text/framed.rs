@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jsonmill_abi::{DocumentRef, Origin, Text};
 use jsonmill_json::text::quote;
-use jsonmill_sdk::batch::Builder;
+use jsonmill_runtime::batch::Builder;
 use jsonmill_sdk::{Code, Error, Result, Type};
 
 use super::flaw::NOT_UTF8;

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 
 use jsonmill_abi::DocumentRef;
 use jsonmill_json::{Boundary, Fault, Vector, text};
-use jsonmill_sdk::driver::with_scanner;
+use jsonmill_runtime::driver::with_scanner;
 
 use super::Context;
 use super::broken::Break;

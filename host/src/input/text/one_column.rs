@@ -1,7 +1,7 @@
 //! The parser of formats whose every record is one value.
 
 use jsonmill_abi::Text;
-use jsonmill_sdk::batch::{Builder, Schema};
+use jsonmill_runtime::batch::{Builder, Schema};
 use jsonmill_sdk::{Field, Type};
 
 use super::{Parser, Scratch};

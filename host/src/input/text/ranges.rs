@@ -13,8 +13,8 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use jsonmill_abi::Column;
-use jsonmill_sdk::batch::Raw;
-use jsonmill_sdk::driver::with_scanner;
+use jsonmill_runtime::batch::Raw;
+use jsonmill_runtime::driver::with_scanner;
 
 use super::stream::Stream;
 use super::window::CHUNK_BYTES;

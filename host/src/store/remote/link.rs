@@ -3,9 +3,9 @@
 use std::io;
 use std::ops::Range;
 
+use jsonmill_runtime::connector::calls::Call;
+use jsonmill_runtime::driver::Peer;
 use jsonmill_sdk::connector::Object;
-use jsonmill_sdk::connector::calls::Call;
-use jsonmill_sdk::driver::Peer;
 
 use crate::Result;
 use crate::connector::Connector;

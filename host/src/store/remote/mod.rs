@@ -10,9 +10,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use download::content;
-use jsonmill_sdk::connector::calls::{Call, Connect};
+use jsonmill_runtime::connector::calls::{Call, Connect};
+use jsonmill_runtime::driver::Plugin;
 use jsonmill_sdk::connector::{Listing, Object};
-use jsonmill_sdk::driver::Plugin;
 use link::Link;
 
 use super::names::{GLOB_OPTIONS, compare_names, is_unfinished, scheme};

@@ -3,8 +3,8 @@
 use std::fs::File;
 use std::sync::Arc;
 
-use jsonmill_sdk::connector::calls::Call;
-use jsonmill_sdk::driver::Peer;
+use jsonmill_runtime::connector::calls::Call;
+use jsonmill_runtime::driver::Peer;
 
 use super::link::{BLOCK_BYTES, Link};
 use crate::store::{Draft, Ranges, Transaction};

@@ -11,6 +11,7 @@
 //! secrets out of whatever a connector tells it, also [declared](crate::declare_secret) ones. A connector must itself
 //! see to it that no call waits for ever.
 
+// The SDK exports this whole module, and authors need none of the messages.
 #[doc(hidden)]
 pub mod calls;
 mod database;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jsonmill_abi::Text;
 use jsonmill_json::text::quote;
-use jsonmill_sdk::batch::Builder;
+use jsonmill_runtime::batch::Builder;
 use jsonmill_sdk::{Code, Conversion, Error, Field, Result, Value};
 
 use super::cell_rules::CellRules;

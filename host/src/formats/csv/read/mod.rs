@@ -20,7 +20,7 @@ use cell_rules::CellRules;
 use encoding_rs::Encoding;
 use file::{CsvColumns, CsvFile};
 use header::{Header, HeaderSearch};
-use jsonmill_sdk::batch::Schema;
+use jsonmill_runtime::batch::Schema;
 use jsonmill_sdk::{Conversion, Field};
 use serde_json::Value as Json;
 

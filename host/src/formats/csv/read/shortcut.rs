@@ -2,7 +2,7 @@
 
 use jsonmill_abi::Text;
 use jsonmill_json::text::short_integer;
-use jsonmill_sdk::batch::Builder;
+use jsonmill_runtime::batch::Builder;
 use jsonmill_sdk::{Conversion, Result, Type, Value};
 
 use crate::input::text::Span;
