@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::args::PluginCommand;
 use super::{Session, conformance, install, peek, print, scaffold};
-use crate::plugins::{Entry, Registry, Role, checksum, is_python};
+use crate::plugins::{KnownPlugin, Registry, Role, checksum, is_python};
 use crate::{Error, JobOptions, Result};
 
 pub fn execute(command: PluginCommand, options: &JobOptions, session: &Session) -> Result<()> {
@@ -28,7 +28,7 @@ pub fn execute(command: PluginCommand, options: &JobOptions, session: &Session) 
 }
 
 fn list(registry: &Registry) -> Result<()> {
-    let row = |entry: &Entry| {
+    let row = |entry: &KnownPlugin| {
         let plugin = &entry.plugin.description;
         let about = match (entry.problem(), entry.role()) {
             (Some(problem), _) => format!("broken: {problem}"),

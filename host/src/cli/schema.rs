@@ -9,7 +9,7 @@ use crate::job::connectors::host_keys;
 use crate::job::file::JobFile;
 use crate::job::formats::FormatList;
 use crate::load::LoadOptions;
-use crate::plugins::{Entry, Registry, Role};
+use crate::plugins::{KnownPlugin, Registry, Role};
 
 pub fn job_schema(registry: &Registry) -> Json {
     let mut schema = schemars::schema_for!(JobFile).to_value();
@@ -87,7 +87,7 @@ fn add_formats<Code: ?Sized>(
 }
 
 /// The plugin's options, and those of the host's `keys` that go with them.
-fn with_plugin(entry: &Entry, keys: &Json, definitions: &mut Json) -> Json {
+fn with_plugin(entry: &KnownPlugin, keys: &Json, definitions: &mut Json) -> Json {
     let plugin = &entry.plugin.description;
     let is_step = entry.role() == Role::Step;
     let mut table = plugin.options.clone();

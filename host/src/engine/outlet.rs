@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 use jsonmill_runtime::driver::{Assembled, Downstream, Part, Rejected};
-use jsonmill_runtime::protocol::{Failure, Source};
+use jsonmill_runtime::protocol::{ColumnSource, Failure};
 use jsonmill_sdk::Code;
 
 use super::Engine;
@@ -75,7 +75,7 @@ impl Engine<'_> {
         // JSON that a step has written has lost the lines of the file.
         let has_lines_of_file = rejected.input == 0
             && rejected.was_unchecked
-            && matches!(step.layout().document, Some(Source::Column(_)));
+            && matches!(step.layout().document, Some(ColumnSource::Column(_)));
         for row in 0..rejected.rows.rows() {
             let message = rejected.messages.get(row).text().unwrap_or_default();
             let error = jsonmill_sdk::Error::reject(Code::BAD_ROW, message);

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use indexmap::IndexMap;
 use jsonmill_runtime::batch::{Schema, same_name};
-use jsonmill_runtime::protocol::Source;
+use jsonmill_runtime::protocol::ColumnSource;
 use jsonmill_sdk::{Conversion, Field, Settings, Type, TypeName};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -53,7 +53,7 @@ pub fn apply_types(
     let mut conversions = vec![None; schema.fields.len()];
     for (name, wanted) in types {
         let refuse = |error| place.at("types").at(name).refuse(error);
-        let (Source::Column(column), field) = schema.find(name).map_err(refuse)? else { continue };
+        let (ColumnSource::Column(column), field) = schema.find(name).map_err(refuse)? else { continue };
         let conversion = wanted.conversion().map_err(refuse)?.with_depth(settings.depth);
         conversion.check_source(field.declared_type()).map_err(refuse)?;
         schema.fields[column] = Field::converted(field.name(), &conversion);

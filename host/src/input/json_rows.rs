@@ -1,7 +1,7 @@
 //! `as_json`: each row of a table as one JSON object, so that all which reads documents can read tables.
 
 use jsonmill_runtime::batch::{Array, Batch, Builder, Schema};
-use jsonmill_runtime::protocol::Source;
+use jsonmill_runtime::protocol::ColumnSource;
 use jsonmill_sdk::{Field, JsonText, Settings, Type, Value};
 
 use super::decoded::{Decoded, Refusal};
@@ -60,7 +60,7 @@ impl JsonRows {
         for name in unquoted {
             let (source, _) = table.find(name).map_err(|error| place.at("unquoted").refuse(error))?;
             // Without a file, the schema is open and any name will do.
-            if let Source::Column(column) = source {
+            if let ColumnSource::Column(column) = source {
                 members[column].is_unquoted = true;
             }
         }

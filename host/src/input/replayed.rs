@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use jsonmill_abi::Origin;
 use jsonmill_json::text::unquote;
 use jsonmill_runtime::batch::{Builder, Schema};
-use jsonmill_runtime::protocol::Source as Found;
+use jsonmill_runtime::protocol::ColumnSource;
 use jsonmill_sdk::{Code, Conversion, Field, JsonText, Type, Value};
 
 use super::columns::apply_types;
@@ -137,7 +137,7 @@ impl KeptColumns {
         let mut by_column = IndexMap::new();
         for (name, json) in &row {
             match self.schema.find(name) {
-                Ok((Found::Column(column), _)) => _ = by_column.insert(column, (name, json)),
+                Ok((ColumnSource::Column(column), _)) => _ = by_column.insert(column, (name, json)),
                 _ if self.takes_some_only => {}
                 _ => {
                     return Err(jsonmill_sdk::Error::reject(

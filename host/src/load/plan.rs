@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use jsonmill_runtime::batch::Schema;
-use jsonmill_runtime::protocol::Source;
+use jsonmill_runtime::protocol::ColumnSource;
 use jsonmill_sdk::{Field, Plan, Type};
 
 use super::screen::Screen;
@@ -44,7 +44,8 @@ impl<'a> Wanted<'a> {
     fn spelled(&self, port: &Sibling, name: &str, option: &str) -> Result<String> {
         let (source, field) = port.schema.find(name).map_err(|error| self.place.at(option).refuse(error))?;
         let is_listed = self.options.columns.iter().flatten().any(|listed| listed == name);
-        Ok(if is_listed || matches!(source, Source::Member(_)) { name } else { field.name() }.to_owned())
+        Ok(if is_listed || matches!(source, ColumnSource::Member(_)) { name } else { field.name() }
+            .to_owned())
     }
 
     fn link_of(&self, port: &'a Sibling<'a>) -> Result<Option<ParentLink>> {
@@ -108,7 +109,7 @@ pub fn plan(wanted: &Wanted, database: TableDatabase, fixes_timestamps: bool) ->
 
 /// A key among the columns that the data decides becomes a fixed one, and comes first.
 fn choose_columns(wanted: &Wanted, key: &[String]) -> Result<Choice> {
-    let is_open = |name: &&String| matches!(wanted.port.schema.find(name), Ok((Source::Member(_), _)));
+    let is_open = |name: &&String| matches!(wanted.port.schema.find(name), Ok((ColumnSource::Member(_), _)));
     let open_keys = Vec::from_iter(key.iter().filter(is_open).cloned());
     let rest = wanted.choice_without(&Vec::from_iter(open_keys.iter().map(String::as_str)), &[])?;
     Ok(wanted.listed("key", &open_keys)?.followed_by(rest))

@@ -1,13 +1,13 @@
 //! Which of a port's columns an output writes.
 
 use jsonmill_runtime::batch::Schema;
-use jsonmill_runtime::protocol::Source;
+use jsonmill_runtime::protocol::ColumnSource;
 use jsonmill_sdk::{Error, Plan, Result};
 
 /// The columns to write, and where in the port each comes from.
 #[derive(Default)]
 pub struct Choice {
-    pub(super) sources: Vec<Source>,
+    pub(super) sources: Vec<ColumnSource>,
     pub schema: Schema,
 }
 
@@ -36,10 +36,10 @@ impl Choice {
     /// A name that the port lacks is ignored.
     pub(super) fn all_but(names: &[String], port: &Schema) -> Choice {
         let found = names.iter().filter_map(|name| port.find(name).ok());
-        let left_out: Vec<Source> = found.map(|(source, _)| source).collect();
+        let left_out: Vec<ColumnSource> = found.map(|(source, _)| source).collect();
         let mut choice = Choice::default();
         for (index, field) in port.fields.iter().enumerate() {
-            let source = Source::Column(index);
+            let source = ColumnSource::Column(index);
             // That column only tells a merge which values to leave.
             if !left_out.contains(&source) && field.name() != Plan::UNCHANGED_COLUMN {
                 choice.sources.push(source);
@@ -47,8 +47,8 @@ impl Choice {
             }
         }
         if port.open {
-            let except = left_out.into_iter().filter_map(Source::into_member).collect();
-            choice.sources.push(Source::Members { except, replaced: Vec::new() });
+            let except = left_out.into_iter().filter_map(ColumnSource::into_member).collect();
+            choice.sources.push(ColumnSource::Members { except, replaced: Vec::new() });
             choice.schema.open = true;
         }
         choice

@@ -13,7 +13,7 @@
 use std::collections::BTreeMap;
 
 use jsonmill_abi::Origin;
-use jsonmill_runtime::protocol::{Failure, Place};
+use jsonmill_runtime::protocol::{Failure, WireOrigin};
 use serde::{Deserialize, Serialize};
 
 use super::OutputId;
@@ -41,7 +41,7 @@ pub struct RowPlace {
 pub struct Refusal {
     pub output: OutputId,
     number: u64,
-    origin: Place,
+    origin: WireOrigin,
     /// The code, and the destination's reason without secrets.
     pub failure: Failure,
     /// The row as a JSON object.

@@ -9,7 +9,7 @@ use crate::id::PortId;
 use crate::job::Location;
 use crate::load::state::facts::Sources;
 use crate::parallel::lock;
-use crate::plugins::{Entry, Role};
+use crate::plugins::{KnownPlugin, Role};
 use crate::report::PluginReport;
 use crate::{Job, Result};
 
@@ -61,7 +61,7 @@ impl<'a> Builder<'a> {
     }
 
     /// Lists the plugin in the report.
-    pub fn note_use_of(&mut self, entry: &Entry) {
+    pub fn note_use_of(&mut self, entry: &KnownPlugin) {
         let used = PluginReport {
             name: entry.name().to_owned(),
             version: entry.plugin.description.version.clone(),

@@ -4,7 +4,7 @@
 //! appearance. A fixed column of one port may be among those that the data decides in another.
 
 use jsonmill_runtime::batch::{Projection, Schema};
-use jsonmill_runtime::protocol::Source;
+use jsonmill_runtime::protocol::ColumnSource;
 use jsonmill_sdk::Field;
 
 use super::{Node, Plan, Port};
@@ -23,7 +23,7 @@ pub(crate) struct MergeSource {
 }
 
 /// For each merged column, where one port has it.
-type ColumnSources = Vec<Option<Source>>;
+type ColumnSources = Vec<Option<ColumnSource>>;
 
 impl MergeSource {
     /// `sources` has the port's fixed columns.
@@ -33,11 +33,11 @@ impl MergeSource {
             let mut now_fixed = Vec::new();
             for (source, field) in sources.iter_mut().zip(merged) {
                 if source.is_none() {
-                    *source = Some(Source::Member(field.name().to_owned()));
+                    *source = Some(ColumnSource::Member(field.name().to_owned()));
                     now_fixed.push(field.name().to_owned());
                 }
             }
-            sources.push(Some(Source::Members { except: now_fixed, replaced: Vec::new() }));
+            sources.push(Some(ColumnSource::Members { except: now_fixed, replaced: Vec::new() }));
         }
 
         let mut projected = Vec::new();
@@ -71,12 +71,12 @@ impl<'p> MergedColumns<'p> {
             match namesake(field, port, &earlier) {
                 Some(place) if sources[place].is_none() => {
                     self.join(place, field, port)?;
-                    sources[place] = Some(Source::Column(index));
+                    sources[place] = Some(ColumnSource::Column(index));
                 }
                 _ => {
                     self.fields.push(field.clone());
                     self.first_ports.push(&port.label);
-                    sources.push(Some(Source::Column(index)));
+                    sources.push(Some(ColumnSource::Column(index)));
                 }
             }
         }
@@ -106,7 +106,7 @@ impl<'p> MergedColumns<'p> {
 
 /// The place of the earlier column that a port's field belongs in.
 fn namesake(field: &Field, port: &Port, earlier: &Schema) -> Option<usize> {
-    let Ok((Source::Column(place), known)) = earlier.find(field.name()) else { return None };
+    let Ok((ColumnSource::Column(place), known)) = earlier.find(field.name()) else { return None };
     // A name that differs in case gives way to a field of the same port that has the exact name.
     let has_exact_rival =
         known.name() != field.name() && port.schema.fields.iter().any(|other| other.name() == known.name());

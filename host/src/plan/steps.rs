@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use jsonmill_runtime::driver::Rejected;
-use jsonmill_runtime::protocol::{self, HostOptions, Layout, PortLayout, Request, Source};
+use jsonmill_runtime::protocol::{self, ColumnSource, HostOptions, Layout, PortLayout, Request};
 
 use super::builder::Builder;
 use super::call_rules::{CallRules, host_options};
@@ -14,7 +14,7 @@ use crate::input::{Feed, Given};
 use crate::job::Location;
 use crate::job::file::{self, OneOrMore};
 use crate::load::IfExists;
-use crate::plugins::{Entry, Role, calls};
+use crate::plugins::{KnownPlugin, Role, calls};
 use crate::{Error, Result};
 
 /// A port that a step reads.
@@ -103,7 +103,7 @@ impl Builder<'_> {
     fn inputs_of_step(
         &mut self,
         section: &file::Step,
-        entry: &Entry,
+        entry: &KnownPlugin,
         main: PortId,
         place: &Location,
     ) -> Result<Vec<StepInput>> {
@@ -174,7 +174,7 @@ impl Builder<'_> {
 fn record_columns_of(declared: &PortLayout, main: &Port) -> Vec<String> {
     let mut names = Vec::new();
     for column in &declared.columns {
-        if let Some(Source::Column(index)) = column.source
+        if let Some(ColumnSource::Column(index)) = column.source
             && let Some(passed) = main.schema.fields.get(index)
             && main.record_columns.iter().any(|name| name == passed.name())
         {

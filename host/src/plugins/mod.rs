@@ -22,7 +22,7 @@ use crate::{Error, Result, store};
 pub static VERBOSE: AtomicBool = AtomicBool::new(false);
 
 #[derive(Clone)]
-pub struct Entry {
+pub struct KnownPlugin {
     pub plugin: Plugin,
     /// `None` if it is built in.
     pub library: Option<PathBuf>,
@@ -69,7 +69,7 @@ impl Role {
     }
 }
 
-impl Entry {
+impl KnownPlugin {
     pub fn name(&self) -> &str {
         &self.plugin.description.name
     }
@@ -99,7 +99,7 @@ impl Entry {
 }
 
 /// A file in a folder of plugins that can't be loaded.
-pub struct Broken {
+pub struct BrokenLibrary {
     pub library: PathBuf,
     pub reason: String,
 }
@@ -114,8 +114,8 @@ pub struct Python {
 #[derive(Default)]
 pub struct Registry {
     /// By name. Several may have the same.
-    entries: Vec<Entry>,
-    pub broken: Vec<Broken>,
+    entries: Vec<KnownPlugin>,
+    pub broken: Vec<BrokenLibrary>,
     loaded: Vec<PathBuf>,
     python: Python,
 }
@@ -183,7 +183,8 @@ impl Registry {
         let linked = Plugin::list(linked_library()).map_err(Error::job)?.into_iter();
         let linked = linked
             .filter(|plugin| with_builtin || builtin::ALWAYS.contains(&plugin.description.name.as_str()));
-        let entries = linked.map(|plugin| Entry { plugin, library: None, precedence: Precedence::BuiltIn });
+        let entries =
+            linked.map(|plugin| KnownPlugin { plugin, library: None, precedence: Precedence::BuiltIn });
         let mut registry = Registry { entries: entries.collect(), python, ..Registry::default() };
         // A file is loaded only once, so the highest precedence comes first.
         for path in paths.named_by_flag {
@@ -220,12 +221,13 @@ impl Registry {
     fn add_found(&mut self, path: &Path, precedence: Precedence) {
         let libraries = if path.is_dir() { libraries_in(path) } else { Ok(vec![path.to_owned()]) };
         let libraries = libraries.unwrap_or_else(|error| {
-            self.broken.push(Broken { library: path.to_owned(), reason: format!("can't list it: {error}") });
+            self.broken
+                .push(BrokenLibrary { library: path.to_owned(), reason: format!("can't list it: {error}") });
             Vec::new()
         });
         for library in libraries {
             if let Err(reason) = self.add_library(&library, false, precedence) {
-                self.broken.push(Broken { library, reason });
+                self.broken.push(BrokenLibrary { library, reason });
             }
         }
     }
@@ -256,7 +258,7 @@ impl Registry {
             return Err("it is a library, but no jsonmill plugin".to_owned());
         }
         for plugin in plugins.unwrap_or_default() {
-            let entry = Entry { plugin, library: Some(real.clone()), precedence };
+            let entry = KnownPlugin { plugin, library: Some(real.clone()), precedence };
             if is_named && let Some(problem) = entry.problem() {
                 return Err(problem);
             }
@@ -267,18 +269,18 @@ impl Registry {
     }
 
     /// All but those that another replaces.
-    pub fn entries(&self) -> impl Iterator<Item = &Entry> + Clone {
+    pub fn entries(&self) -> impl Iterator<Item = &KnownPlugin> + Clone {
         let is_replaced =
-            |entry: &Entry| self.namesakes(entry).any(|other| other.precedence > entry.precedence);
+            |entry: &KnownPlugin| self.namesakes(entry).any(|other| other.precedence > entry.precedence);
         self.entries.iter().filter(move |entry| !is_replaced(entry))
     }
 
-    fn namesakes<'a>(&'a self, entry: &'a Entry) -> impl Iterator<Item = &'a Entry> {
+    fn namesakes<'a>(&'a self, entry: &'a KnownPlugin) -> impl Iterator<Item = &'a KnownPlugin> {
         self.entries.iter().filter(|other| other.name() == entry.name() && other.role() == entry.role())
     }
 
     /// What a job that uses the plugin should be told.
-    pub fn note_on(&self, entry: &Entry) -> Option<String> {
+    pub fn note_on(&self, entry: &KnownPlugin) -> Option<String> {
         let replaced = self.namesakes(entry).find(|other| other.precedence < entry.precedence)?;
         let origin = entry.origin();
         let name = entry.name();
@@ -289,7 +291,7 @@ impl Registry {
     }
 
     /// The one plugin that a job means by this name. The error is a message.
-    pub fn get(&self, name: &str, role: Role) -> Result<&Entry, String> {
+    pub fn get(&self, name: &str, role: Role) -> Result<&KnownPlugin, String> {
         let found =
             Vec::from_iter(self.entries().filter(|entry| entry.name() == name && entry.role() == role));
         match found[..] {
@@ -313,8 +315,10 @@ impl Registry {
         if let Some(other) = self.entries().find(|entry| entry.name() == name) {
             return format!("`{name}` belongs in {}", other.role().place());
         }
-        let known =
-            self.entries().filter(|entry| role.is_none_or(|role| entry.role() == role)).map(Entry::name);
+        let known = self
+            .entries()
+            .filter(|entry| role.is_none_or(|role| entry.role() == role))
+            .map(KnownPlugin::name);
         let mut message = if let Some(ours) = OptionalPlugin::named(name) {
             ours.how_to_install()
         } else if let Some(suggestion) = suggest_near_name(name, known.clone()) {
@@ -333,7 +337,7 @@ impl Registry {
     pub fn require(&mut self, name: &str, requirement: &str) -> Result<(), String> {
         let wanted = semver::VersionReq::parse(requirement)
             .map_err(|error| format!("invalid version requirement: {error}"))?;
-        let fits = |entry: &Entry| {
+        let fits = |entry: &KnownPlugin| {
             entry.plugin.description.version.parse().is_ok_and(|version| wanted.matches(&version))
         };
         let named = Vec::from_iter(self.entries.iter().filter(|entry| entry.name() == name));

@@ -5,16 +5,16 @@ use serde::{Deserialize, Serialize};
 
 /// Input, file, record and line.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Place(u32, u32, u64, u64);
+pub struct WireOrigin(u32, u32, u64, u64);
 
-impl From<jsonmill_abi::Origin> for Place {
-    fn from(origin: jsonmill_abi::Origin) -> Place {
-        Place(origin.input, origin.file, origin.record, origin.line)
+impl From<jsonmill_abi::Origin> for WireOrigin {
+    fn from(origin: jsonmill_abi::Origin) -> WireOrigin {
+        WireOrigin(origin.input, origin.file, origin.record, origin.line)
     }
 }
 
-impl From<Place> for jsonmill_abi::Origin {
-    fn from(Place(input, file, record, line): Place) -> Self {
+impl From<WireOrigin> for jsonmill_abi::Origin {
+    fn from(WireOrigin(input, file, record, line): WireOrigin) -> Self {
         jsonmill_abi::Origin { input, file, record, line }
     }
 }
@@ -28,7 +28,7 @@ pub struct Failure {
     pub option: Vec<String>,
     /// The text of the option at fault.
     pub text: Option<String>,
-    pub origin: Option<Place>,
+    pub origin: Option<WireOrigin>,
     /// The host itself asked the plugin to stop.
     pub stopped: bool,
     /// The plugin has panicked, which is a fault of its own whatever the input.

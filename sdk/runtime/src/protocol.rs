@@ -6,9 +6,9 @@
 use abi_stable::std_types::RString;
 use serde::{Deserialize, Serialize};
 
+pub use crate::batch::ColumnSource;
 use crate::batch::Schema;
-pub use crate::batch::Source;
-pub use crate::failure::{Failure, Place};
+pub use crate::failure::{Failure, WireOrigin};
 pub use crate::flow::Flow;
 pub use crate::host_options::HostOptions;
 pub use crate::message::{decode, encode};
@@ -67,9 +67,9 @@ pub struct Layout {
     pub group_by: Vec<String>,
     pub numbers_records: bool,
     /// For each input, the columns of the batches that the plugin gets.
-    pub reads: Vec<Vec<Source>>,
+    pub reads: Vec<Vec<ColumnSource>>,
     /// The column that a rejected part stands in for.
-    pub document: Option<Source>,
+    pub document: Option<ColumnSource>,
     pub ports: Vec<PortLayout>,
     /// The files that planning read, as the job spells them.
     pub files: Vec<String>,
@@ -94,7 +94,7 @@ pub struct PortLayout {
     pub columns: Vec<PortColumn>,
     pub open: bool,
     /// Where the open columns come from. Without it, the plugin emits them as a last column.
-    pub members: Option<Source>,
+    pub members: Option<ColumnSource>,
     pub skippable: bool,
     pub key: Vec<String>,
     pub parent: Option<String>,
@@ -120,7 +120,7 @@ impl Layout {
 
 impl PortLayout {
     /// What the host takes from the parent rows.
-    pub fn sources(&self) -> impl Iterator<Item = &Source> {
+    pub fn sources(&self) -> impl Iterator<Item = &ColumnSource> {
         self.columns.iter().filter_map(|column| column.source.as_ref()).chain(&self.members)
     }
 
@@ -133,7 +133,7 @@ impl PortLayout {
 pub struct PortColumn {
     pub field: Field,
     /// Without it, the plugin emits the column.
-    pub source: Option<Source>,
+    pub source: Option<ColumnSource>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -142,7 +142,7 @@ pub struct Warning {
     pub message: String,
     pub count: u64,
     /// Of the first row that caused it.
-    pub origin: Place,
+    pub origin: WireOrigin,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -2,7 +2,7 @@
 
 use jsonmill_json::Kind;
 use jsonmill_runtime::batch::{Array, RowWriter};
-use jsonmill_runtime::protocol::Source;
+use jsonmill_runtime::protocol::ColumnSource;
 use jsonmill_sdk::{Code, Conversion, Error, Type, Value};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -29,7 +29,8 @@ impl OutputFormat for GeoJsonOutput {
     fn plan(&self, options: Json, wanted: &Wanted) -> crate::Result<Planned> {
         let options: GeoJsonOptions = wanted.place.read(options)?;
         let drops_id = wanted.options.drop.iter().flatten().any(|name| name == "feature_id");
-        let has_id = !drops_id && matches!(wanted.port.schema.find("feature_id"), Ok((Source::Column(_), _)));
+        let has_id =
+            !drops_id && matches!(wanted.port.schema.find("feature_id"), Ok((ColumnSource::Column(_), _)));
         let own: &[&str] = if has_id { &["geometry", "feature_id"] } else { &["geometry"] };
         let own_names: Vec<String> = own.iter().map(|&name| name.to_owned()).collect();
         let first = wanted.listed("path", &own_names)?;

@@ -10,7 +10,7 @@ mod schema;
 pub use array::{Array, Raw};
 pub use builder::Builder;
 pub use projection::Projection;
-pub use schema::{Schema, Source, same_name};
+pub use schema::{ColumnSource, Schema, same_name};
 
 use jsonmill_abi::{Column, Origin, Shared, Values, Viewed};
 use jsonmill_json::text;

@@ -4,13 +4,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use jsonmill_json::{Key, Kind, Node, PathSet, Segment};
 
-use super::{Array, Batch, Builder, Raw, Source, same_name};
+use super::{Array, Batch, Builder, ColumnSource, Raw, same_name};
 use crate::document::with_scanner;
 use crate::{Type, Value};
 
 /// The columns that a step or an output takes from a port.
 pub struct Projection {
-    sources: Vec<Source>,
+    sources: Vec<ColumnSource>,
     names: PathSet,
     /// The sources that must look inside the hidden object.
     searches: Vec<Search>,
@@ -68,13 +68,17 @@ fn alike<'a>(object: Node<'a>, name: &str) -> Option<Node<'a>> {
 }
 
 impl Projection {
-    pub fn new(sources: impl IntoIterator<Item = Source>) -> Projection {
+    pub fn new(sources: impl IntoIterator<Item = ColumnSource>) -> Projection {
         let sources: Vec<_> = sources.into_iter().collect();
         let mut names = PathSet::default();
         let searches = sources.iter().enumerate().filter_map(|(index, source)| {
             let (slot, named) = match source {
-                Source::Member(name) => (names.add(&[Segment::name(name)])?, std::slice::from_ref(name)),
-                Source::Members { except, .. } if *source != Source::all_members() => (0, &except[..]),
+                ColumnSource::Member(name) => {
+                    (names.add(&[Segment::name(name)])?, std::slice::from_ref(name))
+                }
+                ColumnSource::Members { except, .. } if *source != ColumnSource::all_members() => {
+                    (0, &except[..])
+                }
                 _ => return None,
             };
             Some(Search {
@@ -90,8 +94,8 @@ impl Projection {
     pub fn apply(&self, batch: &Batch) -> Batch {
         let mut searched = self.search(batch).into_iter();
         let columns = self.sources.iter().filter_map(|source| match source {
-            Source::Column(index) => batch.columns.get(*index).cloned(),
-            _ if *source == Source::all_members() => batch.columns.last().cloned(),
+            ColumnSource::Column(index) => batch.columns.get(*index).cloned(),
+            _ if *source == ColumnSource::all_members() => batch.columns.last().cloned(),
             _ => searched.next(),
         });
         Batch { origins: batch.origins.clone(), columns: columns.collect() }
@@ -115,13 +119,15 @@ impl Projection {
                 let resolved = self.names.resolve(object);
                 for (search, builder) in self.searches.iter().zip(&mut builders) {
                     let found = match &self.sources[search.source] {
-                        Source::Members { replaced, .. } => {
+                        ColumnSource::Members { replaced, .. } => {
                             write_without(&mut kept, object, &search.sightings, replaced);
                             builder.push_text(&kept, &[]);
                             continue;
                         }
-                        Source::Member(_) => search.sightings[0].find(object, resolved.get(search.slot)),
-                        Source::Column(_) => None,
+                        ColumnSource::Member(_) => {
+                            search.sightings[0].find(object, resolved.get(search.slot))
+                        }
+                        ColumnSource::Column(_) => None,
                     };
                     match found.filter(|member| member.kind() != Kind::Null) {
                         Some(member) => builder.push_text(member.source(), hidden.texts()),

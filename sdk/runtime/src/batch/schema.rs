@@ -7,7 +7,7 @@ use crate::{Error, Field, Result, Type, did_you_mean};
 /// Where in an input a column comes from.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Source {
+pub enum ColumnSource {
     Column(usize),
     /// One of the columns that the data decides.
     Member(String),
@@ -19,13 +19,13 @@ pub enum Source {
     },
 }
 
-impl Source {
-    pub fn all_members() -> Source {
-        Source::Members { except: Vec::new(), replaced: Vec::new() }
+impl ColumnSource {
+    pub fn all_members() -> ColumnSource {
+        ColumnSource::Members { except: Vec::new(), replaced: Vec::new() }
     }
 
     pub fn into_member(self) -> Option<String> {
-        if let Source::Member(name) = self { Some(name) } else { None }
+        if let ColumnSource::Member(name) = self { Some(name) } else { None }
     }
 }
 
@@ -50,8 +50,8 @@ pub struct Schema {
 
 impl Schema {
     /// The column that a job means by `name`.
-    pub fn find(&self, name: &str) -> Result<(Source, Field)> {
-        let found = |index: usize| Ok((Source::Column(index), self.fields[index].clone()));
+    pub fn find(&self, name: &str) -> Result<(ColumnSource, Field)> {
+        let found = |index: usize| Ok((ColumnSource::Column(index), self.fields[index].clone()));
         if let Some(index) = self.fields.iter().position(|field| field.name() == name) {
             return found(index);
         }
@@ -59,7 +59,7 @@ impl Schema {
             (0..self.fields.len()).filter(|&index| same_name(self.fields[index].name(), name)).collect();
         let problem = match alike[..] {
             [index] => return found(index),
-            [] if self.open => return Ok((Source::Member(name.to_owned()), Field::new(name, None))),
+            [] if self.open => return Ok((ColumnSource::Member(name.to_owned()), Field::new(name, None))),
             [] => {
                 format!("unknown column `{name}`{}", did_you_mean(name, self.fields.iter().map(Field::name)))
             }

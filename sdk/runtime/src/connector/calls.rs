@@ -196,7 +196,7 @@ pub struct Read {
 
 #[derive(Serialize, Deserialize)]
 pub struct Refusal {
-    pub origin: crate::protocol::Place,
+    pub origin: crate::protocol::WireOrigin,
     pub failure: Failure,
     /// A JSON object of what could be read.
     pub row: String,

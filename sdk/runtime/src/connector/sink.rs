@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 
 use super::calls::Connect;
 use crate::batch::RowWriter;
-use crate::protocol::Source;
+use crate::protocol::ColumnSource;
 use crate::{Column, Error, Field, Result, Row, Settings};
 
 /// Takes the rows of an `[[output]]`. One thread at a time calls it.
@@ -70,7 +70,7 @@ impl SinkPlan {
     /// The column of this name.
     pub fn column(&self, name: &str) -> Result<Column> {
         match self.0.schema.find(name)? {
-            (Source::Column(read), _) => Ok(Column { read }),
+            (ColumnSource::Column(read), _) => Ok(Column { read }),
             _ => Err(Error::fail(format!("`{name}` is no fixed column; list it in `columns`")).about(name)),
         }
     }

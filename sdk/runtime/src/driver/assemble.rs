@@ -4,7 +4,7 @@ use jsonmill_abi::{self as abi, Delivery, Emission};
 
 use super::{Assembled, Rejected, Rows};
 use crate::batch::{Array, Batch, Builder, Projection, Raw, Schema};
-use crate::protocol::{Layout, Notes, PortLayout, Source};
+use crate::protocol::{ColumnSource, Layout, Notes, PortLayout};
 use crate::{Error, Field, JsonText, Result, Type, Value};
 
 /// Joins the columns that a plugin has made with those that it passes on from its input.
@@ -17,11 +17,11 @@ pub struct Assembler {
 }
 
 /// The type of what a layout takes from an input. `None` if the input has no such column.
-fn type_in(input: &Schema, source: &Source) -> Option<Type> {
+fn type_in(input: &Schema, source: &ColumnSource) -> Option<Type> {
     match source {
-        Source::Column(index) => input.fields.get(*index).map(Field::column_type),
-        Source::Member(_) | Source::Members { .. } if input.open => Some(Type::Json),
-        Source::Member(_) | Source::Members { .. } => None,
+        ColumnSource::Column(index) => input.fields.get(*index).map(Field::column_type),
+        ColumnSource::Member(_) | ColumnSource::Members { .. } if input.open => Some(Type::Json),
+        ColumnSource::Member(_) | ColumnSource::Members { .. } => None,
     }
 }
 
@@ -60,7 +60,7 @@ impl Assembler {
         }
         // An older plugin passes a column on without what it doesn't know: a decimal's shape, or that text is untyped.
         for column in layout.ports.iter_mut().flat_map(|port| &mut port.columns) {
-            let Some(Source::Column(index)) = column.source else { continue };
+            let Some(ColumnSource::Column(index)) = column.source else { continue };
             let original = &inputs[0].fields[index];
             if original.digits().is_some() || original.is_untyped_text() {
                 column.field = original.renamed(column.field.name());
@@ -130,7 +130,7 @@ impl Assembler {
         let rows = passed.rows();
         let mut made_columns = emission.columns.into_iter();
         let mut passed_columns = passed.columns.into_iter();
-        let mut next_column = |source: &Option<Source>, name: &str, wanted: Type| {
+        let mut next_column = |source: &Option<ColumnSource>, name: &str, wanted: Type| {
             if source.is_some()
                 && let Some(column) = passed_columns.next()
             {
@@ -160,7 +160,7 @@ impl Assembler {
         let parts = self.made_column(made.next(), "(rejected part)", Type::Json, rows.rows())?;
         let mut was_unchecked = false;
         if input == 0
-            && let Some(Source::Column(index)) = &self.layout.document
+            && let Some(ColumnSource::Column(index)) = &self.layout.document
             && let Some(documents) = rows.columns.get_mut(*index)
             && matches!(documents.column_type(), Type::Json | Type::String)
         {

@@ -1,6 +1,6 @@
 //! The rows that a step has rejected, and the form that they take on its port `rejected`.
 
-use crate::batch::{Array, Batch, Projection, Schema, Source};
+use crate::batch::{Array, Batch, ColumnSource, Projection, Schema};
 use crate::{Field, Type};
 
 /// Input rows, with a code and a message for each.
@@ -38,9 +38,11 @@ impl Rejected {
     /// The rows of the port `rejected`.
     pub fn into_batch(mut self, input: &Schema) -> Batch {
         if input.open {
-            let members =
-                Source::Members { except: Vec::new(), replaced: Rejected::ADDED.map(str::to_owned).into() };
-            self.rows = Projection::new((0..input.fields.len()).map(Source::Column).chain([members]))
+            let members = ColumnSource::Members {
+                except: Vec::new(),
+                replaced: Rejected::ADDED.map(str::to_owned).into(),
+            };
+            self.rows = Projection::new((0..input.fields.len()).map(ColumnSource::Column).chain([members]))
                 .apply(&self.rows);
         }
         Batch {

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::counted_sink::CountedSink;
-use super::{Entry, Registration, across, guard};
+use super::{EntryPoint, Registration, across, guard};
 use crate::batch::Array;
 use crate::connector::calls::{Call, Connect, DatabaseLayout, Insert, Kind, SinkLayout};
 use crate::connector::{
@@ -25,19 +25,24 @@ impl Registration {
         name: &'static str,
         version: &'static str,
         examples: Examples,
-        entry: Entry,
+        entry: EntryPoint,
     ) -> Self {
         Registration { name, version, examples, describe: describe::<Options>, entry }
     }
 
     /// Not for direct use.
     pub const fn source<S: Source>(name: &'static str, version: &'static str, examples: Examples) -> Self {
-        Self::connector::<S::Options>(name, version, examples, Entry::Connector(Kind::Source, source::<S>))
+        Self::connector::<S::Options>(
+            name,
+            version,
+            examples,
+            EntryPoint::Connector(Kind::Source, source::<S>),
+        )
     }
 
     /// Not for direct use.
     pub const fn sink<S: Sink>(name: &'static str, version: &'static str, examples: Examples) -> Self {
-        Self::connector::<S::Options>(name, version, examples, Entry::Connector(Kind::Sink, sink::<S>))
+        Self::connector::<S::Options>(name, version, examples, EntryPoint::Connector(Kind::Sink, sink::<S>))
     }
 
     /// Not for direct use.
@@ -50,13 +55,13 @@ impl Registration {
             name,
             version,
             examples,
-            Entry::Connector(Kind::Database, database::<D>),
+            EntryPoint::Connector(Kind::Database, database::<D>),
         )
     }
 
     /// Not for direct use.
     pub const fn store<S: Store>(name: &'static str, version: &'static str, examples: Examples) -> Self {
-        Self::connector::<S::Options>(name, version, examples, Entry::Connector(Kind::Store, store::<S>))
+        Self::connector::<S::Options>(name, version, examples, EntryPoint::Connector(Kind::Store, store::<S>))
     }
 }
 

@@ -8,7 +8,7 @@ use abi_stable::std_types::ROption;
 use jsonmill_abi::Message;
 
 use super::connectors::{answer, unknown, with_peer};
-use super::{Entry, Registration};
+use super::{EntryPoint, Registration};
 use crate::batch::Array;
 use crate::connector::SourcePlan;
 use crate::connector::calls::{Call, Connect, Kind};
@@ -34,7 +34,7 @@ impl Registration {
             version,
             examples,
             describe: describe::<F>,
-            entry: Entry::Connector(Kind::Format, connect::<F>),
+            entry: EntryPoint::Connector(Kind::Format, connect::<F>),
         }
     }
 }

@@ -32,10 +32,10 @@ pub struct Registration {
     version: &'static str,
     examples: fn() -> Vec<Example>,
     describe: fn() -> Description,
-    entry: Entry,
+    entry: EntryPoint,
 }
 
-enum Entry {
+enum EntryPoint {
     Step(fn(Request, Settings) -> Result<PlanBox>),
     Connector(Kind, fn(Connect) -> Result<Message>),
 }
@@ -54,18 +54,18 @@ impl Registration {
             version,
             examples,
             describe: describe_step::<S>,
-            entry: Entry::Step(plan_step::<S>),
+            entry: EntryPoint::Step(plan_step::<S>),
         }
     }
 
     fn kind(&self) -> Kind {
         match self.entry {
-            Entry::Step(_) => Kind::Step,
-            Entry::Connector(kind, _) => kind,
+            EntryPoint::Step(_) => Kind::Step,
+            EntryPoint::Connector(kind, _) => kind,
         }
     }
 
-    fn find(name: &str, kind: Kind) -> Option<&'static Entry> {
+    fn find(name: &str, kind: Kind) -> Option<&'static EntryPoint> {
         let found =
             inventory::iter::<Registration>().find(|plugin| plugin.name == name && plugin.kind() == kind);
         found.map(|plugin| &plugin.entry)
@@ -111,7 +111,7 @@ extern "C" fn describe() -> RResult<RString, RString> {
 
 extern "C" fn plan(name: RStr<'_>, request: RStr<'_>, host: HostMut<'_>) -> RResult<PlanBox, RString> {
     across(|| {
-        let Some(Entry::Step(plan_step)) = Registration::find(&name, Kind::Step) else {
+        let Some(EntryPoint::Step(plan_step)) = Registration::find(&name, Kind::Step) else {
             return Err(Error::fail(format!("this library has no plugin `{name}`")));
         };
         plan_step(decode(&request)?, decode(&host.settings())?)
@@ -122,7 +122,7 @@ extern "C" fn connect(request: RStr<'_>) -> RResult<Message, RString> {
     across(|| {
         let request: Connect = decode(&request)?;
         match Registration::find(&request.name, request.kind) {
-            Some(Entry::Connector(_, connect)) => connect(request),
+            Some(EntryPoint::Connector(_, connect)) => connect(request),
             _ => Err(Error::fail(format!("this library has no {} `{}`", request.kind.name(), request.name))),
         }
     })

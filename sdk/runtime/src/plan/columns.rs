@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::Reads;
 use crate::batch::Schema;
-use crate::protocol::{PortColumn, PortLayout, Source};
+use crate::protocol::{ColumnSource, PortColumn, PortLayout};
 use crate::{Column, Conversion, Error, Field, Result, Settings};
 
 /// A port that a step has declared.
@@ -158,8 +158,8 @@ impl Columns {
         if self.passes_open && input.schema.open {
             // A column of the port's own replaces an open one of its name.
             own_names.retain(|name| !input.schema.fields.iter().any(|field| field.name() == name));
-            passed_members = Some(Source::Members {
-                except: left_out.into_iter().filter_map(Source::into_member).collect(),
+            passed_members = Some(ColumnSource::Members {
+                except: left_out.into_iter().filter_map(ColumnSource::into_member).collect(),
                 replaced: own_names.into_iter().collect(),
             });
         }
@@ -207,9 +207,9 @@ struct PortDraft {
 }
 
 impl PortDraft {
-    fn pass_all(&mut self, input: &Schema, left_out: &[Source]) {
+    fn pass_all(&mut self, input: &Schema, left_out: &[ColumnSource]) {
         for (index, field) in input.fields.iter().enumerate() {
-            let source = Source::Column(index);
+            let source = ColumnSource::Column(index);
             if !left_out.contains(&source) {
                 self.push(PortColumn { field: field.clone(), source: Some(source) }, None);
             }

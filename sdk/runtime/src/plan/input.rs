@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::batch::Schema;
-use crate::protocol::{Input, Source};
+use crate::protocol::{ColumnSource, Input};
 use crate::{Error, Field, Result, Type};
 
 /// A column whose values a step reads.
@@ -59,7 +59,7 @@ pub(crate) enum Purpose {
 
 /// One column of the batches that the plugin gets.
 pub(crate) struct ColumnRead {
-    pub source: Source,
+    pub source: ColumnSource,
     pub purpose: Purpose,
     pub field: Field,
 }
@@ -70,7 +70,7 @@ pub(crate) struct Reads {
     pub schema: Schema,
     pub list: Vec<ColumnRead>,
     /// The place in `list` of each column that is read as values, so that it crosses only once.
-    values: HashMap<Source, usize>,
+    values: HashMap<ColumnSource, usize>,
 }
 
 impl Reads {
@@ -78,7 +78,7 @@ impl Reads {
         Reads { name: input.name, schema: input.schema, list: Vec::new(), values: HashMap::new() }
     }
 
-    fn value(&mut self, source: Source, field: Field) -> Column {
+    fn value(&mut self, source: ColumnSource, field: Field) -> Column {
         let read = *self.values.entry(source.clone()).or_insert(self.list.len());
         if read == self.list.len() {
             self.list.push(ColumnRead { source, purpose: Purpose::Value, field });
@@ -95,10 +95,10 @@ impl Reads {
         if !self.schema.open {
             return None;
         }
-        Some(self.members(Source::Members { except, replaced: Vec::new() }))
+        Some(self.members(ColumnSource::Members { except, replaced: Vec::new() }))
     }
 
-    pub fn members(&mut self, source: Source) -> Column {
+    pub fn members(&mut self, source: ColumnSource) -> Column {
         self.value(source, Field::new("", None))
     }
 
