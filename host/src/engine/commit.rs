@@ -17,7 +17,6 @@ use super::keeper::ReplayKeeper;
 use super::payload::{InputMarks, Payload};
 use super::rejects::{Reject, Rejecter};
 use super::rejects_file::RejectsFile;
-use super::saving::SEES_ONE_RUN;
 use super::watch::Watch;
 use crate::id::{ById, InputId, NodeId};
 use crate::load::state::Progress;
@@ -71,7 +70,7 @@ impl Committer {
             match node {
                 Node::Output(output) => output.recipient.open(writing),
                 Node::Step(step) if plan.forgets(step) => {
-                    self.warn_once(Rejecter::Node(id), SEES_ONE_RUN.to_owned(), plan);
+                    self.warn_of_forgetting(id, plan);
                 }
                 Node::Step(_) | Node::Merge(_) => {}
             }

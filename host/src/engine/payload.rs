@@ -6,7 +6,6 @@ use jsonmill_runtime::protocol::Notes;
 
 use super::keeper::DeliveredRows;
 use super::rejects::Reject;
-use super::saving::StepState;
 use crate::Error;
 use crate::id::{InputId, NodeId};
 use crate::input::Mark;
@@ -53,6 +52,13 @@ pub struct Intake {
 pub struct InputMarks {
     pub input: InputId,
     pub marks: Vec<Mark>,
+}
+
+/// What a step has answered when it was asked for its state.
+pub struct StepState {
+    pub node: NodeId,
+    /// `None` if it turns out to save nothing.
+    pub json: Option<String>,
 }
 
 impl Payload {

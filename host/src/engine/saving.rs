@@ -7,14 +7,12 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::commit::Committer;
+use super::payload::StepState;
 use super::rejects::Rejecter;
 use crate::Result;
 use crate::id::NodeId;
 use crate::load::state::steps::SavedStep;
 use crate::plan::{Node, Plan};
-
-/// The warning for a step that keeps state and saves none.
-pub const SEES_ONE_RUN: &str = "it sees the rows of this run only, and none that earlier runs have read";
 
 /// Tells when a step has something new to save. Only the wave whose turn it is uses it.
 #[derive(Default)]
@@ -40,19 +38,18 @@ impl UnsavedWork {
     }
 }
 
-/// What a step has answered when it was asked for its state.
-pub struct StepState {
-    pub node: NodeId,
-    /// `None` if it turns out to save nothing.
-    pub json: Option<String>,
-}
-
 impl Committer {
+    /// For a step that keeps state and saves none.
+    pub fn warn_of_forgetting(&mut self, node: NodeId, plan: &Plan) {
+        let message = "it sees the rows of this run only, and none that earlier runs have read";
+        self.warn_once(Rejecter::Node(node), message.to_owned(), plan);
+    }
+
     pub fn take_states(&mut self, states: Vec<StepState>, plan: &Plan) -> Result<()> {
         for StepState { node, json } in states {
             let Node::Step(step) = &plan.nodes[node] else { continue };
             let Some(json) = json else {
-                self.warn_once(Rejecter::Node(node), SEES_ONE_RUN.to_owned(), plan);
+                self.warn_of_forgetting(node, plan);
                 continue;
             };
             let Some(saved) = SavedStep::new(step.identity.clone(), &json) else {

@@ -95,7 +95,7 @@ impl<'a> Rows<'a> {
                 out.end_row()
             },
         );
-        out.end_pass(self, before);
+        out.end_pass(self.range.end, before);
         taken
     }
 

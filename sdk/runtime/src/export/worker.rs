@@ -154,7 +154,7 @@ impl<S: Step> StepWorker<S> {
                 Run::Sound(rows) => {
                     out.move_to(rows.range.start, batch.origins[rows.range.start]);
                     if input == 0 {
-                        return out.for_rows(&rows, |out| step.rows(&rows, out));
+                        return out.for_rows(rows.range.start, |out| step.rows(&rows, out));
                     }
                     rows.for_each(out, |row, out| step.side_row(&prepared.inputs[input].name, row, out))
                 }

@@ -4,14 +4,14 @@
 //! last written for, and how much it had before that.
 
 use super::{FLUSH_BYTES, Output};
-use crate::{Error, Result, Rows};
+use crate::{Error, Result};
 
 /// What an [`Output`] needs to know to take a row back.
 #[derive(Default)]
 pub struct Undo {
     /// Rows before this one can't be taken back: what they gave has been sent on, or lies among that of others.
     first_row: usize,
-    /// The step is inside [`Rows::for_each`].
+    /// The step is inside [`Rows::for_each`](crate::Rows::for_each).
     is_in_row: bool,
     /// Counts up whenever rows or notes are sent on.
     flushes: u64,
@@ -64,7 +64,11 @@ impl Output<'_> {
     /// Runs [`Step::rows`](crate::Step::rows). A fault outside of any one row has them all given again, if the step
     /// has written nothing for them.
     #[inline(always)]
-    pub(crate) fn for_rows(&mut self, rows: &Rows, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+    pub(crate) fn for_rows(
+        &mut self,
+        first_row: usize,
+        work: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
         let before = self.written();
         let mut result = work(self);
         if let Err(Error(failure)) = &mut result
@@ -72,7 +76,7 @@ impl Output<'_> {
             && failure.retry_row.is_none()
             && self.written() == before
         {
-            failure.retry_row = Some(rows.range.start);
+            failure.retry_row = Some(first_row);
         }
         result
     }
@@ -86,10 +90,10 @@ impl Output<'_> {
 
     /// A later pass over the same rows couldn't take back what this one has written.
     #[inline]
-    pub(crate) fn end_pass(&mut self, rows: &Rows, before: Written) {
+    pub(crate) fn end_pass(&mut self, end_row: usize, before: Written) {
         self.undo.is_in_row = false;
         if self.written() != before {
-            self.settle_rows_before(rows.range.end);
+            self.settle_rows_before(end_row);
         }
     }
 
