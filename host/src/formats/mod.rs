@@ -32,7 +32,7 @@ impl Formats {
         parquet::add_to(&mut formats);
         arrow::add_to(&mut formats);
         text::add_to(&mut formats);
-        crate::output::formats::add_to(&mut formats.outputs);
+        crate::load::add_sqlite_to(&mut formats.outputs);
         plugin::add_to(&mut formats, registry);
         formats
     }

@@ -12,7 +12,6 @@ mod destination;
 pub(crate) mod encoders;
 pub(crate) mod file;
 mod format;
-pub(crate) mod formats;
 mod id;
 mod plan;
 mod planned;

@@ -7,13 +7,14 @@ use serde_json::Value as Json;
 
 use crate::Result;
 use crate::job::extension::Compression;
+use crate::job::formats::Format;
 use crate::load::database::DatabaseClient;
 use crate::load::{self, LoadOptions, TableDatabase};
-use crate::output::{OutputFormat, Planned, Wanted};
+use crate::output::{OutputFormat, OutputFormats, Planned, Wanted};
 use crate::store::Address;
 
 #[derive(Deserialize, JsonSchema)]
-pub struct SqliteOptions {
+struct SqliteOptions {
     /// Write timestamps with six fraction digits, so that they sort as text.
     #[serde(default)]
     fixed_timestamps: bool,
@@ -25,7 +26,11 @@ pub struct SqliteOptions {
     load: LoadOptions,
 }
 
-pub struct SqliteOutput;
+pub fn add_sqlite_to(outputs: &mut OutputFormats) {
+    outputs.add(Format::new::<SqliteOptions>("sqlite", &["sqlite", "sqlite3", "db"], Box::new(SqliteOutput)));
+}
+
+struct SqliteOutput;
 
 impl OutputFormat for SqliteOutput {
     fn plan(&self, options: Json, wanted: &Wanted) -> Result<Planned> {
