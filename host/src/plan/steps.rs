@@ -146,8 +146,36 @@ impl Builder<'_> {
             if request.unchanged.is_none() && (merges_all_ports || takes_first_port) {
                 request.unchanged.clone_from(&output.load.unchanged);
             }
+            if request.placeholder.is_none() && output.load.unchanged.is_some() && self.feeds(section, output)
+            {
+                request.placeholder.clone_from(&output.load.unchanged);
+            }
         }
         request
+    }
+
+    /// Whether rows of a step reach an output, be it through other steps. Those below it aren't planned yet, so this
+    /// goes by the job's text.
+    fn feeds(&self, section: &file::Step, output: &file::Output) -> bool {
+        let is_named_in = |from: &Option<OneOrMore>, step: &file::Step| {
+            let mut ports = from.iter().flat_map(OneOrMore::as_slice);
+            ports.any(|port| port.split('.').next() == Some(step.name()))
+        };
+        // The `from` of the output, and of each step so far that feeds it.
+        let mut readers = vec![&output.from];
+        let mut is_read_by_default = output.from.is_none();
+        // Rows flow only downwards.
+        for step in self.job.file.step.iter().rev() {
+            let feeds = is_read_by_default || readers.iter().any(|from| is_named_in(from, step));
+            if std::ptr::eq(step, section) {
+                return feeds;
+            }
+            if feeds {
+                readers.push(&step.from);
+            }
+            is_read_by_default = feeds && step.from.is_none();
+        }
+        false
     }
 
     /// Adds the ports that a step has declared, and then the one for its rejected rows.

@@ -42,6 +42,8 @@ pub struct Request {
     pub is_merged: bool,
     /// The `unchanged` of that merge.
     pub unchanged: Option<String>,
+    /// The `unchanged` of a merge that the step's rows reach, be it through other steps.
+    pub placeholder: Option<String>,
     /// The job has `[state]`, so a later run goes on where this one ends.
     pub has_state: bool,
     /// The JSON that the step saved with the last commit.

@@ -171,9 +171,15 @@ impl Computed {
         Ok(())
     }
 
-    /// Writes all fields, with null for those marked as unchanged, if any are. The error is that of the first that fails.
+    /// Writes all fields, with `stand_in` for those marked as unchanged, if any are. The error is that of the first that fails.
     #[inline(never)]
-    pub fn write(&self, found: &dyn PathFields, is_unchanged: &[bool], row: &mut NewRow) -> Result<()> {
+    pub fn write(
+        &self,
+        found: &dyn PathFields,
+        is_unchanged: &[bool],
+        stand_in: Value,
+        row: &mut NewRow,
+    ) -> Result<()> {
         let mut evaluator = self.evaluator();
         let mut scope = evaluator.enter_group();
         let mut scratch = String::new();
@@ -184,7 +190,7 @@ impl Computed {
                 if let FieldSource::Path(field) = item.source {
                     let _ = found.write(field, None);
                 }
-                outcome = outcome.and_then(|()| row.push(Value::Null));
+                outcome = outcome.and_then(|()| row.push(stand_in));
                 continue;
             }
             match &item.source {

@@ -70,7 +70,7 @@ impl Tree {
             }
             tree.root.sort(&Vec::from_iter(tree.tables.iter().map(|table| table.lineage.len())));
         }
-        if let Some(text) = plan.unchanged() {
+        if let Some(text) = plan.unchanged().or(plan.placeholder()) {
             // This refuses a circle of parents, which a lookout would follow for ever.
             for table in 0..tree.tables.len() {
                 lineage::of(table, spec)?;

@@ -3,6 +3,7 @@
 //! The text may stand for a whole object or array, so each step on the way to a field or a child table is looked at.
 
 use jsonmill_sdk::Slot;
+use jsonmill_sdk::json::text::quote;
 use jsonmill_sdk::json::{Ending, Segment};
 use jsonmill_sdk::prelude::*;
 use serde_json::json;
@@ -39,8 +40,11 @@ impl PlaceholderSites {
 /// Where one table looks for the text.
 pub struct Lookout {
     text: String,
-    /// Such a table has a column after its fields, which names what is unchanged.
-    pub is_root: bool,
+    /// The text as JSON, if other steps stand before the merge. They know nothing of the column that names what is
+    /// unchanged, so each such field gets the text itself.
+    passed_on: Option<String>,
+    /// The table has that column after its fields.
+    pub has_names: bool,
     fields: Vec<(String, PlaceholderSites)>,
     children: Vec<(String, PlaceholderSites)>,
     /// On the way from the record to this table's rows. The text there leaves the stored ones.
@@ -111,7 +115,20 @@ impl Lookout {
             top = above;
         }
         let branch = way_from_parent(top, spec, root, plan)?;
-        Ok(Lookout { text: text.to_owned(), is_root: table.parent_table.is_none(), fields, children, branch })
+        let is_merged_directly = plan.unchanged().is_some();
+        Ok(Lookout {
+            text: text.to_owned(),
+            passed_on: if is_merged_directly { None } else { Some(quote(text)) },
+            has_names: is_merged_directly && table.parent_table.is_none(),
+            fields,
+            children,
+            branch,
+        })
+    }
+
+    /// What an unchanged field holds.
+    pub fn stand_in(&self) -> Value<'_> {
+        self.passed_on.as_deref().map_or(Value::Null, |json| Value::Json(JsonText::trusted(json)))
     }
 
     /// Whether this row of a child table stands only for the stored ones, and so is not written.
@@ -125,6 +142,9 @@ impl Lookout {
         if let Some(computed) = computed {
             computed.spread_unchanged(&mut fields)?;
         }
+        if self.passed_on.is_some() {
+            return Ok(UnchangedParts { fields, names: None });
+        }
         let mut columns = Vec::new();
         for ((name, _), &is_unchanged) in self.fields.iter().zip(&fields) {
             if is_unchanged {
@@ -135,7 +155,7 @@ impl Lookout {
         let tables = Vec::from_iter(unchanged.map(|(name, _)| name));
         let names = match columns.first().or(tables.first()) {
             None => None,
-            Some(_) if self.is_root => Some(json!({ "columns": columns, "tables": tables }).to_string()),
+            Some(_) if self.has_names => Some(json!({ "columns": columns, "tables": tables }).to_string()),
             Some(name) => {
                 let problem = format!(
                     "`{name}` can't stay unchanged, since a record replaces the rows of its children"

@@ -278,9 +278,9 @@ impl Walk<'_> {
         }
         let mut row = out.row(table.port);
         let mut refusal = match &table.lookout {
-            None if let Some(computed) = &table.computed => {
-                computed.write(&MatchedRow { walk: self, table, frame, matched }, &[], &mut row).err()
-            }
+            None if let Some(computed) = &table.computed => computed
+                .write(&MatchedRow { walk: self, table, frame, matched }, &[], Value::Null, &mut row)
+                .err(),
             None => self.write_fields(&table.fields, frame, matched, &mut row),
             Some(lookout) => self.write_changed_fields(table, lookout, frame, matched, &mut row).err(),
         };
@@ -296,7 +296,7 @@ impl Walk<'_> {
         Ok(false)
     }
 
-    /// An unchanged field is null, even if it is required.
+    /// An unchanged field gets its stand-in, even if it is required.
     #[inline(never)]
     fn write_changed_fields(
         &self,
@@ -308,18 +308,23 @@ impl Walk<'_> {
     ) -> Result<()> {
         let unchanged = lookout.look(frame, table.computed.as_ref())?;
         if let Some(computed) = &table.computed {
-            computed.write(&MatchedRow { walk: self, table, frame, matched }, &unchanged.fields, row)?;
+            computed.write(
+                &MatchedRow { walk: self, table, frame, matched },
+                &unchanged.fields,
+                lookout.stand_in(),
+                row,
+            )?;
         } else {
             for (field, &is_unchanged) in table.fields.iter().zip(&unchanged.fields) {
                 if is_unchanged {
                     field.watch.see();
-                    row.push(Value::Null)?;
+                    row.push(lookout.stand_in())?;
                 } else {
                     self.write_field(field, frame, matched, Some(row))?;
                 }
             }
         }
-        if lookout.is_root { row.push(unchanged.names.as_deref().map(JsonText::trusted)) } else { Ok(()) }
+        if lookout.has_names { row.push(unchanged.names.as_deref().map(JsonText::trusted)) } else { Ok(()) }
     }
 
     /// Gives why the row is rejected, if it is.

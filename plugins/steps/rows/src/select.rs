@@ -46,6 +46,8 @@ struct Select {
     /// If each is an expression, whose value goes to the port as it is and in turn.
     by_columns: Option<ColumnEvaluator>,
     evaluator: Evaluator,
+    /// The `unchanged` of a merge that the rows go to.
+    placeholder: Option<String>,
     /// Buffers, for a template and for a conversion.
     text: String,
     scratch: String,
@@ -188,6 +190,7 @@ impl Step for Select {
             if reordered.is_none() { computed.iter().map(plain).collect() } else { None };
         let evaluator = compiler.finish();
         Ok(Select {
+            placeholder: plan.placeholder().map(str::to_owned),
             by_columns: plain.and_then(|columns| ColumnEvaluator::new(&evaluator, columns)),
             computed,
             reordered,
@@ -223,6 +226,12 @@ impl Step for Select {
                 ValueSource::Column(column) => row.get(*column),
                 ValueSource::Expression(expression) => scope.evaluate(expression).map_err(naming)?,
                 ValueSource::Constant => Value::Null,
+                ValueSource::Template(pieces)
+                    if let Some(text) = &self.placeholder
+                        && is_unchanged(pieces, row, text).map_err(naming)? =>
+                {
+                    Value::String(text)
+                }
                 ValueSource::Template(pieces) => {
                     self.text.clear();
                     for (text, column) in pieces {
@@ -314,6 +323,19 @@ impl ComputedColumn {
         let local = compiler.define(name, &conversion);
         Ok(ComputedColumn { name: name.to_owned(), source, conversion, is_converted, fallback, local })
     }
+}
+
+/// As with an expression: a template stays unchanged if all its columns do, and rejects the row if only some do.
+fn is_unchanged(pieces: &[(String, Option<Column>)], row: &Row, placeholder: &str) -> Result<bool> {
+    let columns = || pieces.iter().filter_map(|(_, column)| *column);
+    let unchanged =
+        columns().filter(|&column| row.get(column).text().is_some_and(|text| text == placeholder)).count();
+    if unchanged == 0 || unchanged == columns().count() {
+        return Ok(unchanged > 0);
+    }
+    let problem =
+        "the template can't be filled, since the record leaves a value unchanged and doesn't give it";
+    Err(Error::reject(Code::BAD_VALUE, problem))
 }
 
 fn template(text: &str, plan: &mut Plan) -> Result<Vec<(String, Option<Column>)>> {

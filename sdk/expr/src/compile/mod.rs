@@ -4,6 +4,7 @@ mod arrows;
 mod calls;
 mod literals;
 mod names;
+mod placeholder;
 mod totals;
 mod windows;
 
@@ -63,6 +64,8 @@ struct Compilation<'c> {
     source: &'c str,
     reach: Reach,
     window_calls: Vec<WindowCall>,
+    /// Noted only if the step's rows go to a merge with `unchanged`.
+    reads: Vec<placeholder::ValueRead>,
 }
 
 /// What the part of an expression that is being compiled can see.
@@ -81,13 +84,16 @@ enum Reach {
 impl Compiler {
     /// An expression over a row's columns.
     pub fn compile(&mut self, source: &str, plan: &mut Plan) -> Result<Expression> {
-        Compilation::new(self, plan, source, Reach::Row).expression(&syntax::parse(source)?)
+        let mut compilation = Compilation::new(self, plan, source, Reach::Row);
+        let expression = compilation.expression(&syntax::parse(source)?)?;
+        Ok(compilation.guarded(expression))
     }
 
     /// As [`compile`](Self::compile), for one that must be true, false or null.
     pub fn compile_condition(&mut self, source: &str, plan: &mut Plan) -> Result<Expression> {
-        let node = Compilation::new(self, plan, source, Reach::Row).condition(&syntax::parse(source)?)?;
-        Ok(Expression::new(node, Some(Type::Boolean)))
+        let mut compilation = Compilation::new(self, plan, source, Reach::Row);
+        let node = compilation.condition(&syntax::parse(source)?)?;
+        Ok(compilation.guarded(Expression::new(node, Some(Type::Boolean))))
     }
 
     /// An expression over aggregate functions, which join the [`totals`](Self::totals), and over the names
@@ -156,7 +162,7 @@ impl Compiler {
 
 impl<'c> Compilation<'c> {
     fn new(compiler: &'c mut Compiler, plan: &'c mut Plan, source: &'c str, reach: Reach) -> Self {
-        Compilation { compiler, plan, source, reach, window_calls: Vec::new() }
+        Compilation { compiler, plan, source, reach, window_calls: Vec::new(), reads: Vec::new() }
     }
 
     fn wrong(&self, span: &Span, problem: impl Display) -> Error {

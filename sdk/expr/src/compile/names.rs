@@ -103,17 +103,19 @@ impl Compilation<'_> {
     }
 
     pub(super) fn name(&mut self, name: &str, span: &Span) -> Result<Expression> {
-        match self.meaning(name, span)? {
+        let value = match self.meaning(name, span)? {
             Meaning::Local(local, conversion) => {
                 self.compiler.used[local.0] = true;
                 self.compiler.mentions.push((local, Vec::new()));
-                Ok(Expression::declared(Node::Local(local), &conversion))
+                Expression::declared(Node::Local(local), &conversion)
             }
             Meaning::Column(name) => {
                 let conversion = self.plan.field(&name)?.conversion();
-                Ok(Expression::declared(Node::Column(self.plan.column(&name)?), &conversion))
+                Expression::declared(Node::Column(self.plan.column(&name)?), &conversion)
             }
-        }
+        };
+        self.note_name_read(name, &value);
+        Ok(value)
     }
 
     pub(super) fn member(&mut self, syntax: &Syntax) -> Result<Expression> {
@@ -166,11 +168,11 @@ impl Compilation<'_> {
 
         let path = Path::new(segments, path.ending());
         let node = match self.document(base)? {
-            Some(document) => Node::Member {
-                document,
-                slot: self.compiler.sources[document].extractor.add(path),
-                keeps_null: false,
-            },
+            Some(document) => {
+                self.note_member_read(document, &path);
+                let slot = self.compiler.sources[document].extractor.add(path);
+                Node::Member { document, slot, keeps_null: false }
+            }
             None => {
                 let operand = self.json(base)?;
                 // A filter with `$` sees more than the path leads to.

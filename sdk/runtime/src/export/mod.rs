@@ -170,6 +170,7 @@ pub(crate) fn plan_with<S: Step>(
     plan.host_options = request.host;
     plan.is_merged = request.is_merged;
     plan.unchanged = request.unchanged;
+    plan.placeholder = request.placeholder;
     plan.saved = request.saved;
     let step = make(request.options, &mut plan)?;
     if plan.is_contradictory {

@@ -34,6 +34,7 @@ pub struct Plan {
     pub(crate) host_options: HostOptions,
     pub(crate) is_merged: bool,
     pub(crate) unchanged: Option<String>,
+    pub(crate) placeholder: Option<String>,
     /// The JSON that the step saved with the last commit.
     pub(crate) saved: Option<String>,
     /// Tries whether the step could restore some JSON, if it has named the type of its state.
@@ -56,6 +57,7 @@ impl Plan {
             host_options: HostOptions::default(),
             is_merged: false,
             unchanged: None,
+            placeholder: None,
             saved: None,
             try_restoring: None,
             is_contradictory: false,
@@ -233,6 +235,14 @@ impl Plan {
     /// from such a value: `{"columns": ["town"], "tables": ["lines"]}`, or null.
     pub fn unchanged(&self) -> Option<&str> {
         self.unchanged.as_deref()
+    }
+
+    /// That text, also if other steps stand between this one and the merge.
+    ///
+    /// It is no value, so nothing must be computed from it. Give the text itself for what comes from it alone, and
+    /// otherwise reject the row. Expressions do so by themselves.
+    pub fn placeholder(&self) -> Option<&str> {
+        self.placeholder.as_deref()
     }
 
     /// See [`unchanged`](Self::unchanged). No output writes it.
