@@ -11,16 +11,16 @@
 //! always has a resumer, its calls start first, and it waits for no other.
 
 use std::ops::Range;
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::thread::Scope;
 
 use super::Engine;
 use super::attempts::{NumberedRows, process_holding_back};
 use super::held::HeldRows;
+use super::parking::Parking;
 use super::wave::{Wave, entrance_of};
 use crate::id::NodeId;
-use crate::parallel::{Errands, lock, new_thread};
+use crate::parallel::{Errands, new_thread};
 use crate::plan::{Node, Step};
 use crate::plugins::calls;
 use crate::{Control, Error, Result};
@@ -37,20 +37,15 @@ struct CallRows {
 pub struct ConcurrentCalls {
     concurrency: usize,
     calls: Errands<CallRows, Result<HeldRows>>,
-    /// Dropped at the end of the run, which ends the resumers.
-    parking: Mutex<Option<SyncSender<Wave>>>,
-    parked: Mutex<Receiver<Wave>>,
+    parking: Parking,
 }
 
 impl ConcurrentCalls {
     pub fn new(concurrency: usize) -> ConcurrentCalls {
-        // Enough waves to keep all callers busy, even if each has only one row.
-        let (parking, parked) = sync_channel(concurrency);
         ConcurrentCalls {
             concurrency,
             calls: Errands::new(concurrency * RESULTS_AHEAD_PER_CALLER),
-            parking: Mutex::new(Some(parking)),
-            parked: Mutex::new(parked),
+            parking: Parking::new(concurrency),
         }
     }
 
@@ -70,10 +65,6 @@ impl ConcurrentCalls {
     pub fn fetch(&self, call: u64, control: &Control) -> Result<HeldRows> {
         self.calls.fetch(call, control)?
     }
-
-    fn next_parked(&self) -> Option<Wave> {
-        lock(&self.parked).recv().ok()
-    }
 }
 
 impl<'p> Engine<'p> {
@@ -87,7 +78,7 @@ impl<'p> Engine<'p> {
             });
             for concurrent in self.nodes.values().filter_map(|node| node.step.concurrent.as_ref()) {
                 concurrent.calls.close();
-                *lock(&concurrent.parking) = None;
+                concurrent.parking.close();
             }
             outcome
         })
@@ -136,18 +127,16 @@ impl<'p> Engine<'p> {
     /// Leaves the wave to a resumer. This waits while too many are parked.
     pub(super) fn park(&self, node: NodeId, concurrent: &ConcurrentCalls, wave: Wave) -> Result<()> {
         let ticket = wave.ticket;
-        let Some(parking) = lock(&concurrent.parking).clone() else {
+        if let Some(wave) = concurrent.parking.park(wave) {
             // The run has failed and is ending, but the ticket must still be handed in.
             return self.carry(wave, Some(node), Err(Error::halted()));
-        };
-        // The receiver lives as long as the engine.
-        let _ = parking.send(wave);
+        }
         self.line.pass(ticket, entrance_of(node));
         self.context.control.check()
     }
 
     fn resume_waves(&self, node: NodeId, concurrent: &ConcurrentCalls) {
-        while let Some(mut wave) = concurrent.next_parked() {
+        while let Some(mut wave) = concurrent.parking.next_wave() {
             let visited = Error::catch(|| {
                 // A step may finish only when all rows have left it, and other resumers may still have some.
                 if wave.ends_input.is_some() {

@@ -26,7 +26,7 @@
 //! | `read`, `pace` | Make waves of an input, and mark those after which the job commits |
 //! | `wave`, `carry` | What a wave holds, and how it goes from node to node |
 //! | `step`, `outlet` | Give rows to a step, and take what it gives |
-//! | `attempts`, `held`, `deadline`, `concurrent` | Retries, time-outs and concurrency, for a step that calls out |
+//! | `attempts`, `held`, `deadline`, `concurrent`, `parking` | Retries, time-outs and concurrency, for a step that calls out |
 //! | `merge`, `records` | Join several ports; let whole records into a merging output |
 //!
 //! | The way of a commit | |
@@ -50,6 +50,7 @@ mod kept_line;
 mod merge;
 mod outlet;
 mod pace;
+mod parking;
 mod payload;
 mod publish;
 mod read;
