@@ -64,7 +64,7 @@ pub fn until_done<T, E>(
     control: &Control,
     attempt: impl FnMut() -> Result<T, Setback<E>>,
 ) -> Result<Result<T, GivenUp<E>>> {
-    until_done_with_waits(|time| wait(time, control), attempt)
+    until_done_with_waits(|time| wait_unless(|| false, time, control), attempt)
 }
 
 /// As [`until_done`], with another way to let the time between attempts pass.
@@ -98,11 +98,7 @@ pub fn until_done_with_waits<T, E>(
     }
 }
 
-/// Sleeps for so long. It fails if the run is cancelled.
-pub fn wait(time: Duration, control: &Control) -> Result<()> {
-    wait_unless(|| false, time, control)
-}
-
+/// Sleeps for so long, unless the wait is over sooner. It fails if the run is cancelled.
 pub fn wait_unless(is_over: impl Fn() -> bool, time: Duration, control: &Control) -> Result<()> {
     let end = Instant::now() + time;
     while Instant::now() < end && !is_over() {

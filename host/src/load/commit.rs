@@ -5,13 +5,14 @@
 //! other state moves once the rows are safe on disk, so they land at least once.
 
 use std::sync::MutexGuard;
+use std::time::Duration;
 
 use super::database::SqlSession;
 use super::state::facts::Begun;
 use super::state::{Home, Progress, State};
 use super::tables::load_tables;
 use crate::Result;
-use crate::connector::retry;
+use crate::connector::retry::{self, Setback};
 use crate::output::{Commit, Writing, may_crash};
 use crate::parallel::lock;
 use crate::store::{Identity, PUBLISHING};
@@ -67,20 +68,22 @@ fn commit_databases(
     writing: &Writing,
 ) -> Result<Publishing> {
     let revision = advance.state.revision();
-    let mut retries = 0;
-    loop {
-        let error = match try_databases(commit, advance, home, writing) {
-            Ok(publishing) => return Ok(publishing),
-            Err(error) => error,
-        };
-        if retries >= take_retries(commit, home) {
-            return Err(error);
+    let mut is_first_attempt = true;
+    let outcome = retry::until_done(&writing.control, || {
+        if !is_first_attempt {
+            let undone = advance.state.return_to(revision).and_then(|()| commit.forget_refusals(writing));
+            undone.map_err(|error| Setback::Final(Box::new(error)))?;
         }
-        retry::wait(retry::back_off(retries), &writing.control)?;
-        retries += 1;
-        advance.state.return_to(revision)?;
-        commit.forget_refusals(writing)?;
-    }
+        is_first_attempt = false;
+        try_databases(commit, advance, home, writing).map_err(|error| Setback::Passing {
+            cause: Box::new(error),
+            // It is 0 for a fault that won't pass.
+            retries: take_retries(commit, home),
+            least_wait: Duration::ZERO,
+            has_progressed: false,
+        })
+    });
+    outcome?.map_err(|given_up| *given_up.cause)
 }
 
 /// How often the work may be done again after the fault that has just occurred.
