@@ -13,6 +13,7 @@ use jsonmill_sdk::Result;
 use postgres::Client;
 use postgres::types::Type;
 
+use crate::cancelled;
 use crate::errors::failed_whole;
 use crate::server::{READ_COMMITTED, Server};
 
@@ -28,20 +29,11 @@ pub struct OpenTransaction {
     server: Server,
     /// The server's process. Behind a pooler too, it stays the same within a transaction.
     process: i32,
-    is_cancelled: AtomicBool,
+    is_cancelled: Arc<AtomicBool>,
 }
 
 fn open_transactions() -> MutexGuard<'static, Vec<Weak<OpenTransaction>>> {
     OPEN_TRANSACTIONS.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Whether the watcher has cancelled a statement of this thread.
-pub fn has_blocked_itself() -> bool {
-    let thread = std::thread::current().id();
-    let is_cancelled = |transaction: Arc<OpenTransaction>| {
-        transaction.thread == thread && transaction.is_cancelled.load(Ordering::SeqCst)
-    };
-    open_transactions().iter().filter_map(Weak::upgrade).any(is_cancelled)
 }
 
 impl OpenTransaction {
@@ -52,7 +44,7 @@ impl OpenTransaction {
             thread: std::thread::current().id(),
             server: server.clone(),
             process,
-            is_cancelled: AtomicBool::new(false),
+            is_cancelled: cancelled::new_flag(),
         });
         open_transactions().retain(|earlier| earlier.strong_count() > 0);
         open_transactions().push(Arc::downgrade(&transaction));

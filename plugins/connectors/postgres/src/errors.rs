@@ -58,7 +58,7 @@ pub fn describe(error: &postgres::Error) -> String {
             None => error.to_string(),
         };
     };
-    if *said.code() == SqlState::QUERY_CANCELED && crate::company::has_blocked_itself() {
+    if *said.code() == SqlState::QUERY_CANCELED && crate::cancelled::has_blocked_itself() {
         return "it needs a lock that another output of this job holds under another login\n  \
             give both the same `url`, or each a schema of its own, or put them in two jobs"
             .to_owned();

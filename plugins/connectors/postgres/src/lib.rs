@@ -1,5 +1,6 @@
 //! PostgreSQL as an output that merges, and as an input that streams a query.
 
+mod cancelled;
 mod catalog;
 mod cell;
 mod commit;
