@@ -190,11 +190,12 @@ fn a_stream_follows_the_source(warehouse: &Warehouse, seed: u64) {
     source.has_town = true;
     sandbox.write("in/00.jsonl", source.live_a_day());
     let destination = warehouse.destination();
-    let command = "tabulate in/*.jsonl --unwrap debezium --key id --merge --input-option incremental=true --print-job -o";
+    let command = "tabulate in/*.jsonl --unwrap debezium --key id --merge --print-job -o";
     let mut arguments = Vec::from_iter(command.split(' '));
     arguments.push(&destination);
     let printed = sandbox.jsonmill(&arguments).succeeds().stdout;
-    sandbox.write("job.toml", "[state]\nname = 'people'\n[commit]\nrows = 7\n".to_owned() + &printed);
+    let job = printed.replace("[[input]]", "[[input]]\nincremental = true");
+    sandbox.write("job.toml", format!("[state]\nname = 'people'\n[commit]\nrows = 7\n{job}"));
     for day in 1..DAYS {
         crash(sandbox, &["run", "job.toml"], 1 + source.dice.below(10));
         sandbox.write(&format!("in/{day:02}.jsonl"), source.live_a_day());
