@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::sync::{Condvar, Mutex, PoisonError};
 
-use jsonmill_sdk::batch::Array;
+use jsonmill_runtime::batch::Array;
 
 use super::wave::Wave;
 use crate::parallel::lock;
