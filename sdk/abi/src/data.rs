@@ -282,7 +282,7 @@ pub struct Batch {
 #[repr(C)]
 #[derive(StableAbi)]
 pub struct Emission {
-    /// The port's place in the plan, or [`Emission::REJECTED`].
+    /// The port's place in the plan, [`Emission::REJECTED`] or [`Emission::REJECTED_HELD`].
     pub port: u32,
     /// If the port passes input columns on: for each row, the input row to take them from.
     pub parents: RVec<u32>,
@@ -295,4 +295,6 @@ pub struct Emission {
 impl Emission {
     /// Has parents and three columns: the code, the message, and any `json` in place of the document.
     pub const REJECTED: u32 = u32::MAX;
+    /// For rows that the step has held. It has origins, and as columns the code, the message and the main input's.
+    pub const REJECTED_HELD: u32 = u32::MAX - 1;
 }

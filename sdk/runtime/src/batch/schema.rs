@@ -49,6 +49,15 @@ pub struct Schema {
 }
 
 impl Schema {
+    /// The types of a batch's columns, with that of the open ones last.
+    pub(crate) fn column_types(&self) -> Vec<Type> {
+        let mut types = Vec::from_iter(self.fields.iter().map(Field::column_type));
+        if self.open {
+            types.push(Type::Json);
+        }
+        types
+    }
+
     /// The column that a job means by `name`.
     pub fn find(&self, name: &str) -> Result<(ColumnSource, Field)> {
         let found = |index: usize| Ok((ColumnSource::Column(index), self.fields[index].clone()));

@@ -12,6 +12,8 @@ pub struct Assembler {
     pub layout: Layout,
     /// By port: the columns that come from the input row.
     pub passed: Vec<Projection>,
+    /// Those of the main input's batches.
+    input_types: Vec<Type>,
     /// Checks every byte that the plugin emits.
     thorough: bool,
 }
@@ -67,7 +69,7 @@ impl Assembler {
             }
         }
         let passed = layout.ports.iter().map(|port| Projection::new(port.sources().cloned())).collect();
-        Ok(Assembler { layout, passed, thorough })
+        Ok(Assembler { layout, passed, input_types: inputs[0].column_types(), thorough })
     }
 
     /// `from` has the rows that the call was about, if any.
@@ -90,6 +92,10 @@ impl Assembler {
     ) -> Result<(), String> {
         if emission.port == Emission::REJECTED && assembled.rejected.is_none() {
             assembled.rejected = Some(self.rejected(emission, from)?);
+            return Ok(());
+        }
+        if emission.port == Emission::REJECTED_HELD && assembled.rejected.is_none() {
+            assembled.rejected = Some(self.rejected_held(emission)?);
             return Ok(());
         }
         let port = emission.port as usize;
@@ -168,6 +174,19 @@ impl Assembler {
             *documents = with_parts(documents, &parts);
         }
         Ok(Rejected { input, rows, was_unchecked, codes, messages })
+    }
+
+    fn rejected_held(&self, emission: Emission) -> Result<Rejected, String> {
+        let count = emission.origins.len();
+        let mut made = emission.columns.into_iter();
+        let codes = self.made_column(made.next(), "error_code", Type::String, count)?;
+        let messages = self.made_column(made.next(), "error_message", Type::String, count)?;
+        let mut columns = Vec::new();
+        for &wanted in &self.input_types {
+            columns.push(self.made_column(made.next(), "(of a rejected row)", wanted, count)?);
+        }
+        let rows = Batch { origins: emission.origins.into_vec().into(), columns };
+        Ok(Rejected { input: 0, rows, was_unchecked: false, codes, messages })
     }
 }
 

@@ -37,6 +37,7 @@ pub struct Prepared {
 impl Prepared {
     fn call<'a>(&'a self, columns: &'a [Array], is_side_input: bool) -> Call<'a> {
         Call {
+            main_input: &self.inputs[0].schema,
             shapes: &self.shapes,
             settings: &self.settings,
             columns,

@@ -1,7 +1,7 @@
 //! Writes many rows a column at a time.
 
 use super::Output;
-use super::new_row::CELL_BYTES;
+use super::port::CELL_BYTES;
 use crate::{JsonText, Port, Result, Rows, Type, Value};
 
 impl Output<'_> {

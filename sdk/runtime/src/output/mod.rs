@@ -13,15 +13,15 @@ use abi_stable::sabi_trait::TD_Opaque;
 pub use cells::Cells;
 use jsonmill_abi::{self as abi, Delivery, HostMut, PartsRef, Text};
 pub use new_row::NewRow;
-use port::{PortRows, Rejects};
+use port::{HeldRejects, PortRows, Rejects};
 use retry::Undo;
 
-use crate::batch::Array;
+use crate::batch::{Array, Schema};
 use crate::document::Loaded;
 use crate::export::{guard, guard_delivery};
 use crate::plan::PortShape;
 use crate::protocol::{Count, Notes, Warning};
-use crate::{Document, Error, Origin, Port, Result, Settings};
+use crate::{Document, Error, Origin, Port, Result, Settings, Value};
 
 /// Rows are sent on once about this many bytes wait, so one input row may give any number of them.
 const FLUSH_BYTES: usize = 2 << 20;
@@ -35,6 +35,7 @@ pub struct Output<'a> {
     call: Call<'a>,
     ports: Vec<PortRows>,
     rejects: Rejects,
+    held_rejects: Option<HeldRejects>,
     notes: Notes,
     waiting_bytes: usize,
     /// Rows that got all their values, but were neither ended, rejected nor counted as dropped.
@@ -48,6 +49,7 @@ pub struct Output<'a> {
 /// What stays the same for all parts of the work on one row.
 #[derive(Clone, Copy)]
 pub(crate) struct Call<'a> {
+    pub main_input: &'a Schema,
     pub shapes: &'a [PortShape],
     pub settings: &'a Arc<Settings>,
     pub columns: &'a [Array],
@@ -103,6 +105,7 @@ impl<'a> Output<'a> {
             call,
             ports: call.shapes.iter().map(|shape| PortRows::new(shape, rows)).collect(),
             rejects: Rejects::default(),
+            held_rejects: None,
             notes: Notes::default(),
             waiting_bytes: 0,
             unended: 0,
@@ -159,8 +162,13 @@ impl<'a> Output<'a> {
     /// `[state]` the new row therefore counts as coming from the row at hand.
     #[inline]
     pub fn held_row(&mut self, port: Port, origin: Origin) -> NewRow<'_, 'a> {
-        let origin = if self.call.holds_past_the_run { self.call.origin } else { origin.0 };
+        let origin = self.origin_of_held(origin);
         NewRow::new(self, port, Some(origin))
+    }
+
+    #[inline]
+    fn origin_of_held(&self, origin: Origin) -> abi::Origin {
+        if self.call.holds_past_the_run { self.call.origin } else { origin.0 }
     }
 
     /// Rejects the row at hand and goes on. An error that is no rejection is handed back.
@@ -175,6 +183,21 @@ impl<'a> Output<'a> {
             return Err(error);
         }
         self.note_reject(error.context(part.location()), Some(part))
+    }
+
+    /// In [`finish`](crate::Step::finish), rejects a row that the step has held, and goes on. `values` are the
+    /// row as it came: one for each of [`Plan::fields`](crate::Plan::fields), and then on an open input the object of
+    /// [`Plan::open_columns`](crate::Plan::open_columns). An error that is no rejection is handed back.
+    pub fn reject_held(&mut self, error: Error, origin: Origin, values: &[Value<'_>]) -> Result<()> {
+        let Some(code) = &error.0.code else { return Err(error) };
+        if self.call.row.is_some() || self.call.is_side_input || self.call.is_row_wise {
+            return Err(Error::fail("`reject_held` is for the `finish` of a step that holds rows"));
+        }
+        let origin = self.origin_of_held(origin);
+        let rejects = self.held_rejects.get_or_insert_with(|| HeldRejects::new(self.call.main_input));
+        self.waiting_bytes += rejects.push(origin, code, &error.0.message, values)?;
+        self.unended = self.unended.saturating_sub(1);
+        self.flush_if_full()
     }
 
     fn note_reject(&mut self, error: Error, part: Option<Document<'_>>) -> Result<()> {
@@ -304,8 +327,9 @@ impl<'a> Output<'a> {
         self.waiting_bytes = 0;
         let ports = self.ports.iter_mut().zip(self.call.shapes).enumerate();
         let emissions = ports.filter_map(|(number, (rows, shape))| rows.take(number, shape, &self.sources));
+        let held_rejects = self.held_rejects.take().and_then(HeldRejects::into_emission);
         Delivery {
-            emissions: emissions.chain(self.rejects.take()).collect(),
+            emissions: emissions.chain(self.rejects.take()).chain(held_rejects).collect(),
             notes: std::mem::take(&mut self.notes).encode(),
         }
     }

@@ -6,14 +6,11 @@ use jsonmill_abi::Origin;
 use jsonmill_json::{Kind, text};
 
 use super::Output;
-use super::port::PortRows;
+use super::port::{CELL_BYTES, PortRows};
 use crate::document::{Size, with_scanner};
 use crate::plan::PortShape;
 use crate::value::Content;
 use crate::{Cell, Code, Conversion, Document, Error, JsonText, Port, Result, Type, Value};
-
-/// What a cell costs downstream besides its text.
-pub(super) const CELL_BYTES: usize = 24;
 
 /// A row being written. Dropped before [`end`](Self::end), it gives no row; if it had all its values
 /// and the step then neither rejects nor counts a dropped row, the run gets a warning.
@@ -164,11 +161,22 @@ impl<'o, 'a> NewRow<'o, 'a> {
 
     /// Adds each member of a JSON object, such as the value of [`Plan::open_columns`](crate::Plan::open_columns).
     pub fn members(&mut self, object: Value<'_>) -> Result<()> {
+        self.members_except(object, &[])
+    }
+
+    /// As [`members`](Self::members), without those of exactly these names.
+    pub fn members_except(&mut self, object: Value<'_>, left_out: &[String]) -> Result<()> {
         let Value::Json(object) = object else { return Ok(()) };
         with_scanner(usize::MAX, |scanner| {
             let object =
                 scanner.scan(object.as_str()).map_err(|error| Error::invalid_json(error, object.as_str()))?;
-            object.children().try_for_each(|member| self.member(&member.name().unwrap_or_default(), member))
+            for member in object.children() {
+                let name = member.name().unwrap_or_default();
+                if !left_out.iter().any(|other| *other == name) {
+                    self.member(&name, member)?;
+                }
+            }
+            Ok(())
         })
     }
 

@@ -5,13 +5,15 @@ use std::mem::take;
 use jsonmill_abi::{Emission, Origin, Text};
 
 use super::open_names::OpenNames;
-use crate::batch::Builder;
+use crate::batch::{Builder, Schema};
 use crate::document::Size;
 use crate::plan::PortShape;
-use crate::{Document, JsonText, Type, Value};
+use crate::{Document, Error, JsonText, Result, Type, Value};
 
 /// The most cells for which a port makes room ahead, since a wide one may get no row at all.
 const RESERVED_CELLS: usize = 1 << 15;
+/// What a cell costs downstream besides its text.
+pub(super) const CELL_BYTES: usize = 24;
 /// About what a rejected row costs the host beside its texts.
 const REJECT_BYTES: usize = 256;
 
@@ -137,6 +139,57 @@ impl Rejects {
             parents: take(&mut self.parents).into(),
             origins: Default::default(),
             columns: self.columns.iter_mut().map(|builder| builder.finish().0).collect(),
+        })
+    }
+}
+
+/// Rejected rows that the step has held. The host no longer has their batches, so they bring their own values.
+pub struct HeldRejects {
+    origins: Vec<Origin>,
+    codes: Builder,
+    messages: Builder,
+    input_types: Vec<Type>,
+    input_columns: Vec<Builder>,
+}
+
+impl HeldRejects {
+    pub fn new(input: &Schema) -> HeldRejects {
+        let input_types = input.column_types();
+        HeldRejects {
+            origins: Vec::new(),
+            codes: Builder::new(Type::String),
+            messages: Builder::new(Type::String),
+            input_columns: input_types.iter().copied().map(Builder::new).collect(),
+            input_types,
+        }
+    }
+
+    /// Gives the bytes that it took.
+    pub fn push(&mut self, origin: Origin, code: &str, message: &str, values: &[Value<'_>]) -> Result<usize> {
+        let fits = |(value, wanted): (&Value, &Type)| value.column_type().is_none_or(|own| own == *wanted);
+        if values.len() != self.input_types.len() || !values.iter().zip(&self.input_types).all(fits) {
+            return Err(Error::fail("`reject_held` got values that are not those of the input's columns"));
+        }
+        self.origins.push(origin);
+        let mut bytes = REJECT_BYTES + values.len() * CELL_BYTES;
+        bytes += self.codes.push(Value::String(code));
+        bytes += self.messages.push(Value::String(message));
+        for (column, &value) in self.input_columns.iter_mut().zip(values) {
+            bytes += column.push(value);
+        }
+        Ok(bytes)
+    }
+
+    pub fn into_emission(self) -> Option<Emission> {
+        if self.origins.is_empty() {
+            return None;
+        }
+        let columns = [self.codes, self.messages].into_iter().chain(self.input_columns);
+        Some(Emission {
+            port: Emission::REJECTED_HELD,
+            parents: Default::default(),
+            origins: self.origins.into(),
+            columns: columns.map(|mut builder| builder.finish().0).collect(),
         })
     }
 }
