@@ -43,13 +43,26 @@ impl Compilation<'_> {
         if let Some(special) = self.special(call)? {
             return Ok(special);
         }
-        let operands = self.expressions(&call.operands)?;
-        if call.name == "hmac_sha256"
-            && let Some(key) = operands.first()
-        {
-            self.protect_key(key, &call.operands[0].span)?;
-        }
+        let operands = match call.operands.split_first() {
+            Some((key, others)) if call.name == "hmac_sha256" => {
+                let mut operands = vec![self.secret_key(key)?];
+                operands.extend(self.expressions(others)?);
+                operands
+            }
+            _ => self.expressions(&call.operands)?,
+        };
         self.apply(call, function, operands)
+    }
+
+    /// In a key such as `$key || ':email'` the secret is the variable, so each one counts as a key.
+    fn secret_key(&mut self, syntax: &Syntax) -> Result<Expression> {
+        let earlier_variables = self.variables.len();
+        let key = self.expression(syntax)?;
+        self.protect_key(&key, &syntax.span)?;
+        for (variable, span) in &self.variables[earlier_variables..] {
+            self.protect_key(variable, span)?;
+        }
+        Ok(key)
     }
 
     /// Has the host hide a key that is the same for all rows, as one from a variable is.

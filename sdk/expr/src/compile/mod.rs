@@ -66,6 +66,8 @@ struct Compilation<'c> {
     window_calls: Vec<WindowCall>,
     /// Noted only if the step's rows go to a merge with `unchanged`.
     reads: Vec<placeholder::ValueRead>,
+    /// The variables that it has met so far: the value and the place of each.
+    variables: Vec<(Expression, Span)>,
 }
 
 /// What the part of an expression that is being compiled can see.
@@ -162,7 +164,15 @@ impl Compiler {
 
 impl<'c> Compilation<'c> {
     fn new(compiler: &'c mut Compiler, plan: &'c mut Plan, source: &'c str, reach: Reach) -> Self {
-        Compilation { compiler, plan, source, reach, window_calls: Vec::new(), reads: Vec::new() }
+        Compilation {
+            compiler,
+            plan,
+            source,
+            reach,
+            window_calls: Vec::new(),
+            reads: Vec::new(),
+            variables: Vec::new(),
+        }
     }
 
     fn wrong(&self, span: &Span, problem: impl Display) -> Error {
@@ -186,6 +196,11 @@ impl<'c> Compilation<'c> {
             Form::Cast(operand, target) => self.cast(operand, *target),
             Form::Call(call) => self.call(call),
             Form::Case(case) => self.case(case),
+            Form::Variable(_) => {
+                let value = self.literal(&syntax.form).map_err(|error| self.wrong(span, error))?;
+                self.variables.push((value.clone(), span.clone()));
+                Ok(value)
+            }
             literal => self.literal(literal).map_err(|error| self.wrong(span, error)),
         }
     }

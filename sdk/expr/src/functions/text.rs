@@ -254,6 +254,9 @@ fn hex<'a>(digest: &[u8], memory: &'a Memory) -> Result<Value<'a>> {
 }
 
 fn hmac_sha256<'a>(values: &[Value<'a>], memory: &'a Memory) -> Result<Value<'a>> {
+    if string(values, 0).is_empty() {
+        return Err(bad_value("the key of `hmac_sha256` is empty, so anyone could make the same mask"));
+    }
     let mut mac = Hmac::<sha2::Sha256>::new_from_slice(string(values, 0).as_bytes()).map_err(bad_value)?;
     mac.update(string(values, 1).as_bytes());
     hex(&mac.finalize().into_bytes(), memory)
