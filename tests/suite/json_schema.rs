@@ -41,6 +41,26 @@ fn it_says_how_to_install_it_and_conforms() {
 }
 
 #[test]
+fn a_run_names_the_keywords_that_check_nothing() {
+    let sandbox = with_schema(
+        r##"{"$schema": "http://json-schema.org/draft-07/schema#", "requird": ["a"], "prefixItems": [false],
+            "properties": {"a": {"$ref": "#", "minimum": 1}}}"##,
+    );
+    for warning in [
+        "main.json#/requird: the unknown keyword `requird` checks nothing; did you mean `required`?",
+        "`prefixItems` checks nothing in this schema's draft",
+        "#/properties/a/minimum: `minimum` checks nothing beside `$ref`",
+    ] {
+        sandbox.run(&["--deny-warnings"]).fails(1, warning);
+    }
+
+    sandbox
+        .write("schemas/main.json", r#"{"title": "a", "x-type": 1, "discriminator": {}, "type": "object"}"#);
+    let outcome = sandbox.run(&["--deny-warnings"]).succeeds();
+    assert_eq!(outcome.stderr.matches("checks nothing").count(), 1, "{}", outcome.stderr);
+}
+
+#[test]
 fn numbers_are_exact_and_a_reject_has_its_pointer_and_reason() {
     let sandbox = with_schema(
         r#"{"type": "object", "additionalProperties": false, "properties": {

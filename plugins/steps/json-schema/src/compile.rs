@@ -9,6 +9,7 @@ use jsonmill_sdk::json::Decimal;
 use jsonmill_sdk::prelude::*;
 
 use crate::draft::Draft;
+use crate::ignored::why_ignored;
 use crate::number::{Divisor, is_whole};
 use crate::pattern::Pattern;
 use crate::resources::{Address, Located, Resources, Texts};
@@ -81,6 +82,7 @@ impl<'t> SchemaCompiler<'t, '_> {
         }
         let keywords = Keywords { object, draft: self.resources.all[resource].draft };
         self.schema.has_formats |= keywords.get("format").is_some();
+        self.note_ignored_keywords(keywords);
 
         let mut assertions = Vec::new();
         if object.node.as_bool() == Some(false) {
@@ -102,6 +104,21 @@ impl<'t> SchemaCompiler<'t, '_> {
             unevaluated_items: self.optional_id(keywords, "unevaluatedItems"),
             unevaluated_properties: self.optional_id(keywords, "unevaluatedProperties"),
         })
+    }
+
+    fn note_ignored_keywords(&mut self, keywords: Keywords<'t>) {
+        let has_ref = keywords.object.member("$ref").is_some();
+        for member in keywords.object.children() {
+            let name = member.node.name().unwrap_or_default();
+            if self.schema.ignored_keywords.contains_key(&*name) {
+                continue;
+            }
+            let is_beside_ref = has_ref && name != "$ref";
+            if let Some(mut ignored) = why_ignored(&name, keywords.draft, is_beside_ref) {
+                ignored.message = self.resources.wrong(member, &ignored.message).to_string();
+                self.schema.ignored_keywords.insert(name.into_owned(), ignored);
+            }
+        }
     }
 
     /// A dynamic reference may end at any of them, once a document has come through their resource.

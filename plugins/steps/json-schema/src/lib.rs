@@ -8,6 +8,7 @@
 
 mod compile;
 mod draft;
+mod ignored;
 mod mismatch;
 mod number;
 mod pattern;
@@ -75,6 +76,13 @@ impl Step for SchemaCheck {
     fn finish(&mut self, out: &mut Output) -> Result<()> {
         if self.schema.has_formats {
             out.note("the schema's `format`s only describe values, and were not checked; a `pattern` is");
+        }
+        for ignored in self.schema.ignored_keywords.values() {
+            if ignored.is_likely_mistake {
+                out.warn(&ignored.message);
+            } else {
+                out.note(&ignored.message);
+            }
         }
         Ok(())
     }

@@ -1,8 +1,11 @@
 //! A schema once it is compiled: a flat list of subschemas, in which the drafts no longer differ.
 
+use std::collections::BTreeMap;
+
 use foldhash::{HashMap, HashSet};
 use jsonmill_sdk::prelude::*;
 
+use crate::ignored::IgnoredKeyword;
 use crate::number::Divisor;
 use crate::pattern::Pattern;
 
@@ -19,6 +22,8 @@ pub struct Schema {
     pub dynamic_anchors: HashMap<ResourceId, HashMap<String, SubschemaId>>,
     /// Whether `format` occurs, which is not checked.
     pub has_formats: bool,
+    /// By name, each at the first place where it was ignored.
+    pub ignored_keywords: BTreeMap<String, IgnoredKeyword>,
 }
 
 pub struct Subschema {
