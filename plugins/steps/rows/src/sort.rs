@@ -36,7 +36,7 @@ impl Step for Sort {
             return Err(Error::option("by", "`by` is empty"));
         }
         let by = options.by.iter().map(|by| SortKey::plan(by, plan)).collect::<Result<_>>()?;
-        let packer = RowPacker::plan(plan, &[])?;
+        let packer = RowPacker::plan(plan)?;
         let mut columns = packer.empty_port();
         for field in packer.fields() {
             columns = columns.with(field.name(), field.conversion());

@@ -68,14 +68,13 @@ pub struct RowPacker {
 }
 
 impl RowPacker {
-    /// Open columns with a name in `replaced` are left out.
-    pub fn plan(plan: &mut Plan, replaced: &[&str]) -> Result<RowPacker> {
+    pub fn plan(plan: &mut Plan) -> Result<RowPacker> {
         let fields = plan.fields().to_vec();
         let mut columns = Vec::new();
         for field in &fields {
             columns.push(plan.column(field.name())?);
         }
-        columns.extend(plan.open_columns(replaced));
+        columns.extend(plan.open_columns(&[]));
         Ok(RowPacker { fields, columns })
     }
 

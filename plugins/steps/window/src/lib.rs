@@ -1,9 +1,9 @@
 //! The step `window`: SQL's window functions, in fixed memory.
 //!
-//! 1. As a row arrives, `calls` computes the operands that it gives to the functions. Only now can it be rejected.
+//! 1. As a row arrives, `calls` computes the operands that it gives to the functions. If one is bad, it counts nowhere.
 //! 2. The SDK's sorter orders the rows by `group_by` and `order_by`, each with its operands.
 //! 3. `sweep` goes through them once. A row waits there until the later rows that it needs have been seen.
-//! 4. `results` makes its columns of what the functions give.
+//! 4. `results` makes its columns of what the functions give, or rejects it.
 
 mod calls;
 mod results;
@@ -80,7 +80,7 @@ impl Step for Window {
                 local,
             });
         }
-        let packer = RowPacker::plan(plan, &Vec::from_iter(options.columns.keys().map(String::as_str)))?;
+        let packer = RowPacker::plan(plan)?;
         Ok(Window {
             group_by,
             order_by,

@@ -19,6 +19,8 @@ pub struct Results {
     replacements: Vec<Option<usize>>,
     /// The other computed columns, which follow those of the input.
     added: Vec<usize>,
+    /// Those of all computed columns. Each replaces an open column of its name.
+    names: Vec<String>,
     port: Port,
 }
 
@@ -42,14 +44,29 @@ impl Results {
                 added.push(index);
             }
         }
-        Ok(Results { columns, replacements, added, port: plan.port("output", layout)? })
+        let names = columns.iter().map(|column| column.name.clone()).collect();
+        Ok(Results { columns, replacements, added, names, port: plan.port("output", layout)? })
     }
 
-    pub fn write<'a>(&'a self, scope: &mut Scope<'a>, packed_row: &[u8], out: &mut Output) -> Result<()> {
+    /// A row that is rejected here has counted in the ranks and totals of others, as if a later step rejected it.
+    pub fn write_or_reject<'a>(
+        &'a self,
+        scope: &mut Scope<'a>,
+        packed_row: &[u8],
+        out: &mut Output,
+    ) -> Result<()> {
+        let Err(error) = self.write(scope, packed_row, out) else { return Ok(()) };
+        let (origin, values) = RowPacker::unpack(packed_row)?;
+        out.reject_held(error, origin, &Vec::from_iter(values))
+    }
+
+    fn write<'a>(&'a self, scope: &mut Scope<'a>, packed_row: &[u8], out: &mut Output) -> Result<()> {
         let (origin, mut values) = RowPacker::unpack(packed_row)?;
         let computed = scope.room(self.columns.len());
         for (column, value) in self.columns.iter().zip(&mut *computed) {
-            *value = scope.evaluate(&column.expression).map_err(|error| column.failure(origin, &error))?;
+            *value = scope
+                .evaluate(&column.expression)
+                .map_err(|error| error.context(format!("`{}`", column.name)))?;
             scope.set(column.local, *value);
         }
 
@@ -61,22 +78,8 @@ impl Results {
             row.push(computed[index])?;
         }
         if let Some(open_columns) = values.next() {
-            row.members(open_columns)?;
+            row.members_except(open_columns, &self.names)?;
         }
         row.end()
-    }
-}
-
-impl ComputedColumn {
-    /// By now the row has counted in the ranks and totals of others, so it can no longer be rejected.
-    #[cold]
-    fn failure(&self, origin: Origin, error: &Error) -> Error {
-        // A row that no one record has made, such as a grand total, has the number 0.
-        let place = match origin.record() {
-            0 => String::new(),
-            number => format!(" for record {number} of the input"),
-        };
-        let advice = "`try(..)` gives null there, and a later `select` can reject the row";
-        Error::fail(format!("`{}`{place}: {error}; {advice}", self.name))
     }
 }

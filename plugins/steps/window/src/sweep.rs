@@ -189,7 +189,7 @@ impl RowWriter<'_> {
                 _ => return Err(Error::fail("this step doesn't know one of the window functions")),
             }
         }
-        self.results.write(&mut scope, record, out)
+        self.results.write_or_reject(&mut scope, record, out)
     }
 
     fn forget_group(&mut self) {
