@@ -16,9 +16,12 @@ fn text(tokens: impl ToTokens) -> String {
     tokens.to_token_stream().to_string()
 }
 
+fn is_hidden(attributes: &[Attribute]) -> bool {
+    attributes.iter().any(|one| text(one).contains("doc (hidden)"))
+}
+
 fn is_public(visibility: &Visibility, attributes: &[Attribute]) -> bool {
-    matches!(visibility, Visibility::Public(_))
-        && !attributes.iter().any(|one| text(one).contains("doc (hidden)"))
+    matches!(visibility, Visibility::Public(_)) && !is_hidden(attributes)
 }
 
 /// Without the names of the parameters, which no caller depends on.
@@ -132,22 +135,38 @@ fn promises(item: &Item) -> Option<(String, Vec<String>)> {
     })
 }
 
-fn items_in(path: &Path) -> Vec<Item> {
-    if path.is_dir() {
-        return std::fs::read_dir(path).unwrap().flat_map(|entry| items_in(&entry.unwrap().path())).collect();
+fn items_in(file: &Path) -> Vec<Item> {
+    syn::parse_file(&std::fs::read_to_string(file).unwrap()).unwrap().items
+}
+
+/// The items of a module and of all below it. A module that is hidden from rustdoc promises nothing, though a type
+/// in it may have the name of a public one.
+fn items_from(file: &Path) -> Vec<Item> {
+    let mut all = Vec::new();
+    for item in items_in(file) {
+        if let Item::Mod(inner) = &item
+            && inner.content.is_none()
+            && !is_hidden(&inner.attrs)
+        {
+            let is_in_own_folder = file.ends_with("lib.rs") || file.ends_with("mod.rs");
+            let folder =
+                if is_in_own_folder { file.parent().unwrap().to_owned() } else { file.with_extension("") };
+            all.extend(items_from(&module_file(&inner.ident.to_string(), &folder).unwrap()));
+        }
+        all.push(item);
     }
-    if path.extension().is_none_or(|extension| extension != "rs") {
-        return Vec::new();
-    }
-    syn::parse_file(&std::fs::read_to_string(path).unwrap()).unwrap().items
+    all
+}
+
+fn module_file(name: &str, folder: &Path) -> Option<PathBuf> {
+    let files = [folder.join(name).join("mod.rs"), folder.join(format!("{name}.rs"))];
+    files.into_iter().find(|file| file.is_file())
 }
 
 /// The items of a top-level module, in the first of the folders that has it.
 fn module_items(name: &str, sources: &[PathBuf]) -> Option<Vec<Item>> {
-    let files = sources
-        .iter()
-        .flat_map(|source| [source.join(name).join("mod.rs"), source.join(format!("{name}.rs"))]);
-    files.into_iter().find(|file| file.is_file()).map(|file| items_in(&file))
+    let file = sources.iter().find_map(|source| module_file(name, source))?;
+    Some(items_in(&file))
 }
 
 /// The first folder is the crate's own. The others are those of crates whose items it exports.
@@ -184,7 +203,7 @@ fn public_items(sources: &[PathBuf]) -> BTreeSet<String> {
             exported.extend(names);
         }
     }
-    let all = Vec::from_iter(sources.iter().flat_map(|source| items_in(source)));
+    let all = Vec::from_iter(sources.iter().flat_map(|source| items_from(&source.join("lib.rs"))));
     for (owner, promised) in all.iter().filter_map(promises) {
         if exported.contains(&owner) {
             listed.extend(promised.iter().map(|promise| format!("{owner}: {promise}")));
