@@ -114,16 +114,13 @@ impl BlockRun {
 }
 
 fn examples() -> Vec<Example> {
-    let header = b"Obj\x01\x02\x16avro.schema\x46{\"type\":\"int\",\"logicalType\":\"date\"}\0";
+    let schema = br#"{"type":"map","values":{"type":"int","logicalType":"date"}}"#;
     let sync_marker = b"0123456789abcdef";
-    // Two records in four bytes.
-    let block = b"\x04\x08\x00\x88\xc0\x02";
-    let file = [&header[..], sync_marker, block, sync_marker].concat();
-    vec![
-        Example::new("dates are ISO 8601", "")
-            .file_content(file)
-            .output("output", r#""1970-01-01" "2026-01-31""#),
-    ]
+    let header = [&b"Obj\x01\x02\x16avro.schema\x76"[..], schema, b"\0", sync_marker].concat();
+    // Two records in ten bytes.
+    let block = [&b"\x04\x14\x02\x06day\x88\xc0\x02\0\0"[..], sync_marker].concat();
+    let example = Example::new("dates are ISO 8601", "").file_content([header, block].concat());
+    vec![example.output("output", r#"{"day": "2026-01-31"} {}"#)]
 }
 
 register!(format "avro", Avro, examples);
