@@ -87,6 +87,11 @@ impl FormatReader for SheetReader {
         let names = reader.name_columns(header.as_ref(), options, types.filled_columns())?;
         for (column, name) in reader.columns.clone().zip(&names) {
             layout.column(name, types.type_of(column));
+            if let Some([first, odd]) = types.unlike_cells(column) {
+                layout.note(format!(
+                    "`{name}` is read as text, since {first} and {odd} are of different kinds"
+                ));
+            }
         }
         reader.rows.restart_below(rows_above)?;
         Ok(reader)

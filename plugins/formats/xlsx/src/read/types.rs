@@ -2,7 +2,7 @@
 
 use jsonmill_sdk::Type;
 
-use super::cells::{CellValue, SheetRow};
+use super::cells::{CellValue, SheetRow, cell_name};
 use super::sheet::MOST_DENSE_FLOAT;
 
 #[derive(Clone, Copy, Default)]
@@ -11,6 +11,9 @@ struct SeenInColumn {
     common_type: Option<Type>,
     /// It has an integer that a float may not hold.
     has_long_integer: bool,
+    /// The row of its first value, and of the first that is of another kind.
+    first_row: Option<u32>,
+    odd_row: Option<u32>,
 }
 
 #[derive(Default)]
@@ -41,14 +44,24 @@ impl ColumnTypes {
                 CellValue::Timestamp(_) => Type::Timestamp,
                 CellValue::Uncalculated => continue,
             };
-            seen.common_type =
-                Some(seen.common_type.map_or(own_type, |so_far| common_type(so_far, own_type)));
+            seen.first_row.get_or_insert(row.number);
+            let common = common_type(seen.common_type.unwrap_or(own_type), own_type);
+            if common.is_none() {
+                seen.odd_row.get_or_insert(row.number);
+            }
+            seen.common_type = Some(common.unwrap_or(Type::String));
         }
     }
 
     /// From the first column that has a filled cell to the last.
     pub fn filled_columns(&self) -> std::ops::Range<usize> {
         self.first_filled.unwrap_or(0)..self.columns.len()
+    }
+
+    /// Two cells of this column that are of different kinds, if it has such.
+    pub fn unlike_cells(&self, column: usize) -> Option<[String; 2]> {
+        let seen = self.columns.get(column)?;
+        Some([seen.first_row?, seen.odd_row?].map(|row| cell_name(column, row)))
     }
 
     pub fn type_of(&self, column: usize) -> Type {
@@ -61,13 +74,14 @@ impl ColumnTypes {
     }
 }
 
-fn common_type(left: Type, right: Type) -> Type {
+/// `None` for two kinds that only text can hold.
+fn common_type(left: Type, right: Type) -> Option<Type> {
     use Type::{BigNumber, Date, Integer, Number, Timestamp};
     match (left, right) {
-        _ if left == right => left,
-        (Integer | Number, Integer | Number) => Number,
-        (Integer | Number | BigNumber, Integer | Number | BigNumber) => BigNumber,
-        (Date | Timestamp, Date | Timestamp) => Timestamp,
-        _ => Type::String,
+        _ if left == right => Some(left),
+        (Integer | Number, Integer | Number) => Some(Number),
+        (Integer | Number | BigNumber, Integer | Number | BigNumber) => Some(BigNumber),
+        (Date | Timestamp, Date | Timestamp) => Some(Timestamp),
+        _ => None,
     }
 }
