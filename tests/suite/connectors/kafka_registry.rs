@@ -1,6 +1,6 @@
 //! Kafka with a schema registry that fails. tests/interop has the messages of Confluent's own serializers.
 
-use jsonmill_tests::{Outcome, Sandbox};
+use jsonmill_tests::{Outcome, Sandbox, Warehouse, project};
 
 use super::http::{Server, serve};
 use super::kafka::Topic;
@@ -110,4 +110,53 @@ fn the_login_is_sent_and_never_shown() {
     assert!(!outcome.stderr.contains("hush") && !outcome.stderr.contains(TOKEN), "{}", outcome.stderr);
     let request = registry.requests.lock().unwrap()[0].clone();
     assert!(request.starts_with("GET /registry/schemas/ids/1 ") && request.contains(TOKEN), "{request}");
+}
+
+/// A change event of Debezium's for a customer who joined on 2026-01-31, and has a balance of 19.90.
+fn change_event(operation: u8, id: u8, notes: &str) -> Vec<u8> {
+    // Small numbers and lengths take one byte, and are doubled.
+    let text = |text: &str| [&[text.len() as u8 * 2], text.as_bytes()].concat();
+    let row = [&[2, id * 2], &text(notes)[..], &[4, 0x07, 0xC6], &[0x88, 0xC0, 0x02]].concat();
+    let before_and_after = if operation == b'd' { [row, vec![0]] } else { [vec![0], row] };
+    [&[0, 0, 0, 0, 1], &before_and_after.concat()[..], &text("customers"), &[2, operation]].concat()
+}
+
+#[test]
+#[ignore = "needs tests/servers"]
+fn the_example_applies_change_events() {
+    let schema = r#"{"type": "record", "name": "Envelope", "fields": [
+        {"name": "before", "type": ["null", {"type": "record", "name": "Value", "fields": [
+            {"name": "id", "type": "int"},
+            {"name": "notes", "type": "string"},
+            {"name": "balance", "type": {"type": "bytes", "logicalType": "decimal", "precision": 12, "scale": 2}},
+            {"name": "joined", "type": {"type": "int", "connect.name": "io.debezium.time.Date"}}]}]},
+        {"name": "after", "type": ["null", "Value"]},
+        {"name": "source", "type": {"type": "record", "name": "Source", "fields": [{"name": "table", "type": "string"}]}},
+        {"name": "op", "type": "string"}]}"#;
+    let registry = serve(move |_, _| format!("200 OK\n\n{}", serde_json::json!({ "schema": schema })));
+    let topic = Topic::new();
+    topic.send(0, Some(&change_event(b'r', 1, "long text")));
+    topic.send(0, Some(&change_event(b'c', 2, "other text")));
+    topic.send(0, Some(&change_event(b'u', 1, "__debezium_unavailable_value")));
+    topic.send(0, Some(&change_event(b'd', 2, "")));
+    topic.send(0, None);
+    topic.flush();
+
+    let warehouse = Warehouse::postgres();
+    warehouse.sandbox.install("kafka");
+    let job =
+        std::fs::read_to_string(project().join("examples/connectors/debezium-to-postgres.toml")).unwrap();
+    warehouse
+        .sandbox
+        .write("job.toml", job.replace(r#"["shop.public.customers"]"#, "'orders'\nuntil = 'end'"));
+    let mut command = warehouse.sandbox.command(&["run", "job.toml"]);
+    command.env("BROKERS", topic.cluster.bootstrap_servers());
+    command.env("REGISTRY_URL", &registry.origin);
+    command.env("POSTGRES_URL", warehouse.destination());
+    Outcome::of(&mut command).succeeds();
+    assert_eq!(
+        warehouse.rows("SELECT id, notes, balance, joined FROM customers"),
+        ["1|long text|19.90|2026-01-31"]
+    );
+    assert_eq!(warehouse.sandbox.read("rejects.jsonl"), "");
 }
