@@ -11,6 +11,7 @@ from decimal import Decimal
 from pathlib import Path
 
 import fastavro
+import pandas
 import pytest
 from reading import read_rows
 
@@ -111,6 +112,9 @@ def assert_same(ours, theirs) -> None:
         assert type(theirs).fromisoformat(ours) == theirs
     elif isinstance(theirs, uuid.UUID):
         assert ours == str(theirs)
+    elif isinstance(theirs, int) and isinstance(ours, str):
+        # fastavro doesn't know the timestamps in nanoseconds, and gives their count.
+        assert pandas.Timestamp(ours).value == theirs
     else:
         assert type(ours) is type(theirs)
         assert ours == theirs

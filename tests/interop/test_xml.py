@@ -47,7 +47,7 @@ def element(dice: random.Random, name: str, depth: int) -> str:
     return f"<{name}{attributes}>{content}</{name} >"
 
 
-@pytest.mark.parametrize(("seed", "encoding"), enumerate(["utf-8", "utf-8", "utf-16", "iso-8859-1"]))
+@pytest.mark.parametrize(("seed", "encoding"), [(0, "utf-8"), (1, "utf-8"), (2, "utf-16"), (3, "iso-8859-1")])
 def test_documents_and_their_records(tmp_path, seed, encoding):
     dice = random.Random(seed)
     items = "\n".join(element(dice, "item", 5) for _ in range(400))
