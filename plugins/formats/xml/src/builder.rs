@@ -70,10 +70,12 @@ impl JsonBuilder {
     }
 
     /// Whether a record has begun and not ended.
+    #[inline]
     pub fn is_building(&self) -> bool {
         !self.open.is_empty()
     }
 
+    #[inline]
     pub fn held_bytes(&self) -> usize {
         self.json.len() + self.text.len()
     }

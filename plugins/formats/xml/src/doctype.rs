@@ -65,7 +65,7 @@ fn split_terms(mut rest: &str) -> Result<(Vec<Term<'_>>, &str)> {
 }
 
 impl Doctype {
-    /// `content` is what stands between `<!DOCTYPE` and its `>`.
+    /// `content` is what follows `<!DOCTYPE`.
     pub fn parse(content: &str) -> Result<Doctype> {
         let mut doctype = Doctype::default();
         let (_name_and_source, mut rest) = split_terms(content)?;
@@ -132,6 +132,7 @@ impl Doctype {
         Err(Error::fail(format!("the entity {} {problem}", Error::excerpt(&format!("&{name};")))))
     }
 
+    #[inline]
     pub fn default_attributes(&self, element: &str) -> &[DefaultAttribute] {
         self.defaults.get(element).map_or(&[], Vec::as_slice)
     }

@@ -1,23 +1,24 @@
 //! The format `xml`: a document, or each of its records, as the JSON that Python's xmltodict would give.
 //!
-//! `text` decodes the file for quick-xml's parser, `walk` follows the parser's events, and `builder` writes the JSON.
+//! `text` decodes the file, `tokens` cuts that up, `walk` follows the tokens, and `builder` writes the JSON.
 
 mod builder;
 mod doctype;
 #[cfg(test)]
 mod tests;
 mod text;
+mod tokens;
 mod walk;
 
 use encoding_rs::Encoding;
 use jsonmill_sdk::format::{FileLayout, FileRecords, Format, FormatReader, InputFile, NoWriter};
-use jsonmill_sdk::{Error, Example, Result, register};
-use quick_xml::events::Event;
+use jsonmill_sdk::{Error, Example, Result, Settings, register};
 
 use crate::builder::check_name;
 use crate::doctype::Doctype;
 use crate::text::XmlText;
-use crate::walk::{Surroundings, Walk, explain};
+use crate::tokens::{Token, take_token};
+use crate::walk::{Surroundings, Walk};
 
 /// Reads XML as JSON: attributes are `@name`, text beside them is `#text`, and repeated elements are an array.
 #[derive(serde::Deserialize, schemars::JsonSchema)]
@@ -50,8 +51,10 @@ impl Format for Xml {
 }
 
 struct XmlReader {
-    parser: quick_xml::Reader<XmlText<InputFile>>,
-    token: Vec<u8>,
+    text: XmlText<InputFile>,
+    /// Where the next token begins in the text's window.
+    offset: usize,
+    settings: Settings,
     doctype: Doctype,
     walk: Walk,
 }
@@ -77,40 +80,64 @@ impl FormatReader for XmlReader {
     }
 
     fn open(options: &Options, file: InputFile, layout: &mut FileLayout) -> Result<XmlReader> {
-        let text = XmlText::new(file, options.encoding()?, layout.settings())?;
         Ok(XmlReader {
-            parser: quick_xml::Reader::from_reader(text),
-            token: Vec::new(),
+            text: XmlText::new(file, options.encoding()?)?,
+            offset: 0,
+            settings: layout.settings().clone(),
             doctype: Doctype::default(),
             walk: Walk::new(options.record.clone(), &options.arrays, layout.settings()),
         })
     }
 
     fn read(&mut self, out: &mut FileRecords) -> Result<bool> {
-        let outcome = self.read_events(out);
-        outcome.map_err(|error| Error::fail(format!("line {}: {error}", self.parser.get_mut().line())))
+        let outcome = self.read_tokens(out);
+        outcome.map_err(|error| Error::fail(format!("line {}: {error}", self.text.line_at(self.offset))))
     }
 }
 
 impl XmlReader {
-    fn read_events(&mut self, out: &mut FileRecords) -> Result<bool> {
+    fn read_tokens(&mut self, out: &mut FileRecords) -> Result<bool> {
         while !out.is_full() {
-            self.token.clear();
-            self.parser.get_mut().begin_token();
-            match self.parser.read_event_into(&mut self.token).map_err(explain)? {
-                Event::Eof => {
+            let window = self.text.window();
+            let mut rest = &window[self.offset..];
+            match take_token(&mut rest)? {
+                Some(Token::Doctype(content)) if !self.walk.has_root() => {
+                    self.doctype = Doctype::parse(content)?
+                }
+                Some(token) => {
+                    let mut around =
+                        Surroundings { doctype: &self.doctype, text: &self.text, offset: self.offset, out };
+                    self.walk.handle(token, &mut around)?;
+                }
+                None => {
+                    if self.read_on()? {
+                        continue;
+                    }
                     self.walk.finish(out)?;
                     return Ok(false);
                 }
-                Event::DocType(content) if !self.walk.has_root() => self.doctype = Doctype::parse(&content)?,
-                event => {
-                    let mut around =
-                        Surroundings { doctype: &self.doctype, text: self.parser.get_mut(), out };
-                    self.walk.handle(&event, &mut around)?;
-                }
             }
+            self.offset = window.len() - rest.len();
         }
         Ok(true)
+    }
+
+    /// For when the window holds no whole token. Says whether the file goes on.
+    fn read_on(&mut self) -> Result<bool> {
+        self.settings.check_size((self.text.window().len() - self.offset) as u64)?;
+        let outcome = self.text.move_on(self.offset);
+        // An error names the line at `offset`.
+        self.offset = if outcome.is_err() { self.text.window().len() } else { 0 };
+        if outcome? {
+            return Ok(true);
+        }
+        match self.text.window() {
+            "" => Ok(false),
+            unfinished => Err(Error::fail(format!(
+                "the file ends inside {}, so it is cut short, or a quote or bracket is missing",
+                Error::excerpt(unfinished)
+            ))),
+        }
     }
 }
 

@@ -75,6 +75,8 @@ fn entities_neither_reach_out_nor_grow_without_bound() {
 fn a_fault_is_named_with_its_line() {
     let faults = [
         ("<b></c>", "expected `</b>`"),
+        ("<!ELEMENT b ANY>", "no markup"),
+        ("</a></a>", "closes no element"),
         ("1 & 2", "`&amp;`"),
         ("&nbsp;", "not declared"),
         ("<b k='1' k='2'/>", "twice"),
@@ -100,4 +102,11 @@ fn no_part_of_a_document_passes_for_the_whole() {
     for length in 0..xml.len() {
         failure("record = 'b'", &xml.as_bytes()[..length]);
     }
+}
+
+#[test]
+fn a_token_may_be_longer_than_the_window() {
+    let long = "é>".repeat(70_000);
+    let xml = format!("<!DOCTYPE a [<!--{long}-->]><a k='{long}'><!--{long}--><![CDATA[{long}]]>{long}</a>");
+    assert_eq!(rows("", xml), [format!(r##"{{"a":{{"@k":"{long}","#text":"{long}{long}"}}}}"##)]);
 }

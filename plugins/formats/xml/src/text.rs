@@ -1,11 +1,10 @@
-//! A file's bytes as the text that the parser reads: UTF-8 with plain line feeds, and no character that XML forbids.
-//!
-//! The parser counts no lines, and holds a tag or a text of any length. So both are watched here.
+//! A window on a file's text: UTF-8 with plain line feeds, and no character that XML forbids.
 
+use std::cell::Cell;
 use std::io::{self, BufRead, Chain, Cursor, Read};
 
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
-use jsonmill_sdk::{Error, Result, Settings};
+use jsonmill_sdk::{Error, Result};
 use quick_xml::events::Event;
 
 const CHUNK_BYTES: usize = 64 << 10;
@@ -15,25 +14,23 @@ const HEAD_BYTES: u64 = 1024;
 pub struct XmlText<R> {
     file: Chain<Cursor<Vec<u8>>, R>,
     decoder: Decoder,
-    settings: Settings,
+    /// The bytes that were last decoded, on their way into the window.
     chunk: Vec<u8>,
-    /// How much of the chunk the parser has taken.
-    taken: usize,
-    /// The line at `chunk[counted]`. Lines are only counted when one is asked for.
-    line: u64,
-    counted: usize,
-    /// What is wrong right after the chunk. It is raised when the parser gets there, so that it has its line.
+    window: String,
+    /// The bytes that have left the window.
+    earlier_bytes: u64,
+    /// The line at `window[counted]`. Lines are only counted when one is asked for.
+    line: Cell<u64>,
+    counted: Cell<usize>,
+    /// What is wrong right after the window. It is raised when the reader gets there, so that it has its line.
     fault: Option<String>,
     has_ended: bool,
     ends_in_return: bool,
-    /// The whole chunks that the present token has run over.
-    token_bytes: Option<u64>,
-    earlier_bytes: u64,
 }
 
 impl<R: BufRead> XmlText<R> {
     /// A byte order mark decides the encoding; without one `given` does, and then the XML declaration.
-    pub fn new(mut file: R, given: Option<&'static Encoding>, settings: &Settings) -> Result<XmlText<R>> {
+    pub fn new(mut file: R, given: Option<&'static Encoding>) -> Result<XmlText<R>> {
         let mut head = Vec::new();
         file.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
         let encoding = match given {
@@ -43,59 +40,54 @@ impl<R: BufRead> XmlText<R> {
         Ok(XmlText {
             file: Cursor::new(head).chain(file),
             decoder: encoding.new_decoder(),
-            settings: settings.clone(),
             chunk: Vec::new(),
-            taken: 0,
-            line: 1,
-            counted: 0,
+            window: String::new(),
+            earlier_bytes: 0,
+            line: Cell::new(1),
+            counted: Cell::new(0),
             fault: None,
             has_ended: false,
             ends_in_return: false,
-            token_bytes: None,
-            earlier_bytes: 0,
         })
     }
 
-    /// The line that the parser has reached.
-    pub fn line(&mut self) -> u64 {
-        self.line += memchr::memchr_iter(b'\n', &self.chunk[self.counted..self.taken]).count() as u64;
-        self.counted = self.taken;
-        self.line
+    pub fn window(&self) -> &str {
+        &self.window
     }
 
-    pub fn bytes_taken(&self) -> u64 {
-        self.earlier_bytes + self.taken as u64
+    /// The line at this place in the window, which must not lie before one that was asked for earlier.
+    pub fn line_at(&self, offset: usize) -> u64 {
+        let passed = &self.window.as_bytes()[self.counted.replace(offset)..offset];
+        self.line.set(self.line.get() + memchr::memchr_iter(b'\n', passed).count() as u64);
+        self.line.get()
     }
 
-    /// Says that the parser holds nothing of what it has taken so far.
-    pub fn begin_token(&mut self) {
-        self.token_bytes = None;
+    /// The length of the file's text up to this place in the window.
+    pub fn bytes_before(&self, offset: usize) -> u64 {
+        self.earlier_bytes + offset as u64
     }
 
-    #[cold]
-    fn refill(&mut self) -> io::Result<()> {
-        // The token may have begun at the very end of its first chunk, so that one isn't counted.
-        let token_bytes = self.token_bytes.map_or(0, |bytes| bytes + self.chunk.len() as u64);
-        self.token_bytes = Some(token_bytes);
-        self.settings.check_size(token_bytes).map_err(io::Error::other)?;
+    /// Drops the window's first `done` bytes, reads on, and says whether there was more. After an error, the window
+    /// ends where the fault is.
+    pub fn move_on(&mut self, done: usize) -> Result<bool> {
+        self.line_at(done);
+        self.counted.set(0);
+        self.earlier_bytes += done as u64;
+        self.window.drain(..done);
 
-        self.line();
-        self.earlier_bytes += self.chunk.len() as u64;
-        self.chunk.clear();
-        self.taken = 0;
-        self.counted = 0;
-        while self.chunk.is_empty() {
-            if let Some(fault) = &self.fault {
-                return Err(io::Error::other(fault.clone()));
-            }
-            if self.has_ended {
-                break;
-            }
+        // What is kept is the start of a token, which is searched anew each time. Doubling keeps that work linear.
+        let kept = self.window.len();
+        while self.window.len() <= 2 * kept && self.fault.is_none() && !self.has_ended {
             self.decode()?;
             self.normalize_line_ends();
             self.stop_at_control_character();
+            self.window.push_str(simdutf8::basic::from_utf8(&self.chunk).map_err(Error::fail)?);
         }
-        Ok(())
+        let has_grown = self.window.len() > kept;
+        match &self.fault {
+            Some(fault) if !has_grown => Err(Error::fail(fault)),
+            _ => Ok(has_grown),
+        }
     }
 
     fn decode(&mut self) -> io::Result<()> {
@@ -129,7 +121,7 @@ impl<R: BufRead> XmlText<R> {
         });
     }
 
-    /// The parser lets these pass. They are how damage shows, such as a stretch of zeros in place of some records.
+    /// These are how damage shows, such as a stretch of zeros in place of some records.
     fn stop_at_control_character(&mut self) {
         let is_forbidden = |byte: u8| (byte < b' ') & (byte != b'\n') & (byte != b'\t');
         // Without an early exit, this loop is vectorized.
@@ -154,28 +146,5 @@ fn declared_encoding(head: &[u8]) -> Result<&'static Encoding> {
         // The declaration was just read as ASCII, so one that says UTF-16 is wrong. .NET writes such files.
         Some(encoding) => Ok(encoding.output_encoding()),
         None => Err(Error::fail(format!("line 1: the encoding {} is unknown", Error::excerpt(&label)))),
-    }
-}
-
-impl<R: BufRead> BufRead for XmlText<R> {
-    #[inline]
-    fn fill_buf(&mut self) -> io::Result<&[u8]> {
-        if self.taken == self.chunk.len() {
-            self.refill()?;
-        }
-        Ok(&self.chunk[self.taken..])
-    }
-
-    #[inline]
-    fn consume(&mut self, bytes: usize) {
-        self.taken += bytes;
-    }
-}
-
-impl<R: BufRead> Read for XmlText<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let read = self.fill_buf()?.read(buffer)?;
-        self.consume(read);
-        Ok(read)
     }
 }

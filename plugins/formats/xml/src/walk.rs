@@ -1,19 +1,20 @@
-//! Follows the parser's events: finds the records, replaces entities, and checks what the parser leaves unchecked.
+//! Follows the tokens: finds the records, replaces entities, and checks that the document is well-formed.
 
 use std::borrow::Cow;
 
 use jsonmill_sdk::format::{FileRecords, InputFile};
+use jsonmill_sdk::json::text::is_same;
 use jsonmill_sdk::{Error, Result, Settings, did_you_mean};
 use quick_xml::XmlVersion;
-use quick_xml::errors::IllFormedError;
 use quick_xml::escape::resolve_xml_entity;
-use quick_xml::events::attributes::Attribute;
-use quick_xml::events::{BytesRef, BytesStart, Event};
+use quick_xml::events::BytesRef;
+use quick_xml::events::attributes::{Attribute, Attributes};
 use quick_xml::name::QName;
 
 use crate::builder::{JsonBuilder, check_name};
 use crate::doctype::Doctype;
 use crate::text::XmlText;
+use crate::tokens::{Token, explain, take_token};
 
 /// Entities in entities. It also ends an entity that refers to itself.
 const MOST_ENTITY_LEVELS: usize = 32;
@@ -23,11 +24,19 @@ const MOST_EXPANSION_FACTOR: u64 = 20;
 /// For the message about a `record` that doesn't match.
 const NAMES_REMEMBERED: usize = 100;
 
-/// What an event is handled with.
+/// What a token is handled with.
 pub struct Surroundings<'a> {
     pub doctype: &'a Doctype,
-    pub text: &'a mut XmlText<InputFile>,
+    pub text: &'a XmlText<InputFile>,
+    /// Where the token begins in the text's window. Within an entity, that is where its reference does.
+    pub offset: usize,
     pub out: &'a mut FileRecords,
+}
+
+impl Surroundings<'_> {
+    fn bytes_read(&self) -> u64 {
+        self.text.bytes_before(self.offset)
+    }
 }
 
 pub struct Walk {
@@ -35,8 +44,9 @@ pub struct Walk {
     record: Option<String>,
     settings: Settings,
     builder: JsonBuilder,
-    /// The count of open elements.
-    depth: usize,
+    /// The names of the open elements, one after the other, and where each begins.
+    open_names: String,
+    name_starts: Vec<usize>,
     has_root: bool,
     has_matched: bool,
     /// The names that were met before the first record.
@@ -65,23 +75,14 @@ impl Expansion {
     }
 }
 
-/// The parser's own text only names the class of an error.
-pub fn explain(error: quick_xml::Error) -> Error {
-    match &error {
-        quick_xml::Error::IllFormed(IllFormedError::UnclosedReference) => {
-            Error::fail("a plain `&` must be written `&amp;`")
-        }
-        _ => Error::fail(std::error::Error::source(&error).unwrap_or(&error)),
-    }
-}
-
 impl Walk {
     pub fn new(record: Option<String>, arrays: &[String], settings: &Settings) -> Walk {
         Walk {
             record,
             settings: settings.clone(),
             builder: JsonBuilder::new(arrays),
-            depth: 0,
+            open_names: String::new(),
+            name_starts: Vec::new(),
             has_root: false,
             has_matched: false,
             other_names: Vec::new(),
@@ -93,19 +94,24 @@ impl Walk {
         self.has_root
     }
 
-    pub fn handle(&mut self, event: &Event, around: &mut Surroundings) -> Result<()> {
-        match event {
-            Event::Start(tag) => self.open(tag, around)?,
-            Event::End(_) => self.close(around.out)?,
-            Event::Empty(tag) => {
-                self.open(tag, around)?;
-                self.close(around.out)?;
+    fn depth(&self) -> usize {
+        self.name_starts.len()
+    }
+
+    #[inline]
+    pub fn handle(&mut self, token: Token, around: &mut Surroundings) -> Result<()> {
+        match token {
+            Token::Start { name, attributes, is_empty } => {
+                self.open(name, attributes, around)?;
+                if is_empty {
+                    self.close(name, around.out)?;
+                }
             }
-            Event::Text(text) => self.add_text(text)?,
-            Event::CData(text) => self.add_text(text)?,
-            Event::GeneralRef(reference) => self.replace(reference, around)?,
-            Event::Decl(_) | Event::DocType(_) if self.has_root => return Err(second_document()),
-            Event::Decl(_) | Event::DocType(_) | Event::Comment(_) | Event::PI(_) | Event::Eof => {}
+            Token::End { name } => self.close(name, around.out)?,
+            Token::Text(text) => self.add_text(text)?,
+            Token::Reference(name) => self.replace(name, around)?,
+            Token::Declaration | Token::Doctype(_) if self.has_root => return Err(second_document()),
+            Token::Declaration | Token::Doctype(_) | Token::Remark => {}
         }
         self.check_size()
     }
@@ -115,7 +121,7 @@ impl Walk {
         if !self.has_root {
             return Err(Error::fail("the file ends before its first element"));
         }
-        if self.depth > 0 {
+        if self.depth() > 0 {
             return Err(Error::fail("the file ends inside an element, so it is cut short"));
         }
         match &self.record {
@@ -140,6 +146,7 @@ impl Walk {
         problem + &did_you_mean(record, &self.other_names)
     }
 
+    #[inline]
     fn check_size(&self) -> Result<()> {
         let outcome = self.settings.check_size(self.builder.held_bytes() as u64);
         match outcome {
@@ -150,13 +157,13 @@ impl Walk {
         }
     }
 
-    fn open(&mut self, tag: &BytesStart, around: &mut Surroundings) -> Result<()> {
-        let name = tag.name().into_inner();
-        if self.depth == 0 {
+    fn open(&mut self, name: &str, attributes: &str, around: &mut Surroundings) -> Result<()> {
+        if self.depth() == 0 {
             self.begin_document(around.out)?;
         }
-        self.depth += 1;
-        if self.depth > self.settings.depth {
+        self.name_starts.push(self.open_names.len());
+        self.open_names.push_str(name);
+        if self.depth() > self.settings.depth {
             let limit = self.settings.depth;
             return Err(Error::fail(format!(
                 "elements nest deeper than {limit} levels; raise `depth` under [limits]"
@@ -164,15 +171,16 @@ impl Walk {
         }
         if !self.builder.is_building() {
             if self.record.as_deref() != Some(name) {
-                return self.pass_over(tag);
+                return self.pass_over(name, attributes);
             }
             self.has_matched = true;
-            // The parser stands at the tag's end. (In an entity it stands at the reference, whatever the tag holds.)
-            let lines_in_tag = memchr::memchr_iter(b'\n', tag.as_bytes()).count() as u64;
-            around.out.at(around.text.line().saturating_sub(lines_in_tag).max(1));
+            around.out.at(around.text.line_at(around.offset));
         }
         self.builder.open_element(name)?;
-        self.add_attributes(tag, around)
+        if !attributes.is_empty() {
+            self.add_attributes(attributes, around)?;
+        }
+        self.add_default_attributes(name, around)
     }
 
     fn begin_document(&mut self, out: &mut FileRecords) -> Result<()> {
@@ -189,10 +197,9 @@ impl Walk {
     }
 
     /// A tag outside the records is checked too, since a damaged one may have been a record's.
-    fn pass_over(&mut self, tag: &BytesStart) -> Result<()> {
-        let name = tag.name().into_inner();
+    fn pass_over(&mut self, name: &str, attributes: &str) -> Result<()> {
         check_name(name)?;
-        for attribute in tag.attributes().with_checks(false) {
+        for attribute in Attributes::new(attributes, 0).with_checks(false) {
             check_attribute(&attribute.map_err(Error::fail)?)?;
         }
         let has_room = !self.has_matched && self.other_names.len() < NAMES_REMEMBERED;
@@ -202,18 +209,23 @@ impl Walk {
         Ok(())
     }
 
-    fn add_attributes(&mut self, tag: &BytesStart, around: &Surroundings) -> Result<()> {
+    fn add_attributes(&mut self, attributes: &str, around: &Surroundings) -> Result<()> {
         // The builder finds repeated names faster than the parser does.
-        for attribute in tag.attributes().with_checks(false) {
+        for attribute in Attributes::new(attributes, 0).with_checks(false) {
             let attribute = attribute.map_err(Error::fail)?;
             if !self.add_attribute(&attribute, around)? {
                 let name = Error::excerpt(attribute.key.into_inner());
                 return Err(Error::fail(format!("an element has the attribute {name} twice")));
             }
         }
-        for default in around.doctype.default_attributes(tag.name().into_inner()) {
-            self.expansion.add(&default.name, around.text.bytes_taken())?;
-            self.expansion.add(&default.value, around.text.bytes_taken())?;
+        Ok(())
+    }
+
+    #[inline]
+    fn add_default_attributes(&mut self, element: &str, around: &Surroundings) -> Result<()> {
+        for default in around.doctype.default_attributes(element) {
+            self.expansion.add(&default.name, around.bytes_read())?;
+            self.expansion.add(&default.value, around.bytes_read())?;
             let attribute = Attribute { key: QName(&default.name), value: Cow::Borrowed(&default.value) };
             self.add_attribute(&attribute, around)?;
         }
@@ -232,7 +244,7 @@ impl Walk {
         let mut refusal = None;
         let mut look_up = |entity: &str| -> Result<&str> {
             let text = around.doctype.entity(entity)?;
-            self.expansion.add(text, around.text.bytes_taken())?;
+            self.expansion.add(text, around.bytes_read())?;
             Ok(text)
         };
         let value = attribute.normalized_value_with(XmlVersion::Implicit1_0, MOST_ENTITY_LEVELS, |entity| {
@@ -242,9 +254,16 @@ impl Walk {
         self.builder.add_attribute(name, &value)
     }
 
-    fn close(&mut self, out: &mut FileRecords) -> Result<()> {
-        // The parser has matched the end with a start.
-        self.depth -= 1;
+    fn close(&mut self, name: &str, out: &mut FileRecords) -> Result<()> {
+        let Some(start) = self.name_starts.pop() else {
+            return Err(Error::fail(format!("{} closes no element", Error::excerpt(&format!("</{name}>")))));
+        };
+        let expected = &self.open_names[start..];
+        if !is_same(expected.as_bytes(), name.as_bytes()) {
+            let [expected, found] = [expected, name].map(|name| Error::excerpt(&format!("</{name}>")));
+            return Err(Error::fail(format!("expected {expected}, but found {found}")));
+        }
+        self.open_names.truncate(start);
         if !self.builder.is_building() {
             return Ok(());
         }
@@ -253,7 +272,7 @@ impl Walk {
     }
 
     fn add_text(&mut self, text: &str) -> Result<()> {
-        if self.depth > 0 {
+        if self.depth() > 0 {
             self.builder.add_text(text);
         } else if !text.trim_ascii().is_empty() {
             let text = Error::excerpt(text.trim_ascii());
@@ -262,15 +281,15 @@ impl Walk {
         Ok(())
     }
 
-    fn replace(&mut self, reference: &BytesRef, around: &mut Surroundings) -> Result<()> {
-        if let Some(character) = reference.resolve_char_ref().map_err(explain)? {
+    fn replace(&mut self, reference: &str, around: &mut Surroundings) -> Result<()> {
+        if let Some(character) = BytesRef::new(reference).resolve_char_ref().map_err(explain)? {
             return self.add_text(character.encode_utf8(&mut [0; 4]));
         }
         if let Some(text) = resolve_xml_entity(reference) {
             return self.add_text(text);
         }
-        let xml = around.doctype.entity(reference)?;
-        self.expansion.add(xml, around.text.bytes_taken())?;
+        let mut xml = around.doctype.entity(reference)?;
+        self.expansion.add(xml, around.bytes_read())?;
         if self.expansion.levels == MOST_ENTITY_LEVELS {
             return Err(Error::fail(format!(
                 "the entity {} refers to itself, or entities nest deeper than the limit of {MOST_ENTITY_LEVELS}",
@@ -278,19 +297,15 @@ impl Walk {
             )));
         }
 
-        let depth_before = self.depth;
+        let depth_before = self.depth();
         self.expansion.levels += 1;
-        let mut parser = quick_xml::Reader::from_str(xml);
-        loop {
-            match parser.read_event().map_err(explain)? {
-                Event::Eof => break,
-                event => self.handle(&event, around)?,
-            }
+        while let Some(token) = take_token(&mut xml)? {
+            self.handle(token, around)?;
         }
         self.expansion.levels -= 1;
-        if self.depth != depth_before {
+        if !xml.is_empty() || self.depth() != depth_before {
             return Err(Error::fail(format!(
-                "the entity {} leaves an element open",
+                "the entity {} ends inside a tag or an element",
                 Error::excerpt(reference)
             )));
         }
