@@ -97,7 +97,9 @@ def test_avro_with_references_and_a_new_version(tmp_path, topic):
 
     order = {"lines": [{"price": {"amount": Decimal("12345678901234567890.10")}}], "total": None}
     topic.send(serializer(first, references), order, serializer(record("Key", id="long")), {"id": 7})
-    topic.send(serializer(second), {"at": dt.datetime(2026, 1, 31, tzinfo=dt.UTC)}, serializer('{"type": "string"}'), 'a"b')
+    topic.send(
+        serializer(second), {"at": dt.datetime(2026, 1, 31, tzinfo=dt.UTC)}, serializer('{"type": "string"}'), 'a"b'
+    )
     topic.send(serializer('{"type": "bytes"}'), b"\x07\xc6", key="plain")
     topic.send(serializer(second), None, key="gone")
     assert topic.read(tmp_path, "avro") == [
