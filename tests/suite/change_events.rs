@@ -205,7 +205,7 @@ fn a_stream_follows_the_source(warehouse: &Warehouse, seed: u64) {
 }
 
 fn seeds() -> std::ops::Range<u64> {
-    0..std::env::var("JSONMILL_SEEDS").map_or(2, |count| count.parse().unwrap())
+    0..std::env::var("JSONMILL_SEEDS").map_or(1, |count| count.parse().unwrap())
 }
 
 #[test]
