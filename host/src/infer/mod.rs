@@ -85,6 +85,12 @@ pub struct Inferred {
     pub warnings: Vec<String>,
 }
 
+/// A header alone says nothing of types, so even that is not enough to make a table of.
+fn lack_of_values(records: u64) -> Error {
+    let cause = if records == 0 { "the input has no records" } else { "the input has only null or empty values" };
+    Error::run(format!("{cause}, so there is nothing to infer tables from"))
+}
+
 impl Inference<'_> {
     /// `None` if it has skipped every record. The neighbours are asked only once all the data has been read.
     pub fn tables(&self, neighbours: Option<&dyn Neighbours>) -> Result<Option<Inferred>> {
@@ -98,7 +104,7 @@ impl Inference<'_> {
             return match each {
                 Some(each) => Err(Error::run(format!("--each `{each}` matched nothing"))),
                 None if self.skips_bad_records && documents > 0 => Ok(None),
-                None => Err(Error::run("the input holds no JSON to make tables of")),
+                None => Err(lack_of_values(documents)),
             };
         }
         // With a key, each element of a top-level array is a record, as each line of JSON Lines is.
@@ -149,7 +155,7 @@ impl Inference<'_> {
             })?;
         }
         if tables.definitions.tables.is_empty() {
-            return Err(Error::run("the input holds no JSON to make tables of"));
+            return Err(lack_of_values(documents));
         }
         let Tables { definitions, mut notes, names, .. } = tables;
         let mut naming = names.naming;
