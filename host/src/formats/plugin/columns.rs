@@ -20,6 +20,9 @@ impl JoinedFields {
         let places = self.names.place(&names)?;
         for (&place, field) in places.iter().zip(&file.fields) {
             match self.fields.get_mut(place) {
+                // An empty column says nothing of the type.
+                Some(_) if field.is_untyped_text() => {}
+                Some(known) if known.is_untyped_text() => *known = field.renamed(known.name()),
                 Some(known) => {
                     *known =
                         Field::new(known.name(), Some(common_type(known.column_type(), field.column_type())));
@@ -34,10 +37,13 @@ impl JoinedFields {
 /// A type that holds the values of both without loss.
 fn common_type(left: Type, right: Type) -> Type {
     let is_numeric = |of| matches!(of, Type::Integer | Type::Number | Type::BigNumber);
+    let is_time = |of| matches!(of, Type::Date | Type::Timestamp);
     if left == right {
         left
     } else if is_numeric(left) && is_numeric(right) {
         Type::BigNumber
+    } else if is_time(left) && is_time(right) {
+        Type::Timestamp
     } else {
         Type::String
     }

@@ -98,9 +98,7 @@ fn open<R: FormatReader>(
     let mut reader = R::open(options, file, &mut layout)?;
     let mut columns = Vec::new();
     if R::HAS_COLUMNS {
-        columns.extend(
-            layout.columns.into_iter().map(|(name, column_type)| (name, Conversion::from(column_type))),
-        );
+        columns.extend(layout.columns);
     } else if layout.columns.is_empty() {
         columns.push((document_column.to_owned(), Conversion::untyped()));
     } else {

@@ -1,11 +1,11 @@
 //! What a reader declares as it opens a file.
 
-use crate::{Settings, Type};
+use crate::{Conversion, Settings, Type};
 
 /// What a reader learns of its job, and declares of one file.
 pub struct FileLayout {
     pub(crate) settings: Settings,
-    pub(crate) columns: Vec<(String, Type)>,
+    pub(crate) columns: Vec<(String, Conversion)>,
     pub(crate) notes: Vec<String>,
 }
 
@@ -13,7 +13,12 @@ impl FileLayout {
     /// Adds a column, under [`HAS_COLUMNS`](super::FormatReader::HAS_COLUMNS).
     /// Two of one name, or more than the job's limit, fail the job.
     pub fn column(&mut self, name: &str, column_type: Type) {
-        self.columns.push((name.to_owned(), column_type));
+        self.columns.push((name.to_owned(), Conversion::from(column_type)));
+    }
+
+    /// Adds a column that has only nulls in this file. It takes its type from the input's other files, or else is text.
+    pub fn empty_column(&mut self, name: &str) {
+        self.columns.push((name.to_owned(), Conversion::untyped_text()));
     }
 
     /// Tells the user of a choice that they may not expect, such as a skipped title.

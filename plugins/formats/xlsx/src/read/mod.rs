@@ -86,7 +86,10 @@ impl FormatReader for SheetReader {
         let types = reader.survey(rows_above, layout)?;
         let names = reader.name_columns(header.as_ref(), options, types.filled_columns())?;
         for (column, name) in reader.columns.clone().zip(&names) {
-            layout.column(name, types.type_of(column));
+            match types.type_of(column) {
+                Some(column_type) => layout.column(name, column_type),
+                None => layout.empty_column(name),
+            }
             if let Some([first, odd]) = types.unlike_cells(column) {
                 layout.note(format!(
                     "`{name}` is read as text, since {first} and {odd} are of different kinds"

@@ -64,12 +64,12 @@ impl ColumnTypes {
         Some([seen.first_row?, seen.odd_row?].map(|row| cell_name(column, row)))
     }
 
-    pub fn type_of(&self, column: usize) -> Type {
+    /// `None` if it has no value.
+    pub fn type_of(&self, column: usize) -> Option<Type> {
         let seen = self.columns.get(column).copied().unwrap_or_default();
         match seen.common_type {
-            Some(Type::Number) if seen.has_long_integer => Type::BigNumber,
-            Some(common) => common,
-            None => Type::String,
+            Some(Type::Number) if seen.has_long_integer => Some(Type::BigNumber),
+            common => common,
         }
     }
 }
