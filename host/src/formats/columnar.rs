@@ -68,6 +68,9 @@ impl InputFormat for ColumnarInput {
             }
         }
         let mut schema = columns.into_schema(opener.listed.as_deref(), place)?;
+        if request.as_json {
+            read_timestamps_as_text(&mut schema, &types);
+        }
         let conversions = apply_types(&mut schema, &types, place, settings)?;
         let importer = Arc::new(Importer {
             fields: schema.fields.clone(),
@@ -76,6 +79,16 @@ impl InputFormat for ColumnarInput {
             is_by_position: false,
         });
         Ok(PlannedInput::new(schema, ColumnarFiles { opener, importer, pipes: Mutex::new(pipes) }))
+    }
+}
+
+/// In JSON a timestamp is text anyway, and text holds the nanoseconds that a `timestamp` column would refuse.
+fn read_timestamps_as_text(schema: &mut Schema, types: &ColumnTypes) {
+    for field in &mut schema.fields {
+        let has_given_type = types.keys().any(|name| same_name(name, field.name()));
+        if field.column_type() == Type::Timestamp && !has_given_type {
+            *field = Field::new(field.name(), Some(Type::String));
+        }
     }
 }
 

@@ -79,6 +79,8 @@ pub struct InputRequest<'a> {
     pub place: &'a Location<'a>,
     pub settings: &'a Settings,
     pub control: &'a Arc<Control>,
+    /// Each row will become a JSON object.
+    pub as_json: bool,
 }
 
 pub struct PlannedInput {

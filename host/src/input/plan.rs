@@ -184,7 +184,8 @@ impl Input {
             file_formats.push(own.name.clone());
         }
         let own_options = formats.options_for(&format, &options.options, place)?;
-        let request = InputRequest { files, file_formats: &file_formats, place, settings, control };
+        let as_json = options.as_json == Some(true);
+        let request = InputRequest { files, file_formats: &file_formats, place, settings, control, as_json };
         let planned = format.plan(own_options, &request)?;
         if planned.schema.fields.len() > settings.columns {
             return Err(Error::reading(first, settings.too_wide()));
