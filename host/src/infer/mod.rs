@@ -95,7 +95,8 @@ impl Inference<'_> {
     /// `None` if it has skipped every record. The neighbours are asked only once all the data has been read.
     pub fn tables(&self, neighbours: Option<&dyn Neighbours>) -> Result<Option<Inferred>> {
         let Wishes { each, split_by, key, old, one_or_many, .. } = self.wishes;
-        let records = Records::new(each.as_deref(), split_by.as_deref())?;
+        let has_lone_elements = self.plan.first_input().implies_one_or_many();
+        let records = Records::new(each.as_deref(), split_by.as_deref(), has_lone_elements)?;
         let picks_records = each.is_some() || split_by.is_some();
         let (mut census, documents) = self.census(picks_records.then_some(&records))?;
         census.source_tables.check(records.is_split())?;
@@ -149,6 +150,7 @@ impl Inference<'_> {
                 driver,
                 shape: &shape,
                 is_lenient: records.is_lenient && (picks_records || is_spread),
+                takes_lone_elements: records.takes_lone_elements,
                 is_numbered: documents > 1,
                 has_arrays: census.has_arrays,
                 is_one_of_many: records.is_split(),

@@ -12,7 +12,7 @@ use jsonmill_runtime::protocol::Failure;
 use jsonmill_sdk::Document;
 
 use super::Inference;
-use super::records::{Census, Records};
+use super::records::{Census, Records, visit_one_or_many};
 use super::shape::{DEEPEST, Lens, Shape};
 use crate::input::{Decoded, Taker};
 use crate::parallel::Pool;
@@ -118,11 +118,14 @@ impl Observer<'_> {
         let segments = &records.segments[usize::from(is_single)..];
         let way = &segments[..segments.iter().take_while(|segment| segment.is_singular()).count()];
         census.documents_without_records += u64::from(document.follow(way)?.is_none());
-        let visited = document.visit(segments, document, &mut |record| {
+        let mut observe = |record: Document| {
             self.inference.plan.control.check().map_err(jsonmill_sdk::Error::fail)?;
             records.observe(record.node()?, document, census, self.lens).map(ControlFlow::Continue)
-        });
-        visited.map(drop)
+        };
+        if records.takes_lone_elements {
+            return visit_one_or_many(document, segments, &mut observe).map(drop);
+        }
+        document.visit(segments, document, &mut observe).map(drop)
     }
 
     fn observe_large(&self, document: &DocumentRef, depth: usize) -> Result<Shape> {

@@ -1,5 +1,7 @@
 //! Which values of a document are the records, and of what kind each is.
 
+use std::ops::ControlFlow;
+
 use indexmap::IndexMap;
 use jsonmill_json::{Ending, Kind, Node, Path, Segment};
 use jsonmill_sdk::{Document, JsonText, Value};
@@ -17,6 +19,8 @@ pub struct Records {
     pub segments: Vec<Segment>,
     /// It starts with a `[*]` that takes a document which is no array as an array of one.
     pub is_lenient: bool,
+    /// Each of its `[*]` takes a lone value for an array of one.
+    pub takes_lone_elements: bool,
     /// Without `--each`, a document that is no array is itself the record.
     has_each: bool,
     split_by: Option<SplitBy>,
@@ -90,7 +94,7 @@ fn parse(flag: &str, text: &str) -> Result<(String, Path)> {
 }
 
 impl Records {
-    pub fn new(each: Option<&str>, split_by: Option<&str>) -> Result<Records> {
+    pub fn new(each: Option<&str>, split_by: Option<&str>, has_lone_elements: bool) -> Result<Records> {
         let (mut rest, path) = parse("--each", each.unwrap_or("$"))?;
         let is_lenient = path.is_singular() && (each.is_none() || split_by.is_some());
         if is_lenient {
@@ -106,7 +110,10 @@ impl Records {
                 "with --split-by, the last part of --each that has several matches must be `[*]`",
             ));
         }
-        Ok(Records { text, segments: all, is_lenient, has_each: each.is_some(), split_by })
+        // Whoever writes `.*` means the members of an object, whatever their names.
+        let is_plain = path.segments().iter().all(|segment| segment.is_singular() || segment.is_wildcard());
+        let takes_lone_elements = has_lone_elements && is_plain && !path.is_singular() && !text.contains(".*");
+        Ok(Records { text, segments: all, is_lenient, takes_lone_elements, has_each: each.is_some(), split_by })
     }
 
     pub fn is_split(&self) -> bool {
@@ -191,6 +198,19 @@ impl Records {
         group.shape.observe(record, 0, lens);
         census.check().map_err(jsonmill_sdk::Error::fail)
     }
+}
+
+/// As [`Document::visit`] for a path without filters, but `[*]` takes what is neither array nor null for its one element.
+pub fn visit_one_or_many(
+    start: Document,
+    segments: &[Segment],
+    each: &mut dyn FnMut(Document) -> jsonmill_sdk::Result<ControlFlow<()>>,
+) -> jsonmill_sdk::Result<ControlFlow<()>> {
+    let Some((first, rest)) = segments.split_first() else { return each(start) };
+    if first.is_wildcard() && !matches!(start.kind(), Kind::Array | Kind::Null) {
+        return visit_one_or_many(start, rest, each);
+    }
+    start.visit(std::slice::from_ref(first), start, &mut |next| visit_one_or_many(next, rest, each))
 }
 
 impl Census {

@@ -25,6 +25,8 @@ pub struct Root<'a> {
     pub driver: String,
     pub shape: &'a Shape,
     pub is_lenient: bool,
+    /// The `[*]` of `--each` takes a lone value for an array of one.
+    pub takes_lone_elements: bool,
     /// Whether records need their document's number to be told apart, and their place in a top-level array.
     pub is_numbered: bool,
     pub has_arrays: bool,
@@ -69,7 +71,7 @@ impl<'a> Tables<'a> {
             Some(known) => self.definitions.tables[known].clone(),
             None => TableDefinition {
                 driver: root.driver.clone(),
-                one_or_many: root.is_lenient,
+                one_or_many: root.is_lenient || root.takes_lone_elements,
                 ..TableDefinition::default()
             },
         };
