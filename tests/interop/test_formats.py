@@ -227,3 +227,9 @@ def test_int96_keeps_its_years_and_never_loses_nanoseconds(tmp_path):
     rows = [json.loads(line)["a"] for line in read_parquet(tmp_path).stdout.splitlines()]
     assert rows == [["9999-12-31T00:00:00.000001Z"], ["1500-01-01T00:00:00Z"]]
     assert "finer than a microsecond" in (tmp_path / "rejects.jsonl").read_text()
+
+
+def test_query_keeps_the_nanoseconds_of_parquet(tmp_path):
+    pq.write_table(pa.table({"at": pa.array([0, 1], pa.timestamp("ns"))}), tmp_path / "in.parquet")
+    done = subprocess.run([BINARY, "query", "$.at", "in.parquet"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout.splitlines() == ['"1970-01-01T00:00:00Z"', '"1970-01-01T00:00:00.000000001Z"']
