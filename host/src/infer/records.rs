@@ -112,8 +112,16 @@ impl Records {
         }
         // Whoever writes `.*` means the members of an object, whatever their names.
         let is_plain = path.segments().iter().all(|segment| segment.is_singular() || segment.is_wildcard());
-        let takes_lone_elements = has_lone_elements && is_plain && !path.is_singular() && !text.contains(".*");
-        Ok(Records { text, segments: all, is_lenient, takes_lone_elements, has_each: each.is_some(), split_by })
+        let takes_lone_elements =
+            has_lone_elements && is_plain && !path.is_singular() && !text.contains(".*");
+        Ok(Records {
+            text,
+            segments: all,
+            is_lenient,
+            takes_lone_elements,
+            has_each: each.is_some(),
+            split_by,
+        })
     }
 
     pub fn is_split(&self) -> bool {
