@@ -12,6 +12,8 @@ const LEFT_OUT: &str = "leftOut";
 pub const NAME: &str = "fieldName";
 pub const PATH: &str = "fieldSpecificationString";
 pub const TYPE: &str = "fieldType";
+/// Of a table that is kept current from change events: the full name of the table that it copies.
+pub const SOURCE_TABLE: &str = "sourceTable";
 
 #[derive(Clone)]
 pub struct Definitions {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jsonmill_rows::debezium::{ChangeEvent, DELETED, TABLE};
 
 use super::shape::Shape;
-use crate::hen_file::segments;
+use crate::hen_file::{SOURCE_TABLE, TableDefinition, segments};
 use crate::{Error, Result};
 
 /// Two names are enough to tell of a clash, and a sharded source may have thousands.
@@ -63,6 +63,22 @@ impl SourceTables {
             }
         }
         Ok(())
+    }
+
+    /// Notes in `copy` where the events of the source table `name` come from. Fails if an earlier run's came from a
+    /// namesake, whose rows they would overwrite.
+    pub fn bind(&self, name: &str, copy: &mut TableDefinition) -> Result<()> {
+        let Some(full_name) = self.0.get(name).and_then(BTreeSet::first) else { return Ok(()) };
+        let stored = copy.others.entry(SOURCE_TABLE).or_insert(full_name.as_str().into());
+        let stored = stored.as_str().unwrap_or_default();
+        if stored == full_name {
+            return Ok(());
+        }
+        Err(Error::run(format!(
+            "`{}` is a copy of `{stored}`, and these events are of `{full_name}`; give them another table with --name\n  \
+             if the source has only moved, change `{SOURCE_TABLE}` in what `jsonmill tables show` prints and pass it with --hen",
+            copy.name
+        )))
     }
 }
 

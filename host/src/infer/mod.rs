@@ -87,7 +87,8 @@ pub struct Inferred {
 
 /// A header alone says nothing of types, so even that is not enough to make a table of.
 fn lack_of_values(records: u64) -> Error {
-    let cause = if records == 0 { "the input has no records" } else { "the input has only null or empty values" };
+    let cause =
+        if records == 0 { "the input has no records" } else { "the input has only null or empty values" };
     Error::run(format!("{cause}, so there is nothing to infer tables from"))
 }
 
@@ -113,6 +114,8 @@ impl Inference<'_> {
             !picks_records && !key.is_empty() && old.as_ref().is_none_or(|old| old.find("$").is_none());
         let mut warnings = records.warnings(&census);
         let mut tables = Tables::new(self.wishes, neighbours);
+        // By driver: the name of a kind of record.
+        let mut kind_names = BTreeMap::new();
         for Group { kind, mut shape } in std::mem::take(&mut census.groups).into_values() {
             if self.wishes.has_change_events() {
                 changes::forget_added_members(&mut shape, !key.is_empty());
@@ -141,10 +144,13 @@ impl Inference<'_> {
             if self.wishes.is_growing {
                 shape.keep_news();
             }
+            let name = kind.as_deref().and_then(|kind| Value::Json(JsonText::trusted(kind)).text());
+            if let Some(name) = &name {
+                kind_names.insert(driver.clone(), name.to_string());
+            }
             if shape.kinds().is_empty() {
                 continue;
             }
-            let name = kind.as_deref().and_then(|kind| Value::Json(JsonText::trusted(kind)).text());
             tables.add_root(Root {
                 kind: name.as_deref().filter(|name| name.contains(char::is_alphanumeric)),
                 driver,
@@ -159,7 +165,14 @@ impl Inference<'_> {
         if tables.definitions.tables.is_empty() {
             return Err(lack_of_values(documents));
         }
-        let Tables { definitions, mut notes, names, .. } = tables;
+        let Tables { mut definitions, mut notes, names, .. } = tables;
+        if self.wishes.has_change_events() && self.wishes.is_growing {
+            for table in &mut definitions.tables {
+                if let Some(name) = kind_names.get(&table.driver) {
+                    census.source_tables.bind(name, table)?;
+                }
+            }
+        }
         let mut naming = names.naming;
         notes.append(&mut naming.notes);
         Ok(Some(Inferred { definitions, naming, notes, warnings }))

@@ -3,7 +3,7 @@
 use jsonmill_json::text::quote;
 use serde_json::{Map, Value as Json};
 
-use crate::hen_file::{Definitions, is_true, name_of};
+use crate::hen_file::{Definitions, SOURCE_TABLE, is_true, name_of};
 
 /// The keys of a .hen file, and how a job spells each.
 const INLINE_KEYS: [(&str, &str); 11] = [
@@ -26,7 +26,7 @@ fn inline(members: Map<String, Json>) -> Map<String, Json> {
     for (key, value) in members {
         if SWITCHES.contains(&key.as_str()) {
             inline.insert(key, is_true(&value).into());
-        } else if key != "tableName" && key != "fieldName" {
+        } else if !["tableName", "fieldName", SOURCE_TABLE].contains(&key.as_str()) {
             let spelled =
                 INLINE_KEYS.iter().find(|(own, _)| *own == key).map(|(_, spelled)| spelled.to_string());
             inline.insert(spelled.unwrap_or(key), value);

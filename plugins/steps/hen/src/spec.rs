@@ -70,6 +70,8 @@ pub struct TableDefinition {
     pub parent_key: Vec<String>,
     #[serde(default)]
     pub keep: Vec<String>,
+    #[allow(dead_code, reason = "`tabulate` keeps it there for its next run")]
+    source_table: Option<String>,
     #[serde(skip)]
     pub place: DefinitionLine,
 }
@@ -184,6 +186,7 @@ impl From<IndexMap<String, InlineTable>> for Spec {
             parent_table: table.parent_table,
             parent_key: table.parent_key,
             keep: table.keep,
+            source_table: None,
             place: DefinitionLine::default(),
         };
         Spec { table_definitions: tables.into_iter().map(table).collect(), ..Spec::default() }
