@@ -273,3 +273,20 @@ fn a_value_of_another_kind_never_becomes_the_cursor() {
     api.run(true, "append").succeeds();
     assert_eq!(api.ids(), "1 2 3");
 }
+
+#[test]
+fn records_from_before_the_cursor_are_not_appended_again() {
+    let api = Api::after_an_empty_run(three_records());
+    api.run_edited("'since'", "'snice'").succeeds();
+    api.sandbox.run(&[]).fails(1, "gives a record of `2026-01-01T08:00:00Z`, which may come on every run");
+    assert_eq!(api.ids(), "1 2 3");
+
+    let page = json!({ "data": [{ "id": 1, "updated": "12/31/2025" }, { "id": 2, "updated": "01/05/2026" }], "next": null });
+    let serving = |page: Json| Api::with_hook(json!([]), move |_, _| Some(super::ok(page.clone())));
+    let appending = serving(page.clone());
+    appending.run(true, "append").succeeds();
+    appending.run(true, "append").fails(1, "set `cursor.format`");
+    let merging = serving(page);
+    merging.run(true, "merge").succeeds();
+    assert!(!merging.run(true, "merge").succeeds().stderr.contains("warning: input"));
+}

@@ -19,7 +19,7 @@ use identity::Identity;
 use jsonmill_sdk::connector::{Positions, Records, SourcePlan};
 use jsonmill_sdk::json::{Kind, Node};
 use jsonmill_sdk::{Document, Error, Literal, Result, Value};
-use repeats::{OnRepeat, Repeats};
+use repeats::{OnOlder, OnRepeat, Repeats};
 use sections::{Section, for_each_section};
 use time::TimeFormat;
 use value::{CursorValue, ValueKind};
@@ -171,7 +171,7 @@ impl Cursor {
             highest: stored.clone(),
             stored,
             asked_from,
-            repeats: Repeats::new(on_repeat, resumed_from, awaited),
+            repeats: Repeats::new(on_repeat, OnOlder::in_job(plan), resumed_from, awaited),
             stores_since: looks_back || positions.contains_key(DELIVERED_SINCE),
             horizon: None,
             has_found_path: false,

@@ -5,7 +5,7 @@ use jsonmill_sdk::json::Node;
 use jsonmill_sdk::{Error, Result};
 
 use super::delivered::{Delivered, fingerprint};
-use super::value::CursorValue;
+use super::value::{CursorValue, ValueKind};
 
 /// Fewer recent records are not worth a pass to drop those that the cursor has left behind.
 const LEAST_PRUNED_RECORDS: usize = 1024;
@@ -42,8 +42,31 @@ impl OnRepeat {
     }
 }
 
+/// What becomes of a record from before the value that was asked from. The state doesn't know such records, so
+/// each may be a repeat or a late one, and none can be left out.
+#[derive(Clone, Copy)]
+pub enum OnOlder {
+    Merged,
+    Refused,
+    Warned,
+}
+
+impl OnOlder {
+    pub fn in_job(plan: &SourcePlan) -> OnOlder {
+        if plan.all_outputs_merge() {
+            OnOlder::Merged
+        } else if plan.appends_to_table() {
+            OnOlder::Refused
+        } else {
+            OnOlder::Warned
+        }
+    }
+}
+
 pub struct Repeats {
     pub on_repeat: OnRepeat,
+    on_older: OnOlder,
+    has_warned_of_older: bool,
     /// What this run asks from, if an earlier one has stored a cursor.
     resumed_from: Option<CursorValue>,
     /// What the next run would ask from, if this one ended now.
@@ -61,11 +84,14 @@ pub struct Repeats {
 impl Repeats {
     pub fn new(
         on_repeat: OnRepeat,
+        on_older: OnOlder,
         resumed_from: Option<CursorValue>,
         awaited: Option<Delivered>,
     ) -> Repeats {
         Repeats {
             on_repeat,
+            on_older,
+            has_warned_of_older: false,
             next_from: resumed_from.clone(),
             resumed_from,
             awaited,
@@ -96,8 +122,39 @@ impl Repeats {
         self.awaited.as_mut().is_some_and(|awaited| awaited.strike(fingerprint))
     }
 
+    /// An API that ignores the cursor, or orders its values otherwise, gives the same old records on every run.
+    fn check_age(&mut self, value: &CursorValue, out: &mut Records) -> Result<()> {
+        let Some(from) = &self.resumed_from else { return Ok(()) };
+        if self.has_warned_of_older || value.is_reached_from(Some(from)) {
+            return Ok(());
+        }
+        let problem = || {
+            let suspect = if value.kind == ValueKind::Text {
+                "they compare as text, so if they are times, set `cursor.format` and run `jsonmill state reset`"
+            } else {
+                "see whether it takes the cursor as the job sends it"
+            };
+            format!(
+                "asked from {}, the API gives a record of {}, which may come on every run; \
+                 {suspect}, or have the outputs merge",
+                Error::excerpt(from.text()),
+                Error::excerpt(value.text())
+            )
+        };
+        match self.on_older {
+            OnOlder::Merged => {}
+            OnOlder::Refused => return Err(Error::fail(problem())),
+            OnOlder::Warned => {
+                out.warn(problem());
+                self.has_warned_of_older = true;
+            }
+        }
+        Ok(())
+    }
+
     /// Takes note of a record with its value, and says whether to leave it out.
     pub fn is_left_out(&mut self, record: Node, value: CursorValue, out: &mut Records) -> Result<bool> {
+        self.check_age(&value, out)?;
         let is_at_cursor = self.resumed_from.as_ref().is_some_and(|from| value.compare(from).is_eq());
         let may_be_known = self.awaits_any() && value.is_reached_from(self.resumed_from.as_ref());
         // A merge needs no list to be right, but the job may get `items` or `append` before its next run.
