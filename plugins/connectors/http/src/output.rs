@@ -7,7 +7,7 @@ use jsonmill_sdk::{Code, Column, Error, Result, Row, Settings};
 use ureq::http::StatusCode;
 use url::Url;
 
-use crate::client::{self, Client, Usage};
+use crate::client::{self, Answer, Client, Usage};
 use crate::condition::Condition;
 use crate::request::{Body, Request, shown};
 use crate::template::UrlTemplate;
@@ -124,6 +124,21 @@ impl Sink for HttpOutput {
     }
 }
 
+/// Fails for an answer whose status is a success, but which doesn't show that the rows were taken.
+fn check_receipt(request: &Request, answer: &Answer) -> Result<()> {
+    let problem = if answer.status == StatusCode::MULTI_STATUS {
+        "the server may have taken only a part".to_owned()
+    } else if answer.url != request.url && answer.is_web_page() {
+        format!("it redirects to the web page {}, which may ask for a login", shown(&answer.url))
+    } else {
+        return Ok(());
+    };
+    Err(Error::fail(format!(
+        "{problem} ({}); say with `ok` what a good answer looks like",
+        answer.describe()
+    )))
+}
+
 impl HttpOutput {
     /// The error rejects the row.
     fn encode(&self, row: &Row) -> Result<OutgoingRow> {
@@ -183,7 +198,7 @@ impl HttpOutput {
         if !answer.status.is_success() {
             return Err(Error::fail(answer.describe()));
         }
-        let Some(ok) = &mut self.ok else { return Ok(()) };
+        let Some(ok) = &mut self.ok else { return check_receipt(&delivery.request, &answer) };
         if ok.reads_json() {
             answer.parse(&self.settings)?;
         }

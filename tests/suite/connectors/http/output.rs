@@ -162,3 +162,17 @@ fn a_redirect_keeps_the_body_and_the_key_within_the_origin() {
     post(&server, 1, "url = 'ORIGIN/away'").fails(1, "first origin alone");
     assert_eq!(other.connections(), 0);
 }
+
+#[test]
+fn a_login_page_or_a_mixed_status_is_no_delivery() {
+    let guarded = serve(|target, _| match target {
+        "/in" => "302 Found\nlocation: /login\n\n".into(),
+        _ => "200 OK\ncontent-type: text/html; charset=utf-8\n\n<form>".into(),
+    });
+    post(&guarded, 1, "").fails(1, "/login, which may ask for a login");
+    post(&guarded, 1, "url = 'ORIGIN/form'").succeeds();
+
+    let mixed = serve(|_, _| "207 Multi-Status\n\n{\"failed\":0}".into());
+    post(&mixed, 2, "batch_rows = 2").fails(1, "only a part");
+    post(&mixed, 2, "batch_rows = 2\nok = 'json.failed = 0'").succeeds();
+}

@@ -4,7 +4,9 @@ use std::time::{Instant, SystemTime};
 
 use jsonmill_sdk::json::{Scanned, Scanner};
 use jsonmill_sdk::{Code, Document, DocumentFile, Error, Result, Settings};
-use ureq::http::header::{CONTENT_ENCODING, CONTENT_LENGTH, DATE, LINK, RETRY_AFTER, TRANSFER_ENCODING};
+use ureq::http::header::{
+    CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, DATE, LINK, RETRY_AFTER, TRANSFER_ENCODING,
+};
 use ureq::http::{HeaderMap, HeaderName, Response, StatusCode};
 use url::Url;
 
@@ -66,6 +68,11 @@ impl Answer {
 
     pub fn is_empty(&self) -> bool {
         self.text().trim().is_empty()
+    }
+
+    pub fn is_web_page(&self) -> bool {
+        let media_type = header_text(&self.headers, CONTENT_TYPE).unwrap_or_default();
+        media_type.to_ascii_lowercase().starts_with("text/html")
     }
 
     /// Whether the body lies on disk, and can be reached only by [`parse`](Self::parse).
