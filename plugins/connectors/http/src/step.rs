@@ -182,8 +182,10 @@ impl HttpStep {
 
     fn give(&self, mut fetch: Fetch, out: &mut Output) -> Result<()> {
         let mut doubts = fetch.walk.take_doubts();
-        // One link is enough to show that records are missed.
-        for doubt in doubts.extract_if(.., |doubt| *doubt == Doubt::UnfollowedLink) {
+        // One link or shortfall is enough to show that records are missed.
+        for doubt in
+            doubts.extract_if(.., |doubt| matches!(doubt, Doubt::UnfollowedLink | Doubt::Shortfall(_)))
+        {
             out.warn(&doubt.to_string());
         }
         self.shared()

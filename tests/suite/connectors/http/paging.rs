@@ -79,6 +79,42 @@ fn only_false_ends_the_paging_under_while() {
     after(json!({ "data": [], "more": true }), "offset = 'skip'").fails(1, "says that more pages follow");
 }
 
+#[test]
+fn a_total_ends_the_paging_and_shows_a_skipped_first_page() {
+    let server = serve_requests(|request| {
+        let pages = [json!([1, 2]), json!([3]), json!([])];
+        ok(json!({ "data": pages[request.number("p") as usize], "count": 3, "pages": "2" }))
+    });
+    for total in ["next.total_items = '$.count'", "next.total_pages = '$.pages'"] {
+        let before = server.targets().len();
+        let whole = read(&server, &format!("query.p = 0\nnext.page = 'p'\n{total}")).succeeds();
+        assert_eq!(whole.stdout, "1\n2\n3\n");
+        assert_eq!(server.targets()[before..], ["/a?p=0", "/a?p=1"]);
+        let from_one = read(&server, &format!("next.page = 'p'\n{total}")).succeeds();
+        assert!(from_one.stderr.contains("but only 1 came"));
+    }
+    read(&server, "next = { page = 'p', total_items = '$.cuont' }").fails(1, "no count at `$.cuont`");
+    read(&server, "next = { link = true, total_items = '$.count' }").fails(2, "`next` takes");
+}
+
+#[test]
+fn the_same_records_under_new_tokens_fail_soon() {
+    for next in ["next.page = 'p'", "next = { token = '$.next', param = 'after' }"] {
+        let server = serve(|_, earlier| ok(json!({ "data": [1, 2], "next": earlier })));
+        read(&server, next).fails(1, "page 10: a page comes round again");
+    }
+}
+
+#[test]
+fn an_empty_page_that_names_itself_is_the_last() {
+    let feed = || {
+        pages(json!([{ "data": [1], "next": "a", "more": true }, { "data": [], "next": "a", "more": true }]))
+    };
+    let next = "next.token = '$.next'\nnext.param = 'after'";
+    assert_eq!(read(&feed(), next).succeeds().stdout, "1\n");
+    read(&feed(), &format!("{next}\nnext.while = '$.more'")).fails(1, "comes round again");
+}
+
 /// A list of `{id, at}` that is given from `since` on, in the query or the body.
 struct Events {
     server: Server,

@@ -58,6 +58,11 @@ impl Items {
         })
     }
 
+    /// Whether the page has their array, and nothing in it.
+    pub fn is_empty_in(&self, root: Document) -> Result<bool> {
+        Ok(root.follow(self.path_to_holder())?.is_some_and(|holder| holder.length() == Some(0)))
+    }
+
     pub fn for_each(&self, root: Document, mut take: impl FnMut(Node) -> Result<()>) -> Result<()> {
         if !self.is_in(root)? {
             return Ok(());

@@ -3,6 +3,7 @@
 mod items;
 pub mod next;
 pub mod path;
+mod total;
 
 use std::collections::HashSet;
 use std::fmt;
@@ -21,6 +22,8 @@ use crate::request::{Request, shown};
 
 /// It stops a job whose API gives new tokens for ever.
 const DEFAULT_MAX_PAGES: u64 = 100_000;
+/// Records without an id may be alike on a few pages in a row. On so many, the API is giving one page over and over.
+const MOST_EQUAL_PAGES: u32 = 10;
 
 // The options that the input and the step share. A doc comment here would replace theirs.
 #[derive(serde::Deserialize, schemars::JsonSchema)]
@@ -111,6 +114,7 @@ pub enum Doubt {
     UnfollowedLink,
     UnseenNext(String),
     UnseenItems(String),
+    Shortfall(String),
 }
 
 impl fmt::Display for Doubt {
@@ -121,6 +125,9 @@ impl fmt::Display for Doubt {
             }
             Doubt::UnseenNext(signpost) => {
                 write!(f, "no page has `{signpost}`, so only one was read; see whether `next` is right")
+            }
+            Doubt::Shortfall(shortfall) => {
+                write!(f, "{shortfall}; see whether paging starts at the API's first number, which may be 0")
             }
             Doubt::UnseenItems(path) => {
                 write!(f, "no page has an array at `{path}`; see whether `items` is right")
@@ -141,6 +148,9 @@ pub struct Walk {
     visited: HashSet<u64>,
     hasher: RandomState,
     last_body_hash: Option<u64>,
+    /// The text of the last page's records, and how many pages in a row have had it.
+    last_records: String,
+    equal_pages: u32,
     doubts: Vec<Doubt>,
 }
 
@@ -160,6 +170,8 @@ impl Walk {
             visited: HashSet::new(),
             hasher: RandomState::new(),
             last_body_hash: None,
+            last_records: String::new(),
+            equal_pages: 0,
             doubts: Vec::new(),
         };
         walk.go_to(Some(first))?;
@@ -289,15 +301,48 @@ impl Walk {
 
     /// Finds the request that follows a good page.
     fn move_on(&mut self, asked: &Request, answer: &Answer) -> Result<()> {
-        let following = match &mut self.paging.next {
+        let mut following = match &mut self.paging.next {
             Some(next) => next.follow(asked, answer)?,
             None => None,
         };
+        if let Some(request) = &following
+            && request.question() == asked.question()
+            && self.is_drained(answer)?
+        {
+            following = None;
+        }
         match &following {
             Some(following) => self.check_progress(asked, answer, following)?,
             None => self.note_doubts(answer),
         }
         self.go_to(following)
+    }
+
+    /// Whether a page that names itself as the next is the end. Feeds and logs answer so when they have no more.
+    fn is_drained(&self, answer: &Answer) -> Result<bool> {
+        let Some(items) = &self.paging.items else { return Ok(false) };
+        let Some(root) = answer.root() else { return Ok(false) };
+        let is_promised_more = self.paging.next.as_ref().is_some_and(Next::has_while);
+        Ok(!is_promised_more && items.is_empty_in(root)?)
+    }
+
+    /// Counts the pages in a row that have the same records. The rest of a page may differ, by a time or a new token.
+    fn count_equal_pages(&mut self, answer: &Answer) -> Result<()> {
+        let counted = self.paging.next.as_ref().and_then(Next::counted_items);
+        let Some(items) = self.paging.items.as_ref().or(counted) else { return Ok(()) };
+        let Some(root) = answer.root() else { return Ok(()) };
+        let holder = root.follow(items.path_to_holder())?.and_then(|holder| holder.in_memory());
+        let Some(holder) = holder else { return Ok(()) };
+        // A scan with a filter may well give many empty pages.
+        if holder.children().next().is_none() {
+            return Ok(());
+        }
+        if holder.source() != self.last_records {
+            holder.source().clone_into(&mut self.last_records);
+            self.equal_pages = 0;
+        }
+        self.equal_pages += 1;
+        Ok(())
     }
 
     fn check_progress(&mut self, asked: &Request, answer: &Answer, following: &Request) -> Result<()> {
@@ -307,7 +352,8 @@ impl Walk {
         let is_counted = self.paging.next.as_ref().and_then(Next::counted_items).is_some();
         let is_ignored = is_counted && self.last_body_hash == Some(answer.body_hash());
         self.last_body_hash = Some(answer.body_hash());
-        if is_visited || is_ignored {
+        self.count_equal_pages(answer)?;
+        if is_visited || is_ignored || self.equal_pages >= MOST_EQUAL_PAGES {
             return Err(Error::fail("a page comes round again; see whether `next` fits this API"));
         }
         Ok(())
@@ -317,6 +363,9 @@ impl Walk {
     fn note_doubts(&mut self, last: &Answer) {
         if self.paging.next.is_none() && matches!(last.next_link(), Ok(Some(_))) {
             self.doubts.push(Doubt::UnfollowedLink);
+        }
+        if let Some(shortfall) = self.paging.next.as_ref().and_then(Next::shortfall) {
+            self.doubts.push(Doubt::Shortfall(shortfall));
         }
         if let Some(signpost) = self.paging.next.as_ref().and_then(Next::unseen_signpost) {
             self.doubts.push(Doubt::UnseenNext(signpost.to_owned()));

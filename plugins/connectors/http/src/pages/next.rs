@@ -5,6 +5,7 @@ use ureq::http::HeaderName;
 
 use super::items::Items;
 use super::path::PagePath;
+use super::total::{Total, Unit};
 use crate::client::Answer;
 use crate::request::{Request, Scalar, Target};
 
@@ -29,6 +30,10 @@ pub struct Options {
     offset: Option<String>,
     /// For `page` and `offset`: the path of a page's items. Paging ends where there are none. Default: the option `items`.
     items: Option<String>,
+    /// For `page` and `offset`: the path of the count of all items. Paging ends when as many have come.
+    total_items: Option<String>,
+    /// As `total_items`, for a count of pages.
+    total_pages: Option<String>,
     /// The path of a boolean. Paging ends when it is false, and only then.
     r#while: Option<String>,
 }
@@ -56,17 +61,12 @@ struct Counter {
     target: Target,
     items: Items,
     unit: Unit,
-}
-
-#[derive(Clone, Copy)]
-enum Unit {
-    Pages,
-    Items,
+    total: Option<Total>,
 }
 
 fn wrong_form() -> Error {
     let forms = "`next` takes `link = true`, `url`, `token` or `header` with `param` or `body`, \
-                 or `page` or `offset` with `items`";
+                 or `page` or `offset` with `items` and at most one of `total_items`, `total_pages` and `while`";
     Error::option("next", forms)
 }
 
@@ -78,7 +78,10 @@ impl Options {
         let has_token = self.token.is_some() || self.header.is_some();
         let has_target = self.param.is_some() || self.body.is_some();
         let is_counted = self.page.is_some() || self.offset.is_some();
+        let totals = usize::from(self.total_items.is_some()) + usize::from(self.total_pages.is_some());
+        let most_totals = usize::from(is_counted && self.r#while.is_none());
         count == 1
+            && totals <= most_totals
             && self.link != Some(false)
             && has_token == has_target
             && (is_counted || self.items.is_none())
@@ -111,7 +114,14 @@ impl Style {
             Some(path) => Items::plan(&path)?,
             None => rows.cloned().ok_or_else(wrong_form)?,
         };
-        Ok(Style::Counted(Counter { target, items, unit }))
+        let total = if let Some(path) = options.total_items {
+            Some(Total::plan(&path, Unit::Items)?)
+        } else if let Some(path) = options.total_pages {
+            Some(Total::plan(&path, Unit::Pages)?)
+        } else {
+            None
+        };
+        Ok(Style::Counted(Counter { target, items, unit, total }))
     }
 }
 
@@ -130,12 +140,25 @@ impl Counter {
         })
     }
 
-    /// `None` after a page without items, unless `while` has said that more follow.
-    fn following(&self, asked: &Request, root: Option<Document>, has_more: bool) -> Result<Option<Scalar>> {
+    /// `None` after a page without items, unless `while` has said that more follow, and once the total is reached.
+    fn following(
+        &mut self,
+        asked: &Request,
+        root: Option<Document>,
+        has_more: bool,
+    ) -> Result<Option<Scalar>> {
         let count = match root {
             Some(root) => self.items.count(root)?,
             None => 0,
         };
+        if let Some(total) = &mut self.total
+            && let Some(root) = root
+        {
+            total.observe(root, count)?;
+            if total.is_reached() {
+                return Ok(None);
+            }
+        }
         let step = match self.unit {
             Unit::Pages if count > 0 || has_more => 1,
             _ => count,
@@ -149,8 +172,8 @@ impl Counter {
 
 impl Next {
     /// `rows` is the option `items` beside it.
-    pub fn plan(mut options: Options, rows: Option<&Items>) -> Result<Next> {
-        let has_more = options.r#while.take().as_deref().map(PagePath::plan).transpose()?;
+    pub fn plan(options: Options, rows: Option<&Items>) -> Result<Next> {
+        let has_more = options.r#while.as_deref().map(PagePath::plan).transpose()?;
         Ok(Next { style: Style::plan(options, rows)?, has_more, is_proven: false })
     }
 
@@ -177,6 +200,18 @@ impl Next {
             Style::Counted(counter) => Some(&counter.items),
             _ => None,
         }
+    }
+
+    /// After the last page: by how much the walk has missed the API's total.
+    pub fn shortfall(&self) -> Option<String> {
+        match &self.style {
+            Style::Counted(counter) => counter.total.as_ref()?.shortfall(),
+            _ => None,
+        }
+    }
+
+    pub fn has_while(&self) -> bool {
+        self.has_more.is_some()
     }
 
     /// The request for the page after this answer, or `None` if it is the last.
@@ -212,7 +247,7 @@ impl Next {
     }
 
     fn following(&mut self, asked: &Request, answer: &Answer, has_more: bool) -> Result<Option<Request>> {
-        let value = match &self.style {
+        let value = match &mut self.style {
             Style::Link => return Ok(answer.next_link()?.map(|url| Request::new(url, asked.body.clone()))),
             Style::Address(path) | Style::Token { path, .. } => read_path(path, answer, &mut self.is_proven)?,
             Style::HeaderToken { header, .. } => {
