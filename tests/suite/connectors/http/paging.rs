@@ -93,6 +93,8 @@ fn a_total_ends_the_paging_and_shows_a_skipped_first_page() {
         let from_one = read(&server, &format!("next.page = 'p'\n{total}")).succeeds();
         assert!(from_one.stderr.contains("but only 1 came"));
     }
+    let too_low = pages(json!([{ "data": [1], "n": 0 }, { "data": [2], "n": 0 }, { "data": [] }]));
+    assert_eq!(read(&too_low, "next = { offset = 'o', total_items = '$.n' }").succeeds().stdout, "1\n2\n");
     read(&server, "next = { page = 'p', total_items = '$.cuont' }").fails(1, "no count at `$.cuont`");
     read(&server, "next = { link = true, total_items = '$.count' }").fails(2, "`next` takes");
 }

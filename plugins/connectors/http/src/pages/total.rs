@@ -45,13 +45,14 @@ impl Total {
         Ok(())
     }
 
+    /// A total below what has come is wrong, so it ends nothing. Some APIs count only for their first page.
     pub fn is_reached(&self) -> bool {
-        self.read >= self.announced
+        self.read == self.announced
     }
 
     /// Says how much is missing, if anything is.
     pub fn shortfall(&self) -> Option<String> {
-        if self.is_reached() {
+        if self.read >= self.announced {
             return None;
         }
         Some(format!("`{}` is {}, but only {} came", self.path.spelled, self.announced, self.read))
