@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use super::Positions;
 use super::calls::{Connect, Mark, Read, Refusal, SourceLayout};
 use crate::batch::Builder;
-use crate::{Conversion, DocumentFile, Error, Field, Result, Settings, Type, Value};
+use crate::{Code, Conversion, DocumentFile, Error, Field, Result, Settings, Type, Value};
 
 /// Gives the rows of an `[[input]]`. One thread at a time calls it.
 pub trait Source: Sized + Send + 'static {
@@ -212,14 +212,17 @@ impl Records {
     /// Adds a record that gives no row, with what could be read of its columns. An error that isn't from
     /// [`Error::reject`] is given back.
     pub fn reject(&mut self, error: Error, values: &[Value]) -> Result<()> {
+        /// Enough to recognise a value that is too large to hold.
         const SHOWN_BYTES: usize = 64 << 10;
-        if error.code().is_none() {
-            return Err(error);
-        }
+        let Some(code) = error.code() else { return Err(error) };
+        // Any other record must stay whole: a replay loads it from this, and a pipe has no other copy.
+        let is_past_a_limit = code == Code::LIMIT;
         let member = |(column, &value): (&Filling, &Value)| {
             let mut member = quote(column.field.name()) + ":";
             match value {
-                Value::String(text) => member += &quote(&text[..text.floor_char_boundary(SHOWN_BYTES)]),
+                Value::String(text) if is_past_a_limit => {
+                    member += &quote(&text[..text.floor_char_boundary(SHOWN_BYTES)])
+                }
                 _ => value.write_json(&mut member),
             }
             member
