@@ -104,6 +104,16 @@ fn the_columns_of_several_files_are_joined_and_typed() {
 }
 
 #[test]
+fn a_long_value_of_a_rejected_row_from_a_pipe_stays_whole() {
+    let long = "x".repeat(100_000);
+    let job = "[[input]]\npath = '-'\nformat = 'grid'\n[rejects]\npath = 'rejects.jsonl'";
+    let sandbox = with_job(job, &[("in.grid", &format!("bad {long}\nn:integer text\n"))]);
+    sandbox.shell("cat in.grid | $JSONMILL run job.toml").succeeds();
+    let reject = &sandbox.rows("rejects.jsonl")[0];
+    assert_eq!(reject["row"]["text"].as_str().map(str::len), Some(long.len()));
+}
+
+#[test]
 fn a_reader_can_seek_in_a_pipe() {
     let sandbox = with_job("[[input]]\npath = '-'\nformat = 'grid'", &[("in.grid", "1\n2\nn:integer\n")]);
     let piped = sandbox.shell("gzip < in.grid | $JSONMILL run job.toml").succeeds();
@@ -146,6 +156,45 @@ fn the_scaffold_passes_its_checks_and_its_scenario() {
     assert!(sandbox.jsonmill(&["plugin", "check", &built]).succeeds().stdout.contains("cut file"));
     sandbox.write("pairs/job.toml", sandbox.read("pairs/job.toml").replace("target/debug", &built));
     sandbox.jsonmill(&["test", "pairs"]).succeeds();
+
+    // These share the test, since building the crate takes most of its time.
+    only_bad_lines_are_rejected(&built);
+    a_line_is_committed_while_its_pipe_pauses(&built);
+}
+
+fn only_bad_lines_are_rejected(library: &str) {
+    let job = format!(
+        "plugins = ['{library}']\n[[input]]\npath = 'in.pairs'\nline_column = 'line'\n\
+         [rejects]\npath = 'rejects.jsonl'\n[limits]\nrecord_bytes = 2000"
+    );
+    let sandbox = Sandbox::with(&[("job.toml", job.as_str())]);
+    let too_long = format!("a={}\n", "4".repeat(3000));
+    sandbox.write(
+        "in.pairs",
+        [b"\xEF\xBB\xBFa=1\r\n\r\na=\xE9\n", too_long.as_bytes(), b"a=5\nbad\r\na=7"].concat(),
+    );
+    let rows = sandbox.run(&[]).succeeds().stdout;
+    assert_eq!(rows, "{\"json\":{\"a\":\"1\"},\"line\":1}\n{\"json\":{\"a\":\"5\"},\"line\":5}\n");
+    let rejects = sandbox.rows("rejects.jsonl");
+    let reasons = Vec::from_iter(rejects.iter().map(|reject| json!([reject["line"], reject["error_code"]])));
+    assert_eq!(json!(reasons), json!([[3, "bad_row"], [4, "limit"], [6, "bad_row"], [7, "bad_row"]]));
+    assert_eq!(rejects[2]["row"], json!({"json": "bad"}));
+
+    sandbox.write("in.pairs", b"\xFF\xFEa\0=\x001\0\n\0");
+    sandbox.run(&[]).fails(1, "in.pairs: it is in UTF-16");
+}
+
+fn a_line_is_committed_while_its_pipe_pauses(library: &str) {
+    let job = format!(
+        "plugins = ['{library}']\n[[input]]\npath = '-'\nformat = 'pairs'\n[commit]\nrows = 1\n\
+         [[output]]\npath = 'out.jsonl'\nvalue = 'json'\nlive = true"
+    );
+    let sandbox = Sandbox::with(&[("job.toml", job.as_str())]);
+    // The second line is finished only if the first has come out.
+    let feed =
+        "printf 'a=1\\na='; for _ in $(seq 200); do [ -s out.jsonl ] && echo 2 && break; sleep 0.1; done";
+    sandbox.shell(&format!("({feed}) | $JSONMILL run job.toml")).succeeds();
+    assert_eq!(sandbox.read("out.jsonl"), "{\"a\":\"1\"}\n{\"a\":\"2\"}\n");
 }
 
 #[test]

@@ -54,6 +54,12 @@ impl InputFile {
         InputFile { host, may_seek, block: Vec::new(), block_offset: 0, consumed: 0 }
     }
 
+    /// The bytes that can be read without waiting. A reader that returns before it needs more lets the records of a
+    /// slow pipe go on as they come.
+    pub fn buffer(&self) -> &[u8] {
+        &self.block[self.consumed..]
+    }
+
     fn position(&self) -> u64 {
         self.block_offset + self.consumed as u64
     }

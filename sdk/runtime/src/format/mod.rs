@@ -8,11 +8,14 @@
 //! | [`Format`] | name the extensions, the reader and the writer |
 //! | [`FormatReader`] | turn a file into JSON documents, or into rows of typed columns |
 //! | [`FormatWriter`] | turn tables into a file |
+//!
+//! If each record is a line, [`LineReader`] does most of a reader's work.
 
 #[doc(hidden)]
 pub mod calls;
 mod file;
 mod layout;
+mod lines;
 mod reader;
 mod records;
 mod table;
@@ -20,6 +23,7 @@ mod writer;
 
 pub use file::{InputFile, OutputFile};
 pub use layout::FileLayout;
+pub use lines::LineReader;
 pub use reader::{FormatReader, NoReader};
 pub use records::FileRecords;
 pub use table::OutputTable;

@@ -42,6 +42,8 @@ pub trait FormatWriter: Sized + Send + 'static {
     ) -> Result<Self>;
 
     /// Takes a row of the current table, with a value for each of its columns.
+    ///
+    /// It is too late to reject the row: an error from [`Error::reject`] fails the job too. Say which row it is.
     fn row(&mut self, values: &[Value]) -> Result<()>;
 
     /// Begins a further table, under [`HAS_TABLES`](Self::HAS_TABLES).
