@@ -123,6 +123,24 @@ fn a_record_that_a_sink_refuses_late_is_kept_as_it_was_read() {
 }
 
 #[test]
+fn a_run_offers_a_replay_only_if_the_job_can_be_replayed() {
+    let input = "[[input]]\nname = 'rows'\npath = 'in.csv'\ntypes = { n = 'integer' }\n";
+    let sort = "[[step]]\nuse = 'sort'\nby = ['n']\n";
+    for (rest, obstacle) in [
+        (TO_TABLE.to_owned(), None),
+        (format!("{sort}{TO_TABLE}"), Some("step `sort` holds rows back")),
+        (TO_TABLE.replace("append", "replace"), Some("each run replaces o.sqlite (t)")),
+        ("[[output]]\npath = 'o.csv'\n".to_owned(), Some("each run replaces o.csv")),
+    ] {
+        let job = format!("{input}{rest}{KEEPING}");
+        let sandbox = Sandbox::with(&[("job.toml", &job), ("in.csv", "n\n1\nx\n")]);
+        let summary = sandbox.run(&[]).succeeds().stderr;
+        assert!(summary.contains(obstacle.unwrap_or("for `jsonmill replay`")), "{summary}");
+        assert_eq!(replay(&sandbox).status, Some(if obstacle.is_some() { 2 } else { 0 }));
+    }
+}
+
+#[test]
 fn replay_refuses_what_it_cannot_do_safely() {
     let input = "[[input]]\npath = 'in.csv'\ntypes = { n = 'integer' }\n";
     let sort = "[[step]]\nuse = 'sort'\nby = ['n']\n";

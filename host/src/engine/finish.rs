@@ -157,7 +157,7 @@ impl Ending {
         let mut report = summary.report();
         if let Some(replay) = &plan.replay {
             report.files.push(self.committer.keeper.file_report(replay));
-            report.notes.extend(self.committer.keeper.notes(replay, self.outcome.is_ok()));
+            report.notes.extend(self.committer.keeper.notes(replay, plan, self.outcome.is_ok()));
         }
         if let Some(file) = self.committer.rejects_file.take() {
             report.files.push(file.report());

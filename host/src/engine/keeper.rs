@@ -376,13 +376,17 @@ impl ReplayKeeper {
     }
 
     /// For the summary of a run that has succeeded, or not.
-    pub fn notes(&self, replay: &Replay, has_succeeded: bool) -> Vec<String> {
+    pub fn notes(&self, replay: &Replay, plan: &Plan, has_succeeded: bool) -> Vec<String> {
         let name = replay.file.name();
         let KeptCounts { rejected, held_back } = self.counts;
         let mut notes = Vec::new();
         let Some(backlog) = &replay.backlog else {
             if rejected > 0 {
-                notes.push(format!("{} kept in {name}, for `jsonmill replay`", records(rejected)));
+                let kept = format!("{} kept in {name}", records(rejected));
+                notes.push(match plan.obstacle_to_replay(replay) {
+                    Some(obstacle) => format!("{kept}, but this job can't be replayed, since {obstacle}"),
+                    None => format!("{kept}, for `jsonmill replay`"),
+                });
             }
             return notes;
         };

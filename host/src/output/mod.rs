@@ -56,6 +56,8 @@ pub struct Output {
     /// The columns that are written.
     pub schema: Schema,
     pub min_rows: u64,
+    /// Whether what earlier runs have written there is gone after this one.
+    pub replaces_earlier_rows: bool,
     pub destination: Destination,
     /// Its `[[output]]` in the job, and the name of its format or else the empty one, unless it hands its rows to a caller.
     pub declared: Option<(usize, String)>,

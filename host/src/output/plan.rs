@@ -122,6 +122,11 @@ impl Wanted<'_> {
         matches!(self.options.load.if_exists, Some(IfExists::Append | IfExists::Merge))
     }
 
+    /// Of a file or a database.
+    fn replaces_earlier_rows(&self, destination: &Destination) -> bool {
+        !self.keeps_table() && !destination.path.has_commit() && !destination.is_live
+    }
+
     /// A run that sees only some of the rows must leave those of the others in place.
     fn check_adds(&self, destination: &Destination, is_row_by_row: bool) -> Result<()> {
         let path = &destination.path;
@@ -137,7 +142,7 @@ impl Wanted<'_> {
         } else if self.is_paced && destination.is_live && !is_row_by_row {
             "with [commit], standard output needs a format that is written row by row, such as jsonl"
                 .to_owned()
-        } else if self.must_add() && !self.keeps_table() && !path.has_commit() && !destination.is_live {
+        } else if self.must_add() && self.replaces_earlier_rows(destination) {
             let how = match destination.table {
                 Some(_) => "set `if_exists` to `append` or `merge`, or put `{commit}` in the path",
                 None => "put `{commit}` in the path, or set `live = true` to append",
@@ -179,8 +184,10 @@ impl Output {
                 wanted.port.schema.find(column).map_err(|error| wanted.place.at("path").error(error))?;
             sources.push(source);
         }
+        let is_sink = wanted.connector.is_some_and(|connector| connector.plugin.kind == Kind::Sink);
         Ok(Output {
             port: wanted.port.id,
+            replaces_earlier_rows: !is_sink && wanted.replaces_earlier_rows(&destination),
             recipient: if wanted.is_rehearsal && destination.is_remote {
                 Box::new(Rehearsed)
             } else {
@@ -207,6 +214,7 @@ impl Output {
             port: port.id,
             schema,
             min_rows: 0,
+            replaces_earlier_rows: false,
             destination: Destination { label: format!("`{from}`"), is_live: true, ..Destination::default() },
             declared: None,
             screen: None,

@@ -9,8 +9,8 @@ use std::time::Duration;
 use jsonmill_runtime::connector::calls::Kind;
 use jsonmill_sdk::{TemplatePart, parse_template};
 
-use super::{Plan, RowTiming, Step};
-use crate::id::Id;
+use super::{Plan, Replay, RowTiming, Step};
+use crate::id::{Id, PortId};
 use crate::input::Input;
 use crate::job::Location;
 use crate::load::IfExists;
@@ -205,6 +205,23 @@ impl Plan {
                 .error(format!("{} holds rows back, so {consequence}", step.label)));
         }
         Ok(())
+    }
+
+    /// Why `jsonmill replay` would refuse this job, if it would.
+    pub(crate) fn obstacle_to_replay(&self, replay: &Replay) -> Option<String> {
+        let main_inputs = self.main_inputs();
+        let has_kept_records =
+            |port: PortId| main_inputs[port].iter().any(|input| replay.inputs.contains(input));
+        for step in self.steps() {
+            if step.layout().flow.holds_rows() && has_kept_records(step.main()) {
+                return Some(format!("{} holds rows back", step.label));
+            }
+            if step.sides().iter().any(|&side| has_kept_records(side)) {
+                return Some(format!("{} looks things up in an input that also gives rows", step.label));
+            }
+        }
+        let (_, output) = self.outputs().find(|(_, output)| output.replaces_earlier_rows)?;
+        Some(format!("each run replaces {}", output.label()))
     }
 
     /// A run that was stopped in a commit may have published files under that commit's number. If their rows come
