@@ -14,7 +14,7 @@ use crate::input::{Feed, Given};
 use crate::job::Location;
 use crate::job::file::{self, OneOrMore};
 use crate::load::IfExists;
-use crate::plugins::{KnownPlugin, Role, calls};
+use crate::plugins::{KnownPlugin, Role, calls, is_python};
 use crate::{Error, Result};
 
 /// A port that a step reads.
@@ -65,9 +65,11 @@ impl Builder<'_> {
         let mut request = self.request(section, &inputs);
         request.host = host_options(&section.host, &place.at("host"))?;
         let planned = calls::inside(&label, || entry.plugin.plan(&request, &self.plan.settings, thorough));
-        // A step that calls out has credentials among its options, as a connector has.
+        // A step that calls out has credentials among its options, as a connector has. One in Python
+        // may do so without declaring it.
+        let is_in_python = entry.library.as_deref().is_some_and(is_python);
         let may_have_secrets = match &planned {
-            Ok(planned) => calls_out(planned.layout(), request.host),
+            Ok(planned) => is_in_python || calls_out(planned.layout(), request.host),
             // It has declared nothing, and its message may quote an option.
             Err(_) => entry.library.is_some(),
         };
@@ -214,7 +216,8 @@ fn record_columns_of(declared: &PortLayout, main: &Port) -> Vec<String> {
 }
 
 fn calls_out(layout: &Layout, of_job: HostOptions) -> bool {
-    layout.has_effects || of_job.or(layout.host_defaults).concurrency.is_some()
+    let HostOptions { concurrency, retries, timeout_seconds } = of_job.or(layout.host_defaults);
+    layout.has_effects || concurrency.is_some() || retries.is_some() || timeout_seconds.is_some()
 }
 
 fn label_of(name: &str, plugin: &str) -> Arc<str> {

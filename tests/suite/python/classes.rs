@@ -234,3 +234,16 @@ class Totals:
     assert_eq!(rows(&clean).len() as u64, (kills + 1) * RECORDS_IN_A_RUN);
     assert_eq!(rows(&killed), rows(&clean));
 }
+
+#[test]
+fn a_secret_in_a_steps_options_is_hidden() {
+    let source = "
+@jsonmill.step
+def mine(row, *, login: str):
+    raise (jsonmill.Reject if row['n'] == 1 else ValueError)(f'{login} is refused')";
+    let sandbox = with_step(source, "login = '${env:LOGIN}'");
+    let mut command = sandbox.command(&["run", "job.toml", "--batch-rows", "1", "--threads", "1"]);
+    let outcome = jsonmill_tests::Outcome::from(command.env("LOGIN", "open-sesame").output().unwrap());
+    outcome.fails(1, "ValueError: *** is refused");
+    assert_eq!(sandbox.rows("rejects.jsonl")[0]["error_message"], "*** is refused");
+}
