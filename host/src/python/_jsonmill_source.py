@@ -76,6 +76,10 @@ def encode_record(record: object) -> bytes:
 
 class SourceCalls:
     def __init__(self, instance: Instance, channel: Channel, stored: str, is_endless: bool) -> None:
+        if instance.has_state():
+            raise Mistake(
+                "a source's `self.state` isn't stored; use the `state` that `__call__` gets, or give it another name"
+            )
         self.instance = instance
         self.is_endless = is_endless
         self.outbox = Outbox(channel)
@@ -83,6 +87,9 @@ class SourceCalls:
         self.next_saving = 0.0
         # Whether the generator, if it were started from `last_state`, would go on after the last record.
         self.can_restart = True
+        self.has_yielded = False
+        # A generator that changes its state after each `yield` is always a record behind. That shows only at the first.
+        self.is_state_behind = False
 
     def stream(self) -> list[bytes]:
         """Sends all records, and gives the message that ends them. After `Retry`, the host asks for this again."""
@@ -100,6 +107,8 @@ class SourceCalls:
                     "it has given the last one. Change `state` before each `yield`"
                 ) from None
             raise
+        except Reject as reject:
+            raise Mistake(f"it raised Reject ({reject}), which ends it; a source yields that instead") from None
         finally:
             if isinstance(records, Generator):
                 records.close()
@@ -109,7 +118,10 @@ class SourceCalls:
     def add_all(self, records: Iterable[Any], state: dict[str, Any]) -> None:
         for record in records:
             taken = self.take_state(state)
-            self.can_restart = taken not in (SAME_STATE, NO_STATE)
+            if not self.has_yielded:
+                self.has_yielded = True
+                self.is_state_behind = taken == SAME_STATE
+            self.can_restart = not self.is_state_behind and taken not in (SAME_STATE, NO_STATE)
             self.outbox.add(encode_record(record), taken)
 
     def take_state(self, state: dict[str, Any]) -> bytes:

@@ -58,6 +58,8 @@ fn whatever_goes_wrong_in_a_source_names_it_and_leaves_the_output() {
         ("return {'n': 1}", "must yield its records"),
         ("state['seen'] = {1}; yield 1", "state['seen'] is of type set"),
         ("yield 1; raise jsonmill.Retry('busy')", "without repeating records"),
+        ("yield 1; state['n'] = 1; yield 2; raise jsonmill.Retry('busy')", "without repeating records"),
+        ("raise jsonmill.Reject('torn')", "a source yields that instead"),
         // The host sees a success whenever the source is idle.
         ("time.sleep(0.1); raise jsonmill.Retry('busy')", "busy (tried 2 times)"),
     ] {
@@ -87,6 +89,20 @@ class Mine:
     sandbox.run(&[]).succeeds();
     assert_eq!(sandbox.read("out.csv"), "json\n1\n2\n3\n4\n");
     assert!(sandbox.path("closed").exists());
+}
+
+#[test]
+fn a_source_is_refused_if_it_keeps_its_state_as_a_step_does() {
+    let source = "
+@jsonmill.source
+class Mine:
+    def __init__(self):
+        self.state = {'n': 0}
+    def __call__(self, state):
+        self.state['n'] += 1
+        yield self.state";
+    let sandbox = with_job(source, &format!("[state]\nname = 's'\n[[input]]\nuse = 'mine'\n{TO_SQLITE}"));
+    sandbox.run(&[]).fails(1, "`self.state` isn't stored");
 }
 
 #[test]
