@@ -128,6 +128,8 @@ class RowCalls:
         for result in returned if isinstance(returned, (Iterator, list, tuple)) else [returned]:
             if result is None:
                 continue
+            if isinstance(result, Reject):
+                return {"rejected": describe_reject(result)}
             port = 0
             if isinstance(result, To):
                 port = self.port_number(result.port)

@@ -247,3 +247,17 @@ def mine(row, *, login: str):
     outcome.fails(1, "ValueError: *** is refused");
     assert_eq!(sandbox.rows("rejects.jsonl")[0]["error_message"], "*** is refused");
 }
+
+#[test]
+fn a_step_may_yield_a_reject_as_a_source_or_a_sink_does() {
+    let source = "
+@jsonmill.step
+def mine(row):
+    yield {}
+    if row['n'] > 1:
+        yield jsonmill.Reject('too large')";
+    let sandbox = with_step(source, "");
+    sandbox.run(&[]).succeeds();
+    assert_eq!(sandbox.read("out.jsonl"), "{\"n\":1}\n");
+    assert_eq!(sandbox.rows("rejects.jsonl").len(), 3);
+}
