@@ -1,6 +1,7 @@
 import functools
 import json
-from urllib.error import HTTPError, URLError
+from http.client import IncompleteRead
+from urllib.error import HTTPError
 from urllib.parse import quote
 from urllib.request import urlopen
 
@@ -17,6 +18,8 @@ class CustomerCountry:
         self.cached_fetch = functools.lru_cache(maxsize=100_000)(self.fetch)
 
     def __call__(self, row: jsonmill.Row) -> jsonmill.Row:
+        if row[self.column] is None:
+            return {"country": None}
         customer = self.cached_fetch(str(row[self.column]))
         if customer is None:
             raise jsonmill.Reject("no such customer", code="no_match")
@@ -32,5 +35,5 @@ class CustomerCountry:
             if error.code == 429 or error.code >= 500:
                 raise jsonmill.Retry(str(error)) from None
             raise
-        except URLError as error:
+        except (OSError, IncompleteRead) as error:  # no connection, or a broken one
             raise jsonmill.Retry(str(error)) from None
