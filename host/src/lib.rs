@@ -42,6 +42,6 @@ pub use control::Control;
 pub use engine::{RunOptions, run};
 pub use error::{Error, ErrorKind, Result};
 pub use input::Feed;
-pub use job::{Job, JobOptions};
-pub use plan::{Effects, Plan, Resume, Tap, TapAt, Wiring};
+pub use job::JobOptions;
+pub use plan::{Effects, Job, Plan, Resume, Tap, TapAt, Wiring};
 pub use report::Report;

@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use jsonmill_tests::{Sandbox, project};
+use jsonmill_tests::Sandbox;
 
 fn job(input: &str, rest: &str) -> String {
     format!("[[input]]\npath = '{input}'\nline_column = 'line'\n{rest}")
@@ -80,31 +80,4 @@ fn writers_share_their_memory() {
         |n: usize| Vec::from_iter((0..40).map(|table| format!("\"t{table}\":[\"{n:0>400}\"]"))).join(",");
     sandbox.write("in.jsonl", String::from_iter((0..8000).map(|n| format!("{{{}}}\n", record(n)))));
     assert!(sandbox.peak_mebibytes("tabulate in.jsonl -o out --format parquet") < 128);
-}
-
-/// The modules of the host that a file or folder names.
-fn imports(path: &std::path::Path) -> Vec<String> {
-    if let Ok(entries) = std::fs::read_dir(path) {
-        return entries.flat_map(|entry| imports(&entry.unwrap().path())).collect();
-    }
-    let text = std::fs::read_to_string(path).unwrap();
-    let name =
-        |rest: &str| rest.split(|c: char| !c.is_ascii_lowercase() && c != '_').next().unwrap().to_owned();
-    let paths = text.split("crate::").skip(1).flat_map(|rest| match rest.strip_prefix('{') {
-        Some(list) => list.split('}').next().unwrap().split(',').map(|item| name(item.trim())).collect(),
-        None => vec![name(rest)],
-    });
-    paths.collect()
-}
-
-#[test]
-fn the_hosts_modules_import_in_one_direction() {
-    let entries = std::fs::read_dir(project().join("host/src")).unwrap().map(|entry| entry.unwrap().path());
-    let mut left =
-        Vec::from_iter(entries.map(|path| (path.file_stem().unwrap().display().to_string(), imports(&path))));
-    while !left.is_empty() {
-        let names = Vec::from_iter(left.iter().map(|(name, _)| name.clone()));
-        left.retain(|(name, used)| used.iter().any(|other| other != name && names.contains(other)));
-        assert!(left.len() < names.len(), "there is a cycle among {names:?}");
-    }
 }

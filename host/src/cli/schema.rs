@@ -8,7 +8,7 @@ use crate::formats::Formats;
 use crate::job::connectors::host_keys;
 use crate::job::file::JobFile;
 use crate::job::formats::FormatList;
-use crate::load::LoadOptions;
+use crate::job::load_options::LoadOptions;
 use crate::plugins::{KnownPlugin, Registry, Role};
 
 pub fn job_schema(registry: &Registry) -> Json {

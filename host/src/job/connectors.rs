@@ -1,18 +1,15 @@
-//! The inputs and outputs that have `use`: which of their keys are the plugin's, and the plugin itself.
+//! The inputs and outputs that have `use`: which of their keys are the plugin's.
 
-use std::sync::Arc;
-
-use jsonmill_runtime::connector::calls::{Kind, Outputs};
+use jsonmill_runtime::connector::calls::Kind;
 use serde_json::{Map, Value as Json};
 
-use super::file::{self, JobFile};
-use super::{Job, Location};
-use crate::connector::retry::DEFAULT_RETRIES;
-use crate::connector::{Connector, Secrets};
-use crate::load::{IfExists, LoadOptions};
+use super::Location;
+use super::file::JobFile;
+use crate::Result;
+use crate::connector::Secrets;
+use crate::job::load_options::LoadOptions;
 use crate::plugins::{Registry, Role};
 use crate::secrets::Environment;
-use crate::{Control, Result};
 
 type Table = Map<String, Json>;
 
@@ -85,79 +82,5 @@ impl SetAside {
             }
         }
         Ok(())
-    }
-}
-
-impl Job {
-    /// Makes the secrets in a step's options known.
-    pub(crate) fn learn_secrets_of_step(&self, section: &super::file::Step) {
-        Secrets::of(&section.options.clone().into(), &self.source.environment);
-    }
-
-    pub(crate) fn input_connector(
-        &self,
-        input: &file::Input,
-        place: &Location,
-        control: &Arc<Control>,
-    ) -> Result<Option<Connector>> {
-        self.connector((&input.r#use, &input.options, input.retries), Role::Input, place, control)
-    }
-
-    pub(crate) fn output_connector(
-        &self,
-        number: usize,
-        control: &Arc<Control>,
-    ) -> Result<Option<Connector>> {
-        let Some(output) = self.file.output.get(number) else { return Ok(None) };
-        let place = self.source.root().at("output").at(number);
-        self.connector((&output.r#use, &output.options, output.retries), Role::Output, &place, control)
-    }
-
-    /// The plugin that writes the SQLite files which the job names by their paths, its state's too.
-    pub(crate) fn sqlite(&self, control: &Arc<Control>) -> Result<Connector> {
-        /// With the waits for a lock and the pauses between them, these take about ten minutes.
-        const RETRIES: u32 = 22;
-        let entry = self.registry.get("sqlite", Role::Output).map_err(crate::Error::job)?;
-        Ok(Connector {
-            plugin: entry.plugin.clone(),
-            secrets: Secrets::default(),
-            options: Json::Null,
-            retries: RETRIES,
-            outputs: Outputs::default(),
-            control: control.clone(),
-        })
-    }
-
-    fn connector(
-        &self,
-        (name, options, retries): (&Option<String>, &Table, Option<u32>),
-        role: Role,
-        place: &Location,
-        control: &Arc<Control>,
-    ) -> Result<Option<Connector>> {
-        let Some(name) = name else {
-            return retries.map_or(Ok(None), |_| Err(place.at("retries").error("`retries` needs `use`")));
-        };
-        let entry = self.registry.get(name, role).map_err(|problem| place.at("use").error(problem))?;
-        let options = Json::from(options.clone());
-        Ok(Some(Connector {
-            plugin: entry.plugin.clone(),
-            secrets: Secrets::of(&options, &self.source.environment),
-            options,
-            retries: retries.unwrap_or(DEFAULT_RETRIES),
-            outputs: self.outputs(),
-            control: control.clone(),
-        }))
-    }
-
-    fn outputs(&self) -> Outputs {
-        let outputs = &self.file.output;
-        let merges = |output: &file::Output| output.load.if_exists == Some(IfExists::Merge);
-        Outputs {
-            all_merge: !outputs.is_empty() && outputs.iter().all(merges),
-            any_appends_to_table: outputs
-                .iter()
-                .any(|output| output.load.if_exists == Some(IfExists::Append)),
-        }
     }
 }

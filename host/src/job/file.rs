@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value as Json};
 
 pub use super::one_or_more::OneOrMore;
-use crate::load::LoadOptions;
+use crate::job::load_options::LoadOptions;
 
 /// A jsonmill job: rows flow from inputs through steps to outputs.
 #[derive(Default, Deserialize, JsonSchema)]

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use crate::load::revision::Revision;
+use crate::job::revision::Revision;
 
 /// What tells one job from another, from run to run.
 #[derive(Clone)]

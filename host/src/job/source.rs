@@ -19,7 +19,7 @@ pub struct JobText {
     text: String,
     /// In document order, parents first.
     entries: Vec<SpelledValue>,
-    pub(super) environment: Environment,
+    pub environment: Environment,
 }
 
 /// Where the file spells one table, list or value, and its key.

@@ -2,11 +2,11 @@
 
 use jsonmill_sdk::connector::Reactions;
 
-use super::IfExists;
 use super::database::SqlSession;
 use super::ledger::ParentLink;
 use super::prepared::PreparedTable;
 use super::table_load::LoadOutcome;
+use crate::job::load_options::IfExists;
 
 #[derive(Default)]
 pub struct Family<'l> {

@@ -11,8 +11,8 @@ use super::sql_table::{SqlTable, TableDatabase};
 use super::target::{FamilyId, Target};
 use super::unchanged::Placeholder;
 use crate::Result;
+use crate::job::load_options::{Absent, IfExists, NewColumns};
 use crate::load::ledger::ParentLink;
-use crate::load::{Absent, IfExists, NewColumns};
 use crate::output::{Choice, Planned, Sibling, Wanted};
 use crate::row_test::RowTest;
 

@@ -5,11 +5,11 @@ use std::ops::RangeInclusive;
 use jsonmill_runtime::driver::{origin_from_bytes, origin_to_bytes};
 use jsonmill_sdk::{JsonText, Type, Value};
 
-use super::IfExists;
 use super::database::LoadColumn;
 use super::records::RecordSet;
 use super::table_load::TableLoad;
 use super::target::Target;
+use crate::job::load_options::IfExists;
 use crate::output::shelf::Blocks;
 use crate::output::{RowPlace, Writing};
 use crate::spool::{Block, Spool};

@@ -8,11 +8,11 @@ use std::ops::RangeInclusive;
 
 use jsonmill_sdk::Code;
 
-use super::IfExists;
 use super::database::SqlSession;
 use super::family::Family;
 use super::rows::{RecordSpan, enclosing};
 use super::table_load::LoadOutcome;
+use crate::job::load_options::IfExists;
 use crate::output::{Refusal, Writing};
 use crate::{Error, ErrorKind, Result};
 

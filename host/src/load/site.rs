@@ -11,7 +11,8 @@ use super::merge::{Merge, delete_absent, hold_back_doubtful};
 use super::prepared::PreparedTable;
 use super::rows::RecordSpan;
 use super::table_load::{LoadOutcome, TableLoad};
-use super::{IfExists, shape, sift};
+use super::{shape, sift};
+use crate::job::load_options::IfExists;
 use crate::output::Writing;
 use crate::{ErrorKind, Result};
 

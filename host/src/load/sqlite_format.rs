@@ -8,8 +8,9 @@ use serde_json::Value as Json;
 use crate::Result;
 use crate::job::extension::Compression;
 use crate::job::formats::Format;
+use crate::job::load_options::LoadOptions;
 use crate::load::database::DatabaseClient;
-use crate::load::{self, LoadOptions, TableDatabase};
+use crate::load::{self, TableDatabase};
 use crate::output::{OutputFormat, OutputFormats, Planned, Wanted};
 use crate::store::Address;
 

@@ -2,9 +2,9 @@
 
 use crate::id::PortId;
 use crate::job::JobIdentity;
-use crate::load::IfExists;
+use crate::job::load_options::IfExists;
+use crate::job::revision::{Correction, Revision};
 use crate::load::ledger::{Defined, Filling, ParentLink};
-use crate::load::revision::{Correction, Revision};
 use crate::store::Identity;
 
 /// The same for the tables that one output fills from the same records.

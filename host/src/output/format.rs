@@ -20,7 +20,7 @@ pub trait OutputFormat: Send + Sync {
         false
     }
 
-    /// Whether a file is a database, so that the output takes the keys of [`LoadOptions`](crate::load::LoadOptions).
+    /// Whether a file is a database, so that the output takes the keys of [`LoadOptions`](crate::job::load_options::LoadOptions).
     fn is_database(&self) -> bool {
         false
     }

@@ -15,8 +15,9 @@ use super::{Destination, Output, OutputFormats, OutputId, Receive};
 use crate::connector::Connector;
 use crate::id::Id;
 use crate::job::extension::Compression;
+use crate::job::load_options::IfExists;
 use crate::load::database::DatabaseClient;
-use crate::load::{self, IfExists, TableDatabase};
+use crate::load::{self, TableDatabase};
 use crate::{Error, Result, store};
 
 impl Wanted<'_> {

@@ -13,7 +13,7 @@ use super::{Plan, Replay, RowTiming, Step};
 use crate::id::{Id, PortId};
 use crate::input::Input;
 use crate::job::Location;
-use crate::load::IfExists;
+use crate::job::load_options::IfExists;
 use crate::load::database::DatabaseClient;
 use crate::load::state::Home;
 use crate::load::state::facts::Begun;

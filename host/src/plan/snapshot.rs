@@ -1,7 +1,7 @@
 //! What `absent = "delete"` asks of a job: that each run reads everything, and commits once.
 
 use super::Plan;
-use crate::load::Absent;
+use crate::job::load_options::Absent;
 use crate::{Job, Result};
 
 impl Plan {

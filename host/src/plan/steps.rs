@@ -13,7 +13,7 @@ use crate::id::PortId;
 use crate::input::{Feed, Given};
 use crate::job::Location;
 use crate::job::file::{self, OneOrMore};
-use crate::load::IfExists;
+use crate::job::load_options::IfExists;
 use crate::plugins::{KnownPlugin, Role, calls, is_python};
 use crate::{Error, Result};
 

@@ -9,7 +9,7 @@ use crate::cli::reading::REJECTS_ADVICE;
 use crate::hen_file::Definitions;
 use crate::infer::{Inference, Inferred, Neighbours, Wishes};
 use crate::job::Tabulated;
-use crate::load::revision::Revision;
+use crate::job::revision::Revision;
 use crate::{Error, Result};
 
 /// The tables that a run will write.

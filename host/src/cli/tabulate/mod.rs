@@ -16,7 +16,7 @@ use super::reading::{CommandInput, for_flags, respell_for_flags};
 use super::temporary::{is_pipe, temporary};
 use super::{Session, print, tell};
 use crate::hen_file::Definitions;
-use crate::load::revision::Revision;
+use crate::job::revision::Revision;
 use crate::store::Staged;
 use crate::{Error, Job, JobOptions, Plan, Report, Result};
 

@@ -9,7 +9,7 @@ use serde_json::Value as Json;
 use crate::hen_file::{
     Definitions, TYPE, TableDefinition, is_true, name_of, paths_of, segments, start_of, type_of,
 };
-use crate::load::revision::Correction;
+use crate::job::revision::Correction;
 use crate::{Error, Result};
 
 const INFERRED: &str = "inferred";

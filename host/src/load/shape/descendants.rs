@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::existing::ExistingTable;
 use super::ownership;
 use crate::Result;
-use crate::load::IfExists;
+use crate::job::load_options::IfExists;
 use crate::load::database::SqlSession;
 use crate::load::family::{Family, UnwrittenTable};
 use crate::load::ledger::Ledger;

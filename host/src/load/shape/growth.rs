@@ -6,7 +6,7 @@ use jsonmill_sdk::{Digits, Type, TypeName, did_you_mean};
 
 use super::columns::{definition, find_columns, listed_column};
 use super::retyping;
-use crate::load::IfExists;
+use crate::job::load_options::IfExists;
 use crate::load::database::{LoadColumn, SqlSession, StoredTable};
 use crate::load::ledger::{ListedColumn, ListedTable};
 use crate::load::prepared::PreparedTable;

@@ -8,7 +8,7 @@ use super::columns::{index_link, list_writer};
 use super::existing::ExistingTable;
 use super::{growth, retyping};
 use crate::Result;
-use crate::load::IfExists;
+use crate::job::load_options::IfExists;
 use crate::load::database::{LoadColumn, SqlSession, StoredTable};
 use crate::load::deleted::forget_deletions;
 use crate::load::ledger::{Filling, ListedColumn, ListedTable};

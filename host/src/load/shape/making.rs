@@ -4,7 +4,7 @@ use super::columns::{definition, find_columns, index_link, list_writer, listed_c
 use super::existing::ExistingTable;
 use super::retyping::spelled_keys;
 use crate::Result;
-use crate::load::IfExists;
+use crate::job::load_options::IfExists;
 use crate::load::database::SqlSession;
 use crate::load::ledger::{Defined, Ledger, ListedTable};
 use crate::load::prepared::PreparedTable;

@@ -16,11 +16,11 @@ mod retyping;
 pub use descendants::settle_descendants;
 use existing::ExistingTable;
 
-use super::IfExists;
 use super::database::SqlSession;
 use super::ledger::Ledger;
 use super::merge::own_column_count;
 use super::prepared::PreparedTable;
+use crate::job::load_options::IfExists;
 use crate::output::Writing;
 use crate::{Error, Result};
 

@@ -5,7 +5,7 @@
 use std::collections::HashSet;
 
 use super::existing::ExistingTable;
-use crate::load::IfExists;
+use crate::job::load_options::IfExists;
 use crate::load::database::SqlSession;
 use crate::load::ledger::{Filling, ListedTable};
 use crate::load::prepared::PreparedTable;

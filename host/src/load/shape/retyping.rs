@@ -4,7 +4,7 @@ use jsonmill_sdk::connector::{Reactions, StoredConversion};
 use jsonmill_sdk::{Conversion, Type, TypeName, Value};
 
 use super::columns::find_columns;
-use crate::load::IfExists;
+use crate::job::load_options::IfExists;
 use crate::load::database::{LoadColumn, SqlSession, TypeChange};
 use crate::load::deleted::respell_deleted_keys;
 use crate::load::ledger::{ListedTable, spelled};

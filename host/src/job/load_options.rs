@@ -4,9 +4,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value as Json};
 
+use super::Location;
+use super::one_or_more::OneOrMore;
 use crate::Result;
-use crate::job::Location;
-use crate::job::file::OneOrMore;
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 pub struct LoadOptions {
