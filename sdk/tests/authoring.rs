@@ -81,7 +81,8 @@ impl Step for Count {
     }
 
     fn row(&mut self, row: &Row, out: &mut Output) -> Result<()> {
-        (self.last, self.rows) = (Some(row.origin()), self.rows + 1);
+        self.last = Some(row.origin());
+        self.rows += 1;
         match self.mistake {
             Mistake::None | Mistake::WritesLate => Ok(()),
             Mistake::KeepsState => out.emit(self.port, ("row", self.rows)),
@@ -179,7 +180,8 @@ fn a_panic_in_the_sdk_itself_stays_inside_the_plugin() {
     let plan = plugin.plan(&request, &Default::default(), false).unwrap();
 
     let mut column = Array::from_values(Type::Json, [Value::String("1")]).0;
-    (column.flags, column.values) = (0, Values::Views(vec![View::new("a text in no buffer", 9, 0)].into()));
+    column.flags = 0;
+    column.values = Values::Views(vec![View::new("a text in no buffer", 9, 0)].into());
     let batch = Batch { origins: vec![Default::default()].into(), columns: vec![Array(column)] };
     let given =
         plan.start().unwrap().process(Rows { input: 0, batch: &batch, position: 0 }, &mut Nowhere::default());

@@ -13,8 +13,11 @@ use crate::{Effects, Error, Job, Result, RunOptions, Tap, TapAt, Wiring};
 const CELL_WIDTH: usize = 48;
 
 pub fn peek(mut job: Job, port: String, count: usize, effects: Effects, session: &Session) -> Result<()> {
-    job.rejects_mut().into_iter().for_each(|rejects| rejects.path = None);
-    let ((sender, batches), mut wanted) = (channel(), count);
+    if let Some(rejects) = job.rejects_mut() {
+        rejects.path = None;
+    }
+    let (sender, batches) = channel();
+    let mut wanted = count;
     let receive = Box::new(move |batch: jsonmill_runtime::batch::Batch| {
         let rows = batch.rows().min(wanted);
         wanted -= rows;

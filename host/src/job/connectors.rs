@@ -11,7 +11,7 @@ use crate::job::load_options::LoadOptions;
 use crate::plugins::{Registry, Role};
 use crate::secrets::Environment;
 
-type Table = Map<String, Json>;
+type Section = Map<String, Json>;
 
 /// The host's keys beside `use` in an `[[input]]`. The others are about files.
 const SOURCE_KEYS: [&str; 4] = ["use", "retries", "name", "record_column"];
@@ -24,9 +24,9 @@ pub fn host_keys(kind: Kind) -> &'static [&'static str] {
 }
 
 /// Splits a table into the host's keys and the others.
-fn split(table: &Table, kind: Kind) -> (Json, Table) {
+fn split(table: &Section, kind: Kind) -> (Json, Section) {
     let own = host_keys(kind);
-    let (mut host, others): (Table, Table) =
+    let (mut host, others): (Section, Section) =
         table.clone().into_iter().partition(|(key, _)| own.contains(&key.as_str()));
     if kind != Kind::Source {
         // An output must have one.
@@ -37,8 +37,8 @@ fn split(table: &Table, kind: Kind) -> (Json, Table) {
 
 /// The tables with `use`, by their places in their section. They can be read only once the plugins are loaded.
 pub struct SetAside {
-    inputs: Vec<(usize, Table)>,
-    outputs: Vec<(usize, Table)>,
+    inputs: Vec<(usize, Section)>,
+    outputs: Vec<(usize, Section)>,
 }
 
 impl SetAside {

@@ -15,17 +15,19 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         assert_eq!(lenient.as_ref(), Ok(&strict));
     }
     // Unions multiply the matches, which is the path's own wish.
-    if let Some(path) = lenient.ok().filter(|_| text.matches([',', '?']).count() < 8) {
+    let has_few_unions = text.matches([',', '?']).count() < 8;
+    if has_few_unions && let Ok(path) = lenient {
         let _ = Segment::visit_all(path.segments(), root, root, &mut |found| {
             assert_eq!(Path::parse_strict(&found.location()).unwrap().matches(root)[0].span(), found.span());
             ControlFlow::Break(())
         });
     }
-    if let Some(filter) = Filter::parse(text).ok().filter(|_| text.matches([',', '?']).count() < 8) {
+    if has_few_unions && let Ok(filter) = Filter::parse(text) {
         filter.holds(&vec![Answer::One(root); filter.questions().len()], root);
     }
-    if let Some(place) =
-        Pointer::parse(text).ok().filter(|_| text.len() < 500).and_then(|pointer| pointer.place(root).ok())
+    if text.len() < 500
+        && let Ok(pointer) = Pointer::parse(text)
+        && let Ok(place) = pointer.place(root)
     {
         Scanned::parse(&(place.before + "0" + &place.after)).unwrap();
     }

@@ -45,7 +45,8 @@ impl Store for S3 {
     }
 
     fn list(&self, prefix: &str, page: Option<&str>) -> Result<Listing> {
-        let ((bucket, prefix), credentials) = (self.locate(prefix)?, self.0.credentials()?);
+        let (bucket, prefix) = self.locate(prefix)?;
+        let credentials = self.0.credentials()?;
         let mut action = bucket.list_objects_v2(credentials.as_ref());
         action.with_prefix(prefix);
         if let Some(token) = page {
@@ -65,7 +66,8 @@ impl Store for S3 {
 
     /// The answer to HEAD has no body that could tell a missing key from a missing bucket, or say why it is refused.
     fn find(&self, name: &str) -> Result<Option<Object>> {
-        let ((bucket, key), credentials) = (self.locate_object(name)?, self.0.credentials()?);
+        let (bucket, key) = self.locate_object(name)?;
+        let credentials = self.0.credentials()?;
         let url = bucket.get_object(credentials.as_ref(), key).sign(SIGNED_FOR);
         let answer = self.0.request(Method::GET, url, &[("range", "bytes=0-0")], None)?;
         let answer = match answer.field("Code").as_deref() {
@@ -86,7 +88,8 @@ impl Store for S3 {
     }
 
     fn read(&self, object: &Object, bytes: Range<u64>) -> Result<Vec<u8>> {
-        let ((bucket, key), credentials) = (self.locate_object(&object.name)?, self.0.credentials()?);
+        let (bucket, key) = self.locate_object(&object.name)?;
+        let credentials = self.0.credentials()?;
         let range = format!("bytes={}-{}", bytes.start, bytes.end - 1);
         let url = bucket.get_object(credentials.as_ref(), key).sign(SIGNED_FOR);
         match self.0.request(Method::GET, url, &[("range", &range), ("if-match", &object.version)], None)? {
@@ -103,7 +106,8 @@ impl Store for S3 {
     }
 
     fn create(&self, name: &str) -> Result<Multipart> {
-        let ((bucket, key), credentials) = (self.locate_object(name)?, self.0.credentials()?);
+        let (bucket, key) = self.locate_object(name)?;
+        let credentials = self.0.credentials()?;
         let url = bucket.create_multipart_upload(credentials.as_ref(), key).sign(SIGNED_FOR);
         let created =
             CreateMultipartUpload::parse_response(&self.0.send(Method::POST, url, &[], Some(&[]))?.text());
@@ -153,7 +157,9 @@ impl Upload for Multipart {
 
 impl Drop for Multipart {
     fn drop(&mut self) {
-        if let (false, Ok(credentials)) = (self.is_complete, self.service.credentials()) {
+        if !self.is_complete
+            && let Ok(credentials) = self.service.credentials()
+        {
             let url = self
                 .bucket
                 .abort_multipart_upload(credentials.as_ref(), &self.key, &self.id)

@@ -81,10 +81,10 @@ impl Service {
         // Amazon's certificate doesn't cover a host name with further dots.
         let style =
             if self.is_custom || name.contains(['.', '_']) { UrlStyle::Path } else { UrlStyle::VirtualHost };
-        let bucket = Bucket::new(self.endpoint.clone(), style, name.to_owned(), self.region.clone()).ok();
-        bucket
-            .filter(|_| is_valid)
-            .ok_or_else(|| Error::fail(format!("`{name}` can't name a bucket at this endpoint")))
+        match Bucket::new(self.endpoint.clone(), style, name.to_owned(), self.region.clone()) {
+            Ok(bucket) if is_valid => Ok(bucket),
+            _ => Err(Error::fail(format!("`{name}` can't name a bucket at this endpoint"))),
+        }
     }
 
     pub fn credentials(&self) -> Result<Option<Credentials>> {

@@ -155,7 +155,8 @@ impl Records {
     pub fn at(&mut self, part: &str, number: u64) {
         let place =
             self.parts.get_index_of(part).unwrap_or_else(|| self.parts.insert_full(part.to_owned()).0);
-        (self.next.file, self.next.line) = (place as u32, number.wrapping_add(1));
+        self.next.file = place as u32;
+        self.next.line = number.wrapping_add(1);
     }
 
     /// Adds a row, with a value for each column. A string for a JSON column is that column's JSON text, which

@@ -64,12 +64,14 @@ fn read_sample(plugin: &Plugin, sample: &Sample, mut positions: Positions) -> Re
         ..Connect::default()
     };
     let answer = plugin.connect(&request)?;
-    let (layout, peer): (SourceLayout, _) = (answer.json()?, answer.into_peer()?);
+    let layout: SourceLayout = answer.json()?;
+    let peer = answer.into_peer()?;
     let mut reading = Reading::default();
     let mut idle = 0;
     while idle < IDLE_CALLS || !layout.is_endless {
         let answer = peer.call(&Call::Read { rows: 2 }, None, &[])?;
-        let (read, mut batch): (Read, _) = (answer.json()?, answer.into_rows(&layout.schema)?);
+        let read: Read = answer.json()?;
+        let mut batch = answer.into_rows(&layout.schema)?;
         for mark in read.marks {
             positions.insert(mark.part, mark.position);
             let before = batch.origins.partition_point(|origin| origin.record < mark.records as u64);
@@ -120,7 +122,8 @@ struct Traces {
 }
 
 fn write_and_crash(plugin: &Plugin, sample: &Sample, commits: bool) -> Result<Traces> {
-    let ((_, schema, rows), folder) = (&sample.inputs[0], tempfile::tempdir()?);
+    let (_, schema, rows) = &sample.inputs[0];
+    let folder = tempfile::tempdir()?;
     let settings =
         Settings { folder: folder.path().to_owned(), shipped: sample.files.clone(), ..Settings::default() };
     let request =

@@ -291,7 +291,8 @@ impl abi::Host for Host<'_> {
     }
 
     fn run_parts(&mut self, count: u64, parts: PartsRef<'_>) -> bool {
-        let (Some(plan), rows) = (self.plan, self.rows) else { return false };
+        let Some(plan) = self.plan else { return false };
+        let rows = self.rows;
         self.downstream
             .run_parts(count, &|part, downstream| plan.call(rows, downstream, |host| parts.run(part, host)))
     }

@@ -10,7 +10,10 @@ pub enum Wrappers {
 }
 
 fn only_member(node: Node<'_>) -> Option<(std::borrow::Cow<'_, str>, Node<'_>)> {
-    let member = node.children().next().filter(|_| node.children().len() == 1)?;
+    if node.children().len() != 1 {
+        return None;
+    }
+    let member = node.children().next()?;
     Some((member.name()?, member))
 }
 

@@ -86,7 +86,8 @@ fn the_index_gives_each_pages_place_extremes_and_nulls() {
     let schema = parse_message_type("message m { optional binary text (STRING); }").unwrap();
     let text = |row: usize| match row / PAGE_ROWS {
         1 => None,
-        0 | 2 => Some(format!("{}", row / 7000)).filter(|_| !row.is_multiple_of(5)),
+        0 | 2 if row.is_multiple_of(5) => None,
+        0 | 2 => Some(format!("{}", row / 7000)),
         _ => Some(format!("{:020}", row * 7919 % 100_003)),
     };
     let array = StringArray::from_iter((0..4 * PAGE_ROWS).map(text));
