@@ -99,12 +99,17 @@ impl TimeFormat {
     pub fn earlier(&mut self, value: &CursorValue, seconds: u32) -> Result<CursorValue> {
         let Some(instant) = value.instant else { return Ok(value.clone()) };
         let shift = i64::from(seconds) * MICROS_PER_SECOND;
+        // A time in the year 0 or 1 is a placeholder for the beginning of time, and nothing can spell an earlier one.
+        const START_OF_YEAR_2: i64 = -62_104_060_800 * MICROS_PER_SECOND;
+        if instant.saturating_sub(shift) < START_OF_YEAR_2 {
+            return Ok(value.clone());
+        }
         let spelled = match self.shift_iso_clock(&value.scalar.text, shift) {
             Some(text) => text,
             None => self.write(instant.saturating_sub(shift))?.text,
         };
         let earlier = self.read(Scalar { text: spelled, is_number: value.scalar.is_number });
-        // The result may lie before the year 0, where a placeholder stands for the beginning of time.
+        // A format may not read back what it writes, such as a year of two digits.
         Ok(if earlier.instant.is_some() { earlier } else { value.clone() })
     }
 
@@ -153,6 +158,7 @@ fn an_earlier_time_is_spelled_as_the_api_does() {
         (None, "2026-03-01T00:30:00", "2026-02-28T23:30:00"),
         (None, "2026-03-01", "2026-02-28"),
         (None, "0000-01-01T00:00:00Z", "0000-01-01T00:00:00Z"),
+        (None, "0001-01-01T00:00:00Z", "0001-01-01T00:00:00Z"),
         (None, "20260301", "20260301"),
         (Some("unix"), "1772325000.5", "1772321400"),
         (Some("unix_ms"), "1772325000123", "1772321400123"),
