@@ -78,7 +78,7 @@ impl Source for HttpInput {
             Some(waiting) => waiting,
             None => {
                 let Some(page) = self.walk.next_page(&self.client)? else {
-                    self.store_cursor(out);
+                    self.store_cursor(out)?;
                     return Ok(false);
                 };
                 let rows = self.take_page(&page, out).map_err(|error| page.locate(error))?;
@@ -127,9 +127,8 @@ impl HttpInput {
         Ok(rows)
     }
 
-    fn store_cursor(&self, out: &mut Records) {
-        if let Some(cursor) = &self.cursor {
-            cursor.store(self.walk.paging().next.as_ref().and_then(Next::proven_signpost), out);
-        }
+    fn store_cursor(&self, out: &mut Records) -> Result<()> {
+        let Some(cursor) = &self.cursor else { return Ok(()) };
+        cursor.store(self.walk.paging().next.as_ref().and_then(Next::proven_signpost), out)
     }
 }

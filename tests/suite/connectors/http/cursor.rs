@@ -148,9 +148,10 @@ fn a_cursor_of_release_1_1_goes_on() {
 }
 
 #[test]
-fn a_cursor_path_that_no_page_has_gets_a_warning() {
+fn a_cursor_path_that_no_page_has_fails_an_append_and_warns_a_merge() {
     let api =
         Api::with_hook(json!([]), |_, _| Some("200 OK\n\n{\"data\":[{\"id\":1}],\"next\":null}".into()));
+    api.run(true, "append").fails(1, "`append` would add these records on every run");
     assert!(api.run(true, "merge").succeeds().stderr.contains("no page has `$.data[*].updated`"));
 }
 

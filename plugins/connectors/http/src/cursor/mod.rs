@@ -357,9 +357,15 @@ impl Cursor {
 
     /// Pages need not come in the cursor's order, so this is for after the last. `proven_next` is the path or
     /// header in `next`, if a page has ever had it.
-    pub fn store(&self, proven_next: Option<&str>, out: &mut Records) {
+    pub fn store(&self, proven_next: Option<&str>, out: &mut Records) -> Result<()> {
         if !self.has_found_path {
             let path = &self.path.spelled;
+            if self.stored.is_none() && self.repeats.would_be_appended() {
+                return Err(Error::fail(format!(
+                    "no page has `{path}`, so there is no cursor, and `append` would add these records on every run; \
+                     see whether its path is right"
+                )));
+            }
             out.warn(format!("no page has `{path}`, so the cursor stays; see whether its path is right"));
         }
         // Until there is a cursor, the job may be edited freely.
@@ -383,6 +389,7 @@ impl Cursor {
         if let Some(delivered) = self.repeats.delivered(has_moved) {
             out.reached(DELIVERED, delivered.to_text());
         }
+        Ok(())
     }
 }
 

@@ -101,6 +101,11 @@ impl Repeats {
         }
     }
 
+    /// Whether a record that comes again unnoticed is added to a table a second time.
+    pub fn would_be_appended(&self) -> bool {
+        matches!(self.on_older, OnOlder::Refused)
+    }
+
     pub fn next_from(&self) -> Option<&CursorValue> {
         self.next_from.as_ref()
     }
