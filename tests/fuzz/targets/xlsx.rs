@@ -21,7 +21,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         archive.start_file(name, stored).unwrap();
         archive.write_all(xml).unwrap();
     }
-    if let Err(error) = read_format("xlsx", "", &archive.finish().unwrap().into_inner()) {
+    if let Err(error) = read_format("xlsx", "", archive.finish().unwrap().into_inner()) {
         assert!(!error.to_string().contains("panicked"), "{error}");
     }
 });
