@@ -15,6 +15,14 @@ use super::source::Location;
 use crate::Result;
 use crate::optional_plugins::OptionalPlugin;
 
+/// The schema of each key of a table, from that of the table.
+pub fn keys_of(mut schema: Json) -> Map<String, Json> {
+    match schema["properties"].take() {
+        Json::Object(keys) => keys,
+        _ => Map::new(),
+    }
+}
+
 /// One direction of one format. `Code` is the trait that reads it, or the one that writes it.
 pub struct Format<Code: ?Sized> {
     /// What `format` calls it in a job.
@@ -53,10 +61,7 @@ impl<Code: ?Sized> Format<Code> {
 
     /// The schema of each of its keys.
     pub fn keys(&self) -> Map<String, Json> {
-        match self.schema()["properties"].take() {
-            Json::Object(keys) => keys,
-            _ => Map::new(),
-        }
+        keys_of(self.schema())
     }
 }
 
@@ -122,15 +127,17 @@ impl<Code: ?Sized> FormatList<Code> {
         given: &Map<String, Json>,
         place: &Location,
     ) -> Result<()> {
-        if given.is_empty() {
-            return Ok(());
-        }
-        let own = schemars::schema_for!(Table).to_value();
-        let mut known = IndexSet::new();
-        known.extend(own["properties"].as_object().into_iter().flat_map(Map::keys).cloned());
+        // Each schema costs time at the start of every run, so only a job with a mistake has all of them made.
+        let mut of_formats = IndexSet::new();
         for format in self.iter() {
-            known.extend(format.keys().into_iter().map(|(key, _)| key));
+            if given.keys().all(|key| of_formats.contains(key)) {
+                return Ok(());
+            }
+            of_formats.extend(format.keys().into_iter().map(|(key, _)| key));
         }
+        let own = keys_of(schemars::schema_for!(Table).to_value());
+        let mut known = IndexSet::<String>::from_iter(own.into_iter().map(|(key, _)| key));
+        known.extend(of_formats);
         let Some(key) = given.keys().find(|key| !known.contains(*key)) else { return Ok(()) };
         let problem = format!("unknown key `{key}`{}", did_you_mean(key, &known));
         Err(place.at(key).error_about(problem, Some(key)))

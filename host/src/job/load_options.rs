@@ -5,6 +5,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value as Json};
 
 use super::Location;
+use super::formats::keys_of;
 use super::one_or_more::OneOrMore;
 use crate::Result;
 
@@ -58,10 +59,7 @@ pub enum NewColumns {
 impl LoadOptions {
     /// The schema of each key.
     pub fn keys() -> Map<String, Json> {
-        match schemars::schema_for!(LoadOptions).to_value()["properties"].take() {
-            Json::Object(keys) => keys,
-            _ => Map::new(),
-        }
+        keys_of(schemars::schema_for!(LoadOptions).to_value())
     }
 
     /// Takes its keys out of an output's, and leaves the others.
