@@ -10,6 +10,7 @@ pub mod cluster;
 mod connector;
 mod console;
 mod control;
+mod crash;
 mod digits;
 mod engine;
 mod error;

@@ -13,7 +13,8 @@ use super::state::{Home, Progress, State};
 use super::tables::load_tables;
 use crate::Result;
 use crate::connector::retry::{self, Setback};
-use crate::output::{Commit, Writing, may_crash};
+use crate::crash::may_crash;
+use crate::output::{Commit, Writing};
 use crate::parallel::lock;
 use crate::store::{Identity, PUBLISHING};
 

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 
 use super::file::OutFile;
 use super::{OutputId, Writing};
+use crate::crash::may_crash;
 use crate::load::TableLoad;
 use crate::parallel::lock;
 use crate::report::{Changes, FileReport};
@@ -38,18 +39,6 @@ pub struct Commit {
 
 fn written_twice(name: &str) -> Error {
     Error::writing(name, "two outputs write this file")
-}
-
-/// Lets the tests kill a build for debugging at the step that `JSONMILL_CRASH_AT` counts to.
-pub fn may_crash() {
-    use std::sync::atomic::{AtomicU64, Ordering};
-    static STEPS: AtomicU64 = AtomicU64::new(1);
-    if cfg!(debug_assertions)
-        && std::env::var("JSONMILL_CRASH_AT") == Ok(STEPS.fetch_add(1, Ordering::Relaxed).to_string())
-    {
-        #[cfg(unix)]
-        let _ = signal_hook::low_level::raise(signal_hook::consts::SIGKILL);
-    }
 }
 
 impl Commit {

@@ -31,7 +31,7 @@ mod writing;
 use std::path::Path;
 
 pub use choice::Choice;
-pub use commit::{Commit, may_crash};
+pub use commit::Commit;
 pub use destination::Destination;
 pub use format::{OutputFormat, OutputFormats};
 pub use id::OutputId;

@@ -71,12 +71,17 @@ impl Claim {
     }
 }
 
+/// Whether a file is one of these, of any process.
+pub fn is_temporary(file_name: &str) -> bool {
+    file_name.starts_with(PREFIX)
+}
+
 fn remove_leftovers(folder: &Path) {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let files = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()));
     let names: Vec<_> = files
         .filter_map(|entry| entry.file_name().into_string().ok())
-        .filter(|name| name.starts_with(PREFIX))
+        .filter(|name| is_temporary(name))
         .collect();
     for stem in names.iter().filter_map(|name| name.strip_suffix(".lock")) {
         let path = folder.join(format!("{stem}.lock"));

@@ -91,15 +91,23 @@ impl Staged {
 
     /// As a commit, but it fails if the destination has come to exist.
     pub fn publish_as_new(self) -> Result<()> {
+        if self.publish_if_absent()? {
+            return Ok(());
+        }
+        let problem =
+            "another program created it during this run, and it is left as it is; run the job again";
+        Err(Error::writing(&self.name, problem))
+    }
+
+    /// As a commit, but it gives `false` if the destination has come to exist.
+    pub fn publish_if_absent(&self) -> Result<bool> {
         let renamed = tempfile::TempPath::try_from_path(&self.temporary)
             .and_then(|path| path.persist_noclobber(&self.destination).map_err(|failed| failed.error));
-        renamed.and_then(|()| self.sync_name()).map_err(|error| match error.kind() {
-            io::ErrorKind::AlreadyExists => Error::writing(
-                &self.name,
-                "another program created it during this run, and it is left as it is; run the job again",
-            ),
-            _ => Error::writing(&self.name, error),
-        })
+        match renamed.and_then(|()| self.sync_name()) {
+            Ok(()) => Ok(true),
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+            Err(error) => Err(Error::writing(&self.name, error)),
+        }
     }
 }
 

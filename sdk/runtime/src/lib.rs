@@ -24,6 +24,7 @@ mod field;
 mod flow;
 pub mod format;
 mod host_options;
+mod kept_peer;
 mod lock;
 mod message;
 mod options;

@@ -1,6 +1,7 @@
 //! A store plugin, for the paths that start with its name and `://`.
 
 mod download;
+mod folder;
 mod link;
 mod upload;
 
@@ -10,10 +11,12 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use download::content;
-use jsonmill_runtime::connector::calls::{Call, Connect};
+use folder::RemoteFolder;
+use jsonmill_runtime::connector::calls::{Call, Connect, StoreLayout};
 use jsonmill_runtime::driver::Plugin;
-use jsonmill_sdk::connector::{Listing, Object};
+use jsonmill_sdk::connector::{Folder, Listing, Object};
 use link::Link;
+pub use link::Patience;
 
 use super::names::{GLOB_OPTIONS, compare_names, is_unfinished, scheme};
 use super::{Address, Content, Draft, Listed, Opener, Revision, Showing, Stamp, Storage};
@@ -24,18 +27,15 @@ use crate::parallel::lock;
 use crate::{Error, Result};
 
 /// Libraries stay loaded for the life of the process, and so do the schemes that they bring.
-static OFFERED: Mutex<BTreeMap<String, Arc<Remote>>> = Mutex::new(BTreeMap::new());
+static OFFERED: Mutex<BTreeMap<String, Arc<Offered>>> = Mutex::new(BTreeMap::new());
 
 /// The error says why the scheme can't be used.
 pub fn offer(scheme: &str, plugin: Result<Plugin, String>) {
-    lock(&OFFERED).insert(
-        scheme.to_owned(),
-        Arc::new(Remote { scheme: scheme.to_owned(), plugin, link: OnceLock::new() }),
-    );
+    lock(&OFFERED).insert(scheme.to_owned(), Offered::new(scheme, plugin));
 }
 
 /// The storage of a scheme. If no plugin has it, each use gives an error that says what to do.
-pub fn named(scheme: &str) -> Arc<Remote> {
+pub fn named(scheme: &str, patience: Patience) -> Remote {
     let problem = match scheme {
         "http" | "https" => "a path can't be a web address; read an API with `use = \"http\"`".to_owned(),
         "postgres" | "postgresql" => {
@@ -44,37 +44,60 @@ pub fn named(scheme: &str) -> Arc<Remote> {
         _ if let Some(ours) = OptionalPlugin::named(scheme) => ours.how_to_install(),
         _ => format!("no plugin holds the paths that start with {scheme}://"),
     };
-    let absent =
-        || Arc::new(Remote { scheme: scheme.to_owned(), plugin: Err(problem), link: OnceLock::new() });
-    lock(&OFFERED).get(scheme).cloned().unwrap_or_else(absent)
+    let offered = lock(&OFFERED).get(scheme).cloned().unwrap_or_else(|| Offered::new(scheme, Err(problem)));
+    Remote { offered, patience, link: Arc::default() }
 }
 
 pub fn check_scheme(spelled: &str) -> Result<(), String> {
-    scheme(spelled).map_or(Ok(()), |scheme| named(scheme).plugin.clone().map(drop))
+    let Some(scheme) = scheme(spelled) else { return Ok(()) };
+    named(scheme, Patience::default()).offered.plugin.clone().map(drop)
 }
 
-/// It connects at its first use, so that a job which names no such path needs no credentials.
-pub struct Remote {
+/// A scheme's plugin. It connects at its first use, so that a job which names no such path needs no credentials.
+struct Offered {
     scheme: String,
     plugin: Result<Plugin, String>,
-    link: OnceLock<Result<Arc<Link>>>,
+    link: OnceLock<Result<Link>>,
+}
+
+impl Offered {
+    fn new(scheme: &str, plugin: Result<Plugin, String>) -> Arc<Offered> {
+        Arc::new(Offered { scheme: scheme.to_owned(), plugin, link: OnceLock::new() })
+    }
+
+    fn connect(&self) -> Result<Link> {
+        let connector = Connector {
+            plugin: self.plugin.clone().map_err(Error::job)?,
+            options: serde_json::json!({}),
+            secrets: Secrets::default(),
+            retries: DEFAULT_RETRIES,
+            outputs: Default::default(),
+            control: Arc::default(),
+        };
+        let answer = connector.connect(Connect::default(), |failure| Error::job(failure.message))?;
+        let layout = answer.json::<Option<StoreLayout>>().map_err(Error::run)?.unwrap_or_default();
+        Ok(Link { peer: Arc::new(answer.into_peer().map_err(Error::run)?), connector, layout })
+    }
+}
+
+/// A store as one input or output uses it.
+#[derive(Clone)]
+pub struct Remote {
+    offered: Arc<Offered>,
+    patience: Patience,
+    link: Arc<OnceLock<Arc<Link>>>,
 }
 
 impl Remote {
     fn link(&self) -> Result<Arc<Link>> {
-        let open = || {
-            let connector = Connector {
-                plugin: self.plugin.clone().map_err(Error::job)?,
-                options: serde_json::json!({}),
-                secrets: Secrets::default(),
-                retries: DEFAULT_RETRIES,
-                outputs: Default::default(),
-                control: Arc::default(),
-            };
-            let answer = connector.connect(Connect::default(), |failure| Error::job(failure.message))?;
-            Ok(Arc::new(Link { peer: answer.into_peer().map_err(Error::run)?, connector }))
-        };
-        self.link.get_or_init(open).clone()
+        let shared =
+            self.offered.link.get_or_init(|| self.offered.connect()).as_ref().map_err(Error::clone)?;
+        Ok(self.link.get_or_init(|| Arc::new(shared.with_patience(&self.patience))).clone())
+    }
+
+    pub fn folder(&self, location: &str) -> Result<Folder> {
+        let access = RemoteFolder::new(self.link()?, location, self.inner(location))?;
+        Ok(Folder::new(location.to_owned(), Arc::new(access)))
     }
 
     fn inner<'a>(&self, name: &'a str) -> &'a str {
@@ -90,10 +113,10 @@ impl Remote {
         let revision = Revision::Version(crate::digits::hash(&object.version));
         let stamp = Some(Stamp { inode: None, bytes: object.bytes, revision });
         let link = self.link()?;
-        let name = format!("{}://{}", self.scheme, object.name);
+        let name = format!("{}://{}", self.offered.scheme, object.name);
         let opener: Opener = Arc::new(move || content(link.clone(), object.clone()));
         Ok(Listed {
-            address: Address { name, path: None, store: named(&self.scheme), opener: Some(opener) },
+            address: Address { name, path: None, store: Arc::new(self.clone()), opener: Some(opener) },
             stamp,
         })
     }

@@ -111,6 +111,13 @@ pub struct RejectedRow {
     pub failure: Failure,
 }
 
+/// The answer to a store's [`Connect`]. Before level 3 it is null.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StoreLayout {
+    pub commits_new: bool,
+}
+
 /// The answer to a database's [`Connect`].
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -137,12 +144,20 @@ pub enum Call {
     TakeRows,
     // To a format, its writer, or a file that the host has lent it.
     Format(FormatCall),
+    // To a file or folder that the host has lent. That lasts for one call, and `Keep` answers with a peer that the
+    // plugin owns.
+    Keep,
+    Folder(FolderCall),
     // To a store.
     List { prefix: String, page: Option<String> },
     Find { name: String },
     Fetch { object: Object, bytes: Range<u64> },
-    Create { name: String },
+    Create { name: String, is_small: bool },
     Remove { name: String },
+    // To a store that has `commits_new`, and to its upload. `FetchLatest` answers whether the file is there.
+    ListInOrder { prefix: String, after: Option<String>, page: Option<String> },
+    FetchLatest { name: String, bytes: Range<u64> },
+    CommitNew,
     // To a database, and then to its transaction.
     CheckNames { table: String, columns: Vec<String> },
     Begin,
@@ -164,6 +179,20 @@ pub enum Call {
     WatchDeferred { tables: Vec<String> },
     CheckDeferred,
     TakeNotes,
+}
+
+/// To a folder that the host has lent. `Read` answers whether the file is there, and `Create` with a peer that takes
+/// [`Call::Write`] and [`Call::Commit`].
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FolderCall {
+    Location,
+    List { prefix: String, after: Option<String>, page: Option<String> },
+    Find { name: String },
+    Read { name: String, bytes: Range<u64> },
+    Create { name: String },
+    PutNew { name: String },
+    Remove { name: String },
 }
 
 /// What goes with the rows of [`Call::Insert`].

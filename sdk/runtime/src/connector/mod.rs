@@ -16,6 +16,7 @@
 pub mod calls;
 mod database;
 mod dialect;
+mod folder;
 mod retyping;
 mod sink;
 mod source;
@@ -25,8 +26,11 @@ mod table;
 pub use calls::Positions;
 pub use database::{Database, Transaction};
 pub use dialect::{Abilities, DatabaseFile, Dialect, FileAccess, FileMode};
+pub use folder::{Folder, FolderListing, NewFile};
+#[doc(hidden)]
+pub use folder::{FolderAccess, UncommittedFile};
 pub use retyping::{Retyping, StoredConversion};
 pub use sink::{AsObject, Sink, SinkPlan};
 pub use source::{Records, Source, SourcePlan};
-pub use store::{Listing, Object, Store, Upload};
+pub use store::{FolderFile, FolderPage, Listing, Object, Store, Upload};
 pub use table::{Reactions, RowField, TableColumn, TableFacts, TableRows};

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use jsonmill_abi::Message;
 
+use super::peer::lendable;
 use super::{Peer, Plugin};
 use crate::batch::{Batch, Schema};
 use crate::connector::calls::{Call, Connect, Read};
-use crate::export::connectors::{answer, unknown, with_peer};
+use crate::export::connectors::{answer, unknown};
 use crate::format::OutputTable;
 use crate::format::calls::{FormatCall, OpenedLayout};
 use crate::{Result, Settings};
@@ -21,16 +22,11 @@ pub trait LentBytes: Send + Sync + 'static {
     fn length(&self) -> Result<u64>;
 }
 
-/// Makes the message that lends `serve` to a plugin, which may keep it beyond the call.
+/// Makes the message that lends a file to a format.
 fn lend(serve: impl Fn(FormatCall, &Message) -> Result<Message> + Send + Sync + 'static) -> Result<Message> {
-    let serve = Arc::new(serve);
-    with_peer((), move |call, _| {
-        let Call::Format(FormatCall::Keep) = call else { return Err(unknown()) };
-        let serve = serve.clone();
-        with_peer((), move |call, message| match call {
-            Call::Format(call) => serve(call, message),
-            _ => Err(unknown()),
-        })
+    lendable(move |call, message| match call {
+        Call::Format(call) => serve(call, message),
+        _ => Err(unknown()),
     })
 }
 

@@ -4,6 +4,7 @@
 mod assemble;
 pub mod connector_checks;
 mod contract;
+mod folder;
 pub mod format_checks;
 pub mod formats;
 mod manual;
@@ -14,6 +15,7 @@ pub mod sample;
 pub mod sample_run;
 
 pub use contract::{Assembled, Downstream, Nowhere, Part, Planned, Retry, Rows, Worker};
+pub use folder::lend_folder;
 pub use manual::manual;
 pub use native::Plugin;
 pub use peer::{Answer, Peer};
@@ -21,6 +23,7 @@ pub use rejected::Rejected;
 
 pub use crate::document::{open_document, with_scanner};
 pub use crate::error::SEVERAL_LINES;
+pub use crate::export::folder::keep_folder;
 pub use crate::export::library as linked_library;
 
 pub fn failure(error: crate::Error) -> crate::protocol::Failure {

@@ -1,5 +1,7 @@
 //! A connector in a library, as its host sees it.
 
+use std::sync::Arc;
+
 use jsonmill_abi::{Message, PeerBox};
 use serde::de::DeserializeOwned;
 
@@ -7,12 +9,25 @@ use super::Plugin;
 use super::native::for_boundary;
 use crate::batch::{Array, Batch, Schema};
 use crate::connector::calls::{Call, Connect};
+use crate::export::connectors::{unknown, with_peer};
 use crate::protocol::{Failure, decode, encode};
 use crate::{Error, Result};
 
 pub struct Peer(PeerBox);
 
 pub struct Answer(Message);
+
+/// Makes the message that lends `serve` to a plugin, which may keep it beyond the call.
+pub(super) fn lendable(
+    serve: impl Fn(Call, &Message) -> Result<Message> + Send + Sync + 'static,
+) -> Result<Message> {
+    let serve = Arc::new(serve);
+    with_peer((), move |call, _| {
+        let Call::Keep = call else { return Err(unknown()) };
+        let serve = serve.clone();
+        with_peer((), move |call, message| serve(call, message))
+    })
+}
 
 impl Plugin {
     pub fn connect(&self, request: &Connect) -> Result<Answer> {
@@ -36,7 +51,7 @@ impl Peer {
     }
 
     /// A call that lends the plugin a peer of the host's.
-    pub(super) fn lend(&self, call: &Call, lent: Message) -> Result<Answer> {
+    pub fn lend(&self, call: &Call, lent: Message) -> Result<Answer> {
         let message = Message { json: encode(call), ..lent };
         self.0.call(&message).into_result().map(Answer).map_err(|failure| Failure::error(&failure))
     }

@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::counted_sink::CountedSink;
 use super::{EntryPoint, Registration, across, guard};
 use crate::batch::Array;
-use crate::connector::calls::{Call, Connect, DatabaseLayout, Insert, Kind, SinkLayout};
+use crate::connector::calls::{Call, Connect, DatabaseLayout, Insert, Kind, SinkLayout, StoreLayout};
 use crate::connector::{
     Database, Records, Sink, SinkPlan, Source, SourcePlan, Store, TableRows, Transaction, Upload,
 };
@@ -96,6 +96,12 @@ pub(crate) fn answer(json: impl Serialize) -> Message {
     Message { json: encode(&json), ..Message::default() }
 }
 
+/// Says whether a file was found, beside its bytes.
+pub(crate) fn answer_with_bytes(found: Option<Vec<u8>>) -> Message {
+    let is_found = found.is_some();
+    Message { bytes: found.unwrap_or_default().into(), ..answer(is_found) }
+}
+
 pub(crate) fn with_peer(
     json: impl Serialize,
     answerer: impl Fn(Call, &Message) -> Result<Message> + Send + Sync + 'static,
@@ -163,18 +169,24 @@ pub(crate) fn sink_with<S: Sink>(
 
 fn store<S: Store>(request: Connect) -> Result<Message> {
     let store = S::open(read_options(request.options)?)?;
-    with_peer((), move |call, _| match call {
+    with_peer(StoreLayout { commits_new: S::COMMITS_NEW }, move |call, _| match call {
+        Call::ListInOrder { prefix, after, page } => {
+            store.list_in_order(&prefix, after.as_deref(), page.as_deref()).map(answer)
+        }
+        Call::FetchLatest { name, bytes } => store.read_latest(&name, bytes).map(answer_with_bytes),
         Call::List { prefix, page } => store.list(&prefix, page.as_deref()).map(answer),
         Call::Find { name } => store.find(&name).map(answer),
         Call::Remove { name } => store.remove(&name).map(answer),
         Call::Fetch { object, bytes } => {
             Ok(Message { bytes: store.read(&object, bytes)?.into(), ..answer(()) })
         }
-        Call::Create { name } => {
-            let upload = Mutex::new(store.create(&name)?);
+        Call::Create { name, is_small } => {
+            let upload = if is_small { store.create_small(&name)? } else { store.create(&name)? };
+            let upload = Mutex::new(upload);
             with_peer((), move |call, message| match call {
                 Call::Write => lock(&upload).write(&message.bytes).map(answer),
                 Call::Commit => lock(&upload).commit().map(answer),
+                Call::CommitNew => lock(&upload).commit_new().map(answer),
                 _ => Err(unknown()),
             })
         }

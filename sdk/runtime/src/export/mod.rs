@@ -3,6 +3,7 @@
 mod clones;
 pub(crate) mod connectors;
 mod counted_sink;
+pub(crate) mod folder;
 mod formats;
 mod guard;
 mod opener;

@@ -51,8 +51,7 @@ pub enum FormatCall {
     // To a writer.
     NextTable { table: OutputTable },
     Finish,
-    // To the host's file. A lent peer lasts for one call, and `Keep` answers with one that the plugin owns.
-    Keep,
+    // To the host's file.
     BytesAt { offset: u64 },
     Length,
     Append,

@@ -3,35 +3,28 @@
 use std::io::{self, BufRead, Read, Seek, SeekFrom, Write};
 use std::sync::{Arc, Mutex};
 
-use jsonmill_abi::{Message, PeerBox};
+use jsonmill_abi::Message;
 
 use super::calls::FormatCall;
 use crate::connector::calls::Call;
-use crate::protocol::{Failure, decode, encode};
-use crate::{Error, Result, lock};
+use crate::kept_peer::KeptPeer;
+use crate::protocol::decode;
+use crate::{Result, lock};
 
 /// Large enough that a call for each block costs nothing.
 const WRITTEN_BLOCK_BYTES: usize = 64 << 10;
 
 /// The plugin's end of a file of the host's.
-pub(crate) struct HostFile(PeerBox);
-
-fn call(peer: &PeerBox, call: FormatCall, bytes: Vec<u8>) -> Result<Message> {
-    let message = Message { json: encode(&Call::Format(call)), bytes: bytes.into(), ..Message::default() };
-    peer.call(&message).into_result().map_err(|failure| Failure::error(&failure))
-}
+pub(crate) struct HostFile(KeptPeer);
 
 impl HostFile {
     /// Keeps the file that the host has lent with this message.
     pub(crate) fn keep(message: &Message) -> Result<HostFile> {
-        let no_file = || Error::fail("the host has sent no file");
-        let lent = message.peer.as_ref().into_option().ok_or_else(no_file)?;
-        let kept = call(lent, FormatCall::Keep, Vec::new())?.peer.into_option();
-        kept.map(HostFile).ok_or_else(no_file)
+        KeptPeer::keep(message).map(HostFile)
     }
 
     fn call(&self, request: FormatCall, bytes: Vec<u8>) -> io::Result<Message> {
-        call(&self.0, request, bytes).map_err(io::Error::other)
+        self.0.call(&Call::Format(request), bytes).map_err(io::Error::other)
     }
 }
 
