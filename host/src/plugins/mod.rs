@@ -82,7 +82,7 @@ impl KnownPlugin {
         match self.plugin.kind {
             Kind::Step => Role::Step,
             Kind::Source => Role::Input,
-            Kind::Sink | Kind::Database => Role::Output,
+            Kind::Sink | Kind::Database | Kind::Lake => Role::Output,
             Kind::Store => Role::Path,
             Kind::Format => Role::Format,
         }

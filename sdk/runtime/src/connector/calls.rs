@@ -7,12 +7,13 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Abilities, DatabaseFile, Dialect, FileAccess, Object, Reactions, Retyping, RowField, TableColumn,
+    Abilities, DatabaseFile, Dialect, FileAccess, LakeMode, Object, Reactions, Retyping, RowField,
+    TableColumn, TableShape,
 };
-use crate::Settings;
 use crate::batch::Schema;
 use crate::format::calls::FormatCall;
 use crate::protocol::Failure;
+use crate::{Settings, Type};
 
 /// Where a source stands in each of its parts, such as partitions. Only the source knows what the texts mean.
 pub type Positions = BTreeMap<String, String>;
@@ -27,6 +28,7 @@ pub enum Kind {
     Database,
     Store,
     Format,
+    Lake,
 }
 
 impl Kind {
@@ -42,6 +44,7 @@ impl Kind {
             Kind::Database => "database",
             Kind::Store => "store",
             Kind::Format => "format",
+            Kind::Lake => "lake",
         }
     }
 }
@@ -179,6 +182,35 @@ pub enum Call {
     WatchDeferred { tables: Vec<String> },
     CheckDeferred,
     TakeNotes,
+    // To a lake, and then to its transaction.
+    Lake(LakeCall),
+}
+
+/// The answer to a lake's [`Connect`].
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LakeLayout {
+    pub forbidden_in_names: String,
+    pub ignores_case: bool,
+}
+
+/// `names` are those of the columns of the rows that go with the call.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LakeCall {
+    Begin { mode: LakeMode },
+    Books,
+    Columns { table: String },
+    PartitionBy { table: String },
+    Reshape { table: String, shape: TableShape },
+    DropTable { table: String },
+    Preview { table: String, names: Vec<String> },
+    Find { table: String, names: Option<Vec<String>>, columns: Vec<String> },
+    NextRows { types: Vec<Type> },
+    Delete { table: String, names: Vec<String> },
+    Insert { table: String, names: Vec<String> },
+    Prepare,
+    Commit { books: String },
 }
 
 /// To a folder that the host has lent. `Read` answers whether the file is there, and `Create` with a peer that takes

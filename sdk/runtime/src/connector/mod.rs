@@ -5,6 +5,7 @@
 //! | [`Source`] | give rows | `use` in `[[input]]` |
 //! | [`Sink`] | take rows | `use` in `[[output]]` |
 //! | [`Database`] | have tables merged, and keep the job's state in their transaction | `use` in `[[output]]` |
+//! | [`Lake`] | have the same without SQL, for tables in an open format | `use` and `path` in `[[output]]` |
 //! | [`Store`] | hold files of any format | `path = "NAME://.."` |
 //!
 //! The host makes a call again after a [transient](crate::Error::transient) error, with back-off. It also takes
@@ -17,6 +18,8 @@ pub mod calls;
 mod database;
 mod dialect;
 mod folder;
+mod lake;
+mod lake_table;
 mod retyping;
 mod sink;
 mod source;
@@ -29,6 +32,8 @@ pub use dialect::{Abilities, DatabaseFile, Dialect, FileAccess, FileMode};
 pub use folder::{Folder, FolderListing, NewFile};
 #[doc(hidden)]
 pub use folder::{FolderAccess, UncommittedFile};
+pub use lake::{Lake, LakeMode, LakeTransaction};
+pub use lake_table::{FoundRows, LakeColumn, LakeRows, ShapedColumn, TableShape};
 pub use retyping::{Retyping, StoredConversion};
 pub use sink::{AsObject, Sink, SinkPlan};
 pub use source::{Records, Source, SourcePlan};

@@ -21,7 +21,7 @@ use crate::{Error, Example, Result, lock, read_options};
 type Examples = fn() -> Vec<Example>;
 
 impl Registration {
-    const fn connector<Options: JsonSchema>(
+    pub(super) const fn connector<Options: JsonSchema>(
         name: &'static str,
         version: &'static str,
         examples: Examples,

@@ -6,6 +6,7 @@ mod counted_sink;
 pub(crate) mod folder;
 mod formats;
 mod guard;
+mod lakes;
 mod opener;
 mod worker;
 
