@@ -59,16 +59,27 @@ impl StoredConversion {
             // SQLite takes any value into any column.
             from => Conversion::from(from).apply(text, &mut self.stored_text).unwrap_or(Value::String(text)),
         };
-        match self.to.apply(stored, &mut self.converted_text) {
-            Ok(converted) if is_same_value(stored, converted) => Ok(converted),
-            _ => Err(StoredConversion::misfit(text)),
+        convert_exactly(&self.to, stored, &mut self.converted_text)
+            .ok_or_else(|| StoredConversion::misfit(text))
+    }
+
+    /// Converts a value that has its type already. A null stays one.
+    pub fn convert<'s>(&'s mut self, stored: Value<'s>) -> Result<Value<'s>> {
+        if stored.is_null() {
+            return Ok(Value::Null);
         }
+        convert_exactly(&self.to, stored, &mut self.converted_text)
+            .ok_or_else(|| StoredConversion::misfit(&stored.text().unwrap_or_default()))
     }
 
     /// The error for a stored value that the new type can't hold.
     pub fn misfit(text: &str) -> Error {
         Error::fail(format!("the stored value {} doesn't convert exactly", Error::excerpt(text)))
     }
+}
+
+fn convert_exactly<'v>(to: &Conversion, stored: Value<'v>, scratch: &'v mut String) -> Option<Value<'v>> {
+    to.apply(stored, scratch).ok().filter(|&converted| is_same_value(stored, converted))
 }
 
 fn is_same_value(stored: Value, converted: Value) -> bool {
