@@ -7,7 +7,7 @@
 use std::sync::MutexGuard;
 use std::time::Duration;
 
-use super::database::SqlSession;
+use super::database::TableSession;
 use super::state::facts::Begun;
 use super::state::{Home, Progress, State};
 use super::tables::load_tables;
@@ -148,7 +148,7 @@ fn report_tables(commit: &mut Commit, database: &Identity) {
     }
 }
 
-fn prepare(session: &mut SqlSession, is_synced: bool) -> Result<()> {
+fn prepare(session: &mut TableSession, is_synced: bool) -> Result<()> {
     session.prepare()?;
     if is_synced {
         session.sync()?;
@@ -158,7 +158,7 @@ fn prepare(session: &mut SqlSession, is_synced: bool) -> Result<()> {
 }
 
 /// Changes a state that has a file of its own, in a transaction of its own.
-fn change_alone(home: &Home, change: impl FnOnce(&mut SqlSession) -> Result<()>) -> Result<()> {
+fn change_alone(home: &Home, change: impl FnOnce(&mut TableSession) -> Result<()>) -> Result<()> {
     let mut session = home.database.begin()?;
     change(&mut session)?;
     prepare(&mut session, true)?;

@@ -1,10 +1,11 @@
 //! `_jsonmill_deleted`: the version at which each key was deleted, so that an older record which comes late stays out.
 //!
-//! It has rows only for the tables that merge by version. A key is spelled as [`key_text`] has it.
+//! It has rows only for the tables that merge by version. A key is spelled as [`key_text`] has it. A lake
+//! has such a table for each of those.
 
 use jsonmill_sdk::{Settings, Value};
 
-use super::database::SqlSession;
+use super::database::{SqlSession, TableSession};
 use super::election::key_text;
 use super::respell::{Replacements, Respelling};
 use crate::Result;
@@ -13,10 +14,25 @@ pub const DELETED: &str = "_jsonmill_deleted";
 /// `name` is that of the key's table.
 pub const DELETED_COLUMNS: &str = "name TEXT, key TEXT, version TEXT NOT NULL, PRIMARY KEY (name, key)";
 
+/// The table of a lake that has the deleted keys of another.
+pub fn deleted_from(table: &str) -> String {
+    format!("{DELETED}_{table}")
+}
+
 /// For a table that starts afresh.
-pub fn forget_deletions(session: &mut SqlSession, table: &str) -> Result<()> {
-    if session.has_table(DELETED)? && session.may_fill(DELETED)? {
-        session.execute(&format!("DELETE FROM {} WHERE name = $1", session.table(DELETED)), &[table])?;
+pub fn forget_deletions(session: &mut TableSession, table: &str) -> Result<()> {
+    match session {
+        TableSession::Sql(sql) => {
+            if sql.has_table(DELETED)? && sql.may_fill(DELETED)? {
+                sql.execute(&format!("DELETE FROM {} WHERE name = $1", sql.table(DELETED)), &[table])?;
+            }
+        }
+        TableSession::Lake(lake) => {
+            let deleted = deleted_from(&lake.table(table));
+            if lake.columns(&deleted)?.is_some() {
+                lake.drop_table(&deleted);
+            }
+        }
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use jsonmill_sdk::connector::TableFacts;
 
-use super::database::{Insertion, LoadColumn, RowGiver, SqlSession, StoredColumn};
+use super::database::{Insertion, LoadColumn, RowGiver, SqlSession, StoredColumn, TableSession};
 use super::rows::SpooledRows;
 use super::table_load::{LoadOutcome, TableLoad};
 use super::target::Target;
@@ -15,7 +15,7 @@ pub struct PreparedTable<'l> {
     pub number: usize,
     pub load: &'l TableLoad,
     pub target: &'l Target,
-    /// Its name as SQL.
+    /// Its name as SQL. In a lake it is empty.
     pub sql: String,
     pub rows: SpooledRows<'l>,
     /// For each column of the rows, what its values have been.
@@ -38,13 +38,22 @@ pub struct PreparedTable<'l> {
 
 impl<'l> PreparedTable<'l> {
     /// One that knows its rows, and nothing yet of what the database has.
-    pub fn unshaped(number: usize, load: &'l TableLoad, session: &SqlSession, writing: &'l Writing) -> Self {
+    pub fn unshaped(
+        number: usize,
+        load: &'l TableLoad,
+        session: &TableSession,
+        writing: &'l Writing,
+    ) -> Self {
         let rows = SpooledRows::new(load, writing);
+        let sql = match session {
+            TableSession::Sql(sql) => sql.table(&load.target.table),
+            TableSession::Lake(_) => String::new(),
+        };
         PreparedTable {
             number,
             load,
             target: &load.target,
-            sql: session.table(&load.target.table),
+            sql,
             profiles: load.spooled.profiles[rows.leading()..].to_vec(),
             rows,
             stored: Vec::new(),

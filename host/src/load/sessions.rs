@@ -2,25 +2,27 @@
 
 use indexmap::IndexMap;
 
-use super::database::{DatabaseClient, SqlSession};
+use super::database::{DatabaseClient, TableSession};
 use crate::output::Commit;
 use crate::store::Identity;
 use crate::{Error, Result};
 
 /// Dropping them rolls them back.
 #[derive(Default)]
-pub struct Sessions(IndexMap<Identity, SqlSession>);
+pub struct Sessions(IndexMap<Identity, TableSession>);
 
 impl Sessions {
     /// The transaction in a database, set to its schema. The first call begins it.
-    pub fn of(&mut self, database: &DatabaseClient, commit: &Commit) -> Result<&mut SqlSession> {
+    pub fn of(&mut self, database: &DatabaseClient, commit: &Commit) -> Result<&mut TableSession> {
         let identity = database.place();
         if !self.0.contains_key(&identity) {
             commit.check_unwritten(&identity, database.name())?;
             self.0.insert(identity.clone(), database.begin()?);
         }
         let session = &mut self.0[&identity];
-        session.enter(database.schema()).map_err(|error| Error::writing(database.name(), error))?;
+        if let TableSession::Sql(sql) = session {
+            sql.enter(database.schema()).map_err(|error| Error::writing(database.name(), error))?;
+        }
         Ok(session)
     }
 
@@ -38,12 +40,12 @@ impl Sessions {
         self.0.is_empty()
     }
 
-    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut SqlSession> {
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut TableSession> {
         self.0.values_mut()
     }
 
     /// In the order in which they were begun.
-    pub fn into_all(self) -> impl Iterator<Item = (Identity, SqlSession)> {
+    pub fn into_all(self) -> impl Iterator<Item = (Identity, TableSession)> {
         self.0.into_iter()
     }
 }

@@ -2,6 +2,7 @@
 
 use indexmap::IndexMap;
 
+use super::database::TableSession;
 use super::family::Family;
 use super::merge::{check_snapshots_have_records, delete_absent};
 use super::sessions::Sessions;
@@ -96,8 +97,10 @@ fn prune_snapshots(
     // What refers to other rows goes before those.
     for family in families.iter_mut().rev() {
         let root = family.root().load;
-        if root.target.is_snapshot() {
-            let session = sessions.of(&root.database, commit)?;
+        // A lake takes no snapshots.
+        if root.target.is_snapshot()
+            && let TableSession::Sql(session) = sessions.of(&root.database, commit)?
+        {
             delete_absent(family, gap, session, writing).map_err(|error| root.final_failure(error))?;
         }
     }

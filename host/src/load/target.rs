@@ -44,6 +44,8 @@ pub struct Target {
     pub is_partial: bool,
     pub unchanged: Option<String>,
     pub fixes_timestamps: bool,
+    /// In a lake: those columns of the option that this table has.
+    pub partition_by: Vec<String>,
 
     /// If it merges columns that the data decides.
     pub job: Option<JobIdentity>,

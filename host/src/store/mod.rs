@@ -57,7 +57,6 @@ pub fn with_patience(spelled: &str, patience: Patience) -> Arc<dyn Storage> {
 }
 
 /// The folder that a path or URL of a job names. Nothing is read or made yet.
-#[allow(dead_code)]
 pub fn open_folder(spelled: &str, job_folder: &Path, retries: u32, control: &Arc<Control>) -> Result<Folder> {
     if let Some(scheme) = scheme(spelled) {
         let patience = Patience { retries, control: control.clone() };

@@ -1,19 +1,23 @@
-//! One database, which may not exist yet.
+//! One database or lake, which may not exist yet.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU32, Ordering};
 
-use jsonmill_runtime::connector::calls::{Connect, DatabaseLayout};
+use jsonmill_runtime::connector::calls::{Connect, DatabaseLayout, LakeLayout};
 use jsonmill_runtime::driver::Answer;
 use jsonmill_runtime::protocol::Failure;
-use jsonmill_sdk::connector::Abilities;
+use jsonmill_sdk::Settings;
+use jsonmill_sdk::connector::{Abilities, Dialect, LakeMode};
 
-use super::link::{DatabaseLink, LocalFile};
+use super::lake_session::LakeSession;
+use super::link::{DatabaseLink, LakeFolder, LocalFile};
 use super::naming::Naming;
-use super::session::SqlSession;
+use super::session::TableSession;
+use super::sql_session::SqlSession;
 use crate::connector::Connector;
-use crate::store::{Address, Identity, Lock, identity};
+use crate::job::{Location, file};
+use crate::store::{Address, Identity, Lock, check_scheme, identity, open_folder, scheme};
 use crate::{Error, Result};
 
 /// Any thread may call any method.
@@ -24,14 +28,20 @@ pub struct DatabaseClient(Arc<DatabaseLink>);
 pub type HeldLock = Box<dyn Send + Sync>;
 
 impl DatabaseClient {
-    /// For an output with `use`, in a job of this folder. A mistake in its options goes to `refuse`.
+    /// For an output with `use`, which stands at this place in its job.
     pub fn plan(
         connector: Connector,
-        folder: &Path,
-        refuse: impl FnOnce(Failure) -> Error,
+        output: &file::Output,
+        place: &Location,
+        settings: &Settings,
     ) -> Result<DatabaseClient> {
+        let refuse = |failure| place.refuse_failure(failure);
+        if let Some(lake) = &output.lake {
+            check_scheme(&lake.folder).map_err(|problem| place.at("path").error(problem))?;
+            return DatabaseClient::of_lake(connector, &lake.folder, settings, refuse);
+        }
         let answer = connector.connect(Connect::default(), refuse)?;
-        DatabaseClient::link(connector, answer, |spelled| folder.join(spelled))
+        DatabaseClient::link(connector, answer, |spelled| settings.job_folder().join(spelled))
     }
 
     /// For a file that a job names by its path. `sqlite` is the plugin for such files, without options.
@@ -43,6 +53,38 @@ impl DatabaseClient {
         connector.options = serde_json::json!({ "path": address.name });
         let answer = connector.connect(Connect::default(), |failure| Error::run(failure.message))?;
         DatabaseClient::link(connector, answer, |_| path.clone())
+    }
+
+    /// For a lake in the folder that the job spells so. A mistake in its options goes to `refuse`.
+    fn of_lake(
+        connector: Connector,
+        spelled: &str,
+        settings: &Settings,
+        refuse: impl FnOnce(Failure) -> Error,
+    ) -> Result<DatabaseClient> {
+        let answer =
+            connector.connect(Connect { settings: settings.clone(), ..Connect::default() }, refuse)?;
+        let LakeLayout { forbidden_in_names, ignores_case } = answer.json().map_err(Error::run)?;
+        let folder = open_folder(spelled, settings.job_folder(), connector.retries, &connector.control)?;
+        let identity = match scheme(spelled) {
+            Some(_) => Identity::Named(spelled.to_owned()),
+            None => Identity::Local(identity(&settings.job_folder().join(spelled))),
+        };
+        let mut abilities = Abilities::default();
+        abilities.keeps_ledger = true;
+        abilities.checks_names = true;
+        Ok(DatabaseClient(Arc::new(DatabaseLink {
+            name: connector.secrets.hide(spelled),
+            peer: answer.into_peer().map_err(Error::run)?,
+            connector,
+            dialect: Dialect::default(),
+            abilities,
+            naming: Naming { ignores_case, ..Naming::default() },
+            identity,
+            file: None,
+            lake: Some(LakeFolder { folder, forbidden_in_names }),
+            retries_after_fault: AtomicU32::new(0),
+        })))
     }
 
     /// `locate` finds the file that the plugin names, if it names one.
@@ -77,7 +119,8 @@ impl DatabaseClient {
             naming,
             identity,
             file,
-            is_interrupted: AtomicBool::new(false),
+            lake: None,
+            retries_after_fault: AtomicU32::new(0),
         })))
     }
 
@@ -100,6 +143,11 @@ impl DatabaseClient {
         self.0.dialect.schema.as_deref()
     }
 
+    /// Characters that no column's name may hold.
+    pub fn forbidden_in_names(&self) -> &str {
+        self.0.lake.as_ref().map_or("", |lake| &lake.forbidden_in_names)
+    }
+
     pub fn refuses_nul(&self) -> bool {
         self.0.dialect.refuses_nul
     }
@@ -110,20 +158,28 @@ impl DatabaseClient {
     }
 
     /// Starts a transaction that only reads. `None` if there is no such database yet.
-    pub fn read(&self) -> Result<Option<SqlSession>> {
-        match &self.0.file {
-            Some(file) if !file.path.exists() => Ok(None),
-            Some(file) => Ok(Some(SqlSession::reading_file(&self.0, &file.path))),
-            None => SqlSession::on_server(&self.0).map(Some),
+    pub fn read(&self) -> Result<Option<TableSession>> {
+        if let Some(lake) = &self.0.lake {
+            return Ok(Some(TableSession::Lake(LakeSession::begin(&self.0, &lake.folder, LakeMode::Read)?)));
         }
+        let sql = match &self.0.file {
+            Some(file) if !file.path.exists() => return Ok(None),
+            Some(file) => SqlSession::reading_file(&self.0, &file.path),
+            None => SqlSession::on_server(&self.0)?,
+        };
+        Ok(Some(TableSession::Sql(sql)))
     }
 
     /// Starts a transaction that writes, and creates the database if that commits.
-    pub fn begin(&self) -> Result<SqlSession> {
-        match &self.0.file {
-            Some(file) => SqlSession::writing_file(&self.0, &file.path),
-            None => SqlSession::on_server(&self.0),
+    pub fn begin(&self) -> Result<TableSession> {
+        if let Some(lake) = &self.0.lake {
+            return LakeSession::begin(&self.0, &lake.folder, LakeMode::Write).map(TableSession::Lake);
         }
+        let sql = match &self.0.file {
+            Some(file) => SqlSession::writing_file(&self.0, &file.path)?,
+            None => SqlSession::on_server(&self.0)?,
+        };
+        Ok(TableSession::Sql(sql))
     }
 
     /// Takes the lock of this name. `None` if another has it.
@@ -133,13 +189,16 @@ impl DatabaseClient {
                 Lock::try_beside(&file.path, name).map_err(|error| Error::writing(self.name(), error))?;
             return Ok(lock.map(|lock| Box::new(lock) as HeldLock));
         }
-        let mut session = self.begin()?;
-        if session.try_lock(name)? { Ok(Some(Box::new(session))) } else { Ok(None) }
+        match self.begin()? {
+            TableSession::Sql(mut sql) => Ok(if sql.try_lock(name)? { Some(Box::new(sql)) } else { None }),
+            // A lock in a store would outlive a run that is killed, so overlapping runs meet only at their commits.
+            // Beginning has finished what a dead run has left, which even a run with nothing to load must do.
+            TableSession::Lake(_) => Ok(Some(Box::new(()))),
+        }
     }
 
     /// Asked after a transaction has failed: how often its work may be done again. 0 unless the fault may pass.
     pub fn take_retries(&self) -> u32 {
-        let was_interrupted = self.0.is_interrupted.swap(false, Ordering::Relaxed);
-        if was_interrupted { self.0.connector.retries } else { 0 }
+        self.0.retries_after_fault.swap(0, Ordering::Relaxed)
     }
 }

@@ -55,6 +55,40 @@ pub struct StoredTable {
 #[derive(Clone)]
 pub struct StoredColumn {
     pub name: String,
-    /// Its SQL type.
+    /// Its SQL type. In a lake it is the type as a job spells it, or empty if there is no such one.
     pub declared: String,
+}
+
+/// A table to make.
+pub struct NewTable<'a> {
+    pub name: &'a str,
+    pub columns: &'a [LoadColumn],
+    pub key: &'a [String],
+    pub foreign_key: Option<ForeignKey<'a>>,
+    pub partition_by: &'a [String],
+}
+
+/// How a child's rows name the key of their parent.
+pub struct ForeignKey<'a> {
+    pub own: &'a [String],
+    pub parent: &'a str,
+    pub parents: &'a [String],
+}
+
+pub struct TypeChange<'a> {
+    pub stored: &'a StoredColumn,
+    pub from: Type,
+    pub to: &'a LoadColumn,
+    pub is_key: bool,
+}
+
+/// Old and new names of columns.
+pub type Renamings<'r> = &'r [&'r (String, String)];
+
+/// As a job spells it.
+pub fn spelled(name: TypeName) -> String {
+    match name.digits {
+        Some(digits) => digits.to_string(),
+        None => name.column_type.name().to_owned(),
+    }
 }

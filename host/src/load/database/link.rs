@@ -1,11 +1,11 @@
 //! What a database's client shares with its sessions.
 
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use jsonmill_runtime::connector::calls::Call;
 use jsonmill_runtime::driver::Peer;
-use jsonmill_sdk::connector::{Abilities, Dialect};
+use jsonmill_sdk::connector::{Abilities, Dialect, Folder};
 
 use super::naming::Naming;
 use crate::connector::Connector;
@@ -21,11 +21,19 @@ pub struct DatabaseLink {
     /// Without secrets.
     pub name: String,
     pub identity: Identity,
-    /// Unless it is a server.
+    /// Unless it is a server or a lake.
     pub file: Option<LocalFile>,
-    /// A transaction has been lost to a fault that may pass. It is noted here, since the session is gone by the time
-    /// that the commit asks whether to try again.
-    pub is_interrupted: AtomicBool,
+    /// If it has no SQL.
+    pub lake: Option<LakeFolder>,
+    /// How often the work of the transaction that has just been lost may be done again. It is noted here, since the
+    /// session is gone by the time that the commit asks.
+    pub retries_after_fault: AtomicU32,
+}
+
+pub struct LakeFolder {
+    pub folder: Folder,
+    /// Characters that no column's name may hold.
+    pub forbidden_in_names: String,
 }
 
 pub struct LocalFile {
@@ -38,12 +46,20 @@ impl DatabaseLink {
     /// Turns a plugin's error into the host's, and notes whether the transaction is worth another try.
     pub fn failed(&self, error: jsonmill_sdk::Error) -> Error {
         let failure = self.connector.without_secrets(error);
-        self.is_interrupted.store(failure.retry_after.is_some(), Ordering::Relaxed);
+        let retries = if failure.retry_after.is_some() { self.connector.retries } else { 0 };
+        self.retries_after_fault.store(retries, Ordering::Relaxed);
         if failure.code.is_some() { Error::refused(failure.message) } else { Error::run(failure.message) }
     }
 
     pub fn note_interruption(&self) {
-        self.is_interrupted.store(true, Ordering::Relaxed);
+        self.retries_after_fault.store(self.connector.retries, Ordering::Relaxed);
+    }
+
+    /// Another run has been first to commit. That is no fault, so the job's `retries` don't limit the wait for a turn.
+    pub fn note_rival(&self) {
+        /// With the pauses between them, these take about ten minutes.
+        const RETRIES: u32 = 25;
+        self.retries_after_fault.store(RETRIES, Ordering::Relaxed);
     }
 
     pub fn check_names(&self, table: &str, columns: &[&str]) -> Result<()> {

@@ -41,6 +41,11 @@ impl Naming {
         let right = self.fitted(right);
         if self.ignores_case { left.eq_ignore_ascii_case(&right) } else { left == right }
     }
+
+    /// Whether the database takes one of `names` for this one.
+    pub fn is_among(self, name: &str, names: impl IntoIterator<Item = impl AsRef<str>>) -> bool {
+        names.into_iter().any(|other| self.is_same(other.as_ref(), name))
+    }
 }
 
 #[test]

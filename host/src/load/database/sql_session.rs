@@ -1,6 +1,5 @@
-//! One transaction in a database, and the SQL that depends on which database it is.
+//! One transaction in a SQL database, and the SQL that depends on which database it is.
 
-use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -14,7 +13,7 @@ use jsonmill_sdk::connector::{
 use jsonmill_sdk::{Type, Value};
 use serde::de::DeserializeOwned;
 
-use super::column::{LoadColumn, StoredColumn, StoredTable};
+use super::column::{LoadColumn, StoredColumn, TypeChange};
 use super::link::{DatabaseLink, owned};
 use super::naming::Naming;
 use crate::store::{Staged, Transaction};
@@ -43,20 +42,13 @@ pub struct Insertion<'a> {
     pub has_spelled_timestamps: bool,
 }
 
-pub struct TypeChange<'a> {
-    pub stored: &'a StoredColumn,
-    pub from: Type,
-    pub to: &'a LoadColumn,
-    pub is_key: bool,
-}
-
 /// One transaction, which takes in changes to tables' definitions too. Dropped without a commit, it is rolled back.
 ///
 /// Names are plain, unless a method says that they are SQL. An error gives the cause alone, and the caller adds the
 /// place. After one, the session is only dropped, unless it is of the kind `Refused`: then it may also be rolled back
 /// to a savepoint.
 pub struct SqlSession {
-    link: Arc<DatabaseLink>,
+    pub(super) link: Arc<DatabaseLink>,
     /// The plugin's transaction. A file is opened only by the first call that needs it. This field comes before
     /// `staged`, so that the file is closed before it is removed.
     peer: Option<Peer>,
@@ -211,18 +203,12 @@ impl SqlSession {
         self.link.naming
     }
 
-    /// The same for all spellings of a name that the database takes for one.
-    pub fn folded(&self, name: &str) -> String {
-        self.naming().folded(name)
-    }
-
     pub fn is_same_name(&self, left: &str, right: &str) -> bool {
         self.naming().is_same(left, right)
     }
 
-    /// Whether the database takes one of `names` for this one.
     pub fn is_among(&self, name: &str, names: impl IntoIterator<Item = impl AsRef<str>>) -> bool {
-        names.into_iter().any(|other| self.is_same_name(other.as_ref(), name))
+        self.naming().is_among(name, names)
     }
 
     /// A column's name as SQL.
@@ -393,25 +379,14 @@ impl SqlSession {
 /// Tables, and who may change them.
 impl SqlSession {
     pub fn has_table(&mut self, table: &str) -> Result<bool> {
-        Ok(self.columns(table, &[])?.is_some())
+        Ok(self.stored_columns(table)?.is_some())
     }
 
-    /// For each name, the column of the table that it stands for. `None` if there is no such table.
-    pub fn columns(&mut self, table: &str, names: &[&str]) -> Result<Option<StoredTable>> {
-        // The data may have decided some of the names, so planning has not seen them all.
-        if !names.is_empty() {
-            self.link.check_names(table, names)?;
-        }
+    /// `None` if there is no such table.
+    pub(super) fn stored_columns(&mut self, table: &str) -> Result<Option<Vec<StoredColumn>>> {
         let all: Option<Vec<TableColumn>> = self.ask(&Call::Columns { table: self.table(table) })?;
-        let Some(all) = all else { return Ok(None) };
-        let by_name: HashMap<String, &TableColumn> =
-            all.iter().map(|column| (self.folded(&column.name), column)).collect();
-        let find = |name: &&str| {
-            let column = by_name.get(&self.folded(name))?;
-            Some(StoredColumn { name: column.name.clone(), declared: column.declared.clone() })
-        };
-        let found = names.iter().map(find).collect();
-        Ok(Some(StoredTable { found, all_names: all.into_iter().map(|column| column.name).collect() }))
+        let stored = |column: TableColumn| StoredColumn { name: column.name, declared: column.declared };
+        Ok(all.map(|all| all.into_iter().map(stored).collect()))
     }
 
     /// Makes one of our own tables, unless it exists. Its columns are SQL.

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use super::listed::{Filling, ListedTable};
 use super::{DEFINITIONS, Ledger};
 use crate::load::database::SqlSession;
-use crate::load::deleted::forget_deletions;
 use crate::{Error, Result};
 
 pub const LEDGER: &str = "_jsonmill_ledger";
@@ -16,62 +15,40 @@ const LEDGER_COLUMNS: &str = "name TEXT PRIMARY KEY, version TEXT NOT NULL, data
 const DEFINITIONS_VERSION: &str = "1";
 const DEFINITIONS_COLUMNS: &str = "name TEXT PRIMARY KEY, version TEXT NOT NULL, definitions TEXT NOT NULL";
 
-/// Whether the database can have a ledger, and this user may write it.
-pub fn may_keep_ledger(session: &mut SqlSession) -> Result<bool> {
-    Ok(session.abilities().keeps_ledger && session.may_fill(LEDGER)?)
+/// Without `is_kept`, it leaves the ledger's own table alone.
+pub fn read(is_kept: bool, session: &mut SqlSession) -> Result<Ledger> {
+    let tables = if is_kept { Some(read_tables(session)?) } else { None };
+    Ledger::new(session.naming(), tables, read_definitions(session)?)
 }
 
-impl Ledger {
-    pub fn read(session: &mut SqlSession) -> Result<Ledger> {
-        let is_kept = may_keep_ledger(session)?;
-        Ledger::read_if(is_kept, session)
+pub fn save(ledger: &Ledger, session: &mut SqlSession) -> Result<()> {
+    let changes = ledger.changes();
+    let entries = session.table(LEDGER);
+    for name in changes.removed_tables {
+        session.execute(&format!("DELETE FROM {entries} WHERE name = $1"), &[name])?;
+    }
+    if !changes.added_tables.is_empty() {
+        session.provide(LEDGER, LEDGER_COLUMNS)?;
+    }
+    let insert = format!("INSERT INTO {entries} VALUES ($1, $2, $3, NULLIF($4, ''), $5, $6)");
+    for table in changes.added_tables {
+        let details = serde_json::to_string(table).map_err(Error::run)?;
+        let parent = table.parent().unwrap_or_default();
+        let filling = table.filling.name();
+        session
+            .execute(&insert, &[&table.name, LEDGER_VERSION, &table.data_set, parent, filling, &details])?;
     }
 
-    /// Without `is_kept`, it leaves the ledger's own table alone.
-    pub fn read_if(is_kept: bool, session: &mut SqlSession) -> Result<Ledger> {
-        let tables = if is_kept { Some(read_tables(session)?) } else { None };
-        Ledger::new(session.naming(), tables, read_definitions(session)?)
+    let definitions = session.table(DEFINITIONS);
+    for name in changes.removed_definitions {
+        session.execute(&format!("DELETE FROM {definitions} WHERE name = $1"), &[name])?;
     }
-
-    /// Removes a table's entry, and what is known of the keys that were deleted from it.
-    pub fn forget(&mut self, session: &mut SqlSession, table: &str) -> Result<()> {
-        match self.remove(table) {
-            Some(listed) => forget_deletions(session, &listed.name),
-            None => forget_deletions(session, table),
-        }
+    let insert = format!("INSERT INTO {definitions} VALUES ($1, $2, $3)");
+    for (name, text) in changes.added_definitions {
+        session.provide(DEFINITIONS, DEFINITIONS_COLUMNS)?;
+        session.execute(&insert, &[name, DEFINITIONS_VERSION, text])?;
     }
-
-    pub fn save(&self, session: &mut SqlSession) -> Result<()> {
-        let changes = self.changes();
-        let ledger = session.table(LEDGER);
-        for name in changes.removed_tables {
-            session.execute(&format!("DELETE FROM {ledger} WHERE name = $1"), &[name])?;
-        }
-        if !changes.added_tables.is_empty() {
-            session.provide(LEDGER, LEDGER_COLUMNS)?;
-        }
-        let insert = format!("INSERT INTO {ledger} VALUES ($1, $2, $3, NULLIF($4, ''), $5, $6)");
-        for table in changes.added_tables {
-            let details = serde_json::to_string(table).map_err(Error::run)?;
-            let parent = table.parent().unwrap_or_default();
-            let filling = table.filling.name();
-            session.execute(
-                &insert,
-                &[&table.name, LEDGER_VERSION, &table.data_set, parent, filling, &details],
-            )?;
-        }
-
-        let definitions = session.table(DEFINITIONS);
-        for name in changes.removed_definitions {
-            session.execute(&format!("DELETE FROM {definitions} WHERE name = $1"), &[name])?;
-        }
-        let insert = format!("INSERT INTO {definitions} VALUES ($1, $2, $3)");
-        for (name, text) in changes.added_definitions {
-            session.provide(DEFINITIONS, DEFINITIONS_COLUMNS)?;
-            session.execute(&insert, &[name, DEFINITIONS_VERSION, text])?;
-        }
-        Ok(())
-    }
+    Ok(())
 }
 
 fn read_tables(session: &mut SqlSession) -> Result<Vec<ListedTable>> {

@@ -4,7 +4,7 @@ use jsonmill_sdk::{Type, TypeName};
 use serde::{Deserialize, Serialize};
 
 use crate::hen_file::{self, Definitions, TableDefinition};
-use crate::load::database::Naming;
+use crate::load::database::{Naming, spelled};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -107,14 +107,6 @@ impl ListedColumn {
 
     pub fn set_type(&mut self, to: TypeName) {
         self.type_name = Some(spelled(to));
-    }
-}
-
-/// As a job spells it.
-pub fn spelled(name: TypeName) -> String {
-    match name.digits {
-        Some(digits) => digits.to_string(),
-        None => name.column_type.name().to_owned(),
     }
 }
 

@@ -4,13 +4,16 @@
 //! as one transaction sees them. It tells what has changed since they were read, and only that is written back, so
 //! loads of different tables don't have to wait for each other.
 
+mod in_books;
 mod in_table;
 mod listed;
+mod stored;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use in_table::{LEDGER, may_keep_ledger};
-pub use listed::{Defined, Filling, ListedColumn, ListedTable, ParentLink, spelled};
+pub use in_table::LEDGER;
+pub use listed::{Defined, Filling, ListedColumn, ListedTable, ParentLink};
+pub use stored::claim_ledger;
 
 use super::database::{Naming, StoredTable};
 use crate::hen_file::Definitions;

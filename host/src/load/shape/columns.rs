@@ -1,26 +1,12 @@
-//! What making a table and keeping one both need: its columns in SQL and in the ledger, and the index of its link.
+//! What making a table and keeping one both need: its columns in the database and in the ledger, and the index of its link.
 
-use crate::load::database::SqlSession;
+use crate::load::database::TableSession;
 use crate::load::ledger::{ListedColumn, ListedTable};
 use crate::load::prepared::PreparedTable;
 use crate::{Error, Result};
 
-/// A column as `CREATE TABLE` and `ADD COLUMN` take it.
-pub fn definition(table: &PreparedTable, column: usize, is_key: bool, session: &SqlSession) -> String {
-    let column = &table.columns()[column];
-    let mut definition = session.identifier(column.name());
-    let declared = session.declared(column, is_key);
-    if !declared.is_empty() {
-        definition += &format!(" {declared}");
-    }
-    if is_key {
-        definition += " NOT NULL";
-    }
-    definition
-}
-
 /// Reads where the columns go, after the table has changed.
-pub fn find_columns(table: &mut PreparedTable, session: &mut SqlSession) -> Result<()> {
+pub fn find_columns(table: &mut PreparedTable, session: &mut TableSession) -> Result<()> {
     let stored = session.columns(&table.target.table, &table.rows.names())?;
     let found = stored.and_then(|stored| stored.found.into_iter().collect());
     table.stored = found.ok_or_else(|| Error::run("the table lacks a column that was just made"))?;
@@ -38,7 +24,7 @@ pub fn listed_column(table: &PreparedTable, at: usize) -> ListedColumn {
 }
 
 /// Notes which of the columns this job's data has decided.
-pub fn list_writer(table: &PreparedTable, listed: &mut ListedTable, session: &SqlSession) {
+pub fn list_writer(table: &PreparedTable, listed: &mut ListedTable, session: &TableSession) {
     let Some(writer) = table.target.writer(&table.load.database.place()) else { return };
     let first_open = table.columns().len() - table.load.spooled.open_columns();
     for column in &table.columns()[first_open..] {
@@ -51,13 +37,11 @@ pub fn list_writer(table: &PreparedTable, listed: &mut ListedTable, session: &Sq
 }
 
 /// Has a parent's rows be found without a look at all the others.
-pub fn index_link(table: &PreparedTable, session: &mut SqlSession) -> Result<()> {
+pub fn index_link(table: &PreparedTable, session: &mut TableSession) -> Result<()> {
     let Some(link) = &table.target.link else { return Ok(()) };
     // The index of the primary key does that already.
     if table.target.key.starts_with(&link.own) {
         return Ok(());
     }
-    let index = session.identifier(&format!("_jsonmill_{}_parent", table.target.table));
-    let own = session.listed(&link.own);
-    session.execute(&format!("CREATE INDEX IF NOT EXISTS {index} ON {} ({own})", table.sql), &[]).map(drop)
+    session.index_link(&table.target.table, &link.own)
 }

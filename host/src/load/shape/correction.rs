@@ -1,15 +1,12 @@
 //! Renames tables and columns as a person's definitions ask. `growth` changes their types.
 
 use super::existing::ExistingTable;
-use crate::load::database::SqlSession;
+use crate::load::database::{Renamings, TableSession};
 use crate::load::ledger::Ledger;
 use crate::load::prepared::PreparedTable;
 use crate::{Error, Result};
 
-/// Old and new names of columns.
-type Renamings<'r> = &'r [&'r (String, String)];
-
-pub fn rename(table: &mut PreparedTable, ledger: &mut Ledger, session: &mut SqlSession) -> Result<()> {
+pub fn rename(table: &mut PreparedTable, ledger: &mut Ledger, session: &mut TableSession) -> Result<()> {
     let target = table.target;
     let Some(revision) = &target.revision else { return Ok(()) };
     let Some(correction) = target.correction() else { return Ok(()) };
@@ -28,7 +25,10 @@ pub fn rename(table: &mut PreparedTable, ledger: &mut Ledger, session: &mut SqlS
     }
 
     if old_name != target.table {
-        rename_table(&old_name, &target.table, session)?;
+        if session.has_table(&target.table)? {
+            return Err(Error::run(format!("`{old_name}` can't get this name, which another table has")));
+        }
+        session.rename_table(&old_name, &target.table)?;
         ledger.forget(session, &old_name)?;
         listed.name.clone_from(&target.table);
         table.outcome.notes.push(format!("the table `{old_name}` now has this name"));
@@ -39,7 +39,12 @@ pub fn rename(table: &mut PreparedTable, ledger: &mut Ledger, session: &mut SqlS
             renamings.push(names);
         }
     }
-    rename_columns(table, &renamings, session)?;
+    session.rename_columns(&target.table, &renamings)?;
+    table
+        .outcome
+        .changes
+        .columns_renamed
+        .extend(renamings.iter().map(|(old, new)| format!("{old} to {new}")));
 
     rename_in(listed.columns.iter_mut().map(|column| &mut column.name), &renamings);
     rename_in(&mut listed.key, &renamings);
@@ -56,35 +61,6 @@ pub fn rename(table: &mut PreparedTable, ledger: &mut Ledger, session: &mut SqlS
         }
     }
     ledger.put(listed);
-    Ok(())
-}
-
-fn rename_table(old: &str, new: &str, session: &mut SqlSession) -> Result<()> {
-    if session.has_table(new)? {
-        return Err(Error::run(format!("`{old}` can't get this name, which another table has")));
-    }
-    let sql = format!("ALTER TABLE {} RENAME TO {}", session.table(old), session.identifier(new));
-    session.execute(&sql, &[]).map(drop)
-}
-
-/// It goes by way of names of our own, since two columns may be swapping theirs.
-fn rename_columns(table: &mut PreparedTable, renamings: Renamings, session: &mut SqlSession) -> Result<()> {
-    let mut rename = |old: &str, new: &str| {
-        let sql = format!(
-            "ALTER TABLE {} RENAME COLUMN {} TO {}",
-            table.sql,
-            session.identifier(old),
-            session.identifier(new)
-        );
-        session.execute(&sql, &[])
-    };
-    for (number, (old, _)) in renamings.iter().enumerate() {
-        rename(old, &format!("_jsonmill_{number}"))?;
-    }
-    for (number, (old, new)) in renamings.iter().enumerate() {
-        rename(&format!("_jsonmill_{number}"), new)?;
-        table.outcome.changes.columns_renamed.push(format!("{old} to {new}"));
-    }
     Ok(())
 }
 

@@ -6,12 +6,16 @@ use super::existing::ExistingTable;
 use super::ownership;
 use crate::Result;
 use crate::job::load_options::IfExists;
-use crate::load::database::SqlSession;
+use crate::load::database::TableSession;
 use crate::load::family::{Family, UnwrittenTable};
 use crate::load::ledger::Ledger;
 use crate::load::target::Target;
 
-pub fn settle_descendants(family: &mut Family, ledger: &mut Ledger, session: &mut SqlSession) -> Result<()> {
+pub fn settle_descendants(
+    family: &mut Family,
+    ledger: &mut Ledger,
+    session: &mut TableSession,
+) -> Result<()> {
     let target = family.root().target;
     if !session.is_same_name(&target.table, &target.data_set) {
         return Ok(());
@@ -29,7 +33,7 @@ pub fn settle_descendants(family: &mut Family, ledger: &mut Ledger, session: &mu
 }
 
 /// Their rows would join the new parents.
-fn drop_old_children(family: &mut Family, ledger: &mut Ledger, session: &mut SqlSession) -> Result<()> {
+fn drop_old_children(family: &mut Family, ledger: &mut Ledger, session: &mut TableSession) -> Result<()> {
     let target = family.root().target;
     let mut old = Vec::new();
     for table in ledger.members(&target.data_set) {
@@ -52,7 +56,7 @@ fn drop_old_children(family: &mut Family, ledger: &mut Ledger, session: &mut Sql
                 let losses = losses_of_child(existing, &old, target, session);
                 let notes = &mut family.outcome().notes;
                 notes.extend(ownership::allow_replacing(name, &losses, target)?);
-                session.execute(&format!("DROP TABLE {}", session.table(name)), &[])?;
+                session.drop_table(name)?;
                 notes.push(format!("dropped its old child table `{name}`, for which this data has no rows"));
             }
         }
@@ -66,7 +70,7 @@ fn add_unlisted_children(
     old: &mut Vec<String>,
     family: &Family,
     ledger: &Ledger,
-    session: &mut SqlSession,
+    session: &mut TableSession,
 ) -> Result<()> {
     let unlisted = family.tables.iter().filter(|table| table.was_unlisted);
     let mut parents = Vec::from_iter(unlisted.map(|table| table.target.table.clone()));
@@ -86,7 +90,7 @@ fn losses_of_child(
     mut child: ExistingTable,
     old: &[String],
     target: &Target,
-    session: &SqlSession,
+    session: &TableSession,
 ) -> Vec<String> {
     if child.listed.is_none() {
         // Its definition has shown it to be ours, foreign key and all.
@@ -102,7 +106,7 @@ fn losses_of_child(
     losses
 }
 
-fn note_referrers(family: &mut Family, session: &mut SqlSession) -> Result<()> {
+fn note_referrers(family: &mut Family, session: &mut TableSession) -> Result<()> {
     for table in &mut family.tables {
         for referrer in &table.facts.referrers {
             if !session.is_among(referrer, &table.target.siblings) && session.has_table(referrer)? {
@@ -114,7 +118,7 @@ fn note_referrers(family: &mut Family, session: &mut SqlSession) -> Result<()> {
     Ok(())
 }
 
-fn find_unwritten(family: &mut Family, ledger: &Ledger, session: &mut SqlSession) -> Result<()> {
+fn find_unwritten(family: &mut Family, ledger: &Ledger, session: &mut TableSession) -> Result<()> {
     let target = family.root().target;
     for listed in ledger.members(&target.data_set) {
         let Some(link) = listed.link else { continue };
@@ -135,7 +139,7 @@ fn find_unwritten(family: &mut Family, ledger: &Ledger, session: &mut SqlSession
 
 /// A table had no stored definitions, so nothing says which fields its other columns and children come from, and they
 /// can't be brought up to date.
-fn warn_of_unknown_fields(family: &mut Family, session: &mut SqlSession) -> Result<()> {
+fn warn_of_unknown_fields(family: &mut Family, session: &mut TableSession) -> Result<()> {
     let target = family.root().target;
     let mut unknown = family.root().other_columns.clone();
     let mut children = BTreeSet::from_iter(session.unlisted_children(&target.table)?);

@@ -3,7 +3,7 @@
 use jsonmill_sdk::connector::TableFacts;
 
 use crate::Result;
-use crate::load::database::{SqlSession, StoredTable};
+use crate::load::database::{StoredTable, TableSession};
 use crate::load::ledger::{Ledger, ListedTable};
 
 pub struct ExistingTable {
@@ -20,7 +20,7 @@ impl ExistingTable {
         name: &str,
         columns: &[&str],
         ledger: &Ledger,
-        session: &mut SqlSession,
+        session: &mut TableSession,
     ) -> Result<Option<ExistingTable>> {
         let Some(stored) = session.columns(name, columns)? else { return Ok(None) };
         let listed = ledger.confirmed(name, &stored).cloned();

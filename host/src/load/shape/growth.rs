@@ -4,10 +4,10 @@ use std::collections::HashSet;
 
 use jsonmill_sdk::{Digits, Type, TypeName, did_you_mean};
 
-use super::columns::{definition, find_columns, listed_column};
+use super::columns::{find_columns, listed_column};
 use super::retyping;
 use crate::job::load_options::IfExists;
-use crate::load::database::{LoadColumn, SqlSession, StoredTable};
+use crate::load::database::{LoadColumn, StoredTable, TableSession};
 use crate::load::ledger::{ListedColumn, ListedTable};
 use crate::load::prepared::PreparedTable;
 use crate::output::Writing;
@@ -18,7 +18,7 @@ pub fn add_columns(
     table: &mut PreparedTable,
     stored: &StoredTable,
     listed: &mut ListedTable,
-    session: &mut SqlSession,
+    session: &mut TableSession,
 ) -> Result<()> {
     for (column, found) in stored.found.iter().enumerate() {
         if found.is_none() {
@@ -50,7 +50,7 @@ fn add_column(
     table: &mut PreparedTable,
     column: usize,
     stored: &StoredTable,
-    session: &mut SqlSession,
+    session: &mut TableSession,
 ) -> Result<()> {
     let name = table.columns()[column].name().to_owned();
     if table.target.if_exists == IfExists::Merge && table.is_key(column) {
@@ -64,8 +64,7 @@ fn add_column(
             "the table has no column named `{name}`{near}\n  to have it added, set `new_columns = \"add\"`"
         )));
     }
-    let definition = definition(table, column, false, session);
-    session.execute(&format!("ALTER TABLE {} ADD COLUMN {definition}", table.sql), &[])?;
+    session.add_column(&table.target.table, &table.columns()[column])?;
     table.outcome.changes.columns_added.push(name);
     Ok(())
 }
@@ -73,7 +72,7 @@ fn add_column(
 pub fn grow_types(
     table: &mut PreparedTable,
     listed: &mut ListedTable,
-    session: &mut SqlSession,
+    session: &mut TableSession,
     writing: &Writing,
 ) -> Result<()> {
     let is_made = listed.is_made;
@@ -106,7 +105,7 @@ fn next_type(
     at: usize,
     stored: TypeName,
     is_stored_untyped: bool,
-    session: &mut SqlSession,
+    session: &mut TableSession,
 ) -> Result<Option<LoadColumn>> {
     let column = &table.columns()[at];
     if table.target.retypes() && !column.is_untyped() {
@@ -130,9 +129,7 @@ fn next_type(
     if !is_stored_untyped {
         return Ok(None);
     }
-    let name = session.identifier(&table.stored[at].name);
-    let any_value = format!("SELECT 1 FROM {} WHERE {name} IS NOT NULL LIMIT 1", table.sql);
-    if session.count(&any_value)? == 0 {
+    if !session.has_values(&table.target.table, &table.stored[at].name)? {
         // Its type was a guess, made when it had only nulls.
         Ok(Some(column.clone()))
     } else if table.finds_rows(at) {
@@ -148,7 +145,7 @@ fn next_type(
 pub fn add_vanished_columns(
     table: &mut PreparedTable,
     listed: &ListedTable,
-    session: &mut SqlSession,
+    session: &mut TableSession,
 ) -> Result<()> {
     let Some(writer) = table.target.writer(&table.load.database.place()) else { return Ok(()) };
     let mut skipped = HashSet::new();

@@ -7,25 +7,26 @@ use jsonmill_sdk::Type;
 use super::columns::{index_link, list_writer};
 use super::existing::ExistingTable;
 use super::{growth, retyping};
-use crate::Result;
 use crate::job::load_options::IfExists;
-use crate::load::database::{LoadColumn, SqlSession, StoredTable};
+use crate::load::database::{LoadColumn, StoredTable, TableSession};
 use crate::load::deleted::forget_deletions;
 use crate::load::ledger::{Filling, ListedColumn, ListedTable};
 use crate::load::prepared::PreparedTable;
 use crate::load::target::Target;
 use crate::output::Writing;
+use crate::{Error, Result};
 
 /// Gives its entry in the ledger.
 pub fn keep(
     table: &mut PreparedTable,
     existing: ExistingTable,
-    session: &mut SqlSession,
+    session: &mut TableSession,
     writing: &Writing,
 ) -> Result<ListedTable> {
     let target = table.target;
     let ExistingTable { stored, facts, listed, .. } = existing;
     table.facts = facts;
+    check_partitions(target, session)?;
     let mut listed = listed.unwrap_or_else(|| list_for_first_time(table, &stored, session));
     table.is_made = listed.is_made;
     if listed.is_made && listed.filling == Filling::Replaced && target.if_exists == IfExists::Merge {
@@ -35,7 +36,7 @@ pub fn keep(
     take_over(target, &mut listed, session);
 
     if target.if_exists == IfExists::Truncate {
-        table.outcome.changes.deleted = session.execute(&format!("DELETE FROM {}", table.sql), &[])?;
+        table.outcome.changes.deleted = session.empty_table(&target.table)?;
         forget_deletions(session, &target.table)?;
     }
     growth::add_columns(table, &stored, &mut listed, session)?;
@@ -52,8 +53,24 @@ pub fn keep(
     Ok(listed)
 }
 
+/// A job that names no partitions takes the table as it is.
+fn check_partitions(target: &Target, session: &mut TableSession) -> Result<()> {
+    let naming = session.naming();
+    let TableSession::Lake(lake) = session else { return Ok(()) };
+    let stored = lake.partition_by(&target.table)?;
+    let folded = |names: &[String]| Vec::from_iter(names.iter().map(|name| naming.folded(name)));
+    if target.partition_by.is_empty() || folded(&stored) == folded(&target.partition_by) {
+        return Ok(());
+    }
+    let found = if stored.is_empty() { "nothing".to_owned() } else { format!("`{}`", stored.join("`, `")) };
+    Err(Error::run(format!(
+        "the table is partitioned by {found}, and only replacing it can change that\n  \
+         to keep it, leave out `partition_by`"
+    )))
+}
+
 /// The entry of a table that a person or release 1.1 has made.
-fn list_for_first_time(table: &PreparedTable, stored: &StoredTable, session: &SqlSession) -> ListedTable {
+fn list_for_first_time(table: &PreparedTable, stored: &StoredTable, session: &TableSession) -> ListedTable {
     let target = table.target;
     let mut listed = ListedTable {
         name: target.table.clone(),
@@ -85,7 +102,7 @@ fn list_for_first_time(table: &PreparedTable, stored: &StoredTable, session: &Sq
 }
 
 /// Says in the table's entry that this load fills it.
-fn take_over(target: &Target, listed: &mut ListedTable, session: &SqlSession) {
+fn take_over(target: &Target, listed: &mut ListedTable, session: &TableSession) {
     // A job may write a child table by itself, which leaves it the child that it is.
     if target.link.is_some() || (listed.link.is_none() && target.revision.is_some()) {
         if !session.is_same_name(&listed.data_set, &target.data_set) {

@@ -1,11 +1,11 @@
 //! Makes a table that is missing, or in place of the one that is there.
 
-use super::columns::{definition, find_columns, index_link, list_writer, listed_column};
+use super::columns::{find_columns, index_link, list_writer, listed_column};
 use super::existing::ExistingTable;
 use super::retyping::spelled_keys;
 use crate::Result;
 use crate::job::load_options::IfExists;
-use crate::load::database::SqlSession;
+use crate::load::database::{ForeignKey, NewTable, TableSession};
 use crate::load::ledger::{Defined, Ledger, ListedTable};
 use crate::load::prepared::PreparedTable;
 
@@ -14,11 +14,11 @@ pub fn make_anew(
     table: &mut PreparedTable,
     existing: Option<ExistingTable>,
     ledger: &mut Ledger,
-    session: &mut SqlSession,
+    session: &mut TableSession,
 ) -> Result<ListedTable> {
     let target = table.target;
     if existing.is_some() {
-        session.execute(&format!("DROP TABLE {}", table.sql), &[])?;
+        session.drop_table(&target.table)?;
     }
     let defined = settle_definition(table, existing.as_ref(), ledger)?;
     ledger.forget(session, &target.table)?;
@@ -67,24 +67,21 @@ fn settle_definition(
     Ok(None)
 }
 
-fn create(table: &PreparedTable, session: &mut SqlSession) -> Result<()> {
+fn create(table: &PreparedTable, session: &mut TableSession) -> Result<()> {
     let target = table.target;
-    let mut parts = Vec::new();
-    for column in 0..table.columns().len() {
-        parts.push(definition(table, column, table.is_key(column), session));
-    }
-    if !target.key.is_empty() {
-        parts.push(format!("PRIMARY KEY ({})", session.listed(&target.key)));
-    }
+    let mut foreign_key = None;
     if let Some(link) = &target.link
         && target.links_to_key
-        && session.abilities().declares_foreign_keys
     {
-        let own = session.listed(&link.own);
-        let parents = session.listed(&link.parents);
-        parts.push(format!("FOREIGN KEY ({own}) REFERENCES {} ({parents})", session.table(&link.parent)));
+        foreign_key = Some(ForeignKey { own: &link.own, parent: &link.parent, parents: &link.parents });
     }
-    session.execute(&format!("CREATE TABLE {} ({})", table.sql, parts.join(", ")), &[])?;
+    session.create_table(&NewTable {
+        name: &target.table,
+        columns: table.columns(),
+        key: &target.key,
+        foreign_key,
+        partition_by: &target.partition_by,
+    })?;
     // No load looks for rows in a table that each run replaces.
     if target.if_exists == IfExists::Replace { Ok(()) } else { index_link(table, session) }
 }

@@ -16,7 +16,7 @@ mod retyping;
 pub use descendants::settle_descendants;
 use existing::ExistingTable;
 
-use super::database::SqlSession;
+use super::database::TableSession;
 use super::ledger::Ledger;
 use super::merge::own_column_count;
 use super::prepared::PreparedTable;
@@ -29,7 +29,7 @@ pub fn prepare(
     table: &mut PreparedTable,
     earlier: &[PreparedTable],
     ledger: &mut Ledger,
-    session: &mut SqlSession,
+    session: &mut TableSession,
     writing: &Writing,
 ) -> Result<()> {
     type_links_as_parent(table, earlier);
@@ -67,7 +67,7 @@ fn type_links_as_parent(table: &mut PreparedTable, earlier: &[PreparedTable]) {
 }
 
 /// A merge stages rows with some columns of its own. It must not work on the first day and fail on the second.
-fn check_width(table: &PreparedTable, session: &SqlSession) -> Result<()> {
+fn check_width(table: &PreparedTable, session: &TableSession) -> Result<()> {
     let Some(mut most) = session.abilities().most_columns else { return Ok(()) };
     let mut what = "a table";
     if table.target.if_exists == IfExists::Merge {

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 
 use super::existing::ExistingTable;
 use crate::job::load_options::IfExists;
-use crate::load::database::SqlSession;
+use crate::load::database::TableSession;
 use crate::load::ledger::{Filling, ListedTable};
 use crate::load::prepared::PreparedTable;
 use crate::load::target::Target;
@@ -19,7 +19,7 @@ const MOST_LOSSES: usize = 20;
 pub fn check(
     table: &PreparedTable,
     existing: &ExistingTable,
-    session: &SqlSession,
+    session: &TableSession,
 ) -> Result<Option<String>> {
     let target = table.target;
     let other_owner = existing.listed.as_ref().filter(|listed| belongs_to_another(target, listed, session));
@@ -57,7 +57,7 @@ pub fn check(
     Ok(None)
 }
 
-fn belongs_to_another(target: &Target, listed: &ListedTable, session: &SqlSession) -> bool {
+fn belongs_to_another(target: &Target, listed: &ListedTable, session: &TableSession) -> bool {
     let is_same_data_set = session.is_same_name(&listed.data_set, &target.data_set);
     if let Some(revision) = &target.revision {
         return match &listed.defined {
@@ -97,7 +97,7 @@ pub fn losses(
     written: &[&str],
     key: &[String],
     target: &Target,
-    session: &SqlSession,
+    session: &TableSession,
 ) -> Vec<String> {
     let mut losses = Vec::new();
     if let Some(listed) = &existing.listed

@@ -5,9 +5,9 @@ use jsonmill_sdk::{Conversion, Type, TypeName, Value};
 
 use super::columns::find_columns;
 use crate::job::load_options::IfExists;
-use crate::load::database::{LoadColumn, SqlSession, TypeChange};
+use crate::load::database::{LoadColumn, TableSession, TypeChange, spelled};
 use crate::load::deleted::respell_deleted_keys;
-use crate::load::ledger::{ListedTable, spelled};
+use crate::load::ledger::ListedTable;
 use crate::load::prepared::PreparedTable;
 use crate::load::respell::{Replacements, Respelling};
 use crate::output::{Writing, write_six_places};
@@ -19,7 +19,7 @@ pub fn convert(
     column: usize,
     from: TypeName,
     to: &LoadColumn,
-    session: &mut SqlSession,
+    session: &mut TableSession,
     writing: &Writing,
 ) -> Result<()> {
     let change = format!("{} ({} to {})", to.name(), spelled(from), spelled(to.type_name()));
@@ -32,7 +32,7 @@ pub fn convert(
 }
 
 /// The columns of timestamps by which a merge finds rows, where the database compares them as text.
-pub fn spelled_keys(table: &PreparedTable, session: &SqlSession) -> Vec<usize> {
+pub fn spelled_keys(table: &PreparedTable, session: &TableSession) -> Vec<usize> {
     if table.target.if_exists != IfExists::Merge || !session.spells_timestamps() {
         return Vec::new();
     }
@@ -46,7 +46,7 @@ pub fn spelled_keys(table: &PreparedTable, session: &SqlSession) -> Vec<usize> {
 pub fn unify_spelling(
     table: &mut PreparedTable,
     listed: &mut ListedTable,
-    session: &mut SqlSession,
+    session: &mut TableSession,
     writing: &Writing,
 ) -> Result<()> {
     let is_fixed = table.target.fixes_timestamps;
@@ -111,7 +111,7 @@ fn always_converts(from: Type, to: TypeName) -> bool {
 struct StoredValues<'v, 'l> {
     table: &'v mut PreparedTable<'l>,
     column: usize,
-    session: &'v mut SqlSession,
+    session: &'v mut TableSession,
     writing: &'v Writing,
 }
 
@@ -139,9 +139,12 @@ impl StoredValues<'_, '_> {
         };
 
         if from == Type::String && is_time(wanted.column_type) {
-            self.respell(&new_text)?;
+            match self.session {
+                TableSession::Sql(_) => _ = self.respell(&new_text)?,
+                TableSession::Lake(_) => self.check_needs_no_format(wanted.column_type, &new_text)?,
+            }
         } else if !always_converts(from, wanted) {
-            self.each_distinct(&mut |text| new_text(text).map(drop))?;
+            self.each_value(&mut |text| new_text(text).map(drop))?;
         }
         if from == Type::Date && wanted.column_type == Type::Timestamp {
             if self.session.spells_timestamps() {
@@ -159,16 +162,26 @@ impl StoredValues<'_, '_> {
         self.session.retype(&table.target.table, &change)
     }
 
-    fn column_sql(&self) -> String {
-        self.session.identifier(&self.table.stored[self.column].name)
+    fn each_value(&mut self, each: &mut dyn FnMut(&str) -> Result<()>) -> Result<()> {
+        self.session.each_value(&self.table.target.table, &self.table.stored[self.column].name, &mut |text| {
+            self.writing.control.check()?;
+            each(text)
+        })
     }
 
-    fn each_distinct(&mut self, each: &mut dyn FnMut(&str) -> Result<()>) -> Result<()> {
-        let name = self.column_sql();
-        let query = format!("SELECT DISTINCT {name} FROM {} WHERE {name} IS NOT NULL", self.table.sql);
-        self.session.query(&query, &[], &mut |row| {
-            self.writing.control.check()?;
-            each(row[0].unwrap_or_default())
+    /// A lake's plugin converts the texts itself, and knows nothing of a field's format or zone.
+    fn check_needs_no_format(&mut self, to: Type, new_text: Respelling) -> Result<()> {
+        let mut plain_conversion = StoredConversion::new(Type::String, to);
+        self.each_value(&mut |old| {
+            let wanted = new_text(old)?.unwrap_or_else(|| old.to_owned());
+            let plain = plain_conversion.apply(old).ok().and_then(|value| value.text());
+            if plain.as_deref() == Some(&wanted) {
+                return Ok(());
+            }
+            Err(Error::run(format!(
+                "a lake converts only times in ISO 8601, and the stored value {} needs the field's format or zone",
+                jsonmill_sdk::Error::excerpt(old)
+            )))
         })
     }
 
@@ -176,7 +189,7 @@ impl StoredValues<'_, '_> {
     fn respell(&mut self, new_text: Respelling) -> Result<u64> {
         self.respell_deleted(new_text)?;
         let mut replacements = Replacements::new(&self.writing.settings);
-        self.each_distinct(&mut |old| match new_text(old)? {
+        self.each_value(&mut |old| match new_text(old)? {
             Some(new) => replacements.add(old, &new),
             None => Ok(()),
         })?;
@@ -184,16 +197,22 @@ impl StoredValues<'_, '_> {
             return Ok(0);
         }
         self.check_no_one_refers_to_them()?;
-        replacements.apply(&self.table.sql, &self.column_sql(), None, self.session)
+        let TableSession::Sql(sql) = self.session else {
+            return Err(Error::run("internal error: a lake keeps no times as text"));
+        };
+        let column = sql.identifier(&self.table.stored[self.column].name);
+        replacements.apply(&self.table.sql, &column, None, sql)
     }
 
     /// Only the keys of records are kept when they are deleted.
     fn respell_deleted(&mut self, new_text: Respelling) -> Result<()> {
         let target = self.table.target;
         let name = self.table.columns()[self.column].name();
+        // A lake spells a deleted date as the timestamp that it may become.
+        let TableSession::Sql(sql) = self.session else { return Ok(()) };
         match target.key.iter().position(|key| key == name) {
             Some(part) if target.link.is_none() => {
-                respell_deleted_keys(&target.table, part, new_text, self.session, &self.writing.settings)
+                respell_deleted_keys(&target.table, part, new_text, sql, &self.writing.settings)
             }
             _ => Ok(()),
         }

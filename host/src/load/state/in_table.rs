@@ -10,8 +10,6 @@ const COLUMNS: &str =
 /// The head is the row without an input and a part.
 const IS_HEAD: &str = "input = '' AND part = ''";
 
-pub const CHANGED: &str = "another program has changed it during this run";
-
 /// `None` if the database has no table of states.
 pub fn read(name: &str, session: &mut SqlSession) -> Result<Option<StateContents>> {
     if !session.has_table(TABLE)? {
@@ -34,14 +32,14 @@ pub fn read(name: &str, session: &mut SqlSession) -> Result<Option<StateContents
     StateContents::new(head, progress).map(Some)
 }
 
-/// Makes the changes both in `contents` and in the table. It fails unless the stored head still is the one that
-/// `contents` knows, so of two runs that have read the same state only one can move it.
+/// Makes the changes both in `contents` and in the table. Gives whether the stored head still was the one that
+/// `contents` knew.
 pub fn write(
     name: &str,
     contents: &mut StateContents,
     changes: &Amendments,
     session: &mut SqlSession,
-) -> Result<()> {
+) -> Result<bool> {
     let table = session.table(TABLE);
     let old_head = contents.stored_head.clone();
     if old_head.is_none() {
@@ -66,7 +64,7 @@ pub fn write(
         }
         None => session.execute(&format!("{insert} DO NOTHING"), &[name, "", "", &head])?,
     };
-    if changed_heads == 1 { Ok(()) } else { Err(Error::run(CHANGED)) }
+    Ok(changed_heads == 1)
 }
 
 /// Leaves only the head.

@@ -9,6 +9,7 @@ pub mod facts;
 mod in_table;
 mod moving;
 pub mod steps;
+mod stored;
 #[cfg(test)]
 mod tests;
 
@@ -17,7 +18,7 @@ use contents::{StateContents, VERSION};
 use facts::{Begun, Fact};
 use serde_json::{Value as Json, json};
 
-use crate::load::database::{DatabaseClient, HeldLock, SqlSession};
+use crate::load::database::{DatabaseClient, HeldLock, TableSession};
 use crate::{Error, Result};
 
 /// No input has the empty name, so the facts can have it.
@@ -55,7 +56,7 @@ impl Home {
     /// They are blank if nothing is stored yet.
     fn read_unverified(&self) -> Result<StateContents> {
         let Some(mut session) = self.database.read()? else { return Ok(StateContents::default()) };
-        match in_table::read(&self.name, &mut session) {
+        match stored::read(&self.name, &mut session) {
             Ok(Some(contents)) => Ok(contents),
             Ok(None) if self.is_shared => Ok(StateContents::default()),
             // A file of its own is made with its table, so this one has been emptied.
@@ -86,7 +87,7 @@ impl State {
             return Ok(());
         }
         let mut session = home.database.begin()?;
-        in_table::delete_positions(&home.name, &mut session)
+        stored::delete_positions(&home.name, &mut session)
             .map_err(|error| Error::writing(home.label(), error))?;
         let old_facts = contents.take_progress().remove(FACTS).unwrap_or_default();
 
@@ -114,7 +115,7 @@ impl State {
         let Some(home) = self.home.clone().filter(|home| home.is_shared) else { return Ok(()) };
         let stored = State::read(home.clone())?;
         if stored.revision() != revision {
-            return Err(Error::writing(home.label(), in_table::CHANGED));
+            return Err(Error::writing(home.label(), stored::CHANGED));
         }
         self.contents = stored.contents;
         Ok(())
@@ -199,7 +200,7 @@ impl State {
     }
 
     /// Notes that the next commit's files are about to appear.
-    pub fn begin(&mut self, session: &mut SqlSession, begun: &Begun) -> Result<()> {
+    pub fn begin(&mut self, session: &mut TableSession, begun: &Begun) -> Result<()> {
         self.contents.head.is_begun = true;
         let mut changes = Amendments::new();
         changes.insert((FACTS.to_owned(), Begun::PART.to_owned()), serde_json::to_string(begun).ok());
@@ -211,7 +212,7 @@ impl State {
     /// With `takes_number` this counts as a commit. Without a session only that count moves, and nothing is stored.
     pub fn advance(
         &mut self,
-        session: Option<&mut SqlSession>,
+        session: Option<&mut TableSession>,
         moved: Progress,
         takes_number: bool,
     ) -> Result<()> {
@@ -237,9 +238,9 @@ impl State {
         }
     }
 
-    fn write(&mut self, session: &mut SqlSession, changes: Amendments) -> Result<()> {
+    fn write(&mut self, session: &mut TableSession, changes: Amendments) -> Result<()> {
         let Some(home) = &self.home else { return Ok(()) };
-        let written = in_table::write(&home.name, &mut self.contents, &changes, session);
+        let written = stored::write(&home.name, &mut self.contents, &changes, session);
         written.map_err(|error| Error::writing(home.label(), error))
     }
 

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use super::facts::{Begun, LastBatch, Paths};
 use super::{Home, Positions, Progress, State};
-use crate::load::database::DatabaseClient;
+use crate::load::database::{DatabaseClient, TableSession};
 use crate::store::Address;
 use crate::{Job, JobOptions, Result};
 
@@ -29,7 +29,7 @@ fn commit(state: &mut State, moved: Progress) -> Result<()> {
 }
 
 fn tamper(home: &Home, sql: &str) {
-    let mut session = home.database.begin().unwrap();
+    let Ok(TableSession::Sql(mut session)) = home.database.begin() else { panic!("it is SQLite") };
     assert!(session.execute(sql, &[]).unwrap() > 0);
     session.commit().unwrap();
 }
