@@ -2,7 +2,8 @@
 
 use jsonmill_sdk::connector::Reactions;
 
-use super::database::SqlSession;
+use super::database::{Naming, SqlSession};
+use super::election::Lineage;
 use super::ledger::ParentLink;
 use super::prepared::PreparedTable;
 use super::table_load::LoadOutcome;
@@ -22,6 +23,20 @@ pub struct UnwrittenTable {
     pub link: ParentLink,
 }
 
+/// A table of a family, written or not.
+pub struct FamilyMember<'f> {
+    pub name: &'f str,
+    pub link: Option<&'f ParentLink>,
+}
+
+/// Why stored rows are deleted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Deletion {
+    /// The rows are about to be written again, so what the load doesn't write stays.
+    ToReplace,
+    ForGood,
+}
+
 impl<'l> Family<'l> {
     /// The records' own table.
     pub fn root(&self) -> &PreparedTable<'l> {
@@ -31,6 +46,37 @@ impl<'l> Family<'l> {
     /// Where notes and warnings on the whole family go.
     pub fn outcome(&mut self) -> &mut LoadOutcome {
         &mut self.tables[0].outcome
+    }
+
+    /// `outcomes` has one for each table that is written.
+    pub fn add_outcomes(&mut self, outcomes: Vec<LoadOutcome>) {
+        for (table, outcome) in self.tables.iter_mut().zip(outcomes) {
+            table.outcome.add(outcome);
+        }
+    }
+
+    /// First the tables that are written, and then the others.
+    pub fn members(&self) -> Vec<FamilyMember<'_>> {
+        let mut members = Vec::new();
+        for table in &self.tables {
+            members.push(FamilyMember { name: &table.target.table, link: table.target.link.as_ref() });
+        }
+        for table in &self.unwritten {
+            members.push(FamilyMember { name: &table.name, link: Some(&table.link) });
+        }
+        members
+    }
+
+    /// That of its [`members`](Self::members).
+    pub fn lineage(&self, naming: Naming) -> Lineage {
+        let members = self.members();
+        let mut lineage = Lineage::default();
+        for (number, member) in members.iter().enumerate() {
+            let place_of =
+                |name| members[..number].iter().position(|earlier| naming.is_same(earlier.name, name));
+            lineage.push(member.link.and_then(|link| place_of(&link.parent)));
+        }
+        lineage
     }
 
     pub fn writes(&self, session: &SqlSession, name: &str) -> bool {

@@ -9,24 +9,27 @@
 //!
 //! 1. `site` waits for other loads of the same tables, and reads the ledger.
 //! 2. `shape` checks that each table is the load's to change, and makes, replaces or widens it.
-//! 3. `merge`, or a plain insert, fills each family. `sift` finds the records that the database refuses.
+//! 3. `merge`, or a plain insert, fills each family. `sift` finds the records that the database refuses. In a lake,
+//!    which has no SQL, `lake` does both.
 //! 4. Once all sites have got that far, `merge` deletes what a snapshot lacks.
 //! 5. `commit` moves the state, and has everything appear.
 //!
 //! What a load decides is kept apart from the SQL that carries it out, so that it holds for any place that keeps tables.
-//! These write no SQL: `plan`, `screen`, `rows`, `election` (which version of a record wins, and which rows of its
-//! children), the ledger and the state apart from their `in_table.rs`.
+//! These write no SQL: `plan`, `screen`, `rows`, `shape`, `replayed`, `election` (which version of a record wins, and
+//! which rows of its children), the ledger and the state apart from their `in_table.rs`.
 
 mod commit;
 pub mod database;
 mod deleted;
 mod election;
 mod family;
+mod lake;
 pub mod ledger;
 mod merge;
 mod plan;
 mod prepared;
 mod records;
+mod replayed;
 mod respell;
 mod rows;
 mod screen;

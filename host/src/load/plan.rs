@@ -86,6 +86,7 @@ pub fn plan(wanted: &Wanted, database: TableDatabase, fixes_timestamps: bool) ->
     check_options(wanted, if_exists)?;
     let mut target = plan_target(wanted, if_exists, fixes_timestamps)?;
     let choice = choose_columns(wanted, &target.key)?;
+    target.partition_by = choose_partitions(wanted, &choice)?;
     let mut screen = None;
     if if_exists == IfExists::Merge {
         screen = Some(plan_screen(wanted, &target, &choice)?);
@@ -113,6 +114,34 @@ fn choose_columns(wanted: &Wanted, key: &[String]) -> Result<Choice> {
     let open_keys = Vec::from_iter(key.iter().filter(is_open).cloned());
     let rest = wanted.choice_without(&Vec::from_iter(open_keys.iter().map(String::as_str)), &[])?;
     Ok(wanted.listed("key", &open_keys)?.followed_by(rest))
+}
+
+/// Those of `partition_by` that this table has. With `step.*`, each has to be in only one of the ports.
+fn choose_partitions(wanted: &Wanted, choice: &Choice) -> Result<Vec<String>> {
+    let place = wanted.place.at("partition_by");
+    let mut chosen = Vec::new();
+    for name in wanted.options.lake.iter().flat_map(|lake| &lake.partition_by) {
+        if !wanted.siblings.iter().any(|port| port.schema.find(name).is_ok()) {
+            wanted.port.schema.find(name).map_err(|error| place.refuse(error))?;
+        }
+        if wanted.port.schema.find(name).is_err() {
+            continue;
+        }
+        let spelled = wanted.spelled(wanted.port, name, "partition_by")?;
+        if place_of(&spelled, &choice.schema).is_none() {
+            return Err(
+                place.error(format!("`{name}` is no fixed column of the table; list it in `columns`"))
+            );
+        } else if chosen.contains(&spelled) {
+            return Err(place.error(format!("`partition_by` has `{name}` twice")));
+        }
+        chosen.push(spelled);
+    }
+    if !chosen.is_empty() && chosen.len() == choice.schema.fields.len() && !choice.schema.open {
+        let table = wanted.table(wanted.port);
+        return Err(place.error(format!("`{table}` needs a column that is not in `partition_by`")));
+    }
+    Ok(chosen)
 }
 
 fn plan_target(wanted: &Wanted, if_exists: IfExists, fixes_timestamps: bool) -> Result<Target> {
@@ -158,6 +187,7 @@ fn plan_target(wanted: &Wanted, if_exists: IfExists, fixes_timestamps: bool) -> 
         is_partial: options.partial == Some(true),
         unchanged: options.unchanged.clone(),
         fixes_timestamps,
+        partition_by: Vec::new(),
         job: None,
         dropped_columns: wanted.options.drop.clone().unwrap_or_default(),
         revision: wanted.tabulated.and_then(|tabulated| tabulated.revision.clone()),

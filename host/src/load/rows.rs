@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use jsonmill_runtime::driver::{origin_from_bytes, origin_to_bytes};
-use jsonmill_sdk::{JsonText, Type, Value};
+use jsonmill_sdk::{Code, JsonText, Type, Value};
 
 use super::database::LoadColumn;
 use super::records::RecordSet;
@@ -11,7 +11,7 @@ use super::table_load::TableLoad;
 use super::target::Target;
 use crate::job::load_options::IfExists;
 use crate::output::shelf::Blocks;
-use crate::output::{RowPlace, Writing};
+use crate::output::{Refusal, RowPlace, Writing};
 use crate::spool::{Block, Spool};
 use crate::{Error, Result};
 
@@ -73,6 +73,8 @@ pub struct SpooledRows<'l> {
     nulls: usize,
     /// The records whose rows are passed over when all are read.
     pub left_out: RecordSet,
+    /// The same for single rows, by the numbers of their places.
+    pub refused: RecordSet,
     slices: Option<Slices>,
 }
 
@@ -98,6 +100,7 @@ impl<'l> SpooledRows<'l> {
             dates: Vec::new(),
             nulls: 0,
             left_out: RecordSet::default(),
+            refused: RecordSet::default(),
             slices: None,
         };
         for (field, storage) in &load.spooled.columns[rows.leading()..] {
@@ -144,10 +147,20 @@ impl<'l> SpooledRows<'l> {
         self.nulls += 1;
     }
 
+    /// Tells the engine that the destination won't take a row. The caller leaves it out.
+    pub fn reject(&self, row: &SpooledRow, reason: &str) -> Result<()> {
+        let error = jsonmill_sdk::Error::reject(Code::BAD_VALUE, reason);
+        let data = self.load.spooled.show(row.values, self.leading());
+        self.writing.refuse(Refusal::new(self.load.output, row.place, error, data))
+    }
+
     /// In the order in which they came. A part of them can be read only after [`slice`](Self::slice).
     pub fn each(&self, span: &RecordSpan, visit: RowVisitor) -> Result<()> {
-        let visit: RowVisitor =
-            &mut |row| if self.left_out.contains(row.record) { Ok(()) } else { visit(row) };
+        let visit: RowVisitor = &mut |row| {
+            let is_passed_over =
+                self.left_out.contains(row.record) || self.refused.contains(row.place.number);
+            if is_passed_over { Ok(()) } else { visit(row) }
+        };
         let RecordSpan::Some(records) = span else { return self.all(visit) };
         match &self.slices {
             Some(slices) => self.some(slices, records, visit),

@@ -6,14 +6,12 @@
 
 use std::ops::RangeInclusive;
 
-use jsonmill_sdk::Code;
-
 use super::database::SqlSession;
 use super::family::Family;
 use super::rows::{RecordSpan, enclosing};
 use super::table_load::LoadOutcome;
 use crate::job::load_options::IfExists;
-use crate::output::{Refusal, Writing};
+use crate::output::Writing;
 use crate::{Error, ErrorKind, Result};
 
 const SAVEPOINT: &str = "SAVEPOINT _jsonmill_attempt";
@@ -29,7 +27,7 @@ pub fn fill(
 ) -> Result<()> {
     if !session.abilities().rejects_rows {
         let outcomes = attempt(family, &RecordSpan::All, session)?;
-        add_outcomes(family, outcomes);
+        family.add_outcomes(outcomes);
         return Ok(());
     }
     let mut sifter = Sifter { family, session, writing, attempt, checks_deferred: false };
@@ -44,12 +42,6 @@ pub fn fill(
         Some(records) => sifter.split(records, refusal),
         // There are no rows, so none is at fault.
         None => Err(refusal),
-    }
-}
-
-fn add_outcomes(family: &mut Family, outcomes: Vec<LoadOutcome>) {
-    for (table, outcome) in family.tables.iter_mut().zip(outcomes) {
-        table.outcome.add(outcome);
     }
 }
 
@@ -72,7 +64,7 @@ impl Sifter<'_, '_> {
         self.execute(SAVEPOINT)?;
         let refusal = match self.attempt_checked(span) {
             Ok(outcomes) => {
-                add_outcomes(self.family, outcomes);
+                self.family.add_outcomes(outcomes);
                 None
             }
             Err(refusal) if refusal.kind == ErrorKind::Refused => {
@@ -145,12 +137,7 @@ impl Sifter<'_, '_> {
             }
         }
         for table in &self.family.tables {
-            let load = table.load;
-            table.rows.each(&span, &mut |row| {
-                let error = jsonmill_sdk::Error::reject(Code::BAD_VALUE, &refusal);
-                let data = load.spooled.show(row.values, table.rows.leading());
-                self.writing.refuse(Refusal::new(load.output, row.place, error, data))
-            })?;
+            table.rows.each(&span, &mut |row| table.rows.reject(row, &refusal.message))?;
         }
         Ok(())
     }

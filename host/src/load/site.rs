@@ -4,14 +4,15 @@ use std::collections::BTreeSet;
 
 use jsonmill_sdk::connector::Reactions;
 
-use super::database::SqlSession;
+use super::database::{SqlSession, TableSession};
 use super::family::Family;
-use super::ledger::{Filling, LEDGER, Ledger, may_keep_ledger};
-use super::merge::{Merge, delete_absent, hold_back_doubtful};
+use super::ledger::{Filling, LEDGER, Ledger, claim_ledger};
+use super::merge::{Merge, delete_absent, look_up_replayed};
 use super::prepared::PreparedTable;
+use super::replayed::hold_back_doubtful;
 use super::rows::RecordSpan;
 use super::table_load::{LoadOutcome, TableLoad};
-use super::{shape, sift};
+use super::{lake, shape, sift};
 use crate::job::load_options::IfExists;
 use crate::output::Writing;
 use crate::{ErrorKind, Result};
@@ -36,7 +37,7 @@ pub fn load<'l>(
     loads: &[NumberedLoad<'l>],
     has_company: bool,
     pruning: Pruning,
-    session: &mut SqlSession,
+    session: &mut TableSession,
     writing: &'l Writing,
 ) -> Result<Vec<Family<'l>>> {
     let first = loads[0].load;
@@ -59,14 +60,31 @@ pub fn load<'l>(
     }
     ledger.save(session).map_err(|error| first.final_failure(error))?;
 
-    put_referred_first(&mut families, session);
+    match session {
+        TableSession::Sql(sql) => fill_by_sql(&mut families, pruning, sql, writing)?,
+        TableSession::Lake(session) => {
+            for family in &mut families {
+                lake::fill(family, session, writing)?;
+            }
+        }
+    }
+    Ok(families)
+}
+
+fn fill_by_sql(
+    families: &mut [Family],
+    pruning: Pruning,
+    session: &mut SqlSession,
+    writing: &Writing,
+) -> Result<()> {
+    put_referred_first(families, session);
     for family in families.iter_mut().rev() {
         let root = family.root().load;
         if pruning == Pruning::BeforeMerging && root.target.is_snapshot() {
             delete_absent(family, None, session, writing).map_err(|error| root.final_failure(error))?;
         }
     }
-    for family in &mut families {
+    for family in families {
         let root = family.root().load;
         match fill(family, session, writing) {
             // Any other error names its place already.
@@ -74,22 +92,15 @@ pub fn load<'l>(
             filled => filled?,
         }
     }
-    Ok(families)
+    Ok(())
 }
 
 /// Waits for the other loads of the same tables, and then reads what they have left.
-fn open_books(loads: &[NumberedLoad], has_company: bool, session: &mut SqlSession) -> Result<Ledger> {
+fn open_books(loads: &[NumberedLoad], has_company: bool, session: &mut TableSession) -> Result<Ledger> {
     let first = &loads[0].load.target;
     // Only `tabulate` has one, and its job has one output.
     let revision = first.revision.as_ref();
-    let mut may_keep = may_keep_ledger(session)?;
-    if may_keep && !session.has_table(LEDGER)? {
-        if has_company {
-            may_keep = session.try_turn(LEDGER)?;
-        } else {
-            session.take_turn(LEDGER)?;
-        }
-    }
+    let may_keep = claim_ledger(has_company, session)?;
     // All loads take their turns in this one order, so that no two wait for each other.
     let mut names = BTreeSet::new();
     for NumberedLoad { load, .. } in loads {
@@ -118,7 +129,7 @@ fn open_books(loads: &[NumberedLoad], has_company: bool, session: &mut SqlSessio
 fn prepare_families<'l>(
     loads: &[NumberedLoad<'l>],
     ledger: &mut Ledger,
-    session: &mut SqlSession,
+    session: &mut TableSession,
     writing: &'l Writing,
 ) -> Result<Vec<Family<'l>>> {
     let mut parents_first = loads.to_vec();
@@ -157,7 +168,9 @@ fn fill(family: &mut Family, session: &mut SqlSession, writing: &Writing) -> Res
     let failed = |error| root.failure(error);
     session.react_with(family.reactions(session)).map_err(failed)?;
     if root.target.if_exists == IfExists::Merge {
-        hold_back_doubtful(family, session, writing)?;
+        hold_back_doubtful(family, writing, |family, verdicts| {
+            look_up_replayed(verdicts, family, session, writing)
+        })?;
         let merge = Merge::new(family, session).map_err(failed)?;
         sift::fill(family, session, writing, &mut |family, span, session| {
             merge.apply(family, span, session, writing)

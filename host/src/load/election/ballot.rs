@@ -49,13 +49,13 @@ impl Ballot {
     }
 
     /// Records must come in the order of their numbers. If the destination may find keys equal that differ as they
-    /// come, `key_class` stands in for the key: a number that those share.
-    pub fn add(&mut self, row: &SpooledRow, key_class: Option<u64>) -> Result<()> {
+    /// come, `key_class` stands in for the key: bytes that those share, and with which no others start.
+    pub fn add(&mut self, row: &SpooledRow, key_class: Option<&[u8]>) -> Result<()> {
         self.first_record.get_or_insert(row.record);
         let cells = row.cells();
         self.sorted_by.clear();
         if let Some(class) = key_class {
-            self.sorted_by.extend(class.to_be_bytes());
+            self.sorted_by.extend_from_slice(class);
         } else {
             for &column in &self.key {
                 cells[column].write_key(&mut self.sorted_by);

@@ -28,6 +28,11 @@ fn text_of(cells: &[Value], places: &[usize]) -> String {
     key_text(places.iter().map(|&at| cells[at]))
 }
 
+/// Why a record is refused whose own rows clash. `key` is as [`key_text`] has it.
+pub fn repeated_key(table: &str, key: &str) -> String {
+    format!("one record has two rows of `{table}` with the key {key}")
+}
+
 /// Each child is taken in turn, after its parent: `settle_keys` if it has a key, `find_orphans`, and then `each`.
 pub struct ChildRows<'c, 'l> {
     /// Those of the family. The lineage may have further ones, which get no rows.
@@ -84,9 +89,7 @@ impl<'c, 'l> ChildRows<'c, 'l> {
             if key == last_key {
                 let key = String::from_utf8_lossy(key).into_owned();
                 if record == last_record {
-                    return Err(Error::refused(format!(
-                        "one record has two rows of `{name}` with the key {key}"
-                    )));
+                    return Err(Error::refused(repeated_key(name, &key)));
                 }
                 members.insert((last_record, key));
             }

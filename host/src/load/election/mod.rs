@@ -7,7 +7,7 @@
 //! 2. That gives the [`Winners`]. Where a version may say only part of a record, [`fold_versions`] gives them instead.
 //! 3. [`ChildRows`] picks the rows of the children that go with those.
 //!
-//! The caller compares versions with the stored ones, by [`version_rank`].
+//! The caller compares versions with the stored ones, by [`compare_versions`].
 
 mod ballot;
 mod children;
@@ -17,8 +17,8 @@ mod spelling;
 mod winners;
 
 pub use ballot::Ballot;
-pub use children::ChildRows;
+pub use children::{ChildRows, repeated_key};
 pub use fold::{Mark, fold_versions};
 pub use lineage::Lineage;
-pub use spelling::{key_text, version_rank};
+pub use spelling::{compare_versions, key_text};
 pub use winners::Winners;

@@ -1,10 +1,13 @@
 //! Keys and versions in a form that is the same however they were spelled.
 
+use std::cmp::Ordering;
+
 use jsonmill_json::text::quote;
 use jsonmill_json::{Decimal, Kind};
-use jsonmill_sdk::{Conversion, Type, Value};
+use jsonmill_sdk::{Conversion, Field, Type, Value};
 
 use crate::load::rows::MICROS_PER_DAY;
+use crate::{Error, Result};
 
 /// A JSON array of texts. `_jsonmill_deleted` keeps keys so, and so this must never change.
 pub fn key_text<'a>(values: impl Iterator<Item = Value<'a>>) -> String {
@@ -23,8 +26,21 @@ pub fn key_text<'a>(values: impl Iterator<Item = Value<'a>>) -> String {
     format!("[{}]", parts.join(","))
 }
 
+/// How a record's version compares with a stored one. Both are texts of the version's column.
+pub fn compare_versions(new: &str, stored: &str, column: &Field) -> Result<Ordering> {
+    let column_type = column.column_type();
+    let Some(stored_rank) = version_rank(stored, column_type) else {
+        let name = column.name();
+        let wanted = column_type.name();
+        return Err(Error::run(format!(
+            "the stored `{name}` has the value `{stored}`, which is no {wanted}"
+        )));
+    };
+    Ok(version_rank(new, column_type).cmp(&Some(stored_rank)))
+}
+
 /// Bytes that sort as the versions do, however a database has spelled them. `None` if it is no version of this type.
-pub fn version_rank(version: &str, column_type: Type) -> Option<Vec<u8>> {
+fn version_rank(version: &str, column_type: Type) -> Option<Vec<u8>> {
     let value = match column_type {
         // A column of dates may have grown into one of timestamps.
         Type::Date | Type::Timestamp => {

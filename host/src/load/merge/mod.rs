@@ -18,7 +18,7 @@ mod versions;
 mod ways;
 
 use pass::MergePass;
-pub use replayed::hold_back_doubtful;
+pub use replayed::look_up_replayed;
 pub use snapshot::{check_snapshots_have_records, delete_absent};
 pub use stage::own_column_count;
 use staging::RecordStages;

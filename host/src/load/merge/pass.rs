@@ -3,11 +3,11 @@
 use super::sql_key::SqlKey;
 use super::stage::{DELETES, KEPT, Stage, is_marked_set};
 use super::staging::{RecordStages, Staging};
-use super::tree::Deletion;
 use super::versions::remember_deletions;
 use super::ways::{MergeWay, TableWays};
 use crate::load::database::SqlSession;
 use crate::load::election::{ChildRows, Mark, Winners};
+use crate::load::family::Deletion;
 use crate::load::prepared::PreparedTable;
 use crate::load::rows::{RecordSpan, SpooledRows};
 use crate::load::table_load::LoadOutcome;

@@ -4,9 +4,9 @@ use jsonmill_sdk::connector::Reactions;
 
 use super::sql_key::SqlKey;
 use super::stage::Stage;
-use super::tree::{Deletion, FamilyTree};
+use super::tree::FamilyTree;
 use crate::load::database::SqlSession;
-use crate::load::family::Family;
+use crate::load::family::{Deletion, Family};
 use crate::load::prepared::PreparedTable;
 use crate::load::rows::RecordSpan;
 use crate::load::table_load::TableLoad;

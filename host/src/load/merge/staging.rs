@@ -78,7 +78,11 @@ impl Staging<'_, '_> {
         let mut ballot = Ballot::new(&root.rows, settings);
         root.rows.each(self.span, &mut |row| {
             let class = classes.as_mut().map(KeyClasses::read_next).transpose()?;
-            if stale.contains(row.record) { Ok(()) } else { ballot.add(row, class) }
+            if stale.contains(row.record) {
+                Ok(())
+            } else {
+                ballot.add(row, class.as_ref().map(|class| &class[..]))
+            }
         })?;
         Ok(ballot)
     }
@@ -157,16 +161,16 @@ impl KeyClasses {
         let mut file = BufWriter::new(tempfile::spooled_tempfile(settings.memory_bytes / 8));
         session.query(&query, &[], &mut |row| {
             let class: u64 = row[0].unwrap_or_default().parse().map_err(Error::run)?;
-            file.write_all(&class.to_le_bytes()).map_err(Error::spooling)
+            file.write_all(&class.to_be_bytes()).map_err(Error::spooling)
         })?;
         let mut file = file.into_inner().map_err(|error| Error::spooling(error.error()))?;
         file.rewind().map_err(Error::spooling)?;
         Ok(KeyClasses(BufReader::new(file)))
     }
 
-    fn read_next(&mut self) -> Result<u64> {
+    fn read_next(&mut self) -> Result<[u8; size_of::<u64>()]> {
         let mut bytes = [0; size_of::<u64>()];
         self.0.read_exact(&mut bytes).map_err(Error::spooling)?;
-        Ok(u64::from_le_bytes(bytes))
+        Ok(bytes)
     }
 }

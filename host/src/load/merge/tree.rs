@@ -3,10 +3,9 @@
 use super::sql_key::SqlKey;
 use crate::load::database::SqlSession;
 use crate::load::election::Lineage;
-use crate::load::family::Family;
-use crate::load::ledger::ParentLink;
+use crate::load::family::{Deletion, Family};
 
-/// First the tables that are written, with the numbers that they have in the family, and then the others.
+/// Its tables have the numbers of [`Family::members`].
 pub struct FamilyTree {
     pub lineage: Lineage,
     tables: Vec<TreeTable>,
@@ -14,52 +13,29 @@ pub struct FamilyTree {
 }
 
 struct TreeTable {
-    name: String,
     /// These are SQL: its name, its columns that name the parent's row, and that one's columns.
     sql: String,
     own_columns: String,
     parent_columns: String,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Deletion {
-    /// The rows are about to be written again, so what the load doesn't write stays.
-    ToReplace,
-    ForGood,
-}
-
 impl FamilyTree {
     pub fn new(family: &Family, session: &SqlSession) -> FamilyTree {
-        let mut tree = FamilyTree {
-            lineage: Lineage::default(),
-            tables: Vec::new(),
-            written_count: family.tables.len(),
-        };
-        for table in &family.tables {
-            tree.add(&table.target.table, table.target.link.as_ref(), family, session);
+        let lineage = family.lineage(session.naming());
+        let mut tables = Vec::new();
+        for (number, member) in family.members().into_iter().enumerate() {
+            let table = tables.push_mut(TreeTable {
+                sql: session.table(member.name),
+                own_columns: String::new(),
+                parent_columns: String::new(),
+            });
+            if let Some(link) = member.link {
+                let written_parent = lineage.parent(number).and_then(|parent| family.tables.get(parent));
+                table.own_columns = SqlKey::of_link(link, written_parent, session).compared();
+                table.parent_columns = session.listed(&link.parents);
+            }
         }
-        for table in &family.unwritten {
-            tree.add(&table.name, Some(&table.link), family, session);
-        }
-        tree
-    }
-
-    fn add(&mut self, name: &str, link: Option<&ParentLink>, family: &Family, session: &SqlSession) {
-        let mut table = TreeTable {
-            name: name.to_owned(),
-            sql: session.table(name),
-            own_columns: String::new(),
-            parent_columns: String::new(),
-        };
-        let mut parent = None;
-        if let Some(link) = link {
-            parent = self.tables.iter().position(|earlier| session.is_same_name(&earlier.name, &link.parent));
-            let written_parent = parent.and_then(|parent| family.tables.get(parent));
-            table.own_columns = SqlKey::of_link(link, written_parent, session).compared();
-            table.parent_columns = session.listed(&link.parents);
-        }
-        self.lineage.push(parent);
-        self.tables.push(table);
+        FamilyTree { lineage, tables, written_count: family.tables.len() }
     }
 
     /// The condition on a child's rows that their parent is among those that `source` gives after `FROM`.

@@ -6,7 +6,7 @@ use super::sql_key::SqlKey;
 use super::stage::{DELETES, KEY, RECORD, Stage, VERSION};
 use crate::load::database::SqlSession;
 use crate::load::deleted::{DELETED, DELETED_COLUMNS};
-use crate::load::election::version_rank;
+use crate::load::election::compare_versions;
 use crate::load::prepared::PreparedTable;
 use crate::load::records::RecordSet;
 use crate::{Error, Result};
@@ -23,16 +23,10 @@ pub fn find_by_version(
 ) -> Result<()> {
     let Some(column) = root.rows.version_place() else { return Ok(()) };
     let name = root.columns()[column].name();
-    let column_type = root.columns()[column].field.column_type();
+    let field = &root.columns()[column].field;
     let mut compare = |row: &[Option<&str>]| {
         let [Some(record), Some(new), Some(old)] = *row else { return Ok(()) };
-        let Some(old_rank) = version_rank(old, column_type) else {
-            let wanted = column_type.name();
-            return Err(Error::run(format!(
-                "the stored `{name}` has the value `{old}`, which is no {wanted}"
-            )));
-        };
-        if version_rank(new, column_type).cmp(&Some(old_rank)) == order {
+        if compare_versions(new, old, field)? == order {
             found.insert(record.parse().map_err(Error::run)?);
         }
         Ok(())
