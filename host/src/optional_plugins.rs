@@ -17,6 +17,9 @@ pub const OPTIONAL_PLUGINS: &[OptionalPlugin] = &[
     OptionalPlugin { name: "json-schema", kind: "step" },
 ];
 
+/// The one that keeps a lake. `tables` takes a folder for its.
+pub const LAKE: &str = "delta";
+
 impl OptionalPlugin {
     pub fn named(name: &str) -> Option<&'static OptionalPlugin> {
         OPTIONAL_PLUGINS.iter().find(|plugin| plugin.name == name)

@@ -177,8 +177,11 @@ pub enum TablesCommand {
 
 #[derive(Args)]
 pub struct DatabaseArgs {
-    /// A SQLite file or a postgresql:// URL
+    /// A SQLite file, a postgresql:// URL, or the folder or URL of a lake
     pub database: String,
+    /// The plugin that keeps a lake [default: delta]
+    #[arg(long)]
+    pub format: Option<String>,
     /// Set a key of the database's output, such as schema=NAME
     #[arg(long = "output-option", value_name = "KEY=VALUE", value_parser = variable)]
     pub output_options: Vec<(String, String)>,
@@ -191,7 +194,7 @@ pub struct Tabulate {
     /// A folder, a .sqlite or .xlsx file, or a postgresql:// URL
     #[arg(short, long, value_name = "DEST")]
     pub output: String,
-    /// The format of the files in a folder [default: csv]
+    /// The format of the files in a folder, or `delta` for a lake [default: csv]
     #[arg(long)]
     pub format: Option<String>,
     /// Take the tables from this file rather than infer them

@@ -3,13 +3,17 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use jsonmill_runtime::connector::calls::Kind;
 use serde_json::{Value as Json, json};
 
 use super::{Session, key_values};
+use crate::formats::Formats;
 use crate::job::extension::{Compression, extension};
 use crate::job::formats::Format;
 use crate::load::database::DatabaseClient;
+use crate::optional_plugins::LAKE;
 use crate::output::{OutputFormat, OutputFormats};
+use crate::plugins::{Registry, Role};
 use crate::{Error, Job, JobOptions, Result};
 
 /// Files and servers that look like a place for tables, and that jsonmill can't write.
@@ -47,7 +51,7 @@ const CONNECTION_KEYS: [&str; 11] = [
 pub struct Destination {
     /// An `[[output]]` without its `from`.
     pub output: Json,
-    /// A server has none.
+    /// A server or a lake has none.
     pub format: Option<Arc<Format<dyn OutputFormat>>>,
 }
 
@@ -65,7 +69,11 @@ impl Destination {
             }
             _ => {
                 refuse_other_databases(name)?;
-                Destination::of_files(name, format, &job_options.formats()?.outputs)?
+                let registry = job_options.registry(&[])?;
+                match format {
+                    Some(plugin) if is_lake(plugin, &registry) => Destination::of_lake(name, plugin)?,
+                    _ => Destination::of_files(name, format, &Formats::new(&registry).outputs)?,
+                }
             }
         };
         let taken = ["from", "path", "format", "use", "url"];
@@ -73,8 +81,18 @@ impl Destination {
         Ok(destination)
     }
 
+    fn of_lake(name: &str, plugin: &str) -> Result<Destination> {
+        if name.is_empty() || name == "-" || Path::new(name).is_file() {
+            return Err(Error::job(format!(
+                "the tables of `{plugin}` need a folder, or a URL such as s3://bucket/lake"
+            )));
+        }
+        let path = format!("{}/{{port}}", escape_braces(name).trim_end_matches('/'));
+        Ok(Destination { output: json!({ "use": plugin, "path": path }), format: None })
+    }
+
     fn of_files(name: &str, format: Option<&str>, formats: &OutputFormats) -> Result<Destination> {
-        let escaped = name.replace('{', "{{").replace('}', "}}");
+        let escaped = escape_braces(name);
         let by_name = if Path::new(name).is_dir() { None } else { formats.by_extension(name) };
         let wanted = format.or(by_name.as_ref().map(|format| format.name.as_str())).unwrap_or("csv");
         let format = formats.named(wanted, &crate::job::JobText::default().root())?;
@@ -94,6 +112,10 @@ impl Destination {
         self.format.as_ref().is_none_or(|format| format.is_database())
     }
 
+    pub fn is_lake(&self) -> bool {
+        self.format.is_none() && self.output["path"].is_string()
+    }
+
     pub fn database(&self, options: &JobOptions, session: &Session) -> Result<Option<DatabaseClient>> {
         if !self.is_database() {
             return Ok(None);
@@ -105,6 +127,16 @@ impl Destination {
     pub fn table(&self, name: &str) -> String {
         self.output["table"].as_str().unwrap_or("{port}").replace("{port}", name)
     }
+}
+
+/// For a job's `path`, which would take them for the start and end of a column's name.
+fn escape_braces(name: &str) -> String {
+    name.replace('{', "{{").replace('}', "}}")
+}
+
+/// One of ours counts even if it is not installed, so that the job says how to install it.
+fn is_lake(plugin: &str, registry: &Registry) -> bool {
+    plugin == LAKE || registry.get(plugin, Role::Output).is_ok_and(|known| known.plugin.kind == Kind::Lake)
 }
 
 /// Such a name would become a folder's, password and all. No message repeats it.

@@ -8,6 +8,7 @@ use crate::formats::Formats;
 use crate::job::connectors::host_keys;
 use crate::job::file::JobFile;
 use crate::job::formats::FormatList;
+use crate::job::lake_options::LakeOptions;
 use crate::job::load_options::LoadOptions;
 use crate::plugins::{KnownPlugin, Registry, Role};
 
@@ -101,12 +102,17 @@ fn with_plugin(entry: &KnownPlugin, keys: &Json, definitions: &mut Json) -> Json
             table["properties"][key] = definition.clone();
         }
     }
-    if entry.plugin.kind == Kind::Database {
-        let mut load = schemars::schema_for!(LoadOptions).to_value();
-        share_definitions(&mut load, "load", definitions);
-        for (key, definition) in load["properties"].as_object().into_iter().flatten() {
+    let mut add_keys = |mut schema: Json, owner: &str| {
+        share_definitions(&mut schema, owner, definitions);
+        for (key, definition) in schema["properties"].as_object().into_iter().flatten() {
             table["properties"][key] = definition.clone();
         }
+    };
+    if matches!(entry.plugin.kind, Kind::Database | Kind::Lake) {
+        add_keys(schemars::schema_for!(LoadOptions).to_value(), "load");
+    }
+    if entry.plugin.kind == Kind::Lake {
+        add_keys(schemars::schema_for!(LakeOptions).to_value(), "lake");
     }
     table["title"] = plugin.name.as_str().into();
     table["properties"]["use"] = json!({ "const": plugin.name, "description": plugin.summary() });

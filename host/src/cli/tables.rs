@@ -8,8 +8,9 @@ use super::args::{DatabaseArgs, TablesCommand};
 use super::destination::Destination;
 use super::peek::align;
 use super::{Session, print, tell};
-use crate::load::database::{DatabaseClient, SqlSession};
+use crate::load::database::{DatabaseClient, TableSession};
 use crate::load::ledger::{Ledger, ListedTable};
+use crate::optional_plugins::LAKE;
 use crate::{Error, JobOptions, Result};
 
 pub fn execute(command: TablesCommand, options: &JobOptions, session: &Session) -> Result<()> {
@@ -30,11 +31,22 @@ pub fn execute(command: TablesCommand, options: &JobOptions, session: &Session) 
 
 fn open(arguments: &DatabaseArgs, options: &JobOptions, session: &Session) -> Result<DatabaseClient> {
     let name = &arguments.database;
-    // A SQLite file may have any extension.
-    let format = std::path::Path::new(name).is_file().then_some("sqlite");
+    let path = std::path::Path::new(name);
+    let format = if arguments.format.is_some() {
+        arguments.format.as_deref()
+    } else if path.is_file() {
+        // A SQLite file may have any extension.
+        Some("sqlite")
+    } else if path.is_dir() || crate::store::scheme(name).is_some() {
+        Some(LAKE)
+    } else {
+        None
+    };
     let destination = Destination::of(name, format, &arguments.output_options, options)?;
     let database = destination.database(options, session)?;
-    database.ok_or_else(|| Error::job("a database is a .sqlite file or a postgresql:// URL"))
+    database.ok_or_else(|| {
+        Error::job("a database is a .sqlite file or a postgresql:// URL, or the folder of a lake")
+    })
 }
 
 fn missing() -> Error {
@@ -42,7 +54,7 @@ fn missing() -> Error {
 }
 
 /// The tables of the data set of this name, or of all that `tabulate` fills under it. Each comes after its parent.
-fn members(ledger: &Ledger, name: &str, session: &SqlSession) -> Result<Vec<ListedTable>> {
+fn members(ledger: &Ledger, name: &str, session: &TableSession) -> Result<Vec<ListedTable>> {
     let mut members = ledger.members(name);
     if members.is_empty() {
         let is_under = |table: &&ListedTable| {
@@ -81,7 +93,7 @@ fn show(database: &DatabaseClient, name: Option<&str>) -> Result<String> {
     Ok(definitions.to_hen())
 }
 
-fn list(ledger: &Ledger, session: &mut SqlSession) -> Result<String> {
+fn list(ledger: &Ledger, session: &mut TableSession) -> Result<String> {
     let mut rows =
         vec![["data set", "table", "parent", "columns", "rows are", "made by"].map(str::to_owned).to_vec()];
     for data_set in BTreeSet::from_iter(ledger.tables().map(|table| &table.data_set)) {
@@ -150,7 +162,7 @@ fn drop_table(
     table: &ListedTable,
     members: &[ListedTable],
     ledger: &Ledger,
-    session: &mut SqlSession,
+    session: &mut TableSession,
 ) -> Result<Option<String>> {
     let name = &table.name;
     let Some(stored) = session.columns(name, &[])? else { return Ok(None) };
@@ -164,7 +176,7 @@ fn drop_table(
             "the table `{referrer}` refers to `{name}`; drop that table, or its foreign key, first"
         )));
     }
-    session.execute(&format!("DROP TABLE {}", session.table(name)), &[])?;
+    session.drop_table(name)?;
     let mut additions = facts.additions;
     additions.retain(|addition| !table.born_with.contains(addition));
     if additions.is_empty() {

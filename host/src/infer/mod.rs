@@ -55,6 +55,8 @@ pub struct Wishes {
     pub keep: Vec<String>,
     /// The names that the database keeps for itself.
     pub reserved_columns: Vec<String>,
+    /// Characters that the destination takes in no column's name.
+    pub forbidden_in_names: String,
     /// By table: the columns that it has and `old` hasn't, so that they are somebody else's.
     pub foreign_columns: BTreeMap<String, Vec<String>>,
     /// The text that stands for a stored value.

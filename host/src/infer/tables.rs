@@ -224,11 +224,14 @@ impl TableDefinition {
                     .as_str()
                     .is_some_and(|path| !segments(name).is_empty() && segments(path) == segments(name))
             };
+            // Its column may have had to take another name.
+            let by_member = |field: &&Json| field[PATH] == format!("@{}", segment(name));
             let found = self
                 .fields
                 .iter()
                 .find(by_path)
-                .or(self.fields.iter().find(|field| name_of(field).eq_ignore_ascii_case(name)));
+                .or(self.fields.iter().find(|field| name_of(field).eq_ignore_ascii_case(name)))
+                .or(self.fields.iter().find(by_member));
             let near = || did_you_mean(name, self.fields.iter().map(name_of));
             let lacking = || {
                 Error::run(format!(
@@ -292,9 +295,13 @@ impl TableDefinition {
             }
         }
         // Where `a_b` and `a.b` meet, the one that is really named so keeps the name.
-        leaves.sort();
+        // So does `a_b` where `a b` must become that.
+        let is_forbidden = |character: char| wishes.forbidden_in_names.contains(character);
+        leaves.sort_by_cached_key(|&(depth, leaf)| {
+            (name_of(&self.fields[leaf]).contains(is_forbidden), depth, leaf)
+        });
         for (_, leaf) in leaves {
-            let wanted = name_of(&self.fields[leaf]).to_owned();
+            let wanted = name_of(&self.fields[leaf]).replace(is_forbidden, "_");
             let mut name = names.claim_column(&wanted);
             let is_reserved = wishes.reserved_columns.contains(&name) || name.starts_with("_jsonmill_");
             if is_reserved {

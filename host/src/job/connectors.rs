@@ -7,6 +7,7 @@ use super::Location;
 use super::file::JobFile;
 use crate::Result;
 use crate::connector::Secrets;
+use crate::job::lake_options::LakeOptions;
 use crate::job::load_options::LoadOptions;
 use crate::plugins::{Registry, Role};
 use crate::secrets::Environment;
@@ -77,8 +78,13 @@ impl SetAside {
             let output = &mut job.output[number];
             (_, output.options) = split(&table, Kind::Sink);
             let entry = registry.get(output.r#use.as_deref().unwrap_or_default(), Role::Output);
-            if entry.is_ok_and(|entry| entry.plugin.kind == Kind::Database) {
-                output.load = LoadOptions::take_from(&mut output.options, &root.at("output").at(number))?;
+            let kind = entry.ok().map(|entry| entry.plugin.kind);
+            let place = root.at("output").at(number);
+            if matches!(kind, Some(Kind::Database | Kind::Lake)) {
+                output.load = LoadOptions::take_from(&mut output.options, &place)?;
+            }
+            if kind == Some(Kind::Lake) {
+                output.lake = Some(LakeOptions::take_from(&mut output.options, &mut output.load, &place)?);
             }
         }
         Ok(())

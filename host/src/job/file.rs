@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value as Json};
 
 pub use super::one_or_more::OneOrMore;
+use crate::job::lake_options::LakePlace;
 use crate::job::load_options::LoadOptions;
 
 /// A jsonmill job: rows flow from inputs through steps to outputs.
@@ -139,6 +140,9 @@ pub struct Output {
     // For a database, these are taken out of `options` once the plugins are loaded.
     #[serde(skip)]
     pub load: LoadOptions,
+    // The same for a lake.
+    #[serde(skip)]
+    pub lake: Option<LakePlace>,
 }
 
 #[derive(Clone, Deserialize, JsonSchema)]

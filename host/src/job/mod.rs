@@ -4,6 +4,7 @@ pub mod connectors;
 pub mod extension;
 pub mod file;
 pub mod formats;
+pub mod lake_options;
 pub mod load_options;
 mod one_or_more;
 mod purpose;

@@ -88,8 +88,11 @@ impl Wanted<'_> {
                 refuses_nul: false,
             });
         }
-        let database = DatabaseClient::plan(connector.clone(), self.settings.job_folder(), refuse)?;
+        let database = DatabaseClient::plan(connector.clone(), self.options, self.place, self.settings)?;
         let table = self.table(self.port);
+        if self.options.lake.is_some() {
+            self.check_lake_names(&database, &table)?;
+        }
         let schema = database.schema().map(|schema| connector.secrets.hide(schema) + ".").unwrap_or_default();
         destination.label = format!("{} ({schema}{table})", database.name());
         destination.table = Some(table);
@@ -104,6 +107,17 @@ impl Wanted<'_> {
             format: None,
             refuses_nul,
         })
+    }
+
+    fn check_lake_names(&self, lake: &DatabaseClient, table: &str) -> Result<()> {
+        let place = self.place.at("path");
+        if self.siblings.len() > 1 && !self.table_pattern().contains("{port}") {
+            return Err(place.error("there are several tables, so the path must end in `/{port}`"));
+        }
+        lake.check_names(table, &[]).map_err(|error| place.error(error))?;
+        let choice = self.choice()?;
+        let columns = Vec::from_iter(choice.schema.fields.iter().map(|field| field.name()));
+        lake.check_names(table, &columns).map_err(|error| self.place.at("columns").error(error))
     }
 
     /// Whether a commit has only some of the rows that the output is to hold.

@@ -60,10 +60,10 @@ impl Job {
         control: &Arc<Control>,
     ) -> Result<Option<DatabaseClient>> {
         match self.output_connector(number, control)? {
-            Some(connector) if connector.plugin.kind == Kind::Database => {
+            Some(connector) if matches!(connector.plugin.kind, Kind::Database | Kind::Lake) => {
                 let place = self.source.root().at("output").at(number);
-                let refuse = |failure| place.refuse_failure(failure);
-                return DatabaseClient::plan(connector, self.settings.job_folder(), refuse).map(Some);
+                return DatabaseClient::plan(connector, &self.file.output[number], &place, &self.settings)
+                    .map(Some);
             }
             Some(_) => return Ok(None),
             None => {}

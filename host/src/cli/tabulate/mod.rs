@@ -28,7 +28,9 @@ fn destination(arguments: &Tabulate, options: &JobOptions) -> Result<Destination
         Destination::of(&arguments.output, arguments.format.as_deref(), &arguments.output_options, options)?;
     let key = &arguments.shaping.key;
     if arguments.merge && !destination.is_database() {
-        return Err(Error::job("--merge needs a database: -o takes a .sqlite file or a postgresql:// URL"));
+        return Err(Error::job(
+            "--merge needs a database: -o takes a .sqlite file or a postgresql:// URL, or a folder with --format delta",
+        ));
     } else if arguments.merge && key.is_empty() && arguments.hen.is_none() {
         return Err(Error::job("--merge needs --key, which names the field that tells records apart"));
     } else if !arguments.merge && !key.is_empty() && arguments.hen.is_some() {
@@ -36,6 +38,10 @@ fn destination(arguments: &Tabulate, options: &JobOptions) -> Result<Destination
     } else if !arguments.merge && !key.is_empty() && arguments.shaping.has_change_events() {
         return Err(Error::job(
             "a key's change events can only be applied; add --merge, or leave out --key to list them",
+        ));
+    } else if applies_changes(arguments) && destination.is_lake() {
+        return Err(Error::job(
+            "change events may leave values unchanged, which only a SQL database can merge; leave out --key and --merge to list them",
         ));
     }
     let is_database = destination.is_database();

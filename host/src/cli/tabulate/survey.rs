@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use super::super::destination::Destination;
 use crate::hen_file::{Definitions, name_of};
 use crate::infer::{Marks, Neighbours, Verdict, Wishes};
-use crate::load::database::{DatabaseClient, SqlSession};
+use crate::load::database::{DatabaseClient, TableSession};
 use crate::load::ledger::{Filling, Ledger};
 use crate::{Error, Result};
 
@@ -13,7 +13,7 @@ pub struct Survey<'a> {
     database: DatabaseClient,
     destination: &'a Destination,
     /// Open only for a moment at a time, since a reader of a SQLite file keeps others from committing.
-    session: RefCell<Option<SqlSession>>,
+    session: RefCell<Option<TableSession>>,
     ledger: Ledger,
     /// The name under which the run's definitions are kept.
     pub name: String,
@@ -36,7 +36,7 @@ impl<'a> Survey<'a> {
     }
 
     /// `None` if there is no database yet.
-    fn look<T>(&self, work: impl FnOnce(&mut SqlSession) -> Result<T>) -> Result<Option<T>> {
+    fn look<T>(&self, work: impl FnOnce(&mut TableSession) -> Result<T>) -> Result<Option<T>> {
         let mut session = self.session.borrow_mut();
         if session.is_none() {
             *session = self.database.read()?;
@@ -73,6 +73,7 @@ impl<'a> Survey<'a> {
         };
         self.name = stored_name.cloned().unwrap_or(wanted);
         wishes.reserved_columns.clone_from(&self.database.abilities().reserved_columns);
+        wishes.forbidden_in_names = self.database.forbidden_in_names().to_owned();
 
         match self.stored()? {
             Some(stored) if self.extends => {
@@ -125,7 +126,7 @@ impl<'a> Survey<'a> {
         .map(drop)
     }
 
-    fn judge_in(&self, session: &mut SqlSession, table: &str, marks: &Marks) -> Result<Verdict> {
+    fn judge_in(&self, session: &mut TableSession, table: &str, marks: &Marks) -> Result<Verdict> {
         let Some(all) = session.columns(table, &[])? else { return Ok(Verdict::Free) };
         if let Some(listed) = self.ledger.confirmed(table, &all) {
             return Ok(match &listed.defined {
