@@ -206,6 +206,9 @@ pub struct Tabulate {
     /// Replace the tables even if merges have filled them, or someone has added to them
     #[arg(long, conflicts_with = "merge")]
     pub replace: bool,
+    /// Read only the files that no earlier run has read; the database remembers them
+    #[arg(long, conflicts_with = "replace")]
+    pub incremental: bool,
     /// Set a key of the output, as in a job file; the value is TOML, or else a string
     #[arg(long = "output-option", value_name = "KEY=VALUE", value_parser = variable)]
     pub output_options: Vec<(String, String)>,

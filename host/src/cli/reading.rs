@@ -43,6 +43,20 @@ pub struct CommandInput<'a> {
     copies: Vec<Staged>,
     /// The files are known to hold documents. Those in an archive are not, until it has been listed.
     has_documents: bool,
+    /// If it passes over the files that earlier runs have read.
+    memory: Option<CommandState>,
+}
+
+/// Where a command remembers its files.
+struct CommandState {
+    name: String,
+    /// The `[[output]]` whose database keeps it.
+    output: Json,
+}
+
+/// The name of the state in which `tabulate --incremental` remembers the files of a data set.
+pub fn state_of_data_set(name: &str) -> String {
+    format!("tabulate {name}")
 }
 
 impl<'a> CommandInput<'a> {
@@ -67,14 +81,24 @@ impl<'a> CommandInput<'a> {
             has_documents &= is_known
                 && formats.of_file(file, &input, &place.root())?.record_kind() == RecordKind::Document;
         }
-        Ok(CommandInput { reading, files, keys, options, copies: Vec::new(), has_documents })
+        Ok(CommandInput { reading, files, keys, options, copies: Vec::new(), has_documents, memory: None })
     }
 
     /// The job so far. It gives JSON only after [`settle`](Self::settle) or [`plan`](Self::plan).
     pub fn job(&self) -> Json {
         let limits: serde_json::Map<_, _> =
             self.reading.limits.iter().map(|(name, value)| (name.clone(), value.as_str().into())).collect();
-        json!({ "input": [self.keys], "limits": limits })
+        let mut job = json!({ "input": [self.keys], "limits": limits });
+        if let Some(memory) = &self.memory {
+            job["state"] = json!({ "name": memory.name });
+        }
+        job
+    }
+
+    /// From now on it has only the files that are new to this data set, in the database of this `[[output]]`.
+    pub fn read_incrementally(&mut self, data_set: &str, output: &Json) {
+        self.keys["incremental"] = true.into();
+        self.memory = Some(CommandState { name: state_of_data_set(data_set), output: output.clone() });
     }
 
     /// Lets the files be read more than once, which a pipe doesn't allow.
@@ -140,7 +164,11 @@ impl<'a> CommandInput<'a> {
     fn plan_as(&self, keys: Json, session: &Session) -> Result<Plan> {
         let mut job = self.job();
         job["input"][0] = keys;
-        Job::from_json(job, &self.options)?.plan(session.wiring())
+        let Some(memory) = &self.memory else {
+            return Job::from_json(job, &self.options)?.plan(session.wiring());
+        };
+        job["output"] = json!([memory.output]);
+        Job::from_json(job, &self.options)?.plan_unread(session.wiring())
     }
 }
 

@@ -7,9 +7,11 @@ use jsonmill_sdk::did_you_mean;
 use super::args::{DatabaseArgs, TablesCommand};
 use super::destination::Destination;
 use super::peek::align;
+use super::reading::state_of_data_set;
 use super::{Session, print, tell};
 use crate::load::database::{DatabaseClient, TableSession};
 use crate::load::ledger::{Ledger, ListedTable};
+use crate::load::state::{Home, State};
 use crate::optional_plugins::LAKE;
 use crate::{Error, JobOptions, Result};
 
@@ -126,12 +128,14 @@ fn list(ledger: &Ledger, session: &mut TableSession) -> Result<String> {
 
 /// Gives what to tell the user.
 fn drop_data_set(database: &DatabaseClient, name: &str) -> Result<String> {
+    let mut tabulated = BTreeSet::new();
     // Asked first, since a transaction that writes would create what is missing.
     let names = {
         let mut session = database.read()?.ok_or_else(missing)?;
         let ledger = Ledger::read(&mut session)?;
         let mut names = BTreeSet::new();
         for table in members(&ledger, name, &session)? {
+            tabulated.extend(table.defined.as_ref().map(|defined| defined.under.clone()));
             names.insert(session.folded(&table.name));
             names.extend(table.defined.map(|defined| session.folded(&defined.under)));
         }
@@ -154,7 +158,22 @@ fn drop_data_set(database: &DatabaseClient, name: &str) -> Result<String> {
     ledger.save(&mut session)?;
     session.prepare()?;
     session.commit()?;
+    // With `--split-by`, other data sets may still have rows from the same files.
+    for name in tabulated.iter().filter(|name| ledger.definitions_text(name).is_none()) {
+        forget_files(database, name)?;
+    }
     Ok(told.into_iter().rev().collect())
+}
+
+/// `tabulate --incremental` has no job file by which its state could be reset.
+fn forget_files(database: &DatabaseClient, data_set: &str) -> Result<()> {
+    let home = Home { name: state_of_data_set(data_set), database: database.clone(), is_shared: true };
+    // One that can't be read may be that of other users, whose table this one has no right to.
+    if State::read(home.clone()).is_ok_and(|state| state.has_positions()) {
+        State::reset(home)
+    } else {
+        Ok(())
+    }
 }
 
 /// Gives a line on what has become of it, if it exists.

@@ -42,6 +42,16 @@ impl Job {
         Ok(plan)
     }
 
+    /// A plan of the inputs alone, with the files that the next run would read. It claims and changes nothing.
+    pub(crate) fn plan_unread(&self, wiring: Wiring) -> Result<Plan> {
+        let wiring = Wiring { is_rehearsal: true, ..wiring };
+        let mut plan = self.empty_plan(&wiring)?;
+        plan.state = self.read_state(&wiring.control)?.into();
+        let mut builder = Builder::new(self, plan);
+        builder.add_inputs(wiring.feeds)?;
+        Ok(builder.finish())
+    }
+
     /// A plan without inputs or nodes. It has claimed the job's state and replay file, so no other run can start.
     fn empty_plan(&self, wiring: &Wiring) -> Result<Plan> {
         let has_taps = !wiring.taps.is_empty();

@@ -4,7 +4,7 @@ use super::super::args::Tabulate;
 use super::super::destination::Destination;
 use super::super::tell;
 use super::survey::Survey;
-use super::{Tabulation, applies_changes, changes, keeps_tables, revise};
+use super::{Tabulation, applies_changes, changes, files_of, keeps_tables, revise};
 use crate::cli::reading::REJECTS_ADVICE;
 use crate::hen_file::Definitions;
 use crate::infer::{Inference, Inferred, Neighbours, Wishes};
@@ -32,7 +32,8 @@ impl<'a> Tabulation<'a> {
             let database = destination.database(&self.input.options, self.session)?;
             database.map(|database| Survey::new(database, self.destination, extends)).transpose()
         };
-        if !self.arguments.print_job || self.destination.format.is_some() {
+        // The name of a state depends on what is stored.
+        if !self.arguments.print_job || self.destination.format.is_some() || self.arguments.incremental {
             return survey(self.destination);
         }
         // A job may be written for a server that can't be reached from here.
@@ -44,6 +45,12 @@ impl<'a> Tabulation<'a> {
         })
     }
 
+    fn read_only_new_files(&mut self, data_set: &str) {
+        if self.arguments.incremental {
+            self.input.read_incrementally(data_set, &self.destination.output);
+        }
+    }
+
     fn infer(
         &mut self,
         wishes: &mut Wishes,
@@ -52,6 +59,7 @@ impl<'a> Tabulation<'a> {
         let Tabulate { work, telling, rejects, .. } = self.arguments;
         self.input.copy_pipes()?;
         let plan = self.input.plan(wishes.old.as_ref(), &work.options(), self.session)?;
+        self.inferred_from = Some(files_of(&plan));
         wishes.one_or_many |= plan.first_input().implies_one_or_many();
         let inference = Inference {
             plan: &plan,
@@ -80,6 +88,7 @@ impl<'a> Tabulation<'a> {
         if let Some(survey) = &mut survey {
             let is_named = arguments.shaping.name.is_some() || wishes.has_change_events();
             survey.recall(&mut wishes, is_named)?;
+            self.read_only_new_files(&survey.name);
         }
         let mut tables = Tables {
             definitions: None,
@@ -155,6 +164,7 @@ impl<'a> Tabulation<'a> {
         };
         let Some(mut survey) = self.survey()? else { return Ok(tables) };
         survey.find_by_root(&root.name)?;
+        self.read_only_new_files(&survey.name);
 
         for root in
             definitions.tables.iter_mut().filter(|table| table.parent.is_none() && table.key.is_empty())

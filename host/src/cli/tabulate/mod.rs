@@ -17,7 +17,7 @@ use super::temporary::{is_pipe, temporary};
 use super::{Session, print, tell};
 use crate::hen_file::Definitions;
 use crate::job::revision::Revision;
-use crate::store::Staged;
+use crate::store::{Staged, Stamp};
 use crate::{Error, Job, JobOptions, Plan, Report, Result};
 
 /// How often a run is planned again because another has changed the same definitions meanwhile.
@@ -63,6 +63,13 @@ fn destination(arguments: &Tabulate, options: &JobOptions) -> Result<Destination
     if applies_changes(arguments) {
         changes::keep_unavailable_values(output);
     }
+    if arguments.incremental && !(is_database && (arguments.merge || output["if_exists"] == "append")) {
+        return Err(Error::job(
+            "--incremental adds to the tables of a database, so it needs --merge or --output-option if_exists=append",
+        ));
+    } else if arguments.incremental && arguments.files.iter().any(|file| is_pipe(file)) {
+        return Err(Error::job("--incremental needs files, since a pipe can't be known again"));
+    }
     if keeps_tables(output) && output["new_columns"].is_null() {
         output["new_columns"] = "add".into();
     }
@@ -77,12 +84,20 @@ fn keeps_tables(output: &Json) -> bool {
     output["if_exists"].as_str().is_some_and(|mode| mode != "replace")
 }
 
+/// The files of a run, each by its name and as it was when they were listed.
+type FileStamps = Vec<(String, Option<Stamp>)>;
+
+fn files_of(plan: &Plan) -> FileStamps {
+    plan.first_input().files.iter().map(|file| (file.address.name.clone(), file.stamp)).collect()
+}
+
 struct Tabulation<'a> {
     arguments: &'a Tabulate,
     destination: &'a Destination,
     input: CommandInput<'a>,
     session: &'a Session,
     temporaries: Vec<Staged>,
+    inferred_from: Option<FileStamps>,
 }
 
 impl Tabulation<'_> {
@@ -177,6 +192,11 @@ impl Tabulation<'_> {
         print(&print_job::to_toml(&job))
     }
 
+    /// A file is read only once, so a new field in one that has come since inference would be lost for good.
+    fn has_unseen_files(&self, plan: &Plan) -> bool {
+        self.inferred_from.as_ref().is_some_and(|seen| *seen != files_of(plan))
+    }
+
     fn run(&mut self) -> Result<Finished> {
         let arguments = self.arguments;
         // With a .hen file, no pipe is copied.
@@ -186,6 +206,14 @@ impl Tabulation<'_> {
             attempts += 1;
             let tables = self.tables();
             let plan = tables.as_ref().map_err(Error::clone).and_then(|tables| self.plan(tables));
+            if arguments.incremental && plan.as_ref().is_ok_and(|plan| self.has_unseen_files(plan)) {
+                if attempts < MOST_ATTEMPTS {
+                    continue;
+                }
+                return Err(Error::run(
+                    "the files keep changing while their tables are inferred; read only those that are complete, or give --hen",
+                ));
+            }
             let unwritten: &[&str] = if applies_changes(arguments) { &changes::MARKS } else { &[] };
             let joins = plan.as_ref().map(|plan| summary::joins(plan, unwritten)).unwrap_or_default();
             let report = self.session.run(plan, &arguments.work, &arguments.telling, None)?;
@@ -225,8 +253,14 @@ pub fn tabulate(arguments: &Tabulate, options: JobOptions, session: &Session) ->
                 .and(Err(error));
         }
     };
-    let mut tabulation =
-        Tabulation { arguments, destination: &destination, input, session, temporaries: Vec::new() };
+    let mut tabulation = Tabulation {
+        arguments,
+        destination: &destination,
+        input,
+        session,
+        temporaries: Vec::new(),
+        inferred_from: None,
+    };
     if arguments.print_job {
         return tabulation.print_job().map_err(for_flags);
     }

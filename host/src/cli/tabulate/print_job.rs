@@ -102,7 +102,7 @@ pub fn to_toml(job: &Json) -> String {
             }
         }
     }
-    for kind in ["rejects", "limits"] {
+    for kind in ["state", "rejects", "limits"] {
         if job[kind].as_object().is_some_and(|members| !members.is_empty()) {
             sections.push(section(&format!("[{kind}]"), &job[kind], "\0"));
         }
