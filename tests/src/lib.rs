@@ -1,6 +1,8 @@
 //! What the end-to-end tests share: the built binary and libraries, and a folder to run them in.
 
+mod delta_reader;
 mod dice;
+mod servers;
 mod warehouse;
 
 use std::fs;
@@ -12,7 +14,8 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags};
 
 pub use dice::Dice;
-pub use warehouse::{Warehouse, server_setting};
+pub use servers::server_setting;
+pub use warehouse::Warehouse;
 
 pub fn project() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()

@@ -1,9 +1,11 @@
-//! A database for a test to load, with a folder to run in.
+//! A database or lake for a test to load, with a folder to run in.
 
 use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{PoisonError, RwLock};
 
+use crate::delta_reader::copy_table;
+use crate::servers::server_setting;
 use crate::{Outcome, Sandbox, project};
 
 /// Whoever restarts the server has it alone.
@@ -13,13 +15,15 @@ pub struct Warehouse {
     pub sandbox: Sandbox,
     /// Of a PostgreSQL database.
     url: Option<String>,
+    /// The folder or URL of Delta tables.
+    lake: Option<String>,
     _turn: Box<dyn std::any::Any>,
 }
 
-/// A variable from the `env` file of tests/servers.
-pub fn server_setting(name: &str) -> String {
-    let hint = "start tests/servers, and `source` its env file";
-    std::env::var("JSONMILL_SERVERS").and_then(|_| std::env::var(name)).expect(hint)
+/// One that no other test on the same servers has.
+fn new_name() -> String {
+    static COUNT: AtomicU32 = AtomicU32::new(0);
+    format!("test_{}_{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed))
 }
 
 fn psql(url: &str, sql: &str) -> Outcome {
@@ -37,7 +41,23 @@ fn psql(url: &str, sql: &str) -> Outcome {
 
 impl Warehouse {
     pub fn sqlite() -> Warehouse {
-        Warehouse { sandbox: Sandbox::with(&[]), url: None, _turn: Box::new(()) }
+        Warehouse { sandbox: Sandbox::with(&[]), url: None, lake: None, _turn: Box::new(()) }
+    }
+
+    /// Delta tables in the folder `lake`.
+    pub fn delta() -> Warehouse {
+        let warehouse = Warehouse { lake: Some("lake".to_owned()), ..Warehouse::sqlite() };
+        warehouse.sandbox.install("delta");
+        warehouse
+    }
+
+    /// The same in a new folder of the servers' bucket.
+    pub fn delta_in_store() -> Warehouse {
+        server_setting("AWS_ENDPOINT_URL");
+        let warehouse =
+            Warehouse { lake: Some(format!("s3://examples/{}", new_name())), ..Warehouse::delta() };
+        warehouse.sandbox.install("s3");
+        warehouse
     }
 
     /// A new database, reached over TLS and with SCRAM.
@@ -55,11 +75,10 @@ impl Warehouse {
     }
 
     fn on_server(url_setting: &str, turn: Box<dyn std::any::Any>) -> Warehouse {
-        static COUNT: AtomicU32 = AtomicU32::new(0);
-        let name = format!("test_{}_{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
+        let name = new_name();
         psql(&server_setting("POSTGRES_URL"), &format!("CREATE DATABASE {name}")).succeeds();
         let url = Some(server_setting(url_setting).replace("/postgres?", &format!("/{name}?")));
-        Warehouse { sandbox: Sandbox::with_connectors(&["postgres"]), url, _turn: turn }
+        Warehouse { sandbox: Sandbox::with_connectors(&["postgres"]), url, lake: None, _turn: turn }
     }
 
     pub fn restart(&self) {
@@ -70,11 +89,23 @@ impl Warehouse {
 
     /// What `tabulate -o` takes.
     pub fn destination(&self) -> String {
-        self.url.clone().unwrap_or("shop.sqlite".to_owned())
+        self.url.clone().or(self.lake.clone()).unwrap_or("shop.sqlite".to_owned())
+    }
+
+    /// All flags of `tabulate` that name it.
+    pub fn destination_flags(&self) -> Vec<String> {
+        let mut flags = vec!["-o".to_owned(), self.destination()];
+        if self.lake.is_some() {
+            flags.push("--format=delta".to_owned());
+        }
+        flags
     }
 
     /// The keys of an `[[output]]` that name it.
     pub fn output(&self) -> String {
+        if let Some(lake) = &self.lake {
+            return format!("use = 'delta'\npath = '{lake}/{{port}}'");
+        }
         self.url
             .as_ref()
             .map_or("path = 'shop.sqlite'".to_owned(), |url| format!("use = 'postgres'\nurl = '{url}'"))
@@ -95,8 +126,32 @@ impl Warehouse {
         if let Some(url) = &self.url {
             return psql(url, query).succeeds().stdout.lines().map(str::to_owned).collect();
         }
+        if let Some(lake) = &self.lake {
+            return self.rows_in_lake(lake, query);
+        }
         // Whoever opens the file for writing rolls back what a killed run has left.
         self.sandbox.execute("shop.sqlite", "SELECT 1 FROM sqlite_schema");
         self.sandbox.query("shop.sqlite", query)
+    }
+
+    /// Asks a copy of the tables that the query names.
+    #[track_caller]
+    fn rows_in_lake(&self, lake: &str, query: &str) -> Vec<String> {
+        const COPY: &str = "copy.sqlite";
+        let lake = if lake.starts_with("s3://") {
+            lake.to_owned()
+        } else {
+            self.sandbox.path(lake).display().to_string()
+        };
+        self.sandbox.write(COPY, "");
+        let copy = rusqlite::Connection::open(self.sandbox.path(COPY)).unwrap();
+        copy.execute_batch("PRAGMA synchronous = OFF; BEGIN").unwrap();
+        for words in Vec::from_iter(query.split_whitespace()).windows(2) {
+            if let ["FROM" | "JOIN", table] = words {
+                copy_table(&lake, table, &copy);
+            }
+        }
+        copy.execute_batch("COMMIT").unwrap();
+        self.sandbox.query(COPY, query)
     }
 }

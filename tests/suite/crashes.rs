@@ -1,6 +1,7 @@
 //! A run is killed at each step of its commits, and at random, and then run again.
 
 use std::collections::BTreeSet;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use jsonmill_tests::{Dice, Outcome, Sandbox, Warehouse};
@@ -59,26 +60,23 @@ fn crash_and_resume(sandbox: &Sandbox, step: usize) -> bool {
     crashed.status.is_none()
 }
 
-fn at_each_step(mut crashes: impl FnMut(usize) -> bool) {
+pub fn at_each_step(mut crashes: impl FnMut(usize) -> bool) {
     let steps = (1..).take_while(|step| crashes(*step)).count();
     // Only a build for debugging can be told to crash.
     assert!(steps >= 9 || std::env::var_os("JSONMILL_BINARY").is_some() || !cfg!(debug_assertions));
 }
 
-/// Gives the number of files. New ones arrive before each run, so that there is always work to interrupt.
-fn kill_at_random(sandbox: &Sandbox, kills: usize) -> usize {
+/// `next_run` brings new input and gives the command, so that there is always work to interrupt.
+pub fn kill_at_random(kills: usize, mut next_run: impl FnMut() -> Command) {
     let mut dice = Dice::seeded(7);
-    let mut files = 3;
     let mut killed = 0;
-    write_files(sandbox, 0..files);
+    let mut first_run = next_run();
     let started = Instant::now();
-    sandbox.run(&[]).succeeds();
+    Outcome::of(&mut first_run).succeeds();
     // It follows the machine's load, so that most runs are killed and some get to their end.
     let mut window = started.elapsed().as_micros() as u64;
     while killed < kills {
-        write_files(sandbox, files..files + 2);
-        files += 2;
-        let mut run = sandbox.command(&["run", "job.toml"]).spawn().unwrap();
+        let mut run = next_run().spawn().unwrap();
         std::thread::sleep(Duration::from_micros(dice.below(window)));
         run.kill().unwrap();
         match Outcome::from(run.wait_with_output().unwrap()) {
@@ -89,6 +87,16 @@ fn kill_at_random(sandbox: &Sandbox, kills: usize) -> usize {
             }
         }
     }
+}
+
+/// Gives the number of files.
+fn kill_job_at_random(sandbox: &Sandbox, kills: usize) -> usize {
+    let mut files = 0;
+    kill_at_random(kills, || {
+        write_files(sandbox, files..files + 2);
+        files += 2;
+        sandbox.command(&["run", "job.toml"])
+    });
     sandbox.run(&[]).succeeds();
     files
 }
@@ -103,9 +111,9 @@ pub fn each_step_leaves_each_record_once(new_warehouse: impl Fn() -> Warehouse) 
     });
 }
 
-pub fn random_kills_leave_each_record_once(warehouse: &Warehouse) {
+pub fn random_kills_leave_each_record_once(warehouse: &Warehouse, kills: usize) {
     load_database(warehouse);
-    assert_each_once(warehouse, kill_at_random(&warehouse.sandbox, 200));
+    assert_each_once(warehouse, kill_job_at_random(&warehouse.sandbox, kills));
 }
 
 #[test]
@@ -115,7 +123,7 @@ fn sqlite_has_each_record_once_after_a_crash_at_any_step() {
 
 #[test]
 fn sqlite_has_each_record_once_after_random_kills() {
-    random_kills_leave_each_record_once(&Warehouse::sqlite());
+    random_kills_leave_each_record_once(&Warehouse::sqlite(), 200);
 }
 
 #[test]
@@ -133,5 +141,5 @@ fn files_miss_no_record_after_a_crash_at_any_step() {
 fn files_miss_no_record_after_random_kills() {
     let sandbox = Sandbox::with(&[]);
     load_files(&sandbox);
-    assert_none_missing(&sandbox, kill_at_random(&sandbox, 200));
+    assert_none_missing(&sandbox, kill_job_at_random(&sandbox, 200));
 }

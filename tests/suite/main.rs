@@ -19,6 +19,7 @@ mod files;
 mod format_kind;
 mod growth;
 mod json_schema;
+mod lakes;
 mod layers;
 mod merging;
 mod order;

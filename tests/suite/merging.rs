@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use jsonmill_tests::{Dice, Sandbox, Warehouse};
+use jsonmill_tests::{Dice, Outcome, Sandbox, Warehouse};
 use serde_json::{Value, json};
 
 const TABLES: &str = r#"
@@ -45,7 +45,7 @@ delete_where = "gone"
 new_columns = "add"
 "#;
 
-fn random_order(dice: &mut Dice, day: u64) -> Value {
+pub fn random_order(dice: &mut Dice, day: u64) -> Value {
     let lines = Vec::from_iter((0..dice.below(4)).map(|_| {
         let tags = Vec::from_iter((0..dice.below(3)).map(|_| format!("tag {}", dice.below(3))));
         json!({ "quantity": dice.below(100), "tags": tags })
@@ -54,7 +54,7 @@ fn random_order(dice: &mut Dice, day: u64) -> Value {
 }
 
 /// The rows that the orders make in each table, sorted as text.
-fn tables_of<'a>(orders: impl Iterator<Item = &'a Value>) -> [Vec<String>; 3] {
+pub fn tables_of<'a>(orders: impl Iterator<Item = &'a Value>) -> [Vec<String>; 3] {
     let text = |value: &Value| value.as_str().unwrap_or("NULL").to_owned();
     let [mut roots, mut lines, mut tags] = <[Vec<String>; 3]>::default();
     for order in orders {
@@ -122,6 +122,13 @@ pub fn days_equal_the_winning_versions(warehouse: &Warehouse, seed: u64) {
     }
 }
 
+/// They give what [`tables_of`] does, from the tables that `tabulate` makes of the orders.
+pub const TABULATED_QUERIES: [&str; 3] = [
+    "SELECT id, version, note, later FROM orders",
+    "SELECT orders_id, lines_index, quantity FROM lines",
+    "SELECT orders_id, lines_index, value FROM lines_tags",
+];
+
 /// With no job file, the tables also grow as the records do.
 pub fn tabulated_days_equal_the_last_versions(warehouse: &Warehouse, seed: u64) {
     let mut dice = Dice::seeded(seed);
@@ -139,15 +146,14 @@ pub fn tabulated_days_equal_the_last_versions(warehouse: &Warehouse, seed: u64) 
             latest.insert(order["id"].as_u64().unwrap(), order);
         }
         warehouse.sandbox.write("day.jsonl", file);
-        let flags = ["--key", "id", "--merge", "--name", "orders", "-o", &warehouse.destination()];
-        warehouse.sandbox.jsonmill(&[&["tabulate", "day.jsonl"], &flags[..]].concat()).succeeds();
+        let flags = ["tabulate", "day.jsonl", "--key", "id", "--merge", "--name", "orders"];
+        Outcome::of(warehouse.sandbox.command(&flags).args(warehouse.destination_flags())).succeeds();
     }
-    let stored = [
-        "SELECT id, version, note, later FROM orders",
-        "SELECT orders_id, lines_index, quantity FROM lines",
-        "SELECT orders_id, lines_index, value FROM lines_tags",
-    ];
-    assert_eq!(stored.map(|query| sorted(warehouse.rows(query))), tables_of(latest.values()), "seed {seed}");
+    assert_eq!(
+        TABULATED_QUERIES.map(|query| sorted(warehouse.rows(query))),
+        tables_of(latest.values()),
+        "seed {seed}"
+    );
 }
 
 #[test]

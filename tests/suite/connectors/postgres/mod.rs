@@ -21,7 +21,7 @@ fn merged_days_equal_the_model() {
 #[ignore = "needs tests/servers"]
 fn crashes_leave_each_record_once() {
     crashes::each_step_leaves_each_record_once(Warehouse::postgres);
-    crashes::random_kills_leave_each_record_once(&Warehouse::postgres());
+    crashes::random_kills_leave_each_record_once(&Warehouse::postgres(), 200);
 }
 
 #[test]
