@@ -1,1 +1,7 @@
 //! Delta Lake tables, in a folder or a store.
+
+mod decimals;
+mod layout;
+mod parallel;
+mod parquet;
+mod values;
