@@ -2,6 +2,7 @@
 
 mod decimals;
 mod layout;
+mod log;
 mod parallel;
 mod parquet;
 mod values;
