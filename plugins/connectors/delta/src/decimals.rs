@@ -43,3 +43,14 @@ impl DigitsNeeded {
         DataType::STRING
     }
 }
+
+/// A decimal from the count of its last place.
+pub fn decimal_text(units: i128, scale: i8) -> String {
+    let places = scale as usize;
+    let sign = if units < 0 { "-" } else { "" };
+    let mut text = format!("{sign}{:01$}", units.unsigned_abs(), places + 1);
+    if places > 0 {
+        text.insert(text.len() - places, '.');
+    }
+    text
+}

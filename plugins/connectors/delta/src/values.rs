@@ -11,10 +11,12 @@ use delta_kernel::arrow::array::{
     TimestampMicrosecondArray, TimestampMicrosecondBuilder,
 };
 use delta_kernel::arrow::compute::cast;
-use delta_kernel::arrow::datatypes::{DataType, TimeUnit};
+use delta_kernel::arrow::datatypes::{DataType, Decimal128Type, TimeUnit};
 use jsonmill_sdk::connector::StoredConversion;
 use jsonmill_sdk::json::Decimal;
 use jsonmill_sdk::{Error, JsonText, Result, Type, Value};
+
+use crate::decimals::decimal_text;
 
 pub fn plain_type(value_type: Type) -> DataType {
     match value_type {
@@ -41,6 +43,12 @@ pub enum TypedArray {
 
 impl TypedArray {
     pub fn new(array: &ArrayRef, value_type: Type) -> Result<TypedArray> {
+        if let DataType::Decimal128(_, scale) = *array.data_type() {
+            let decimals = array.as_primitive::<Decimal128Type>().iter();
+            return Ok(TypedArray::BigNumber(
+                decimals.map(|units| Some(decimal_text(units?, scale))).collect(),
+            ));
+        }
         let plain = cast(array, &plain_type(value_type)).map_err(Error::fail)?;
         Ok(match value_type {
             Type::Integer => TypedArray::Integer(plain.as_primitive().clone()),

@@ -11,6 +11,7 @@ use delta_kernel::schema::{DataType, StructField, StructType};
 use jsonmill_sdk::{Error, Result, Type};
 use serde_json::{Map, Value as Json, json};
 
+use crate::decimals::decimal_text;
 use crate::layout::{DeltaColumn, Layout};
 
 /// Later columns get none, since every reader of the log pays for them.
@@ -139,7 +140,7 @@ fn spell(column: &DeltaColumn, bounds: [Bound; 2]) -> Option<[Json; 2]> {
         _ => return None,
     };
     if let ArrowType::Decimal128(_, scale) = column.arrow_type {
-        return Some([least, greatest].map(|units| decimal_text(units, scale as usize).into()));
+        return Some([least, greatest].map(|units| decimal_text(units, scale).into()));
     }
     let mut days = [0, 0];
     if column.value_type == Some(Type::Date) {
@@ -154,13 +155,4 @@ fn spell(column: &DeltaColumn, bounds: [Bound; 2]) -> Option<[Json; 2]> {
         return None;
     }
     Some([least, greatest].map(|units| (units as i64).into()))
-}
-
-fn decimal_text(units: i128, places: usize) -> String {
-    let sign = if units < 0 { "-" } else { "" };
-    let mut text = format!("{sign}{:01$}", units.unsigned_abs(), places + 1);
-    if places > 0 {
-        text.insert(text.len() - places, '.');
-    }
-    text
 }
