@@ -11,6 +11,11 @@ pub trait Ranges: Send + Sync {
     /// As `Read::read`: it may give less than is asked, and gives 0 only at the end.
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize>;
 
+    /// Why a server has not given bytes. It is the cause of whatever a library has made of that, such as damage.
+    fn failure(&self) -> Option<io::Error> {
+        None
+    }
+
     fn read_exact_at(&self, mut offset: u64, mut buffer: &mut [u8]) -> io::Result<()> {
         while !buffer.is_empty() {
             let read = self.read_at(offset, buffer)?;

@@ -51,10 +51,11 @@ pub fn members(archive: &Listed, pattern: Option<&glob::Pattern>, control: &Cont
         let mut head = Vec::new();
         RangeReader { ranges: file.clone(), offset: 0 }.take(4).read_to_end(&mut head)?;
         // A zip starts with its first file or, if it has none, with the end of its directory.
-        match &head[..] {
-            b"PK\x03\x04" | b"PK\x05\x06" => zip::members(file, &is_wanted),
-            _ => tar::members(file, is_compressed(&head), &is_wanted, control),
-        }
+        let members = match &head[..] {
+            b"PK\x03\x04" | b"PK\x05\x06" => zip::members(file.clone(), &is_wanted),
+            _ => tar::members(file.clone(), is_compressed(&head), &is_wanted, control),
+        };
+        file.failure().map_or(members, Err)
     };
     let members = list().map_err(|error| {
         control.check().err().unwrap_or_else(|| Error::reading(&archive.address.name, error))

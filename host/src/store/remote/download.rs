@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use jsonmill_sdk::connector::Object;
 
@@ -28,7 +28,13 @@ impl RemoteFile for Download {
     fn into_ranges(self: Box<Self>) -> io::Result<Arc<dyn Ranges>> {
         let Download { link, object, .. } = *self;
         let blocks = (0..object.bytes.div_ceil(Cached::BLOCK_BYTES)).map(|_| Mutex::new(false)).collect();
-        Ok(Arc::new(Cached { link, object, copy: Mutex::new(tempfile::tempfile()?), blocks }))
+        Ok(Arc::new(Cached {
+            link,
+            object,
+            copy: Mutex::new(tempfile::tempfile()?),
+            blocks,
+            failure: OnceLock::new(),
+        }))
     }
 }
 
@@ -59,6 +65,7 @@ struct Cached {
     copy: Mutex<File>,
     /// Whether each has been fetched.
     blocks: Vec<Mutex<bool>>,
+    failure: OnceLock<String>,
 }
 
 impl Cached {
@@ -71,13 +78,18 @@ impl Ranges for Cached {
         Ok(self.object.bytes)
     }
 
+    fn failure(&self) -> Option<io::Error> {
+        self.failure.get().cloned().map(io::Error::other)
+    }
+
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
         let Some(block) = self.blocks.get((offset / Cached::BLOCK_BYTES) as usize) else { return Ok(0) };
         let start = offset - offset % Cached::BLOCK_BYTES;
         let end = self.object.bytes.min(start + Cached::BLOCK_BYTES);
         let mut is_fetched = lock(block);
         if !*is_fetched {
-            let bytes = self.link.fetch(&self.object, start..end)?;
+            let fetched = self.link.fetch(&self.object, start..end);
+            let bytes = fetched.inspect_err(|error| _ = self.failure.set(error.to_string()))?;
             let mut copy = lock(&self.copy);
             copy.seek(io::SeekFrom::Start(start))?;
             io::Write::write_all(&mut *copy, &bytes)?;
