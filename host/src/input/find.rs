@@ -1,6 +1,7 @@
 //! Finds the files that an input's paths match, and the members of its archives.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use jsonmill_sdk::Settings;
 
@@ -28,6 +29,7 @@ pub fn list_files(
     from_command_line: &[String],
     place: &Location,
     settings: &Settings,
+    control: &Arc<Control>,
 ) -> Result<FoundPaths> {
     let mut paths = from_command_line;
     let mut folder = PathBuf::new();
@@ -43,7 +45,8 @@ pub fn list_files(
     for path in paths {
         found.globs.extend(Glob::of(path, &folder));
         let copies = shipped_copies(path, settings);
-        let listed = if copies.is_empty() { store::of(path).list(path, &folder) } else { Ok(copies) };
+        let storage = store::with_patience(path, store::Patience::new(input.retries, control));
+        let listed = if copies.is_empty() { storage.list(path, &folder) } else { Ok(copies) };
         match listed {
             Ok(entries) if entries.is_empty() => {
                 let problem = format!("no file matches {}", folder.join(path).display());

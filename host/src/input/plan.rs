@@ -118,7 +118,7 @@ impl Input {
             findings: self.findings.clone(),
             ..InputFiles::default()
         };
-        let found = list_files(&mut files, options, from_command_line, place, settings)?;
+        let found = list_files(&mut files, options, from_command_line, place, settings, control)?;
         let mut ends = Vec::new();
         let mut last_old_file = None;
         if options.incremental == Some(true) {

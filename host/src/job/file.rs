@@ -53,7 +53,7 @@ pub struct Input {
     pub name: Option<String>,
     /// A source plugin to read in place of files. All keys but `name`, `record_column` and `retries` are its options.
     pub r#use: Option<String>,
-    /// How often a plugin's fault that may pass is tried again. Default: 5.
+    /// How often a fault that may pass is tried again, with `use` or a path such as `s3://`. Default: 5.
     pub retries: Option<u32>,
     /// A file, a glob, a list of them, or `-` for standard input.
     pub path: Option<OneOrMore>,
@@ -122,7 +122,7 @@ pub struct Output {
     pub path: String,
     /// A plugin to write to in place of a file. The keys that aren't the host's are its options.
     pub r#use: Option<String>,
-    /// How often a plugin's fault that may pass is tried again. Default: 5.
+    /// How often a fault that may pass is tried again, with `use` or a path such as `s3://`. Default: 5.
     pub retries: Option<u32>,
     /// An input, `step`, `step.port`, `step.*`, or a list to merge. Default: the last step.
     pub from: Option<OneOrMore>,

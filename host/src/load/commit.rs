@@ -50,7 +50,10 @@ pub fn carry_out(commit: &mut Commit, mut advance: Advance, writing: &Writing) -
     // A state must never know of rows that a loss of power could still take away.
     commit.prepare_files(home.is_some())?;
     let _publishing = commit_databases(commit, &mut advance, home.as_ref(), writing)?;
-    commit.publish_files()?;
+    if let Err(error) = commit.publish_files() {
+        disown_forgone_files(commit, &mut advance, home.as_ref(), writing)?;
+        return Err(error);
+    }
 
     let Advance { state, moved, has_rows, .. } = advance;
     let Some(home) = home else { return state.advance(None, moved, has_rows) };
@@ -155,6 +158,24 @@ fn prepare(session: &mut TableSession, is_synced: bool) -> Result<()> {
     }
     may_crash();
     Ok(())
+}
+
+/// The next run replaces or removes the files of a commit that was begun. Another writer's must not be among them.
+fn disown_forgone_files(
+    commit: &Commit,
+    advance: &mut Advance,
+    home: Option<&Home>,
+    writing: &Writing,
+) -> Result<()> {
+    let Some(home) = home else { return Ok(()) };
+    if commit.forgone_files.is_empty() || home.is_shared || !advance.state.is_begun() {
+        return Ok(());
+    }
+    let mut begun = Begun { files: lock(&writing.numbered_files).clone(), comes_again: advance.comes_again };
+    for name in &commit.forgone_files {
+        begun.files.remove(name);
+    }
+    change_alone(home, |session| advance.state.begin(session, &begun))
 }
 
 /// Changes a state that has a file of its own, in a transaction of its own.

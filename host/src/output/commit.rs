@@ -9,12 +9,14 @@ use crate::crash::may_crash;
 use crate::load::TableLoad;
 use crate::parallel::lock;
 use crate::report::{Changes, FileReport};
-use crate::store::{Address, Identity, Transaction, sync_file};
+use crate::store::{Address, Identity, Transaction, name_is_taken, sync_file};
 use crate::{Error, Result};
 
 /// Dropped before it is carried out, it aborts them all.
 #[derive(Default)]
 pub struct Commit {
+    /// Once another writer has taken the name of one of its new files: that name, and those that it then left alone.
+    pub(crate) forgone_files: Vec<String>,
     /// No rows follow.
     pub is_last: bool,
     pub notes: Vec<String>,
@@ -137,8 +139,18 @@ impl Commit {
     /// Those that another program can still make fail go first.
     pub(crate) fn publish_files(&mut self) -> Result<()> {
         self.transactions.sort_by_key(|transaction| !transaction.is_contended());
-        for transaction in self.transactions.drain(..) {
-            transaction.commit()?;
+        let mut waiting = std::mem::take(&mut self.transactions).into_iter();
+        while let Some(transaction) = waiting.next() {
+            let Some(name) = transaction.new_name().map(str::to_owned) else {
+                transaction.commit()?;
+                may_crash();
+                continue;
+            };
+            if !transaction.commit_new()? {
+                self.forgone_files.extend(waiting.filter_map(|later| later.new_name().map(str::to_owned)));
+                self.forgone_files.push(name.clone());
+                return Err(name_is_taken(&name));
+            }
             may_crash();
         }
         Ok(())

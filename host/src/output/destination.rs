@@ -1,12 +1,14 @@
 //! Where an output's files go.
 
+use std::sync::{Arc, OnceLock};
+
 use super::file::OutFile;
 use super::id::OutputId;
 use super::template::{Template, with_commit};
-use super::writing::{Numbering, Writing};
+use super::writing::Writing;
 use crate::job::extension::Compression;
 use crate::parallel::lock;
-use crate::store::{self, Address, Showing};
+use crate::store::{self, Address, Patience, Showing, Storage};
 use crate::{Error, Result};
 
 #[derive(Clone, Default)]
@@ -24,6 +26,10 @@ pub struct Destination {
     pub appends: bool,
     /// It is a plugin's, and no file on this machine.
     pub is_remote: bool,
+    /// What the job says of a store's passing faults.
+    pub retries: Option<u32>,
+    /// Made for its first file.
+    pub store: OnceLock<Arc<dyn Storage>>,
 }
 
 impl Destination {
@@ -33,18 +39,18 @@ impl Destination {
 
     /// The store follows from the job's own text, so that no value can name another.
     pub(super) fn address(&self, file: &str, writing: &Writing) -> Result<Address> {
-        let Numbering { next, is_begun } = *lock(&writing.numbering);
-        let address = Address::new(
-            store::of(&self.path.to_glob()),
-            &with_commit(file, next),
-            writing.settings.job_folder(),
-        );
-        if self.path.has_commit() && !is_begun && address.exists()? {
-            let problem = "it exists, though the state knows of no such commit; restore the state, or move the file away";
-            return Err(Error::writing(&address.name, problem));
-        }
+        let store = self.store.get_or_init(|| {
+            store::with_patience(&self.path.to_glob(), Patience::new(self.retries, &writing.control))
+        });
+        let name = with_commit(file, lock(&writing.numbering).next);
+        let mut address = Address::new(store.clone(), &name, writing.settings.job_folder());
         if self.path.has_commit() {
-            lock(&writing.numbered_files).insert(address.name.clone());
+            address.must_be_new = !lock(&writing.numbering).may_replace(&name);
+            // A disk is asked at no cost, and a local database would be added to. An upload looks for itself.
+            if address.must_be_new && !self.is_remote && address.exists()? {
+                return Err(store::name_is_taken(&name));
+            }
+            lock(&writing.numbered_files).insert(name);
         }
         Ok(address)
     }

@@ -64,6 +64,8 @@ impl Wanted<'_> {
             is_live: planned.is_live || is_stdout,
             appends: planned.is_live && self.must_add(),
             is_remote,
+            retries: self.options.retries,
+            store: Default::default(),
         })
     }
 

@@ -10,6 +10,7 @@ use super::refusals::{Refusal, Refusals};
 use super::reserved::Reserved;
 use crate::job::Replaying;
 use crate::load::state::State;
+use crate::load::state::facts::Begun;
 use crate::parallel::{Pool, lock};
 use crate::spool::Spool;
 use crate::{Control, Result};
@@ -30,12 +31,21 @@ pub struct Writing {
     pub(super) numbering: Mutex<Numbering>,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 pub struct Numbering {
     /// What `{commit}` stands for.
     pub next: u64,
     /// Files of that number may be left from a run that was stopped.
-    pub is_begun: bool,
+    is_begun: bool,
+    /// Which they are. A state of release 1.1 doesn't say.
+    begun_files: Option<BTreeSet<String>>,
+}
+
+impl Numbering {
+    /// Whether a file of this name would be one that this state has left.
+    pub fn may_replace(&self, name: &str) -> bool {
+        self.is_begun && self.begun_files.as_ref().is_none_or(|files| files.contains(name))
+    }
 }
 
 /// The memory that all writers of a run share.
@@ -59,8 +69,11 @@ impl Writing {
 
     /// Starts on the rows of the commit that follows this state.
     pub fn follow(&self, state: &State) {
-        *lock(&self.numbering) =
-            Numbering { next: state.commits().saturating_add(1), is_begun: state.is_begun() };
+        *lock(&self.numbering) = Numbering {
+            next: state.commits().saturating_add(1),
+            is_begun: state.is_begun(),
+            begun_files: state.fact::<Begun>().map(|begun| begun.files),
+        };
         lock(&self.numbered_files).clear();
         *self.spool.write().unwrap_or_else(PoisonError::into_inner) = Spool::default();
     }

@@ -13,6 +13,13 @@ use crate::job::{Location, file};
 use crate::plugins::Role;
 use crate::{Control, Result};
 
+fn check_retries_of_files(retries: Option<u32>, paths: &[String], place: &Location) -> Result<()> {
+    if retries.is_some() && paths.iter().all(|path| crate::store::scheme(path).is_none()) {
+        return Err(place.at("retries").error("`retries` needs `use`, or a path such as `s3://`"));
+    }
+    Ok(())
+}
+
 impl Job {
     /// Makes the secrets in a step's options known.
     pub(crate) fn learn_secrets_of_step(&self, section: &file::Step) {
@@ -25,6 +32,10 @@ impl Job {
         place: &Location,
         control: &Arc<Control>,
     ) -> Result<Option<Connector>> {
+        // Without a `path` its files come from the command line, and may be anywhere.
+        if input.r#use.is_none() && !input.paths().is_empty() {
+            check_retries_of_files(input.retries, input.paths(), place)?;
+        }
         self.connector((&input.r#use, &input.options, input.retries), Role::Input, place, control)
     }
 
@@ -35,6 +46,9 @@ impl Job {
     ) -> Result<Option<Connector>> {
         let Some(output) = self.file.output.get(number) else { return Ok(None) };
         let place = self.source.root().at("output").at(number);
+        if output.r#use.is_none() {
+            check_retries_of_files(output.retries, std::slice::from_ref(&output.path), &place)?;
+        }
         self.connector((&output.r#use, &output.options, output.retries), Role::Output, &place, control)
     }
 
@@ -60,9 +74,7 @@ impl Job {
         place: &Location,
         control: &Arc<Control>,
     ) -> Result<Option<Connector>> {
-        let Some(name) = name else {
-            return retries.map_or(Ok(None), |_| Err(place.at("retries").error("`retries` needs `use`")));
-        };
+        let Some(name) = name else { return Ok(None) };
         let entry = self.registry.get(name, role).map_err(|problem| place.at("use").error(problem))?;
         let options = Json::from(options.clone());
         Ok(Some(Connector {

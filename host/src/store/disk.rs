@@ -15,7 +15,7 @@ pub struct Disk;
 impl Address {
     /// A file that stands in for whatever `name` is.
     pub fn of_copy(name: String, path: PathBuf) -> Address {
-        Address { name, path: Some(path), store: Arc::new(Disk), opener: None }
+        Address { name, path: Some(path), must_be_new: false, store: Arc::new(Disk), opener: None }
     }
 }
 
@@ -54,7 +54,8 @@ impl Storage for Disk {
                 transaction: None,
             });
         }
-        let (staged, file) = Staged::create(&address.name, path)?;
+        let (mut staged, file) = Staged::create(&address.name, path)?;
+        staged.must_be_new = address.must_be_new;
         let file = Arc::new(file);
         let room = std::cfg_select! { unix => Some(file.clone() as _), _ => None };
         Ok(Draft { stream: Box::new(file), room, transaction: Some(Box::new(staged)) })

@@ -37,6 +37,13 @@ impl Draft {
     }
 }
 
+/// For a file with `{commit}` in its path, which is the only kind that must be new.
+pub fn name_is_taken(name: &str) -> Error {
+    let problem =
+        "it exists, though the state knows of no such commit; restore the state, or move the file away";
+    Error::writing(name, problem)
+}
+
 /// A change that appears whole or not at all.
 ///
 /// One thread calls `prepare` on every transaction of a commit, and only if all succeed, `commit` on each.
@@ -60,5 +67,15 @@ pub trait Transaction: Any + Send {
         false
     }
 
+    /// The name of its file, if that must not replace another. It then gets `commit_new` in place of `commit`.
+    fn new_name(&self) -> Option<&str> {
+        None
+    }
+
     fn commit(self: Box<Self>) -> Result<()>;
+
+    /// `false` if another file has that name. Nothing has changed then.
+    fn commit_new(self: Box<Self>) -> Result<bool> {
+        self.commit().map(|()| true)
+    }
 }

@@ -27,7 +27,7 @@ use std::sync::Arc;
 
 pub use claim::{PUBLISHING, abandon_staged_files};
 pub use content::Content;
-pub use draft::{Draft, Showing, Transaction};
+pub use draft::{Draft, Showing, Transaction, name_is_taken};
 pub use identity::{Inode, descriptor, identity};
 use jsonmill_sdk::connector::Folder;
 pub use lock::Lock;

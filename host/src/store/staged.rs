@@ -13,6 +13,8 @@ pub struct Staged {
     name: String,
     pub temporary: PathBuf,
     pub destination: PathBuf,
+    /// It must not replace a file.
+    pub must_be_new: bool,
     /// How many of the folders above it were made for it.
     created_folders: usize,
     has_synced_bytes: bool,
@@ -63,6 +65,7 @@ impl Staged {
                 name: name.to_owned(),
                 temporary,
                 destination,
+                must_be_new: false,
                 created_folders,
                 has_synced_bytes: false,
                 is_synced: false,
@@ -120,6 +123,18 @@ impl Transaction for Staged {
     fn sync(&mut self) -> Result<()> {
         self.is_synced = true;
         self.sync_bytes()
+    }
+
+    fn is_contended(&self) -> bool {
+        self.must_be_new
+    }
+
+    fn new_name(&self) -> Option<&str> {
+        if self.must_be_new { Some(&self.name) } else { None }
+    }
+
+    fn commit_new(self: Box<Self>) -> Result<bool> {
+        self.publish_if_absent()
     }
 
     fn commit(mut self: Box<Self>) -> Result<()> {

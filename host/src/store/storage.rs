@@ -38,6 +38,8 @@ pub struct Address {
     pub name: String,
     /// See [`Storage::local_path`].
     pub path: Option<PathBuf>,
+    /// What is put there must not replace a file.
+    pub must_be_new: bool,
     pub(super) store: Arc<dyn Storage>,
     /// Opens it in place of the storage. A file in an archive has one, and its `path` is then the archive's.
     /// So has a file in a plugin's store, to read the very version that was listed.
@@ -48,7 +50,13 @@ pub(super) type Opener = Arc<dyn Fn() -> io::Result<Content> + Send + Sync>;
 
 impl Address {
     pub fn new(store: Arc<dyn Storage>, name: &str, folder: &Path) -> Address {
-        Address { name: name.to_owned(), path: store.local_path(name, folder), store, opener: None }
+        Address {
+            name: name.to_owned(),
+            path: store.local_path(name, folder),
+            must_be_new: false,
+            store,
+            opener: None,
+        }
     }
 
     pub(super) fn of_member(&self, name: &str, open: Opener) -> Address {

@@ -27,6 +27,12 @@ pub struct Patience {
     pub control: Arc<Control>,
 }
 
+impl Patience {
+    pub fn new(retries: Option<u32>, control: &Arc<Control>) -> Patience {
+        Patience { retries: retries.unwrap_or(DEFAULT_RETRIES), control: control.clone() }
+    }
+}
+
 impl Default for Patience {
     fn default() -> Patience {
         Patience { retries: DEFAULT_RETRIES, control: Arc::default() }

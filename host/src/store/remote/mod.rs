@@ -45,7 +45,7 @@ pub fn named(scheme: &str, patience: Patience) -> Remote {
         _ => format!("no plugin holds the paths that start with {scheme}://"),
     };
     let offered = lock(&OFFERED).get(scheme).cloned().unwrap_or_else(|| Offered::new(scheme, Err(problem)));
-    Remote { offered, patience, link: Arc::default() }
+    Remote { offered, patience, link: Arc::default(), uploads: Arc::default() }
 }
 
 pub fn check_scheme(spelled: &str) -> Result<(), String> {
@@ -86,6 +86,7 @@ pub struct Remote {
     offered: Arc<Offered>,
     patience: Patience,
     link: Arc<OnceLock<Arc<Link>>>,
+    uploads: Arc<upload::Uploads>,
 }
 
 impl Remote {
@@ -116,7 +117,13 @@ impl Remote {
         let name = format!("{}://{}", self.offered.scheme, object.name);
         let opener: Opener = Arc::new(move || content(link.clone(), object.clone()));
         Ok(Listed {
-            address: Address { name, path: None, store: Arc::new(self.clone()), opener: Some(opener) },
+            address: Address {
+                name,
+                path: None,
+                must_be_new: false,
+                store: Arc::new(self.clone()),
+                opener: Some(opener),
+            },
             stamp,
         })
     }
@@ -175,6 +182,6 @@ impl Storage for Remote {
                 "a file there appears only whole, so it can't be written as the job runs",
             ));
         }
-        upload::draft(self.link()?, &address.name, self.inner(&address.name))
+        upload::draft(self.link()?, self.uploads.clone(), address, self.inner(&address.name))
     }
 }
