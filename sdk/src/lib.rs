@@ -71,7 +71,7 @@ pub use jsonmill_runtime::{
     Cell, Cells, Code, Column, ColumnValues, Columns, Conversion, Digits, Document, DocumentColumn,
     DocumentFile, Error, Example, Extracted, Extractor, Field, JsonText, Literal, NewRow, Origin, Output,
     Plan, Port, Result, Row, Rows, Saved, Settings, ShortOr, SideInput, Slot, Step, Type, TypeName, Value,
-    Zone, connector, declare_secret, did_you_mean, format, parse_path, read_options, register,
+    Zone, connector, declare_secret, did_you_mean, format, lock, parse_path, read_options, register,
     suggest_near_name,
 };
 pub use template::{TemplatePart, parse_template};

@@ -1,172 +1,119 @@
 //! Files in S3 buckets, for paths that start with `s3://`.
+//!
+//! `reqsign` finds the credentials and signs. The few requests are ours, made with a blocking client, and the host
+//! makes them again after a fault that may pass.
 
+mod answer;
+mod credentials;
+mod listing;
+mod request;
 mod service;
+mod settings;
+mod system;
+mod upload;
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use jsonmill_sdk::connector::{Listing, Object, Store, Upload};
+use answer::Answer;
+use jsonmill_sdk::connector::{FolderPage, Listing, Object, Store};
 use jsonmill_sdk::{Error, Result, register};
-use rusty_s3::actions::{CreateMultipartUpload, ListObjectsV2};
-use rusty_s3::{Bucket, S3Action};
-use service::{Answer, SIGNED_FOR, Service};
+use request::{Address, Request};
+use service::Service;
+use upload::ObjectUpload;
 use ureq::http::Method;
 
-/// Files in S3 buckets, as `s3://bucket/key`. The `AWS_*` variables give the settings.
+/// Files in S3 buckets, as `s3://bucket/key`. The `AWS_*` variables and `~/.aws` give the settings.
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 struct Options {}
 
 struct S3(Arc<Service>);
 
 impl S3 {
-    fn locate<'a>(&self, name: &'a str) -> Result<(Bucket, &'a str)> {
-        let (bucket, key) = name
-            .split_once('/')
-            .ok_or_else(|| Error::fail("the path must be s3://bucket/key, with no glob in the bucket"))?;
-        Ok((self.0.bucket(bucket)?, key))
-    }
-
-    fn locate_object<'a>(&self, name: &'a str) -> Result<(Bucket, &'a str)> {
-        let (bucket, key) = self.locate(name)?;
-        // A URL would resolve these, and so name another object.
-        if key.is_empty() || key.split('/').any(|part| part == "." || part == "..") {
-            return Err(Error::fail("a key can't be empty, or have a part that is `.` or `..`"));
+    /// Asks for some bytes of an object, or for all if they are `0..u64::MAX`.
+    fn get(&self, name: &str, bytes: &Range<u64>, version: Option<&str>) -> Result<Answer> {
+        let address = Address::of_object(name)?;
+        let mut request = Request::new(Method::GET, &address);
+        if *bytes != (0..u64::MAX) {
+            // Servers read the numbers as signed ones.
+            let last = (bytes.end - 1).min(i64::MAX as u64 - 1);
+            request.add_header("range", format!("bytes={}-{last}", bytes.start));
         }
-        Ok((bucket, key))
+        if let Some(version) = version {
+            request.add_header("if-match", version);
+        }
+        request.expected_bytes = bytes.end - bytes.start;
+        self.0.send(&request)
     }
 }
 
 impl Store for S3 {
     type Options = Options;
-    type Upload = Multipart;
+    type Upload = ObjectUpload;
+
+    const COMMITS_NEW: bool = true;
 
     fn open(_: Options) -> Result<S3> {
-        Service::from_environment().map(Arc::new).map(S3)
+        Ok(S3(Arc::new(Service::from_environment()?)))
     }
 
     fn list(&self, prefix: &str, page: Option<&str>) -> Result<Listing> {
-        let (bucket, prefix) = self.locate(prefix)?;
-        let credentials = self.0.credentials()?;
-        let mut action = bucket.list_objects_v2(credentials.as_ref());
-        action.with_prefix(prefix);
-        if let Some(token) = page {
-            action.with_continuation_token(token);
-        }
-        let answer = self.0.send(Method::GET, action.sign(SIGNED_FOR), &[], None)?;
-        let listed = ListObjectsV2::parse_response(&answer.text()).map_err(Error::fail)?;
-        // Consoles make an empty object for each folder.
-        let files = listed.contents.into_iter().filter(|object| !object.key.ends_with('/'));
-        let objects = files.map(|object| Object {
-            name: format!("{}/{}", bucket.name(), object.key),
-            bytes: object.size.unwrap_or(0),
-            version: object.etag.unwrap_or_default(),
-        });
-        Ok(Listing { objects: objects.collect(), next_page: listed.next_continuation_token })
+        Ok(listing::fetch(&self.0, prefix, None, page)?.into_listing())
+    }
+
+    fn list_in_order(&self, prefix: &str, after: Option<&str>, page: Option<&str>) -> Result<FolderPage> {
+        listing::fetch(&self.0, prefix, after, page)?.into_folder_page()
     }
 
     /// The answer to HEAD has no body that could tell a missing key from a missing bucket, or say why it is refused.
     fn find(&self, name: &str) -> Result<Option<Object>> {
-        let (bucket, key) = self.locate_object(name)?;
-        let credentials = self.0.credentials()?;
-        let url = bucket.get_object(credentials.as_ref(), key).sign(SIGNED_FOR);
-        let answer = self.0.request(Method::GET, url, &[("range", "bytes=0-0")], None)?;
-        let answer = match answer.field("Code").as_deref() {
-            Some("NoSuchKey") => return Ok(None),
-            // It is empty.
-            Some("InvalidRange") => self.0.send(
-                Method::HEAD,
-                bucket.head_object(credentials.as_ref(), key).sign(SIGNED_FOR),
-                &[],
-                None,
-            )?,
-            _ => answer.checked()?,
-        };
-        let bytes = answer.header("content-range").and_then(|range| range.rsplit('/').next()?.parse().ok());
-        let bytes = bytes.unwrap_or(answer.body.len() as u64);
+        let mut answer = self.get(name, &(0..1), None)?;
+        if answer.code() == "NoSuchKey" {
+            return Ok(None);
+        }
+        // An empty object has no first byte.
+        if answer.is_past_the_end() {
+            answer = self.0.send(&Request::new(Method::HEAD, &Address::of_object(name)?))?;
+        }
+        let answer = answer.checked()?;
         let version = answer.header("etag").unwrap_or_default().to_owned();
-        Ok(Some(Object { name: name.to_owned(), bytes, version }))
+        Ok(Some(Object { name: name.to_owned(), bytes: answer.object_bytes()?, version }))
     }
 
     fn read(&self, object: &Object, bytes: Range<u64>) -> Result<Vec<u8>> {
-        let (bucket, key) = self.locate_object(&object.name)?;
-        let credentials = self.0.credentials()?;
-        let range = format!("bytes={}-{}", bytes.start, bytes.end - 1);
-        let url = bucket.get_object(credentials.as_ref(), key).sign(SIGNED_FOR);
-        match self.0.request(Method::GET, url, &[("range", &range), ("if-match", &object.version)], None)? {
-            Answer { status: 412, .. } => Err(Error::fail("it has changed during the run")),
-            answer => Ok(answer.checked()?.body),
+        let answer = self.get(&object.name, &bytes, Some(&object.version))?;
+        if answer.is_condition_unmet() {
+            return Err(Error::fail("it has changed during the run"));
         }
+        Ok(answer.checked()?.into_range(bytes))
+    }
+
+    fn read_latest(&self, name: &str, bytes: Range<u64>) -> Result<Option<Vec<u8>>> {
+        let answer = self.get(name, &bytes, None)?;
+        if answer.code() == "NoSuchKey" {
+            return Ok(None);
+        }
+        if answer.is_past_the_end() {
+            return Ok(Some(Vec::new()));
+        }
+        Ok(Some(answer.checked()?.into_range(bytes)))
     }
 
     fn remove(&self, name: &str) -> Result<()> {
-        let (bucket, key) = self.locate_object(name)?;
-        let credentials = self.0.credentials()?;
-        let url = bucket.delete_object(credentials.as_ref(), key).sign(SIGNED_FOR);
-        self.0.send(Method::DELETE, url, &[], None).map(drop)
-    }
-
-    fn create(&self, name: &str) -> Result<Multipart> {
-        let (bucket, key) = self.locate_object(name)?;
-        let credentials = self.0.credentials()?;
-        let url = bucket.create_multipart_upload(credentials.as_ref(), key).sign(SIGNED_FOR);
-        let created =
-            CreateMultipartUpload::parse_response(&self.0.send(Method::POST, url, &[], Some(&[]))?.text());
-        let id = created.map_err(Error::fail)?.upload_id().to_owned();
-        Ok(Multipart {
-            service: self.0.clone(),
-            bucket,
-            key: key.to_owned(),
-            id,
-            tags: Vec::new(),
-            is_complete: false,
-        })
-    }
-}
-
-/// Even a small object goes in as a part, so that its bytes are there before any output commits.
-struct Multipart {
-    service: Arc<Service>,
-    bucket: Bucket,
-    key: String,
-    id: String,
-    tags: Vec<String>,
-    is_complete: bool,
-}
-
-impl Upload for Multipart {
-    fn write(&mut self, part: &[u8]) -> Result<()> {
-        let credentials = self.service.credentials()?;
-        let action =
-            self.bucket.upload_part(credentials.as_ref(), &self.key, self.tags.len() as u16 + 1, &self.id);
-        let answer = self.service.send(Method::PUT, action.sign(SIGNED_FOR), &[], Some(part))?;
-        self.tags.push(answer.header("etag").unwrap_or_default().to_owned());
+        let answer = self.0.send(&Request::new(Method::DELETE, &Address::of_object(name)?))?;
+        // Amazon takes a missing key for a success, and Google doesn't.
+        if answer.code() != "NoSuchKey" {
+            answer.checked()?;
+        }
         Ok(())
     }
 
-    fn commit(&mut self) -> Result<()> {
-        let credentials = self.service.credentials()?;
-        let tags = self.tags.iter().map(String::as_str);
-        let action = self.bucket.complete_multipart_upload(credentials.as_ref(), &self.key, &self.id, tags);
-        let answer =
-            self.service.send(Method::POST, action.sign(SIGNED_FOR), &[], Some(action.body().as_bytes()))?;
-        // This request can fail after its status of 200.
-        self.is_complete = answer.text().contains("<CompleteMultipartUploadResult");
-        if self.is_complete { Ok(()) } else { Err(Error::transient(answer.problem())) }
+    fn create(&self, name: &str) -> Result<ObjectUpload> {
+        ObjectUpload::in_parts(self.0.clone(), Address::of_object(name)?)
     }
-}
 
-impl Drop for Multipart {
-    fn drop(&mut self) {
-        if !self.is_complete
-            && let Ok(credentials) = self.service.credentials()
-        {
-            let url = self
-                .bucket
-                .abort_multipart_upload(credentials.as_ref(), &self.key, &self.id)
-                .sign(SIGNED_FOR);
-            // The job has failed already, and the parts are invisible.
-            let _ = self.service.request(Method::DELETE, url, &[], None);
-        }
+    fn create_small(&self, name: &str) -> Result<ObjectUpload> {
+        Ok(ObjectUpload::whole(self.0.clone(), Address::of_object(name)?))
     }
 }
 

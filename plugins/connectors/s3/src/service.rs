@@ -1,202 +1,154 @@
-//! Where the service is, who we are to it, and one request.
+//! Signs a request, and sends it to the bucket's region.
 
+use std::collections::HashMap;
 use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use jsonmill_sdk::{Error, Result};
-use rusty_s3::credentials::Ec2SecurityCredentialsMetadataResponse as Issued;
-use rusty_s3::{Bucket, Credentials, UrlStyle};
+use futures_executor::block_on;
+use jsonmill_sdk::{Error, Result, lock};
+use reqsign_aws_v4::RequestSigner;
+use reqsign_core::{Context, SignRequest};
 use ureq::Agent;
-use ureq::http::{HeaderMap, Method, Request};
-use ureq::tls::{RootCerts, TlsConfig};
-use url::Url;
+use ureq::http::{self, StatusCode};
 
-pub const SIGNED_FOR: Duration = Duration::from_secs(900);
-/// An instance has its next credentials five minutes before the old ones end.
-const RENEW_AFTER: Duration = Duration::from_secs(120);
+use crate::answer::Answer;
+use crate::credentials::Credentials;
+use crate::request::Request;
+use crate::settings::{Settings, is_region};
+use crate::system;
+
+/// One for each thread that may read or write at once, so that none has to connect again.
+const KEPT_CONNECTIONS: usize = 64;
+/// S3 sends blanks while it works on a slow request.
+const LONGEST_SILENCE: Duration = Duration::from_secs(60);
+/// To join the parts of a large object can take minutes.
+const LONGEST_REQUEST: Duration = Duration::from_secs(900);
+/// What an answer may hold besides the bytes that were asked for. It is far more than any listing.
+const MOST_OTHER_BYTES: u64 = 64 << 20;
 
 pub struct Service {
     agent: Agent,
-    endpoint: Url,
-    /// It isn't Amazon's, so a bucket is named in the path.
-    is_custom: bool,
-    region: String,
-    identity: Identity,
+    endpoint: Option<String>,
+    default_region: String,
+    /// Of the buckets that have turned out to be elsewhere.
+    regions: Mutex<HashMap<String, String>>,
+    credentials: Option<Credentials>,
+    context: Context,
 }
 
-enum Identity {
-    Given(Credentials),
-    Instance(Mutex<Option<(Instant, Credentials)>>),
-    Anonymous,
-}
-
-pub struct Answer {
-    pub status: u16,
-    headers: HeaderMap,
-    pub body: Vec<u8>,
-    is_anonymous: bool,
-}
-
-fn variable(names: &[&str]) -> Option<String> {
-    names.iter().find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
-}
-
-/// No error here shows the address, which holds the signature.
-fn failed(error: ureq::Error) -> Error {
-    match error {
-        // rustls reports a bad certificate so.
-        ureq::Error::Io(cause) if cause.kind() == std::io::ErrorKind::InvalidData => Error::fail(cause),
-        ureq::Error::BadUri(_) => Error::fail("the address can't be requested"),
-        _ => Error::transient(error),
+/// The URL of a bucket at Amazon.
+fn at_amazon(bucket: &str, region: &str) -> String {
+    let domain = match region.split('-').next() {
+        Some("cn") => "amazonaws.com.cn",
+        Some("eusc") => "amazonaws.eu",
+        _ => "amazonaws.com",
+    };
+    // The certificate doesn't cover a host with further dots, and some old buckets' names are no host names.
+    let fits_host = bucket.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
+    if fits_host {
+        format!("https://{bucket}.s3.{region}.{domain}")
+    } else {
+        format!("https://s3.{region}.{domain}/{bucket}")
     }
 }
 
 impl Service {
     pub fn from_environment() -> Result<Service> {
-        let region = variable(&["AWS_REGION", "AWS_DEFAULT_REGION"]).unwrap_or("us-east-1".to_owned());
-        let custom = variable(&["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"]);
-        let endpoint = custom.clone().unwrap_or(format!("https://s3.{region}.amazonaws.com")).parse();
-        let identity = match Credentials::from_env() {
-            Some(credentials) => Identity::Given(credentials),
-            None if variable(&["JSONMILL_S3_INSTANCE_CREDENTIALS"]).as_deref() == Some("1") => {
-                Identity::Instance(Mutex::default())
-            }
-            None => Identity::Anonymous,
-        };
-        let config = Agent::config_builder()
-            .timeout_connect(Some(Duration::from_secs(10)))
-            .timeout_recv_response(Some(Duration::from_secs(60)))
-            .timeout_global(Some(Duration::from_secs(300)))
-            .http_status_as_error(false)
-            .max_redirects(0)
-            .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build());
-        let endpoint =
-            endpoint.map_err(|_| Error::fail("AWS_ENDPOINT_URL or AWS_REGION gives no valid address"))?;
-        Ok(Service { agent: config.build().into(), endpoint, is_custom: custom.is_some(), region, identity })
-    }
-
-    pub fn bucket(&self, name: &str) -> Result<Bucket> {
-        let is_valid = name.starts_with(char::is_alphanumeric)
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
-        // Amazon's certificate doesn't cover a host name with further dots.
-        let style =
-            if self.is_custom || name.contains(['.', '_']) { UrlStyle::Path } else { UrlStyle::VirtualHost };
-        match Bucket::new(self.endpoint.clone(), style, name.to_owned(), self.region.clone()) {
-            Ok(bucket) if is_valid => Ok(bucket),
-            _ => Err(Error::fail(format!("`{name}` can't name a bucket at this endpoint"))),
-        }
-    }
-
-    pub fn credentials(&self) -> Result<Option<Credentials>> {
-        match &self.identity {
-            Identity::Given(credentials) => Ok(Some(credentials.clone())),
-            Identity::Anonymous => Ok(None),
-            Identity::Instance(known) => {
-                let mut known = known.lock().map_err(Error::fail)?;
-                if known.as_ref().is_none_or(|(since, _)| since.elapsed() > RENEW_AFTER) {
-                    let issued = instance_credentials()
-                        .map_err(|error| error.context("the instance's credentials"))?;
-                    *known = Some((Instant::now(), issued));
-                }
-                Ok(known.as_ref().map(|(_, credentials)| credentials.clone()))
-            }
-        }
-    }
-
-    /// As `request`, but only a status of success gives an answer.
-    pub fn send(
-        &self,
-        method: Method,
-        url: Url,
-        headers: &[(&str, &str)],
-        body: Option<&[u8]>,
-    ) -> Result<Answer> {
-        self.request(method, url, headers, body)?.checked()
-    }
-
-    pub fn request(
-        &self,
-        method: Method,
-        url: Url,
-        headers: &[(&str, &str)],
-        body: Option<&[u8]>,
-    ) -> Result<Answer> {
-        let request = headers
-            .iter()
-            .fold(Request::builder().method(method).uri(url.as_str()), |request, (name, value)| {
-                request.header(*name, *value)
-            });
-        let request = request.body(()).map_err(|_| Error::fail("the address can't be requested"))?;
-        let response = match body {
-            Some(body) => self.agent.run(request.map(|()| body)),
-            None => self.agent.run(request),
-        };
-        let unreachable = |error| failed(error).context(self.endpoint.origin().ascii_serialization());
-        let (head, mut body) = response.map_err(unreachable)?.into_parts();
-        let body = body.with_config().limit(64 << 20).read_to_vec().map_err(unreachable)?;
-        Ok(Answer {
-            status: head.status.as_u16(),
-            headers: head.headers,
-            body,
-            is_anonymous: matches!(self.identity, Identity::Anonymous),
+        let Settings { endpoint, region, source, context } = Settings::read()?;
+        let config = system::client()
+            .timeout_per_read(Some(LONGEST_SILENCE))
+            .timeout_per_write(Some(LONGEST_SILENCE))
+            .timeout_global(Some(LONGEST_REQUEST))
+            .max_idle_connections(KEPT_CONNECTIONS)
+            .max_idle_connections_per_host(KEPT_CONNECTIONS);
+        Ok(Service {
+            agent: config.build().into(),
+            endpoint,
+            default_region: region,
+            regions: Mutex::default(),
+            credentials: source.map(|source| Credentials::new(source, context.clone())),
+            context,
         })
     }
-}
 
-/// By version 2 of EC2's metadata service.
-fn instance_credentials() -> Result<Credentials> {
-    let service =
-        variable(&["AWS_EC2_METADATA_SERVICE_ENDPOINT"]).unwrap_or("http://169.254.169.254".to_owned());
-    let agent: Agent =
-        Agent::config_builder().timeout_global(Some(Duration::from_secs(2))).proxy(None).build().into();
-    let base = format!("{}/latest", service.trim_end_matches('/'));
-    let text = |response: ureq::http::Response<ureq::Body>| response.into_body().read_to_string();
-    let token = agent
-        .put(format!("{base}/api/token"))
-        .header("x-aws-ec2-metadata-token-ttl-seconds", "60")
-        .send_empty();
-    let token = token.and_then(text).map_err(failed)?;
-    let get = |role: &str| {
-        let request = agent.get(format!("{base}/meta-data/iam/security-credentials/{role}"));
-        request.header("x-aws-ec2-metadata-token", &token).call().and_then(text).map_err(failed)
-    };
-    let issued = Issued::deserialize(&get(get("")?.trim())?);
-    issued.map(Issued::into_credentials).map_err(|_| Error::fail("they can't be read"))
-}
-
-impl Answer {
-    pub fn header(&self, name: &str) -> Option<&str> {
-        self.headers.get(name)?.to_str().ok()
+    /// The answer may be an error of the server's.
+    pub fn send(&self, request: &Request) -> Result<Answer> {
+        let bucket = &request.address.bucket;
+        let mut region = lock(&self.regions).get(bucket).unwrap_or(&self.default_region).clone();
+        let mut answer = self.send_to(&region, request)?;
+        if let Some(right) = answer.right_region()
+            && right != region
+            && is_region(right)
+        {
+            region = right.to_owned();
+            lock(&self.regions).insert(bucket.clone(), region.clone());
+            answer = self.send_to(&region, request)?;
+        }
+        if matches!(answer.code(), "ExpiredToken" | "TokenRefreshRequired")
+            && self.credentials.as_ref().is_some_and(Credentials::discard)
+        {
+            answer = self.send_to(&region, request)?;
+        }
+        answer.advice = self.advice(&answer);
+        Ok(answer)
     }
 
-    pub fn text(&self) -> String {
-        String::from_utf8_lossy(&self.body).into_owned()
-    }
-
-    /// An element of an error.
-    pub fn field(&self, name: &str) -> Option<String> {
-        let text = self.text();
-        Some(text.split_once("<Error")?.1.split_once(&format!("<{name}>"))?.1.split_once('<')?.0.to_owned())
-    }
-
-    /// An error's other elements can hold the signature and the token.
-    pub fn problem(&self) -> String {
-        let advice = match (self.status, self.header("x-amz-bucket-region")) {
-            (301 | 307 | 400, Some(region)) => format!("; set AWS_REGION={region}"),
-            (403, _) if self.is_anonymous => {
-                "; there are no credentials in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY".to_owned()
-            }
-            _ => String::new(),
-        };
-        let said = ["Code", "Message"].iter().filter_map(|name| self.field(name));
-        said.fold(format!("status {}", self.status), |text, part| format!("{text}: {part}")) + &advice
-    }
-
-    pub fn checked(self) -> Result<Answer> {
-        match self.status {
-            200..300 => Ok(self),
-            408 | 429 | 500.. => Err(Error::transient(self.problem())),
-            _ => Err(Error::fail(self.problem())),
+    fn advice(&self, answer: &Answer) -> Option<&'static str> {
+        if answer.code() == "RequestTimeTooSkewed" {
+            Some("set this machine's clock, which must be right to within 15 minutes")
+        } else if answer.status == StatusCode::FORBIDDEN && self.credentials.is_none() {
+            Some(
+                "there are no credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, \
+                 or on EC2 and ECS JSONMILL_S3_INSTANCE_CREDENTIALS=1",
+            )
+        } else {
+            None
         }
     }
+
+    fn send_to(&self, region: &str, request: &Request) -> Result<Answer> {
+        let bucket = &request.address.bucket;
+        let bucket_url = match &self.endpoint {
+            Some(endpoint) => format!("{endpoint}/{bucket}"),
+            None => at_amazon(bucket, region),
+        };
+        let head = self.signed_head(&bucket_url, region, request)?;
+        let response = match request.body {
+            Some(body) => self.agent.run(http::Request::from_parts(head, body)),
+            None => self.agent.run(http::Request::from_parts(head, ())),
+        };
+        let unanswered = |error| {
+            let problem = format!("{bucket_url}: {}", system::describe(&error));
+            if system::may_pass(&error) { Error::transient(problem) } else { Error::fail(problem) }
+        };
+        let (head, mut body) = response.map_err(unanswered)?.into_parts();
+        let most_bytes = request.expected_bytes.saturating_add(MOST_OTHER_BYTES);
+        let body = body.with_config().limit(most_bytes).read_to_vec().map_err(unanswered)?;
+        Ok(Answer::new(head.status, head.headers, body))
+    }
+
+    fn signed_head(&self, bucket_url: &str, region: &str, request: &Request) -> Result<http::request::Parts> {
+        let url = format!("{bucket_url}{}", request.path_and_query());
+        let mut builder = http::Request::builder().method(&request.method).uri(url);
+        for (name, value) in &request.headers {
+            builder = builder.header(*name, value);
+        }
+        let built =
+            builder.body(()).map_err(|error| Error::fail(format!("it can't be requested: {error}")))?;
+        let (mut head, ()) = built.into_parts();
+        if let Some(credentials) = &self.credentials {
+            let credential = credentials.current()?;
+            let signer = RequestSigner::new("s3", region);
+            block_on(signer.sign_request(&self.context, &mut head, Some(&credential), None))
+                .map_err(|error| Error::fail(format!("can't sign with these credentials: {error}")))?;
+        }
+        Ok(head)
+    }
+}
+
+#[test]
+fn a_bucket_at_amazon_is_a_host_if_its_name_allows() {
+    assert_eq!(at_amazon("my-lake", "eu-west-1"), "https://my-lake.s3.eu-west-1.amazonaws.com");
+    assert_eq!(at_amazon("my.lake", "cn-north-1"), "https://s3.cn-north-1.amazonaws.com.cn/my.lake");
+    assert_eq!(at_amazon("Old_Lake", "us-east-1"), "https://s3.us-east-1.amazonaws.com/Old_Lake");
 }

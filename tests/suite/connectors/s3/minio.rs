@@ -1,6 +1,6 @@
-use jsonmill_tests::{Outcome, Sandbox, project, server_setting};
+//! What only a real server can show: that it takes our signatures, escapes and checksums.
 
-use super::http::serve;
+use jsonmill_tests::{Outcome, Sandbox, project, server_setting};
 
 fn sandbox() -> Sandbox {
     server_setting("AWS_ENDPOINT_URL");
@@ -77,26 +77,4 @@ fn the_example_turns_each_new_object_into_parquet() {
     let read =
         run(&sandbox, format!("[[input]]\npath = '{folder}/**/*.parquet'\ncolumns = ['id', 'amount']"));
     assert_eq!(read.succeeds().stdout, "{\"id\":1,\"amount\":1.50}\n{\"id\":2,\"amount\":1.50}\n");
-}
-
-#[test]
-fn an_instance_is_asked_for_credentials_only_on_request() {
-    let server = serve(|path, _| {
-        match path {
-        "/latest/api/token" | "/latest/meta-data/iam/security-credentials/" => "200 OK\n\nrole".into(),
-        _ if path.ends_with("/role") => {
-            "200 OK\n\n{\"AccessKeyId\":\"ISSUED\",\"SecretAccessKey\":\"s\",\"Token\":\"t\",\"Expiration\":\"2099-01-01T00:00:00Z\"}".into()
-        }
-        _ if path.contains("ISSUED") => "206 Partial\ncontent-range: bytes 0-0/1\netag: e\n\n7".into(),
-        _ => "403 Forbidden\n\n".into(),
-    }
-    });
-    let sandbox = Sandbox::with_connectors(&["s3"]);
-    let mut command = sandbox.command(&["query", "$", "s3://bucket/a.json"]);
-    command.env_remove("AWS_ACCESS_KEY_ID").envs(
-        ["AWS_ENDPOINT_URL_S3", "AWS_EC2_METADATA_SERVICE_ENDPOINT"].map(|name| (name, &server.origin)),
-    );
-    Outcome::of(&mut command).fails(1, "there are no credentials");
-    assert_eq!(server.requests.lock().unwrap().len(), 1);
-    assert_eq!(Outcome::of(command.env("JSONMILL_S3_INSTANCE_CREDENTIALS", "1")).succeeds().stdout, "7\n");
 }
