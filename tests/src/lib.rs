@@ -182,9 +182,18 @@ impl Sandbox {
     }
 
     pub fn prepare(&self, mut command: Command) -> Command {
+        // Of the user's settings for AWS only those that tests/servers replaces stay.
+        let replaced = ["AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"];
+        for (name, _) in std::env::vars_os() {
+            if name.to_str().is_some_and(|name| name.starts_with("AWS_") && !replaced.contains(&name)) {
+                command.env_remove(name);
+            }
+        }
         command
             .current_dir(self.0.path())
             .env("XDG_DATA_HOME", self.path("data"))
+            .env("AWS_CONFIG_FILE", self.path(".aws/config"))
+            .env("AWS_SHARED_CREDENTIALS_FILE", self.path(".aws/credentials"))
             .env_remove("JSONMILL_PLUGIN_PATH")
             .env_remove("RUST_BACKTRACE")
             .env_remove("JSONMILL_S3_INSTANCE_CREDENTIALS")
