@@ -30,13 +30,14 @@ pub struct Reject {
     pub message: String,
     /// A JSON object. It is empty if no file will take it.
     pub row: String,
+    is_in_wrong_format: bool,
 }
 
 impl Reject {
     fn new(origin: Origin, by: Rejecter, error: jsonmill_sdk::Error, row: String) -> Reject {
         let failure = failure(error);
         let code = failure.code.unwrap_or_else(|| Code::BAD_ROW.as_str().to_owned());
-        Reject { origin, lines_down: 0, by, code, message: failure.message, row }
+        Reject { origin, lines_down: 0, by, code, message: failure.message, row, is_in_wrong_format: false }
     }
 
     /// A record that its input couldn't make a row of. It stays whole here, since a replay file may need it.
@@ -63,7 +64,9 @@ impl Reject {
             let long_values = if has_other_copy { LongValues::Cut } else { LongValues::Whole };
             shown = show_row(schema, batch, row, long_values, &plan.settings);
         }
-        Reject::new(origin, Rejecter::Node(node), error, shown)
+        let mut reject = Reject::new(origin, Rejecter::Node(node), error, shown);
+        reject.is_in_wrong_format = input::is_in_wrong_format(batch, row);
+        reject
     }
 
     /// A row that an output's destination has refused.
@@ -98,8 +101,8 @@ impl Reject {
     pub fn as_one_too_many(&self, plan: &Plan) -> Error {
         let advice = match plan.rejects.as_ref().and_then(|rejects| rejects.max) {
             Some(max) => format!("\n  that passes `max = {max}` under [rejects]"),
-            // The file is read in the wrong format, so every line would be set aside.
-            None if self.message.ends_with(jsonmill_runtime::driver::SEVERAL_LINES) => String::new(),
+            // Every line would be set aside.
+            None if self.is_in_wrong_format => String::new(),
             None => format!("\n  {REJECTS_ADVICE}"),
         };
         Error::run(format!("{} rejected a row{}{advice}", self.by.label(plan), self.circumstances(plan)))

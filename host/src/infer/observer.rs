@@ -7,7 +7,7 @@ use jsonmill_abi::DocumentRef;
 use jsonmill_json::Kind;
 use jsonmill_rows::debezium::Message;
 use jsonmill_runtime::batch::{Batch, Raw};
-use jsonmill_runtime::driver::{SEVERAL_LINES, open_document, with_scanner};
+use jsonmill_runtime::driver::{open_document, with_scanner};
 use jsonmill_runtime::protocol::Failure;
 use jsonmill_sdk::Document;
 
@@ -52,6 +52,7 @@ impl Observer<'_> {
             decoded.refusals.into_iter().map(|refusal| (refusal.origin, refusal.error)).collect();
         let mut census =
             if self.records.is_some() { Census::default() } else { Census::of(Shape::default()) };
+        let mut in_wrong_format = Vec::new();
         for (batch, row) in
             decoded.batch.iter().flat_map(|batch| (0..batch.rows()).map(move |row| (batch, row)))
         {
@@ -68,14 +69,19 @@ impl Observer<'_> {
                 },
                 Raw::Null => Ok(()),
             };
-            flaws.extend(observed.err().map(|error| (batch.origins[row], error)));
+            if let Err(error) = observed {
+                flaws.push((batch.origins[row], error));
+                if crate::input::is_in_wrong_format(batch, row) {
+                    in_wrong_format.push(batch.origins[row]);
+                }
+            }
         }
         let is_fatal = |(_, error): &(_, jsonmill_sdk::Error)| !skips_bad_records || error.code().is_none();
         match flaws.into_iter().filter(is_fatal).min_by_key(|(origin, _)| *origin) {
             Some((origin, error)) => {
                 let mut message = format!("{}: {error}", plan.place(origin).unwrap_or_default());
                 // Where the format is wrong, every line would be set aside.
-                let is_record_bad = error.code().is_some() && !message.ends_with(SEVERAL_LINES);
+                let is_record_bad = error.code().is_some() && !in_wrong_format.contains(&origin);
                 if is_record_bad && let Some(advice) = self.inference.advice_for_bad_record {
                     message += &format!("\n  {advice}");
                 }

@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use jsonmill_runtime::batch::{Batch, Raw};
+use jsonmill_runtime::driver::only_opens_a_document;
 
 use super::Input;
 use super::text::warning_if_broken;
@@ -43,6 +44,12 @@ impl Input {
             }
         }
     }
+}
+
+/// Whether a row shows that its file is read in the wrong format. Setting such rows aside would load nothing.
+pub fn is_in_wrong_format(batch: &Batch, row: usize) -> bool {
+    let mut unchecked = batch.columns.iter().filter(|column| !column.is_checked());
+    unchecked.any(|column| matches!(column.raw(row), Raw::Text(line) if only_opens_a_document(line.as_bytes())))
 }
 
 /// The first few messages in sorted order, so that it is the same few whichever thread finds which.

@@ -30,7 +30,7 @@ pub use connector::Spot;
 pub use decoded::{Decoded, Mark, Refusal};
 pub use fed::{Batches, Feed};
 pub use files::{InputFiles, encoding_named};
-pub use findings::Findings;
+pub use findings::{Findings, is_in_wrong_format};
 pub use format::{InputFormat, InputFormats, InputRequest, PlannedInput, RecordKind, TextCells};
 pub use incremental::{Memory, are_of_files, forgetting};
 pub use json_rows::Literal;

@@ -10,8 +10,10 @@ use crate::failure::Failure;
 /// The result of everything that a plugin does.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Ends the message for a line that stops where a document would go on.
-pub const SEVERAL_LINES: &str = " (if the document goes on over several lines, set format = \"json\")";
+/// Whether a line stops where an indented document would go on, as the first of a `json` file that is read as `jsonl`.
+pub fn only_opens_a_document(line: &[u8]) -> bool {
+    matches!(line.trim_ascii(), b"{" | b"[" | [b'{' | b'[', .., b',' | b'{' | b'['])
+}
 
 /// Why a row was rejected: the value of its `error_code`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -136,7 +138,9 @@ impl Error {
             {
                 " (JSON has no NaN or Infinity; `repair = true` on the input makes them null)"
             }
-            (b"{" | b"[" | [b'{' | b'[', .., b',' | b'{' | b'['], []) => SEVERAL_LINES,
+            (_, []) if only_opens_a_document(before) => {
+                " (if the document goes on over several lines, set format = \"json\")"
+            }
             ([.., b'}' | b']'], [b'{' | b'[', ..]) if before.ends_with(b"\r") => {
                 " (lines that end in CR alone need the format json)"
             }

@@ -22,7 +22,7 @@ pub use peer::{Answer, Peer};
 pub use rejected::Rejected;
 
 pub use crate::document::{open_document, with_scanner};
-pub use crate::error::SEVERAL_LINES;
+pub use crate::error::only_opens_a_document;
 pub use crate::export::folder::keep_folder;
 pub use crate::export::library as linked_library;
 
