@@ -51,7 +51,7 @@ impl PythonStep {
             plan.has_effects();
         }
         if declared.batch {
-            plan.rows_per_call(ROWS_PER_BATCH_CALL);
+            plan.batch_rows(ROWS_PER_BATCH_CALL);
         }
         if declared.in_order {
             plan.in_order();

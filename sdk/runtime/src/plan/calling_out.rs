@@ -25,7 +25,7 @@ impl Plan {
 
     /// With concurrency, retries or a time-out, each call has one row. This allows more, for a step that sends
     /// several in one request. `concurrency` and the time-out then count such calls.
-    pub fn rows_per_call(&mut self, most_rows: usize) {
+    pub fn batch_rows(&mut self, most_rows: usize) {
         self.layout.rows_per_call = Some(most_rows);
     }
 
