@@ -212,3 +212,22 @@ fn tabulate_offers_rejects_for_a_bad_block() {
     let outcome = sandbox.jsonmill(&["tabulate", "in.blocks", "-o", "out", "--plugin", &toys()]);
     outcome.fails(1, "in.blocks, block 1: it is bad").fails(1, "add --rejects FILE");
 }
+
+#[test]
+fn a_name_in_the_options_gets_a_warning_only_if_no_file_has_it() {
+    let sandbox = Sandbox::with(&[
+        ("1.xml", "<a><order id='1'><line/></order></a>"),
+        ("2.xml", "<a><order id='2'><s:note/><gift/></order></a>"),
+        ("3.xml", "<a/>"),
+    ]);
+    let warnings = |arrays: &str| {
+        sandbox.write("job.toml", format!("[[input]]\npath = '*.xml'\nrecord = 'order'\narrays = {arrays}"));
+        sandbox.run(&[]).succeeds().stderr
+    };
+    assert!(!warnings("['line', 'gift', 's:note', 'line']").contains("`arrays`"));
+    assert!(
+        warnings("['lien']")
+            .contains("lists `lien`, but no record holds an element of that name; did you mean `line`?")
+    );
+    assert!(warnings("['id']").contains("lists `id`"));
+}

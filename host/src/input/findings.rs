@@ -1,6 +1,6 @@
 //! What reading has passed over, which the user must hear of.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -21,6 +21,8 @@ pub struct Findings {
     /// What a plugin's format has said of its files.
     format_notes: Mutex<FirstMessages>,
     format_warnings: Mutex<FirstMessages>,
+    /// The names in a format's options that all files so far lack, each with its warning. `None` before the first file.
+    lacking: Mutex<Option<BTreeMap<String, String>>>,
     /// Each with its file's name, by which they are sorted, since threads find them in any order.
     broken_files: Mutex<Vec<String>>,
     /// By the file's place: the length of its one JSON value, which the first step that reads it validates.
@@ -49,7 +51,8 @@ impl Input {
 /// Whether a row shows that its file is read in the wrong format. Setting such rows aside would load nothing.
 pub fn is_in_wrong_format(batch: &Batch, row: usize) -> bool {
     let mut unchecked = batch.columns.iter().filter(|column| !column.is_checked());
-    unchecked.any(|column| matches!(column.raw(row), Raw::Text(line) if only_opens_a_document(line.as_bytes())))
+    unchecked
+        .any(|column| matches!(column.raw(row), Raw::Text(line) if only_opens_a_document(line.as_bytes())))
 }
 
 /// The first few messages in sorted order, so that it is the same few whichever thread finds which.
@@ -86,6 +89,14 @@ impl Findings {
         lock(&self.format_warnings).add(warning);
     }
 
+    /// Call it for each file that has given records, also if it lacks nothing.
+    pub fn note_lacking(&self, in_file: BTreeMap<String, String>) {
+        match &mut *lock(&self.lacking) {
+            Some(in_all) => in_all.retain(|name, _| in_file.contains_key(name)),
+            first => *first = Some(in_file),
+        }
+    }
+
     pub fn count_empty_rows(&self, rows: u64) {
         if rows > 0 {
             self.empty_rows.fetch_add(rows, Ordering::Relaxed);
@@ -105,6 +116,7 @@ impl Findings {
         self.empty_rows.store(0, Ordering::Relaxed);
         *lock(&self.format_notes) = FirstMessages::default();
         *lock(&self.format_warnings) = FirstMessages::default();
+        *lock(&self.lacking) = None;
         lock(&self.broken_files).clear();
         lock(&self.unchecked_files).clear();
     }
@@ -127,6 +139,7 @@ impl Findings {
             warnings.push(format!("further files of several lines that count as one broken row: {others}"));
         }
         warnings.extend(lock(&self.format_warnings).to_vec());
+        warnings.extend(lock(&self.lacking).iter().flat_map(BTreeMap::values).cloned());
         warnings
     }
 }

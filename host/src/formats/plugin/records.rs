@@ -1,5 +1,6 @@
 //! Deals out the records that a plugin's reader gives for one file.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use jsonmill_abi::Origin;
@@ -48,6 +49,7 @@ pub struct FileInReading {
 struct Answered {
     records: Box<GivenRecords>,
     block: Option<RecordStream>,
+    lacking: BTreeMap<String, String>,
     has_more: bool,
 }
 
@@ -55,7 +57,7 @@ impl FileInReading {
     fn read(&self, stream: &RecordStream, context: &Context) -> Result<Answered> {
         context.control.check()?;
         let given = stream.read(context.batch_rows).map_err(|error| self.file.blame(error))?;
-        let calls::Read { has_more, refusals, warnings, no_match, .. } = given.read;
+        let calls::Read { has_more, refusals, warnings, no_match, lacking, .. } = given.read;
         let name = &self.file.name;
         for warning in warnings.iter().chain(&no_match) {
             self.findings.add_warning(format!("{name}: {warning}"));
@@ -68,7 +70,7 @@ impl FileInReading {
         if let Some(message) = no_match {
             matches.first_miss.get_or_insert_with(|| Error::reading(name, message));
         }
-        Ok(Answered { records, block: given.block, has_more })
+        Ok(Answered { records, block: given.block, lacking, has_more })
     }
 }
 
@@ -78,11 +80,20 @@ pub struct PluginReader {
     stream: Option<RecordStream>,
     /// It has come with the records that were dealt out last, and follows them.
     block: Option<RecordStream>,
+    has_records: bool,
+    /// What the plugin has said that this file lacks.
+    lacking: BTreeMap<String, String>,
 }
 
 impl PluginReader {
     pub fn new(stream: RecordStream, shared: FileInReading) -> PluginReader {
-        PluginReader { shared: Arc::new(shared), stream: Some(stream), block: None }
+        PluginReader {
+            shared: Arc::new(shared),
+            stream: Some(stream),
+            block: None,
+            has_records: false,
+            lacking: BTreeMap::new(),
+        }
     }
 }
 
@@ -99,8 +110,14 @@ impl Reader for PluginReader {
             };
             let answered = self.shared.read(stream, context)?;
             self.block = answered.block;
+            self.has_records |= answered.records.count() > 0 || self.block.is_some();
+            self.lacking.extend(answered.lacking);
             if !answered.has_more {
                 self.stream = None;
+                // A file without records lacks every name, and so says nothing of their spelling.
+                if self.has_records {
+                    self.shared.findings.note_lacking(std::mem::take(&mut self.lacking));
+                }
             }
             if answered.records.count() > 0 {
                 return Ok(Some(Box::new(Cut(answered.records))));

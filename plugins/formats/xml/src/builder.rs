@@ -12,10 +12,18 @@ const MOST_NAMES_KEPT: usize = 1 << 14;
 
 /// What is known of the name of an element or attribute.
 struct KnownName {
-    is_always_array: bool,
+    /// Its place in `JsonBuilder::always_arrays`.
+    listed_at: Option<usize>,
     /// The last `JsonBuilder::round` in which it was met, and the child that had it then.
     round: u64,
     last_child: usize,
+}
+
+/// A name in the option `arrays`.
+struct ListedName {
+    name: String,
+    /// An element of this name has been put into an array.
+    is_met: bool,
 }
 
 struct OpenElement {
@@ -40,7 +48,7 @@ struct Child {
 
 #[derive(Default)]
 pub struct JsonBuilder {
-    always_arrays: Vec<String>,
+    always_arrays: Vec<ListedName>,
     numbers: HashMap<Box<str>, usize>,
     names: Vec<KnownName>,
     /// Counts the searches for repeated names, so that none has to clear the marks of the one before.
@@ -66,7 +74,27 @@ pub fn check_name(name: &str) -> Result<()> {
 
 impl JsonBuilder {
     pub fn new(always_arrays: &[String]) -> JsonBuilder {
-        JsonBuilder { always_arrays: always_arrays.to_vec(), ..JsonBuilder::default() }
+        let listed = always_arrays.iter().map(|name| ListedName { name: name.clone(), is_met: false });
+        JsonBuilder { always_arrays: listed.collect(), ..JsonBuilder::default() }
+    }
+
+    /// The names in `arrays` that no element within a record has had.
+    pub fn unmet_arrays(&self) -> Vec<&str> {
+        let mut unmet = Vec::new();
+        for listed in &self.always_arrays {
+            // A name may be listed twice, and only its first place is marked.
+            if !self.always_arrays.iter().any(|other| other.name == listed.name && other.is_met) {
+                unmet.push(listed.name.as_str());
+            }
+        }
+        unmet
+    }
+
+    /// Those of the latest records' elements and attributes, in the order of the alphabet.
+    pub fn known_names(&self) -> Vec<&str> {
+        let mut names = Vec::from_iter(self.numbers.keys().map(|name| &**name));
+        names.sort_unstable();
+        names
     }
 
     /// Whether a record has begun and not ended.
@@ -186,8 +214,8 @@ impl JsonBuilder {
         }
         check_name(name)?;
         let number = self.names.len();
-        let is_always_array = self.always_arrays.iter().any(|listed| listed == name);
-        self.names.push(KnownName { is_always_array, round: 0, last_child: 0 });
+        let listed_at = self.always_arrays.iter().position(|listed| listed.name == name);
+        self.names.push(KnownName { listed_at, round: 0, last_child: 0 });
         self.numbers.insert(name.into(), number);
         Ok(number)
     }
@@ -203,7 +231,10 @@ impl JsonBuilder {
                 self.children[index].is_repeat = true;
                 needs_array = true;
             }
-            needs_array |= name.is_always_array;
+            if let Some(place) = name.listed_at {
+                self.always_arrays[place].is_met = true;
+                needs_array = true;
+            }
             name.round = self.round;
             name.last_child = index;
         }
@@ -215,7 +246,7 @@ impl JsonBuilder {
         let regrouped = &mut self.regrouped;
         regrouped.clear();
         for first in self.children[first_child..].iter().filter(|child| !child.is_repeat) {
-            if first.next_of_name.is_none() && !self.names[first.name].is_always_array {
+            if first.next_of_name.is_none() && self.names[first.name].listed_at.is_none() {
                 regrouped.push_str(&self.json[first.key_at..first.end]);
                 regrouped.push(',');
                 continue;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use jsonmill_sdk::format::{FileRecords, InputFile};
 use jsonmill_sdk::json::text::is_same;
-use jsonmill_sdk::{Error, Result, Settings, did_you_mean};
+use jsonmill_sdk::{Error, Result, Settings, did_you_mean, suggest_near_name};
 use quick_xml::XmlVersion;
 use quick_xml::escape::resolve_xml_entity;
 use quick_xml::events::BytesRef;
@@ -75,6 +75,13 @@ impl Expansion {
     }
 }
 
+/// The end of a message about a name that the document has only with a namespace's prefix.
+fn suggest_prefixed(name: &str, known: &[impl AsRef<str>]) -> Option<String> {
+    let suffix = format!(":{name}");
+    let prefixed = known.iter().map(AsRef::as_ref).find(|other| other.ends_with(&suffix))?;
+    Some(format!("; did you mean `{prefixed}`?"))
+}
+
 impl Walk {
     pub fn new(record: Option<String>, arrays: &[String], settings: &Settings) -> Walk {
         Walk {
@@ -127,23 +134,30 @@ impl Walk {
         match &self.record {
             None => {
                 self.builder.close_element();
-                out.document(self.builder.json())
+                out.document(self.builder.json())?;
             }
-            Some(_) if self.has_matched => Ok(()),
-            Some(record) => {
-                out.no_match(self.describe_mismatch(record));
-                Ok(())
-            }
+            Some(_) if self.has_matched => {}
+            Some(record) => out.no_match(self.describe_mismatch(record)),
         }
+        for name in self.builder.unmet_arrays() {
+            out.lacks(name, self.describe_unmet_array(name));
+        }
+        Ok(())
     }
 
     fn describe_mismatch(&self, record: &str) -> String {
-        let problem = format!("`record` is `{record}`, but no element has that name");
-        let suffix = format!(":{record}");
-        if let Some(prefixed) = self.other_names.iter().find(|name| name.ends_with(&suffix)) {
-            return format!("{problem}; did you mean `{prefixed}`?");
-        }
-        problem + &did_you_mean(record, &self.other_names)
+        let suggestion = suggest_prefixed(record, &self.other_names);
+        let suggestion = suggestion.unwrap_or_else(|| did_you_mean(record, &self.other_names));
+        format!("`record` is `{record}`, but no element has that name{suggestion}")
+    }
+
+    fn describe_unmet_array(&self, name: &str) -> String {
+        let mut known = self.builder.known_names();
+        // An attribute, or the records' own element, may have that name.
+        known.retain(|&other| other != name);
+        let suggestion = suggest_prefixed(name, &known).or_else(|| suggest_near_name(name, &known));
+        let suggestion = suggestion.unwrap_or_default();
+        format!("`arrays` lists `{name}`, but no record holds an element of that name{suggestion}")
     }
 
     #[inline]

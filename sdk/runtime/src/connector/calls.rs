@@ -253,6 +253,8 @@ pub struct Read {
     pub lag: Option<u64>,
     /// From a format: why its options have matched nothing in this file.
     pub no_match: Option<String>,
+    /// From a format: the names in its options that this file lacks, each with a warning for when all files do.
+    pub lacking: std::collections::BTreeMap<String, String>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -122,6 +122,7 @@ impl Collector {
                 self.given.rejected_rows.push(refusal.row);
             }
             self.given.warnings.extend(records.read.warnings);
+            self.given.warnings.extend(records.read.lacking.into_values());
             if records.read.no_match.is_some() {
                 self.no_match = records.read.no_match;
             }

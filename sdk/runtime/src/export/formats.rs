@@ -162,6 +162,7 @@ impl Reading {
         };
         let (mut read, rows) = self.records.records.take(has_more);
         read.no_match = self.records.no_match.take();
+        read.lacking = std::mem::take(&mut self.records.lacking);
         let message = match self.records.block.take() {
             Some(block) if self.may_hand_off => {
                 Reading::new(block, self.shape.clone(), false)?.into_peer(read)?

@@ -1,5 +1,6 @@
 //! What a reader gives its records to.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use crate::connector::Records;
@@ -15,11 +16,12 @@ pub struct FileRecords {
     /// The last number that [`at`](Self::at) was given.
     place: Option<u64>,
     pub(crate) no_match: Option<String>,
+    pub(crate) lacking: BTreeMap<String, String>,
 }
 
 impl FileRecords {
     pub(crate) fn new(records: Records) -> FileRecords {
-        FileRecords { records, block: None, place: None, no_match: None }
+        FileRecords { records, block: None, place: None, no_match: None, lacking: BTreeMap::new() }
     }
 
     /// Whether `read` should return.
@@ -61,6 +63,12 @@ impl FileRecords {
     /// the input gives a record in this run.
     pub fn no_match(&mut self, message: impl Display) {
         self.no_match = Some(message.to_string());
+    }
+
+    /// Says that this file lacks a name that the options list, and that other files may well have. The user gets the
+    /// warning only if all files that give records lack that name. It has no effect in a block.
+    pub fn lacks(&mut self, name: &str, warning: impl Display) {
+        self.lacking.insert(name.to_owned(), warning.to_string());
     }
 
     /// Leaves the next records to `block`, which any thread runs while the reader goes on. This is how a format of
