@@ -54,6 +54,7 @@
 //! |---|---|
 //! | Options that name a type or take any value | [`Conversion`], [`TypeName`], [`Literal`], [`ShortOr`], [`parse_template`] |
 //! | A second input | [`SideInput`] |
+//! | What the clones of a step share | [`lock`] |
 //! | More state than memory holds | [`spill`] |
 //! | A document larger than memory that the plugin fetches itself | [`DocumentFile`] |
 //! | Speed | [`Extractor`], [`Rows`], [`ColumnValues`], [`NewRow`] |

@@ -3,8 +3,9 @@
 //! A row's answers are gathered before any of them is given. So a fault on a late page neither repeats nor loses
 //! rows: the walk is set aside as it stands, and goes on from that page when the host brings the row again.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
+use jsonmill_sdk::lock;
 use jsonmill_sdk::prelude::*;
 
 use crate::client::{self, Client, DEFAULT_TIMEOUT, Usage};
@@ -148,7 +149,7 @@ impl Step for HttpStep {
 
 impl HttpStep {
     fn shared(&self) -> MutexGuard<'_, Shared> {
-        self.shared.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.shared)
     }
 
     /// The error rejects the row.

@@ -5,11 +5,12 @@
 //! transactions on one database, a watcher asks who blocks whom, and cancels a statement that could never go on.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::thread::ThreadId;
 use std::time::Duration;
 
 use jsonmill_sdk::Result;
+use jsonmill_sdk::lock;
 use postgres::Client;
 use postgres::types::Type;
 
@@ -33,7 +34,7 @@ pub struct OpenTransaction {
 }
 
 fn open_transactions() -> MutexGuard<'static, Vec<Weak<OpenTransaction>>> {
-    OPEN_TRANSACTIONS.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&OPEN_TRANSACTIONS)
 }
 
 impl OpenTransaction {

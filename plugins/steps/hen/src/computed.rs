@@ -3,11 +3,11 @@
 //! A table with such a field is written from here, and any other never comes here, so it pays nothing for them.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use jsonmill_expr::{Compiler, Evaluator, Expression, Local, Scope};
-use jsonmill_sdk::NewRow;
 use jsonmill_sdk::prelude::*;
+use jsonmill_sdk::{NewRow, lock};
 
 use crate::spec::{FieldDefinition, TableDefinition};
 
@@ -225,7 +225,7 @@ impl Computed {
             static NUMBER: usize = THREADS.fetch_add(1, Ordering::Relaxed);
         }
         let Padded(own) = &self.evaluators[NUMBER.with(|number| number % EVALUATORS)];
-        own.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(own)
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 
 use jsonmill_sdk::json::Key;
 use jsonmill_sdk::prelude::*;
-use jsonmill_sdk::{Extracted, NewRow, Slot};
+use jsonmill_sdk::{Extracted, NewRow, Slot, lock};
 
 use crate::computed::PathFields;
 use crate::coverage::picks;
@@ -51,7 +51,7 @@ impl Trial {
         let mut positions = Vec::from_iter(std::iter::successors(frame, |frame| frame.parent).map(index));
         positions.reverse();
         let found = RowFault { positions, message: error.context(part.location()).to_string() };
-        let mut fault = self.fault.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut fault = lock(&self.fault);
         if fault.as_ref().is_none_or(|known| found < *known) {
             *fault = Some(found);
         }

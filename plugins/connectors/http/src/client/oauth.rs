@@ -1,10 +1,10 @@
 //! Tokens by the client credentials grant of OAuth 2 (RFC 6749, section 4.4).
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use jsonmill_sdk::{Error, Result, Settings, declare_secret};
+use jsonmill_sdk::{Error, Result, Settings, declare_secret, lock};
 use serde_json::Value as Json;
 use ureq::http::header::{AUTHORIZATION, CONTENT_TYPE};
 use ureq::http::{HeaderMap, HeaderValue, Method, StatusCode};
@@ -73,7 +73,7 @@ impl Tokens {
     }
 
     fn session(&self) -> MutexGuard<'_, Session> {
-        self.session.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.session)
     }
 
     /// The header with a token that is good for a while yet.

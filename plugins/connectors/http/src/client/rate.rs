@@ -1,9 +1,9 @@
 //! The option `requests_per_second`.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use jsonmill_sdk::{Error, Result};
+use jsonmill_sdk::{Error, Result, lock};
 
 /// A job can't be stopped while a request waits for its turn, so that wait must have an end.
 const LEAST_RATE: f64 = 0.001;
@@ -33,7 +33,7 @@ impl RateLimit {
     /// fresh, and the requests that wait for that token don't all start at once.
     pub fn start<T>(&self, prepare: impl FnOnce() -> T) -> T {
         let Some(interval) = self.interval else { return prepare() };
-        let mut next_start = self.next_start.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut next_start = lock(&self.next_start);
         std::thread::sleep(next_start.saturating_duration_since(Instant::now()));
         let prepared = prepare();
         *next_start = Instant::now() + interval;

@@ -1,7 +1,6 @@
 //! What a member does with the partitions that its group deals out, and how it leaves.
 
-use std::sync::PoisonError;
-
+use jsonmill_sdk::lock;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, RebalanceProtocol};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{Offset, TopicPartitionList};
@@ -37,7 +36,7 @@ impl Listener {
             return;
         }
         let Ok(committed) = consumer.committed_offsets(partitions.clone(), REQUEST_TIMEOUT) else { return };
-        let mut dealt = self.dealt_offsets.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut dealt = lock(&self.dealt_offsets);
         for element in committed.elements().iter().filter(|element| element.error().is_ok()) {
             if let Offset::Offset(offset) = element.offset() {
                 let topic = element.topic().to_owned();
@@ -52,7 +51,7 @@ impl Listener {
 
     /// The offset of each partition that has been dealt out since the last call.
     pub fn take_dealt_offsets(&self) -> Vec<PartitionOffset> {
-        std::mem::take(&mut self.dealt_offsets.lock().unwrap_or_else(PoisonError::into_inner))
+        std::mem::take(&mut lock(&self.dealt_offsets))
     }
 }
 

@@ -5,11 +5,12 @@
 //! A shard that outgrows its memory goes to a sorter, and so do the operands of `distinct` functions.
 
 use std::hash::BuildHasher;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use foldhash::quality::RandomState;
 use jsonmill_expr::Total;
 use jsonmill_sdk::Settings;
+use jsonmill_sdk::lock;
 use jsonmill_sdk::prelude::*;
 use jsonmill_sdk::spill::Budget;
 
@@ -58,10 +59,6 @@ pub enum Gathered {
 fn shard_of(hash: u64) -> usize {
     // The low half of the hash finds the slot within a shard.
     (hash >> 32) as usize % SHARDS
-}
-
-fn lock(shard: &Mutex<Groups>) -> MutexGuard<'_, Groups> {
-    shard.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// The rows that wait, and what they contribute.
