@@ -4,14 +4,14 @@
 //! choose how deep it goes.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use jsonmill_logical_types::{
+    Unwritable, write_decimal, write_period, write_temporal, write_timestamp_text, write_uuid,
+};
 use jsonmill_sdk::json::Scanner;
 use jsonmill_sdk::json::text::{write_compact, write_string};
 use jsonmill_sdk::{Code, Error, Settings, Value};
 
 use crate::binary::{DecodeError, read_array, read_choice, read_int, read_length, read_long, read_slice};
-use crate::logical::{
-    Unwritable, write_decimal, write_period, write_temporal, write_timestamp_text, write_uuid,
-};
 use crate::schema::{AvroType, RecordField, Schema, TypeIndex};
 
 /// A null or an empty record takes no bytes, so nothing but this bounds how many of them a count can declare.

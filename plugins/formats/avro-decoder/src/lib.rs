@@ -10,7 +10,6 @@
 
 mod binary;
 mod decoder;
-mod logical;
 mod schema;
 #[cfg(test)]
 mod tests;

@@ -2,11 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
+use jsonmill_logical_types::{Temporal, TimeUnit};
 use jsonmill_sdk::json::text::quote;
 use jsonmill_sdk::{Error, Result};
 use serde_json::Value as Json;
-
-use crate::logical::{Temporal, TimeUnit};
 
 pub type TypeIndex = usize;
 

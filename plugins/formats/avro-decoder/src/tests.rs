@@ -48,7 +48,7 @@ fn decimals_keep_their_digits() {
     assert_eq!(decimal(2, &[0x07, 0xC6]), "19.90");
     assert_eq!(decimal(3, &[0xFF, 0x38]), "-0.200");
     assert_eq!(decimal(4, &[]), "0.0000");
-    assert_eq!(decimal(-3, &[5]), "5e3");
+    assert_eq!(decimal(-3, &[5]), "5000");
     assert_eq!(decimal(i32::MAX, &[5]), "5e-2147483647");
     assert_eq!(
         decimal(1, &[[0xFF].as_slice(), &[0; 16]].concat()),

@@ -1,4 +1,5 @@
-//! How the logical types are spelled in JSON: decimals with all their digits, and times in ISO 8601.
+//! How the logical types of Avro and Kafka Connect are spelled in JSON: decimals with all their digits, and times in
+//! ISO 8601. The Avro decoder and the step `unwrap` share it, so that a change event gives one row in either encoding.
 
 use std::fmt::Write;
 
@@ -7,14 +8,14 @@ use jsonmill_sdk::json::text::write_string;
 use jsonmill_sdk::{Conversion, Type, Value};
 use num_bigint::BigInt;
 
-const SECONDS_PER_DAY: i64 = 86_400;
+pub const SECONDS_PER_DAY: i64 = 86_400;
 /// Enough for PostgreSQL's widest number. The time that the digits take grows with the square of this.
 const MOST_DECIMAL_BYTES: usize = 64 << 10;
 /// A larger scale is written as an exponent, or a few bytes could stand for gigabytes of zeros.
 const MOST_PLAIN_SCALE: usize = 1000;
 /// What Debezium gives for PostgreSQL's infinite timestamps, whatever the unit.
-const INFINITY: i64 = 9_223_372_036_825_200_000;
-const NEGATIVE_INFINITY: i64 = -9_223_372_036_832_400_000;
+pub const INFINITY: i64 = 9_223_372_036_825_200_000;
+pub const NEGATIVE_INFINITY: i64 = -9_223_372_036_832_400_000;
 
 /// Why a well-formed value can't be written as JSON. Nothing has been written then.
 pub type Unwritable = &'static str;
@@ -28,7 +29,7 @@ pub enum TimeUnit {
 }
 
 impl TimeUnit {
-    fn per_second(self) -> u32 {
+    pub fn per_second(self) -> u32 {
         10u32.pow(self as u32)
     }
 }
@@ -192,6 +193,12 @@ fn write_scaled(json: &mut String, unscaled: &str, scale: i32) {
             json.push_str("0.");
             json.extend(std::iter::repeat_n('0', places - digits.len()));
             json.push_str(digits);
+        }
+        // A negative scale stands for zeros at the end, which JSON doesn't allow after a lone 0.
+        Err(_) if digits == "0" => json.push('0'),
+        Err(_) if scale.unsigned_abs() as usize <= MOST_PLAIN_SCALE => {
+            json.push_str(digits);
+            json.extend(std::iter::repeat_n('0', scale.unsigned_abs() as usize));
         }
         _ => {
             json.push_str(digits);
