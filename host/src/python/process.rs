@@ -9,6 +9,7 @@ use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
 
 use jsonmill_sdk::{Error, Result};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
 use super::channel::{Channel, Message};
 
@@ -161,23 +162,17 @@ fn ended_early(status: ExitStatus) -> Error {
     Error::fail(format!("its Python process has ended before its work was done ({status})"))
 }
 
-/// A negative `target` is a process group.
-#[allow(unsafe_code, reason = "the standard library sends only SIGKILL, and to no group")]
-fn send_signal(target: libc::pid_t, signal: libc::c_int) {
-    // SAFETY: `kill` takes plain numbers, and touches none of our memory.
-    unsafe { libc::kill(target, signal) };
-}
-
 impl Drop for Process {
     fn drop(&mut self) {
-        let id = self.child.id() as libc::pid_t;
+        // Each signal fails only if its target has ended already.
+        let id = Pid::from_child(&self.child);
         // The signal comes before the end of the requests, so that it can't interrupt the `close` that follows that.
         if self.check_alive().is_ok() {
-            send_signal(id, libc::SIGTERM);
+            let _ = kill_process(id, Signal::TERM);
         }
         self.dismiss();
         let _ = self.wait();
-        send_signal(-id, libc::SIGKILL);
+        let _ = kill_process_group(id, Signal::KILL);
         // The plugin may have left its group.
         let _ = self.child.kill().and_then(|()| self.child.wait());
     }
