@@ -109,7 +109,7 @@ pub fn wait_unless(is_over: impl Fn() -> bool, time: Duration, control: &Control
 }
 
 /// The wait after this many earlier ones.
-pub fn back_off(earlier_waits: u32) -> Duration {
+fn back_off(earlier_waits: u32) -> Duration {
     let doubled = FIRST_WAIT.saturating_mul(2_u32.saturating_pow(earlier_waits));
     // Each `RandomState` has other keys, which is random enough for this.
     let random_share = RandomState::new().hash_one(()) as f64 / u64::MAX as f64;

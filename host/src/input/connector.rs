@@ -1,6 +1,7 @@
 //! The rows of a source plugin.
 
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use indexmap::IndexSet;
 use jsonmill_abi::Origin;
@@ -157,27 +158,45 @@ impl RowSupply for PluginSource {
     }
 }
 
+/// A stream may have no record for days. Once it has been idle so long without a fault, the next counts as the first.
+const RECOVERY: Duration = Duration::from_secs(60);
+
 struct SourceReader {
     link: Arc<SourceLink>,
     has_more: bool,
     has_records: bool,
 }
 
+impl SourceReader {
+    /// Reads until the source has something to give. All of that is one attempt: were a read that has only waited a
+    /// success, a source that waits before each fault would be tried again for ever.
+    fn wait_for_records(&self, context: &Context) -> jsonmill_sdk::Result<SourceRecords> {
+        let started = Instant::now();
+        loop {
+            let answer = self.link.call(&Call::Read { rows: context.batch_rows })?;
+            let read: Read = answer.json()?;
+            let rows = answer.into_rows(&self.link.layout.schema)?;
+            self.link.note(&read);
+            let given = SourceRecords { link: self.link.clone(), read, rows, is_start: false };
+            let is_stopping = context.control.is_draining() || context.control.check().is_err();
+            let has_recovered = self.link.layout.is_endless && started.elapsed() >= RECOVERY;
+            if !given.is_empty() || !given.read.has_more || is_stopping || has_recovered {
+                return Ok(given);
+            }
+        }
+    }
+}
+
 impl Reader for SourceReader {
     fn next(&mut self, context: &Context) -> Result<Option<Box<dyn Share>>> {
         while self.has_more {
             context.control.check()?;
-            let call = Call::Read { rows: context.batch_rows };
-            let answer = self.link.connector.retrying_until_drained(|| self.link.call(&call));
-            let Some(answer) = answer.map_err(|error| self.link.named(error))? else { break };
-            let read: Read = answer.json().map_err(Error::run)?;
-            let rows = answer.into_rows(&self.link.layout.schema).map_err(Error::run)?;
-            self.link.note(&read);
-            let mut given = SourceRecords { link: self.link.clone(), read, rows, is_start: false };
+            let given = self.link.connector.retrying_until_drained(|| self.wait_for_records(context));
+            let Some(mut given) = given.map_err(|error| self.link.named(error))? else { break };
             self.has_more = given.read.has_more;
             self.has_records |= given.count() > 0;
             given.is_start = !self.has_records;
-            if given.count() > 0 || !given.read.marks.is_empty() {
+            if !given.is_empty() {
                 return Ok(Some(Box::new(Cut(Box::new(given)))));
             }
         }
@@ -190,6 +209,12 @@ struct SourceRecords {
     read: Read,
     rows: Batch,
     is_start: bool,
+}
+
+impl SourceRecords {
+    fn is_empty(&self) -> bool {
+        self.count() == 0 && self.read.marks.is_empty()
+    }
 }
 
 impl CutRecords for SourceRecords {

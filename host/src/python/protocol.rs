@@ -116,9 +116,9 @@ impl From<Fault> for Error {
     }
 }
 
-/// Whether the error comes from a `jsonmill.Retry`, and if so the seconds that this asks for.
-pub fn retry_after(error: &Error) -> Option<u64> {
-    jsonmill_runtime::driver::failure(error.clone()).retry_after
+/// Whether the error comes from a `jsonmill.Retry`.
+pub fn may_pass(error: &Error) -> bool {
+    jsonmill_runtime::driver::failure(error.clone()).retry_after.is_some()
 }
 
 pub fn parse_part<T: DeserializeOwned>(part: &[u8]) -> Result<T> {

@@ -12,9 +12,8 @@ use serde_json::Value as Json;
 
 use super::channel::rubbish;
 use super::process::{Process, never_cancelled};
-use super::protocol::{Answer, Rejection, Setup, ask, parse_part, retry_after};
+use super::protocol::{Answer, Rejection, Setup, ask, parse_part};
 use super::script::Launcher;
-use crate::connector::retry::back_off;
 
 /// The name under which the state is stored, as the source's one position.
 const POSITION: &str = "state";
@@ -43,9 +42,6 @@ pub struct PythonSource {
     waiting: VecDeque<Yielded>,
     /// As of the last record that the host has got.
     state: String,
-    most_retries: u32,
-    /// Since the last record. The host can't count them, as a `read` that only waits is a success.
-    retries: u32,
 }
 
 impl PythonSource {
@@ -61,8 +57,6 @@ impl PythonSource {
             is_streaming: false,
             waiting: VecDeque::new(),
             state: stored.unwrap_or_else(|| EMPTY_STATE.to_owned()),
-            most_retries: plan.retries(),
-            retries: 0,
         })
     }
 
@@ -84,18 +78,9 @@ impl PythonSource {
             self.is_streaming = true;
         }
         let Some(message) = self.process()?.try_receive()? else { return Ok(None) };
-        Answer::parse(message).map(Some).map_err(|error| self.after_fault(error))
-    }
-
-    fn after_fault(&mut self, error: Error) -> Error {
-        self.is_streaming = false;
-        let Some(asked_seconds) = retry_after(&error) else { return error };
-        if self.retries >= self.most_retries {
-            return Error::fail(format!("{error} (tried {} times)", self.retries + 1));
-        }
-        let seconds = back_off(self.retries).as_secs().max(asked_seconds);
-        self.retries += 1;
-        error.retry_after(seconds)
+        let answer = Answer::parse(message);
+        self.is_streaming = answer.is_ok();
+        answer.map(Some)
     }
 
     fn take_chunk(&mut self, chunk: Answer) -> Result<()> {
@@ -103,7 +88,6 @@ impl PythonSource {
         for (record, state) in records.split('\n').zip(states.split('\n')) {
             self.waiting.push_back(Yielded { record: record.to_owned(), state: state.to_owned() });
         }
-        self.retries = 0;
         Ok(())
     }
 

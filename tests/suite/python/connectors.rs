@@ -60,7 +60,7 @@ fn whatever_goes_wrong_in_a_source_names_it_and_leaves_the_output() {
         ("yield 1; raise jsonmill.Retry('busy')", "without repeating records"),
         ("yield 1; state['n'] = 1; yield 2; raise jsonmill.Retry('busy')", "without repeating records"),
         ("raise jsonmill.Reject('torn')", "a source yields that instead"),
-        // The host sees a success whenever the source is idle.
+        // A read that has only waited is no success.
         ("time.sleep(0.1); raise jsonmill.Retry('busy')", "busy (tried 2 times)"),
     ] {
         let sandbox = with_source(body);

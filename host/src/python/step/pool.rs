@@ -12,7 +12,7 @@ use super::shared::SharedProcess;
 use crate::parallel::Idle;
 use crate::python::channel::Message;
 use crate::python::process::{CancelCheck, Process};
-use crate::python::protocol::{Answer, Setup, ask, retry_after};
+use crate::python::protocol::{Answer, Setup, ask, may_pass};
 use crate::python::script::Launcher;
 
 /// The JSON of a step's `self.state`, if it has one, or why that can't be stored.
@@ -90,8 +90,7 @@ impl ProcessPool {
             return started.clone();
         }
         let started = self.launcher.start(&self.setup, check).and_then(SharedProcess::new).map(Arc::new);
-        let may_pass = started.as_ref().is_err_and(|error| retry_after(error).is_some());
-        if !may_pass {
+        if !started.as_ref().is_err_and(may_pass) {
             *shared = Some(started.clone());
         }
         started

@@ -39,6 +39,8 @@ pub struct HttpInput {
     settings: Settings,
     /// A page may have more rows than one call can give.
     waiting: Option<(Page, RowSpool)>,
+    /// How many pages had come at the last fault.
+    pages_at_fault: u64,
 }
 
 impl Source for HttpInput {
@@ -70,14 +72,21 @@ impl Source for HttpInput {
                 next.trust(signpost);
             }
         }
-        Ok(HttpInput { client, walk: Walk::new(paging, first)?, cursor, settings, waiting: None })
+        Ok(HttpInput {
+            client,
+            walk: Walk::new(paging, first)?,
+            cursor,
+            settings,
+            waiting: None,
+            pages_at_fault: 0,
+        })
     }
 
     fn read(&mut self, out: &mut Records) -> Result<bool> {
         let (page, mut rows) = match self.waiting.take() {
             Some(waiting) => waiting,
             None => {
-                let Some(page) = self.walk.next_page(&self.client)? else {
+                let Some(page) = self.next_page()? else {
                     self.store_cursor(out)?;
                     return Ok(false);
                 };
@@ -99,6 +108,15 @@ impl Source for HttpInput {
 }
 
 impl HttpInput {
+    /// Each request has its own retries, also where the pages between two faults give no row.
+    fn next_page(&mut self) -> Result<Option<Page>> {
+        self.walk.next_page(&self.client).map_err(|error| {
+            let has_progressed = self.walk.pages() > self.pages_at_fault;
+            self.pages_at_fault = self.walk.pages();
+            if has_progressed { error.after_progress() } else { error }
+        })
+    }
+
     /// Gives the page itself if that is the row, and returns its items if they are.
     fn take_page(&mut self, page: &Page, out: &mut Records) -> Result<RowSpool> {
         let doubts = self.walk.take_doubts();

@@ -25,7 +25,9 @@ pub trait Source: Sized + Send + 'static {
     /// Adds the next records, until `out` is full at the latest, and says whether more may follow. With nothing
     /// to add, it should wait a tenth of a second or so and return `true`, so that the job can commit or stop.
     ///
-    /// After a transient error it is called again, and the records that it has added stay.
+    /// After a transient error it is called again, and the records that it has added stay. The count of retries
+    /// starts afresh with a record, a position or [`Error::after_progress`], and for an endless source also after a
+    /// minute without a fault.
     fn read(&mut self, out: &mut Records) -> Result<bool>;
 
     /// The records up to these positions are in the outputs for good. A crash may leave this call out.
@@ -77,8 +79,8 @@ impl SourcePlan {
         self.request.outputs.any_appends_to_table
     }
 
-    /// The input's `retries`. The host counts only failures in a row, so a source whose calls can succeed between
-    /// two attempts at the same thing must count those itself.
+    /// The input's `retries`. The host counts the faults since the last record or position, so a source that can give
+    /// others between two attempts at the same thing must count those itself.
     pub fn retries(&self) -> u32 {
         self.request.retries
     }

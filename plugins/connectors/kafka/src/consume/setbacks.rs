@@ -1,7 +1,7 @@
 //! Counts the errors after which the reader has had to start again.
 //!
-//! The host counts only failures in a row. But between two attempts at a damaged batch the new connection succeeds,
-//! and other partitions give messages, so the host alone would go on for ever.
+//! The host counts only the faults since the last record. But between two attempts at a damaged batch other
+//! partitions give messages, so the host alone would go on for ever.
 
 use std::time::{Duration, Instant};
 
