@@ -20,8 +20,8 @@ from jsonmill._api import Column
 FIRST_PARAMETERS = {"step": "row", "source": "state", "sink": "rows"}
 HOST_KEYS = {
     "step": ("name", "use"),
-    "source": ("name", "use", "retries", "record_column"),
-    "sink": ("use", "retries", "columns", "drop", "min_rows"),
+    "source": ("name", "use", "retries", "timeout_seconds", "record_column"),
+    "sink": ("use", "retries", "timeout_seconds", "columns", "drop", "min_rows"),
 }
 
 

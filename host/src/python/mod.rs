@@ -15,6 +15,7 @@ mod script;
 mod sink;
 mod source;
 mod step;
+mod time_limit;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -28,6 +29,7 @@ use script::{Launcher, Script};
 use sink::PythonSink;
 use source::PythonSource;
 use step::PythonStep;
+use time_limit::TimeLimit;
 
 /// The plugins in a file. `python` runs them, unless the environment names another.
 pub fn load(file: &Path, python: Option<&Path>, is_parallel: bool) -> Result<Vec<Plugin>> {
@@ -64,18 +66,26 @@ fn interpreter(callers: Option<&Path>) -> PathBuf {
     }
 }
 
-fn plugin(script: Arc<Script>, description: Description) -> Plugin {
+fn plugin(script: Arc<Script>, mut description: Description) -> Plugin {
     let kind = description.kind.clone();
     let name = description.name.clone();
     let launcher =
         move |options, job_folder: &Path| Launcher::new(script.clone(), &kind, &name, options, job_folder);
     match Kind::named(&description.kind) {
-        Some(Kind::Source) => Plugin::of_source(description, move |options, plan| {
-            PythonSource::new(launcher(options, plan.settings().job_folder())?, plan)
-        }),
-        Some(Kind::Sink) => Plugin::of_sink(description, move |options, plan| {
-            PythonSink::new(launcher(options, plan.settings().job_folder())?, plan)
-        }),
+        Some(Kind::Source) => {
+            TimeLimit::offer_in(&mut description.options);
+            Plugin::of_source(description, move |mut options, plan| {
+                let time_limit = TimeLimit::take_from(&mut options)?;
+                PythonSource::new(launcher(options, plan.settings().job_folder())?, time_limit, plan)
+            })
+        }
+        Some(Kind::Sink) => {
+            TimeLimit::offer_in(&mut description.options);
+            Plugin::of_sink(description, move |mut options, plan| {
+                let time_limit = TimeLimit::take_from(&mut options)?;
+                PythonSink::new(launcher(options, plan.settings().job_folder())?, time_limit, plan)
+            })
+        }
         _ => Plugin::of_step(description, move |options, plan| {
             PythonStep::new(launcher(options, plan.settings().job_folder())?, plan)
         }),

@@ -8,9 +8,10 @@ use jsonmill_sdk::{Error, Result, Row};
 use serde_json::Value as Json;
 
 use super::channel::rubbish;
-use super::process::{Process, never_cancelled};
+use super::process::Process;
 use super::protocol::{Fate, Setup, ask, rows_request};
 use super::script::Launcher;
+use super::time_limit::TimeLimit;
 
 /// A batch of large rows is sent before it has `batch_rows`, since Python needs several times its size.
 const MOST_BATCH_BYTES: usize = 8 << 20;
@@ -22,6 +23,7 @@ struct WaitingRow {
 
 pub struct PythonSink {
     launcher: Launcher,
+    time_limit: TimeLimit,
     setup: Setup,
     /// From the first batch on, so that `check` makes no class.
     process: Option<Process>,
@@ -32,7 +34,7 @@ pub struct PythonSink {
 }
 
 impl PythonSink {
-    pub fn new(launcher: Launcher, plan: &SinkPlan) -> Result<PythonSink> {
+    pub fn new(launcher: Launcher, time_limit: TimeLimit, plan: &SinkPlan) -> Result<PythonSink> {
         // A sink gets all columns, under their own names. These are the ones that its options name.
         for name in launcher.declaration.reads.iter().flatten() {
             plan.column(name)?;
@@ -43,6 +45,7 @@ impl PythonSink {
         }
         Ok(PythonSink {
             launcher,
+            time_limit,
             setup: Setup { fields: plan.fields().to_vec(), ..Setup::default() },
             process: None,
             as_object: plan.as_object(),
@@ -55,7 +58,7 @@ impl PythonSink {
     fn process(&mut self) -> Result<&mut Process> {
         let process = match self.process.take() {
             Some(process) => process,
-            None => self.launcher.start(&self.setup, &never_cancelled)?,
+            None => self.launcher.start(&self.setup, &self.time_limit.start_call())?,
         };
         Ok(self.process.insert(process))
     }
@@ -67,7 +70,8 @@ impl PythonSink {
         }
         let mut request = rows_request(self.batch.len());
         request.extend(self.batch.iter().map(|row| row.object.clone().into_bytes()));
-        let answer = ask(self.process()?, &request, &never_cancelled)?;
+        let time_limit = self.time_limit;
+        let answer = ask(self.process()?, &request, &time_limit.start_call())?;
         for (index, fate) in answer.fates {
             let row = self.batch.get(index).ok_or_else(rubbish)?;
             let Fate::Rejected(rejection) = fate else { return Err(rubbish()) };
@@ -110,9 +114,10 @@ impl Sink for PythonSink {
     }
 
     fn finish(&mut self) -> Result<()> {
+        let time_limit = self.time_limit;
         let process = self.process()?;
         // It is closed only once, so a `Retry` from that is a plain failure.
-        ask(process, &["close"], &never_cancelled).map_err(Error::fail)?;
+        ask(process, &["close"], &time_limit.start_call()).map_err(Error::fail)?;
         process.expect_end()
     }
 

@@ -5,15 +5,17 @@
 //! has `is_end` and the last state.
 
 use std::collections::VecDeque;
+use std::time::Instant;
 
 use jsonmill_sdk::connector::{Records, Source, SourcePlan};
 use jsonmill_sdk::{Conversion, Error, Result, Value};
 use serde_json::Value as Json;
 
 use super::channel::rubbish;
-use super::process::{Process, never_cancelled};
+use super::process::Process;
 use super::protocol::{Answer, Rejection, Setup, ask, parse_part};
 use super::script::Launcher;
+use super::time_limit::TimeLimit;
 
 /// The name under which the state is stored, as the source's one position.
 const POSITION: &str = "state";
@@ -35,6 +37,9 @@ struct Yielded {
 
 pub struct PythonSource {
     launcher: Launcher,
+    time_limit: TimeLimit,
+    /// From the first `read` that has found nothing, until the next answer.
+    idle_since: Option<Instant>,
     /// From the first `read` on.
     process: Option<Process>,
     /// Whether the generator is running. After a `Retry` it must be asked for again.
@@ -45,7 +50,7 @@ pub struct PythonSource {
 }
 
 impl PythonSource {
-    pub fn new(launcher: Launcher, plan: &mut SourcePlan) -> Result<PythonSource> {
+    pub fn new(launcher: Launcher, time_limit: TimeLimit, plan: &mut SourcePlan) -> Result<PythonSource> {
         plan.column("json", Conversion::untyped());
         if launcher.declaration.endless {
             plan.endless();
@@ -53,6 +58,8 @@ impl PythonSource {
         let stored = plan.resume().and_then(|mut positions| positions.remove(POSITION));
         Ok(PythonSource {
             launcher,
+            time_limit,
+            idle_since: None,
             process: None,
             is_streaming: false,
             waiting: VecDeque::new(),
@@ -65,7 +72,7 @@ impl PythonSource {
             Some(process) => process,
             None => {
                 let setup = Setup { state: Some(self.state.clone()), ..Setup::default() };
-                self.launcher.start(&setup, &never_cancelled)?
+                self.launcher.start(&setup, &self.time_limit.start_call())?
             }
         };
         Ok(self.process.insert(process))
@@ -77,7 +84,14 @@ impl PythonSource {
             self.process()?.send(&["stream"])?;
             self.is_streaming = true;
         }
-        let Some(message) = self.process()?.try_receive()? else { return Ok(None) };
+        let Some(message) = self.process()?.try_receive()? else {
+            // It is in order for a stream to have nothing to give.
+            if !self.launcher.declaration.endless || self.time_limit.is_given() {
+                self.time_limit.check(*self.idle_since.get_or_insert_with(Instant::now))?;
+            }
+            return Ok(None);
+        };
+        self.idle_since = None;
         let answer = Answer::parse(message);
         self.is_streaming = answer.is_ok();
         answer.map(Some)
@@ -114,9 +128,10 @@ impl PythonSource {
     /// The generator may have changed its state after its last record.
     fn end(&mut self, last: Answer, out: &mut Records) -> Result<()> {
         let state = last.into_texts()?.pop().ok_or_else(rubbish)?;
+        let in_time = self.time_limit.start_call();
         let process = self.process()?;
         // No call is left to try again, so a `Retry` from `close` is a plain failure.
-        ask(process, &["close"], &never_cancelled).map_err(Error::fail)?;
+        ask(process, &["close"], &in_time).map_err(Error::fail)?;
         process.expect_end()?;
         out.reached(POSITION, state);
         Ok(())

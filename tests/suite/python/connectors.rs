@@ -222,3 +222,23 @@ class Mine:
     sandbox.run(&[]).succeeds();
     assert_eq!(sandbox.read("log"), "");
 }
+
+#[test]
+fn a_source_or_sink_that_hangs_fails_the_job() {
+    let source = "[[output]]\npath = 'out.jsonl'\n[[input]]";
+    let sink = "[[input]]\npath = 'in.csv'\n[[output]]";
+    let class = "class Mine:\n def __call__(self, given): return []\n";
+    for (plugin, job) in [
+        ("source\ndef mine(state):\n yield 1; time.sleep(600)".to_owned(), source),
+        (format!("source\n{class} def __init__(self): time.sleep(600)"), source),
+        ("sink\ndef mine(rows):\n time.sleep(600)".to_owned(), sink),
+        (format!("sink\n{class} def close(self): time.sleep(600)"), sink),
+    ] {
+        let sandbox =
+            with_job(&format!("@jsonmill.{plugin}"), &format!("{job}\nuse = 'mine'\ntimeout_seconds = 0.3"));
+        sandbox.run(&[]).fails(1, "has not answered within 0.3 s");
+        assert_eq!(sandbox.read("out.jsonl"), "old");
+    }
+    let job = format!("{source}\nuse = 'mine'\ntimeout_seconds = 0");
+    with_job("@jsonmill.source\ndef mine(state): yield 1", &job).run(&[]).fails(2, "a number above 0");
+}
