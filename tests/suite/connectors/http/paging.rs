@@ -67,7 +67,7 @@ fn only_false_ends_the_paging_under_while() {
         let first = json!({ "data": [1], "next": "a", "more": true });
         read(
             &pages(json!([first, second, { "data": [3], "more": false }])),
-            &format!("next = {{ {next}, while = '$.more' }}"),
+            &format!("query.p = 1\nnext = {{ {next}, while = '$.more' }}"),
         )
     };
     let token = "token = '$.next', param = 'after'";
@@ -90,13 +90,51 @@ fn a_total_ends_the_paging_and_shows_a_skipped_first_page() {
         let whole = read(&server, &format!("query.p = 0\nnext.page = 'p'\n{total}")).succeeds();
         assert_eq!(whole.stdout, "1\n2\n3\n");
         assert_eq!(server.targets()[before..], ["/a?p=0", "/a?p=1"]);
-        let from_one = read(&server, &format!("next.page = 'p'\n{total}")).succeeds();
+        let from_one = read(&server, &format!("query.p = 1\nnext.page = 'p'\n{total}")).succeeds();
         assert!(from_one.stderr.contains("but only 1 came"));
     }
     let too_low = pages(json!([{ "data": [1], "n": 0 }, { "data": [2], "n": 0 }, { "data": [] }]));
     assert_eq!(read(&too_low, "next = { offset = 'o', total_items = '$.n' }").succeeds().stdout, "1\n2\n");
-    read(&server, "next = { page = 'p', total_items = '$.cuont' }").fails(1, "no count at `$.cuont`");
+    read(&server, "query.p = 0\nnext = { page = 'p', total_items = '$.cuont' }")
+        .fails(1, "no count at `$.cuont`");
     read(&server, "next = { link = true, total_items = '$.count' }").fails(2, "`next` takes");
+}
+
+/// An API whose pages 1 and 2 are these, and that answers so for page 0 and for no number.
+fn numbered(page_zero: String, unnumbered: Json) -> Server {
+    serve(move |target, _| match target {
+        "/a" => ok(json!({ "data": unnumbered })),
+        "/a?p=0" => page_zero.clone(),
+        "/a?p=1" => ok(json!({ "data": [1, 2, 3] })),
+        "/a?p=2" => ok(json!({ "data": [4] })),
+        _ => ok(json!({ "data": [] })),
+    })
+}
+
+#[test]
+fn a_page_before_the_first_is_not_lost() {
+    for unnumbered in [json!([0]), json!([0, 1, 2, 3, 4]), json!(null)] {
+        let server = numbered(ok(json!({ "data": [0] })), unnumbered);
+        let refused = read(&server, "next.page = 'p'").fails(1, "with `p=0` or `p=1` in `url`");
+        assert_eq!(refused.stdout, "");
+    }
+    let only_page_zero =
+        serve(|target, _| ok(json!({ "data": if target == "/a?p=1" { vec![] } else { vec![0] } })));
+    read(&only_page_zero, "next.page = 'p'").fails(1, "also has a page 0");
+}
+
+#[test]
+fn an_api_that_starts_at_one_may_make_anything_of_page_zero() {
+    let mut answers = vec!["400 Bad Request\n\n".to_owned(), "500 Negative Offset\n\n".to_owned()];
+    // Nothing, the first page after a new record, all records, and the last page.
+    for records in [json!([]), json!([9, 1, 2]), json!([1, 2, 3, 4]), json!([4])] {
+        answers.push(ok(json!({ "data": records })));
+    }
+    for page_zero in answers {
+        let outcome = read(&numbered(page_zero, json!([1, 2, 3])), "next.page = 'p'").succeeds();
+        assert_eq!(outcome.stdout, "1\n2\n3\n4\n");
+        assert!(!outcome.stderr.contains("warning"), "{}", outcome.stderr);
+    }
 }
 
 #[test]

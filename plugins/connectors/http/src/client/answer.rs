@@ -138,7 +138,7 @@ impl Answer {
     }
 
     /// Whether the status tells of a fault that may pass, at any API.
-    pub(super) fn may_pass(&self) -> bool {
+    pub fn may_pass(&self) -> bool {
         match self.status {
             StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => true,
             // Some APIs, such as GitHub's, tell of a rate limit so.
@@ -148,7 +148,7 @@ impl Answer {
     }
 
     /// Has the host try again, after the wait that the server asks for.
-    pub(super) fn passing_fault(&self) -> Error {
+    pub fn passing_fault(&self) -> Error {
         Error::fail(self.describe()).retry_after(self.retry_after().unwrap_or(0))
     }
 

@@ -149,8 +149,9 @@ impl Client {
         Ok(answer)
     }
 
-    /// A token may be revoked or end early, so it is renewed once if the server refuses it.
-    fn send_logged_in(&self, request: &Request) -> Result<Answer> {
+    /// A token may be revoked or end early, so it is renewed once if the server refuses it. Any other answer is
+    /// given as it is.
+    pub fn send_logged_in(&self, request: &Request) -> Result<Answer> {
         let mut has_renewed = false;
         loop {
             let authorization = self.rate.start(|| self.login.authorization())?;

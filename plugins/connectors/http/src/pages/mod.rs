@@ -1,5 +1,6 @@
 //! A walk through an API's pages. It ends only at a good page that names no next one; any other fails it.
 
+mod first_number;
 mod items;
 pub mod next;
 pub mod path;
@@ -8,7 +9,10 @@ mod total;
 use std::collections::HashSet;
 use std::fmt;
 use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
+use first_number::{Guess, Verdict};
 pub use items::Items;
 use jsonmill_sdk::json::Kind;
 use jsonmill_sdk::{Code, Error, Result, Settings};
@@ -50,6 +54,8 @@ pub struct Paging {
     /// Stands in for the check that a page has its records.
     ok: Option<Condition>,
     max_pages: u64,
+    /// A walk has shown that the API's pages start at 1, so the step's other rows need not ask for page 0.
+    starts_at_one: Arc<AtomicBool>,
     settings: Settings,
 }
 
@@ -75,6 +81,7 @@ impl Paging {
             purpose,
             ok: options.ok.map(|ok| Condition::plan(&ok, settings)).transpose()?,
             max_pages: options.max_pages.unwrap_or(DEFAULT_MAX_PAGES).max(1),
+            starts_at_one: Arc::default(),
             settings: settings.clone(),
         })
     }
@@ -115,6 +122,8 @@ pub enum Doubt {
     UnseenNext(String),
     UnseenItems(String),
     Shortfall(String),
+    /// With the advice.
+    UnknownFirstPage(String),
 }
 
 impl fmt::Display for Doubt {
@@ -129,6 +138,7 @@ impl fmt::Display for Doubt {
             Doubt::Shortfall(shortfall) => {
                 write!(f, "{shortfall}; see whether paging starts at the API's first number, which may be 0")
             }
+            Doubt::UnknownFirstPage(advice) => write!(f, "a request for page 0 has got no answer; {advice}"),
             Doubt::UnseenItems(path) => {
                 write!(f, "no page has an array at `{path}`; see whether `items` is right")
             }
@@ -141,6 +151,8 @@ pub struct Walk {
     /// `None` after the last page.
     request: Option<Request>,
     pages: u64,
+    /// It is tested with the first page.
+    guess: Option<Guess>,
     /// What each page must have. `None` while that is left to the first.
     required: Option<Vec<Items>>,
     has_found_items: bool,
@@ -157,14 +169,23 @@ pub struct Walk {
 impl Walk {
     /// If `next` doesn't fit the first request, the error is a reject.
     pub fn new(paging: Paging, mut first: Request) -> Result<Walk> {
+        let mut guess = None;
         if let Some(next) = &paging.next {
+            guess = next.guess_for(&first)?;
             next.start(&mut first)?;
+        }
+        if let Some(guess) = &guess
+            && paging.purpose == Purpose::Action
+        {
+            let advice = first_number::advice(&guess.target);
+            return Err(Error::fail(format!("a request with effects can't be tried out, so {advice}")));
         }
         let named = paging.named_arrays();
         let mut walk = Walk {
             paging,
             request: None,
             pages: 0,
+            guess,
             required: if named.is_empty() { None } else { Some(named) },
             has_found_items: false,
             visited: HashSet::new(),
@@ -187,7 +208,7 @@ impl Walk {
         self.pages
     }
 
-    /// They come with the last page.
+    /// Most come with the last page.
     pub fn take_doubts(&mut self) -> Vec<Doubt> {
         std::mem::take(&mut self.doubts)
     }
@@ -212,9 +233,26 @@ impl Walk {
             return Err(Error::reject(Code::NO_MATCH, format!("{}: {}", page.name, page.answer.describe())));
         }
         self.check(&mut page.answer).map_err(|error| page.locate(error))?;
+        self.test_guess(&page.answer, client).map_err(|error| page.locate(error))?;
         self.move_on(&asked, &page.answer).map_err(|error| page.locate(error))?;
         self.pages = number;
         Ok(Some(page))
+    }
+
+    fn test_guess(&mut self, page_one: &Answer, client: &Client) -> Result<()> {
+        if let Some(guess) = &self.guess
+            && !self.paging.starts_at_one.load(Ordering::Relaxed)
+        {
+            match guess.test(page_one, client, &self.paging.settings)? {
+                Verdict::StartsAtOne => self.paging.starts_at_one.store(true, Ordering::Relaxed),
+                Verdict::NoRecords => {}
+                Verdict::Unanswered => {
+                    self.doubts.push(Doubt::UnknownFirstPage(first_number::advice(&guess.target)));
+                }
+            }
+        }
+        self.guess = None;
+        Ok(())
     }
 
     fn go_to(&mut self, request: Option<Request>) -> Result<()> {

@@ -3,6 +3,7 @@
 use jsonmill_sdk::{Code, Document, Error, Result};
 use ureq::http::HeaderName;
 
+use super::first_number::Guess;
 use super::items::Items;
 use super::path::PagePath;
 use super::total::{Total, Unit};
@@ -24,7 +25,7 @@ pub struct Options {
     param: Option<String>,
     /// Where the token goes in the request's body, as a JSON Pointer, in place of `param`.
     body: Option<String>,
-    /// The parameter that counts pages, from 1 or from what the request has. With a leading `/` it is a JSON Pointer into the body.
+    /// The parameter that counts pages, from what the request has, or else from 1 unless the API has a page 0. With a leading `/` it is a JSON Pointer into the body.
     page: Option<String>,
     /// As `page`, but it counts items, from 0.
     offset: Option<String>,
@@ -175,6 +176,18 @@ impl Next {
     pub fn plan(options: Options, rows: Option<&Items>) -> Result<Next> {
         let has_more = options.r#while.as_deref().map(PagePath::plan).transpose()?;
         Ok(Next { style: Style::plan(options, rows)?, has_more, is_proven: false })
+    }
+
+    /// `None` unless it counts pages, and the job's request doesn't say from which number.
+    pub fn guess_for(&self, request: &Request) -> Result<Option<Guess>> {
+        match &self.style {
+            Style::Counted(Counter { unit: Unit::Pages, target, items, .. })
+                if target.get(request)?.is_none() =>
+            {
+                Ok(Some(Guess { unnumbered: request.clone(), target: target.clone(), items: items.clone() }))
+            }
+            _ => Ok(None),
+        }
     }
 
     /// Makes a request the one for the first page. If it can't be paged so, the error is a reject.
