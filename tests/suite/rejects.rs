@@ -130,6 +130,27 @@ fn a_broken_line_from_a_pipe_is_kept_whole_at_any_size() {
 }
 
 #[test]
+fn a_broken_document_is_kept_whole_from_a_pipe_and_for_a_replay() {
+    let job = "[[input]]\npath = 'in.json'\nformat = 'json'\n[[output]]\npath = 'o.sqlite'\ntable = 't'\n\
+        if_exists = 'append'\n[rejects]\npath = 'rejects.jsonl'\nreplay = 'replay.jsonl'";
+    let elements = "1234567,\n".repeat(200_000);
+    let letters = "x".repeat(2 << 20);
+    for (before, broken) in [
+        ("", format!("[oops,{elements}1]")),
+        ("", format!("[{elements}")),
+        ("", format!("\"{letters}")),
+        ("[1]\n", format!("[oops, \"{}\"]", &letters[..100_000])),
+    ] {
+        let sandbox = Sandbox::with(&[("job.toml", job), ("in.json", &format!("{before}{broken}"))]);
+        sandbox.run(&[]).succeeds();
+        assert!(sandbox.rows("replay.jsonl")[0]["row"]["json"] == broken);
+        assert!(sandbox.read("rejects.jsonl").len() < 80_000);
+        pipe(&sandbox, "in.json").succeeds();
+        assert!(sandbox.rows("rejects.jsonl")[0]["row"]["json"] == broken);
+    }
+}
+
+#[test]
 fn only_its_owner_can_read_the_rejects_file() {
     let sandbox = Sandbox::with(&[("job.toml", MASKING), ("in.jsonl", r#"{"born":"long ago"}"#)]);
     pipe(&sandbox, "in.jsonl").succeeds();

@@ -121,6 +121,7 @@ impl RunOptions {
             pool: Arc::new(Pool::new(self.threads, self.is_timed)),
             batch_rows: self.batch_rows.max(1),
             threshold: self.document_bytes.min(plan.settings.record_bytes),
+            sets_rejects_aside: plan.rejects.is_some(),
         }
     }
 }

@@ -115,7 +115,7 @@ fn checked_column(column: &Array, settings: &Settings) -> Array {
                 builder.push_document(document.clone());
                 continue;
             }
-            Raw::Document(document) => json = quote(&String::from_utf8_lossy(&head_of(document))),
+            Raw::Document(document) => json = quote(&show_bytes(&head_of(document))),
             Raw::Null => json.push_str("null"),
         }
         builder.push(if json == "null" { Value::Null } else { Value::String(&json) });

@@ -97,6 +97,8 @@ pub struct Context {
     pub batch_rows: usize,
     /// [`DOCUMENT_BYTES`], unless a limit or a test lowers it.
     pub threshold: usize,
+    /// The job goes on after a broken record, and may have to keep all of its text.
+    pub sets_rejects_aside: bool,
 }
 
 impl Input {

@@ -141,13 +141,26 @@ impl Document for Indexed {
 #[derive(Clone)]
 struct Broken {
     failure: RString,
-    head: String,
+    text: BrokenText,
+}
+
+#[derive(Clone)]
+enum BrokenText {
+    Head(String),
+    Whole { backing: Backing, bytes: u64 },
 }
 
 /// A document that every reader rejects with `error`. It keeps the start of the text, to show.
 pub fn broken(error: jsonmill_sdk::Error, text: &[u8]) -> DocumentRef {
     let failure = encode(&jsonmill_runtime::driver::failure(error));
-    DocumentRef::from_ptr(RArc::new(Broken { failure, head: super::show_bytes(text) }), TD_Opaque)
+    let text = BrokenText::Head(super::show_bytes(text));
+    DocumentRef::from_ptr(RArc::new(Broken { failure, text }), TD_Opaque)
+}
+
+/// The same [`broken`] document with all of its text, which the rejects or a replay may have no other copy of.
+pub fn with_whole_text(broken: &DocumentRef, backing: Backing, bytes: u64) -> DocumentRef {
+    let whole = Broken { failure: broken.failure().into(), text: BrokenText::Whole { backing, bytes } };
+    DocumentRef::from_ptr(RArc::new(whole), TD_Opaque)
 }
 
 impl Document for Broken {
@@ -156,7 +169,11 @@ impl Document for Broken {
     }
 
     fn extent(&self) -> Extent {
-        Extent { is_object: false, bytes: self.head.len() as u64, children: 0, parts: 0 }
+        let bytes = match &self.text {
+            BrokenText::Head(head) => head.len() as u64,
+            BrokenText::Whole { bytes, .. } => *bytes,
+        };
+        Extent { is_object: false, bytes, children: 0, parts: 0 }
     }
 
     fn part(&self, _index: u64) -> Part {
@@ -168,10 +185,19 @@ impl Document for Broken {
     }
 
     fn read_at(&self, offset: u64, mut buffer: RSliceMut<'_, u8>) -> RResult<(), RString> {
-        let bytes = self.head.as_bytes().get(offset as usize..).and_then(|rest| rest.get(..buffer.len()));
-        bytes
-            .map(|bytes| buffer.copy_from_slice(bytes))
-            .ok_or_else(|| "the read passes the end of the document".into())
-            .into()
+        if offset.saturating_add(buffer.len() as u64) > self.extent().bytes {
+            return RResult::RErr("the read passes the end of the document".into());
+        }
+        match &self.text {
+            BrokenText::Head(head) => {
+                let length = buffer.len();
+                buffer.copy_from_slice(&head.as_bytes()[offset as usize..][..length]);
+                RResult::ROk(())
+            }
+            BrokenText::Whole { backing, .. } => {
+                let outcome = backing.file.read_exact_at(backing.start + offset, &mut buffer);
+                outcome.map_err(|error| format!("can't read the broken text again: {error}").into()).into()
+            }
+        }
     }
 }

@@ -48,6 +48,8 @@ pub struct Indexed {
     /// Every reader rejects it if there is a flaw.
     pub document: DocumentRef,
     pub flaw: Option<Break>,
+    /// The text from the value's start. After a flaw, the window still adds to it.
+    pub backing: Backing,
 }
 
 /// Reads the array or object that starts the window, and moves `position` past it. With
@@ -97,7 +99,6 @@ pub fn index(
             flaw = Some((window.position - start, Flaw::Syntax(Fault::Trailing)));
         }
     }
-    window.stop_keeping();
     if let Some((offset, flaw)) = flaw {
         let mut place = *position;
         for at in (0..offset).step_by(CHUNK_BYTES) {
@@ -109,11 +110,12 @@ pub fn index(
         // The other threads have cut on past the flaw, and all that has left the window.
         flaw.pass_again(&backing, window.position - start)
             .map_err(|error| Error::reading(&window.name, error))?;
-        return Ok(Indexed { document: broken(error, &head), flaw: Some(flaw) });
+        return Ok(Indexed { document: broken(error, &head), flaw: Some(flaw), backing });
     }
+    window.stop_keeping();
     position.pass_unseen(accumulate(&mut containers), window.position - start);
-    let document = Index { name: window.name.clone(), backing, containers }.into_document();
-    Ok(Indexed { document, flaw: None })
+    let document = Index { name: window.name.clone(), backing: backing.clone(), containers }.into_document();
+    Ok(Indexed { document, flaw: None, backing })
 }
 
 /// Turns each part's own counts into those of all that stands before it. Gives all line breaks.

@@ -2,6 +2,7 @@
 //! A JSON text sequence is the same with another separator.
 
 use super::dialect::{CsvDialect, Dialect, Splitter, without_returns};
+use super::document::with_whole_text;
 use super::flaw::Position;
 use super::framed::{Framed, Span, Spans};
 use super::index::{Indexed, index};
@@ -242,12 +243,17 @@ impl Lines {
             let mut window = Window::new(&name, stream, &context.control);
             window.counts_bytes = false;
             window.fill(CHUNK_BYTES)?;
-            let Indexed { document, flaw } =
+            let Indexed { document, flaw, .. } =
                 index(&mut window, &mut Position { line, column: blank as u64 + 1 }, true, context)?;
-            // A broken line of modest size goes on as text, which a lenient step may yet read.
-            // So does any from a pipe, since a broken document keeps only its start, and no file has the rest.
-            if flaw.is_none() || (length > LENIENT_BYTES && !self.window.is_pipe()) {
+            if flaw.is_none() {
                 return Ok(Some(Framed::Document { document, line }));
+            }
+            // A broken line of modest size goes on as text, which a lenient step may yet read.
+            if length > LENIENT_BYTES {
+                return Ok(Some(Framed::Document {
+                    document: with_whole_text(&document, backing, length),
+                    line,
+                }));
             }
         }
         let record = read(0, length)?;

@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
+use jsonmill_abi::DocumentRef;
 use jsonmill_json::{Boundary, Vector, json5, text};
 
 use super::broken::Break;
-use super::document::broken;
+use super::document::{broken, with_whole_text};
 use super::flaw::{Flaw, Position};
 use super::framed::{Framed, Span, Spans};
 use super::index::{Indexed, index};
 use super::measure::Measure;
 use super::stream::Stream;
-use super::window::{CHUNK_BYTES, Window, blank_length};
+use super::window::{Backing, CHUNK_BYTES, Window, blank_length};
 use super::{Context, Dialect, Framer, Framing, PassedOver};
 use crate::repair::{Repairer, Repairs};
 use crate::{Error, Result};
@@ -72,7 +73,7 @@ struct Values {
     given_up: bool,
     /// Whether the file has had a valid value.
     has_given: bool,
-    /// What goes with a broken value is measured only when the job goes on, so that failing is quick.
+    /// What goes with a broken value is measured only if the job may go on, so that failing is quick.
     lost: Option<Break>,
     warning: Option<String>,
 }
@@ -127,10 +128,13 @@ impl Framer for Values {
             } else if let Some((offset, flaw)) = flaw {
                 return self.give_up(offset, flaw, context).map(Some);
             } else if bytes.len() > context.threshold && matches!(bytes[0], b'{' | b'[') {
-                let Indexed { document, flaw } = index(&mut self.window, &mut self.position, false, context)?;
-                self.given_up = flaw.is_some();
-                self.has_given |= flaw.is_none();
-                self.lost = flaw;
+                let start = self.window.position;
+                let Indexed { mut document, flaw, backing } =
+                    index(&mut self.window, &mut self.position, false, context)?;
+                match flaw {
+                    Some(lost) => document = self.lose_rest(lost, document, backing, start, context)?,
+                    None => self.has_given = true,
+                }
                 return Ok(Some(Framed::Document { document, line }));
             } else if bytes.len() > context.threshold.max(CHUNK_BYTES) || self.window.ended {
                 return self.long_scalar(context).map(Some);
@@ -188,15 +192,46 @@ impl Values {
     }
 
     fn give_up(&mut self, offset: usize, flaw: Flaw, context: &Context) -> Result<Framed> {
-        self.given_up = true;
         if !self.window.is_pipe() {
             self.window.fill(super::SHOWN_BYTES + 1)?;
         }
         let mut place = self.position;
         place.pass(&self.window.bytes()[..offset]);
         let error = flaw.explain(place, &context.settings).with_syntax_hint(self.window.bytes(), offset);
-        self.lost = Some(Break::new(error.to_string(), self.position));
-        Ok(Framed::Document { document: broken(error, self.window.bytes()), line: self.position.line })
+        let lost = Break::new(error.to_string(), self.position);
+        let document = broken(error, self.window.bytes());
+        let backing = self.window.keep()?;
+        let document = self.lose_rest(lost, document, backing, self.window.position, context)?;
+        Ok(Framed::Document { document, line: self.position.line })
+    }
+
+    /// Gives up at a broken value, which has begun at `start` and is being kept in `backing`. Gives its `document`
+    /// with all the text that goes with it, unless the job has no use for that or it passes `record_bytes`.
+    fn lose_rest(
+        &mut self,
+        mut lost: Break,
+        mut document: DocumentRef,
+        backing: Backing,
+        start: u64,
+        context: &Context,
+    ) -> Result<DocumentRef> {
+        self.given_up = true;
+        if context.sets_rejects_aside {
+            let limit = context.settings.record_bytes as u64;
+            let has_given = self.has_given;
+            self.window.skip_until(limit, |bytes| {
+                lost.pass(bytes);
+                // The job will fail, and must not wait for the end of a pipe first.
+                if has_given && lost.hides_more() { Some(bytes.len()) } else { None }
+            })?;
+            let bytes = self.window.position - start;
+            if self.window.ended && bytes <= limit {
+                document = with_whole_text(&document, backing, bytes);
+            }
+        }
+        self.window.stop_keeping();
+        self.lost = Some(lost);
+        Ok(document)
     }
 
     /// Reads what a broken value takes with it, up to any checksum at the end, on which the earlier rows rest.
@@ -228,7 +263,6 @@ impl Values {
         let mut measure = Measure::default();
         self.window.skip(1)?;
         self.window.skip_until(limit, |bytes| measure.end_of_string(bytes))?;
-        self.window.stop_keeping();
         let length = self.window.position - start;
         let mut place = self.position;
         let mut flaw = Flaw::TooLarge;
@@ -236,6 +270,7 @@ impl Values {
             let string =
                 backing.read(0, length as usize).map_err(|error| Error::reading(&self.window.name, error))?;
             let Err((offset, found)) = Flaw::check(&string, 0) else {
+                self.window.stop_keeping();
                 self.position.pass(&string);
                 self.has_given = true;
                 return Ok(Framed::Spans(string, vec![Span::new(0..length as usize, line)].into()));
@@ -243,12 +278,11 @@ impl Values {
             place.pass(&string[..offset]);
             flaw = found;
         }
-        self.given_up = true;
         let error = flaw.explain(place, &context.settings);
         let mut lost = Break::new(error.to_string(), self.position);
         lost.pass_again(&backing, length).map_err(|error| Error::reading(&self.window.name, error))?;
-        self.lost = Some(lost);
-        Ok(Framed::Document { document: broken(error, &head), line })
+        let document = self.lose_rest(lost, broken(error, &head), backing, start, context)?;
+        Ok(Framed::Document { document, line })
     }
 
     /// Replaces the stream by the same text as JSON. It is held whole.
