@@ -223,3 +223,29 @@ fn postgres_ends_equal_to_the_source_table() {
         tabulate_follows_the_source(&Warehouse::postgres(), seed);
     }
 }
+
+#[test]
+fn two_source_tables_never_go_into_one() {
+    let event = |schema: &str, table: &str| {
+        let source = json!({ "schema": schema, "table": table });
+        format!("{}\n", json!({ "op": "c", "after": { "id": 1, "home": schema }, "source": source }))
+    };
+    let people = event("north", "people");
+    let namesake = event("south", "people");
+    let hen = "tableName: folk\ntableDriverSpecification: $\nprimaryKey: id\n  id @.id\n  home @.home\n";
+    for flags in ["--key id --name folk", "--hen folk.hen"] {
+        let sandbox = Sandbox::with(&[("folk.hen", hen)]);
+        let load = |events: &str| {
+            sandbox.write("in.jsonl", events);
+            sandbox
+                .shell(&format!("$JSONMILL tabulate in.jsonl -o o.sqlite --unwrap debezium --merge {flags}"))
+        };
+        load(&format!("{people}{namesake}")).fails(1, "would become one table");
+        load(&format!("{people}{}", event("north", "pets"))).fails(1, "pets`");
+        load(&people).succeeds();
+        load(&people).succeeds();
+        load(&namesake)
+            .fails(1, "`folk` is a copy of `north.people`, and these events are of `south.people`");
+        assert_eq!(sandbox.query("o.sqlite", "select home from folk"), ["north"]);
+    }
+}

@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jsonmill_json::{Path, Scanned};
 use jsonmill_rows::debezium::{ChangeEvent, DELETED, TABLE};
+use serde_json::json;
 
 use super::shape::Shape;
-use crate::hen_file::{SOURCE_TABLE, TableDefinition, segments};
+use crate::hen_file::{Definitions, SOURCE_TABLE, TableDefinition, paths_of, segments};
 use crate::{Error, Result};
 
 /// Two names are enough to tell of a clash, and a sharded source may have thousands.
@@ -44,16 +46,19 @@ impl SourceTables {
         }
     }
 
-    /// Fails if the rows of two source tables would go into one table, where those with equal keys overwrite each other.
-    pub fn check(&self, is_split: bool) -> Result<()> {
-        if let [first, second, ..] = Vec::from_iter(self.0.keys())[..]
-            && !is_split
-        {
-            return Err(Error::run(format!(
+    /// For `--name`, which gives all events one table.
+    pub fn check_is_one(&self) -> Result<()> {
+        match Vec::from_iter(self.0.keys())[..] {
+            [first, second, ..] => Err(Error::run(format!(
                 "--name stands for one table, and the events are of `{first}` and `{second}`; \
                  without it, each gets a table of its own name"
-            )));
+            ))),
+            _ => Ok(()),
         }
+    }
+
+    /// Fails if two source tables have one name, so that rows with equal keys would overwrite each other.
+    pub fn check_namesakes(&self) -> Result<()> {
         for full_names in self.0.values() {
             if let [first, second] = Vec::from_iter(full_names)[..] {
                 return Err(Error::run(format!(
@@ -65,21 +70,50 @@ impl SourceTables {
         Ok(())
     }
 
-    /// Notes in `copy` where the events of the source table `name` come from. Fails if an earlier run's came from a
-    /// namesake, whose rows they would overwrite.
-    pub fn bind(&self, name: &str, copy: &mut TableDefinition) -> Result<()> {
-        let Some(full_name) = self.0.get(name).and_then(BTreeSet::first) else { return Ok(()) };
-        let stored = copy.others.entry(SOURCE_TABLE).or_insert(full_name.as_str().into());
-        let stored = stored.as_str().unwrap_or_default();
-        if stored == full_name {
-            return Ok(());
+    /// Notes in each table which source table it copies. Fails if it would get the rows of another too, be that in
+    /// this run or in an earlier one.
+    pub fn bind(&self, definitions: &mut Definitions) -> Result<()> {
+        // A table's driver is tried on a row of each source table. It may expect that within an array.
+        let mut samples = Vec::new();
+        for (name, full_names) in &self.0 {
+            let row = json!({ TABLE: name });
+            for sample in [json!([row]), row] {
+                let sample = Scanned::parse(&sample.to_string()).map_err(Error::run)?;
+                samples.extend(full_names.first().map(|full_name| (sample, full_name)));
+            }
         }
-        Err(Error::run(format!(
-            "`{}` is a copy of `{stored}`, and these events are of `{full_name}`; give them another table with --name\n  \
-             if the source has only moved, change `{SOURCE_TABLE}` in what `jsonmill tables show` prints and pass it with --hen",
-            copy.name
-        )))
+        for table in &mut definitions.tables {
+            if table.parent.is_some() || has_source_in_key(table) {
+                continue;
+            }
+            let Ok(driver) = Path::parse(&table.driver) else { continue };
+            for (sample, full_name) in &samples {
+                if driver.matches(sample.root()).iter().any(|row| row.get(TABLE).is_some()) {
+                    bind_one(table, full_name)?;
+                }
+            }
+        }
+        Ok(())
     }
+}
+
+/// Such a table is meant to hold the rows of several, which can't overwrite each other there.
+fn has_source_in_key(table: &TableDefinition) -> bool {
+    let mut paths = table.key.iter().filter_map(|name| table.field(name)).flat_map(paths_of);
+    paths.any(|path| segments(path).last().and_then(|segment| segment.as_name()) == Some(TABLE))
+}
+
+fn bind_one(copy: &mut TableDefinition, full_name: &str) -> Result<()> {
+    let stored = copy.others.entry(SOURCE_TABLE).or_insert(full_name.into());
+    let stored = stored.as_str().unwrap_or_default();
+    if stored == full_name {
+        return Ok(());
+    }
+    Err(Error::run(format!(
+        "`{}` is a copy of `{stored}`, and these events are of `{full_name}`; give them another table with --name or --hen\n  \
+         if the source has only moved, change `{SOURCE_TABLE}` in what `jsonmill tables show` prints and pass it with --hen",
+        copy.name
+    )))
 }
 
 /// The members of a row in which its key may lie, given the key's columns or their paths.

@@ -102,7 +102,10 @@ impl Inference<'_> {
         let records = Records::new(each.as_deref(), split_by.as_deref(), has_lone_elements)?;
         let picks_records = each.is_some() || split_by.is_some();
         let (mut census, documents) = self.census(picks_records.then_some(&records))?;
-        census.source_tables.check(records.is_split())?;
+        if !records.is_split() {
+            census.source_tables.check_is_one()?;
+        }
+        census.source_tables.check_namesakes()?;
         census.groups.retain(|_, group| group.shape.has_values());
         if census.groups.is_empty() && old.is_none() {
             return match each {
@@ -116,8 +119,6 @@ impl Inference<'_> {
             !picks_records && !key.is_empty() && old.as_ref().is_none_or(|old| old.find("$").is_none());
         let mut warnings = records.warnings(&census);
         let mut tables = Tables::new(self.wishes, neighbours);
-        // By driver: the name of a kind of record.
-        let mut kind_names = BTreeMap::new();
         for Group { kind, mut shape } in std::mem::take(&mut census.groups).into_values() {
             if self.wishes.has_change_events() {
                 changes::forget_added_members(&mut shape, !key.is_empty());
@@ -147,9 +148,6 @@ impl Inference<'_> {
                 shape.keep_news();
             }
             let name = kind.as_deref().and_then(|kind| Value::Json(JsonText::trusted(kind)).text());
-            if let Some(name) = &name {
-                kind_names.insert(driver.clone(), name.to_string());
-            }
             if shape.kinds().is_empty() {
                 continue;
             }
@@ -168,16 +166,20 @@ impl Inference<'_> {
             return Err(lack_of_values(documents));
         }
         let Tables { mut definitions, mut notes, names, .. } = tables;
-        if self.wishes.has_change_events() && self.wishes.is_growing {
-            for table in &mut definitions.tables {
-                if let Some(name) = kind_names.get(&table.driver) {
-                    census.source_tables.bind(name, table)?;
-                }
-            }
+        if self.wishes.is_growing {
+            census.source_tables.bind(&mut definitions)?;
         }
         let mut naming = names.naming;
         notes.append(&mut naming.notes);
         Ok(Some(Inferred { definitions, naming, notes, warnings }))
+    }
+
+    /// For change events and a person's definitions: only checks and notes which source table each table copies.
+    pub fn bind_source_tables(&self, definitions: &mut Definitions) -> Result<()> {
+        let records = Records::new(None, self.wishes.split_by.as_deref(), false)?;
+        let (census, _) = self.census(Some(&records))?;
+        census.source_tables.check_namesakes()?;
+        census.source_tables.bind(definitions)
     }
 
     /// Also gives the number of documents.

@@ -6,7 +6,7 @@ use super::super::tell;
 use super::survey::Survey;
 use super::{Tabulation, applies_changes, changes, files_of, keeps_tables, revise};
 use crate::cli::reading::REJECTS_ADVICE;
-use crate::hen_file::Definitions;
+use crate::hen_file::{Definitions, SOURCE_TABLE};
 use crate::infer::{Inference, Inferred, Neighbours, Wishes};
 use crate::job::Tabulated;
 use crate::job::revision::Revision;
@@ -144,6 +144,33 @@ impl<'a> Tabulation<'a> {
         Ok(Tables { definitions: Some(definitions), notes, warnings, ..tables })
     }
 
+    /// Reads the change events once more, since only they can tell whether two source tables would go into one.
+    fn bind_source_tables(
+        &mut self,
+        definitions: &mut Definitions,
+        stored: Option<&Definitions>,
+    ) -> Result<()> {
+        for old in stored.iter().flat_map(|stored| &stored.tables) {
+            // A file that doesn't speak of a table's source leaves it as it is.
+            if let Some(source) = old.others.get(SOURCE_TABLE)
+                && let Some(table) = definitions.tables.iter_mut().find(|table| table.name == old.name)
+            {
+                table.others.entry(SOURCE_TABLE).or_insert(source.clone());
+            }
+        }
+        let Tabulate { shaping, files, reading, work, .. } = self.arguments;
+        self.input.copy_pipes()?;
+        let inference = Inference {
+            plan: &self.input.plan(Some(definitions), &work.options(), self.session)?,
+            options: &work.options(),
+            wishes: &shaping.wishes(files, reading)?,
+            // The run itself will reject them.
+            skips_bad_records: true,
+            advice_for_bad_record: None,
+        };
+        inference.bind_source_tables(definitions)
+    }
+
     fn given_tables(&mut self, file: &str) -> Result<Tables> {
         let arguments = self.arguments;
         let mut definitions = Definitions::read(file)?;
@@ -172,6 +199,9 @@ impl<'a> Tabulation<'a> {
             root.key.clone_from(&arguments.shaping.key);
         }
         let stored = survey.stored()?;
+        if applies_changes(arguments) && !arguments.print_job {
+            self.bind_source_tables(&mut definitions, stored.as_ref())?;
+        }
         let mut revision = Revision::new(survey.name.clone(), survey.stored_text());
         revision.given_names = definitions.tables.iter().map(|table| table.name.clone()).collect();
         revision.retypes = keeps_tables(&self.destination.output);
