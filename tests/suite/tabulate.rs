@@ -140,3 +140,10 @@ fn a_log_of_fifty_kinds_has_each_leaf_in_one_cell() {
     cells.sort();
     assert_eq!(cells, Vec::<u32>::from_iter(1..=leaves));
 }
+
+#[test]
+fn the_child_of_a_single_document_joins_on_no_column() {
+    let sandbox = Sandbox::with(&[("a.xml", "<a k='1'><b>1</b><b>2</b></a>")]);
+    let summary = sandbox.jsonmill(&["tabulate", "a.xml", "-o", "o.sqlite"]).succeeds().stderr;
+    assert!(summary.lines().any(|line| line.contains("_b ") && line.ends_with("  a")), "{summary}");
+}

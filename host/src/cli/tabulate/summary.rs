@@ -28,6 +28,8 @@ pub fn joins(plan: &Plan, unwritten: &[&str]) -> Vec<[String; 3]> {
     let describe = |port: &&jsonmill_runtime::protocol::PortLayout| {
         let parent = ports.iter().find(|parent| Some(&parent.name) == port.parent.as_ref());
         let join = parent.map(|parent| match &port.parent_key[..] {
+            // The parent is a single document, with one row.
+            [] if parent.key.is_empty() => parent.name.clone(),
             [] => format!("{} on {}", parent.name, parent.key.join(", ")),
             own => format!("{} on {}", parent.name, own.join(", ")),
         });
