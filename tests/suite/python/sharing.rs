@@ -50,6 +50,8 @@ fn installed_files_of_one_name_stay_apart_and_run_only_when_used() {
 fn a_file_that_needs_its_neighbours_is_not_installed() {
     let sandbox =
         Sandbox::with(&[("helper.py", ""), ("steps.py", &format!("import helper\n{}", step("mine", "")))]);
+    sandbox.jsonmill(&["plugin", "install", "steps.py"]).fails(2, "needs other files of its folder");
+    std::fs::remove_file(sandbox.path("helper.py")).unwrap();
     sandbox.jsonmill(&["plugin", "install", "steps.py"]).fails(2, "No module named 'helper'");
     assert_eq!(sandbox.list(INSTALLED), [""; 0]);
 }

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use serde_json::Value as Json;
 
 use crate::optional_plugins::{OPTIONAL_PLUGINS, OptionalPlugin};
-use crate::plugins::is_python;
+use crate::plugins::{Registry, is_python};
 use crate::secrets::mask_credentials;
 use crate::{Error, Result};
 
@@ -123,6 +123,16 @@ fn copy_alone(file: &Path, scratch: &Path) -> Result<PathBuf> {
     let folder = tempfile::tempdir_in(scratch).map_err(Error::spooling)?.keep();
     let copy = folder.join(file.file_name().unwrap_or_default());
     fs::copy(file, &copy).map_err(|error| Error::job(format!("can't read {}: {error}", file.display())))?;
+    // Python's own error would send the user looking for a missing package.
+    if Registry::of_files(std::slice::from_ref(&copy)).is_err()
+        && Registry::of_files(&[file.to_owned()]).is_ok()
+    {
+        return Err(Error::job(format!(
+            "{} needs other files of its folder, such as a module that it imports, and would be installed alone; \
+             move their code into it or into an installed package, or list it in a job's `plugins`",
+            file.file_name().unwrap_or_default().display()
+        )));
+    }
     Ok(copy)
 }
 
