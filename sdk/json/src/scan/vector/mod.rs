@@ -1,6 +1,10 @@
 //! Byte classification, 64 bytes at a time: the only code here that differs by processor.
 #![allow(unsafe_code)]
 
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod listing;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod portable;
 #[cfg(target_arch = "x86_64")]
 mod x86;
@@ -21,6 +25,8 @@ enum Level {
     Avx2,
     #[cfg(target_arch = "x86_64")]
     Avx512,
+    #[cfg(target_arch = "aarch64")]
+    Neon,
 }
 
 impl Vector {
@@ -28,7 +34,9 @@ impl Vector {
     pub fn available() -> impl Iterator<Item = Vector> {
         #[cfg(target_arch = "x86_64")]
         let faster = [x86::has_avx2().then_some(Level::Avx2), x86::has_avx512().then_some(Level::Avx512)];
-        #[cfg(not(target_arch = "x86_64"))]
+        #[cfg(target_arch = "aarch64")]
+        let faster = [neon::has_neon().then_some(Level::Neon)];
+        #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
         let faster = [None];
         std::iter::once(Level::Portable).chain(faster.into_iter().flatten()).map(Vector)
     }
@@ -49,6 +57,9 @@ impl Vector {
             // SAFETY: as above.
             #[cfg(target_arch = "x86_64")]
             Level::Avx512 => unsafe { x86::mark_avx512(bytes, marks) },
+            // SAFETY: `available` found NEON.
+            #[cfg(target_arch = "aarch64")]
+            Level::Neon => unsafe { neon::mark(bytes, marks) },
         }
     }
 
@@ -72,6 +83,9 @@ impl Vector {
             Level::Avx2 | Level::Avx512 => unsafe {
                 x86::select_avx2(blocks, start, wanted, choose, offsets)
             },
+            // SAFETY: `available` found NEON.
+            #[cfg(target_arch = "aarch64")]
+            Level::Neon => unsafe { neon::select(blocks, start, wanted, choose, offsets) },
         }
     }
 
@@ -89,6 +103,9 @@ impl Vector {
             // SAFETY: as above.
             #[cfg(target_arch = "x86_64")]
             Level::Avx512 => unsafe { x86::skim_avx512(bytes, commas) },
+            // SAFETY: `available` found NEON.
+            #[cfg(target_arch = "aarch64")]
+            Level::Neon => unsafe { neon::boundary(bytes, commas) },
         }
     }
 }
@@ -121,4 +138,46 @@ fn all_levels_list_the_same_bytes_at_every_length() {
             );
         }
     }
+}
+
+#[test]
+fn all_levels_list_any_pattern_of_bits_in_any_byte_of_a_mask() {
+    // Each pattern comes in each of the eight places, and the last block has no other bytes than quotes.
+    let patterns = (0..8).flat_map(|_| (0..=255u8).chain([255])).chain([255; 8]);
+    let bits = patterns.flat_map(|pattern| (0..8).map(move |bit| pattern >> bit & 1 == 1));
+    let bytes = Vec::from_iter(bits.map(|is_set| if is_set { b'"' } else { b'a' }));
+    let quotes = Vec::from_iter((0..bytes.len() as u32).filter(|&at| bytes[at as usize] == b'"'));
+    for vector in Vector::available() {
+        let mut marks = Vec::new();
+        vector.mark(&bytes, &mut marks);
+        assert_eq!(marks, quotes, "{vector:?}");
+    }
+}
+
+#[test]
+fn all_levels_agree_on_every_byte_in_every_lane() {
+    let portable = Vector(Level::Portable);
+    for byte in 0..=u8::MAX {
+        for lane in 0..64 {
+            let mut bytes = *b"0123456789012345678901234567890123456789012345678901234567890123\",]\"}";
+            bytes[lane] = byte;
+            let findings = |vector: Vector| {
+                let mut offsets = Vec::new();
+                vector.mark(&bytes, &mut offsets);
+                vector.select(&bytes, 0, [b',', b'\n', 0xFF], |[a, b, c]| a | b >> 1 | c << 1, &mut offsets);
+                (offsets, vector.boundary(&bytes, 0..0))
+            };
+            let wanted = findings(portable);
+            for vector in Vector::available().skip(1) {
+                assert_eq!(findings(vector), wanted, "{vector:?} with {byte} at {lane}");
+            }
+        }
+    }
+}
+
+/// Otherwise the tests above would pass there with nothing to compare.
+#[cfg(all(target_arch = "aarch64", target_endian = "little"))]
+#[test]
+fn arm_uses_neon() {
+    assert_eq!(Vector::best(), Vector(Level::Neon));
 }

@@ -1,8 +1,8 @@
 //! The paths for x86-64: AVX2 and AVX-512.
 
 use std::arch::x86_64::*;
-use std::mem::MaybeUninit;
 
+use super::listing::{self, PLACES, Slots};
 use super::{Boundary, Masks, Range, padded, skim};
 
 pub fn has_avx2() -> bool {
@@ -32,17 +32,6 @@ fn bytes_as_vector(block: [u8; 64]) -> __m512i {
     // SAFETY: the sizes are equal, and every bit pattern is a valid vector.
     unsafe { std::mem::transmute(block) }
 }
-
-/// For each byte: the places of its set bits, lowest first, a byte each.
-static PLACES: [u64; 256] = {
-    let mut table = [0; 256];
-    let mut byte = 1usize;
-    while byte < 256 {
-        table[byte] = table[byte & (byte - 1)] << 8 | byte.trailing_zeros() as u64;
-        byte += 1;
-    }
-    table
-};
 
 #[inline]
 #[target_feature(enable = "avx2")]
@@ -93,53 +82,35 @@ pub fn select_avx2(
     list_avx2(blocks, start, chosen, 0, offsets);
 }
 
-/// Appends the offsets, counted from `start`, of the bits in each block's mask and then in the `last` one.
 #[inline]
 #[target_feature(enable = "avx2,bmi1,popcnt")]
 fn list_avx2(
     blocks: &[[u8; 64]],
     start: usize,
-    mut mask: impl FnMut(&[u8; 64]) -> u64,
+    mask: impl FnMut(&[u8; 64]) -> u64,
     last: u64,
     offsets: &mut Vec<u32>,
 ) {
-    /// With the last mask, their bits fit one word.
-    const RUN: usize = 63;
-    offsets.reserve((blocks.len() + 1) * 64);
-    let room = offsets.spare_capacity_mut();
-    let mut count = 0;
-    for first in (0..blocks.len() + 1).step_by(RUN) {
-        // Which masks are empty is hard to predict, so no branch asks.
-        let run = &blocks[first..blocks.len().min(first + RUN)];
-        let mut masks = [MaybeUninit::uninit(); RUN + 1];
-        let mut filled = 0u64;
-        for (index, block) in run.iter().enumerate() {
-            filled |= u64::from(*masks[index].write(mask(block)) != 0) << index;
+    let spread = |bits, base, slots: &mut Slots| spread_avx2(bits, base, slots);
+    // SAFETY: `spread_avx2` writes a slot for each bit.
+    unsafe { listing::list(blocks, start, mask, last, spread, offsets) }
+}
+
+/// Writes eight slots for each byte of the mask, some of them junk, which is cheaper than a mispredicted loop.
+#[inline]
+#[target_feature(enable = "avx2,bmi1,popcnt")]
+fn spread_avx2(bits: u64, base: u32, slots: &mut Slots) {
+    let mut slots = slots.as_mut_ptr();
+    let mut base = _mm256_set1_epi32(base as i32);
+    for byte in bits.to_le_bytes() {
+        let places = _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(PLACES[usize::from(byte)] as i64));
+        // SAFETY: each of the eight rounds writes eight slots and moves on by at most eight, within the 64.
+        unsafe {
+            _mm256_storeu_si256(slots.cast(), _mm256_add_epi32(base, places));
+            slots = slots.add(byte.count_ones() as usize);
         }
-        masks[run.len()].write(last);
-        filled |= u64::from(run.len() < RUN) << run.len();
-        while filled != 0 {
-            let index = filled.trailing_zeros() as usize;
-            filled &= filled - 1;
-            // SAFETY: only a mask that was written has a bit in `filled`.
-            let bits = unsafe { masks[index].assume_init() };
-            // Writing eight slots for each byte of the mask, some of them junk, is cheaper than a mispredicted loop.
-            let mut slots = room[count..count + 64].as_mut_ptr();
-            let mut base = _mm256_set1_epi32((start + (first + index) * 64) as i32);
-            for byte in bits.to_le_bytes() {
-                let places = _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(PLACES[usize::from(byte)] as i64));
-                // SAFETY: each of the eight rounds writes eight slots and moves on by at most eight, within the 64.
-                unsafe {
-                    _mm256_storeu_si256(slots.cast(), _mm256_add_epi32(base, places));
-                    slots = slots.add(byte.count_ones() as usize);
-                }
-                base = _mm256_add_epi32(base, _mm256_set1_epi32(8));
-            }
-            count += bits.count_ones() as usize;
-        }
+        base = _mm256_add_epi32(base, _mm256_set1_epi32(8));
     }
-    // SAFETY: the first `count` spare slots were written above.
-    unsafe { offsets.set_len(offsets.len() + count) }
 }
 
 #[target_feature(enable = "avx512bw,avx512vbmi2,popcnt")]
