@@ -39,10 +39,9 @@ impl Ranges for File {
         std::os::unix::fs::FileExt::read_at(self, buffer, offset)
     }
 
-    #[cfg(not(unix))]
+    #[cfg(windows)]
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.length()?.saturating_sub(offset).min(buffer.len() as u64) as usize;
-        jsonmill_runtime::temporary::read_at(self, offset, &mut buffer[..length]).map(|()| length)
+        std::os::windows::fs::FileExt::seek_read(self, buffer, offset)
     }
 }
 
