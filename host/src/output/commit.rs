@@ -4,6 +4,7 @@ use std::any::Any;
 use std::collections::HashMap;
 
 use super::file::OutFile;
+use super::file_names::CaselessNames;
 use super::{OutputId, Writing};
 use crate::crash::may_crash;
 use crate::load::TableLoad;
@@ -36,6 +37,7 @@ pub struct Commit {
     transactions: Vec<Box<dyn Transaction>>,
     /// The transaction for each destination. Paths with `{column}` can clash only now.
     places: HashMap<Identity, usize>,
+    caseless_names: CaselessNames,
     live: Vec<Address>,
 }
 
@@ -63,12 +65,23 @@ impl Commit {
             return Ok(());
         };
         self.list(&address.name, None, rows);
-        if self.places.insert(address.identity(), self.transactions.len()).is_some() {
+        let place = self.place_of(&address)?;
+        if self.places.insert(place, self.transactions.len()).is_some() {
             return Err(written_twice(&address.name));
         }
         transaction.rest()?;
         self.enlist(transaction);
         Ok(())
+    }
+
+    fn place_of(&mut self, address: &Address) -> Result<Identity> {
+        let place = address.identity();
+        if cfg!(any(target_os = "macos", windows))
+            && let Identity::Local(path) = &place
+        {
+            self.caseless_names.add(path)?;
+        }
+        Ok(place)
     }
 
     pub(super) fn enlist(&mut self, transaction: Box<dyn Transaction>) {
@@ -87,7 +100,8 @@ impl Commit {
         address: &Address,
         begin: impl FnOnce() -> Result<T>,
     ) -> Result<&mut T> {
-        let at = *self.places.entry(address.identity()).or_insert(self.transactions.len());
+        let place = self.place_of(address)?;
+        let at = *self.places.entry(place).or_insert(self.transactions.len());
         if at == self.transactions.len() {
             self.enlist(Box::new(begin()?));
         }

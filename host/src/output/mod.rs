@@ -11,6 +11,7 @@ mod connector;
 mod destination;
 pub(crate) mod encoders;
 pub(crate) mod file;
+mod file_names;
 mod format;
 mod id;
 mod plan;

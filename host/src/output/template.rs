@@ -4,6 +4,9 @@ use indexmap::IndexSet;
 use jsonmill_runtime::batch::Array;
 use jsonmill_sdk::{Code, Error, TemplatePart, Value, parse_template};
 
+use super::file_names::{is_banned_on_windows, is_misread_on_windows};
+use crate::store::scheme;
+
 /// The longest file name that common file systems take.
 const NAME_BYTES: usize = 255;
 
@@ -147,8 +150,12 @@ impl Template {
         if !self.are_paths.contains(&true) {
             return Some((glob, pattern));
         }
-        let folder = self.texts[0].rfind('/').map_or("", |at| &self.texts[0][..=at]);
+        let folder = self.texts[0].rfind(std::path::is_separator).map_or("", |at| &self.texts[0][..=at]);
         Some((format!("{}**/*", glob::Pattern::escape(folder)), pattern))
+    }
+
+    fn is_on_windows_disk(&self) -> bool {
+        cfg!(windows) && scheme(&self.texts[0]).is_none()
     }
 
     /// Writes the path for one row. A value can never lead out of its folder.
@@ -173,8 +180,11 @@ impl Template {
                         Error::excerpt(&value)
                     )
                 }
-                _ if value.contains(['\\', '\0']) || (cfg!(windows) && value.contains(':')) => {
+                _ if value.contains(['\\', '\0']) => {
                     format!("{} holds a path separator", Error::excerpt(&value))
+                }
+                _ if self.is_on_windows_disk() && value.contains(is_banned_on_windows) => {
+                    format!("{} holds a character that Windows allows in none", Error::excerpt(&value))
                 }
                 _ => {
                     path.extend([text, &*value]);
@@ -187,6 +197,12 @@ impl Template {
             ));
         }
         path.push_str(self.texts.last().map_or("", String::as_str));
+        if self.is_on_windows_disk()
+            && let Some(name) = path.split(['/', '\\']).find(|name| is_misread_on_windows(name))
+        {
+            let problem = format!("Windows can't have a file or folder named {}", Error::excerpt(name));
+            return Err(Error::reject(Code::BAD_VALUE, problem));
+        }
         match path.split(['/', '\\']).find(|name| name.len() > NAME_BYTES) {
             Some(name) => Err(Error::reject(
                 Code::BAD_VALUE,
