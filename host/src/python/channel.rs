@@ -36,7 +36,8 @@ impl Channel {
 
     /// For a thread that does all the receiving from now on.
     pub fn try_clone(&self) -> io::Result<Channel> {
-        Channel::new(self.socket.get_ref().try_clone()?)
+        // It shares the time-out, which macOS would refuse to set once the other end has closed.
+        Ok(Channel { socket: BufReader::new(self.socket.get_ref().try_clone()?) })
     }
 
     /// In one write, since each would wake the process.

@@ -10,6 +10,10 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
+# macOS comes with an older one.
+if sys.version_info < (3, 10):  # noqa: UP036
+    sys.exit(f"{sys.executable} is older than Python 3.10; JSONMILL_PYTHON names the Python to use")
+
 MAGIC = b"mill"
 HEAD = struct.Struct("<4sQ")
 LENGTH = struct.Struct("<Q")

@@ -51,6 +51,11 @@ impl Endpoint {
                 (Some(host), _) if host.starts_with('@') => {
                     return Err(settings.refuse("host", "names an abstract socket, which is not supported"));
                 }
+                (Some(host), None) if cfg!(windows) && host.starts_with('/') => {
+                    return Err(
+                        settings.refuse("host", "names a Unix socket, which is not supported on Windows")
+                    );
+                }
                 (Some(host), _) => (*host).to_owned(),
             };
             endpoints.push(Endpoint { host, address, port });

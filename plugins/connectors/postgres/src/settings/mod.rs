@@ -92,9 +92,16 @@ fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-/// A file in the user's home folder, if it is there.
+/// One of the user's own files, by its path from the home folder on Unix, if it is there.
 pub fn home_file(name: &str) -> Option<PathBuf> {
-    Some(std::env::home_dir()?.join(name)).filter(|file| file.exists())
+    let file = if cfg!(windows) {
+        // There libpq keeps them all in one folder.
+        let name = if name == ".pgpass" { "pgpass.conf" } else { name.trim_start_matches(".postgresql/") };
+        PathBuf::from(variable("APPDATA")?).join("postgresql").join(name)
+    } else {
+        std::env::home_dir()?.join(name)
+    };
+    Some(file).filter(|file| file.exists())
 }
 
 struct Setting {
