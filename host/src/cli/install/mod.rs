@@ -79,7 +79,8 @@ fn copy_in(file: &Path, target: &Path) -> Result<()> {
     let folder = target.parent().unwrap_or(Path::new(""));
     let copy = || {
         fs::create_dir_all(folder)?;
-        let staged = tempfile::NamedTempFile::new_in(folder)?;
+        // Closed, since Windows copies onto no open file.
+        let staged = tempfile::NamedTempFile::new_in(folder)?.into_temp_path();
         fs::copy(file, &staged)?;
         staged.persist(target).map_err(|failure| failure.error)
     };
@@ -125,8 +126,24 @@ fn names_in(folder: &Path, loaded: &Path) -> Vec<PathBuf> {
     names
 }
 
+/// Windows deletes no loaded library, and this process has loaded it to learn its plugins. It can be renamed, though,
+/// and is then deleted with the next file.
+fn delete(file: &Path) -> std::io::Result<()> {
+    const SET_ASIDE: &str = "removed";
+    if !cfg!(windows) {
+        return fs::remove_file(file);
+    }
+    for entry in fs::read_dir(file.with_file_name(""))? {
+        let path = entry?.path();
+        if path.extension() == Some(SET_ASIDE.as_ref()) {
+            let _ = fs::remove_file(path);
+        }
+    }
+    fs::remove_file(file).or_else(|_| fs::rename(file, file.with_extension(SET_ASIDE)))
+}
+
 fn remove_file(file: &Path) -> Result<()> {
-    fs::remove_file(file).map_err(|error| Error::writing(file.display(), error))?;
+    delete(file).map_err(|error| Error::writing(file.display(), error))?;
     #[cfg(unix)]
     crate::python::forget_installed(file);
     tell(&format!("Removed {}\n", file.display()));
