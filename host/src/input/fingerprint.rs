@@ -58,7 +58,7 @@ impl Fingerprint {
     }
 
     pub fn at(path: &Path) -> Option<Fingerprint> {
-        Stamp::of(&path.metadata().ok()?).map(Fingerprint::of)
+        Stamp::at(path).map(Fingerprint::of)
     }
 
     /// `None` if the position is not that of a file.
@@ -100,7 +100,7 @@ impl Fingerprint {
             hasher.update(piece);
             left -= piece.len() as u64;
         }
-        let now = Stamp::of(&file.metadata()?).map(Fingerprint::of);
+        let now = Stamp::of_open(&file).map(Fingerprint::of);
         if !now.is_some_and(|now| now.has_size_and_time_of(self) && now.inode == self.inode) {
             return Err(io::Error::other("it is being written"));
         }

@@ -46,6 +46,13 @@ impl Storage for Disk {
 
     fn put(&self, address: &Address, showing: Showing) -> Result<Draft> {
         let path = path_of(address);
+        // It would become a plain file on the current drive.
+        if cfg!(windows) && address.name.starts_with("/dev/") {
+            return Err(Error::writing(
+                &address.name,
+                "Windows has no /dev; the path `-` is standard output",
+            ));
+        }
         let failed = |error| Error::writing(&address.name, error);
         if showing != Showing::AtCommit || !is_replaceable(path) {
             return Ok(Draft {
@@ -124,7 +131,9 @@ fn resolve(spelled: &str, folder: &Path) -> Result<Vec<Listed>> {
         walk::parts(wild).map_err(|error| Error::job(format!("invalid glob `{spelled}`: {}", error.msg)))?;
     let mut files = Vec::new();
     for path in walk::files(&base, &parts).map_err(|error| Error::reading(spelled, error))? {
-        files.push(Listed::look_at(Address::of_copy(format!("{fixed}{}", path.display()), base.join(path))));
+        // Names go into rows and the state, and are the same on every system.
+        let name = format!("{fixed}{}", path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/"));
+        files.push(Listed::look_at(Address::of_copy(name, base.join(path))));
     }
     files.sort_by(|left, right| compare_names(&left.address.name, &right.address.name));
     Ok(files)

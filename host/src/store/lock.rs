@@ -23,14 +23,15 @@ impl Lock {
         let created_folders = path.ancestors().skip(1).take_while(|folder| !folder.exists()).count();
         loop {
             path.parent().map_or(Ok(()), fs::create_dir_all)?;
-            let held = File::options().create(true).append(true).open(&path)?;
+            // Windows locks no file that is open only for appending.
+            let held = File::options().create(true).write(true).truncate(false).open(&path)?;
             match held.try_lock() {
                 Err(TryLockError::WouldBlock) => return Ok(None),
                 locked => locked?,
             }
             // Its last holder may have removed it just before it was locked.
             if let Ok(named) = path.metadata()
-                && Inode::of(&named) == Inode::of(&held.metadata()?)
+                && Inode::at(&path, &named) == Inode::of_open(&held)
             {
                 return Ok(Some(Lock { path, created_folders, _held: held }));
             }

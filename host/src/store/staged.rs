@@ -81,7 +81,9 @@ impl Staged {
 
     fn sync_bytes(&mut self) -> Result<()> {
         if !self.has_synced_bytes {
-            let synced = File::open(&self.temporary).and_then(|file| file.sync_all());
+            // Windows syncs only through a handle that may write. On Unix the file's rights may forbid one.
+            let file = File::options().read(true).write(cfg!(windows)).open(&self.temporary);
+            let synced = file.and_then(|file| file.sync_all());
             synced.map_err(|error| Error::writing(&self.name, error))?;
             self.has_synced_bytes = true;
         }

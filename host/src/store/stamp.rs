@@ -1,6 +1,7 @@
 //! What tells whether a file has changed, without reading it.
 
-use std::fs::Metadata;
+use std::fs::{File, Metadata};
+use std::path::Path;
 use std::time::UNIX_EPOCH;
 
 use super::Inode;
@@ -8,7 +9,7 @@ use super::Inode;
 /// How a regular file was at one moment.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Stamp {
-    /// Only a file on this machine has one, and only on Unix.
+    /// Only a file on this machine has one.
     pub inode: Option<Inode>,
     pub bytes: u64,
     pub revision: Revision,
@@ -35,12 +36,21 @@ impl Default for Revision {
 
 impl Stamp {
     /// `None` unless it is a regular file.
-    pub fn of(metadata: &Metadata) -> Option<Stamp> {
+    pub fn at(path: &Path) -> Option<Stamp> {
+        let metadata = path.metadata().ok()?;
+        Stamp::new(&metadata, Inode::at(path, &metadata))
+    }
+
+    pub fn of_open(file: &File) -> Option<Stamp> {
+        Stamp::new(&file.metadata().ok()?, Inode::of_open(file))
+    }
+
+    fn new(metadata: &Metadata, inode: Option<Inode>) -> Option<Stamp> {
         if !metadata.is_file() {
             return None;
         }
         let revision = Revision::Times { modified: modified(metadata), touched: touched(metadata) };
-        Some(Stamp { inode: Inode::of(metadata), bytes: metadata.len(), revision })
+        Some(Stamp { inode, bytes: metadata.len(), revision })
     }
 }
 

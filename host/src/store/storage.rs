@@ -109,7 +109,7 @@ impl Listed {
     pub fn look_at(address: Address) -> Listed {
         // Standard input may be redirected from a file, whose size then serves the progress bar.
         let path = address.path.as_deref().unwrap_or(Path::new("/dev/stdin"));
-        let stamp = path.metadata().ok().and_then(|metadata| Stamp::of(&metadata));
+        let stamp = Stamp::at(path);
         Listed { address, stamp }
     }
 

@@ -79,7 +79,7 @@ fn dependency(sdk: Option<&str>) -> Result<String> {
         [folder.to_owned(), folder.join("sdk")]
             .iter()
             .find(|folder| is_sdk(folder))
-            .and_then(|found| found.canonicalize().ok()),
+            .map(|found| crate::store::identity(found)),
         sdk,
     ) {
         (Some(found), _) => Ok(format!("{{ path = {} }}", quote(&found.to_string_lossy()))),
