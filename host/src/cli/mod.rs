@@ -14,7 +14,6 @@ mod reading;
 mod scaffold;
 mod schema;
 mod session;
-#[cfg(unix)]
 mod signals;
 mod tables;
 mod tabulate;
@@ -33,6 +32,16 @@ use crate::console::{self, tell};
 use crate::{Effects, Error, ErrorKind, JobOptions, Result, Wiring, log, scenario};
 
 pub fn main() -> ExitCode {
+    // Windows gives the first thread 1 MiB of stack, which is too little for the nesting that the limits allow.
+    if cfg!(windows)
+        && let Ok(thread) = crate::parallel::new_thread().spawn(run_command_line)
+    {
+        return thread.join().unwrap_or(ExitCode::FAILURE);
+    }
+    run_command_line()
+}
+
+fn run_command_line() -> ExitCode {
     let Cli { command, log_format, plugins } = Cli::parse();
     crate::plugins::VERBOSE.store(plugins.verbose, Ordering::Relaxed);
     let session = Session::start(log_format);

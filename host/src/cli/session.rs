@@ -10,14 +10,11 @@ use std::time::Duration;
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 
 use super::args::{LogFormat, Telling, Work};
-#[cfg(unix)]
 use super::signals;
 use crate::console;
 use crate::engine::Watching;
 use crate::log::{self, Level};
 use crate::metrics::Metrics;
-
-#[cfg(unix)]
 use crate::plugins::process;
 use crate::store::{self, Address, Showing, identity};
 use crate::{Control, Error, Plan, Report, Result, RunOptions, Wiring};
@@ -39,24 +36,20 @@ fn tell_summary(report: &Report) {
 impl Session {
     pub fn start(log_format: LogFormat) -> Session {
         let session = Session { control: Arc::default(), signal: Arc::default(), metrics: OnceLock::new() };
-        #[cfg(unix)]
-        {
-            if log_format == LogFormat::Json {
-                let switched = process::divert_stderr()
-                    .and_then(|(real, printed)| log::switch_to_json(Box::new(real), printed));
-                if let Err(error) = switched {
-                    log::warning(&format!("can't set up the JSON log: {error}"));
-                }
+        if log_format == LogFormat::Json {
+            let switched = process::divert_stderr()
+                .and_then(|(real, printed)| log::switch_to_json(Box::new(real), printed));
+            if let Err(error) = switched {
+                log::warning(&format!("can't set up the JSON log: {error}"));
             }
-            process::guard();
-            signals::watch(session.control.clone(), session.signal.clone());
         }
+        process::guard();
+        signals::watch(session.control.clone(), session.signal.clone());
         session
     }
 
     /// Doesn't return if a signal has made the command fail.
     pub fn end(&self, has_failed: bool) {
-        #[cfg(unix)]
         match self.signal.load(Ordering::SeqCst) {
             signal @ 1.. if has_failed => signals::die_by(signal),
             _ => process::release(),

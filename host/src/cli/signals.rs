@@ -7,10 +7,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, Ordering};
 use std::time::{Duration, Instant};
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
-use signal_hook::iterator::Signals;
+use signal_hook::consts::{SIGINT, SIGTERM};
 
-use crate::plugins::{calls, process};
+use crate::plugins::calls;
 use crate::{Control, log, store};
 
 /// How long a cancelled run has to end by itself. It may be stuck in a write or in a plugin.
@@ -26,15 +25,9 @@ pub fn die_by(signal: i32) {
 
 /// Starts the thread that takes the signals. It stores the one that cancels the run in `received`.
 pub fn watch(control: Arc<Control>, received: Arc<AtomicI32>) {
-    // Once SIGXFSZ is handled, passing a file size limit is a failed write like any other.
-    let mut watched = vec![SIGINT, SIGTERM, SIGXFSZ];
-    // Under `nohup` it stays ignored.
-    if !process::ignores(SIGHUP) {
-        watched.push(SIGHUP);
-    }
-    let Ok(mut signals) = Signals::new(watched) else { return };
+    let Ok(signals) = listen() else { return };
     let _ = std::thread::Builder::new().spawn(move || {
-        let Some(signal) = wait_for_a_stop(&mut signals, &control) else { return };
+        let Some(signal) = wait_for_a_stop(signals, &control) else { return };
         received.store(signal, Ordering::SeqCst);
         control.cancel();
         std::thread::sleep(GRACE);
@@ -47,15 +40,43 @@ pub fn watch(control: Arc<Control>, received: Arc<AtomicI32>) {
     });
 }
 
+/// The signals that ask for a stop, as they come.
+#[cfg(unix)]
+fn listen() -> std::io::Result<impl Iterator<Item = i32>> {
+    use signal_hook::consts::{SIGHUP, SIGXFSZ};
+    // Once SIGXFSZ is handled, passing a file size limit is a failed write like any other.
+    let mut watched = vec![SIGINT, SIGTERM, SIGXFSZ];
+    // Under `nohup` it stays ignored.
+    if !crate::plugins::process::ignores(SIGHUP) {
+        watched.push(SIGHUP);
+    }
+    let mut signals = signal_hook::iterator::Signals::new(watched)?;
+    Ok(std::iter::from_fn(move || signals.forever().find(|&signal| signal != SIGXFSZ)))
+}
+
+/// Ctrl-C and Ctrl-Break, as they come. There is nothing to wait on for them, so this polls.
+#[cfg(windows)]
+fn listen() -> std::io::Result<impl Iterator<Item = i32>> {
+    let latest = Arc::new(std::sync::atomic::AtomicUsize::new(0));
+    for signal in [SIGINT, signal_hook::consts::SIGBREAK] {
+        signal_hook::flag::register_usize(signal, latest.clone(), signal as usize)?;
+    }
+    let poll = move || {
+        std::thread::sleep(Control::POLL);
+        latest.swap(0, Ordering::SeqCst) as i32
+    };
+    Ok(std::iter::repeat_with(poll).filter(|&signal| signal != 0))
+}
+
 /// Gives the first signal that is to cancel the run.
-fn wait_for_a_stop(signals: &mut Signals, control: &Control) -> Option<i32> {
+fn wait_for_a_stop(signals: impl Iterator<Item = i32>, control: &Control) -> Option<i32> {
     let mut asked_to_drain: Option<Instant> = None;
-    for signal in signals.forever() {
-        if signal == SIGHUP {
+    for signal in signals {
+        if !matches!(signal, SIGINT | SIGTERM) {
             return Some(signal);
         }
         let is_echo = asked_to_drain.is_some_and(|asked| asked.elapsed() < ECHO);
-        if signal == SIGXFSZ || is_echo {
+        if is_echo {
             continue;
         }
         if !control.drain() {

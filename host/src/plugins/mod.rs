@@ -4,7 +4,7 @@ mod builtin;
 pub mod calls;
 pub mod checksum;
 mod load;
-#[cfg(unix)]
+#[cfg_attr(windows, path = "process_windows.rs")]
 pub mod process;
 
 use std::path::{Path, PathBuf};
@@ -106,9 +106,28 @@ pub struct BrokenLibrary {
 
 /// How the steps that are written in Python will be run.
 #[derive(Default)]
+#[cfg_attr(windows, expect(dead_code, reason = "none is run there"))]
 pub struct Python {
     pub program: Option<PathBuf>,
     pub is_parallel: bool,
+}
+
+impl Python {
+    #[cfg(unix)]
+    fn load(&self, file: &Path, is_named: bool) -> Result<Vec<Plugin>, String> {
+        let loaded = if !is_named && file.parent().is_some_and(is_user_folder) {
+            crate::python::load_installed(file, self.program.as_deref())
+        } else {
+            crate::python::load(file, self.program.as_deref(), self.is_parallel)
+        };
+        loaded.map_err(|error| error.to_string())
+    }
+
+    /// Their processes need Unix sockets, process groups and signals.
+    #[cfg(windows)]
+    fn load(&self, _file: &Path, _is_named: bool) -> Result<Vec<Plugin>, String> {
+        Err("plugins in Python need Linux or macOS; on Windows, run jsonmill in WSL".to_owned())
+    }
 }
 
 #[derive(Default)]
@@ -241,19 +260,8 @@ impl Registry {
         if self.loaded.contains(&real) {
             return Ok(());
         }
-        let plugins = match is_python(path) {
-            #[cfg(unix)]
-            true => {
-                let Python { program, is_parallel } = &self.python;
-                let loaded = if !is_named && real.parent().is_some_and(is_user_folder) {
-                    crate::python::load_installed(&real, program.as_deref())
-                } else {
-                    crate::python::load(&real, program.as_deref(), *is_parallel)
-                };
-                Some(loaded.map_err(|error| error.to_string())?)
-            }
-            _ => open_library(&real)?,
-        };
+        let plugins =
+            if is_python(path) { Some(self.python.load(&real, is_named)?) } else { open_library(&real)? };
         if plugins.is_none() && is_named {
             return Err("it is a library, but no jsonmill plugin".to_owned());
         }
