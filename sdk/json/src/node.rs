@@ -47,17 +47,20 @@ impl Kind {
 }
 
 /// One value. Entries stand in document order, so a value's descendants follow it directly.
+///
+/// The order of its fields is fixed, so that one store writes a scalar's `size` and `children`.
 #[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
 pub(crate) struct TapeEntry {
     pub start: u32,
     pub end: u32,
     /// How many entries it takes with its descendants.
     pub size: u32,
+    pub children: u32,
     pub parent: u32,
     /// For a member, the offset of its key's first character; for an element, its position.
     pub key: u32,
     pub key_length: u32,
-    pub children: u32,
     /// The kind in the low bits, then the flags below.
     pub flags: u32,
 }

@@ -23,13 +23,34 @@ pub(super) struct Buffers {
 }
 
 impl Buffers {
+    /// Copies a text, and lists its marks.
+    #[inline(always)]
+    pub fn load(&mut self, text: &str, vector: Vector) -> Result<Loaded<'_>, SyntaxError> {
+        if text.len() >= (u32::MAX - 128) as usize {
+            return Err(SyntaxError::new(Fault::Size, 0));
+        }
+        self.padded.clear();
+        self.padded.reserve(text.len() + PADDING);
+        self.padded.extend_from_slice(text.as_bytes());
+        self.padded.extend([0; PADDING]);
+        vector.mark(text.as_bytes(), &mut self.marks);
+        self.marks.extend([text.len() as u32; 2]);
+        Ok(Loaded(self))
+    }
+
     fn text(&self) -> &[u8] {
         &self.padded[..self.padded.len() - PADDING]
     }
 }
 
+/// Buffers that hold a text with its padding and its marks.
+#[derive(Clone, Copy)]
+pub(super) struct Loaded<'a>(&'a Buffers);
+
 /// Small enough to live in registers: the out-of-line helpers take and return plain values.
-pub(super) struct Cursor<'a> {
+///
+/// Without `SPACES` it expects no white space between tokens, and fails at any as it would at another stray byte.
+pub(super) struct Cursor<'a, const SPACES: bool> {
     buffers: &'a Buffers,
     bytes: *const u8,
     at: usize,
@@ -37,21 +58,10 @@ pub(super) struct Cursor<'a> {
     pub spaced: bool,
 }
 
-impl<'a> Cursor<'a> {
+impl<'a, const SPACES: bool> Cursor<'a, SPACES> {
     #[inline(always)]
-    pub fn new(text: &str, vector: Vector, buffers: &'a mut Buffers) -> Result<Self, SyntaxError> {
-        if text.len() >= (u32::MAX - 128) as usize {
-            return Err(SyntaxError::new(Fault::Size, 0));
-        }
-        buffers.padded.clear();
-        buffers.padded.reserve(text.len() + PADDING);
-        buffers.padded.extend_from_slice(text.as_bytes());
-        buffers.padded.extend([0; PADDING]);
-        vector.mark(text.as_bytes(), &mut buffers.marks);
-        buffers.marks.extend([text.len() as u32; 2]);
-        let bytes = buffers.padded.as_ptr();
-        let mark = buffers.marks.as_ptr();
-        Ok(Cursor { buffers, bytes, at: 0, mark, spaced: false })
+    pub fn new(Loaded(buffers): Loaded<'a>) -> Self {
+        Cursor { buffers, bytes: buffers.padded.as_ptr(), at: 0, mark: buffers.marks.as_ptr(), spaced: false }
     }
 
     #[inline(always)]
@@ -92,16 +102,21 @@ impl<'a> Cursor<'a> {
     pub fn take<const BYTE: u8>(&mut self) -> bool {
         if self.pass::<BYTE>() {
             return true;
-        } else if self.peek() > b' ' {
+        } else if !SPACES || self.peek() > b' ' {
             return false;
         }
-        cold_path();
         self.token() == BYTE && self.pass::<BYTE>()
+    }
+
+    /// Gives the first byte of the next token, or 0 at the end.
+    #[inline(always)]
+    pub fn token(&mut self) -> u8 {
+        if SPACES { self.pass_spaces() } else { self.peek() }
     }
 
     /// Passes white space and gives the byte there, or 0 at the end.
     #[inline(always)]
-    pub fn token(&mut self) -> u8 {
+    pub fn pass_spaces(&mut self) -> u8 {
         loop {
             match self.peek() {
                 byte @ 0x21.. => return byte,
@@ -134,7 +149,7 @@ impl<'a> Cursor<'a> {
     #[inline(always)]
     fn plain_string<const N: usize>(&mut self, ending: [u8; N]) -> bool {
         // SAFETY: `mark` is never past the last mark but one.
-        let end = Cursor { at: unsafe { self.mark.add(1).read() } as usize, ..*self };
+        let end = Self { at: unsafe { self.mark.add(1).read() } as usize, ..*self };
         let is_plain = end.ahead() == ending;
         if is_plain {
             self.at = end.at + N;
@@ -143,10 +158,10 @@ impl<'a> Cursor<'a> {
         is_plain
     }
 
-    /// Passes a string and its colon, if they stand here and there is no more to them.
+    /// Passes the string that starts here and its colon, if there is no more to them.
     #[inline(always)]
     pub fn plain_key(&mut self) -> bool {
-        self.peek() == b'"' && self.plain_string(*b"\":")
+        self.plain_string(*b"\":")
     }
 
     /// Passes the string that starts here, and says whether it holds an escape.
@@ -187,10 +202,13 @@ impl<'a> Cursor<'a> {
         Ok(())
     }
 
+    /// Passes a number. The byte here must be `9` or a lower one.
     #[inline(always)]
     pub fn number(&mut self) -> Result<(), SyntaxError> {
         if self.peek() <= b'0' {
-            self.pass::<b'-'>();
+            if !self.pass::<b'-'>() && self.peek() != b'0' {
+                return Err(self.expected("a value"));
+            }
             if matches!(self.ahead(), [b'0', b'0'..=b'9']) {
                 return Err(self.fail(Fault::Number));
             }
@@ -213,13 +231,12 @@ impl<'a> Cursor<'a> {
     pub fn word(&mut self) -> Result<Kind, SyntaxError> {
         // Which of them comes next is a coin toss in most data, so no branch asks.
         let found = u64::from_le_bytes(self.ahead());
-        let is_false = found << 24 == u64::from_le_bytes(*b"\0\0\0false");
-        let [is_true, is_null] = [*b"true", *b"null"].map(|word| found as u32 == u32::from_le_bytes(word));
-        if u8::from(is_false) + u8::from(is_true) + u8::from(is_null) == 0 {
+        let word = &WORDS[(found >> 3 & 3) as usize];
+        if found & word.mask != word.letters {
             return Err(self.expected("a value"));
         }
-        self.at += 4 + usize::from(is_false);
-        Ok(if is_null { Kind::Null } else { Kind::Boolean })
+        self.at += word.length;
+        Ok(word.kind)
     }
 
     #[inline(always)]
@@ -232,6 +249,28 @@ impl<'a> Cursor<'a> {
         self.fail(Fault::Expected(token))
     }
 }
+
+/// One of JSON's three words, as the first of eight bytes.
+struct Word {
+    letters: u64,
+    mask: u64,
+    length: usize,
+    kind: Kind,
+}
+
+impl Word {
+    const fn new(padded: &[u8; 8], length: usize, kind: Kind) -> Word {
+        Word { letters: u64::from_le_bytes(*padded), mask: (1 << (8 * length)) - 1, length, kind }
+    }
+}
+
+/// By bits 3 and 4 of the first letter. No word has both, so the last place is only filled up.
+static WORDS: [Word; 4] = [
+    Word::new(b"false\0\0\0", 5, Kind::Boolean),
+    Word::new(b"null\0\0\0\0", 4, Kind::Null),
+    Word::new(b"true\0\0\0\0", 4, Kind::Boolean),
+    Word::new(b"true\0\0\0\0", 4, Kind::Boolean),
+];
 
 const fn each(byte: u8) -> u64 {
     u64::from_ne_bytes([byte; 8])

@@ -2,7 +2,7 @@
 
 use std::hint::cold_path;
 
-use super::cursor::Cursor;
+use super::cursor::{Cursor, Loaded};
 use super::{Scanner, Summary};
 use crate::node::TapeEntry;
 use crate::{Fault, Kind, SyntaxError};
@@ -13,15 +13,16 @@ const ARRAY: u8 = b']';
 const OBJECT: u8 = b'}';
 
 /// Without `SPANS`, only the open containers have entries.
-struct Reader<'a, const SPANS: bool> {
-    cursor: Cursor<'a>,
+struct Reader<'a, const SPANS: bool, const SPACES: bool> {
+    cursor: Cursor<'a, SPACES>,
     /// Never shortened, so that it is filled only once.
     entries: &'a mut Vec<TapeEntry>,
-    used: u32,
+    used: usize,
     /// The container being read, and its children so far.
     parent: u32,
     children: u32,
-    depth: usize,
+    /// How many more containers may be opened within it.
+    room: usize,
     most_depth: usize,
 }
 
@@ -35,7 +36,7 @@ enum Next {
 }
 
 #[inline(always)]
-fn slot(entries: &mut Vec<TapeEntry>, index: u32) -> &mut TapeEntry {
+fn slot(entries: &mut Vec<TapeEntry>, index: usize) -> &mut TapeEntry {
     #[cold]
     #[inline(never)]
     fn grow(entries: &mut Vec<TapeEntry>, index: usize) -> &mut TapeEntry {
@@ -43,35 +44,31 @@ fn slot(entries: &mut Vec<TapeEntry>, index: u32) -> &mut TapeEntry {
         entries.resize(index + (index / 8).max(16), TapeEntry::default());
         &mut entries[index]
     }
-    let index = index as usize;
     if index < entries.len() { &mut entries[index] } else { grow(entries, index) }
 }
 
 /// Reads a member's key and colon, and gives its flags.
 #[inline(always)]
-fn key(cursor: &mut Cursor, entry: &mut TapeEntry) -> Result<u32, SyntaxError> {
-    let start = cursor.offset() + 1;
-    if cursor.plain_key() {
-        entry.key = start;
-        // The cursor has passed the closing quote and the colon.
-        entry.key_length = cursor.offset() - start - 2;
-        return Ok(TapeEntry::MEMBER);
-    }
-    cold_path();
+fn key<const SPACES: bool>(cursor: &mut Cursor<SPACES>, entry: &mut TapeEntry) -> Result<u32, SyntaxError> {
     if cursor.token() != b'"' {
         return Err(cursor.expected("a key in double quotes"));
     }
     entry.key = cursor.offset() + 1;
+    if cursor.plain_key() {
+        // The cursor has passed the closing quote and the colon.
+        entry.key_length = cursor.offset() - entry.key - 2;
+        return Ok(TapeEntry::MEMBER);
+    }
+    cold_path();
     let flags = TapeEntry::MEMBER | (TapeEntry::KEY_ESCAPED * u32::from(cursor.string()?));
     entry.key_length = cursor.offset() - entry.key - 1;
     if cursor.take::<b':'>() { Ok(flags) } else { Err(cursor.expected("`:`")) }
 }
 
-impl<const SPANS: bool> Reader<'_, SPANS> {
+impl<const SPANS: bool, const SPACES: bool> Reader<'_, SPANS, SPACES> {
     /// Reads values, in and out of containers, for as long as they lie within this kind.
     #[inline(always)]
     fn values<const WITHIN: u8>(&mut self) -> Result<Next, SyntaxError> {
-        let same = if WITHIN == OBJECT { Next::Member } else { Next::Element };
         loop {
             let mut unused = TapeEntry::default();
             let entry = if SPANS { slot(self.entries, self.used) } else { &mut unused };
@@ -83,48 +80,51 @@ impl<const SPANS: bool> Reader<'_, SPANS> {
                 entry.key = self.children;
             }
             self.children += 1;
-            let mut first = cursor.peek();
-            // White space before a value is rare in the files that are large.
-            if first <= b' ' {
-                cold_path();
-                first = cursor.token();
-            }
+            let first = cursor.token();
             entry.start = cursor.offset();
             entry.parent = self.parent;
-            // `None` if a container ends after this value, or is empty.
-            let next = 'container: {
-                flags |= if first == b'"' {
-                    Kind::String as u32 | (TapeEntry::ESCAPED * u32::from(cursor.string()?))
-                } else if first <= b'9' {
-                    if first < b'0' && first != b'-' {
-                        return Err(cursor.expected("a value"));
+            // An empty container is never opened, and gets its entry as a scalar does.
+            flags |= if first == b'"' {
+                Kind::String as u32 | (TapeEntry::ESCAPED * u32::from(cursor.string()?))
+            } else if first <= b'9' {
+                cursor.number()?;
+                Kind::Number as u32
+            } else if first == b'{' {
+                if has_children::<b'{', OBJECT, SPACES>(cursor, self.room, self.most_depth)? {
+                    self.open(flags | Kind::Object as u32);
+                    if WITHIN == OBJECT {
+                        continue;
                     }
-                    cursor.number().map(|()| Kind::Number as u32)?
-                } else if first == b'{' {
-                    self.open::<b'{'>(flags | Kind::Object as u32)?;
-                    break 'container if self.cursor.take::<OBJECT>() { None } else { Some(Next::Member) };
-                } else if first == b'[' {
-                    self.open::<b'['>(flags | Kind::Array as u32)?;
-                    break 'container if self.cursor.take::<ARRAY>() { None } else { Some(Next::Element) };
-                } else {
-                    cursor.word()? as u32
-                };
-                entry.end = cursor.offset();
-                entry.size = 1;
-                entry.children = 0;
-                entry.flags = flags;
-                self.used += u32::from(SPANS);
-                if WITHIN == ROOT {
-                    return Ok(Next::Nothing);
+                    return Ok(Next::Member);
                 }
-                self.goes_on(WITHIN)?.then_some(same)
+                Kind::Object as u32
+            } else if first == b'[' {
+                if has_children::<b'[', ARRAY, SPACES>(cursor, self.room, self.most_depth)? {
+                    self.open(flags | Kind::Array as u32);
+                    if WITHIN == ARRAY {
+                        continue;
+                    }
+                    return Ok(Next::Element);
+                }
+                Kind::Array as u32
+            } else {
+                cursor.word()? as u32
             };
-            let next = match next {
-                Some(next) => next,
-                None => self.climb()?,
-            };
-            if WITHIN == ROOT || next != same {
-                return Ok(next);
+            entry.end = cursor.offset();
+            entry.size = 1;
+            entry.children = 0;
+            entry.flags = flags;
+            self.used += usize::from(SPANS);
+            if WITHIN == ROOT {
+                return Ok(Next::Nothing);
+            }
+            if self.goes_on(WITHIN)? {
+                continue;
+            }
+            match self.climb()? {
+                Next::Member if WITHIN == OBJECT => {}
+                Next::Element if WITHIN == ARRAY => {}
+                next => return Ok(next),
             }
         }
     }
@@ -133,12 +133,13 @@ impl<const SPANS: bool> Reader<'_, SPANS> {
     #[inline(always)]
     fn climb(&mut self) -> Result<Next, SyntaxError> {
         loop {
+            let is_outermost = self.parent == 0;
             let was_member = self.close();
             if was_member {
                 if self.goes_on(OBJECT)? {
                     return Ok(Next::Member);
                 }
-            } else if self.depth == 0 {
+            } else if is_outermost {
                 return Ok(Next::Nothing);
             } else if self.goes_on(ARRAY)? {
                 return Ok(Next::Element);
@@ -158,22 +159,18 @@ impl<const SPANS: bool> Reader<'_, SPANS> {
         }
     }
 
+    /// Goes into the container whose entry is the next.
     #[inline(always)]
-    fn open<const BRACKET: u8>(&mut self, flags: u32) -> Result<(), SyntaxError> {
-        if self.depth >= self.most_depth {
-            return Err(self.cursor.fail(Fault::Depth(self.most_depth)));
-        }
-        self.cursor.take::<BRACKET>();
+    fn open(&mut self, flags: u32) {
         let entry = slot(self.entries, self.used);
         entry.parent = self.parent;
         entry.flags = flags;
         // Until it closes, an entry holds its parent's count of children.
         entry.children = self.children;
-        self.parent = self.used;
+        self.parent = self.used as u32;
         self.children = 0;
         self.used += 1;
-        self.depth += 1;
-        Ok(())
+        self.room -= 1;
     }
 
     /// Completes a container's entry, and says whether it is a member.
@@ -183,46 +180,73 @@ impl<const SPANS: bool> Reader<'_, SPANS> {
         std::mem::swap(&mut entry.children, &mut self.children);
         if SPANS {
             entry.end = self.cursor.offset();
-            entry.size = self.used - self.parent;
+            entry.size = self.used as u32 - self.parent;
         } else {
-            self.used = self.parent;
+            self.used = self.parent as usize;
         }
         self.parent = entry.parent;
-        self.depth -= 1;
+        self.room += 1;
         entry.flags & TapeEntry::MEMBER != 0
     }
 
     #[inline(always)]
-    fn document(&mut self) -> Result<(), SyntaxError> {
+    fn document(mut self) -> Result<Summary, SyntaxError> {
+        self.cursor.pass_spaces();
+        self.cursor.spaced = false;
         let mut next = self.values::<ROOT>()?;
+        let has_children = next != Next::Nothing;
         while next != Next::Nothing {
-            if next == Next::Member {
-                next = self.values::<OBJECT>()?;
+            if next == Next::Member && self.values::<OBJECT>()? == Next::Nothing {
+                break;
             }
-            if next == Next::Element {
-                next = self.values::<ARRAY>()?;
-            }
+            next = self.values::<ARRAY>()?;
         }
-        Ok(())
+        let children = if has_children { self.entries[0].children as usize } else { 0 };
+        let compact = !self.cursor.spaced;
+        self.cursor.pass_spaces();
+        if !self.cursor.is_at_end() {
+            return Err(self.cursor.fail(Fault::Trailing));
+        }
+        Ok(Summary { compact, children })
     }
+}
+
+/// Passes the bracket that opens a container, and the one that closes it if it is empty.
+#[inline(always)]
+fn has_children<const OPENING: u8, const CLOSING: u8, const SPACES: bool>(
+    cursor: &mut Cursor<SPACES>,
+    room: usize,
+    most_depth: usize,
+) -> Result<bool, SyntaxError> {
+    if room == 0 {
+        return Err(cursor.fail(Fault::Depth(most_depth)));
+    }
+    cursor.take::<OPENING>();
+    Ok(!cursor.take::<CLOSING>())
+}
+
+#[inline(never)]
+fn read_loaded<const SPANS: bool, const SPACES: bool>(
+    text: Loaded,
+    entries: &mut Vec<TapeEntry>,
+    most_depth: usize,
+) -> Result<Summary, SyntaxError> {
+    let cursor = Cursor::new(text);
+    Reader::<SPANS, SPACES> { cursor, entries, used: 0, parent: 0, children: 0, room: most_depth, most_depth }
+        .document()
 }
 
 #[inline(never)]
 pub(super) fn read<const SPANS: bool>(scanner: &mut Scanner, text: &str) -> Result<Summary, SyntaxError> {
-    let mut cursor = Cursor::new(text, scanner.vector, &mut scanner.buffers)?;
-    cursor.token();
-    cursor.spaced = false;
+    let text = scanner.buffers.load(text, scanner.vector)?;
     let entries = &mut scanner.tape.entries;
-    let most_depth = scanner.depth;
-    let mut reader =
-        Reader::<SPANS> { cursor, entries, used: 0, parent: 0, children: 0, depth: 0, most_depth };
-    let is_container = matches!(reader.cursor.peek(), b'{' | b'[');
-    reader.document()?;
-    let children = if is_container { reader.entries[0].children as usize } else { 0 };
-    let compact = !reader.cursor.spaced;
-    reader.cursor.token();
-    if !reader.cursor.is_at_end() {
-        return Err(reader.cursor.fail(Fault::Trailing));
+    // Only a shortcut. Where it fails, the text may just have white space, so its error is never shown.
+    if scanner.expects_compact
+        && let Ok(summary) = read_loaded::<SPANS, false>(text, entries, scanner.depth)
+    {
+        return Ok(summary);
     }
-    Ok(Summary { compact, children })
+    let summary = read_loaded::<SPANS, true>(text, entries, scanner.depth)?;
+    scanner.expects_compact = summary.compact;
+    Ok(summary)
 }

@@ -25,6 +25,8 @@ pub struct Scanner {
     depth: usize,
     buffers: cursor::Buffers,
     tape: Tape,
+    /// The last text was compact, so the next is tried as such. No result depends on it.
+    expects_compact: bool,
 }
 
 /// What validation learns about a text besides that it is JSON.
@@ -51,6 +53,7 @@ impl Scanner {
             depth: DEFAULT_DEPTH,
             buffers: Default::default(),
             tape: Tape::default(),
+            expects_compact: false,
         }
     }
 
