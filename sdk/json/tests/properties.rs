@@ -31,6 +31,29 @@ fn rebuild(node: Node<'_>) -> Value {
     }
 }
 
+/// All that can be learnt of a text: its summary and each of its nodes, or its errors.
+fn findings(scanner: &Scanner, source: &str) -> String {
+    let describe = |node: Node<'_>| {
+        let parent = node.parent().map(Node::span);
+        let inside = [node.children().len(), node.descendants().count()];
+        format!(
+            "{:?}",
+            (
+                node.kind(),
+                node.span(),
+                node.key(),
+                node.name(),
+                parent,
+                inside,
+                node.as_plain_str(),
+                node.is_compact()
+            )
+        )
+    };
+    let nodes = scanner.clone().scan(source).map(|root| Vec::from_iter(root.descendants().map(describe)));
+    format!("{:?} {nodes:?}", scanner.clone().validate(source))
+}
+
 proptest! {
     #![proptest_config(Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
 
@@ -64,6 +87,36 @@ proptest! {
             let mut scanner = Scanner::new().with_vector(vector);
             prop_assert_eq!(scanner.validate(&damaged).is_ok(), oracle.is_ok());
             prop_assert_eq!(scanner.scan(&damaged).ok().map(rebuild), oracle.clone().ok());
+        }
+    }
+
+    #[test]
+    fn what_a_scanner_has_seen_changes_no_node_and_no_error(
+        earlier in values(),
+        value in values(),
+        at: prop::sample::Index,
+        patch in "[\"\\\\,:0.\\-\\[\\]{}\n etn]{0,2}",
+        depth in 1..6usize,
+    ) {
+        let fresh = Scanner::new().with_depth(depth);
+        // After compact text it tries its shortcut, and still has that text's entries.
+        let mut used = Scanner::new();
+        used.scan(&earlier.to_string()).unwrap();
+        let used = used.with_depth(depth);
+
+        let characters: Vec<char> = value.to_string().chars().collect();
+        let (before, after) = characters.split_at(at.index(characters.len()));
+        let [before, replaced, after] = [before, &after[..1], &after[1..]].map(String::from_iter);
+        for source in [
+            value.to_string(),
+            format!("{value:#}"),
+            format!(" {value}\r\n"),
+            format!("{before}{patch}{after}"),
+            format!("{before}{patch}{replaced}{after}"),
+            format!("{before} {replaced}{after}"),
+            before,
+        ] {
+            prop_assert_eq!(findings(&used, &source), findings(&fresh, &source), "{}", source);
         }
     }
 

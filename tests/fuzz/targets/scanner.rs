@@ -24,6 +24,15 @@ libfuzzer_sys::fuzz_target!(|source: &str| {
         let mut scanner = Scanner::new().with_vector(vector).with_depth(127);
         assert_eq!(scanner.validate(source).is_ok(), oracle.is_ok());
         assert_eq!(scanner.scan(source).ok().map(rebuild), oracle.clone().ok());
+        // After compact text, a scanner tries its shortcut first.
+        let outcome = |mut scanner: Scanner| {
+            let summary = scanner.clone().validate(source);
+            let spans = |root: Node| Vec::from_iter(root.descendants().map(Node::span));
+            (summary, scanner.scan(source).map(|root| (rebuild(root), spans(root))))
+        };
+        let fresh = Scanner::new().with_vector(vector).with_depth(127);
+        scanner.scan(r#"{"a":[0]}"#).unwrap();
+        assert_eq!(outcome(scanner), outcome(fresh));
         assert_eq!(boundary(vector), boundary(Vector::best()));
     }
     let mut compact = String::new();
