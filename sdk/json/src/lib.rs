@@ -23,6 +23,7 @@ mod node;
 mod path;
 mod pointer;
 mod scan;
+mod tape;
 pub mod text;
 mod untyped;
 

@@ -6,6 +6,7 @@ use std::hash::BuildHasher;
 use std::ops::Range;
 
 use crate::memo::Memo;
+use crate::tape::{Spot, TapeEntry};
 use crate::{Decimal, text};
 
 /// The six kinds of JSON value.
@@ -44,43 +45,6 @@ impl Kind {
     pub fn is_container(self) -> bool {
         self >= Kind::Array
     }
-}
-
-/// One value. Entries stand in document order, so a value's descendants follow it directly.
-///
-/// The order of its fields is fixed, so that one store writes a scalar's `size` and `children`.
-#[derive(Clone, Copy, Debug, Default)]
-#[repr(C)]
-pub(crate) struct TapeEntry {
-    pub start: u32,
-    pub end: u32,
-    /// How many entries it takes with its descendants.
-    pub size: u32,
-    pub children: u32,
-    pub parent: u32,
-    /// For a member, the offset of its key's first character; for an element, its position.
-    pub key: u32,
-    pub key_length: u32,
-    /// The kind in the low bits, then the flags below.
-    pub flags: u32,
-}
-
-impl TapeEntry {
-    pub const ESCAPED: u32 = 8;
-    pub const MEMBER: u32 = 16;
-    pub const KEY_ESCAPED: u32 = 32;
-}
-
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Tape {
-    pub entries: Vec<TapeEntry>,
-    pub compact: bool,
-    pub location: String,
-    pub first_index: u64,
-    pub root_key: Option<String>,
-    /// The line breaks that stand before the text in a larger document.
-    pub breaks_above: u64,
-    pub memo: Memo,
 }
 
 /// Where a value stands in its parent.
@@ -128,39 +92,25 @@ impl fmt::Display for Key<'_> {
     }
 }
 
-/// A member's name.
-pub(crate) enum Name<'a> {
-    /// So many bytes of the document's `text`.
-    Plain {
-        text: &'a [u8],
-        start: usize,
-        length: usize,
-    },
-    Unescaped(&'a [u8]),
-}
-
 /// A value inside a scanned text. Cheap to copy.
 #[derive(Clone, Copy)]
-pub struct Node<'a> {
-    text: &'a str,
-    tape: &'a Tape,
-    pub(crate) index: u32,
-}
+pub struct Node<'a>(pub(crate) Spot<'a>);
 
 impl<'a> Node<'a> {
-    #[inline]
-    pub(crate) fn root(text: &'a str, tape: &'a Tape) -> Self {
-        Node { text, tape, index: 0 }
+    /// Its place among all values of the text, in document order.
+    #[inline(always)]
+    pub(crate) fn index(self) -> u32 {
+        self.0.index()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn moved_to(self, index: u32) -> Self {
-        Node { index, ..self }
+        Node(self.0.moved_to(index))
     }
 
-    #[inline]
+    #[inline(always)]
     fn entry(self) -> &'a TapeEntry {
-        &self.tape.entries[self.index as usize]
+        self.0.entry()
     }
 
     /// What kind of value this is.
@@ -185,13 +135,13 @@ impl<'a> Node<'a> {
     /// The value exactly as written.
     #[inline(always)]
     pub fn source(self) -> &'a str {
-        &self.text[self.span()]
+        self.0.source()
     }
 
     /// Whether [`source`](Self::source) is known to hold no white space between tokens.
     #[inline(always)]
     pub fn is_compact(self) -> bool {
-        self.tape.compact || !self.kind().is_container()
+        self.0.tape().compact || !self.kind().is_container()
     }
 
     /// The source without its white space.
@@ -220,9 +170,8 @@ impl<'a> Node<'a> {
     /// A string's text, if it holds no escape and so can be borrowed.
     #[inline(always)]
     pub fn as_plain_str(self) -> Option<&'a str> {
-        let TapeEntry { start, end, flags, .. } = *self.entry();
-        let is_plain = flags & (TapeEntry::ESCAPED | 7) == Kind::String as u32;
-        if is_plain { self.text.get(start as usize + 1..end as usize - 1) } else { None }
+        let is_plain = self.entry().flags & (TapeEntry::ESCAPED | 7) == Kind::String as u32;
+        if is_plain { self.source().strip_prefix('"')?.strip_suffix('"') } else { None }
     }
 
     /// A number, exactly.
@@ -238,7 +187,7 @@ impl<'a> Node<'a> {
     /// A number that is written as up to 18 digits, perhaps after a minus.
     #[inline(always)]
     pub fn as_short_integer(self) -> Option<i64> {
-        text::short_integer_in(self.text.as_bytes().get(self.span())?)
+        text::short_integer_in(self.source().as_bytes())
     }
 
     /// The float nearest to a number.
@@ -263,12 +212,12 @@ impl<'a> Node<'a> {
     /// The elements or member values in order, repeated keys included. A scalar has none.
     #[inline]
     pub fn children(self) -> Children<'a> {
-        Children { next: self.moved_to(self.index + 1), remaining: self.entry().children }
+        Children { parent: self, next: self.index() + 1, remaining: self.entry().children }
     }
 
     /// This value and then all inside it, in document order.
     pub fn descendants(self) -> impl Iterator<Item = Node<'a>> {
-        (self.index..self.index + self.entry().size).map(move |index| self.moved_to(index))
+        (self.index()..self.index() + self.entry().size).map(move |index| self.moved_to(index))
     }
 
     /// The member of that name; of several, the last.
@@ -288,8 +237,8 @@ impl<'a> Node<'a> {
     #[inline(always)]
     pub fn name(self) -> Option<Cow<'a, str>> {
         let TapeEntry { key, key_length, flags, .. } = *self.entry();
-        if self.index > 0 && flags & (TapeEntry::MEMBER | TapeEntry::KEY_ESCAPED) == TapeEntry::MEMBER {
-            return Some(self.text[key as usize..key as usize + key_length as usize].into());
+        if flags & (TapeEntry::MEMBER | TapeEntry::KEY_ESCAPED) == TapeEntry::MEMBER {
+            return Some(self.0.text()[key as usize..key as usize + key_length as usize].into());
         }
         self.other_name()
     }
@@ -307,29 +256,9 @@ impl<'a> Node<'a> {
     pub(crate) fn name_bytes(self) -> Cow<'a, [u8]> {
         let entry = self.entry();
         if entry.flags & TapeEntry::KEY_ESCAPED != 0 {
-            return Node::unescaped_name(self.text, entry).into();
+            return Node::unescaped_name(self.0.text(), entry).into();
         }
-        self.text.as_bytes()[entry.key as usize..][..entry.key_length as usize].into()
-    }
-
-    /// For objects only. Shows `each` the name and index of the members whose name may have a wanted length:
-    /// `lengths` has a bit for each, counted modulo 64.
-    #[inline(always)]
-    pub(crate) fn members_of_lengths(self, lengths: u64, mut each: impl FnMut(Name, u32)) {
-        let entries = &self.tape.entries[..];
-        let text = self.text.as_bytes();
-        let mut index = self.index as usize + 1;
-        for _ in 0..self.entry().children {
-            let entry = &entries[index];
-            if entry.flags & TapeEntry::KEY_ESCAPED != 0 {
-                each(Name::Unescaped(&Node::unescaped_name(self.text, entry)), index as u32);
-            } else if lengths >> (entry.key_length % 64) & 1 != 0 {
-                let start = entry.key as usize;
-                let length = entry.key_length as usize;
-                each(Name::Plain { text, start, length }, index as u32);
-            }
-            index += entry.size as usize;
-        }
+        self.0.text().as_bytes()[entry.key as usize..][..entry.key_length as usize].into()
     }
 
     #[cold]
@@ -344,36 +273,40 @@ impl<'a> Node<'a> {
     pub fn key(self) -> Option<Key<'a>> {
         let entry = self.entry();
         let key = entry.key as usize;
-        if self.index == 0 {
-            self.tape.root_key.as_deref().map(Key::from_json)
+        if self.index() == 0 {
+            self.0.tape().placement.root_key.as_deref().map(Key::from_json)
         } else if entry.flags & TapeEntry::MEMBER != 0 {
-            Some(Key::Name(&self.text[key - 1..key + entry.key_length as usize + 1]))
+            Some(Key::Name(&self.0.text()[key - 1..key + entry.key_length as usize + 1]))
         } else {
-            Some(Key::Index(key as u64 + if entry.parent == 0 { self.tape.first_index } else { 0 }))
+            Some(Key::Index(
+                key as u64 + if entry.parent == 0 { self.0.tape().placement.first_index } else { 0 },
+            ))
         }
     }
 
     /// The container that holds this value.
     pub fn parent(self) -> Option<Node<'a>> {
-        (self.index != 0).then(|| self.moved_to(self.entry().parent))
+        (self.index() != 0).then(|| self.moved_to(self.entry().parent))
     }
 
     /// The normalized path from the document's root, such as `$['items'][1]`.
     pub fn location(self) -> String {
         let ancestry = std::iter::successors(Some(self), |node| node.parent());
-        let keys: Vec<_> = ancestry.filter(|node| node.index != 0).filter_map(Node::key).collect();
-        let root = if self.tape.location.is_empty() { "$" } else { &self.tape.location };
+        let keys: Vec<_> = ancestry.filter(|node| node.index() != 0).filter_map(Node::key).collect();
+        let placed = &self.0.tape().placement.location;
+        let root = if placed.is_empty() { "$" } else { placed };
         keys.iter().rev().fold(root.to_owned(), |path, key| path + &key.to_string())
     }
 
     /// How many lines below the start of its document the value starts.
     pub fn lines_down(self) -> u64 {
-        self.tape.breaks_above + self.tape.memo.breaks_before(self.text, self.span().start)
+        self.0.tape().placement.breaks_above
+            + self.0.tape().memo.breaks_before(self.0.text(), self.span().start)
     }
 
     /// The text's memo, if this value is large enough to be worth the lock.
     pub(crate) fn memo(self) -> Option<&'a Memo> {
-        (self.entry().size > 128).then_some(&self.tape.memo)
+        (self.entry().size > 128).then_some(&self.0.tape().memo)
     }
 
     /// Whether two members of this object have the same name.
@@ -440,7 +373,8 @@ impl fmt::Debug for Node<'_> {
 /// The children of a [`Node`].
 #[derive(Clone)]
 pub struct Children<'a> {
-    next: Node<'a>,
+    parent: Node<'a>,
+    next: u32,
     remaining: u32,
 }
 
@@ -450,8 +384,8 @@ impl<'a> Iterator for Children<'a> {
     #[inline]
     fn next(&mut self) -> Option<Node<'a>> {
         self.remaining = self.remaining.checked_sub(1)?;
-        let child = self.next;
-        self.next.index += child.entry().size;
+        let child = self.parent.moved_to(self.next);
+        self.next += child.entry().size;
         Some(child)
     }
 

@@ -94,3 +94,22 @@ fn only_whole_numbers_that_fit_give_an_integer() {
     let integers = Vec::from_iter(scanned.root().children().map(|node| node.as_i64()));
     assert_eq!(integers, [Some(-7), Some(42), None, None, None]);
 }
+
+#[test]
+fn a_scanned_text_outlives_its_scanner_its_moves_and_its_original() {
+    /// It holds its bytes in place, so they move with it.
+    #[derive(Clone)]
+    struct InPlace([u8; 9]);
+
+    impl AsRef<str> for InPlace {
+        fn as_ref(&self) -> &str {
+            std::str::from_utf8(&self.0).unwrap()
+        }
+    }
+
+    let original = Box::new(Scanner::new().scan_owned(InPlace(*br#"{"a":[7]}"#)).unwrap());
+    let copies = vec![*original.clone(); 3];
+    drop(original);
+    let source = std::thread::spawn(move || copies[2].root().get("a").unwrap().source().to_owned());
+    assert_eq!(source.join().unwrap(), "[7]");
+}

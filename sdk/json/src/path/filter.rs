@@ -151,16 +151,16 @@ impl Query {
         }
         let start = if self.relative { scope.current } else { scope.root };
         let find = || {
-            let mut found = Matches { count: 0, last: start.index };
+            let mut found = Matches { count: 0, last: start.index() };
             let _ = Segment::visit_all(&self.segments, start, scope.root, &mut |node| {
-                found = Matches { count: found.count + 1, last: node.index };
+                found = Matches { count: found.count + 1, last: node.index() };
                 if found.count < enough { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
             });
             found
         };
         // A query from `$` has the same answer for every child that the filter looks at.
         let found = match start.memo() {
-            Some(memo) if !self.relative => memo.matches(self.id, start.index, find),
+            Some(memo) if !self.relative => memo.matches(self.id, start.index(), find),
             _ => find(),
         };
         if found.count == 1 { Answer::One(start.moved_to(found.last)) } else { Answer::Count(found.count) }

@@ -163,8 +163,8 @@ impl Segment {
                 node.descendants().for_each(&mut select);
             }
         }
-        found.sort_by_key(|node| node.index);
-        found.dedup_by_key(|node| node.index);
+        found.sort_by_key(|node| node.index());
+        found.dedup_by_key(|node| node.index());
         found
     }
 

@@ -4,7 +4,6 @@
 
 use super::Segment;
 use super::names::Names;
-use crate::node::Name;
 use crate::{Kind, Node};
 
 /// The matches of so many paths need no allocation, which most steps would otherwise make for each row.
@@ -94,25 +93,27 @@ impl PathSet {
     #[inline(always)]
     pub fn resolve_into<'a>(&self, resolved: &mut Resolved<'a>, start: Node<'a>) {
         resolved.start = Some(start);
-        let Resolved { start: Some(start), inline, spilled } = resolved else { return };
+        let Resolved { inline, spilled, .. } = resolved;
         if self.slots.len() > INLINE_SLOTS {
             *spilled = vec![MISSING; self.slots.len()].into();
             self.fill(start, spilled);
             inline.copy_from_slice(&spilled[..INLINE_SLOTS]);
         } else if self.branches.is_empty() {
-            inline[0] = start.index;
+            inline[0] = start.index();
         } else {
             self.fill(start, inline);
         }
     }
 
-    fn fill(&self, start: &Node<'_>, found: &mut [u32]) {
-        found[0] = start.index;
+    fn fill(&self, start: Node<'_>, found: &mut [u32]) {
+        found[0] = start.index();
         for &branch in &self.branches {
             if found[branch] != MISSING {
                 self.slots[branch].find_children(start.moved_to(found[branch]), found);
             }
         }
+        // Members that are not wanted have been noted here.
+        found[0] = start.index();
     }
 }
 
@@ -120,19 +121,11 @@ impl Branch {
     #[inline(always)]
     fn find_children(&self, node: Node<'_>, found: &mut [u32]) {
         match node.kind() {
-            Kind::Object => node.members_of_lengths(
-                self.names.lengths,
-                #[inline(always)]
-                |name, index| {
-                    let slot = match name {
-                        Name::Plain { text, start, length } => self.names.find_plain(text, start, length),
-                        Name::Unescaped(name) => self.names.find(name),
-                    };
-                    if let Some(slot) = slot {
-                        found[slot] = index;
-                    }
-                },
-            ),
+            Kind::Object => self.names.find_members(node, found),
+            // The first element is by far the one that paths ask for most.
+            Kind::Array if let [(0, slot)] = self.indexes[..] => {
+                found[slot] = if node.children().len() > 0 { node.index() + 1 } else { MISSING };
+            }
             Kind::Array => self.find_elements(node, found),
             _ => {}
         }
@@ -148,7 +141,7 @@ impl Branch {
             let mut passed = 0;
             for &(index, slot) in indexes.iter().filter(|index| index.0 + shift >= 0) {
                 let Some(element) = elements.nth((index + shift - passed) as usize) else { break };
-                found[slot] = element.index;
+                found[slot] = element.index();
                 passed = index + shift + 1;
             }
         }

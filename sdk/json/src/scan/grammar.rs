@@ -4,7 +4,7 @@ use std::hint::cold_path;
 
 use super::cursor::{Cursor, Loaded};
 use super::{Scanner, Summary};
-use crate::node::TapeEntry;
+use crate::tape::TapeEntry;
 use crate::{Fault, Kind, SyntaxError};
 
 /// What holds the values being read. Each gets its own copy of the loop, and so its own branch history.

@@ -3,6 +3,9 @@
 //! A vector pass lists every quote, backslash and control character. The grammar pass then reads a
 //! string's end from that list, so it never looks inside a plain string, and one token's position
 //! doesn't wait for the search through the token before it.
+//!
+//! The grammar is compiled twice. One copy knows no white space, and so needs fewer instructions and registers. It
+//! is tried first if the last text had none. All errors come from the other copy.
 
 mod cursor;
 mod grammar;
@@ -12,7 +15,7 @@ mod vector;
 pub use skim::Boundary;
 pub use vector::Vector;
 
-use crate::node::Tape;
+use crate::tape::{OwningTape, Tape};
 use crate::{Key, Node, SyntaxError};
 
 /// The nesting that a new [`Scanner`] allows.
@@ -72,7 +75,7 @@ impl Scanner {
     pub fn scan<'a>(&'a mut self, text: &'a str) -> Result<Node<'a>, SyntaxError> {
         self.tape.memo.clear();
         self.tape.compact = grammar::read::<true>(self, text)?.compact;
-        Ok(Node::root(text, &self.tape))
+        Ok(Node(self.tape.attach(text)))
     }
 
     /// Checks that `text` is exactly one value, without noting spans.
@@ -82,22 +85,22 @@ impl Scanner {
 
     /// As [`scan`](Self::scan), for a value that must outlive the scanner's next use.
     pub fn scan_owned<T: AsRef<str>>(&mut self, text: T) -> Result<Scanned<T>, SyntaxError> {
-        self.scan(text.as_ref())?;
-        Ok(Scanned { text, tape: std::mem::take(&mut self.tape) })
+        let read = |text: &str| {
+            self.scan(text)?;
+            Ok(std::mem::take(&mut self.tape))
+        };
+        OwningTape::new(text, read).map(Scanned)
     }
 
     /// Takes back the buffer of a value that is no longer needed.
     pub fn recycle<T>(&mut self, scanned: Scanned<T>) {
-        self.tape = Tape { entries: scanned.tape.entries, ..Tape::default() };
+        self.tape = scanned.0.recycled();
     }
 }
 
 /// A text together with its spans.
 #[derive(Clone, Debug)]
-pub struct Scanned<T = String> {
-    text: T,
-    tape: Tape,
-}
+pub struct Scanned<T = String>(OwningTape<T>);
 
 impl Scanned {
     /// Scans a copy of `text`.
@@ -109,24 +112,24 @@ impl Scanned {
 impl<T: AsRef<str>> Scanned<T> {
     /// The value.
     pub fn root(&self) -> Node<'_> {
-        Node::root(self.text.as_ref(), &self.tape)
+        Node(self.0.root())
     }
 
     /// Says that this text is a piece of a larger document: the container at the normalized path
     /// `location`, from its child number `first` on. Keys and locations then count from there.
     pub fn place(&mut self, location: &str, first: u64) {
-        self.tape.location = location.to_owned();
-        self.tape.first_index = first;
+        self.0.placement().location = location.to_owned();
+        self.0.placement().first_index = first;
     }
 
     /// Says how many lines below the start of a larger document this text starts.
     pub fn place_down(&mut self, lines: u64) {
-        self.tape.breaks_above = lines;
+        self.0.placement().breaks_above = lines;
     }
 
     /// Says under which key the whole value stands in a larger document.
     pub fn place_under(&mut self, key: Key<'_>) {
-        self.tape.root_key = Some(key.to_json());
+        self.0.placement().root_key = Some(key.to_json());
     }
 }
 
