@@ -167,6 +167,32 @@ impl View {
         View::from_bits(u32::try_from(length).unwrap_or(u32::MAX), u32::from_le_bytes(head), rest)
     }
 
+    /// As [`new`](Self::new), if `text` starts within `source`, which is the text numbered `buffer`, and not in its
+    /// last bytes. It reads past short text and masks that, so no branch asks for the length.
+    #[inline(always)]
+    pub fn within(text: &str, source: &str, buffer: u32) -> Option<View> {
+        /// For each length, the bytes of the first four and of the last eight that are the text's.
+        static KEPT: [(u32, u64); View::INLINE + 1] = {
+            let mut masks = [(0, 0); View::INLINE + 1];
+            let mut length = 0;
+            while length <= View::INLINE {
+                let all = (1u128 << (8 * length)) - 1;
+                masks[length] = (all as u32, (all >> 32) as u64);
+                length += 1;
+            }
+            masks
+        };
+        // Text that starts before the source wraps round, and so seems to start after it.
+        let offset = text.as_ptr().addr().wrapping_sub(source.as_ptr().addr());
+        let bytes: &[u8; View::INLINE] = source.as_bytes().get(offset..)?.first_chunk()?;
+        let (head_kept, tail_kept) = KEPT[text.len().min(View::INLINE)];
+        let head = u32::from_le_bytes(*bytes.first_chunk()?) & head_kept;
+        let tail = u64::from_le_bytes(*bytes.last_chunk()?) & tail_kept;
+        let place = u64::from(buffer) | (offset as u64) << 32;
+        let rest = std::hint::select_unpredictable(text.len() > View::INLINE, place, tail);
+        Some(View::from_bits(u32::try_from(text.len()).ok()?, head, rest))
+    }
+
     /// A view of the document with this number.
     pub fn document(number: u32) -> View {
         View::from_bits(u32::MAX, 0, number.into())
@@ -176,6 +202,12 @@ impl View {
     #[inline]
     pub fn text_bytes(&self) -> usize {
         if self.length == u32::MAX { 0 } else { self.length as usize }
+    }
+
+    /// The first byte of its text, if it has any.
+    #[inline]
+    pub fn first_byte(&self) -> u8 {
+        self.data[0]
     }
 
     /// Short text and what fills the view up, since a copy of fixed size is the quickest.
@@ -189,7 +221,7 @@ impl View {
     pub fn get(&self) -> Viewed<'_> {
         let word = |at: usize| u32::from_le_bytes(std::array::from_fn(|byte| self.data[at + byte])) as usize;
         match self.data.get(..self.length as usize) {
-            // SAFETY: only `new` makes a short view, from all of a `str`.
+            // SAFETY: only `new` and `within` make a short view, from all of a `str`.
             Some(inline) => Viewed::Inline(unsafe { std::str::from_utf8_unchecked(inline) }),
             None if self.length == u32::MAX => Viewed::Document(word(4)),
             None => Viewed::Span(word(4), word(8)..word(8) + self.length as usize),
@@ -297,4 +329,16 @@ impl Emission {
     pub const REJECTED: u32 = u32::MAX;
     /// For rows that the step has held. It has origins, and as columns the code, the message and the main input's.
     pub const REJECTED_HELD: u32 = u32::MAX - 1;
+}
+
+#[test]
+fn a_view_within_a_source_is_the_same_as_any() {
+    let source = "é, and enough other text for views of all lengths";
+    for end in 2..30 {
+        let text = &source[2..end];
+        let [within, new] = [View::within(text, source, 1).unwrap(), View::new(text, 1, 2)];
+        assert_eq!((within.length, within.data), (new.length, new.data));
+    }
+    assert!(View::within(&source[..2], &source[2..], 1).is_none());
+    assert!(View::within(&source[source.len() - 3..], source, 1).is_none());
 }

@@ -93,21 +93,20 @@ impl Builder {
 
     #[inline(always)]
     pub fn push_text(&mut self, text: &str, sources: &[Text]) -> usize {
-        if text.len() <= View::INLINE {
-            self.views.push(View::new(text, 0, 0));
+        if let Some(source) = sources.first()
+            && let Some(view) = View::within(text, source.as_ref(), 1)
+        {
+            self.views.push(view);
             return 0;
         }
-        let source = sources.first().map_or("", Text::as_ref);
-        // Text that starts before the source wraps round, so one comparison tells whether it lies inside.
-        let offset = text.as_ptr().addr().wrapping_sub(source.as_ptr().addr());
-        if offset >= source.len() {
+        if text.len() > View::INLINE {
             return self.push_other_text(text, sources);
         }
-        self.views.push(View::new(text, 1, offset as u32));
+        self.views.push(View::new(text, 0, 0));
         0
     }
 
-    /// Text that is not short, and no slice of the first source.
+    /// Text that is not short.
     fn push_other_text(&mut self, text: &str, sources: &[Text]) -> usize {
         for (source, number) in sources.iter().zip(1..) {
             let offset = text.as_ptr().addr().wrapping_sub(source.as_ref().as_ptr().addr());
