@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use bytes::Bytes;
 use jsonmill_abi::Origin;
-use jsonmill_runtime::batch::Array;
+use jsonmill_runtime::batch::{Array, Batch};
 
 use super::compress::BLOCK_BYTES;
 use super::file::OutFile;
@@ -19,8 +19,25 @@ use crate::{Error, Result};
 /// What an open file counts for. It keeps the open ones under a hundred or so.
 const OPEN_BYTES: usize = 640 << 10;
 
-/// From so many rows, the size of the rest of a batch is guessed.
-const SAMPLED_ROWS: u64 = 16;
+/// The text of rows that follow each other.
+pub struct RowRun {
+    pub text: Vec<u8>,
+    pub rows: usize,
+}
+
+impl RowRun {
+    /// How much to reserve once so many rows have been written, which spares a text most of its growing.
+    #[inline]
+    pub fn room_to_add(bytes: usize, rows: usize, rows_left: usize) -> usize {
+        const SAMPLED_ROWS: usize = 16;
+        if rows != SAMPLED_ROWS {
+            return 0;
+        }
+        // It adds an eighth, since a guess that falls just short would cost a copy of all.
+        let row_bytes = bytes / SAMPLED_ROWS;
+        ((row_bytes + row_bytes / 8 + 1) * rows_left).min(PIECE_BYTES)
+    }
+}
 
 /// A file is its head, its rows with a separator between them, and its tail. Any threads call these at once.
 pub trait RowFormat: Send + Sync + 'static {
@@ -45,6 +62,13 @@ pub trait RowFormat: Send + Sync + 'static {
         row: usize,
         scratch: &mut String,
     ) -> jsonmill_sdk::Result<()>;
+
+    /// Only a shortcut, for a format that refuses no row: gives what the separator and `write_row` would for the rows
+    /// from `first` on. It takes at least one, and stops once it has passed `most_bytes`.
+    fn write_run(&self, batch: &Batch, first: usize, most_bytes: usize) -> Option<RowRun> {
+        let _ = (batch, first, most_bytes);
+        None
+    }
 
     /// What the user should know of the rows written, if anything.
     fn note(&self) -> Option<&str> {
@@ -72,10 +96,11 @@ struct TextFiles {
 
 /// Rows for one file, each with the separator before it.
 #[derive(Default)]
-struct EncodedRows {
+struct EncodedRows<T = Vec<u8>> {
     file: String,
     rows: u64,
-    text: String,
+    /// A `String` while rows are written to it one by one.
+    text: T,
     /// For a live output: each row's origin, and where its text starts.
     starts: Vec<(Origin, usize)>,
 }
@@ -86,6 +111,11 @@ impl EncodedRows {
         self.text.truncate(self.starts.get(rows).map_or(self.text.len(), |(_, start)| *start));
         self.rows = rows as u64;
     }
+}
+
+fn piece_of(texts: Vec<EncodedRows>) -> Encoded {
+    let bytes = texts.iter().map(|text| FILE_OVERHEAD_BYTES + text.text.capacity()).sum();
+    Encoded::Piece(Piece::new(bytes, texts))
 }
 
 impl<F: RowFormat> TextOutput<F> {
@@ -110,17 +140,36 @@ impl<F: RowFormat> TextOutput<F> {
         Ok((self.destination.create(name, self.showing(), writing)?, is_begun))
     }
 
-    fn hand_over(&self, texts: &mut [EncodedRows], rows: &Rows, receive: Receiver) -> Result<()> {
-        let filled = texts.iter_mut().enumerate().filter(|(_, text)| text.rows > 0);
-        let named = filled.map(|(file, text)| EncodedRows {
-            file: rows.files.name(file, &self.destination.path),
-            ..std::mem::take(text)
-        });
-        let texts: Vec<_> = named.collect();
-        receive(Encoded::Piece(Piece::new(
-            texts.iter().map(|text| FILE_OVERHEAD_BYTES + text.text.capacity()).sum(),
-            texts,
-        )))
+    fn hand_over(&self, texts: &mut [EncodedRows<String>], rows: &Rows, receive: Receiver) -> Result<()> {
+        let mut filled = Vec::new();
+        for (file, text) in texts.iter_mut().enumerate().filter(|(_, text)| text.rows > 0) {
+            let EncodedRows { rows: count, text, starts, .. } = std::mem::take(text);
+            let file = rows.files.name(file, &self.destination.path);
+            filled.push(EncodedRows { file, rows: count, text: text.into_bytes(), starts });
+        }
+        receive(piece_of(filled))
+    }
+
+    /// Encodes the first rows by the format's shortcut, and gives how many. All must be for one file.
+    fn encode_runs(&self, rows: &Rows, receive: Receiver) -> Result<usize> {
+        let mut done = 0;
+        while done < rows.batch.rows()
+            && let Some(run) = self.format.write_run(&rows.batch, done, PIECE_BYTES)
+        {
+            done += run.rows;
+            let is_full = run.text.len() > PIECE_BYTES;
+            let file = rows.files.name(0, &self.destination.path);
+            receive(piece_of(vec![EncodedRows {
+                file,
+                rows: run.rows as u64,
+                text: run.text,
+                starts: Vec::new(),
+            }]))?;
+            if is_full {
+                receive(Encoded::Pause)?;
+            }
+        }
+        Ok(done)
     }
 
     fn append(&self, file: &mut OutFile, mut text: Bytes, is_first: bool) {
@@ -153,11 +202,18 @@ impl<F: RowFormat> Recipient for TextOutput<F> {
     fn encode(&self, rows: &Rows, receive: Receiver) -> Result<()> {
         let batch = &rows.batch;
         let separator = self.format.separator();
-        let mut texts = Vec::from_iter(std::iter::repeat_with(EncodedRows::default).take(rows.files.count()));
+        let is_one_file = rows.files.count() == 1;
+        // A live output must know where each row starts.
+        let done =
+            if is_one_file && !self.destination.is_live { self.encode_runs(rows, receive)? } else { 0 };
+        if done > 0 && done == batch.rows() {
+            return Ok(());
+        }
+        let mut texts = Vec::new();
+        texts.resize_with(rows.files.count(), EncodedRows::<String>::default);
         let mut scratch = String::new();
         let mut bytes = 0;
-        let is_one_file = texts.len() == 1;
-        for (row, &origin) in batch.origins.iter().enumerate() {
+        for (row, &origin) in batch.origins.iter().enumerate().skip(done) {
             let EncodedRows { rows: count, text, starts, .. } = &mut texts[rows.files.of(row)];
             let start = text.len();
             if !separator.is_empty() {
@@ -173,11 +229,8 @@ impl<F: RowFormat> Recipient for TextOutput<F> {
             }
             *count += 1;
             bytes += text.len() - start;
-            // A guess from the first rows spares the text most of its growing. It adds an eighth, since a guess
-            // that falls just short would cost a copy of all.
-            if *count == SAMPLED_ROWS && is_one_file {
-                let row_bytes = text.len() / SAMPLED_ROWS as usize;
-                text.reserve(((row_bytes + row_bytes / 8 + 1) * (batch.rows() - row)).min(PIECE_BYTES));
+            if is_one_file {
+                text.reserve(RowRun::room_to_add(text.len(), *count as usize, batch.rows() - row));
             }
             if bytes > PIECE_BYTES {
                 bytes = 0;
@@ -218,7 +271,7 @@ impl<F: RowFormat> Recipient for TextOutput<F> {
                 self.append(&mut file, text.text.into(), !is_begun);
                 shelved.rows += text.rows;
             } else {
-                shelved.append(text.rows, &[], text.text.as_bytes(), writing)?;
+                shelved.append(text.rows, &[], &text.text, writing)?;
             }
         }
         Ok(Written { rows, is_closed: state.direct.as_ref().is_some_and(OutFile::is_closed) })

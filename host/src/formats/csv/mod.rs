@@ -1,6 +1,7 @@
 //! CSV and TSV. A new key goes into `options`, and from there to `read` or `write`.
 
 mod options;
+mod plain_cells;
 mod read;
 mod write;
 

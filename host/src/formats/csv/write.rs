@@ -3,14 +3,15 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use jsonmill_json::{Decimal, Kind, text};
-use jsonmill_runtime::batch::Array;
+use jsonmill_runtime::batch::{Array, Batch};
 use jsonmill_sdk::Value;
 use serde_json::Value as Json;
 
 use super::options::{CsvWriteOptions, WriteOptions, delimiter_named};
+use super::plain_cells::PlainCells;
 use crate::Result;
 use crate::output::spooled::{TableFile, TableFormat};
-use crate::output::text::RowFormat;
+use crate::output::text::{RowFormat, RowRun};
 use crate::output::{Commit, OutputFormat, Planned, Wanted};
 
 pub struct CsvOutput;
@@ -84,6 +85,37 @@ impl RowFormat for FixedColumns {
             scratch,
         );
         Ok(())
+    }
+
+    fn write_run(&self, batch: &Batch, first: usize, most_bytes: usize) -> Option<RowRun> {
+        let dialect = &self.dialect;
+        // These ask more of a cell than what bytes it holds. So does a table of one column.
+        let is_unusual = dialect.excel || !dialect.null.is_empty() || !dialect.is_safe_for_scalars();
+        if is_unusual || batch.columns.len() < 2 {
+            return None;
+        }
+        let columns = Vec::from_iter(batch.columns.iter().map(PlainCells::new));
+        let delimiter = dialect.delimiter;
+        let mut text = Vec::new();
+        let mut cell = String::new();
+        let mut rows = 0;
+        for row in first..batch.rows() {
+            for column in &columns {
+                if !column.write(&mut text, row, delimiter) {
+                    text.extend_from_slice(dialect.spell(column.array, row, &mut cell).as_bytes());
+                }
+                text.push(delimiter);
+            }
+            // The last cell has a line break in place of its delimiter.
+            text.pop();
+            text.push(b'\n');
+            rows += 1;
+            text.reserve(RowRun::room_to_add(text.len(), rows, batch.rows() - row));
+            if text.len() > most_bytes {
+                break;
+            }
+        }
+        Some(RowRun { text, rows })
     }
 
     fn note(&self) -> Option<&str> {
@@ -226,6 +258,14 @@ impl CsvSpelling {
         }
     }
 
+    /// One cell, by the way that takes any value.
+    #[inline(never)]
+    fn spell<'a>(&self, column: &Array, row: usize, cell: &'a mut String) -> &'a str {
+        cell.clear();
+        self.write_cell(cell, column.get(row), &mut String::new());
+        cell
+    }
+
     /// A value that is spelled as null is gets quotes.
     #[inline(never)]
     fn write_beside_null(&self, out: &mut String, value: Value<'_>, scratch: &mut String) {
@@ -333,6 +373,53 @@ impl CsvSpelling {
         out.push_str(&text[written..]);
         if needs_quotes {
             out.push('"');
+        }
+    }
+}
+
+#[test]
+fn a_run_of_rows_is_written_as_each_row_alone() {
+    use jsonmill_sdk::{JsonText, Type};
+
+    let mut texts = Vec::new();
+    for length in [0, 1, 9, 10, 11, 12, 13, 61, 62, 63, 64, 65, 127, 128, 129] {
+        let plain = "x".repeat(length);
+        for other in ["", ",", "\t", "\"", "\\", "\n", "\r", "é", "{"] {
+            texts.extend([format!("{other}{plain}"), format!("{plain}{other}")]);
+        }
+    }
+    let mut jsons = Vec::from_iter(texts.iter().map(|cell| text::quote(cell)));
+    jsons.extend(
+        ["-1.5e3", "123456789012", "1234567890123", "true", "{}", "[1]", r#"["a"]"#].map(String::from),
+    );
+    let mut integers = vec![i64::MIN, i64::MAX];
+    for power in (0..19).map(|digits| 10i64.pow(digits)) {
+        integers.extend([power, power - 1, -power, power / 7 * 3]);
+    }
+    let rows = 2 * jsons.len();
+    let column = |column_type, values: Vec<Value>| {
+        Array::from_values(column_type, values.into_iter().chain([Value::Null]).cycle().take(rows))
+    };
+    let columns = vec![
+        column(Type::String, texts.iter().map(|cell| Value::String(cell)).collect()),
+        column(Type::Json, jsons.iter().map(|json| Value::Json(JsonText::trusted(json))).collect()),
+        column(Type::Integer, integers.into_iter().map(Value::Integer).collect()),
+        column(Type::Boolean, vec![Value::Boolean(true), Value::Boolean(false)]),
+        column(Type::Date, vec![Value::Date(20_000)]),
+    ];
+    let batch = Batch { origins: vec![Default::default(); rows].into(), columns };
+    for delimiter in *b",\t\\{" {
+        let dialect = CsvSpelling { delimiter, is_detected: true, excel: false, null: String::new() };
+        let format = FixedColumns { dialect, header: String::new(), has_blank_line: AtomicBool::new(false) };
+        let mut first = 0;
+        while first < rows {
+            let run = format.write_run(&batch, first, 1000).unwrap();
+            let mut wanted = String::new();
+            for row in first..first + run.rows {
+                format.write_row(&mut wanted, &batch.columns, row, &mut String::new()).unwrap();
+            }
+            assert_eq!(String::from_utf8(run.text).unwrap(), wanted);
+            first += run.rows;
         }
     }
 }

@@ -34,6 +34,7 @@ impl Array {
         Type::ALL[self.0.type_tag as usize % Type::ALL.len()]
     }
 
+    #[inline]
     pub fn texts(&self) -> &[Text] {
         &self.0.texts
     }
