@@ -9,9 +9,11 @@ use super::zone::Zone;
 struct Reader<'a>(&'a [u8]);
 
 impl Reader<'_> {
+    #[inline(always)]
+    #[allow(clippy::manual_contains, reason = "that would be a call, for three bytes at most")]
     fn eat(&mut self, any_of: &[u8]) -> bool {
         match self.0.split_first() {
-            Some((first, rest)) if any_of.contains(first) => {
+            Some((first, rest)) if any_of.iter().any(|wanted| wanted == first) => {
                 self.0 = rest;
                 true
             }
@@ -19,6 +21,7 @@ impl Reader<'_> {
         }
     }
 
+    #[inline(always)]
     fn digits(&mut self, count: usize, below: i64) -> Option<i64> {
         let (digits, rest) = self.0.split_at_checked(count)?;
         let value = digits.iter().try_fold(0, |value, digit| {
@@ -28,6 +31,7 @@ impl Reader<'_> {
         (value < below).then_some(value)
     }
 
+    #[inline(always)]
     fn goes_on(&mut self, separator: &[u8]) -> bool {
         self.0.first().is_some_and(u8::is_ascii_digit) || self.eat(separator)
     }
@@ -103,27 +107,47 @@ pub fn parse_timestamp(
     Some(instant).filter(|micros| DAYS.contains(&micros.div_euclid(MICROS_PER_DAY)))
 }
 
-fn write_pairs(out: &mut String, pairs: &[(&str, i64)]) {
-    for &(before, pair) in pairs {
-        out.push_str(before);
-        out.extend([pair / 10, pair].map(|digit| char::from(b'0' + digit.rem_euclid(10) as u8)));
+/// Writes the last two digits of each number at its place.
+#[inline(always)]
+fn fill_in<const N: usize>(text: &mut [u8], pairs: [(usize, u32); N]) {
+    for (at, pair) in pairs {
+        text[at] = b'0' + (pair / 10 % 10) as u8;
+        text[at + 1] = b'0' + (pair % 10) as u8;
     }
+}
+
+#[inline(always)]
+fn fill_in_date(text: &mut [u8], days: i32) {
+    let date = NaiveDate::from_epoch_days(days).unwrap_or(DateTime::UNIX_EPOCH.date_naive());
+    let year = date.year().rem_euclid(10_000) as u32;
+    fill_in(text, [(0, year / 100), (2, year), (5, date.month()), (8, date.day())]);
+}
+
+fn push_ascii(out: &mut String, text: &[u8]) {
+    out.push_str(std::str::from_utf8(text).unwrap_or_default());
 }
 
 pub fn write_date(out: &mut String, days: i32) {
-    let date = NaiveDate::from_epoch_days(days).unwrap_or(DateTime::UNIX_EPOCH.date_naive());
-    let year = i64::from(date.year());
-    write_pairs(out, &[("", year / 100), ("", year), ("-", date.month().into()), ("-", date.day().into())]);
+    let mut text = *b"0000-00-00";
+    fill_in_date(&mut text, days);
+    push_ascii(out, &text);
 }
 
 pub fn write_timestamp(out: &mut String, micros: i64) {
-    write_date(out, micros.div_euclid(MICROS_PER_DAY) as i32);
-    let seconds = micros.rem_euclid(MICROS_PER_DAY) / 1_000_000;
-    let fraction = micros.rem_euclid(1_000_000);
-    write_pairs(out, &[("T", seconds / 3600), (":", seconds / 60 % 60), (":", seconds % 60)]);
+    let mut text = *b"0000-00-00T00:00:00.000000Z";
+    fill_in_date(&mut text, micros.div_euclid(MICROS_PER_DAY) as i32);
+    let seconds = (micros.rem_euclid(MICROS_PER_DAY) / 1_000_000) as u32;
+    let fraction = micros.rem_euclid(1_000_000) as u32;
+    fill_in(&mut text, [(11, seconds / 3600), (14, seconds / 60 % 60), (17, seconds % 60)]);
+    let mut zone = "0000-00-00T00:00:00".len();
     if fraction != 0 {
-        write_pairs(out, &[(".", fraction / 10_000), ("", fraction / 100), ("", fraction)]);
-        out.truncate(out.trim_end_matches('0').len());
+        fill_in(&mut text, [(20, fraction / 10_000), (22, fraction / 100), (24, fraction)]);
+        // The fraction loses its trailing zeros.
+        zone = text.len() - 1;
+        while text[zone - 1] == b'0' {
+            zone -= 1;
+        }
     }
-    out.push('Z');
+    text[zone] = b'Z';
+    push_ascii(out, &text[..=zone]);
 }
