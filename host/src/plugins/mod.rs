@@ -199,8 +199,12 @@ impl Registry {
     /// A library that is named must load. One that is only found must do so only if a job wants its plugins.
     pub fn load(paths: PluginPaths, with_builtin: bool, python: Python) -> Result<Registry> {
         crate::secrets::listen_to(linked_library());
-        let linked = Plugin::list(linked_library()).map_err(Error::job)?.into_iter();
+        let mut linked = Plugin::list(linked_library()).map_err(Error::job)?;
+        for plugin in &mut linked {
+            plugin.is_linked = true;
+        }
         let linked = linked
+            .into_iter()
             .filter(|plugin| with_builtin || builtin::ALWAYS.contains(&plugin.description.name.as_str()));
         let entries =
             linked.map(|plugin| KnownPlugin { plugin, library: None, precedence: Precedence::BuiltIn });

@@ -46,6 +46,23 @@ impl Array {
 
     /// Checks all that reading the column relies on, in time proportional to its rows.
     pub fn check_shape(&self, wanted: Type, rows: usize) -> Result<(), String> {
+        self.check_layout(wanted, rows)?;
+        let column = &self.0;
+        let inside = |view: &jsonmill_abi::View| match view.get() {
+            Viewed::Inline(_) => true,
+            Viewed::Span(text, bytes) => {
+                column.texts.get(text).is_some_and(|text| text.as_ref().get(bytes).is_some())
+            }
+            Viewed::Document(number) => wanted == Type::Json && number < column.documents.len(),
+        };
+        match &column.values {
+            Values::Views(views) if !views.iter().all(inside) => Err("points outside its buffers".to_owned()),
+            _ => Ok(()),
+        }
+    }
+
+    /// The part of [`check_shape`](Self::check_shape) that looks at no row.
+    pub fn check_layout(&self, wanted: Type, rows: usize) -> Result<(), String> {
         let column = &self.0;
         let sized = match (&column.values, wanted) {
             (Values::Bits(bits), Type::Boolean) => bits.len() >= rows.div_ceil(8),
@@ -55,19 +72,10 @@ impl Array {
             (Values::Views(views), Type::String | Type::BigNumber | Type::Json) => views.len() == rows,
             _ => return Err(format!("is not laid out as {}", wanted.name())),
         };
-        let inside = |view: &jsonmill_abi::View| match view.get() {
-            Viewed::Inline(_) => true,
-            Viewed::Span(text, bytes) => {
-                column.texts.get(text).is_some_and(|text| text.as_ref().get(bytes).is_some())
-            }
-            Viewed::Document(number) => wanted == Type::Json && number < column.documents.len(),
-        };
         if column.type_tag != wanted as u32 {
             Err(format!("is not tagged as {}", wanted.name()))
         } else if !sized || column.rows != rows || (1..rows.div_ceil(8)).contains(&column.validity.len()) {
             Err(format!("doesn't have {rows} values"))
-        } else if matches!(&column.values, Values::Views(views) if !views.iter().all(inside)) {
-            Err("points outside its buffers".to_owned())
         } else {
             Ok(())
         }

@@ -14,8 +14,18 @@ pub struct Assembler {
     pub passed: Vec<Projection>,
     /// Those of the main input's batches.
     input_types: Vec<Type>,
-    /// Checks every byte that the plugin emits.
-    thorough: bool,
+    checks: Checks,
+}
+
+/// How closely the columns that a plugin makes are looked at.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Checks {
+    /// Their types and lengths. It is enough where the host's own copy of the SDK has built them.
+    Layout,
+    /// Also that each text lies within its buffer.
+    Shape,
+    /// Also every byte.
+    Contents,
 }
 
 /// The type of what a layout takes from an input. `None` if the input has no such column.
@@ -56,7 +66,7 @@ fn fits(layout: &Layout, inputs: &[Schema]) -> bool {
 }
 
 impl Assembler {
-    pub fn new(mut layout: Layout, inputs: &[Schema], thorough: bool) -> Result<Assembler> {
+    pub fn new(mut layout: Layout, inputs: &[Schema], checks: Checks) -> Result<Assembler> {
         if !fits(&layout, inputs) {
             return Err(Error::fail("the plugin's plan names columns that its input doesn't have"));
         }
@@ -69,7 +79,7 @@ impl Assembler {
             }
         }
         let passed = layout.ports.iter().map(|port| Projection::new(port.sources().cloned())).collect();
-        Ok(Assembler { layout, passed, input_types: inputs[0].column_types(), thorough })
+        Ok(Assembler { layout, passed, input_types: inputs[0].column_types(), checks })
     }
 
     /// `from` has the rows that the call was about, if any.
@@ -117,8 +127,12 @@ impl Assembler {
     ) -> Result<Array, String> {
         let named = |problem: String| format!("column `{name}` {problem}");
         let column = Array(column.ok_or_else(|| named("is missing".to_owned()))?);
-        column.check_shape(wanted, rows).map_err(named)?;
-        if self.thorough {
+        if self.checks == Checks::Layout {
+            column.check_layout(wanted, rows).map_err(named)?;
+        } else {
+            column.check_shape(wanted, rows).map_err(named)?;
+        }
+        if self.checks == Checks::Contents {
             column.check_contents().map_err(named)?;
         }
         Ok(column)

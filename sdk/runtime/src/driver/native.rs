@@ -6,7 +6,7 @@ use abi_stable::sabi_trait::TD_Opaque;
 use abi_stable::std_types::{ROption, RStr, RString};
 use jsonmill_abi::{self as abi, Delivery, HostMut, LibraryRef, PartsRef, PlanBox, WorkerBox};
 
-use super::assemble::Assembler;
+use super::assemble::{Assembler, Checks};
 use super::{Assembled, Downstream, Nowhere, Planned, Rows, Worker};
 use crate::batch::{Batch, Projection};
 use crate::connector::calls::{Connect, Kind};
@@ -22,6 +22,8 @@ type Connecter = Arc<dyn Fn(Connect) -> Result<abi::Message> + Send + Sync>;
 pub struct Plugin {
     pub description: Description,
     pub kind: Kind,
+    /// It was compiled into this program, with this very SDK.
+    pub is_linked: bool,
     pub(super) library: LibraryRef,
     /// In place of the library's.
     planner: Option<Planner>,
@@ -39,6 +41,7 @@ impl Plugin {
                 plugins.push(Plugin {
                     description: decode(&plugin.to_string())?,
                     kind,
+                    is_linked: false,
                     library,
                     planner: None,
                     connecter: None,
@@ -94,7 +97,14 @@ impl Plugin {
     }
 
     fn without_library(description: Description, kind: Kind) -> Plugin {
-        Plugin { description, kind, library: export::library(), planner: None, connecter: None }
+        Plugin {
+            description,
+            kind,
+            is_linked: true,
+            library: export::library(),
+            planner: None,
+            connecter: None,
+        }
     }
 
     /// With `thorough`, every byte that the plugin emits is checked.
@@ -110,7 +120,14 @@ impl Plugin {
             .map_err(|failure| Failure::error(&failure))?,
         };
         let inputs: Vec<_> = request.inputs.iter().map(|input| input.schema.clone()).collect();
-        let assembler = Assembler::new(decode(&plan.layout())?, &inputs, thorough)?;
+        let checks = if thorough {
+            Checks::Contents
+        } else if self.is_linked {
+            Checks::Layout
+        } else {
+            Checks::Shape
+        };
+        let assembler = Assembler::new(decode(&plan.layout())?, &inputs, checks)?;
         let reads = assembler.layout.reads.iter().map(|reads| Projection::new(reads.clone())).collect();
         Ok(Box::new(NativePlan { plan, settings: encoded, reads, assembler }))
     }
