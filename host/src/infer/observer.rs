@@ -117,7 +117,7 @@ impl Observer<'_> {
 
     fn count(&self, document: Document, census: &mut Census) -> jsonmill_sdk::Result<()> {
         let Some(records) = self.records else {
-            return document.node().map(|node| census.groups[0].shape.observe(node, 0, self.lens));
+            return document.node().map(|node| census.groups[0].shape.observe(node, 0, &self.lens));
         };
         census.has_arrays |= document.kind() == Kind::Array;
         let is_single = records.is_lenient && !matches!(document.kind(), Kind::Array | Kind::Null);
@@ -162,7 +162,7 @@ impl Observer<'_> {
                 with_scanner(usize::MAX, |scanner| {
                     scanner
                         .scan(text.as_ref())
-                        .map(|root| run.observe(root, depth, self.lens))
+                        .map(|root| run.observe(root, depth, &self.lens))
                         .map_err(Error::run)
                 })?;
                 Ok(run)

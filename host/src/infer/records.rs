@@ -203,7 +203,7 @@ impl Records {
             .groups
             .entry(key)
             .or_insert_with(|| Group { kind: kind.map(|kind| kind.source().to_owned()), ..Group::default() });
-        group.shape.observe(record, 0, lens);
+        group.shape.observe(record, 0, &lens);
         census.check().map_err(jsonmill_sdk::Error::fail)
     }
 }

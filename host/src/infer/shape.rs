@@ -5,6 +5,7 @@
 //! place that has held values of several kinds stays JSON, and loses what lay below it.
 
 use indexmap::IndexMap;
+use jsonmill_json::text::is_same;
 use jsonmill_json::{Kind, Node};
 use jsonmill_sdk::{Conversion, Type};
 
@@ -249,9 +250,33 @@ impl Shape {
         }
     }
 
-    pub fn observe(&mut self, node: Node<'_>, depth: usize, lens: Lens) {
-        let kind = node.kind();
+    #[inline(always)]
+    pub fn observe(&mut self, node: Node<'_>, depth: usize, lens: &Lens) {
         self.values += 1;
+        if !self.is_nothing_new(node, lens) {
+            self.learn_from(node, depth, lens);
+        }
+    }
+
+    /// Only a shortcut: whether the value is a scalar that would change nothing here, as nearly all are.
+    #[inline(always)]
+    fn is_nothing_new(&self, node: Node<'_>, lens: &Lens) -> bool {
+        let kind = node.kind();
+        match kind {
+            Kind::Array | Kind::Object => false,
+            _ if !self.kinds.has(kind) => false,
+            Kind::Null | Kind::Boolean => true,
+            Kind::Number => {
+                self.has_non_integer || (node.as_short_integer().is_some() && node.source() != "-0")
+            }
+            Kind::String => {
+                self.has_non_date && self.has_non_timestamp && (self.has_time_of_day || !lens.widens)
+            }
+        }
+    }
+
+    fn learn_from(&mut self, node: Node<'_>, depth: usize, lens: &Lens) {
+        let kind = node.kind();
         if kind == Kind::Array && node.children().len() == 0 {
             self.has_empty_array = true;
             return;
@@ -291,11 +316,19 @@ impl Shape {
         }
     }
 
-    fn observe_members(&mut self, object: Node<'_>, depth: usize, lens: Lens) {
+    fn observe_members(&mut self, object: Node<'_>, depth: usize, lens: &Lens) {
         self.objects += 1;
+        let is_in_order = self.has_keys_in_order(object);
+        // With every known key in its place, members are known by position.
+        if is_in_order && object.children().len() == self.members.len() {
+            for (shape, member) in self.members.values_mut().zip(object.children()) {
+                shape.observe(member, depth + 1, lens);
+            }
+            return;
+        }
         // Only a table of keys and values has a cell for each value of a repeated key.
-        if !self.repeats_keys && object.repeats_key() {
-            self.note_repeated_key(lens);
+        if !is_in_order && !self.repeats_keys && object.repeats_key() {
+            self.note_repeated_key(*lens);
         }
         // Objects at one place mostly have their keys in one order, and a good guess spares the hashing.
         let mut guess = 0;
@@ -306,7 +339,7 @@ impl Shape {
             }
             let name = member.name().unwrap_or_default();
             let index = match self.members.get_index(guess) {
-                Some((known, _)) if *known == name => guess,
+                Some((known, _)) if is_same(known.as_bytes(), name.as_bytes()) => guess,
                 _ => self
                     .members
                     .get_index_of(&*name)
@@ -318,6 +351,23 @@ impl Shape {
             }
             guess = index + 1;
         }
+    }
+
+    /// Only a shortcut: whether the object has only keys that are known, in the known order. Then none repeats.
+    #[inline(always)]
+    fn has_keys_in_order(&self, object: Node<'_>) -> bool {
+        // An object with few of many keys would take longer to pass over the others than to hash its own.
+        if self.members.len() > 2 * object.children().len() {
+            return false;
+        }
+        let mut known = self.members.keys();
+        for member in object.children() {
+            let name = member.name().unwrap_or_default();
+            if !known.any(|known| is_same(known.as_bytes(), name.as_bytes())) {
+                return false;
+            }
+        }
+        true
     }
 
     fn note_repeated_key(&mut self, lens: Lens) {
@@ -404,5 +454,29 @@ impl Shape {
         }
         1 + under
             + self.elements.iter_mut().chain(&mut self.entries).map(|items| items.bound()).sum::<usize>()
+    }
+}
+
+#[test]
+fn a_value_counts_the_same_after_many_that_were_alike() {
+    let usual = r#"{"id":1,"name":"a","paid":true}"#;
+    let shape_after = |unusual: &str| {
+        let mut shape = Shape::default();
+        for record in [usual, usual, unusual, usual] {
+            shape.observe(jsonmill_json::Scanned::parse(record).unwrap().root(), 0, &Lens::default());
+        }
+        shape
+    };
+    for repeating in [r#"{"id":1,"id":2,"paid":true}"#, r#"{"id":1,"paid":true,"p\u0061id":true}"#] {
+        assert!(shape_after(repeating).repeats_keys, "{repeating}");
+    }
+    for id in ["-0", "1.5", "1e3", "9223372036854775808"] {
+        let shape = shape_after(&usual.replace('1', id));
+        assert_eq!(shape.members["id"].column_type(), Type::BigNumber, "{id}");
+    }
+    for other in [r#"{"paid":true,"name":"a","id":1}"#, r#"{"id":1,"paid":null}"#] {
+        let shape = shape_after(other);
+        let types = Vec::from_iter(shape.members.values().map(Shape::column_type));
+        assert_eq!(types, [Type::Integer, Type::String, Type::Boolean], "{other}");
     }
 }
