@@ -55,7 +55,7 @@ impl OutputFormat for ParquetOutput {
 /// A row group is held in memory until it is written. This many batches make about 12 MB before encoding.
 const GROUP_BATCHES: usize = 6;
 
-/// A column with more distinct values than this gains little from a dictionary, and making one is slow.
+/// A column of numbers with more distinct values than this gains little from a dictionary, and making one is slow.
 const DICTIONARY_BYTES: usize = 128 << 10;
 /// A page is copied several times on its way through Snappy, and one of this size stays in the cache meanwhile.
 const PAGE_BYTES: usize = 128 << 10;

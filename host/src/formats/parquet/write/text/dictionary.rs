@@ -7,7 +7,6 @@ use jsonmill_json::text::is_same;
 use parquet::basic::Encoding;
 use parquet::errors::Result;
 
-use super::super::DICTIONARY_BYTES;
 use super::packing;
 use super::pages::{DataPage, PAGE_ROWS, Pages};
 
@@ -16,16 +15,20 @@ type Code = u32;
 
 const NULL: Code = Code::MAX;
 
-// Each text takes its length's four bytes, so a code fits 16 bits.
-const _: () = assert!(DICTIONARY_BYTES / size_of::<u32>() <= 1 << 16);
+/// The format's usual limit. Looking a text up takes a fraction of the time that compressing it does.
+const MOST_BYTES: usize = 1 << 20;
+/// So that a code fits 16 bits.
+const MOST_TEXTS: usize = 1 << 16;
+/// If so many bytes of distinct texts haven't paid by the end of the rows at hand, further rows seldom will.
+const TRIAL_BYTES: usize = 128 << 10;
 
 #[derive(Default)]
 pub struct Dictionary<'a> {
     texts: Vec<&'a str>,
     /// One for each row.
     codes: Vec<Code>,
-    /// A text has found no room.
-    is_full: bool,
+    /// It has taken no row, and would hardly pay with further ones.
+    pub is_hopeless: bool,
 }
 
 /// Most are too short to be worth the call that `==` makes.
@@ -53,6 +56,7 @@ impl<'a> Dictionary<'a> {
         let mut known = foldhash::HashMap::default();
         let mut distinct_bytes = 0;
         let mut plain_bytes = 0;
+        let mut is_full = false;
         'rows: for &part in parts {
             for text in part {
                 let Some(text) = text else {
@@ -63,14 +67,14 @@ impl<'a> Dictionary<'a> {
                 let bytes = size_of::<u32>() + text.len();
                 if let Some(&code) = known.get(&key) {
                     dictionary.codes.push(code);
-                } else if distinct_bytes + bytes <= DICTIONARY_BYTES {
+                } else if distinct_bytes + bytes <= MOST_BYTES && dictionary.texts.len() < MOST_TEXTS {
                     let code = dictionary.texts.len() as Code;
                     known.insert(key, code);
                     dictionary.texts.push(text);
                     dictionary.codes.push(code);
                     distinct_bytes += bytes;
                 } else {
-                    dictionary.is_full = true;
+                    is_full = true;
                     break 'rows;
                 }
                 plain_bytes += bytes;
@@ -79,13 +83,8 @@ impl<'a> Dictionary<'a> {
         if plain_bytes > 2 * distinct_bytes {
             dictionary
         } else {
-            Dictionary { is_full: dictionary.is_full, ..Dictionary::default() }
+            Dictionary { is_hopeless: is_full || distinct_bytes > TRIAL_BYTES, ..Dictionary::default() }
         }
-    }
-
-    /// Whether no further rows could make it pay.
-    pub fn is_hopeless(&self) -> bool {
-        self.is_full && self.codes.is_empty()
     }
 
     pub fn rows(&self) -> usize {
@@ -123,4 +122,12 @@ impl<'a> Dictionary<'a> {
         }
         Ok(())
     }
+}
+
+#[test]
+fn long_texts_get_a_dictionary_only_if_they_repeat() {
+    let column = |rows| StringArray::from_iter_values((0..rows).map(|row| format!("{:0150}", row % 3000)));
+    assert_eq!(Dictionary::of(&[&column(10_000)]).rows(), 10_000);
+    assert!(Dictionary::of(&[&column(3000)]).is_hopeless);
+    assert!(!Dictionary::of(&[&column(100)]).is_hopeless);
 }

@@ -33,7 +33,7 @@ impl<'a> TextColumn<'a> {
 
     /// Whether its first rows show that a dictionary would gain nothing.
     pub fn seldom_repeats(&self) -> bool {
-        Dictionary::of(&self.parts).is_hopeless()
+        Dictionary::of(&self.parts).is_hopeless
     }
 
     pub fn encode(&self, codec: Codec) -> Result<TextChunk> {
