@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Time jsonmill beside its peers on the same files, and check that the results agree.
 
-A ratio is the fastest peer's median over jsonmill's. Runs alternate, so drift hits all alike.
+A ratio is the fastest peer's median over jsonmill's, and a gain is an older jsonmill's over it.
+Runs alternate, so drift hits all alike.
 flatterer chooses its own tables and writes every field, so its result is not compared.
 jsonmill is timed as a whole process; the peers' times leave out Python's start and imports.
 """
@@ -18,11 +19,13 @@ from pathlib import Path
 
 import duckdb
 
-from generate import generate
+from generate import generate, shuffle_keys
 from peers import UNSUPPORTED
 
 HERE = Path(__file__).resolve().parent
 WORKLOADS = ["extract", "tabulate", "document", "explode", "build", "parquet", "join", "report", "group"]
+# `extract`, on tickets whose keys come in random order. They lie in a folder of this name within the data.
+SHUFFLED = "shuffled"
 # `jsonmill tabulate` with no .hen file, which only flatterer can be set beside.
 INFERRED = {"infer-lines": ("tabulate", "tickets.jsonl"), "infer-document": ("document", "tickets.json")}
 
@@ -45,21 +48,19 @@ def run_once(tool: str, workload: str, args, out: Path) -> tuple[float, float] |
     """Seconds and peak MiB of one run, or None where the tool has no such workload."""
     shutil.rmtree(out, ignore_errors=True)
     out.mkdir()
+    jsonmill = args.older if tool == "jsonmill-older" else args.jsonmill
+    data = args.data.resolve()
+    if workload == SHUFFLED:
+        workload = "extract"
+        data /= SHUFFLED
     if not tool.startswith("jsonmill"):
         work = INFERRED[workload][0] if workload in INFERRED else workload
-        command = [sys.executable, HERE / "peers.py", tool, work, args.data.resolve(), out]
+        command = [sys.executable, HERE / "peers.py", tool, work, data, out]
     elif workload in INFERRED:
-        command = [args.jsonmill, "tabulate", args.data / INFERRED[workload][1], "-o", out / "all"]
+        command = [jsonmill, "tabulate", data / INFERRED[workload][1], "-o", out / "all"]
     else:
-        command = [
-            args.jsonmill,
-            "run",
-            HERE / "jobs" / f"{workload}.toml",
-            "--var",
-            f"data={args.data.resolve()}",
-            "--var",
-            f"out={out}",
-        ]
+        job = HERE / "jobs" / f"{workload}.toml"
+        command = [jsonmill, "run", job, "--var", f"data={data}", "--var", f"out={out}"]
     if tool == "jsonmill-libraries":
         command += ["--no-builtin-plugins", "--plugin", Path(args.jsonmill).parent]
     elif tool == "jsonmill-1-thread":
@@ -98,8 +99,9 @@ def measure(workload: str, tools: list[str], args, out: Path) -> dict[str, dict]
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("workloads", nargs="*", default=WORKLOADS)
+    parser.add_argument("workloads", nargs="*", default=[*WORKLOADS, SHUFFLED])
     parser.add_argument("--jsonmill", help="the release binary; without it only the peers run")
+    parser.add_argument("--older", help="an older jsonmill, to time in the same run")
     parser.add_argument(
         "--peers", default="duckdb,clickhouse,polars,flatterer", help="the first gives the reference result"
     )
@@ -113,7 +115,14 @@ def main() -> None:
         partial = args.data.with_suffix(".partial")
         generate(partial, 400_000)
         partial.rename(args.data)
+    shuffled = args.data / SHUFFLED / "tickets.jsonl"
+    if SHUFFLED in args.workloads and not shuffled.exists():
+        shuffled.parent.mkdir(exist_ok=True)
+        shuffle_keys(args.data / "tickets.jsonl", shuffled.with_suffix(".partial"))
+        shuffled.with_suffix(".partial").rename(shuffled)
     own = ["jsonmill", "jsonmill-libraries", "jsonmill-1-thread"][: 3 if args.variants else 1]
+    if args.older:
+        own.append("jsonmill-older")
     results = {}
     with tempfile.TemporaryDirectory(dir=args.scratch) as scratch:
         for workload in args.workloads:
@@ -129,6 +138,9 @@ def main() -> None:
                 )
                 rows["jsonmill"]["ratio"] = best / rows["jsonmill"]["seconds"]
                 print(f"{workload:14} {'ratio':18} {rows['jsonmill']['ratio']:7.2f} x")
+                if args.older:
+                    rows["jsonmill"]["gain"] = rows["jsonmill-older"]["seconds"] / rows["jsonmill"]["seconds"]
+                    print(f"{workload:14} {'gain':18} {rows['jsonmill']['gain']:7.2f} x")
     if args.json:
         args.json.write_text(json.dumps(results, indent=2))
     if args.jsonmill and not all(rows[tool]["agrees"] for rows in results.values() for tool in own if tool in rows):

@@ -15,6 +15,8 @@ WORDS = (
 WEIGHTS = [20] * (len(WORDS) - 8) + [1] * 8
 TAGS = "billing vip mobile outage refund eu us apac bug feature sla escalated".split()
 
+encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
 
 def tickets(count: int, seed: int):
     rng = random.Random(seed)
@@ -61,7 +63,6 @@ def tickets(count: int, seed: int):
 
 def generate(folder: Path, count: int, seed: int = 1) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
     with (
         open(folder / "tickets.jsonl", "w", encoding="utf-8") as lines,
         open(folder / "tickets.json", "w", encoding="utf-8") as document,
@@ -77,6 +78,14 @@ def generate(folder: Path, count: int, seed: int = 1) -> None:
             for c in ticket["comments"]:
                 rows.writerow([ticket["id"], c["id"], c["author_id"], str(c["public"]).lower(), c["body"]])
         document.write(f'],"count":{count}}}')
+
+
+def shuffle_keys(source: Path, target: Path) -> None:
+    """Copy JSON Lines, with the members of every object in a random order."""
+    rng = random.Random(1)
+    decode = json.JSONDecoder(object_pairs_hook=lambda members: dict(rng.sample(members, len(members)))).decode
+    with open(source, encoding="utf-8") as lines, open(target, "w", encoding="utf-8") as shuffled:
+        shuffled.writelines(encode(decode(line)) + "\n" for line in lines)
 
 
 if __name__ == "__main__":

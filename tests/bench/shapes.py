@@ -85,10 +85,13 @@ def seconds(work, *arguments, **options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jsonmill")
+    parser.add_argument("shapes", nargs="*", default=list(SHAPES))
+    parser.add_argument("--older", help="an older jsonmill, to time in the same run")
     parser.add_argument("--runs", type=int, default=3)
     args = parser.parse_args()
     duckdb.execute("SET enable_progress_bar = false")
-    for name, (file, text, step, extension, query) in SHAPES.items():
+    for name in args.shapes:
+        file, text, step, extension, query = SHAPES[name]
         with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
             source, job, ours, theirs = (
                 Path(folder, own) for own in (file, "job.toml", f"a.{extension}", f"b.{extension}")
@@ -97,16 +100,21 @@ def main():
             source.write_bytes(content * (10**8 // len(text)))
             job.write_text(f"[[input]]\npath = '{file}'\n[[step]]\n{step}\n[[output]]\npath = '{ours.name}'")
             copy = f"COPY ({query.replace('FILE', repr(str(source)))}) TO '{theirs}'"
-            runs = [
-                (seconds(subprocess.check_call, [args.jsonmill, "run", job, "-q"]), seconds(duckdb.execute, copy))
-                for _ in range(args.runs)
-            ]
+            times = {"jsonmill": [], "duckdb": [], "older": []}
+            for _ in range(args.runs):
+                # It runs first, so that the output that is compared is the newer one's.
+                if args.older:
+                    times["older"].append(seconds(subprocess.check_call, [args.older, "run", job, "-q"]))
+                times["jsonmill"].append(seconds(subprocess.check_call, [args.jsonmill, "run", job, "-q"]))
+                times["duckdb"].append(seconds(duckdb.execute, copy))
             counts = {duckdb.execute(f"SELECT count(*) FROM '{output}'").fetchone() for output in (ours, theirs)}
-            own, peer = map(statistics.median, zip(*runs, strict=True))
-            print(
-                f"{name:8} jsonmill {own:6.3f} s  duckdb {peer:6.3f} s  {peer / own:5.1f} x{'' if len(counts) == 1 else '  ROWS DIFFER'}",
-                flush=True,
-            )
+            own = statistics.median(times.pop("jsonmill"))
+            line = f"{name:8} jsonmill {own:6.3f} s"
+            for tool, runs in times.items():
+                if runs:
+                    other = statistics.median(runs)
+                    line += f"  {tool} {other:6.3f} s  {other / own:5.2f} x"
+            print(line if len(counts) == 1 else f"{line}  ROWS DIFFER", flush=True)
 
 
 if __name__ == "__main__":
