@@ -170,7 +170,7 @@ impl<'a> Node<'a> {
     /// A string's text, if it holds no escape and so can be borrowed.
     #[inline(always)]
     pub fn as_plain_str(self) -> Option<&'a str> {
-        let is_plain = self.entry().flags & (TapeEntry::ESCAPED | 7) == Kind::String as u32;
+        let is_plain = self.entry().flags == Kind::String as u16;
         if is_plain { self.source().strip_prefix('"')?.strip_suffix('"') } else { None }
     }
 
@@ -236,8 +236,8 @@ impl<'a> Node<'a> {
     /// A member's key, with its escapes resolved.
     #[inline(always)]
     pub fn name(self) -> Option<Cow<'a, str>> {
-        let TapeEntry { key, key_length, flags, .. } = *self.entry();
-        if flags & (TapeEntry::MEMBER | TapeEntry::KEY_ESCAPED) == TapeEntry::MEMBER {
+        let TapeEntry { key, key_length, key_flags, .. } = *self.entry();
+        if key_flags == TapeEntry::MEMBER {
             return Some(self.0.text()[key as usize..key as usize + key_length as usize].into());
         }
         self.other_name()
@@ -255,7 +255,7 @@ impl<'a> Node<'a> {
     #[inline(always)]
     pub(crate) fn name_bytes(self) -> Cow<'a, [u8]> {
         let entry = self.entry();
-        if entry.flags & TapeEntry::KEY_ESCAPED != 0 {
+        if entry.key_flags & TapeEntry::KEY_ESCAPED != 0 {
             return Node::unescaped_name(self.0.text(), entry).into();
         }
         self.0.text().as_bytes()[entry.key as usize..][..entry.key_length as usize].into()
@@ -275,7 +275,7 @@ impl<'a> Node<'a> {
         let key = entry.key as usize;
         if self.index() == 0 {
             self.0.tape().placement.root_key.as_deref().map(Key::from_json)
-        } else if entry.flags & TapeEntry::MEMBER != 0 {
+        } else if entry.key_flags & TapeEntry::MEMBER != 0 {
             Some(Key::Name(&self.0.text()[key - 1..key + entry.key_length as usize + 1]))
         } else {
             Some(Key::Index(

@@ -26,14 +26,16 @@ pub(crate) struct TapeEntry {
     /// For a member, the offset of its key's first character; for an element, its position.
     pub key: u32,
     pub key_length: u32,
-    /// The kind in the low bits, then the flags below.
-    pub flags: u32,
+    /// The kind in the low bits, and `ESCAPED`.
+    pub flags: u16,
+    /// `MEMBER` and `KEY_ESCAPED`.
+    pub key_flags: u16,
 }
 
 impl TapeEntry {
-    pub const ESCAPED: u32 = 8;
-    pub const MEMBER: u32 = 16;
-    pub const KEY_ESCAPED: u32 = 32;
+    pub const ESCAPED: u16 = 8;
+    pub const MEMBER: u16 = 1;
+    pub const KEY_ESCAPED: u16 = 2;
 }
 
 /// The text that was last scanned, which may be gone.

@@ -123,7 +123,7 @@ impl Names {
         let mut index = first + 1;
         while let Some(entry) = entries.get(index) {
             let length = entry.key_length as usize;
-            if entry.flags & TapeEntry::KEY_ESCAPED != 0 {
+            if entry.key_flags & TapeEntry::KEY_ESCAPED != 0 {
                 found[self.slot_of_any(object.moved_to(index as u32))] = index as u32;
             } else if has_length(self.lengths, length) {
                 let slot = match Ends::of(text, entry.key as usize, length) {

@@ -47,9 +47,9 @@ fn slot(entries: &mut Vec<TapeEntry>, index: usize) -> &mut TapeEntry {
     if index < entries.len() { &mut entries[index] } else { grow(entries, index) }
 }
 
-/// Reads a member's key and colon, and gives its flags.
+/// Reads a member's key and colon.
 #[inline(always)]
-fn key<const SPACES: bool>(cursor: &mut Cursor<SPACES>, entry: &mut TapeEntry) -> Result<u32, SyntaxError> {
+fn key<const SPACES: bool>(cursor: &mut Cursor<SPACES>, entry: &mut TapeEntry) -> Result<(), SyntaxError> {
     if cursor.token() != b'"' {
         return Err(cursor.expected("a key in double quotes"));
     }
@@ -57,12 +57,13 @@ fn key<const SPACES: bool>(cursor: &mut Cursor<SPACES>, entry: &mut TapeEntry) -
     if cursor.plain_key() {
         // The cursor has passed the closing quote and the colon.
         entry.key_length = cursor.offset() - entry.key - 2;
-        return Ok(TapeEntry::MEMBER);
+        entry.key_flags = TapeEntry::MEMBER;
+        return Ok(());
     }
     cold_path();
-    let flags = TapeEntry::MEMBER | (TapeEntry::KEY_ESCAPED * u32::from(cursor.string()?));
+    entry.key_flags = TapeEntry::MEMBER | (TapeEntry::KEY_ESCAPED * u16::from(cursor.string()?));
     entry.key_length = cursor.offset() - entry.key - 1;
-    if cursor.take::<b':'>() { Ok(flags) } else { Err(cursor.expected("`:`")) }
+    if cursor.take::<b':'>() { Ok(()) } else { Err(cursor.expected("`:`")) }
 }
 
 impl<const SPANS: bool, const SPACES: bool> Reader<'_, SPANS, SPACES> {
@@ -73,47 +74,48 @@ impl<const SPANS: bool, const SPACES: bool> Reader<'_, SPANS, SPACES> {
             let mut unused = TapeEntry::default();
             let entry = if SPANS { slot(self.entries, self.used) } else { &mut unused };
             let cursor = &mut self.cursor;
-            let mut flags = 0;
             if WITHIN == OBJECT {
-                flags = key(cursor, entry)?;
+                key(cursor, entry)?;
             } else {
                 entry.key = self.children;
+                entry.key_flags = 0;
             }
             self.children += 1;
-            let first = cursor.token();
+            cursor.token();
             entry.start = cursor.offset();
             entry.parent = self.parent;
+            // It is read after the entry is written, or the compiler would have the cursor read it once more.
+            let first = cursor.peek();
             // An empty container is never opened, and gets its entry as a scalar does.
-            flags |= if first == b'"' {
-                Kind::String as u32 | (TapeEntry::ESCAPED * u32::from(cursor.string()?))
+            entry.flags = if first == b'"' {
+                Kind::String as u16 | (TapeEntry::ESCAPED * u16::from(cursor.string()?))
             } else if first <= b'9' {
                 cursor.number()?;
-                Kind::Number as u32
+                Kind::Number as u16
             } else if first == b'{' {
                 if has_children::<b'{', OBJECT, SPACES>(cursor, self.room, self.most_depth)? {
-                    self.open(flags | Kind::Object as u32);
+                    self.open::<WITHIN>(Kind::Object);
                     if WITHIN == OBJECT {
                         continue;
                     }
                     return Ok(Next::Member);
                 }
-                Kind::Object as u32
+                Kind::Object as u16
             } else if first == b'[' {
                 if has_children::<b'[', ARRAY, SPACES>(cursor, self.room, self.most_depth)? {
-                    self.open(flags | Kind::Array as u32);
+                    self.open::<WITHIN>(Kind::Array);
                     if WITHIN == ARRAY {
                         continue;
                     }
                     return Ok(Next::Element);
                 }
-                Kind::Array as u32
+                Kind::Array as u16
             } else {
-                cursor.word()? as u32
+                cursor.word()? as u16
             };
             entry.end = cursor.offset();
             entry.size = 1;
             entry.children = 0;
-            entry.flags = flags;
             self.used += usize::from(SPANS);
             if WITHIN == ROOT {
                 return Ok(Next::Nothing);
@@ -161,10 +163,14 @@ impl<const SPANS: bool, const SPACES: bool> Reader<'_, SPANS, SPACES> {
 
     /// Goes into the container whose entry is the next.
     #[inline(always)]
-    fn open(&mut self, flags: u32) {
+    fn open<const WITHIN: u8>(&mut self, kind: Kind) {
         let entry = slot(self.entries, self.used);
-        entry.parent = self.parent;
-        entry.flags = flags;
+        // What `values` has noted of it was not kept.
+        if !SPANS {
+            entry.parent = self.parent;
+            entry.key_flags = if WITHIN == OBJECT { TapeEntry::MEMBER } else { 0 };
+        }
+        entry.flags = kind as u16;
         // Until it closes, an entry holds its parent's count of children.
         entry.children = self.children;
         self.parent = self.used as u32;
@@ -186,7 +192,7 @@ impl<const SPANS: bool, const SPACES: bool> Reader<'_, SPANS, SPACES> {
         }
         self.parent = entry.parent;
         self.room += 1;
-        entry.flags & TapeEntry::MEMBER != 0
+        entry.key_flags & TapeEntry::MEMBER != 0
     }
 
     #[inline(always)]
