@@ -130,9 +130,9 @@ fn children_move_and_those_of_another_job_go_with_their_parents_as_in_sql() {
                 r#"{"id":1,"lines":[{"sku":"a"}]}"#,
                 r#"{"id":2,"gone":true}"#,
                 r#"{"id":3,"lines":[{"sku":"c"}]}"#,
-                r#"{"id":4,"lines":[{"sku":"e"},{"sku":"e"}]}"#,
             ],
         );
+        merge(FAMILY, &[r#"{"id":4,"lines":[{"sku":"e"},{"sku":"e"}]}"#]);
         assert_eq!(sorted_rows(&warehouse, "SELECT id FROM orders"), ["1", "3"]);
         assert_eq!(sorted_rows(&warehouse, "SELECT id, sku FROM lines"), ["1|a", "3|c"]);
         assert_eq!(sorted_rows(&warehouse, "SELECT sku, tag FROM tags"), ["a|x", "c|z"]);
