@@ -20,7 +20,20 @@ const WITHOUT_EXAMPLES: [(&str, &str); 8] = [
 ];
 
 /// The lines of a `sh` block that start so build or install the project, or run its other tests.
-const OTHER_TOOLS: [&str; 4] = ["cargo ", "pip ", "maturin ", "tests/"];
+const OTHER_TOOLS: [&str; 4] = ["cargo ", "pip ", "python3 .ci/", "tests/"];
+
+/// Stands in for `sqlite3 [-header] FILE QUERY`, so that the tests don't need that program.
+const SQLITE3: &str = r#"sqlite3() { python3 -c '
+import sqlite3, sys
+*flags, file, query = sys.argv[1:]
+assert flags in ([], ["-header"]), flags
+database = sqlite3.connect(file, isolation_level=None)
+rows = database.execute(query)
+if flags:
+    print("|".join(column[0] for column in rows.description))
+for row in rows:
+    print("|".join(database.execute("SELECT CAST(? AS TEXT)", [cell]).fetchone()[0] or "" for cell in row))
+' "$@"; }"#;
 
 struct Block<'a> {
     language: &'a str,
@@ -43,7 +56,7 @@ fn blocks(page: &str) -> Vec<Block<'_>> {
 /// Standard error comes with standard output, as on a terminal.
 fn shell(sandbox: &Sandbox, script: &str) -> Outcome {
     let path = binary().parent().unwrap().display().to_string();
-    sandbox.shell(&format!("set -e; export PATH={path}:$PATH DATA=.; exec 2>&1; {script}"))
+    sandbox.shell(&format!("{SQLITE3}; set -e; export PATH={path}:$PATH DATA=.; exec 2>&1; {script}"))
 }
 
 fn without_times(text: &str) -> String {
@@ -71,7 +84,7 @@ fn check_script(text: &str, sandbox: &Sandbox) -> bool {
     if text.contains("plugin new") && text.contains("cargo build") {
         return false;
     }
-    let text = text.replace("cargo run --release --", "jsonmill");
+    let text = text.replace("cargo run --", "jsonmill");
     let is_ours = |line: &&str| !OTHER_TOOLS.iter().any(|tool| line.starts_with(tool));
     let lines = Vec::from_iter(text.lines().filter(is_ours));
     shell(sandbox, &lines.join("\n")).succeeds();

@@ -42,9 +42,14 @@ pub fn built() -> &'static Path {
     FOLDER.get_or_init(|| {
         let folder = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().to_owned();
         let mut build = cargo(project());
-        build
-            .args(["build", "--workspace", "--lib", "--bins", "--examples"])
-            .args(folder.ends_with("release").then_some("--release"));
+        build.args(["build", "--lib", "--bins", "--examples"]);
+        // With the packages and the profile of the running tests, Cargo reuses all that it has built for those.
+        if cfg!(feature = "whole-workspace") {
+            build.arg("--workspace");
+        }
+        if folder.ends_with("release") {
+            build.arg("--release");
+        }
         Outcome::of(&mut build).succeeds();
         folder
     })
@@ -58,6 +63,11 @@ pub struct CrateBuild {
 
 /// Runs a Cargo command on a crate outside the workspace. All such builds share one target folder.
 pub fn build_crate(folder: &Path, command: &str) -> CrateBuild {
+    // With the workspace's versions, they also share their dependencies.
+    let lock_file = folder.join("Cargo.lock");
+    if !lock_file.exists() {
+        fs::copy(project().join("Cargo.lock"), lock_file).unwrap();
+    }
     let target = built().with_file_name("tmp").join("plugins");
     let outcome = Outcome::of(cargo(folder).arg(command).env("CARGO_TARGET_DIR", &target)).succeeds();
     CrateBuild { outcome, folder: target.join("debug") }
@@ -122,6 +132,9 @@ impl Sandbox {
 
     /// Links one of our connectors into the folder of installed plugins.
     pub fn install(&self, name: &str) {
+        // A library from an earlier build might be there, and be stale.
+        let is_built = cfg!(feature = "whole-workspace") || !["postgres", "kafka", "delta"].contains(&name);
+        assert!(is_built, "only `cargo test --workspace` builds the connector `{name}`");
         let folder = self.path("data/jsonmill/plugins");
         let name = format!("jsonmill_{name}");
         fs::create_dir_all(&folder).unwrap();

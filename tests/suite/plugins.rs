@@ -21,7 +21,6 @@ fn a_new_plugin_builds_passes_its_test_and_runs() {
     sandbox.jsonmill(&["plugin", "new", "word-count", "--sdk", project().to_str().unwrap()]).succeeds();
     let source = sandbox.read("word-count/src/lib.rs");
     assert!(source.lines().count() <= 30 && !source.contains("unsafe"));
-    std::fs::copy(project().join("Cargo.lock"), sandbox.path("word-count/Cargo.lock")).unwrap();
     let CrateBuild { outcome: output, folder } = build_crate(&sandbox.path("word-count"), "build");
     assert!(!output.stderr.contains("warning"), "{}", output.stderr);
     assert!(build_crate(&sandbox.path("word-count"), "test").outcome.stdout.contains("1 passed"));

@@ -288,6 +288,7 @@ fn a_printed_job_does_what_the_command_does() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "whole-workspace"), ignore = "needs --workspace")]
 fn a_printed_job_has_no_password() {
     let sandbox = Sandbox::with_connectors(&["postgres"]);
     sandbox.write("in.jsonl", r#"{"id":1}"#);

@@ -2,6 +2,7 @@
 //!
 //! A job runs on threads of its own, without the GIL. The caller's thread waits in short spells, so that Python's
 //! signal handlers still run.
+#![cfg(feature = "extension")]
 
 mod bridge;
 mod run;

@@ -1,13 +1,18 @@
 //! The four connectors, against servers on loopback. Those that need tests/servers are ignored unless asked for.
 
 mod http;
+#[cfg(feature = "whole-workspace")]
 mod kafka;
+#[cfg(feature = "whole-workspace")]
 mod kafka_faults;
+#[cfg(feature = "whole-workspace")]
 mod kafka_registry;
+#[cfg(feature = "whole-workspace")]
 mod kafka_relay;
 mod postgres;
 mod s3;
 mod secrets;
+#[cfg(feature = "whole-workspace")]
 mod streams;
 
 use jsonmill_tests::{Sandbox, build_crate, built, library};

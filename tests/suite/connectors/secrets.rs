@@ -10,7 +10,12 @@ const MARK: &str = "dummy4711";
 /// Runs the job with `${env:SECRET}`, and gives all that it has told.
 #[track_caller]
 fn told(job: &str, secret: &str, status: i32) -> String {
-    let sandbox = Sandbox::with_connectors(&["http", "kafka", "postgres"]);
+    let sandbox = Sandbox::with_connectors(&["http"]);
+    for connector in ["kafka", "postgres"] {
+        if job.contains(&format!("use = '{connector}'")) {
+            sandbox.install(connector);
+        }
+    }
     sandbox.write("job.toml", job);
     let outcome =
         Outcome::of(sandbox.command(&["run", "job.toml", "--report", "report.json"]).env("SECRET", secret));
@@ -26,6 +31,7 @@ fn told(job: &str, secret: &str, status: i32) -> String {
 }
 
 #[test]
+#[cfg_attr(not(feature = "whole-workspace"), ignore = "needs --workspace")]
 fn a_caret_shows_no_credential() {
     for (input, problem) in [
         (format!("use = 'postgres'\nurl = 'password = {MARK} user=u' query"), "invalid TOML"),

@@ -6,9 +6,6 @@ use std::net::TcpListener;
 use std::time::{Duration, SystemTime};
 
 use jsonmill_tests::{Outcome, Sandbox, Warehouse};
-use rdkafka::ClientConfig;
-use rdkafka::mocking::MockCluster;
-use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use serde_json::Value as Json;
 
 use super::{read, released};
@@ -128,7 +125,12 @@ fn only_new_files_are_read(warehouse: &Warehouse) {
     }
 }
 
+#[cfg(feature = "whole-workspace")]
 fn a_topic_goes_on_from_its_offsets(warehouse: &Warehouse) {
+    use rdkafka::ClientConfig;
+    use rdkafka::mocking::MockCluster;
+    use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+
     restore("kafka", warehouse);
     warehouse.sandbox.install("kafka");
     let cluster = MockCluster::new(1).unwrap();
@@ -200,11 +202,12 @@ fn a_state_file_keeps_its_files_and_its_count_of_commits() {
     }
 }
 
-/// Makes each check a test for each database. CI finds those that need a server by the name `connectors`.
+/// Makes each check a test for each database.
 macro_rules! in_each_database {
-    ($($check:ident),* $(,)?) => {
+    ($($(#[$condition:meta])* $check:ident),* $(,)?) => {
         mod sqlite {
             $(#[test]
+            $(#[$condition])*
             fn $check() {
                 super::$check(&super::Warehouse::sqlite());
             })*
@@ -212,6 +215,7 @@ macro_rules! in_each_database {
 
         mod connectors {
             $(#[test]
+            $(#[$condition])*
             #[ignore = "needs tests/servers"]
             fn $check() {
                 super::$check(&super::Warehouse::postgres());
@@ -225,6 +229,7 @@ in_each_database!(
     a_tabulated_merge_goes_on,
     a_plain_tabulate_replaces_its_tables,
     only_new_files_are_read,
+    #[cfg(feature = "whole-workspace")]
     a_topic_goes_on_from_its_offsets,
     an_api_goes_on_from_its_cursor,
 );

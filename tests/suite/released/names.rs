@@ -62,6 +62,7 @@ fn part_for<'a>(scope: &str, schema: &'a Json) -> Option<&'a Json> {
 }
 
 #[test]
+#[cfg_attr(not(feature = "whole-workspace"), ignore = "needs --workspace")]
 fn every_key_of_a_job_is_still_there() {
     let sandbox = Sandbox::with_connectors(&["http", "kafka", "postgres"]);
     let schema: Json = sandbox.jsonmill(&["schema"]).succeeds().stdout.parse().unwrap();

@@ -147,6 +147,7 @@ fn a_wrong_login_is_one_line_without_the_secret() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "whole-workspace"), ignore = "needs --workspace")]
 fn a_password_in_the_job_is_never_shown() {
     let sandbox = Sandbox::with_connectors(&["postgres"]);
     let job = "[[input]]\nuse = 'postgres'\nretries = 1\nquery = 'SELECT 1'\nurl = 'postgresql://me:hush@127.0.0.1:1/db";

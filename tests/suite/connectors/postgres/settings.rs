@@ -197,6 +197,7 @@ fn certificates_are_judged_as_by_libpq() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "whole-workspace"), ignore = "needs --workspace")]
 fn a_setting_that_is_not_honoured_is_refused_by_name() {
     let sandbox = Sandbox::with_connectors(&["postgres"]);
     sandbox.write("in.csv", "id\n1\n");
