@@ -1,4 +1,5 @@
 //! The plugins of this project that the default build leaves out, and `plugin install NAME` installs.
+//! The wheel and the archives have them all built in.
 
 use std::path::{Path, PathBuf};
 
@@ -13,6 +14,7 @@ pub const OPTIONAL_PLUGINS: &[OptionalPlugin] = &[
     OptionalPlugin { name: "kafka", kind: "connector" },
     OptionalPlugin { name: "http", kind: "connector" },
     OptionalPlugin { name: "s3", kind: "connector" },
+    OptionalPlugin { name: "delta", kind: "connector" },
     OptionalPlugin { name: "avro", kind: "format" },
     OptionalPlugin { name: "json-schema", kind: "step" },
 ];
@@ -30,9 +32,20 @@ impl OptionalPlugin {
         OptionalPlugin::named(name).filter(|plugin| plugin.kind == "format")
     }
 
-    /// The message for a job that uses it while it is not installed.
+    /// Whether the features of this build link it in.
+    pub fn is_built_in(&self) -> bool {
+        match self.kind {
+            "connector" if cfg!(feature = "connectors") => true,
+            _ => cfg!(feature = "all-plugins"),
+        }
+    }
+
+    /// The message for a job that uses it while it is not loaded.
     pub fn how_to_install(&self) -> String {
         let OptionalPlugin { name, kind } = self;
+        if self.is_built_in() {
+            return format!("the {kind} `{name}` is built in, but --no-builtin-plugins leaves it out");
+        }
         format!("the {kind} `{name}` is not installed; run `jsonmill plugin install {name}`")
     }
 

@@ -273,7 +273,7 @@ pub enum PluginCommand {
     },
     /// Build a plugin if need be, check it, and copy it to where every job finds it
     Install {
-        /// A library, a Python file, a folder, a git URL with an optional #TAG, or one of postgres, kafka, http and s3
+        /// A library, a Python file, a folder, a git URL with an optional #TAG, or one of postgres, kafka, http, s3, delta, avro and json-schema
         source: String,
         /// The packages to build, of a workspace, or its Python files
         names: Vec<String>,

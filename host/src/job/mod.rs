@@ -42,7 +42,7 @@ pub struct JobOptions {
     pub environment: Option<Vec<(String, String)>>,
     /// When the run began, in microseconds since 1970, if this is only a part of it.
     pub started: Option<i64>,
-    /// Runs the steps that are written in Python, unless `JSONMILL_PYTHON` is set. Default: `python3`.
+    /// Runs the steps that are written in Python, unless `JSONMILL_PYTHON` is set. Default: the wheel's, or `python3`.
     pub python: Option<PathBuf>,
     /// The job is about to run on several threads, so what they need may be started early.
     pub is_parallel: bool,

@@ -7,7 +7,12 @@ use {
 };
 
 #[cfg(feature = "connectors")]
-use {jsonmill_http as _, jsonmill_kafka as _, jsonmill_postgres as _, jsonmill_s3 as _};
+use {
+    jsonmill_delta as _, jsonmill_http as _, jsonmill_kafka as _, jsonmill_postgres as _, jsonmill_s3 as _,
+};
+
+#[cfg(feature = "all-plugins")]
+use {jsonmill_avro as _, jsonmill_json_schema as _};
 
 /// Those that `--no-builtin-plugins` leaves, since jobs use them without naming a plugin of their own.
 pub const ALWAYS: &[&str] = &["sqlite", jsonmill_run_if::NAME, jsonmill_xlsx::NAME];

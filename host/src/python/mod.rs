@@ -60,10 +60,33 @@ fn plugins(script: Script, descriptions: Vec<Description>) -> Result<Vec<Plugin>
 }
 
 fn interpreter(callers: Option<&Path>) -> PathBuf {
-    match std::env::var_os("JSONMILL_PYTHON") {
-        Some(named) if !named.is_empty() => named.into(),
-        _ => callers.unwrap_or(Path::new("python3")).to_owned(),
+    if let Some(named) = std::env::var_os("JSONMILL_PYTHON")
+        && !named.is_empty()
+    {
+        return named.into();
     }
+    match callers {
+        Some(python) => python.to_owned(),
+        None => python_of_wheel().unwrap_or_else(|| "python3".into()),
+    }
+}
+
+/// The Python of the environment that the wheel has put this command in. That need not be on the `PATH`: cron and
+/// systemd name the command by its path, and pipx and uv link to it.
+fn python_of_wheel() -> Option<PathBuf> {
+    let command = std::env::current_exe().ok()?.canonicalize().ok()?;
+    let python = command.with_file_name("python3");
+    if !python.is_file() {
+        return None;
+    }
+    // A command that was only copied beside a Python, as to /usr/bin, has no package there.
+    let environment = command.parent()?.parent()?;
+    for folder in std::fs::read_dir(environment.join("lib")).ok()?.flatten() {
+        if folder.path().join("site-packages/jsonmill").is_dir() {
+            return Some(python);
+        }
+    }
+    None
 }
 
 fn plugin(script: Arc<Script>, mut description: Description) -> Plugin {

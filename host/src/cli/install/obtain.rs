@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::Value as Json;
 
+use crate::cli::tell;
 use crate::optional_plugins::{OPTIONAL_PLUGINS, OptionalPlugin};
 use crate::plugins::{Registry, is_python};
 use crate::secrets::mask_credentials;
@@ -40,11 +41,16 @@ fn optional_names() -> String {
     Vec::from_iter(OPTIONAL_PLUGINS.iter().map(|plugin| plugin.name)).join(", ")
 }
 
-/// The library that was built with this binary, or else one from the sources that it was built from.
+/// Nothing if it is built in. Otherwise the library that was built with this binary, or else one from the sources
+/// that the binary was built from.
 fn our_plugin(name: &str, scratch: &Path) -> Result<Vec<PathBuf>> {
     let Some(plugin) = OptionalPlugin::named(name) else {
         return Err(Error::job(format!("`{name}` is none of {}", optional_names())));
     };
+    if plugin.is_built_in() {
+        tell(&format!("`{name}` is built into this jsonmill, so there is nothing to install\n"));
+        return Ok(Vec::new());
+    }
     let binary = std::env::current_exe().map_err(Error::run)?;
     let beside = binary.with_file_name(plugin.library_name());
     let sources = plugin.folder_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join(".."));
@@ -77,6 +83,10 @@ fn clone(source: &str, scratch: &Path) -> Result<PathBuf> {
 }
 
 fn from_folder(folder: &Path, names: &[String], scratch: &Path) -> Result<Vec<PathBuf>> {
+    let is_our_checkout = OPTIONAL_PLUGINS.iter().any(|ours| ours.folder_in(folder).is_dir());
+    if is_our_checkout && names.is_empty() {
+        return Err(Error::job(format!("name the plugins after the source, from {}", optional_names())));
+    }
     let (python_names, packages): (Vec<String>, Vec<String>) =
         names.iter().cloned().partition(|name| is_python(name.as_ref()));
     let mut python_files = Vec::from_iter(python_names.iter().map(|name| folder.join(name)));

@@ -36,6 +36,13 @@ const SECRET_SETTINGS: [&str; 3] = ["ssl.key.pem", "sasl.oauthbearer.config", "s
 
 pub type ClientSettings = BTreeMap<String, Setting>;
 
+/// An OpenSSL that is linked in doesn't know where this system keeps its root certificates, so librdkafka must try the
+/// usual places. It would then pass over those that the environment names. On Windows it reads the system's store.
+fn must_search_for_certificates() -> bool {
+    let are_named = ["SSL_CERT_FILE", "SSL_CERT_DIR"].iter().any(|name| std::env::var_os(name).is_some());
+    cfg!(all(feature = "vendored", unix)) && !are_named
+}
+
 /// The user's settings stand over `defaults`, but can't change `fixed`, on which the promises rest.
 pub fn configure(
     brokers: Names,
@@ -52,6 +59,9 @@ pub fn configure(
     config.set("reconnect.backoff.max.ms", "1000");
     // Its errors reach the user through the `Listener`, and not on standard error.
     config.set_log_level(RDKafkaLogLevel::Emerg);
+    if must_search_for_certificates() {
+        config.set("ssl.ca.location", "probe");
+    }
     for (key, value) in defaults.iter().chain(fixed) {
         config.set(*key, *value);
     }
