@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -15,7 +16,7 @@ def project():
 
 @pytest.fixture(scope="session")
 def cli():
-    binary = os.environ.get("JSONMILL_BINARY", PROJECT / "target/debug/jsonmill")
+    binary = os.environ.get("JSONMILL_BINARY", Path(sysconfig.get_path("scripts")) / "jsonmill")
     return lambda *arguments: subprocess.run(
         [binary, *map(str, arguments)], capture_output=True, text=True, check=False
     )
