@@ -19,6 +19,7 @@ mod files;
 mod format_kind;
 mod growth;
 mod json_schema;
+#[cfg(feature = "whole-workspace")]
 mod lakes;
 mod layers;
 mod merging;
