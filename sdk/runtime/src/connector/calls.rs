@@ -136,8 +136,12 @@ pub struct DatabaseLayout {
 #[serde(rename_all = "snake_case")]
 pub enum Call {
     // To a source.
-    Read { rows: usize },
-    Committed { positions: Positions },
+    Read {
+        rows: usize,
+    },
+    Committed {
+        positions: Positions,
+    },
     // To a sink, an upload or a transaction.
     Write,
     Prepare,
@@ -152,34 +156,89 @@ pub enum Call {
     Keep,
     Folder(FolderCall),
     // To a store.
-    List { prefix: String, page: Option<String> },
-    Find { name: String },
-    Fetch { object: Object, bytes: Range<u64> },
-    Create { name: String, is_small: bool },
-    Remove { name: String },
+    List {
+        prefix: String,
+        page: Option<String>,
+    },
+    Find {
+        name: String,
+    },
+    Fetch {
+        object: Object,
+        bytes: Range<u64>,
+    },
+    Create {
+        name: String,
+        #[serde(default)]
+        is_small: bool,
+    },
+    Remove {
+        name: String,
+    },
     // To a store that has `commits_new`, and to its upload. `FetchLatest` answers whether the file is there.
-    ListInOrder { prefix: String, after: Option<String>, page: Option<String> },
-    FetchLatest { name: String, bytes: Range<u64> },
+    ListInOrder {
+        prefix: String,
+        after: Option<String>,
+        page: Option<String>,
+    },
+    FetchLatest {
+        name: String,
+        bytes: Range<u64>,
+    },
     CommitNew,
     // To a database, and then to its transaction.
-    CheckNames { table: String, columns: Vec<String> },
+    CheckNames {
+        table: String,
+        columns: Vec<String>,
+    },
     Begin,
-    BeginInFile { file: FileAccess },
-    Execute { sql: String, parameters: Vec<String> },
-    Query { sql: String, parameters: Vec<String> },
+    BeginInFile {
+        file: FileAccess,
+    },
+    Execute {
+        sql: String,
+        parameters: Vec<String>,
+    },
+    Query {
+        sql: String,
+        parameters: Vec<String>,
+    },
     NextRows,
-    Columns { table: String },
-    CreateSchema { name: String },
+    Columns {
+        table: String,
+    },
+    CreateSchema {
+        name: String,
+    },
     Insert(Insert),
-    Lock { name: String },
-    TakeTurn { name: String },
-    TryTurn { name: String },
-    MayFill { table: String },
-    Inspect { table: String },
-    Retype { table: String, retyping: Retyping },
-    UnlistedChildren { table: String },
-    ReactWith { reactions: Reactions },
-    WatchDeferred { tables: Vec<String> },
+    Lock {
+        name: String,
+    },
+    TakeTurn {
+        name: String,
+    },
+    TryTurn {
+        name: String,
+    },
+    MayFill {
+        table: String,
+    },
+    Inspect {
+        table: String,
+    },
+    Retype {
+        table: String,
+        retyping: Retyping,
+    },
+    UnlistedChildren {
+        table: String,
+    },
+    ReactWith {
+        reactions: Reactions,
+    },
+    WatchDeferred {
+        tables: Vec<String>,
+    },
     CheckDeferred,
     TakeNotes,
     // To a lake, and then to its transaction.
