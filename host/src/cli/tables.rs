@@ -141,6 +141,7 @@ fn drop_data_set(database: &DatabaseClient, name: &str) -> Result<String> {
         }
         names
     };
+    let mut states = claim_states(database, tabulated)?;
     let mut session = database.begin()?;
     for name in &names {
         session.take_turn(name)?;
@@ -156,24 +157,29 @@ fn drop_data_set(database: &DatabaseClient, name: &str) -> Result<String> {
         }
     }
     ledger.save(&mut session)?;
+    // A state that outlived its tables would keep their files from being loaded again, so both go in one commit.
+    for (name, state) in &mut states {
+        // With `--split-by`, other data sets may still have rows from the same files.
+        if ledger.definitions_text(name).is_none() {
+            state.reset_within(&mut session)?;
+        }
+    }
     session.prepare()?;
     session.commit()?;
-    // With `--split-by`, other data sets may still have rows from the same files.
-    for name in tabulated.iter().filter(|name| ledger.definitions_text(name).is_none()) {
-        forget_files(database, name)?;
-    }
     Ok(told.into_iter().rev().collect())
 }
 
-/// `tabulate --incremental` has no job file by which its state could be reset.
-fn forget_files(database: &DatabaseClient, data_set: &str) -> Result<()> {
-    let home = Home { name: state_of_data_set(data_set), database: database.clone(), is_shared: true };
-    // One that can't be read may be that of other users, whose table this one has no right to.
-    if State::read(home.clone()).is_ok_and(|state| state.has_positions()) {
-        State::reset(home)
-    } else {
-        Ok(())
+/// The states that `tabulate --incremental` keeps under these names. They have no job file by which to reset them.
+fn claim_states(database: &DatabaseClient, names: BTreeSet<String>) -> Result<Vec<(String, State)>> {
+    let mut states = Vec::new();
+    for name in names {
+        let home = Home { name: state_of_data_set(&name), database: database.clone(), is_shared: true };
+        // One that can't be read may be that of other users, whose table this one has no right to.
+        if State::read(home.clone()).is_ok_and(|state| state.has_positions()) {
+            states.push((name, State::claim(home)?));
+        }
     }
+    Ok(states)
 }
 
 /// Gives a line on what has become of it, if it exists.

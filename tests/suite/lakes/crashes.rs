@@ -117,6 +117,21 @@ fn a_merge_survives_a_crash_at_any_step() {
 }
 
 #[test]
+fn a_drop_that_is_killed_takes_the_state_with_the_tables_or_neither() {
+    at_each_step(|step| {
+        let lake = Warehouse::delta();
+        let mut arrivals = Arrivals::at(&lake);
+        arrivals.add_file();
+        Outcome::of(&mut arrivals.load()).succeeds();
+        let mut drop = lake.sandbox.command(&["tables", "drop", "lake", "orders"]);
+        let crashed = Outcome::of(drop.env("JSONMILL_CRASH_AT", step.to_string()));
+        arrivals.add_file();
+        arrivals.finish_and_check();
+        crashed.status.is_none()
+    });
+}
+
+#[test]
 fn a_merge_survives_random_kills() {
     merge_survives_random_kills(&Warehouse::delta());
 }

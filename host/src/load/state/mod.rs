@@ -82,26 +82,29 @@ impl State {
     /// Forgets the positions, damaged ones too, and keeps the number of the last commit.
     pub fn reset(home: Home) -> Result<()> {
         let _lock = home.lock()?;
-        let mut contents = home.read_unverified()?;
+        let contents = home.read_unverified()?;
         if contents.stored_head.is_none() && contents.progress.is_empty() {
             return Ok(());
         }
         let mut session = home.database.begin()?;
-        stored::delete_positions(&home.name, &mut session)
-            .map_err(|error| Error::writing(home.label(), error))?;
-        let old_facts = contents.take_progress().remove(FACTS).unwrap_or_default();
+        State { home: Some(home), contents, ..State::default() }.reset_within(&mut session)?;
+        session.prepare()?;
+        session.commit()
+    }
 
-        let mut state = State { home: Some(home), contents, ..State::default() };
+    /// As `reset`, in a transaction of the state's database that the caller commits.
+    pub fn reset_within(&mut self, session: &mut TableSession) -> Result<()> {
+        let Some(home) = &self.home else { return Ok(()) };
+        stored::delete_positions(&home.name, session).map_err(|error| Error::writing(home.label(), error))?;
+        let old_facts = self.contents.take_progress().remove(FACTS).unwrap_or_default();
         for (part, fact) in old_facts {
             if facts::OUTLAST_A_RESET.contains(&part.as_str()) {
-                state.amend(FACTS, &part, Some(fact));
+                self.amend(FACTS, &part, Some(fact));
             }
         }
         // The files of a commit that was cut short must not make way for other rows.
-        let takes_number = state.is_begun();
-        state.advance(Some(&mut session), Progress::new(), takes_number)?;
-        session.prepare()?;
-        session.commit()
+        let takes_number = self.is_begun();
+        self.advance(Some(session), Progress::new(), takes_number)
     }
 
     /// The same for as long as it doesn't move.
