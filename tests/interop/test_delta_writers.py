@@ -203,6 +203,15 @@ def test_a_year_of_commits_leaves_little_behind(tmp_path):
     assert len(list(tmp_path.glob("lake/_jsonmill/*/*"))) == 8
 
 
+def test_a_drop_leaves_the_files_of_others(tmp_path):
+    load(tmp_path, rows([1], 0), TYPES, MERGE + '\npartition_by = ["n"]')
+    with_file("notes.txt")(tmp_path / "lake/t/n=0/docs")
+    append(tmp_path / "lake/t/archive", rows([5], 5))
+    theirs = contents(tmp_path / "lake/t/n=0/docs") | contents(tmp_path / "lake/t/archive")
+    assert jsonmill(tmp_path, "tables", "drop", "lake", "t").returncode == 0
+    assert contents(tmp_path / "lake/t") == theirs
+
+
 def test_a_dropped_table_is_gone(tmp_path):
     load(tmp_path, rows([1], 0), TYPES, MERGE)
     assert jsonmill(tmp_path, "tables", "drop", "lake", "t").returncode == 0

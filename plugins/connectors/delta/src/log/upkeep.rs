@@ -73,7 +73,15 @@ pub fn remove_table(folder: &Folder) -> Result<()> {
         folder.remove(&file.name)?;
     }
     for file in folder.list("", None) {
-        folder.remove(&file?.name)?;
+        let name = file?.name;
+        if is_data_file(&name) {
+            folder.remove(&name)?;
+        }
     }
     Ok(())
+}
+
+/// Whether it is Parquet, and in the table's own folder or in that of a partition. Anything else is somebody's.
+fn is_data_file(name: &str) -> bool {
+    name.ends_with(".parquet") && name.rsplit('/').skip(1).all(|folder| folder.contains('='))
 }
