@@ -203,6 +203,14 @@ def test_a_year_of_commits_leaves_little_behind(tmp_path):
     assert len(list(tmp_path.glob("lake/_jsonmill/*/*"))) == 8
 
 
+def test_its_table_is_replaced_only_when_asked(tmp_path):
+    append(tmp_path / "lake/t", rows([1], 0))
+    assert "the rows that another program has written" in try_load(tmp_path, rows([2], 0), TYPES).stderr
+    assert by_deltalake(tmp_path / "lake/t") == rows([1], 0)
+    load(tmp_path, rows([2], 0), TYPES, 'if_exists = "replace"')
+    assert by_deltalake(tmp_path / "lake/t") == rows([2], 0)
+
+
 def test_a_drop_leaves_the_files_of_others(tmp_path):
     load(tmp_path, rows([1], 0), TYPES, MERGE + '\npartition_by = ["n"]')
     with_file("notes.txt")(tmp_path / "lake/t/n=0/docs")

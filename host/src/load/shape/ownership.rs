@@ -107,6 +107,11 @@ pub fn losses(
         losses.push(format!("the rows that {loads} have gathered for {}", listed.owner()));
     }
 
+    // In SQL, a table that the ledger lacks may be one of ours from before there was a ledger.
+    if existing.listed.is_none() && matches!(session, TableSession::Lake(_)) {
+        losses.push("the rows that another program has written".to_owned());
+    }
+
     let made = existing.listed.as_ref().filter(|listed| listed.is_made);
     let own_columns = match made {
         Some(listed) => {
