@@ -54,6 +54,16 @@ fn stored_definitions_are_shown_corrected_and_dropped() {
 }
 
 #[test]
+fn a_number_that_becomes_text_has_no_padding() {
+    let lake = Warehouse::delta();
+    merge(&lake, "{\"id\":70,\"code\":7}\n{\"id\":10.5,\"code\":-1.125}", &NAMED).succeeds();
+    let stored = lake.sandbox.jsonmill(&["tables", "show", "lake", "t"]).succeeds().stdout;
+    lake.sandbox.write("t.hen", stored.replace("bignumber", "string"));
+    merge(&lake, r#"{"id":70,"code":"x"}"#, &["--hen", "t.hen"]).succeeds();
+    assert_eq!(sorted_rows(&lake, "SELECT id, code FROM t"), ["10.5|-1.125", "70|x"]);
+}
+
+#[test]
 fn a_file_is_read_once_by_the_command_and_by_the_job_that_it_prints() {
     for warehouse in [Warehouse::sqlite(), Warehouse::delta()] {
         let sandbox = &warehouse.sandbox;

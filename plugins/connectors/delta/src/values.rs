@@ -81,6 +81,20 @@ impl TypedArray {
     }
 }
 
+/// Decimals become text without zeros at the end of the fraction. Any other array stays as it is.
+pub fn shortest_texts(array: ArrayRef) -> ArrayRef {
+    let Some(decimals) = array.as_primitive_opt::<Decimal128Type>() else { return array };
+    let shortest = |mut units: i128| {
+        let mut scale = decimals.scale();
+        while scale > 0 && units % 10 == 0 {
+            units /= 10;
+            scale -= 1;
+        }
+        decimal_text(units, scale)
+    };
+    Arc::new(StringArray::from_iter(decimals.iter().map(|units| units.map(shortest))))
+}
+
 /// Whether an Arrow type that stores the value's type has room for this very value.
 pub fn holds(stored: &DataType, value: Value) -> bool {
     match (stored, value) {

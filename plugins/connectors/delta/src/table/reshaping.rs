@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use delta_kernel::arrow::array::{ArrayRef, new_null_array};
+use delta_kernel::arrow::datatypes::DataType;
 use jsonmill_sdk::connector::TableShape;
 use jsonmill_sdk::{Error, Result};
 
 use crate::layout::{DeltaColumn, Layout};
-use crate::values::convert;
+use crate::values::{convert, shortest_texts};
 
 #[derive(Clone)]
 pub struct Reshaping {
@@ -43,7 +44,12 @@ impl Reshaping {
         let (Some(source), Some(stored)) = (self.source(place), stored) else {
             return Ok(new_null_array(&column.arrow_type, rows));
         };
-        convert(stored, source.value_type, column.value_type, &column.arrow_type)
+        let mut stored = stored.clone();
+        // The zeros that pad a big number to its column's places were never a part of it.
+        if source.is_bignumber() && column.arrow_type == DataType::Utf8 {
+            stored = shortest_texts(stored);
+        }
+        convert(&stored, source.value_type, column.value_type, &column.arrow_type)
             .map_err(|error| column.blame(error))
     }
 
