@@ -144,6 +144,13 @@ def test_partitions_of_other_types(tmp_path):
     assert read_by_all(tmp_path / "lake/t") == rows
 
 
+def test_a_partition_column_widens(tmp_path):
+    options = 'if_exists = "append"\nnew_columns = "add"\npartition_by = ["day"]'
+    load(tmp_path, [{"id": 1, "day": "2026-01-01"}], {"id": "integer", "day": "date"}, options)
+    load(tmp_path, [{"id": 2, "day": "2026-01-02T01:00:00Z"}], {"id": "integer", "day": "timestamp"}, options)
+    assert [row["day"].hour for row in read_by_all(tmp_path / "lake/t")] == [0, 1]
+
+
 def test_a_column_widens_without_losing_a_digit(tmp_path):
     def merge(record: str) -> tuple[str, list]:
         write_lines(tmp_path / "t.jsonl", [record])

@@ -48,7 +48,9 @@ impl Application<'_> {
             if let Some(next) = &next
                 && next.publish()?
             {
-                return Ok(next.stored.log.checkpoints_due() > 0);
+                // ClickHouse reads the partition values of removed files with today's types, back to the last checkpoint.
+                let is_repartitioned = next.stored.log.exists() && next.stored.reshaping.changes_partitions();
+                return Ok(is_repartitioned || next.stored.log.checkpoints_due() > 0);
             }
             // Any run that begins finishes the last commit, even while the run that made it is still at work.
             let log = TableLog::open(&self.folder)?;

@@ -53,6 +53,11 @@ impl Reshaping {
             .map_err(|error| column.blame(error))
     }
 
+    pub fn changes_partitions(&self) -> bool {
+        let is_changed = |name: &String| self.old.column(name) != self.new.column(name);
+        self.old.partition_by != self.new.partition_by || self.new.partition_by.iter().any(is_changed)
+    }
+
     /// Whether the stored files can't serve the new columns. They can if columns are only added. One that is taken out
     /// must go from the files too, or a later column of its name would show its values.
     pub fn needs_new_files(&self) -> bool {
