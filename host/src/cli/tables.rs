@@ -47,7 +47,7 @@ fn open(arguments: &DatabaseArgs, options: &JobOptions, session: &Session) -> Re
     let destination = Destination::of(name, format, &arguments.output_options, options)?;
     let database = destination.database(options, session)?;
     database.ok_or_else(|| {
-        Error::job("a database is a .sqlite file or a postgresql:// URL, or the folder of a lake")
+        Error::job("there is no such file or folder; a database is a .sqlite file or a postgresql:// URL, or the folder of a lake")
     })
 }
 
@@ -81,6 +81,10 @@ fn members(ledger: &Ledger, name: &str, session: &TableSession) -> Result<Vec<Li
 fn show(database: &DatabaseClient, name: Option<&str>) -> Result<String> {
     let mut session = database.read()?.ok_or_else(missing)?;
     let ledger = Ledger::read(&mut session)?;
+    // A store has no folders, so nothing else shows that its path is mistyped.
+    if matches!(session, TableSession::Lake(_)) && ledger.tables().next().is_none() {
+        return Err(Error::run("it has no tables that jsonmill has loaded"));
+    }
     let Some(name) = name else { return list(&ledger, &mut session) };
 
     let members = members(&ledger, name, &session)?;

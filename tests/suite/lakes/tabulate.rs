@@ -64,6 +64,17 @@ fn a_number_that_becomes_text_has_no_padding() {
 }
 
 #[test]
+fn a_mistyped_lake_is_refused() {
+    let lake = Warehouse::delta();
+    lake.sandbox.install("s3");
+    lake.sandbox.write("other/day.jsonl", "{\"id\":1}");
+    lake.sandbox.jsonmill(&["tables", "show", "other"]).fails(1, "no tables that jsonmill has loaded");
+    let mut load =
+        lake.sandbox.command(&["tabulate", "other/day.jsonl", "--format=delta", "-o", "s3://bucket//lake"]);
+    Outcome::of(load.env("AWS_ENDPOINT_URL", "http://127.0.0.1:1")).fails(2, "a folder's name is empty");
+}
+
+#[test]
 fn a_file_is_read_once_by_the_command_and_by_the_job_that_it_prints() {
     for warehouse in [Warehouse::sqlite(), Warehouse::delta()] {
         let sandbox = &warehouse.sandbox;

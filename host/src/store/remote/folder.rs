@@ -36,6 +36,10 @@ impl RemoteFolder {
             );
             return Err(Error::job(format!("can't keep tables in {location}: {problem}")));
         }
+        // Some servers keep such a name and others shorten it, so a listing may not show what was put.
+        if inner.contains("//") {
+            return Err(Error::job(format!("can't keep tables in {location}: a folder's name is empty")));
+        }
         Ok(RemoteFolder {
             link,
             location: location.to_owned(),

@@ -75,9 +75,16 @@ pub struct Journal {
 
 impl Journal {
     pub fn latest(&self) -> Result<Option<LakeCommit>> {
+        let mut missing = None;
         loop {
             let Some(number) = self.latest_number()? else { return Ok(None) };
             let name = commit_name(number);
+            if missing.replace(number) == Some(number) {
+                return Err(Error::fail(format!(
+                    "{}/{name} is listed, but can't be read",
+                    self.folder.location()
+                )));
+            }
             // If it is gone, later ones have come.
             if let Some(text) = self.folder.read_all(&name)? {
                 return parse(&text)
