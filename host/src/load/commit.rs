@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::database::TableSession;
 use super::state::facts::Begun;
 use super::state::{Home, Progress, State};
-use super::tables::load_tables;
+use super::tables::{check_warnings, load_tables};
 use crate::Result;
 use crate::connector::retry::{self, Setback};
 use crate::crash::may_crash;
@@ -114,9 +114,15 @@ fn try_databases(
         let session = sessions.of(&home.database, commit)?;
         advance.state.advance(Some(session), advance.moved.clone(), advance.has_rows)?;
     }
-    for session in sessions.iter_mut() {
+    for (database, session) in sessions.iter_mut() {
         prepare(session, home.is_some())?;
+        if let TableSession::Lake(lake) = session
+            && let Some(load) = commit.loads.iter_mut().find(|load| load.database.place() == *database)
+        {
+            load.outcome.warnings.append(&mut lake.warnings);
+        }
     }
+    check_warnings(commit)?;
 
     let publishing = lock(&PUBLISHING);
     writing.control.check()?;

@@ -40,8 +40,8 @@ impl Sessions {
         self.0.is_empty()
     }
 
-    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut TableSession> {
-        self.0.values_mut()
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (&Identity, &mut TableSession)> {
+        self.0.iter_mut()
     }
 
     /// In the order in which they were begun.

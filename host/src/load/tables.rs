@@ -24,17 +24,22 @@ pub fn load_tables(commit: &mut Commit, writing: &Writing) -> Result<Sessions> {
     for (number, outcome) in outcomes {
         commit.loads[number].outcome = outcome;
     }
-    if commit.denies_warnings {
-        for load in &commit.loads {
-            if let Some(warning) = load.outcome.warnings.first() {
-                let output = load.name();
-                return Err(Error::run(format!(
-                    "warnings are denied, and output {output} gave one: {warning}"
-                )));
-            }
+    check_warnings(commit)?;
+    Ok(sessions)
+}
+
+/// Fails if warnings are denied, and a load has one.
+pub fn check_warnings(commit: &Commit) -> Result<()> {
+    if !commit.denies_warnings {
+        return Ok(());
+    }
+    for load in &commit.loads {
+        if let Some(warning) = load.outcome.warnings.first() {
+            let output = load.name();
+            return Err(Error::run(format!("warnings are denied, and output {output} gave one: {warning}")));
         }
     }
-    Ok(sessions)
+    Ok(())
 }
 
 /// A snapshot deletes last, when it is known that no record was refused. But a record may be refused just because an

@@ -64,6 +64,18 @@ fn a_number_that_becomes_text_has_no_padding() {
 }
 
 #[test]
+fn numbers_that_no_decimal_holds_become_text_with_a_warning() {
+    let lake = Warehouse::delta();
+    merge(&lake, r#"{"id":1,"sum":1234567.5}"#, &NAMED).succeeds();
+    let tiny = r#"{"id":2,"sum":5.551115123125783e-17}"#;
+    let warning = "the column `sum` of `t` becomes a string";
+    merge(&lake, tiny, &[&NAMED[..], &["--deny-warnings"]].concat()).fails(1, warning);
+    assert_eq!(lake.rows("SELECT id FROM t"), ["1"]);
+    assert!(merge(&lake, tiny, &NAMED).succeeds().stderr.contains(warning));
+    assert!(!merge(&lake, tiny, &NAMED).succeeds().stderr.contains(warning));
+}
+
+#[test]
 fn a_mistyped_lake_is_refused() {
     let lake = Warehouse::delta();
     lake.sandbox.install("s3");

@@ -34,6 +34,8 @@ pub struct LakeSession {
     dropped: BTreeSet<String>,
     /// A run that has nothing new makes no commit.
     has_changes: bool,
+    /// The plugin's, once it has prepared.
+    pub warnings: Vec<String>,
 }
 
 /// Some columns of some rows, for the plugin.
@@ -87,6 +89,7 @@ impl LakeSession {
             untold: BTreeSet::new(),
             dropped: BTreeSet::new(),
             has_changes: false,
+            warnings: Vec::new(),
         })
     }
 
@@ -97,7 +100,8 @@ impl LakeSession {
         for table in std::mem::take(&mut self.dropped) {
             self.ask::<()>(LakeCall::DropTable { table })?;
         }
-        self.ask(LakeCall::Prepare)
+        self.warnings = self.ask(LakeCall::Prepare)?;
+        Ok(())
     }
 
     pub(super) fn commit(self) -> Result<()> {

@@ -35,6 +35,7 @@ pub struct DeltaTransaction {
     /// The file of changes is in the lake, and no commit can have named it.
     has_stray_changes: bool,
     restarts: Arc<AtomicU32>,
+    warnings: Vec<String>,
 }
 
 struct OpenTable {
@@ -84,6 +85,7 @@ impl DeltaTransaction {
             progress,
             has_stray_changes: false,
             restarts,
+            warnings: Vec::new(),
         })
     }
 
@@ -261,6 +263,13 @@ impl LakeTransaction for DeltaTransaction {
             let change = std::mem::replace(&mut table.change, TableChange::none(&log.layout));
             let application = self.progress.application(log.folder().clone(), &change, &self.settings);
             let next = application.write(table.stored.clone()).map_err(|error| failure_in(log, error))?;
+            for column in next.stored.reshaping.numbers_turned_to_text() {
+                self.warnings.push(format!(
+                    "the column `{column}` of `{}` becomes a string, since no decimal of 38 digits holds all its numbers; \
+                     to keep it a number, round the values or declare a `decimal(p,s)`",
+                    table.name
+                ));
+            }
             if log.checkpoints_due() > MOST_MISSED_CHECKPOINTS {
                 log.write_checkpoint().map_err(|error| failure_in(log, error))?;
             }
@@ -270,6 +279,10 @@ impl LakeTransaction for DeltaTransaction {
         self.progress.upload(&self.journal)?;
         self.has_stray_changes = self.progress.commit.changes_listed_at.is_some();
         Ok(())
+    }
+
+    fn warnings(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.warnings)
     }
 
     fn commit(&mut self, books: &str) -> Result<bool> {

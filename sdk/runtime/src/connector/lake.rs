@@ -103,6 +103,11 @@ pub trait LakeTransaction: Send + 'static {
     /// the first commits.
     fn prepare(&mut self) -> Result<()>;
 
+    /// Asked after `prepare`: what the user must know of this commit. Each text names its table.
+    fn warnings(&mut self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Stores the books and all changes, in one step that happens or doesn't. It gives `false`, and changes nothing,
     /// if another transaction has committed since this one began. The host then does its work again.
     ///

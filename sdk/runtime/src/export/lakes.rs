@@ -71,7 +71,10 @@ fn transaction(transaction: impl LakeTransaction) -> Result<Message> {
             LakeCall::Insert { table, names } => {
                 transaction.insert(&table, &rows_of(message, names)?).map(answer)
             }
-            LakeCall::Prepare => transaction.prepare().map(answer),
+            LakeCall::Prepare => {
+                transaction.prepare()?;
+                Ok(answer(transaction.warnings()))
+            }
             LakeCall::Commit { books } => transaction.commit(&books).map(answer),
             LakeCall::Begin { .. } => Err(unknown()),
         }

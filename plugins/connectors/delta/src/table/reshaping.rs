@@ -53,6 +53,19 @@ impl Reshaping {
             .map_err(|error| column.blame(error))
     }
 
+    /// The names of the big numbers that readers have known as numbers, and will now get as text.
+    pub fn numbers_turned_to_text(&self) -> Vec<&str> {
+        let mut names = Vec::new();
+        for (place, column) in self.new.columns.iter().enumerate() {
+            let old = self.source(place).or_else(|| self.old.column(column.name()));
+            let was_number = old.is_some_and(|old| old.arrow_type.is_numeric());
+            if was_number && column.is_bignumber() && !column.arrow_type.is_numeric() {
+                names.push(column.name());
+            }
+        }
+        names
+    }
+
     pub fn changes_partitions(&self) -> bool {
         let is_changed = |name: &String| self.old.column(name) != self.new.column(name);
         self.old.partition_by != self.new.partition_by || self.new.partition_by.iter().any(is_changed)
