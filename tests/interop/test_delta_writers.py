@@ -211,6 +211,30 @@ def test_its_table_is_replaced_only_when_asked(tmp_path):
     assert by_deltalake(tmp_path / "lake/t") == rows([2], 0)
 
 
+@pytest.mark.parametrize("part, cause", [("t", "lacks rows that"), ("_jsonmill", "could be loaded twice")])
+def test_a_part_from_an_older_backup_stops_the_load(tmp_path, part, cause):
+    load(tmp_path, rows([1], 0), TYPES, APPEND)
+    shutil.copytree(tmp_path / "lake", tmp_path / "backup")
+    load(tmp_path, rows([2], 0), TYPES, APPEND)
+    shutil.rmtree(tmp_path / "lake" / part)
+    shutil.copytree(tmp_path / "backup" / part, tmp_path / "lake" / part)
+    before = contents(tmp_path / "lake")
+    assert cause in try_load(tmp_path, rows([3], 0), TYPES, APPEND).stderr
+    assert contents(tmp_path / "lake") == before
+
+    assert jsonmill(tmp_path, "tables", "drop", "lake", "t").returncode == 0
+    load(tmp_path, rows([3], 0), TYPES, APPEND, "--deny-warnings")
+    assert by_deltalake(tmp_path / "lake/t") == rows([3], 0)
+
+
+def test_a_table_that_was_removed_by_hand_gets_one_warning(tmp_path):
+    load(tmp_path, rows([1], 0), TYPES, APPEND)
+    shutil.rmtree(tmp_path / "lake/t")
+    assert "`t` has been removed" in try_load(tmp_path, rows([2], 0), TYPES, APPEND).stderr
+    load(tmp_path, rows([3], 0), TYPES, APPEND, "--deny-warnings")
+    assert by_deltalake(tmp_path / "lake/t") == rows([2, 3], 0)
+
+
 def test_a_drop_leaves_the_files_of_others(tmp_path):
     load(tmp_path, rows([1], 0), TYPES, MERGE + '\npartition_by = ["n"]')
     with_file("notes.txt")(tmp_path / "lake/t/n=0/docs")

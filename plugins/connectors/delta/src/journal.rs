@@ -7,6 +7,8 @@
 //!
 //! These lie outside every table, where no vacuum reaches.
 
+use std::collections::BTreeMap;
+
 use jsonmill_sdk::connector::Folder;
 use jsonmill_sdk::{Error, Result};
 use serde::{Deserialize, Serialize};
@@ -35,6 +37,8 @@ pub struct LakeCommit {
     ancestors: Vec<String>,
     /// Where in the file of changes their list starts, after the batches. `None` if no table changes.
     pub changes_listed_at: Option<u64>,
+    /// By table, the number of the last commit that has added rows to it. Its log must have that commit's mark.
+    pub last_inserts: BTreeMap<String, u64>,
     pub books: String,
 }
 
@@ -49,11 +53,13 @@ impl LakeCommit {
             id,
             ancestors: Vec::new(),
             changes_listed_at: None,
+            last_inserts: BTreeMap::new(),
             books: String::new(),
         };
         if let Some(latest) = latest {
             commit.number = latest.number + 1;
             commit.lake_id = latest.lake_id.clone();
+            commit.last_inserts = latest.last_inserts.clone();
             commit.ancestors.push(latest.id.clone());
             commit.ancestors.extend(latest.ancestors.iter().take(REMEMBERED_ANCESTORS - 1).cloned());
         }

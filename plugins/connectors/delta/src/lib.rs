@@ -11,6 +11,7 @@
 //! If another writer has changed a table by then, or the run dies, the stored deletes and inserts are done again on the
 //! table as it is. The mark says which tables have them already.
 
+mod agreement;
 mod commit;
 mod decimals;
 mod journal;

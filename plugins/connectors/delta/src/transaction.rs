@@ -9,6 +9,7 @@ use jsonmill_sdk::connector::{
 };
 use jsonmill_sdk::{Code, Error, Result, Settings, Value};
 
+use crate::agreement;
 use crate::commit::{ChangeList, CommitInProgress};
 use crate::journal::{Journal, LakeCommit};
 use crate::layout::{DeltaColumn, Layout};
@@ -201,6 +202,7 @@ impl LakeTransaction for DeltaTransaction {
         let place = self.place_of(table)?;
         self.search = None;
         self.tables.remove(place);
+        self.progress.commit.last_inserts.remove(table);
         self.progress.list.dropped.push(table.to_owned());
         Ok(())
     }
@@ -261,6 +263,14 @@ impl LakeTransaction for DeltaTransaction {
             }
             let log = &table.stored.log;
             let change = std::mem::replace(&mut table.change, TableChange::none(&log.layout));
+            let commit = &mut self.progress.commit;
+            let warning = agreement::check(&table.name, log, &change, commit, &self.journal);
+            self.warnings.extend(warning.map_err(|error| failure_in(log, error))?);
+            if !change.inserted.is_empty() {
+                commit.last_inserts.insert(table.name.clone(), commit.mark().number);
+            } else if !change.shape.keeps_rows {
+                commit.last_inserts.remove(&table.name);
+            }
             let application = self.progress.application(log.folder().clone(), &change, &self.settings);
             let next = application.write(table.stored.clone()).map_err(|error| failure_in(log, error))?;
             for column in next.stored.reshaping.numbers_turned_to_text() {

@@ -59,9 +59,14 @@ pub struct LogEntry {
 impl TableLog {
     /// Whether the table has this commit already.
     pub fn has_mark(&self, mark: &CommitMark) -> Result<bool> {
-        let Some(snapshot) = &self.snapshot else { return Ok(false) };
-        let latest = snapshot.get_app_id_version(&mark.application, &self.engine).map_err(unreadable)?;
-        Ok(latest.is_some_and(|latest| latest >= mark.number as i64))
+        Ok(self.last_marked(&mark.application)? >= Some(mark.number))
+    }
+
+    /// The number of the last of a lake's commits that the table has.
+    pub fn last_marked(&self, application: &str) -> Result<Option<u64>> {
+        let Some(snapshot) = &self.snapshot else { return Ok(None) };
+        let latest = snapshot.get_app_id_version(application, &self.engine).map_err(unreadable)?;
+        Ok(latest.map(|number| number as u64))
     }
 
     /// Makes the next version from what [`spell`](Self::spell) gave. `false` if another writer has made it.
