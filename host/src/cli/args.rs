@@ -29,10 +29,10 @@ pub enum LogFormat {
 #[derive(Args)]
 #[command(next_help_heading = "Plugins")]
 pub struct Plugins {
-    /// Load a plugin library, or all in a folder
+    /// Load a plugin library, a folder of them, or a Python file
     #[arg(long = "plugin", value_name = "PATH", global = true)]
     pub paths: Vec<PathBuf>,
-    /// Use only loaded plugins, and run-if
+    /// Use only loaded plugins, and run-if, sqlite and xlsx
     #[arg(long, global = true)]
     pub no_builtin_plugins: bool,
     /// Say in full why a library was refused, and how much of a run's work was serial
@@ -191,7 +191,7 @@ pub struct DatabaseArgs {
 pub struct Tabulate {
     #[arg(required = true)]
     pub files: Vec<String>,
-    /// A folder, a .sqlite or .xlsx file, or a postgresql:// URL
+    /// A folder, a .sqlite or .xlsx file, or a postgresql:// URL; with --format delta, a folder or an s3:// URL
     #[arg(short, long, value_name = "DEST")]
     pub output: String,
     /// The format of the files in a folder, or `delta` for a lake [default: csv]
@@ -348,7 +348,7 @@ pub struct Reading {
     /// Set a key of the input, as in a job file; the value is TOML, or else a string
     #[arg(long = "input-option", value_name = "KEY=VALUE", value_parser = variable)]
     pub input_options: Vec<(String, String)>,
-    /// Raise a limit: depth, columns or record_bytes
+    /// Set a limit: depth, columns, record_bytes or memory_bytes
     #[arg(long = "limit", value_name = "NAME=VALUE", value_parser = variable)]
     pub limits: Vec<(String, String)>,
 }

@@ -87,7 +87,7 @@ impl Inferred {
 
     fn refusal(&self, found: impl std::fmt::Display) -> Error {
         let message = format!(
-            "`{}`: {found} doesn't fit the inferred type {}; to retype the column, edit what `jsonmill tables show` prints and pass it with --hen",
+            "`{}`: {found} doesn't fit the inferred type {}; change the field's `type` in the job, or for `tabulate` edit what `jsonmill tables show` prints and pass it with --hen",
             self.name,
             self.to.name()
         );
