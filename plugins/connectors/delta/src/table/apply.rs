@@ -73,6 +73,8 @@ pub fn tidy(folder: &Folder) -> Result<()> {
     let log = TableLog::open(folder)?;
     log.write_checkpoint()?;
     log.remove_expired_entries()?;
+    // The entries from which it was read may be gone now.
+    let log = TableLog::open(folder)?;
     let small_files = piled_up_files(&log)?;
     if !small_files.is_empty() {
         // If another writer comes first, it is tried again at the next checkpoint.
