@@ -1,5 +1,6 @@
 """Loads Delta tables with the binary, and reads them with other programs."""
 
+import contextlib
 import json
 import os
 import subprocess
@@ -60,7 +61,9 @@ def by_polars(table: Path, condition: pl.Expr | None = None) -> list[dict]:
 
 def by_chdb(table: Path, condition: str = "true") -> list[dict]:
     query = f"SELECT * FROM deltaLakeLocal('{table}') WHERE {condition} SETTINGS session_timezone = 'UTC'"
-    answer = chdb.query(query, "Arrow").bytes()
+    # It reads only below the current folder.
+    with contextlib.chdir(table.parent):
+        answer = chdb.query(query, "Arrow").bytes()
     return in_order(pa.ipc.open_file(answer).read_all().to_pylist()) if answer else []
 
 

@@ -3,6 +3,7 @@
 import itertools
 import json
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timezone
 from pathlib import Path
@@ -12,6 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, write_deltalake
 from deltalake.exceptions import CommitFailedError
+from deltalake.transaction import AddAction
 from lakes import by_deltalake, contents, data_files, jsonmill, load, read_by_all, try_load
 
 TYPES = {"id": "integer", "n": "integer"}
@@ -174,6 +176,7 @@ def test_no_commit_is_lost_while_both_write(tmp_path):
     with ThreadPoolExecutor() as pool:
         ours = pool.submit(load, tmp_path, records, TYPES, MERGE + "\n[commit]\nrows = 5", "--batch-rows=5")
         while not ours.done():
+            last_commit = max(tmp_path.glob("lake/_jsonmill/commits/*.json"))
             try:
                 append(table, rows([1000 + len(theirs)], -1))
                 theirs += rows([1000 + len(theirs)], -1)
@@ -182,6 +185,9 @@ def test_no_commit_is_lost_while_both_write(tmp_path):
             except CommitFailedError:
                 # deltalake gives up where we have rewritten the files that it was compacting.
                 pass
+            # A writer that never pauses would always come before an unoptimised build.
+            while not ours.done() and max(tmp_path.glob("lake/_jsonmill/commits/*.json")) == last_commit:
+                time.sleep(0.005)
         ours.result()
     assert by_deltalake(table) == sorted(records[-15:], key=lambda row: row["id"]) + theirs
     writers = [commit["engineInfo"].startswith("jsonmill") for commit in DeltaTable(table).history()]
@@ -192,9 +198,13 @@ def test_a_year_of_commits_leaves_little_behind(tmp_path):
     """Small files are joined, expired entries cleared away, and the lake's own old commits too."""
     table = tmp_path / "lake/t"
     properties = {"delta.checkpointInterval": "3", "delta.logRetentionDuration": "interval 0 seconds"}
-    many = pa.Table.from_pylist(rows(range(300), 0)).to_batches(max_chunksize=1)
-    first = pa.RecordBatchReader.from_batches(many[0].schema, many)
-    write_deltalake(table, first, configuration=properties, target_file_size=1)
+    first = DeltaTable.create(table, pa.Table.from_pylist(rows([0], 0)).schema, configuration=properties)
+    added = []
+    for number in range(300):
+        file = table / f"{number}.parquet"
+        pq.write_table(pa.Table.from_pylist(rows([number], 0)), file)
+        added.append(AddAction(file.name, file.stat().st_size, {}, number, True, '{"numRecords":1}'))
+    first.create_write_transaction(added, "append", first.schema())
     assert len(data_files(table)) == 300
     load(tmp_path, rows(range(300, 312), 0), TYPES, APPEND + "\n[commit]\nrows = 1", "--batch-rows=1")
     assert read_by_all(table) == rows(range(312), 0)
