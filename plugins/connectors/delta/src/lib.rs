@@ -36,6 +36,8 @@ use crate::log::LOG_FOLDER;
 use crate::transaction::DeltaTransaction;
 
 /// Writes Delta Lake tables, in a folder or a store. Each record lands exactly once.
+///
+/// It takes `path`, `partition_by` and the options of a database, and has none of its own.
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 struct DeltaOptions {}
 
