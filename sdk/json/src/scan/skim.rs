@@ -4,8 +4,6 @@
 
 use std::ops::Range;
 
-use super::vector::padded;
-
 /// Where a run of children ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Boundary {
@@ -37,6 +35,14 @@ impl Masks {
             commas: equal(b',', 0),
         }
     }
+}
+
+/// The last, short block of a text, filled up with a byte of no interest.
+#[inline]
+pub(super) fn padded(tail: &[u8]) -> [u8; 64] {
+    let mut block = [b' '; 64];
+    block[..tail.len()].copy_from_slice(tail);
+    block
 }
 
 /// Marks the bytes that follow an odd number of backslashes. `carry` crosses to the next block.

@@ -11,7 +11,7 @@ mod x86;
 
 use std::ops::Range;
 
-use super::skim::{Boundary, Masks, skim};
+use super::skim::{Boundary, Masks, padded, skim};
 
 /// The instructions that a [`Scanner`](super::Scanner) uses. Every choice gives the same results.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -108,14 +108,6 @@ impl Vector {
             Level::Neon => unsafe { neon::boundary(bytes, commas) },
         }
     }
-}
-
-/// The last, short block of a text, filled up with a byte of no interest.
-#[inline]
-pub(super) fn padded(tail: &[u8]) -> [u8; 64] {
-    let mut block = [b' '; 64];
-    block[..tail.len()].copy_from_slice(tail);
-    block
 }
 
 #[test]
