@@ -54,8 +54,12 @@ pub fn manual(loaded: &Plugin) -> String {
         return format_manual(plugin, format);
     }
     let about = plugin.options["description"].as_str().unwrap_or_default();
-    let mut out = format!("{} {}\n\n{about}\n\nOptions:\n", plugin.name, plugin.version);
-    write_options(&mut out, &plugin.options, &plugin.options, 1);
+    let mut out = format!("{} {}\n\n{about}\n", plugin.name, plugin.version);
+    let mut options = String::new();
+    write_options(&mut options, &plugin.options, &plugin.options, 1);
+    if !options.is_empty() {
+        out += &format!("\nOptions:\n{options}");
+    }
     if loaded.kind == Kind::Step {
         write_ports(&mut out, loaded);
     }
