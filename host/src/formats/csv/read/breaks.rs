@@ -44,6 +44,10 @@ pub fn problem(dialect: CsvDialect) -> String {
 /// Fails if such breaks part whole rows, since one reject would hide how many there are.
 pub fn check_hidden_rows(record: &[u8], header: &Header) -> Result<(), String> {
     let dialect = header.dialect;
+    // Every record with a cell of several lines gets here.
+    if !may_have_stray(record, dialect) {
+        return Ok(());
+    }
     let lines = || record.split(|&byte| byte == other_break(dialect)).filter(|line| !line.is_empty());
     let is_row =
         |line: &[u8]| memchr::memchr_iter(dialect.delimiter, line).count() + 1 >= header.columns.len();
