@@ -14,6 +14,9 @@ use crate::output::spooled::{TableFile, TableFormat};
 use crate::output::text::{RowFormat, RowRun};
 use crate::output::{Commit, OutputFormat, Planned, Wanted};
 
+/// PostgreSQL's `COPY` stops without a word at a line that holds only this.
+const POSTGRES_END_OF_DATA: &str = r"\.";
+
 pub struct CsvOutput;
 
 impl OutputFormat for CsvOutput {
@@ -238,7 +241,10 @@ impl CsvSpelling {
         {
             let start = out.len();
             self.write_beside_null(out, value(only), scratch);
-            if !is_prose(&out[start..]) {
+            if &out[start..] == POSTGRES_END_OF_DATA {
+                out.insert(start, '"');
+                out.push('"');
+            } else if !is_prose(&out[start..]) {
                 self.quote_if_misleading(out, start);
             }
             return out.push('\n');
