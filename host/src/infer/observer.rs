@@ -12,7 +12,7 @@ use jsonmill_runtime::protocol::Failure;
 use jsonmill_sdk::Document;
 
 use super::Inference;
-use super::records::{Census, Records, visit_one_or_many};
+use super::records::{Census, Records, repeats_on_the_way, visit_one_or_many};
 use super::shape::{DEEPEST, Lens, Shape};
 use crate::input::{Decoded, Taker};
 use crate::parallel::Pool;
@@ -124,6 +124,7 @@ impl Observer<'_> {
         let segments = &records.segments[usize::from(is_single)..];
         let way = &segments[..segments.iter().take_while(|segment| segment.is_singular()).count()];
         census.documents_without_records += u64::from(document.follow(way)?.is_none());
+        census.has_repeated_way |= repeats_on_the_way(document, way)?;
         let mut observe = |record: Document| {
             self.inference.plan.control.check().map_err(jsonmill_sdk::Error::fail)?;
             records.observe(record.node()?, document, census, self.lens).map(ControlFlow::Continue)

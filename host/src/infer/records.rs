@@ -75,6 +75,8 @@ pub struct Census {
     pub source_tables: SourceTables,
     /// Those that lack even the member in which the records would be, as an API's error does.
     pub documents_without_records: u64,
+    /// A document repeats the key of such a member, so that all but its last value is passed over.
+    pub has_repeated_way: bool,
     /// A record had no kind, but would have had one with `@` in place of `$`, or the other way round.
     has_kind_the_other_way: bool,
 }
@@ -162,6 +164,12 @@ impl Records {
                 warnings.push(format!("{count} documents have nothing where --each looks, and give no row"))
             }
         }
+        if census.has_repeated_way {
+            warnings.push(
+                "a key of the path in --each repeats within an object, and only its last value is read"
+                    .to_owned(),
+            );
+        }
         warnings
     }
 
@@ -221,6 +229,26 @@ pub fn visit_one_or_many(
     start.visit(std::slice::from_ref(first), start, &mut |next| visit_one_or_many(next, rest, each))
 }
 
+/// Whether one of the names and indexes in `way` finds several members.
+pub fn repeats_on_the_way(mut container: Document, way: &[Segment]) -> jsonmill_sdk::Result<bool> {
+    let any_child = [Segment::wildcard()];
+    for segment in way {
+        if segment.as_name().is_some() && container.kind() == Kind::Object {
+            let mut count = 0;
+            let _ = container.visit(&any_child, container, &mut |member| {
+                count += usize::from(member.key().and_then(|key| segment.picks(key, 0, None)) == Some(true));
+                Ok(ControlFlow::Continue(()))
+            })?;
+            if count > 1 {
+                return Ok(true);
+            }
+        }
+        let Some(child) = container.follow(std::slice::from_ref(segment))? else { break };
+        container = child;
+    }
+    Ok(false)
+}
+
 impl Census {
     pub fn of(shape: Shape) -> Census {
         Census { groups: [(Vec::new(), Group { kind: None, shape })].into(), ..Census::default() }
@@ -239,6 +267,7 @@ impl Census {
         self.has_arrays |= later.has_arrays;
         self.source_tables.absorb(later.source_tables);
         self.documents_without_records += later.documents_without_records;
+        self.has_repeated_way |= later.has_repeated_way;
         self.has_kind_the_other_way |= later.has_kind_the_other_way;
         for (key, Group { kind, shape }) in later.groups {
             self.groups.entry(key).or_insert(Group { kind, ..Group::default() }).shape.absorb(shape);
