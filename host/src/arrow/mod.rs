@@ -11,6 +11,8 @@ pub use export::{Exporter, Storage};
 pub(crate) use gather::{Gatherer, Parts};
 pub(crate) use import::{Importer, fields_of};
 pub(crate) use measured::Measured;
+// For plugins in Python.
+#[cfg(unix)]
 pub(crate) use read::Cells;
 
 const EXTENSION_NAME: &str = "ARROW:extension:name";
