@@ -185,6 +185,10 @@ fn any(bytes: &[u8], test: impl Fn(u8) -> bool) -> bool {
 /// Whether it has no comma, and a space after any other separator. Our reader takes no such line for a header
 /// below a title, so it needs no quotes.
 fn is_prose(cell: &str) -> bool {
+    // Nearly every cell has no separator at all, and this finds that out many times faster than splitting.
+    if !any(cell.as_bytes(), |byte| (byte == b',') | (byte == b';') | (byte == b'\t') | (byte == b'|')) {
+        return !cell.trim_ascii().is_empty();
+    }
     let mut after_separators = cell.split([';', '\t', '|']).skip(1);
     !cell.contains(',') && !cell.trim_ascii().is_empty() && after_separators.all(|rest| rest.starts_with(' '))
 }
